@@ -1,0 +1,190 @@
+"""Bars: the prices of many symbols on one timeline."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from data.errors import InputError, unknown
+
+Matrix = NDArray[np.float64]
+"""`time × symbol`, column-major, so that each symbol's history is contiguous."""
+
+
+class Traded(NamedTuple):
+    """What fills and the books use: prices as they traded, and the events not yet in them.
+
+    A symbol has a bar where its close is a number. There open, high and low are positive numbers too
+    (the close, if the source has nothing else), and volume is NaN if it was not reported. Events stand
+    only on rows with a bar and take effect before its open; a dividend is per share after that row's split.
+    """
+
+    open: Matrix
+    high: Matrix
+    low: Matrix
+    close: Matrix
+    volume: Matrix
+    dividend: Matrix  # 0 for none
+    split: Matrix  # new shares per old share, 1 for none
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Bars:
+    """`open`, `high`, `low`, `close` and `volume` are read-only `time × symbol` arrays, NaN where there is no bar.
+
+    They are total-return and adjusted forward: a new split or dividend never changes an old row.
+    """
+
+    times: pd.DatetimeIndex  # rising, without a zone; a daily bar is its own date at midnight
+    symbols: tuple[str, ...]
+    traded: Traded
+    warnings: tuple[str, ...] = ()  # what a reader of any result should know about these prices
+    _universe: Bars | None = field(default=None)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "traded", Traded(*map(_frozen, self.traded)))
+
+    @classmethod
+    def from_frames(cls, frames: Mapping[str, pd.DataFrame]) -> Bars:
+        """Bars from one frame per symbol, each indexed by time."""
+        tables = [frame.rename(columns=str.lower) for frame in frames.values()]
+        times = pd.DatetimeIndex(np.unique(np.concatenate([table.index.to_numpy() for table in tables])))
+        columns = {}
+        for name in Traded._fields:
+            blank = {"dividend": 0.0, "split": 1.0}.get(name, np.nan)
+            columns[name] = np.full((len(times), len(tables)), blank, order="F")
+            for j, table in enumerate(tables):
+                source = name if name in table or name not in ("open", "high", "low") else "close"
+                if source in table:
+                    columns[name][times.get_indexer(table.index), j] = table[source]
+        return cls(times, tuple(frames), Traded(**columns))
+
+    @cached_property
+    def open(self) -> Matrix:
+        return self._total_return(self.traded.open)
+
+    @cached_property
+    def high(self) -> Matrix:
+        return self._total_return(self.traded.high)
+
+    @cached_property
+    def low(self) -> Matrix:
+        return self._total_return(self.traded.low)
+
+    @cached_property
+    def close(self) -> Matrix:
+        return self._total_return(self.traded.close)
+
+    @cached_property
+    def volume(self) -> Matrix:
+        if self._growth is None:
+            return self.traded.volume
+        return _frozen(self.traded.volume / np.cumprod(self.traded.split, axis=0))
+
+    @cached_property
+    def periods_per_year(self) -> float:
+        return periods_per_year(self.times)
+
+    @property
+    def universe(self) -> Bars:
+        """Every symbol a model may learn from: these, unless `trading` narrowed them."""
+        return self if self._universe is None else self._universe
+
+    def trading(self, symbols: Iterable[str]) -> Bars:
+        """Only these symbols, on the same rows, with the rest kept in `universe` for models to learn from."""
+        wanted = set(symbols)
+        for symbol in sorted(wanted - set(self.symbols)):
+            raise unknown("symbol", symbol, self.symbols)
+        columns = [j for j, symbol in enumerate(self.symbols) if symbol in wanted]
+        traded = Traded(*(values[:, columns] for values in self.traded))
+        return replace(
+            self, symbols=tuple(self.symbols[j] for j in columns), traded=traded, _universe=self.universe
+        )
+
+    def head(self, rows: int) -> Bars:
+        """The first rows: what was known then."""
+        if rows >= len(self):
+            return self
+        universe = None if self._universe is None else self._universe.head(rows)
+        traded = Traded(*(values[:rows] for values in self.traded))
+        return replace(self, times=self.times[:rows], traded=traded, _universe=universe)
+
+    def until(self, end: Any) -> Bars:
+        """The bars up to and including `end`. A date includes its whole day; None is all of them."""
+        if end is None:
+            return self
+        time = parse_time(end)
+        limit = (
+            time + pd.Timedelta(days=1) if time == time.normalize() else time + pd.Timedelta(microseconds=1)
+        )
+        if not (rows := int(np.searchsorted(self.times.to_numpy(), limit.to_datetime64()))):
+            raise InputError(f"No bars up to {end}: the first is {self.label(0)}.")
+        return self.head(rows)
+
+    def row_from(self, start: Any) -> int:
+        """The first row at or after `start`."""
+        row = int(np.searchsorted(self.times.to_numpy(), parse_time(start).to_datetime64()))
+        if row == len(self):
+            raise InputError(f"No bars from {start} on: the last is {self.label(-1)}.")
+        return row
+
+    def label(self, row: int) -> str:
+        """A row's time in ISO form: just the date, unless the bars are intraday."""
+        return self.times[row].isoformat() if self.intraday else self.times[row].date().isoformat()
+
+    @cached_property
+    def intraday(self) -> bool:
+        return not self.times.is_normalized
+
+    def frame(self, values: NDArray[Any]) -> pd.DataFrame:
+        """A `time × symbol` array with its labels."""
+        return pd.DataFrame(values, index=self.times, columns=list(self.symbols))
+
+    def __len__(self) -> int:
+        return len(self.traded.close)
+
+    def __repr__(self) -> str:
+        return f"<Bars: {len(self.symbols)} symbols, {len(self)} rows, {self.label(0)} to {self.label(-1)}>"
+
+    @cached_property
+    def _growth(self) -> Matrix | None:
+        """What one share has become, with dividends reinvested at the close. None if there are no events."""
+        traded = self.traded
+        if not traded.dividend.any() and (traded.split == 1).all():
+            return None
+        paid = np.where(traded.dividend != 0, traded.dividend / traded.close, 0.0)
+        return np.cumprod(traded.split * (1 + paid), axis=0)
+
+    def _total_return(self, prices: Matrix) -> Matrix:
+        return prices if self._growth is None else _frozen(prices * self._growth)
+
+
+def _frozen(values: Matrix) -> Matrix:
+    values = np.asfortranarray(values, dtype=np.float64)
+    values.flags.writeable = False
+    return values
+
+
+def parse_time(value: Any) -> pd.Timestamp:
+    """A date or time that a user gave, without a zone."""
+    try:
+        return pd.Timestamp(str(value)).tz_localize(None)
+    except ValueError:
+        raise InputError(f"{value!r} is not a date. Write it like 2020-01-31.") from None
+
+
+def periods_per_year(times: pd.DatetimeIndex) -> float:
+    """252 for daily exchange bars; other bars by their own calendar."""
+    days = times.to_numpy().astype("datetime64[D]").view(np.int64)
+    dates = days[np.r_[True, days[1:] != days[:-1]]]
+    step = float(np.median(np.diff(dates))) if len(dates) > 1 else 1.0
+    if step > 4:
+        return float(max(1, round(365.25 / step)))
+    trades_all_week = np.mean(dates % 7 == 2) > 0.1 and np.mean(dates % 7 == 3) > 0.1
+    return (365.0 if trades_all_week else 252.0) * len(days) / len(dates)

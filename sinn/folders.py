@@ -1,0 +1,16 @@
+"""Where files go at run time: never into the installed package. `SINNBOT_HOME` overrides both folders."""
+
+import os
+from pathlib import Path
+
+import platformdirs
+
+
+def cache_folder() -> Path:
+    """For what can be rebuilt: machine code and fitted models."""
+    return Path(os.environ.get("SINNBOT_HOME") or platformdirs.user_cache_dir("sinnbot"))
+
+
+def data_folder() -> Path:
+    """For what cannot, and so must survive a cache clean-up: the price store and the trial log."""
+    return Path(os.environ.get("SINNBOT_HOME") or platformdirs.user_data_dir("sinnbot"))
