@@ -12,9 +12,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from data.errors import InputError, unknown
+from data.history import TIME, History, Times
 
 Matrix = NDArray[np.float64]
 """`time × symbol`, column-major, so that each symbol's history is contiguous."""
+
+MAX_CELLS = 100_000_000  # rows × symbols
+_NO_BAR = np.array([[np.nan]] * 5 + [[0.0], [1.0]])
 
 
 class Traded(NamedTuple):
@@ -64,6 +68,35 @@ class Bars:
                 if source in table:
                     columns[name][times.get_indexer(table.index), j] = table[source]
         return cls(times, tuple(frames), Traded(**columns))
+
+    @classmethod
+    def from_histories(cls, histories: Mapping[str, History], warnings: Iterable[str] = ()) -> Bars:
+        """Bars in the order of the mapping, on the union of the histories' times. Nothing is checked again."""
+        if not any(map(len, histories.values())):
+            raise InputError("There are no bars.")
+        times = _timeline([history.times for history in histories.values()])
+        if len(times) * len(histories) > MAX_CELLS:
+            raise InputError(
+                f"{len(histories):,} symbols on {len(times):,} rows is over the limit of {MAX_CELLS:,} bars. "
+                "Use fewer symbols or a shorter range."
+            )
+        block = np.empty((len(Traded._fields), len(histories), len(times)))
+        for j, history in enumerate(histories.values()):
+            if len(history) == len(times):
+                block[:, j] = history.values
+            else:
+                block[:, j] = _NO_BAR
+                block[:, j, _rows(times, history.times)] = history.values
+        traded = Traded(*(matrix.T for matrix in block))
+        return cls(pd.DatetimeIndex(times), tuple(histories), traded, tuple(warnings))
+
+    def history(self, symbol: str) -> History:
+        """One symbol's bars as traded, without the rows on which it has none."""
+        if symbol not in self.symbols:
+            raise unknown("symbol", symbol, self.symbols)
+        values = np.array([matrix[:, self.symbols.index(symbol)] for matrix in self.traded])
+        history = History(self.times.to_numpy().astype(TIME), values)
+        return history[~np.isnan(history.close)]
 
     @cached_property
     def open(self) -> Matrix:
@@ -163,6 +196,22 @@ class Bars:
 
     def _total_return(self, prices: Matrix) -> Matrix:
         return prices if self._growth is None else _frozen(prices * self._growth)
+
+
+def _rows(timeline: Times, times: Times) -> slice | NDArray[np.intp]:
+    """Where `times` stand on a timeline: a slice, which is much quicker, if they run without a gap."""
+    first = int(timeline.searchsorted(times[0])) if len(times) else 0
+    run = slice(first, first + len(times))
+    return run if timeline[run].tobytes() == times.tobytes() else timeline.searchsorted(times)
+
+
+def _timeline(each: list[Times]) -> Times:
+    """The union of rising times. Most symbols fit on the longest one's, and need no sorting."""
+    longest = max(each, key=len)
+    others = [times for times in each if not isinstance(_rows(longest, times), slice)]
+    if not others:
+        return longest
+    return np.sort(pd.unique(np.concatenate([longest, *others])))
 
 
 def _frozen(values: Matrix) -> Matrix:

@@ -1,0 +1,110 @@
+"""When an exchange trades, by date. Nothing here depends on the host's time zone or on today's date."""
+
+from collections.abc import Iterable
+from datetime import UTC, date, datetime, time, timedelta
+from functools import cache
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from data.errors import InputError, unknown
+
+MARGIN = timedelta(minutes=15)
+"""How long after the close a daily bar is taken to be final."""
+
+_DAY = timedelta(days=1)
+_Hours = tuple[datetime, datetime]
+
+
+class Calendar:
+    """An exchange, by its MIC code. `closed` lists closures that exchange_calendars does not know."""
+
+    def __init__(self, exchange: str = "XNYS", closed: Iterable[date] = ()) -> None:
+        self.exchange = exchange
+        self.closed = frozenset(closed)
+        self.zone = ZoneInfo(str(_rules(exchange).tz))
+
+    def is_session(self, day: date) -> bool:
+        return day not in self.closed and day in _decade(self.exchange, day.year // 10)
+
+    def open(self, day: date) -> datetime:
+        """A session's open, in UTC."""
+        return self._hours(day)[0]
+
+    def close(self, day: date) -> datetime:
+        """A session's close, in UTC."""
+        return self._hours(day)[1]
+
+    def next_session(self, day: date) -> date:
+        """The first session after `day`, which need not be one."""
+        return self._step(day, _DAY)
+
+    def previous_session(self, day: date) -> date:
+        """The last session before `day`, which need not be one."""
+        return self._step(day, -_DAY)
+
+    def sessions(self, first: date, last: date) -> list[date]:
+        """The sessions from `first` to `last`, both included."""
+        days = (first + n * _DAY for n in range((last - first).days + 1))
+        return [day for day in days if self.is_session(day)]
+
+    def date_at(self, now: datetime) -> date:
+        """The date at the exchange."""
+        if now.tzinfo is None:
+            raise InputError(f"The time {now} needs a zone.")
+        return now.astimezone(self.zone).date()
+
+    def is_open(self, now: datetime) -> bool:
+        """Whether `now` is between a session's open and its close. A lunch break counts as open."""
+        day = self.next_session(self.last_finished(now, timedelta(0)))
+        return self.open(day) <= now
+
+    def last_finished(self, now: datetime, margin: timedelta = MARGIN) -> date:
+        """The newest session that closed at least `margin` before `now`."""
+        day = self.previous_session(self.date_at(now) + _DAY)
+        while self.close(day) + margin > now:
+            day = self.previous_session(day)
+        return day
+
+    def _hours(self, day: date) -> _Hours:
+        if not self.is_session(day):
+            raise InputError(f"{self.exchange} is closed on {day}.")
+        return _decade(self.exchange, day.year // 10)[day]
+
+    def _step(self, day: date, step: timedelta) -> date:
+        day += step
+        while not self.is_session(day):
+            day += step
+        return day
+
+
+@cache
+def _rules(exchange: str) -> Any:
+    """The library's class for an exchange, whose instances each cover a fixed range of dates."""
+    import exchange_calendars
+
+    if exchange not in (names := exchange_calendars.get_calendar_names()):
+        raise unknown("exchange", exchange, names)
+    return type(exchange_calendars.get_calendar(exchange, start="2022-01-01", end="2022-02-01"))
+
+
+@cache
+def _decade(exchange: str, decade: int) -> dict[date, _Hours]:
+    """Outside the years whose holidays the library knows, every weekday has the newest regular hours."""
+    rules = _rules(exchange)
+    first, last = date(max(decade * 10, 1), 1, 1), date(decade * 10 + 9, 12, 31)
+    start = max(first, rules.bound_min().date() if rules.bound_min() else date(1900, 1, 1))
+    end = min(last, rules.bound_max().date() if rules.bound_max() else date(2199, 12, 31))
+    sessions = {}
+    if start < end:
+        known = rules(start=start, end=end)
+        hours = zip(known.opens.dt.to_pydatetime(), known.closes.dt.to_pydatetime(), strict=True)
+        sessions = dict(zip(known.sessions.date, hours, strict=True))
+
+    def at(day: date, clock: time) -> datetime:
+        return datetime.combine(day, clock, ZoneInfo(str(rules.tz))).astimezone(UTC)
+
+    for day in map(date.fromordinal, range(first.toordinal(), last.toordinal() + 1)):
+        if day.weekday() < 5 and not start <= day <= end:
+            opens, closes = at(day, rules.open_times[-1][1]), at(day, rules.close_times[-1][1])
+            sessions[day] = opens, closes if closes > opens else closes + _DAY
+    return sessions

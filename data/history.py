@@ -1,0 +1,116 @@
+"""History: the bars of one symbol, with how they were read and what was wrong with them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Times = NDArray[np.datetime64]
+
+TIME = np.dtype("datetime64[us]")
+DAY = 86_400_000_000  # in the unit of TIME
+FIELDS = ("open", "high", "low", "close", "volume", "dividend", "split")
+OPEN, HIGH, LOW, CLOSE, VOLUME, DIVIDEND, SPLIT = range(len(FIELDS))
+PRICES = slice(OPEN, CLOSE + 1)
+
+
+class Meaning(StrEnum):
+    """What a source's prices were taken to be."""
+
+    AS_TRADED = "as traded; splits and dividends applied"
+    SCALED = "total return; each bar scaled by adjusted close / close"
+    ADJUSTED = "already adjusted; listed events not applied again"
+    PLAIN = "as given; no splits or dividends listed"
+
+
+class Finding(NamedTuple):
+    """Something that a reader of these prices should know."""
+
+    kind: str
+    message: str
+    time: np.datetime64 | None = None  # of the newest bar that it concerns
+
+
+class Reading(NamedTuple):
+    """How a source was read."""
+
+    source: str = ""
+    meaning: Meaning = Meaning.AS_TRADED
+    columns: tuple[tuple[str, str], ...] = ()  # our name, and the source's
+    closes: tuple[float, float] | None = None  # the first and last, before any adjustment of ours
+    past_splits: tuple[tuple[np.datetime64, float], ...] = ()  # listed, and said to be in the prices already
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class History:
+    """Every row is a whole bar, under the rules of `Traded`. `history[a:b]` selects rows."""
+
+    times: Times  # datetime64[us], rising
+    values: Floats  # FIELDS × time
+    reading: Reading = Reading()  # noqa: RUF009 (immutable)
+    currency: str | None = None  # None if the source does not say
+    findings: tuple[Finding, ...] = ()
+
+    @classmethod
+    def of(cls, times: Any, close: Any, **fields: Any) -> History:
+        """From columns named as in FIELDS, unchecked. Open, high and low default to the close."""
+        times = np.asarray(times, dtype=TIME)
+        columns = dict(zip(FIELDS, (close, close, close, close, np.nan, 0.0, 1.0), strict=True)) | fields
+        values = np.empty((len(FIELDS), len(times)))
+        for name, column in columns.items():
+            values[FIELDS.index(name)] = column
+        return cls(times, values)
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    def __getitem__(self, rows: slice | NDArray[Any]) -> History:
+        return self.with_rows(self.times[rows], self.values[:, rows])
+
+    def with_rows(self, times: Times, values: Floats) -> History:
+        return History(times, values, self.reading, self.currency, self.findings)
+
+    def extended(self, later: History) -> History:
+        return self.with_rows(
+            np.concatenate((self.times, later.times)), np.concatenate((self.values, later.values), axis=1)
+        )
+
+    def until(self, time: Any) -> History:
+        """The bars up to and including `time`."""
+        return self[: int(self.times.searchsorted(np.datetime64(time, "us"), "right"))]
+
+    def column(self, name: str) -> Floats:
+        column: Floats = self.values[FIELDS.index(name)]
+        return column
+
+    @property
+    def close(self) -> Floats:
+        return self.column("close")
+
+    @property
+    def growth(self) -> Floats:
+        """What each row's events make of one share, with the dividend reinvested at the close."""
+        return self.column("split") * (1 + self.column("dividend") / self.close)
+
+    @property
+    def intraday(self) -> bool:
+        return bool((self.times.view(np.int64) % DAY).any())
+
+    @property
+    def interval(self) -> str:
+        """The usual distance between bars, in words."""
+        steps = np.diff(self.times[-200:].view(np.int64))
+        step = float(np.sort(steps)[(len(steps) - 1) // 2]) if len(steps) else DAY
+        if step < DAY:
+            return f"{step / 60e6:g}-minute" if step >= 60e6 else f"{step / 1e6:g}-second"
+        return "daily" if step < 5 * DAY else "weekly" if step < 25 * DAY else "monthly or slower"
+
+
+def label(time: np.datetime64) -> str:
+    """A bar's time in ISO form: just the date, at midnight."""
+    return str(time.astype("datetime64[s]")).removesuffix("T00:00:00")
