@@ -1,0 +1,58 @@
+"""The `sinnbot` command. Each module parses, calls and prints, and imports heavy libraries only when it runs."""
+
+import importlib
+import sys
+from typing import Annotated
+
+import typer
+
+from bot.cli.options import with_flags
+from bot.cli.output import say
+from data.errors import InputError
+
+COMMANDS = ("backtest", "sweep", "signals", "check", "trials")
+GROUPS = ()
+
+
+def main() -> None:
+    try:
+        build()()
+    except InputError as error:
+        say(f"Error: {error}")
+        sys.exit(2)
+    except OSError as error:
+        say(f"Error: {error.strerror or error}" + (f": {error.filename}" if error.filename else ""))
+        sys.exit(2)
+
+
+def build() -> typer.Typer:
+    app = typer.Typer(
+        no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
+    )
+    app.callback()(sinnbot)
+    for name in COMMANDS:
+        app.command()(with_flags(getattr(importlib.import_module(f"bot.cli.{name}"), name)))
+    for name in GROUPS:
+        app.add_typer(importlib.import_module(f"bot.cli.{name}").app, name=name)
+    return app
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print("sinnbot", version("sinnbot"))
+        raise typer.Exit
+
+
+def sinnbot(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """A neural network against a simple rule: backtests, a verdict on luck, and paper trading.
+
+    \b
+    Example:
+      sinnbot compare
+    """

@@ -1,0 +1,1 @@
+"""Pages, charts and tables of results that were computed elsewhere."""

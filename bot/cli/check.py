@@ -1,0 +1,57 @@
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+from bot.cli.options import Json, Prices, Seed, Set, Sources, StrategyName, pairs
+from bot.cli.output import progress, show, show_json
+from bot.engine.rules import Rules
+from data.errors import InputError
+
+
+def check(
+    strategy: StrategyName,
+    sources: Sources = None,
+    *,
+    seconds: Annotated[float, typer.Option(min=0, help="Stop probing after this long.")] = 20,
+    values: Set = None,
+    seed: Seed = None,
+    as_json: Json = False,
+    prices: Prices,
+) -> None:
+    """Find look-ahead in a strategy. Exits 1 if there is any.
+
+    Cuts and alters the future after one row at a time, and demands the same targets up to that row.
+
+    \b
+    Example:
+      sinnbot check mine.py:momentum prices/
+    """
+    import time
+
+    from bot.engine.result import ready_row
+    from bot.research.runs import configure
+    from strategies.causality import look_ahead
+    from strategies.forecaster import forget
+
+    chosen, bars = configure(strategy, Rules(), pairs(values), seed), prices.load(sources)
+    ready_row(chosen, bars, chosen.targets(bars))
+    began = time.monotonic()
+    with progress("Probing for look-ahead") as update:
+
+        def afresh() -> None:
+            forget()  # remembered forecasts would agree with themselves whatever they had seen
+            update(int(time.monotonic() - began), int(seconds))
+
+        found = look_ahead(chosen, bars, seconds=seconds, before_each=afresh)
+    if found.rows and not (found.probed or found.leak):
+        raise InputError(f"{chosen.name} fails on every shorter history, so it cannot be checked.")
+    if as_json:
+        show_json({"strategy": chosen.name, "passed": found.leak is None, **asdict(found)})
+    elif found.leak:
+        show(f"{chosen.name} {'looks ahead' if found.repeatable else 'is not repeatable'}: {found.leak}.")
+    else:
+        show(
+            f"No look-ahead found in {chosen.name}: the future was cut and altered after {found.probed:,} of {found.rows:,} rows."
+        )
+    raise typer.Exit(1 if found.leak else 0)

@@ -1,0 +1,119 @@
+"""The arguments and flags that commands share."""
+
+import dataclasses
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from bot.cli.output import progress, say
+from data.errors import InputError
+
+if TYPE_CHECKING:
+    from data.bars import Bars
+
+StrategyName = Annotated[
+    str,
+    typer.Argument(
+        metavar="STRATEGY", help="neural, rise-fall, hold, vol-target, crossover, or file.py:function."
+    ),
+]
+Sources = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="[SOURCE]...", help="Files, folders or Yahoo tickers. None means the built-in sample."
+    ),
+]
+Start = Annotated[
+    str | None, typer.Option(metavar="DATE", help="Open the account here; earlier bars are history.")
+]
+Set = Annotated[list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="A strategy parameter.")]
+Seed = Annotated[int | None, typer.Option(min=0, help="Seed for everything random.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Check = Annotated[
+    bool, typer.Option("--check/--no-check", help="Check your own strategy for look-ahead first.")
+]
+Out = Annotated[Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Write an HTML report.")]
+
+
+def _flag(meaning: str, metavar: str) -> Any:
+    return field(default=None, metadata={"help": meaning, "metavar": metavar})
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How to read a file that is ambiguous."""
+
+    date_order: str | None = _flag("How to read a date like 01/02/2024.", "dmy|mdy|ymd")
+    decimal: str | None = _flag("The decimal mark in a number like 1.234.", ".|,")
+    prices: str | None = _flag("Whether prices already include the listed events.", "as-traded|adjusted")
+
+
+@dataclass(frozen=True)
+class Prices(Reading):
+    """Which bars a command works on."""
+
+    end: str | None = _flag("The last date to use.", "DATE")
+    trade: str | None = _flag("Trade only these; the network still learns from all.", "SYMBOL,...")
+
+    def load(self, sources: list[str] | None) -> "Bars":
+        import data
+
+        with progress("Reading prices") as update:
+            bars = data.load(
+                *sources or (),
+                date_order=self.date_order,
+                decimal=self.decimal,
+                prices=self.prices,
+                progress=update,
+            )
+        for warning in bars.warnings[:8]:
+            say(f"Note: {warning}")
+        if len(bars.warnings) > 8:
+            say(f"Note: {len(bars.warnings) - 8} more; `sinnbot data show` lists them.")
+        bars = bars.until(self.end)
+        return bars.trading(symbol.strip() for symbol in self.trade.split(",")) if self.trade else bars
+
+
+def pairs(items: list[str] | None, form: str = "--set NAME=VALUE") -> dict[str, str]:
+    for item in items or ():
+        if "=" not in item:
+            raise InputError(f"Write {form}, not {item!r}.")
+    return {
+        name.strip().replace("-", "_"): value.strip()
+        for name, _, value in (item.partition("=") for item in items or ())
+    }
+
+
+def with_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command one flag for each field of an argument that is a dataclass, such as `Rules` or `Prices`."""
+    arguments = inspect.signature(command).parameters.values()
+    groups = {each.name: each.annotation for each in arguments if dataclasses.is_dataclass(each.annotation)}
+    flags = [_parameter(each) for group in groups.values() for each in dataclasses.fields(group)]
+
+    @functools.wraps(command)
+    def gathering(**values: Any) -> None:
+        for name, group in groups.items():
+            values[name] = group(**{each.name: values.pop(each.name) for each in dataclasses.fields(group)})
+        command(**values)
+
+    parameters = [each for each in arguments if each.name not in groups] + flags
+    gathering.__dict__["__signature__"] = inspect.Signature(parameters)
+    gathering.__annotations__ = {each.name: each.annotation for each in parameters}
+    return gathering
+
+
+def _parameter(each: "dataclasses.Field[Any]") -> inspect.Parameter:
+    metavar = None if each.type is bool else each.metadata.get("metavar", "N")
+    flag = f"--{each.name.replace('_', '-')}"
+    option = typer.Option(flag, help=each.metadata["help"], metavar=metavar, show_default=bool(each.default))
+    return inspect.Parameter(
+        each.name,
+        inspect.Parameter.KEYWORD_ONLY,
+        default=each.default,
+        annotation=Annotated[each.type, option],
+    )

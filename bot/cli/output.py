@@ -1,0 +1,92 @@
+"""Results go to standard output; progress and notes to standard error. Users' text is printed as text."""
+
+import contextlib
+import json
+import math
+import re
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+
+
+def plain(text: object) -> str:
+    """Without the control characters by which a symbol or file name could drive the terminal."""
+    return _CONTROL.sub("?", str(text))
+
+
+def show(text: str = "") -> None:
+    """A paragraph of the result."""
+    import textwrap
+
+    print(textwrap.fill(plain(text), 80, break_long_words=False, break_on_hyphens=False))
+
+
+def say(text: str) -> None:
+    print(plain(text), file=sys.stderr, flush=True)
+
+
+def show_table(header: Sequence[str], rows: Iterable[Sequence[object]], left: int = 1) -> None:
+    """The first `left` columns are aligned left, and the rest right."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(
+        box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, show_header=any(header)
+    )
+    for i, title in enumerate(header):
+        table.add_column(Text(plain(title)), justify="left" if i < left else "right", overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(plain(cell)) for cell in row))
+    Console().print(table)
+
+
+def show_json(value: Any) -> None:
+    """Strict JSON: null, never NaN."""
+    print(json.dumps(_strict(value), indent=2, allow_nan=False))
+
+
+def _strict(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {str(key): _strict(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_strict(item) for item in value]
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if hasattr(value, "isoformat"):
+        return value.isoformat() if value == value else None
+    return _strict(value.item()) if hasattr(value, "item") else value
+
+
+@contextlib.contextmanager
+def progress(doing: str) -> Iterator[Callable[[int, int], None]]:
+    """Gives `update(done, total)`. Quick work shows nothing; slower work a bar, or one line if piped."""
+    began = time.monotonic()
+    bar: Any = None
+    announced = False
+
+    def update(done: int, total: int) -> None:
+        nonlocal bar, announced
+        if not announced and done < total and time.monotonic() - began > 0.5:
+            announced = True
+            if sys.stderr.isatty():
+                from rich.console import Console
+                from rich.progress import Progress
+
+                bar = Progress(console=Console(stderr=True), transient=True, auto_refresh=False)
+                bar.add_task(doing)
+                bar.start()
+            else:
+                say(f"{doing}...")
+        if bar is not None:
+            bar.update(bar.task_ids[0], completed=done, total=total, refresh=True)
+
+    try:
+        yield update
+    finally:
+        if bar is not None:
+            bar.stop()

@@ -1,0 +1,39 @@
+from typing import Annotated
+
+import typer
+
+from bot.cli.options import Json
+from bot.cli.output import show, show_json, show_table
+from bot.report.figures import number
+
+
+def trials(
+    clear: Annotated[bool, typer.Option("--clear", help="Forget them all.")] = False, as_json: Json = False
+) -> None:
+    """List the configurations you have tried; they deflate the Sharpe ratio.
+
+    \b
+    Example:
+      sinnbot trials --clear
+    """
+    from bot.research import trials as log
+
+    if clear:
+        log.clear()
+    runs = log.listing()
+    if as_json:
+        show_json({"runs": runs})
+    elif not runs:
+        show("The trial log is empty.")
+    else:
+        rows = [
+            (
+                run["time"][:10],
+                run["symbols"],
+                f"{run['strategy']} {run['settings']}",
+                f"{run['configurations']:,}",
+                number(run["best_sharpe"], ".2f"),
+            )
+            for run in runs
+        ]
+        show_table(["Date", "Symbols", "Strategy", "Tried", "Best Sharpe"], rows, left=3)

@@ -1,0 +1,81 @@
+"""Bars as the compiled steps read them: what can trade, what it is worth, and what happens to it."""
+
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bot.engine.records import EVENT, Kind, Records
+from data.bars import Bars, Matrix
+from sinn.compiled import compiled
+
+DAYS_TO_DELISTING = 30
+
+
+class Market(NamedTuple):
+    """As-traded prices, `symbol × row`."""
+
+    open: Matrix  # NaN where nothing can fill
+    high: Matrix
+    low: Matrix
+    close: Matrix
+    volume: Matrix
+    mark: Matrix  # the last close known, 0 before the first
+    day: NDArray[np.int64]  # each row's date, as a count of days
+    events: Records  # in row order, ending with one past the last row
+
+
+_markets: WeakKeyDictionary[Bars, Market] = WeakKeyDictionary()
+
+
+def market_of(bars: Bars) -> Market:
+    if bars not in _markets:
+        _markets[bars] = _prepare(bars)
+    return _markets[bars]
+
+
+def _prepare(bars: Bars) -> Market:
+    open_, high, low, close, volume, dividend, split = (values.T for values in bars.traded)
+    day = bars.times.to_numpy().astype("datetime64[D]").view(np.int64)
+    tradable, mark = np.empty(close.shape), np.empty(close.shape)
+    found = _scan(open_, close, volume, dividend, split, day, tradable, mark)
+    events = np.array([*found, (0.0, len(bars), 0, 0)], EVENT)
+    return Market(
+        tradable, high, low, close, volume, mark, day, events[np.argsort(events["row"], kind="stable")]
+    )
+
+
+@compiled
+def _scan(
+    open_: Matrix,
+    close: Matrix,
+    volume: Matrix,
+    dividend: Matrix,
+    split: Matrix,
+    day: NDArray[np.int64],
+    tradable: Matrix,
+    mark: Matrix,
+) -> list[tuple[float, int, int, int]]:
+    events = []
+    for symbol in range(close.shape[0]):
+        last, days_missed, reports_volume = 0.0, 0, False
+        for row in range(close.shape[1]):
+            tradable[symbol, row] = np.nan
+            if not np.isnan(close[symbol, row]):
+                if days_missed >= DAYS_TO_DELISTING:
+                    events.append((0.0, row, symbol, Kind.RELISTING.value))
+                if split[symbol, row] != 1:
+                    events.append((split[symbol, row], row, symbol, Kind.SPLIT.value))
+                if dividend[symbol, row] != 0:
+                    events.append((dividend[symbol, row], row, symbol, Kind.DIVIDEND.value))
+                last, days_missed = close[symbol, row], 0
+                reports_volume |= volume[symbol, row] > 0
+                if not (reports_volume and volume[symbol, row] == 0):
+                    tradable[symbol, row] = open_[symbol, row]
+            elif last and day[row] != day[row - 1]:
+                days_missed += 1
+                if days_missed == DAYS_TO_DELISTING:
+                    events.append((0.0, row, symbol, Kind.DELISTING.value))
+            mark[symbol, row] = last
+    return events

@@ -1,0 +1,190 @@
+"""A backtest, and its result as pandas objects that are built when they are asked for."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bot.engine import metrics
+from bot.engine.account import Account
+from bot.engine.market import market_of
+from bot.engine.records import Kind, Reason, Records, words
+from bot.engine.rules import Rules
+from bot.engine.summary import Floats, Summary, summarise
+from bot.engine.trades import round_trips
+from data.bars import Bars, Matrix
+from data.errors import InputError
+from strategies.contract import Strategy
+from strategies.loading import find
+from strategies.standing import first_opinion, standing
+
+
+def simulate(
+    strategy: Strategy, bars: Bars, rules: Rules, first: int | None = None, targets: Matrix | None = None
+) -> "Result":
+    """Trade `targets` (by default the strategy's own) in an account opened at the close of row `first`."""
+    targets = strategy.targets(bars) if targets is None else targets
+    first = ready_row(strategy, bars, targets) if first is None else first
+    account = Account(strategy, bars, rules, first)
+    account.run(first, len(bars), targets)
+    equity = account.equity[first:]
+    summary = summarise(equity, int(account.book["closed_trades"]), bars.periods_per_year, rules.risk_free)
+    return Result(strategy, bars, rules, first, targets, account.ledger, equity, summary)
+
+
+def ready_row(strategy: Strategy, bars: Bars, targets: Matrix) -> int:
+    """The first row on which the strategy has a number for some symbol."""
+    if (row := first_opinion(targets, bars)) == len(bars):
+        need = f" It needs {strategy.needs}." if strategy.needs else ""
+        raise InputError(
+            f"Too little history: {strategy.name} has no target on any of the {len(bars):,} bars.{need}"
+        )
+    return row
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result:
+    strategy: Strategy
+    bars: Bars
+    rules: Rules
+    first: int  # the row on whose close the account opened
+    targets: Matrix  # as the strategy gave them, for every row of `bars`
+    entries: Records  # the raw ledger
+    cents: Floats  # the raw equity, from `first` on
+    summary: Summary
+
+    @property
+    def times(self) -> pd.DatetimeIndex:
+        return self.bars.times[self.first :].rename("time")
+
+    @cached_property
+    def equity(self) -> "pd.Series[float]":
+        return pd.Series(self.cents / 100, self.times, name=self.strategy.name)
+
+    @cached_property
+    def returns(self) -> "pd.Series[float]":
+        """Simple returns per bar, in the form QuantStats takes."""
+        return pd.Series(metrics.simple_returns(self.cents), self.times[1:], name=self.strategy.name)
+
+    @cached_property
+    def drawdown(self) -> "pd.Series[float]":
+        return pd.Series(metrics.drawdowns(self.cents), self.times, name=self.strategy.name)
+
+    @cached_property
+    def ledger(self) -> pd.DataFrame:
+        """Every fill, dividend, split, charge, halt and cut order. `cash` is the whole movement, fee included."""
+        return self._table(self.entries)
+
+    @cached_property
+    def fills(self) -> pd.DataFrame:
+        """Negative shares are sales."""
+        return self._table(self._of(Kind.FILL))[["time", "symbol", "shares", "price", "fee", "reason"]]
+
+    @cached_property
+    def cuts(self) -> pd.DataFrame:
+        """Shares that were ordered and did not trade, with the reason."""
+        return self._table(self._of(Kind.CUT))[["time", "symbol", "shares", "reason"]]
+
+    @cached_property
+    def trades(self) -> pd.DataFrame:
+        return round_trips(self.entries, self.bars, self.rules.borrow_fee)
+
+    @cached_property
+    def positions(self) -> pd.DataFrame:
+        """Shares held at each close."""
+        moves = self._of(Kind.FILL, Kind.SPLIT)
+        lots = np.zeros((len(self.cents), len(self.bars.symbols)), order="F")
+        np.add.at(lots, (moves["row"] - self.first, moves["symbol"]), np.rint(moves["shares"] * 1e6))
+        return pd.DataFrame(
+            np.cumsum(lots, axis=0, out=lots) / 1e6, self.times, list(self.bars.symbols), copy=False
+        )
+
+    @cached_property
+    def exposure(self) -> pd.DataFrame:
+        """Gross weight at each close: what the strategy `wanted`, and what was `held`."""
+        invested = np.abs(self.positions.to_numpy() * market_of(self.bars).mark.T[self.first :]).sum(axis=1)
+        held = np.divide(invested * 100, self.cents, out=np.zeros(len(invested)), where=self.cents > 0)
+        wanted = np.nansum(np.abs(standing(self.targets, self.bars)[self.first :]), axis=1)
+        return pd.DataFrame({"wanted": wanted, "held": held}, self.times)
+
+    @cached_property
+    def turnover(self) -> "pd.Series[float]":
+        """The value bought and sold on each bar, as a share of equity at the close before."""
+        fills = self._of(Kind.FILL)
+        traded = np.bincount(fills["row"] - self.first, np.abs(fills["cash"] + fills["fee"]), len(self.cents))
+        before = np.append(self.cents[0], self.cents[:-1])
+        return pd.Series(np.divide(traded, before, out=np.zeros(len(before)), where=before > 0), self.times)
+
+    @cached_property
+    def stale(self) -> dict[str, str]:
+        """Holdings with no bar on the last row, and the time of the close they are still valued at."""
+        close, held = self.bars.traded.close, self.positions.to_numpy()[-1]
+        return {
+            self.bars.symbols[j]: self.bars.label(np.flatnonzero(~np.isnan(close[:, j]))[-1])
+            for j in np.flatnonzero(np.isnan(close[-1]) & (held != 0))
+        }
+
+    @cached_property
+    def notes(self) -> list[str]:
+        """What a reader should know happened, beyond the figures."""
+        notes = [f"{symbol} is stale: valued at its close of {time}." for symbol, time in self.stale.items()]
+        for entry in self._of(Kind.HALT):
+            notes.append(
+                f"Trading stopped on {self.bars.label(entry['row'])}: {words(Reason(entry['reason']))}."
+            )
+        for entry in self.entries[self.entries["reason"] == Reason.DELISTED]:
+            symbol, time = self.bars.symbols[entry["symbol"]], self.bars.label(entry["row"])
+            notes.append(f"{symbol} was taken as delisted on {time} and cashed out at its last close.")
+        return notes
+
+    @cached_property
+    def statistics(self) -> dict[str, Any]:
+        """The summary and every other figure, as plain values. Alpha and beta are against `hold`."""
+        periods, summary = self.bars.periods_per_year, self.summary
+        holding = self if self.strategy is find("hold") else self._holding()
+        returns, market = metrics.simple_returns(self.cents), metrics.simple_returns(holding.cents)
+        closed = self.trades[self.trades["exit_reason"] != "open"]
+        return {
+            "start": self.bars.label(self.first),
+            "end": self.bars.label(-1),
+            **summary._asdict(),
+            **metrics.risk(returns, market, periods, self.rules.risk_free),
+            "calmar": metrics.ratio(summary.cagr, -summary.max_drawdown),
+            "longest_drawdown": metrics.longest_drawdown(self.cents),
+            "exposure": float(self.exposure["held"].mean()),
+            "wanted_exposure": float(self.exposure["wanted"].mean()),
+            "turnover": metrics.ratio(float(self.turnover.sum()), len(returns) / periods),
+            **metrics.trade_record(closed["profit"].to_numpy()),
+            "fees": float(self.entries["fee"].sum() - self._of(Kind.BORROW_FEE)["cash"].sum()) / 100,
+            "dividends": float(self._of(Kind.DIVIDEND)["cash"].sum()) / 100,
+            "orders_cut": len(self._of(Kind.CUT)),
+        }
+
+    def __repr__(self) -> str:
+        figures = ", ".join(
+            f"{name}={value:.6g}" for name, value in self.summary._asdict().items() if value is not None
+        )
+        return f"<Result of {self.strategy.name}: {figures}>"
+
+    def _holding(self) -> "Result":
+        plain = Rules(cash=self.rules.cash, fee_bps=self.rules.fee_bps, slippage_bps=self.rules.slippage_bps)
+        return simulate(find("hold"), self.bars, plain, self.first)
+
+    def _of(self, *kinds: Kind) -> Records:
+        return self.entries[np.isin(self.entries["kind"], kinds)]
+
+    def _table(self, entries: Records) -> pd.DataFrame:
+        return pd.DataFrame(
+            {
+                "time": self.bars.times[entries["row"]],
+                "symbol": np.array([*self.bars.symbols, ""], object)[entries["symbol"]],
+                "kind": np.array([words(kind) for kind in Kind], object)[entries["kind"]],
+                "shares": entries["shares"],
+                "price": entries["price"],
+                "fee": entries["fee"] / 100,
+                "cash": entries["cash"] / 100,
+                "reason": np.array([words(reason) for reason in Reason], object)[entries["reason"]],
+            }
+        )

@@ -1,0 +1,71 @@
+"""The trading rules a user can set. Flags, Python keywords and config keys all come from this one list."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from numbers import Real
+from typing import Any
+
+from data.errors import InputError, unknown
+
+
+def _rule(default: Any, meaning: str, low: float = 0.0, high: float = math.inf) -> Any:
+    return field(default=default, metadata={"help": meaning, "low": low, "high": high})
+
+
+@dataclass(frozen=True)
+class Rules:
+    """Rates and limits are fractions (0.05 is 5%), unless the name says basis points. None is off."""
+
+    cash: float = _rule(100_000.0, "Starting cash.", 0.01, 1e12)
+    fee_bps: float = _rule(0.0, "Fee on each fill, in basis points.", high=1000)
+    fee_per_share: float = _rule(0.0, "Fee on each share traded.")
+    min_fee: float = _rule(0.0, "Smallest fee on a fill.")
+    slippage_bps: float = _rule(5.0, "How far a fill moves against you, in basis points.", high=1000)
+    whole_shares: bool = _rule(False, "Round orders down to whole shares.")
+    shares: float | None = _rule(None, "Hold this many shares for any non-zero target.", 1e-6, 1e9)
+    max_volume: float | None = _rule(None, "Largest share of a bar's volume to trade.", 1e-9, 1)
+    interest: float = _rule(0.0, "Yearly interest on cash (0.03 is 3%).", high=1)
+    short: bool = _rule(False, "Allow negative targets.")
+    borrow_fee: float = _rule(0.0, "Yearly fee on the value sold short.", high=1)
+    stop_loss: float | None = _rule(None, "Close a position this far behind its entry (0.1 is 10%).", 1e-9, 1)
+    trailing_stop: float | None = _rule(None, "Close a position this far behind its best price.", 1e-9, 1)
+    take_profit: float | None = _rule(None, "Close a position this far ahead of its entry.", 1e-9)
+    cooldown: int = _rule(21, "Bars for which a stopped symbol stays locked.", high=1e9)
+    max_position: float | None = _rule(None, "Cap each target at this weight.", 1e-9, 10)
+    max_exposure: float | None = _rule(None, "Scale targets down to this gross weight.", 1e-9, 10)
+    gross_limit: float = _rule(1.0, "Refuse a strategy that wants more gross weight.", 1e-9, 10)
+    halt_drawdown: float | None = _rule(None, "Close everything and stop after this drawdown.", 1e-9, 1)
+    risk_free: float = _rule(0.0, "Yearly rate that Sharpe, Sortino and alpha must beat.", high=1)
+
+    def __post_init__(self) -> None:
+        for rule in _RULES.values():
+            value = getattr(self, rule.name)
+            if value is rule.default:
+                continue
+            low, high = rule.metadata["low"], rule.metadata["high"]
+            if not (isinstance(value, Real) and math.isfinite(value) and low <= float(value) <= high):
+                span = f"at least {low:g}" if high == math.inf else f"between {low:g} and {high:g}"
+                raise InputError(f"{rule.name} must be {span}, not {value!r}. {rule.metadata['help']}")
+        if self.whole_shares and self.shares and self.shares % 1:
+            raise InputError(f"shares must be a whole number with whole_shares, not {self.shares:g}.")
+
+    @classmethod
+    def of(cls, given: Mapping[str, Any]) -> "Rules":
+        """Rules from keywords, with a plain message for a misspelt one."""
+        for name in given.keys() - _RULES.keys():
+            error = unknown("setting", name, _RULES)
+            raise InputError(f"{error} A strategy's own parameters go in set={{...}}.")
+        return cls(**given)
+
+    @property
+    def cost_bps(self) -> float:
+        """What one side of a trade costs, as far as it is proportional."""
+        return self.fee_bps + self.slippage_bps
+
+    def changed(self) -> dict[str, Any]:
+        """The rules that differ from their defaults."""
+        return {name: value for name, value in vars(self).items() if value != _RULES[name].default}
+
+
+_RULES = {rule.name: rule for rule in fields(Rules)}

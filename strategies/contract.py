@@ -1,0 +1,147 @@
+"""What a strategy is: a pure, causal function from bars to a `time × symbol` array of target weights."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import linecache
+import math
+import traceback
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from data.bars import Bars, Matrix
+from data.errors import InputError, unknown
+from strategies.parameters import read_value, type_of
+
+F = TypeVar("F", bound=Callable[..., Any])
+Explain = Callable[..., Mapping[str, Any]]
+
+
+def strategy(*, band: float = 0.0, explain: Explain | None = None, needs: str = "") -> Callable[[F], F]:
+    """Attach settings to a strategy function, which stays a plain function.
+
+    band: trade only when a weight is off by more than this fraction of its target.
+    explain: takes the strategy's arguments, and gives `{name: one number per symbol}` behind the last row.
+    needs: how much history it takes, for the message when there is too little.
+    """
+    if not 0 <= band < math.inf:
+        raise InputError(f"band must be a fraction of the target, 0 or more, not {band!r}.")
+
+    def attach(function: F) -> F:
+        function.__dict__["settings"] = {"band": band, "explainer": explain, "needs": needs}
+        return function
+
+    return attach
+
+
+@dataclass(frozen=True, eq=False)
+class Strategy:
+    """A strategy function with its name, its settings and a value for each parameter."""
+
+    name: str
+    function: Callable[..., Any]
+    parameters: Mapping[str, Any] = field(default_factory=dict)
+    types: Mapping[str, Any] = field(default_factory=dict)
+    band: float = 0.0
+    explainer: Explain | None = None
+    needs: str = ""
+    built_in: bool = False
+    source: str = ""  # a digest of the file it was loaded from
+
+    @classmethod
+    def of(cls, function: Callable[..., Any], name: str | None = None, **details: Any) -> Strategy:
+        inner = function.func if isinstance(function, functools.partial) else function
+        name = name or getattr(inner, "__name__", type(inner).__name__)
+        arguments = list(inspect.signature(function).parameters.values())
+        if not arguments:
+            raise InputError(f"{name} must take the bars as its first argument.")
+        keywords = [
+            each for each in arguments[1:] if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
+        ]
+        parameters = {each.name: each.default for each in keywords}
+        types = {each.name: type_of(each) for each in keywords}
+        return cls(name, function, parameters, types, **getattr(inner, "settings", {}), **details)
+
+    def set(self, values: Mapping[str, Any]) -> Strategy:
+        """The same strategy with other parameters. Text is read as the parameter's annotation says."""
+        if not values:
+            return self
+        return replace(
+            self, parameters={**self.parameters, **{name: self.read(name, values[name]) for name in values}}
+        )
+
+    def offer(self, values: Mapping[str, Any]) -> Strategy:
+        """Like `set`, for values that the run knows (its seed, its costs) and a strategy may have no use for."""
+        return self.set(
+            {name: value for name, value in values.items() if name in self.parameters and value is not None}
+        )
+
+    def read(self, name: str, value: Any) -> Any:
+        """`value` as the type that parameter `name` has."""
+        if name not in self.types:
+            raise unknown(f"{self.name} parameter", name, self.types)
+        return read_value(f"{self.name}: {name}", self.types[name], value)
+
+    def targets(self, bars: Bars, parameters: Mapping[str, Any] | None = None) -> Matrix:
+        """Row t is the weight wanted in each symbol, knowing the bars up to t. NaN is no opinion."""
+        result = self._call(self.function, bars, self.parameters if parameters is None else parameters)
+        if type(result) is not np.ndarray:
+            result = self._as_array(result, bars)
+        if result.shape != bars.traded.close.shape:
+            if result.shape != (len(bars),) or len(bars.symbols) > 1:
+                raise InputError(
+                    f"{self.name} returned shape {result.shape}, but targets must be {bars.traded.close.shape}: "
+                    "one row per bar and one column per symbol."
+                )
+            result = result[:, None]
+        try:
+            return np.asfortranarray(result, dtype=np.float64)
+        except (ValueError, TypeError):
+            raise InputError(f"{self.name} must return numbers, not {result.dtype}.") from None
+
+    def explain(self, bars: Bars) -> dict[str, Matrix]:
+        """The figures behind the last row, such as a forecast or a trigger level: `{name: one per symbol}`."""
+        figures = self._call(self.explainer, bars, self.parameters) if self.explainer else {}
+        return {name: np.asarray(values, dtype=np.float64) for name, values in figures.items()}
+
+    def _as_array(self, result: Any, bars: Bars) -> Any:
+        if result is None:
+            raise InputError(f"{self.name} returned nothing. It must return an array of target weights.")
+        if isinstance(result, pd.DataFrame) and sorted(map(str, result.columns)) == sorted(bars.symbols):
+            result = result.rename(columns=str)[list(bars.symbols)]
+        return (
+            np.ma.filled(result.astype(float), np.nan) if np.ma.isMaskedArray(result) else np.asarray(result)
+        )
+
+    def _call(self, function: Callable[..., Any], bars: Bars, parameters: Mapping[str, Any]) -> Any:
+        for name, value in parameters.items():
+            if value is inspect.Parameter.empty:
+                raise InputError(f"{self.name} has no default for {name}: give one with --set {name}=VALUE.")
+        try:
+            return function(bars, **parameters)
+        except (Exception, SystemExit) as error:
+            if self.built_in:
+                raise
+            inner = inspect.unwrap(getattr(function, "func", function))
+            raise failure(
+                self.name, error, getattr(getattr(inner, "__code__", None), "co_filename", "")
+            ) from error
+
+
+def failure(name: str, error: BaseException, path: str) -> InputError:
+    """An error in a user's code, pointing at the last line of theirs that ran."""
+    lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == path]
+    cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+    if isinstance(error, SyntaxError):
+        lines, cause = [error.lineno], f"SyntaxError: {error.msg}"
+    if not lines or lines[-1] is None:
+        return InputError(f"{name} failed: {cause}")
+    linecache.checkcache(path)
+    return InputError(
+        f"{name} failed at {path}, line {lines[-1]}: {cause}\n    {linecache.getline(path, lines[-1]).strip()}"
+    )

@@ -1,0 +1,86 @@
+"""Finding a strategy: a built-in name, `file.py:function`, or the function itself."""
+
+import functools
+import hashlib
+import importlib
+import sys
+import types
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from data.errors import InputError, unknown
+from strategies.contract import Strategy, failure
+
+StrategyLike = str | Callable[..., Any] | Strategy
+
+BUILT_IN = {
+    "neural": "strategies.network",
+    "rise-fall": "strategies.simple",
+    "hold": "strategies.simple",
+    "vol-target": "strategies.sizing",
+    "crossover": "strategies.simple",
+}
+
+
+def find(strategy: StrategyLike) -> Strategy:
+    if isinstance(strategy, Strategy):
+        return strategy
+    if callable(strategy):
+        name = getattr(strategy, "__name__", "").replace("_", "-")
+        is_ours = name in BUILT_IN and strategy.__module__ == BUILT_IN[name]
+        return _built_in(name) if is_ours else Strategy.of(strategy)
+    if not isinstance(strategy, str):
+        raise InputError(
+            f"A strategy is a name, 'file.py:function' or a function, not a {type(strategy).__name__}."
+        )
+    if strategy in BUILT_IN:
+        return _built_in(strategy)
+    path, _, name = strategy.rpartition(":")
+    if strategy.endswith(".py"):
+        raise InputError(f"Name the function too: {strategy}:FUNCTION.")
+    if not path:
+        raise unknown("strategy", strategy, BUILT_IN)
+    return _from_file(Path(path), name)
+
+
+@functools.cache
+def _built_in(name: str) -> Strategy:
+    return Strategy.of(
+        getattr(importlib.import_module(BUILT_IN[name]), name.replace("-", "_")), name, built_in=True
+    )
+
+
+def _from_file(path: Path, name: str) -> Strategy:
+    try:
+        text = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read the strategy file {path}: {error.strerror}.") from None
+    digest = hashlib.sha256(text).hexdigest()[:16]
+    module = _run(path.resolve(), text, digest)
+    function = getattr(module, name, None)
+    if not callable(function):
+        own = [
+            key
+            for key, value in vars(module).items()
+            if getattr(value, "__module__", None) == module.__name__
+        ]
+        raise unknown(f"function in {path}:", name, own)
+    return Strategy.of(function, name, source=digest)
+
+
+@functools.lru_cache(maxsize=32)
+def _run(path: Path, text: bytes, digest: str) -> types.ModuleType:
+    """Under a private name, because the file may well be called `strategies.py`."""
+    module = types.ModuleType(f"_sinnbot_user_{digest}")
+    module.__file__ = str(path)
+    if str(path.parent) not in sys.path:
+        sys.path.append(
+            str(path.parent)
+        )  # last, so that it can import its neighbours but they cannot hide ours
+    sys.modules[module.__name__] = module
+    try:
+        exec(compile(text, path, "exec"), vars(module))
+    except (Exception, SystemExit) as error:
+        raise failure(path.name, error, str(path)) from error
+    return module

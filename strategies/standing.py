@@ -1,0 +1,38 @@
+"""Targets stand until they are replaced: NaN is no opinion, and a row without a bar has none."""
+
+import numpy as np
+
+from data.bars import Bars, Matrix
+from sinn.compiled import compiled
+from strategies.columns import by_symbol
+
+
+def standing(targets: Matrix, bars: Bars) -> Matrix:
+    """The target in force on each row: the last number given on a bar of that symbol, NaN before the first."""
+    result = np.empty(targets.shape, order="F")
+    _carry_forward(by_symbol(targets), by_symbol(bars.traded.close), result.T)
+    return result
+
+
+def first_opinion(targets: Matrix, bars: Bars) -> int:
+    """The first row with a target that counts, or the number of rows if there is none."""
+    return _first_opinion(by_symbol(targets), bars.traded.close.T)
+
+
+@compiled(_nrt=False)
+def _carry_forward(targets: Matrix, close: Matrix, out: Matrix) -> None:
+    for symbol in range(targets.shape[0]):
+        last = np.nan
+        for row in range(targets.shape[1]):
+            if not (np.isnan(targets[symbol, row]) or np.isnan(close[symbol, row])):
+                last = targets[symbol, row]
+            out[symbol, row] = last
+
+
+@compiled(_nrt=False)
+def _first_opinion(targets: Matrix, close: Matrix) -> int:
+    for row in range(targets.shape[1]):
+        for symbol in range(targets.shape[0]):
+            if not (np.isnan(targets[symbol, row]) or np.isnan(close[symbol, row])):
+                return row
+    return int(targets.shape[1])
