@@ -30,7 +30,9 @@ class Leak:
     when: str
 
     def __str__(self) -> str:
-        return f"its target for {self.symbol} on {self.time} is {self.target:.6g}, but {self.other:.6g} when {self.when}"
+        return (
+            f"its target for {self.symbol} on {self.time} is {self.target:.6g}, but {self.other:.6g} when {self.when}"
+        )
 
 
 @dataclass(frozen=True)
@@ -53,9 +55,7 @@ def look_ahead(
     deadline = time.monotonic() + seconds
     targets = strategy.targets(bars).copy("F")
     before_each()
-    if leak := _difference(
-        targets, strategy.targets(bars), bars, len(bars), "it is run again on the same bars"
-    ):
+    if leak := _difference(targets, strategy.targets(bars), bars, len(bars), "it is run again on the same bars"):
         return Check(leak, 0, len(bars) - 1, repeatable=False)
     rng = np.random.default_rng(0)
     probed = 0
@@ -70,9 +70,7 @@ def look_ahead(
             except InputError:  # it may refuse so short a history, which shows nothing either way
                 continue
             answered = True
-            if leak := _difference(
-                targets, other, bars, row + 1, f"the bars after {bars.label(row)} are {how}"
-            ):
+            if leak := _difference(targets, other, bars, row + 1, f"the bars after {bars.label(row)} are {how}"):
                 return Check(leak, probed + 1, len(bars) - 1)
         probed += answered
     return Check(None, probed, len(bars) - 1)
@@ -124,9 +122,7 @@ def _altered(bars: Bars, row: int, turn: int, rng: np.random.Generator) -> Bars:
     traded = Traded(*(values.copy("F") for values in known.traded))
     future = Traded(*(values[row + 1 :] for values in traded))
     up = (np.arange(len(known.symbols)) + turn) % 2 == 0
-    factor = np.where(up, SHOCK, 1 / SHOCK) * np.exp(
-        np.cumsum(rng.normal(0, 0.03, future.close.shape), axis=0)
-    )
+    factor = np.where(up, SHOCK, 1 / SHOCK) * np.exp(np.cumsum(rng.normal(0, 0.03, future.close.shape), axis=0))
     split = np.where(np.isnan(future.close), 1.0, 1.0 + (np.arange(len(factor)) == 0)[:, None])
     for prices in future[:4]:
         prices *= factor / np.cumprod(split, axis=0)

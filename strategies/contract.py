@@ -60,9 +60,7 @@ class Strategy:
         arguments = list(inspect.signature(function).parameters.values())
         if not arguments:
             raise InputError(f"{name} must take the bars as its first argument.")
-        keywords = [
-            each for each in arguments[1:] if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
-        ]
+        keywords = [each for each in arguments[1:] if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
         parameters = {each.name: each.default for each in keywords}
         types = {each.name: type_of(each) for each in keywords}
         return cls(name, function, parameters, types, **getattr(inner, "settings", {}), **details)
@@ -71,9 +69,7 @@ class Strategy:
         """The same strategy with other parameters. Text is read as the parameter's annotation says."""
         if not values:
             return self
-        return replace(
-            self, parameters={**self.parameters, **{name: self.read(name, values[name]) for name in values}}
-        )
+        return replace(self, parameters={**self.parameters, **{name: self.read(name, values[name]) for name in values}})
 
     def offer(self, values: Mapping[str, Any]) -> Strategy:
         """Like `set`, for values that the run knows (its seed, its costs) and a strategy may have no use for."""
@@ -114,9 +110,7 @@ class Strategy:
             raise InputError(f"{self.name} returned nothing. It must return an array of target weights.")
         if isinstance(result, pd.DataFrame) and sorted(map(str, result.columns)) == sorted(bars.symbols):
             result = result.rename(columns=str)[list(bars.symbols)]
-        return (
-            np.ma.filled(result.astype(float), np.nan) if np.ma.isMaskedArray(result) else np.asarray(result)
-        )
+        return np.ma.filled(result.astype(float), np.nan) if np.ma.isMaskedArray(result) else np.asarray(result)
 
     def _call(self, function: Callable[..., Any], bars: Bars, parameters: Mapping[str, Any]) -> Any:
         for name, value in parameters.items():
@@ -128,9 +122,7 @@ class Strategy:
             if self.built_in:
                 raise
             inner = inspect.unwrap(getattr(function, "func", function))
-            raise failure(
-                self.name, error, getattr(getattr(inner, "__code__", None), "co_filename", "")
-            ) from error
+            raise failure(self.name, error, getattr(getattr(inner, "__code__", None), "co_filename", "")) from error
 
 
 def failure(name: str, error: BaseException, path: str) -> InputError:

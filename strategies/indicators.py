@@ -171,7 +171,5 @@ def _deviation(series: Matrix, out: Matrix, window: int) -> bool:
             squares -= (series[i - window] - origin) ** 2
         total += series[i] - origin
         squares += (series[i] - origin) ** 2
-        out[i] = (
-            np.sqrt(max(squares - total * total / window, 0.0) / (window - 1)) if i >= window - 1 else np.nan
-        )
+        out[i] = np.sqrt(max(squares - total * total / window, 0.0) / (window - 1)) if i >= window - 1 else np.nan
     return True

@@ -31,9 +31,7 @@ def find(strategy: StrategyLike) -> Strategy:
         is_ours = name in BUILT_IN and strategy.__module__ == BUILT_IN[name]
         return _built_in(name) if is_ours else Strategy.of(strategy)
     if not isinstance(strategy, str):
-        raise InputError(
-            f"A strategy is a name, 'file.py:function' or a function, not a {type(strategy).__name__}."
-        )
+        raise InputError(f"A strategy is a name, 'file.py:function' or a function, not a {type(strategy).__name__}.")
     if strategy in BUILT_IN:
         return _built_in(strategy)
     path, _, name = strategy.rpartition(":")
@@ -46,9 +44,7 @@ def find(strategy: StrategyLike) -> Strategy:
 
 @functools.cache
 def _built_in(name: str) -> Strategy:
-    return Strategy.of(
-        getattr(importlib.import_module(BUILT_IN[name]), name.replace("-", "_")), name, built_in=True
-    )
+    return Strategy.of(getattr(importlib.import_module(BUILT_IN[name]), name.replace("-", "_")), name, built_in=True)
 
 
 def _from_file(path: Path, name: str) -> Strategy:
@@ -60,11 +56,7 @@ def _from_file(path: Path, name: str) -> Strategy:
     module = _run(path.resolve(), text, digest)
     function = getattr(module, name, None)
     if not callable(function):
-        own = [
-            key
-            for key, value in vars(module).items()
-            if getattr(value, "__module__", None) == module.__name__
-        ]
+        own = [key for key, value in vars(module).items() if getattr(value, "__module__", None) == module.__name__]
         raise unknown(f"function in {path}:", name, own)
     return Strategy.of(function, name, source=digest)
 
@@ -75,9 +67,7 @@ def _run(path: Path, text: bytes, digest: str) -> types.ModuleType:
     module = types.ModuleType(f"_sinnbot_user_{digest}")
     module.__file__ = str(path)
     if str(path.parent) not in sys.path:
-        sys.path.append(
-            str(path.parent)
-        )  # last, so that it can import its neighbours but they cannot hide ours
+        sys.path.append(str(path.parent))  # last, so that it can import its neighbours but they cannot hide ours
     sys.modules[module.__name__] = module
     try:
         exec(compile(text, path, "exec"), vars(module))

@@ -28,9 +28,7 @@ class Account:
         self.book["cash"] = round(rules.cash * 100)
         self.positions = np.zeros(count, POSITION)
         self.equity = np.empty(len(bars))  # in cents, on the rows that were run
-        self._ledger = np.empty(
-            self.equity.size * count // 8 + 2 * MOST_ENTRIES_PER_SYMBOL * (count + 1), ENTRY
-        )
+        self._ledger = np.empty(self.equity.size * count // 8 + 2 * MOST_ENTRIES_PER_SYMBOL * (count + 1), ENTRY)
         self._buys = np.empty((count, 2))
 
     @property
@@ -54,14 +52,14 @@ class Account:
         """Book a fill made elsewhere, in place of `Step.FILLS`. The fee is in dollars."""
         if self.book["entries"] == len(self._ledger):
             self._ledger = np.concatenate([self._ledger, np.empty_like(self._ledger)])
-        take_fill(
-            self._books, self.positions, self._ledger, row, symbol, float(shares), float(price), float(fee)
-        )
+        take_fill(self._books, self.positions, self._ledger, row, symbol, float(shares), float(price), float(fee))
 
     def _fault(self, row: int) -> InputError:
         column = self.book["fault_symbol"]
         targets = self.positions["target"]
-        wish = f"{self.strategy.name} wants {targets[column]:g} of {self.bars.symbols[column]} on {self.bars.label(row)}"
+        wish = (
+            f"{self.strategy.name} wants {targets[column]:g} of {self.bars.symbols[column]} on {self.bars.label(row)}"
+        )
         if self.book["fault"] == Fault.INFINITE:
             return InputError(f"{wish}. A target must be a finite number, or NaN for no opinion.")
         if self.book["fault"] == Fault.SHORT:

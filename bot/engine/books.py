@@ -78,9 +78,7 @@ def book_fill(
 
 
 @inlined
-def apply_event(
-    event: Record, market: Market, terms: Record, book: Record, position: Record, ledger: Records
-) -> None:
+def apply_event(event: Record, market: Market, terms: Record, book: Record, position: Record, ledger: Records) -> None:
     row, symbol, shares = event.row, event.symbol, position.shares
     if event.kind == Kind.SPLIT:
         # Through the holding that it leads to, so that an exit still ends at zero.
@@ -91,9 +89,7 @@ def apply_event(
         position.best /= event.value
         if shares:
             in_lieu = cents(shares * event.value - kept, market.mark[symbol, row - 1] / event.value)
-            enter(
-                book, ledger, row, symbol, Kind.SPLIT, Reason.NONE, tidy(kept - shares), event.value, in_lieu
-            )
+            enter(book, ledger, row, symbol, Kind.SPLIT, Reason.NONE, tidy(kept - shares), event.value, in_lieu)
             hold(book, position, kept)
     elif event.kind == Kind.DIVIDEND:
         if shares:
@@ -108,15 +104,11 @@ def apply_event(
         position.delisted = event.kind == Kind.DELISTING
         position.order = 0.0
         if position.delisted and shares:
-            book_fill(
-                book, position, ledger, row, symbol, Reason.DELISTED, -shares, market.mark[symbol, row], 0.0
-            )
+            book_fill(book, position, ledger, row, symbol, Reason.DELISTED, -shares, market.mark[symbol, row], 0.0)
 
 
 @inlined
-def accrue(
-    market: Market, terms: Record, book: Record, positions: Records, ledger: Records, row: int
-) -> None:
+def accrue(market: Market, terms: Record, book: Record, positions: Records, ledger: Records, row: int) -> None:
     """Interest and borrow fees for the calendar days since the last bar."""
     years = (market.day[row] - market.day[row - 1]) / 365
     borrowed = 0.0
@@ -143,9 +135,7 @@ def value(market: Market, book: Record, positions: Records, equity: Records, fir
                 total += cents(positions[symbol].shares, market.mark[symbol, np.uint64(first)])
         equity[first] = total
         return
-    rows = range(
-        np.uint64(first), np.uint64(last + 1)
-    )  # unsigned, or numba checks each index for wrap-around
+    rows = range(np.uint64(first), np.uint64(last + 1))  # unsigned, or numba checks each index for wrap-around
     cash = book.cash
     for row in rows:
         equity[row] = cash

@@ -59,11 +59,7 @@ def fill_orders(
         if position.order == 0:
             continue
         open_ = market.open[symbol, row]
-        allowed = (
-            0.0
-            if np.isnan(open_)
-            else within_volume(position.order, market.volume[symbol, row], terms, position)
-        )
+        allowed = 0.0 if np.isnan(open_) else within_volume(position.order, market.volume[symbol, row], terms, position)
         if allowed == position.order:
             position.acted = position.wanted
         else:
@@ -95,9 +91,7 @@ def _buy(
         for i in range(len(buys)):
             price = slipped(market.open[int(buys[i, 0]), row], 1.0, terms)
             if scale < 1:
-                shares = min(
-                    round_down(buys[i, 1] * scale, terms), tidy(buys[i, 1] - 1 / terms.lots_per_share)
-                )
+                shares = min(round_down(buys[i, 1] * scale, terms), tidy(buys[i, 1] - 1 / terms.lots_per_share))
                 buys[i, 1] = shares if shares > 0 and cents(shares, price) >= terms.min_order else 0.0
             if buys[i, 1]:
                 cost += cents(buys[i, 1], price) + fee_for(buys[i, 1], price, terms)
@@ -108,30 +102,22 @@ def _buy(
         symbol, shares = int(buys[i, 0]), buys[i, 1]
         position = positions[symbol]
         if shares:
-            trade(
-                terms, book, position, ledger, row, symbol, position.reason, shares, market.open[symbol, row]
-            )
+            trade(terms, book, position, ledger, row, symbol, position.reason, shares, market.open[symbol, row])
         elif position.reason != Reason.REINVESTMENT:
             position.acted, unfinished = np.nan, True
         if shares != position.order:
-            note_cut(
-                book, position, ledger, row, symbol, Reason.NOT_ENOUGH_CASH, tidy(position.order - shares)
-            )
+            note_cut(book, position, ledger, row, symbol, Reason.NOT_ENOUGH_CASH, tidy(position.order - shares))
         position.order = position.idle = 0.0
     return unfinished
 
 
 @inlined
-def run_stops(
-    market: Market, terms: Record, book: Record, positions: Records, ledger: Records, row: int
-) -> None:
+def run_stops(market: Market, terms: Record, book: Record, positions: Records, ledger: Records, row: int) -> None:
     for symbol in range(len(positions)):
         position, open_ = positions[symbol], market.open[symbol, row]
         if position.shares and not position.stopped and not np.isnan(open_):
             side = 1 if position.shares > 0 else -1
-            reason, price = _touched(
-                terms, position, side, open_, market.high[symbol, row], market.low[symbol, row]
-            )
+            reason, price = _touched(terms, position, side, open_, market.high[symbol, row], market.low[symbol, row])
             if reason != Reason.NONE:
                 position.stopped, position.cooldown, position.reason = side, terms.cooldown, reason
                 shares = within_volume(-position.shares, market.volume[symbol, row], terms, position)
@@ -140,9 +126,7 @@ def run_stops(
 
 
 @inlined
-def _touched(
-    terms: Record, position: Record, side: int, open_: float, high: float, low: float
-) -> tuple[Reason, float]:
+def _touched(terms: Record, position: Record, side: int, open_: float, high: float, low: float) -> tuple[Reason, float]:
     """The level this bar hit, and the price it fills at. Prices are multiplied by `side`, so up is always good."""
     worst, best = (low, high) if side > 0 else (-high, -low)
     open_ *= side

@@ -62,13 +62,14 @@ def run(
                 apply_event(events[event], market, terms, book, positions[events[event].symbol], ledger)
             event += 1
             change = row
-        if steps & Step.FILLS and ordered:
+        if steps & Step.FILLS:
             if terms.max_volume:
                 for symbol in range(len(positions)):
                     positions[symbol].filled = 0.0
-            change = row if fill_orders(market, terms, book, positions, ledger, buys, row) else change
-        if steps & Step.FILLS and terms.has_stops:
-            run_stops(market, terms, book, positions, ledger, row)
+            if ordered and fill_orders(market, terms, book, positions, ledger, buys, row):
+                change = row
+            if terms.has_stops:
+                run_stops(market, terms, book, positions, ledger, row)
 
         last = row if terms.every_bar else min(change, events[event].row - 1, end - 1)
         value(market, book, positions, equity, row, last)

@@ -41,9 +41,7 @@ def _prepare(bars: Bars) -> Market:
     tradable, mark = np.empty(close.shape), np.empty(close.shape)
     found = _scan(open_, close, volume, dividend, split, day, tradable, mark)
     events = np.array([*found, (0.0, len(bars), 0, 0)], EVENT)
-    return Market(
-        tradable, high, low, close, volume, mark, day, events[np.argsort(events["row"], kind="stable")]
-    )
+    return Market(tradable, high, low, close, volume, mark, day, events[np.argsort(events["row"], kind="stable")])
 
 
 @compiled

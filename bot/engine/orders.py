@@ -48,9 +48,7 @@ def read_targets(
     if terms.max_exposure:
         for symbol in range(len(positions)):
             # In whole trillionths, so that the sum is the same in any order.
-            capped += (
-                0.0 if positions[symbol].delisted else np.rint(abs(_capped(positions[symbol], terms)) * 1e12)
-            )
+            capped += 0.0 if positions[symbol].delisted else np.rint(abs(_capped(positions[symbol], terms)) * 1e12)
     return capped / 1e12, change
 
 
@@ -104,11 +102,7 @@ def size_orders(
         position.wanted, position.order = wanted, 0.0
         if _is_due(market, terms, position, equity, symbol, row):
             price = market.mark[symbol, row]
-            goal = (
-                np.sign(wanted) * terms.shares
-                if terms.shares
-                else round_down(wanted * equity / 100 / price, terms)
-            )
+            goal = np.sign(wanted) * terms.shares if terms.shares else round_down(wanted * equity / 100 / price, terms)
             order = tidy(goal - position.shares)
             if order and (goal == 0 or abs(cents(order, price)) >= terms.min_order):
                 position.order = order

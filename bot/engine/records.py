@@ -63,9 +63,7 @@ def words(code: IntEnum) -> str:
 
 
 def _record(floats: str, integers: str = "") -> np.dtype[Any]:
-    return np.dtype(
-        [(name, "f8") for name in floats.split()] + [(name, "i4") for name in integers.split()], align=True
-    )
+    return np.dtype([(name, "f8") for name in floats.split()] + [(name, "i4") for name in integers.split()], align=True)
 
 
 # The user's rules, with 0 for off, and what follows from them.

@@ -38,9 +38,7 @@ def ready_row(strategy: Strategy, bars: Bars, targets: Matrix) -> int:
     """The first row on which the strategy has a number for some symbol."""
     if (row := first_opinion(targets, bars)) == len(bars):
         need = f" It needs {strategy.needs}." if strategy.needs else ""
-        raise InputError(
-            f"Too little history: {strategy.name} has no target on any of the {len(bars):,} bars.{need}"
-        )
+        raise InputError(f"Too little history: {strategy.name} has no target on any of the {len(bars):,} bars.{need}")
     return row
 
 
@@ -97,9 +95,7 @@ class Result:
         moves = self._of(Kind.FILL, Kind.SPLIT)
         lots = np.zeros((len(self.cents), len(self.bars.symbols)), order="F")
         np.add.at(lots, (moves["row"] - self.first, moves["symbol"]), np.rint(moves["shares"] * 1e6))
-        return pd.DataFrame(
-            np.cumsum(lots, axis=0, out=lots) / 1e6, self.times, list(self.bars.symbols), copy=False
-        )
+        return pd.DataFrame(np.cumsum(lots, axis=0, out=lots) / 1e6, self.times, list(self.bars.symbols), copy=False)
 
     @cached_property
     def exposure(self) -> pd.DataFrame:
@@ -131,9 +127,7 @@ class Result:
         """What a reader should know happened, beyond the figures."""
         notes = [f"{symbol} is stale: valued at its close of {time}." for symbol, time in self.stale.items()]
         for entry in self._of(Kind.HALT):
-            notes.append(
-                f"Trading stopped on {self.bars.label(entry['row'])}: {words(Reason(entry['reason']))}."
-            )
+            notes.append(f"Trading stopped on {self.bars.label(entry['row'])}: {words(Reason(entry['reason']))}.")
         for entry in self.entries[self.entries["reason"] == Reason.DELISTED]:
             symbol, time = self.bars.symbols[entry["symbol"]], self.bars.label(entry["row"])
             notes.append(f"{symbol} was taken as delisted on {time} and cashed out at its last close.")

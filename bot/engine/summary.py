@@ -31,9 +31,7 @@ def scan(equity: Floats, late: int, moments: Floats) -> float:
     """
     count = late + len(equity) - 1
     for block in range(BLOCKS):
-        stretch = equity[
-            max(count * block // BLOCKS - late, 0) : max(count * (block + 1) // BLOCKS - late, 0) + 1
-        ]
+        stretch = equity[max(count * block // BLOCKS - late, 0) : max(count * (block + 1) // BLOCKS - late, 0) + 1]
         total = squares = 0.0
         for i in range(len(stretch) - 1):
             change = max(stretch[i + 1], 0.0) / stretch[i] - 1 if stretch[i] > 0 else 0.0
@@ -79,6 +77,4 @@ def summarise(equity: Floats, closed_trades: int, periods: float, risk_free: flo
     growth = float(equity[-1] / equity[0])
     cagr = growth_rate(growth, (len(equity) - 1) / periods)
     sharpe = sharpe_ratio(moments.sum(axis=1), periods, risk_free)
-    return Summary(
-        float(equity[-1]) / 100, growth - 1, defined(cagr), defined(sharpe), drawdown, closed_trades
-    )
+    return Summary(float(equity[-1]) / 100, growth - 1, defined(cagr), defined(sharpe), drawdown, closed_trades)

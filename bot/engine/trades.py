@@ -25,18 +25,11 @@ def round_trips(ledger: Records, bars: Bars, borrow_fee: float = 0.0) -> pd.Data
 
     mark = market_of(bars).mark
     value = np.rint(held[last] / 1e6 * mark[symbol[last], -1] * 100) / 100
-    opening = (
-        is_fill
-        & (lots * held > 0)
-        & (np.abs(held) >= np.abs(lots))
-        & (entries["reason"] != Reason.REINVESTMENT)
-    )
+    opening = is_fill & (lots * held > 0) & (np.abs(held) >= np.abs(lots)) & (entries["reason"] != Reason.REINVESTMENT)
     invested = total(np.where(opening, np.abs(entries["cash"]), 0.0))
     until = np.append(row, 0)[1:]
     until[last] = np.where(is_open, len(bars) - 1, row[last])
-    borrowing = (
-        total(_borrowed_years(bars, symbol, row, until, held) * borrow_fee * 100) if borrow_fee else 0.0
-    )
+    borrowing = total(_borrowed_years(bars, symbol, row, until, held) * borrow_fee * 100) if borrow_fee else 0.0
     profit = np.round(total(entries["cash"]) + value - borrowing, 2)
     reasons = np.array([words(reason) for reason in Reason])
     trades = pd.DataFrame(
@@ -46,9 +39,7 @@ def round_trips(ledger: Records, bars: Bars, borrow_fee: float = 0.0) -> pd.Data
             "entry_time": bars.times[row[first]],
             "exit_time": bars.times[row[last]].where(~is_open),
             "entry_price": entries["price"][first],
-            "exit_price": np.where(
-                is_fill[last] & ~is_open, entries["price"][last], mark[symbol[last], until[last]]
-            ),
+            "exit_price": np.where(is_fill[last] & ~is_open, entries["price"][last], mark[symbol[last], until[last]]),
             "bars": until[last] - row[first],
             "invested": invested,
             "fees": np.round(total(entries["fee"]) + borrowing, 2),
