@@ -1,0 +1,49 @@
+"""exp and log as plain arithmetic, good to about 1e-15. A loop that calls the C library's is not vectorised."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from sinn.compiled import inlined
+
+_LN2 = math.log(2)
+_ROUNDER = 1.5 * 2**52  # adding this rounds to a whole number, which then sits in the lowest bits
+_ROOT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
+_EXP_SERIES = tuple(1 / math.factorial(n) for n in range(12, -1, -1))
+_ATANH_SERIES = tuple(1 / n for n in range(19, 0, -2))
+
+
+@inlined
+def exp(x: float) -> Any:
+    """e**x = 2**n * e**r, with r small enough for a short series. x is held within ±700."""
+    x = -700.0 if x < -700.0 else 700.0 if x > 700.0 else x
+    shifted = x * (1 / _LN2) + _ROUNDER
+    r = x - (shifted - _ROUNDER) * _LN2
+    total = 0.0
+    for coefficient in _EXP_SERIES:
+        total = total * r + coefficient
+    return total * np.int64((np.float64(shifted).view(np.int64) + 1023) << 52).view(np.float64)
+
+
+@inlined
+def log(x: float) -> Any:
+    """For x > 0, written as 2**n * m with m near 1: log m = 2 atanh((m - 1) / (m + 1))."""
+    bits = np.float64(x).view(np.int64)
+    n = (bits - _ROOT_HALF_BITS) >> 52
+    m = np.int64(bits - (n << 52)).view(np.float64)
+    s = (m - 1) / (m + 1)
+    total = 0.0
+    for coefficient in _ATANH_SERIES:
+        total = total * (s * s) + coefficient
+    return np.int32(n) * _LN2 + 2 * s * total + (x - x)  # the last term keeps NaN and infinity visible
+
+
+@inlined
+def sigmoid(x: float) -> Any:
+    return 1 / (1 + exp(-x))
+
+
+@inlined
+def softplus(x: float) -> Any:
+    return (0.0 if x < 0 else x) + log(1 + exp(-abs(x)))

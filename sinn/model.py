@@ -1,0 +1,148 @@
+"""What `Network` and `Ensemble` share. A network is an ensemble of one."""
+
+import dataclasses
+import threading
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sinn import describe, storage
+from sinn.checks import Array, finite, whole
+from sinn.design import Design
+from sinn.errors import FileFormatError, NotFittedError
+from sinn.initial import INITIALS
+from sinn.memory import aligned_zeros
+from sinn.passes import predict_rows
+from sinn.threads import run_all, thread_count
+from sinn.training import History, Training, train
+
+WORK_PER_THREAD = 10**7  # rows × weights: a smaller prediction is over before a thread has started
+
+
+class Model:
+    def __init__(self, sizes: Sequence[int], members: int, seed: int, threads: int | None, **design: Any) -> None:
+        self.design = Design(sizes, **design)
+        self.members = whole("members", members)
+        self.seed = whole("seed", seed, least=0)
+        self.threads = None if threads is None else whole("threads", threads)
+        self.classes_: Array | None = None
+        self.histories_: list[History] = []
+        self._weights: list[Array] = []  # one flat array for each member
+        self._flat = self.design.sizes[-1] == 1  # whether predictions drop their last axis, as y did
+
+    def fit(self, x: ArrayLike, y: ArrayLike, **options: Any) -> Self:
+        """Train on x (rows, inputs) and y (rows, targets) or (rows,). `Training` lists the options.
+
+        Starts afresh from the seed unless `warm_start=True`. If it raises, the model is as it was.
+        """
+        training, design = Training(**options), self.design
+        warm = training.warm_start and bool(self._weights)
+        classes = self.classes_ if warm and self.classes_ is not None else design.classes_in(y)
+        inputs, targets = design.examples(x, y, classes)
+
+        def train_member(member: int, abandon: threading.Event) -> tuple[Array, History]:
+            random = np.random.default_rng([self.seed, member])
+            start = self._weights[member] if warm else design.starting_weights(random)
+            return train(design.layout, design.objective, start, inputs, targets, training, random, abandon)
+
+        results = run_all(train_member, self.members, thread_count(self.threads))
+        self._weights = [weights for weights, _ in results]
+        self.histories_ = [history for _, history in results]
+        self.classes_, self._flat = classes, np.ndim(y) == 1 and design.sizes[-1] == 1
+        return self
+
+    def predict(self, x: ArrayLike) -> Array:
+        """The members' mean output, (rows, outputs), or the likeliest label under a cross-entropy loss.
+
+        With one output and a flat y the shape is (rows,). A row's result does not depend on the other rows.
+        """
+        if not self.design.classifies:
+            return self._shaped(_mean(self._outputs(x)))
+        chances = self.predict_proba(x)
+        if self.classes_ is None:
+            return self._shaped((chances > 0.5).astype(int))
+        return np.asarray(self.classes_[chances.argmax(axis=1)])
+
+    def predict_proba(self, x: ArrayLike) -> Array:
+        """The chance of each label in `classes_`, or of yes for each yes/no output: (rows, those)."""
+        return _mean(self.design.probabilities(self._outputs(x)))
+
+    def score(self, x: ArrayLike, y: ArrayLike) -> float:
+        """As in scikit-learn: the share of rows classified correctly, or else R² averaged over targets."""
+        _, targets = self.design.examples(x, y, self.classes_)
+        predicted = self.predict(x).reshape(len(targets), -1)
+        if self.design.classifies:
+            return float((predicted == np.reshape(y, predicted.shape)).all(axis=1).mean())
+        missed = np.square(predicted[:, : targets.shape[1]] - targets, dtype=float).mean(axis=0)
+        spread = targets.var(axis=0, dtype=float)
+        return float(1 - np.divide(missed, spread, out=np.sign(missed), where=spread > 0).mean())
+
+    def summary(self) -> str:
+        """A table of the layers, and how training ended."""
+        return describe.summary(repr(self), self.design, self.histories_)
+
+    def save(self, path: storage.PathLike) -> None:
+        """Write the design and weights to exactly this path, atomically."""
+        members = [self.design.layout.unpack(weights) for weights in self._fitted()]
+        arrays = {}
+        for index, layer in enumerate(zip(*members, strict=True)):
+            arrays[f"weights_{index}"] = np.stack([weights for weights, _ in layer])
+            arrays[f"biases_{index}"] = np.stack([biases for _, biases in layer])
+        header = {
+            "model": type(self).__name__,
+            "design": dataclasses.asdict(self.design),
+            "initial": type(self.design.initial).__name__,
+            "seed": self.seed,
+            "flat": self._flat,
+            "classes": None if self.classes_ is None else self.classes_.tolist(),
+        }
+        storage.write(path, header, arrays)
+
+    @classmethod
+    def load(cls, path: storage.PathLike) -> Self:
+        """Read what `save` wrote. Raises `FileFormatError` for a damaged or newer file."""
+        with storage.read(path) as (header, arrays):
+            if header["model"] != cls.__name__:
+                raise FileFormatError(f"{path} must be opened with {header['model']}.load")
+            design = header["design"]
+            design["initial"] = INITIALS[header["initial"]](**design["initial"])
+            model = cls(seed=header["seed"], **design)
+            arrays = {name: finite(name, array, design["dtype"]) for name, array in arrays.items()}
+            layers = [(arrays[f"weights_{i}"], arrays[f"biases_{i}"]) for i in range(len(design["sizes"]) - 1)]
+            model.members = whole("members", len(layers[0][0]))
+            for member in range(model.members):
+                model._weights.append(model.design.layout.pack([(w[member], b[member]) for w, b in layers]))
+            model._flat = bool(header["flat"])
+            model.classes_ = None if header["classes"] is None else np.array(header["classes"])
+            return model
+
+    def _fitted(self) -> list[Array]:
+        if not self._weights:
+            raise NotFittedError(f"this {type(self).__name__} is not fitted yet: call fit or load first")
+        return self._weights
+
+    def _shaped(self, outputs: Array) -> Array:
+        return outputs[..., 0] if self._flat else outputs
+
+    def _outputs(self, x: ArrayLike) -> Array:
+        """The last layer's values: (members, rows, outputs). Threads take a share of the rows each."""
+        members, inputs, layout = self._fitted(), self.design.inputs(x), self.design.layout
+        outputs = np.empty((len(members), len(inputs), self.design.sizes[-1]), layout.dtype)
+        work = len(members) * len(inputs) * layout.weight_count
+        shares = max(1, min(thread_count(self.threads), work // WORK_PER_THREAD))
+
+        def predict_share(share: int, _: threading.Event) -> None:
+            rows = slice(len(inputs) * share // shares, len(inputs) * (share + 1) // shares)
+            values = aligned_zeros(layout.value_count, layout.dtype)
+            for weights, out in zip(members, outputs, strict=True):
+                predict_rows(layout.layers, weights, values, inputs[rows], out[rows])
+
+        run_all(predict_share, shares, shares)
+        return outputs
+
+
+def _mean(members: Array) -> Array:
+    """Adds the members in order. numpy's own mean picks its order by shape, so one row would differ from many."""
+    return np.asarray(sum(members[1:], members[0]) / len(members))

@@ -1,0 +1,52 @@
+"""The saved form of a model: a numpy .npz archive of plain arrays and one JSON header. Nothing is pickled."""
+
+import contextlib
+import io
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sinn.checks import Array
+from sinn.errors import FileFormatError
+
+FORMAT = 1
+PathLike = str | os.PathLike[str]
+
+
+def write(path: PathLike, header: dict[str, Any], arrays: dict[str, Array]) -> None:
+    """A reader sees the old file or the new one, never half of either."""
+    path = Path(path)
+    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
+    text = json.dumps({"format": FORMAT, **header}, default=lambda number: number.item())
+    try:
+        with draft.open("wb") as file:
+            np.savez(file, allow_pickle=False, header=np.frombuffer(text.encode(), np.uint8), **arrays)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def read(path: PathLike) -> Iterator[tuple[dict[str, Any], dict[str, Array]]]:
+    """The header and arrays. A failure to make sense of them, inside the `with` too, blames the file."""
+    content = Path(path).read_bytes()
+    try:
+        with np.load(io.BytesIO(content), allow_pickle=False) as archive:
+            arrays = dict(archive)
+        header = json.loads(arrays.pop("header").tobytes())
+        if header["format"] > FORMAT:
+            raise FileFormatError(
+                f"{path} has format {header['format']}, newer than this version reads ({FORMAT}): upgrade"
+            )
+        yield header, arrays
+    except FileFormatError:
+        raise
+    except Exception as error:  # zip, numpy and JSON each fail in several ways of their own
+        raise FileFormatError(f"{path} is damaged, or is not a saved network") from error
