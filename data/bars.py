@@ -11,8 +11,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from data.cleaning import clean
 from data.errors import InputError, unknown
+from data.frames import table_of
 from data.history import TIME, History, Times
+from data.options import Options
+from data.together import check_together, warnings_for
 
 Matrix = NDArray[np.float64]
 """`time × symbol`, column-major, so that each symbol's history is contiguous."""
@@ -55,19 +59,12 @@ class Bars:
         object.__setattr__(self, "traded", Traded(*map(_frozen, self.traded)))
 
     @classmethod
-    def from_frames(cls, frames: Mapping[str, pd.DataFrame]) -> Bars:
-        """Bars from one frame per symbol, each indexed by time."""
-        tables = [frame.rename(columns=str.lower) for frame in frames.values()]
-        times = pd.DatetimeIndex(np.unique(np.concatenate([table.index.to_numpy() for table in tables])))
-        columns = {}
-        for name in Traded._fields:
-            blank = {"dividend": 0.0, "split": 1.0}.get(name, np.nan)
-            columns[name] = np.full((len(times), len(tables)), blank, order="F")
-            for j, table in enumerate(tables):
-                source = name if name in table or name not in ("open", "high", "low") else "close"
-                if source in table:
-                    columns[name][times.get_indexer(table.index), j] = table[source]
-        return cls(times, tuple(frames), Traded(**columns))
+    def from_frames(cls, frames: Mapping[str, pd.DataFrame], prices: str | None = None) -> Bars:
+        """Bars from one frame per symbol, each indexed by time, read and checked as a file would be."""
+        meaning = Options(prices=prices).prices
+        histories = {str(symbol): clean(table_of(frame, str(symbol)), meaning) for symbol, frame in frames.items()}
+        check_together(histories)
+        return cls.from_histories(histories, warnings_for(histories))
 
     @classmethod
     def from_histories(cls, histories: Mapping[str, History], warnings: Iterable[str] = ()) -> Bars:
@@ -136,9 +133,7 @@ class Bars:
             raise unknown("symbol", symbol, self.symbols)
         columns = [j for j, symbol in enumerate(self.symbols) if symbol in wanted]
         traded = Traded(*(values[:, columns] for values in self.traded))
-        return replace(
-            self, symbols=tuple(self.symbols[j] for j in columns), traded=traded, _universe=self.universe
-        )
+        return replace(self, symbols=tuple(self.symbols[j] for j in columns), traded=traded, _universe=self.universe)
 
     def head(self, rows: int) -> Bars:
         """The first rows: what was known then."""
@@ -153,9 +148,7 @@ class Bars:
         if end is None:
             return self
         time = parse_time(end)
-        limit = (
-            time + pd.Timedelta(days=1) if time == time.normalize() else time + pd.Timedelta(microseconds=1)
-        )
+        limit = time + pd.Timedelta(days=1) if time == time.normalize() else time + pd.Timedelta(microseconds=1)
         if not (rows := int(np.searchsorted(self.times.to_numpy(), limit.to_datetime64()))):
             raise InputError(f"No bars up to {end}: the first is {self.label(0)}.")
         return self.head(rows)

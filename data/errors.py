@@ -14,6 +14,4 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
     if nearest := difflib.get_close_matches(name, names, n=1):
         return InputError(f"Unknown {kind} {name!r}. Did you mean {nearest[0]!r}?")
     choices = ", ".join(names[:12]) + (", ..." if len(names) > 12 else "")
-    return InputError(
-        f"Unknown {kind} {name!r}. " + (f"Choose from: {choices}." if names else "There are none.")
-    )
+    return InputError(f"Unknown {kind} {name!r}. " + (f"Choose from: {choices}." if names else "There are none."))

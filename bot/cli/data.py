@@ -1,0 +1,140 @@
+"""`sinnbot data`: see how prices were read, and fill the store from Yahoo."""
+
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from bot.cli import output
+from bot.cli.options import Json, Reading, Sources, with_flags
+
+if TYPE_CHECKING:
+    from data import History, Loaded
+
+app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Inspect prices, or fetch them from Yahoo.")
+
+_SHOWN = 5  # findings of each kind for each symbol; --json has them all
+
+
+@app.command()
+@with_flags
+def show(reading: Reading, sources: Sources = None, as_json: Json = False) -> None:
+    """Say how each source was read, and what in it looks wrong.
+
+    \b
+    Example:
+      sinnbot data show prices/ --date-order dmy
+    """
+    from data.sources import SAMPLE_NOTE
+
+    loaded = _load("Reading prices", sources or [], **asdict(reading))
+    if not sources:
+        output.say(f"Note: {SAMPLE_NOTE}")
+    _report(loaded, as_json, _show_ranges, _show_readings, _show_findings)
+
+
+@app.command()
+def fetch(
+    tickers: Annotated[list[str], typer.Argument(metavar="TICKER...", help="Yahoo tickers, such as BRK-B.")],
+    full: Annotated[bool, typer.Option("--full", help="Fetch all of history again, and take Yahoo's version.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Bring the local store of daily bars up to date from Yahoo.
+
+    \b
+    Example:
+      sinnbot data fetch AAPL MSFT SPY
+    """
+    from data.together import warnings_for
+
+    loaded = _load("Fetching prices", tickers, full=full)
+    for warning in warnings_for(loaded.histories):
+        output.say(f"Note: {warning}")
+    _report(loaded, as_json, _show_ranges)
+
+
+def _load(doing: str, sources: list[str], **options: Any) -> "Loaded":
+    from data import load_histories
+
+    with output.progress(doing) as update:
+        return load_histories(*sources, progress=update, **options)
+
+
+def _report(loaded: "Loaded", as_json: bool, *parts: Callable[[dict[str, dict[str, Any]]], None]) -> None:
+    """Print what could be had, and then fail if anything could not."""
+    from data.sources import raise_for
+
+    symbols = {symbol: _describe(history) for symbol, history in loaded.histories.items()}
+    if symbols and as_json:
+        failures = {name: str(error) for name, error in loaded.failures.items()}
+        output.show_json({"symbols": symbols, "failures": failures})
+    elif symbols:
+        for show_part in parts:
+            show_part(symbols)
+    raise_for(loaded.failures)
+
+
+def _describe(history: "History") -> dict[str, Any]:
+    from data import examine
+
+    first, last = history.times[[0, -1]].astype("datetime64[s]" if history.intraday else "datetime64[D]")
+    first_close, last_close = history.reading.closes or history.close[[0, -1]].tolist()
+    return {
+        "bars": len(history),
+        "first": str(first),
+        "last": str(last),
+        "first_close": first_close,
+        "last_close": last_close,
+        "interval": history.interval,
+        "currency": history.currency,
+        "source": history.reading.source,
+        "columns": dict(history.reading.columns),
+        "prices": history.reading.meaning.value,
+        "splits": int((history.column("split") != 1).sum()),
+        "dividends": int((history.column("dividend") != 0).sum()),
+        "findings": [{"kind": each.kind, "message": each.message} for each in examine(history)],
+    }
+
+
+def _show_ranges(symbols: dict[str, dict[str, Any]]) -> None:
+    rows = [
+        (
+            symbol,
+            f"{each['bars']:,}",
+            *(each[key][:16].replace("T", " ") for key in ("first", "last")),
+            *(f"{each[key]:.7g}" for key in ("first_close", "last_close")),
+        )
+        for symbol, each in symbols.items()
+    ]
+    output.show_table(("Symbol", "Bars", "First", "Last", "First close", "Last close"), rows)
+
+
+def _show_readings(symbols: dict[str, dict[str, Any]]) -> None:
+    """One paragraph for all the symbols that were read alike."""
+    alike: dict[str, list[str]] = {}
+    for symbol, each in symbols.items():
+        named = {field: name for field, name in each["columns"].items() if name != symbol}
+        columns = ", ".join(name if name.lower() == field else f"{name} ({field})" for field, name in named.items())
+        currency = f" in {each['currency']}" if each["currency"] else ""
+        how = f"{each['interval']} bars{currency}. Prices: {each['prices']}."
+        alike.setdefault(how + (f" Columns: {columns}." if columns else ""), []).append(symbol)
+    for how, names in alike.items():
+        output.show()
+        output.show(f"{', '.join(names[:8])}{f' and {len(names) - 8:,} more' if len(names) > 8 else ''}: {how}")
+
+
+def _show_findings(symbols: dict[str, dict[str, Any]]) -> None:
+    lines: dict[str, None] = {}  # symbols from one file share some
+    for symbol, each in symbols.items():
+        by_kind: dict[str, list[str]] = {}
+        for finding in each["findings"]:
+            by_kind.setdefault(finding["kind"], []).append(finding["message"])
+        for kind, messages in by_kind.items():
+            lines |= dict.fromkeys(messages[:_SHOWN])
+            if len(messages) > _SHOWN:
+                lines[f"{symbol} has {len(messages) - _SHOWN:,} more of the kind {kind!r}; --json lists them."] = None
+    output.show()
+    output.show("Worth a look:" if lines else "Nothing looks wrong.")
+    for line in lines:
+        output.show(f"- {line}")

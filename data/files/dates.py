@@ -1,0 +1,211 @@
+"""Dates and times as people write them. The whole column decides between day first and month first."""
+
+import re
+from collections.abc import Callable
+from datetime import date
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from data.columns import plain
+from data.errors import InputError
+from data.history import DAY, TIME
+from data.stamps import Stamps
+
+_MONTHS = {
+    prefix: month
+    for month, prefixes in enumerate(
+        [
+            "jan ene gen", "feb fev", "mar mrz maer mrt", "apr abr avr", "may mai mag mei maj", "jun juin giu",
+            "jul juil lug", "aug ago aou", "sep set", "oct okt ott out", "nov", "dec dez dic",
+        ],
+        start=1,
+    )
+    for prefix in prefixes.split()
+}  # fmt: skip
+_ISO = re.compile(r"(\d{4}-\d\d-\d\d(?:[ T]\d\d:\d\d(?::\d\d(?:\.\d+)?)?)?)(Z|[-+]\d\d:\d\d)?")
+_CLOCK = re.compile(
+    r"(?:[T\s,_]+(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d+)?))?|(?<=\d{8})[T\s_]?(\d\d)(\d\d)(\d\d)?)\s*([ap]\.?m\b\.?)?"
+    r"\s*(Z\b|UTC|GMT)?(?:([-+])(\d\d?):?(\d\d)?)?(?:\s*[a-z/_]+)?$",
+    re.IGNORECASE | re.ASCII,
+)
+_NUMBER = re.compile(r"\s*-?[0-9]{1,19}(\.[0-9]*)?\s*")
+_NONE = np.iinfo(np.int64).min  # NaT
+_EPOCH = date(1970, 1, 1).toordinal()
+_EXCEL_EPOCH = date(1899, 12, 30).toordinal()
+_YEARS = range(1700, 2300)
+Ints = NDArray[np.int64]
+
+
+def read_dates(cells: NDArray[Any], order: str | None, where: Callable[[int], str]) -> Stamps:
+    """NaT for a cell that is no date. Every cell is text."""
+    if (stamps := _uniform_iso(cells)) is not None:
+        return stamps
+    middle = cells[len(cells) // 2]
+    if _NUMBER.fullmatch(middle) and (stamps := _counted(cells)) is not None:
+        return stamps
+    codes, texts = pd.factorize(cells)
+    day_texts, clocks, offsets = zip(*map(_split_clock, texts), strict=True)
+    day_codes, days = pd.factorize(np.array(day_texts, dtype=object))
+    day = _days(list(days), order, lambda k: where(int(np.argmax(day_codes[codes] == k))))[day_codes]
+    clock = np.array(clocks)
+    stamped = np.where((day == _NONE) | (clock < 0), _NONE, day * DAY + clock)
+    zoned = any(offset is not None for offset in offsets)
+    return Stamps(stamped[codes].view(TIME), np.array([each or 0 for each in offsets])[codes] if zoned else None)
+
+
+def with_times(days: Stamps, cells: NDArray[Any]) -> Stamps:
+    """Add a separate column of times of day, such as 09:30 or 93000."""
+    codes, texts = pd.factorize(cells)
+    digits = 6 if any(len(text) > 4 for text in texts if text.isdigit()) else 4
+    parts = [_split_clock(f"19700101 {text.zfill(digits) if text.isdigit() else text}") for text in texts]
+    if days.offset is not None or (days.clock.view(np.int64)[~np.isnat(days.clock)] % DAY).any():
+        return days  # the dates have their own times
+    clock = np.array([*(clock if day == "19700101" and clock >= 0 else _NONE for day, clock, _ in parts), 0])
+    return Stamps(days.clock + clock[codes].view("timedelta64[us]"))
+
+
+def _uniform_iso(cells: NDArray[Any]) -> Stamps | None:
+    """The quick way, for ISO stamps that all have the shape of the first."""
+    if not (match := _ISO.fullmatch(cells[0])):
+        return None
+    width, end = match.end(), match.end(1)
+    try:
+        chars = cells.astype(f"S{width + 1}").view(np.uint8).reshape(len(cells), width + 1)
+    except UnicodeEncodeError:
+        return None
+    places = np.ascontiguousarray(chars.T)
+    is_digit = np.array([char.isdigit() for char in cells[0] + " "])
+    shape = places[:, 0].copy()
+    lowest, highest = np.where(is_digit, ord("0"), shape), np.where(is_digit, ord("9"), shape)
+    if width - end > 1:
+        lowest[end], highest[end] = ord("+"), ord("-")
+    if (places.min(axis=1) < lowest).any() or (places.max(axis=1) > highest).any():
+        return None
+
+    def number(start: int, stop: int) -> Ints:
+        total = np.zeros(len(cells), dtype=np.int64)
+        for place in places[start:stop]:
+            total *= 10
+            total += place - ord("0")
+        return total
+
+    year, month, day = number(0, 4), number(5, 7), number(8, 10)
+    if year.min() not in _YEARS or year.max() not in _YEARS or month.min() < 1 or month.max() > 12:
+        return None
+    months = (year - 1970) * 12 + month - 1
+    starts = np.arange(months.min(), months.max() + 2).astype("datetime64[M]").astype("datetime64[D]").view(np.int64)
+    months -= months.min()
+    if day.min() < 1 or (day > np.diff(starts)[months]).any():
+        return None
+    clock = (starts[months] + day - 1) * DAY
+    for start, limit, unit in (11, 24, 3600), (14, 60, 60), (17, 60, 1):
+        if start < end:
+            if (part := number(start, start + 2)).max() >= limit:
+                return None
+            clock += part * (unit * 10**6)
+    if end > 20:
+        clock += number(20, min(end, 26)) * 10 ** max(26 - end, 0)
+    if width == end:
+        return Stamps(clock.view(TIME))
+    minutes = number(end + 1, min(end + 3, width)) * 60 + number(end + 4, width)
+    return Stamps(clock.view(TIME), np.where(places[end] == ord("-"), -minutes, minutes) * 60 * 10**6)
+
+
+def _counted(cells: NDArray[Any]) -> Stamps | None:
+    """Unix times in any unit, and spreadsheet day numbers. None for digits such as 20200131."""
+    try:
+        counts = cells.astype(np.float64)
+    except ValueError:
+        counts = np.array([float(cell) if _NUMBER.fullmatch(cell) else np.nan for cell in cells])
+    known = np.abs(counts) < 1e19
+    low, high = np.quantile(counts[known], [0.1, 0.9], method="nearest")
+    if any(1800 * 10**n <= low <= high < 2200 * 10**n for n in (4, 8, 10)) or 1e5 <= high < 32e6 or 0 <= low < 3000:
+        return None
+    size, offset = max(-low, high), None
+    if size < 1e5:
+        micros = np.round((counts + _EXCEL_EPOCH - _EPOCH) * 86400) * 1e6
+    else:
+        micros = counts * (1e6 if size < 1e10 else 1e3 if size < 1e13 else 1 if size < 1e16 else 1e-3)
+        offset = np.zeros(len(cells), dtype=np.int64)
+    known &= np.abs(micros) < 270 * 365 * DAY
+    clock = np.where(known, np.where(known, micros, 0).round().astype(np.int64), _NONE)
+    return Stamps(clock.view(TIME), offset)
+
+
+def _split_clock(text: str) -> tuple[str, int, int | None]:
+    """The date's text, the time of day (negative if impossible), and the offset from UTC if one is given."""
+    text = " ".join(text[:100].split()).strip("\"'=")
+    if not (match := _CLOCK.search(text)):
+        return text, 0, None
+    hours, minutes, seconds = match.group(1, 2, 3) if match[1] else match.group(4, 5, 6)
+    half, utc, sign, zone_hours, zone_minutes = match.group(7, 8, 9, 10, 11)
+    hour = int(hours) % 12 + 12 * (half[0] in "pP") if half else int(hours)
+    second = float((seconds or "0").replace(",", "."))
+    clock = round((hour * 3600 + int(minutes) * 60 + second) * 1e6)
+    offset = 0 if utc else None
+    if sign:
+        offset = int(f"{sign}1") * (int(zone_hours) * 60 + int(zone_minutes or 0)) * 60 * 10**6
+    return text[: match.start()], clock if hour < 24 and int(minutes) < 60 and second < 60 else -1, offset
+
+
+def _days(texts: list[str], order: str | None, where: Callable[[int], str]) -> Ints:
+    """Days since 1970, in the one order of day, month and year that fits the most cells."""
+    parts = [_parts(text) for text in texts]
+    readings = {
+        each: np.array([_day(*part, each) for part in parts], dtype=np.int64)
+        for each in ([order] if order else ["dmy", "mdy", "ymd"])
+    }
+
+    def merit(days: Ints) -> tuple[int, bool, bool]:
+        """Of two readings that both fit, one that is out of order or has a bar a year is not meant."""
+        steps = np.diff(days[days != _NONE])
+        in_order = bool((steps > 0).all() or (steps < 0).all())
+        return int((days != _NONE).sum()), not len(steps) or bool(np.median(np.abs(steps)) < 300), in_order
+
+    best = max(map(merit, readings.values()))
+    (first, days), *rivals = [(each, days) for each, days in readings.items() if merit(days) == best]
+    for rival, other in rivals:
+        for k in np.flatnonzero(days != other)[:1]:
+            raise InputError(
+                f"{where(k)}: the order of day, month and year in {texts[k]!r} cannot be told from this file. "
+                f"Pass --date-order {first} or --date-order {rival}."
+            )
+    return days
+
+
+def _parts(text: str) -> tuple[list[str], int | None]:
+    """A date's numbers, and its month if that is a word."""
+    numbers = re.findall(r"[0-9]+", text.removesuffix(".0"))
+    words = [plain(word) for word in re.findall(r"[^\W\d_]{3,}", text)]
+    months = [month for word in words if (month := _MONTHS.get(word[:4]) or _MONTHS.get(word[:3]))]
+    if len(numbers) == 1 and len(digits := numbers[0]) in (6, 7, 8) and not months:
+        digits = digits.zfill(8) if len(digits) == 7 else digits
+        year_first = len(digits) == 8 and int(digits[:4]) in _YEARS and int(digits[4:6]) <= 12
+        numbers = [digits[:4], digits[4:6], digits[6:]] if year_first else [digits[:2], digits[2:4], digits[4:]]
+    return numbers, months[-1] if months else None  # the last, because "mar" is also a Tuesday
+
+
+def _day(numbers: list[str], named_month: int | None, order: str) -> int:
+    if not numbers:
+        return _NONE
+    if len(numbers[0]) == 4:
+        order = "ymd"
+    elif len(numbers[-1]) == 4 and named_month:
+        order = "dmy"
+    fields = order.replace("m", "") if named_month else order
+    if len(numbers) == len(fields) - 1 and any(len(number) == 4 for number in numbers):
+        fields = fields.replace("d", "")  # a monthly bar
+    if len(numbers) != len(fields):
+        return _NONE
+    given = dict(zip(fields, numbers, strict=True))
+    year = int(given["y"])
+    if len(given["y"]) == 2:
+        year += 2000 if year < 50 else 1900
+    try:
+        day = date(year, named_month or int(given["m"]), int(given.get("d", 1)))
+    except (ValueError, OverflowError):
+        return _NONE
+    return day.toordinal() - _EPOCH if year in _YEARS else _NONE

@@ -1,0 +1,174 @@
+"""From a file to one table of numbers for each symbol in it."""
+
+import csv
+import itertools
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from data.cleaning import Table
+from data.errors import InputError
+from data.files.cells import read_cells
+from data.files.dates import read_dates, with_times
+from data.files.layout import Layout, find_layout
+from data.files.numbers import Column, read_numbers
+from data.files.text import Text, texts
+from data.history import Finding, Floats
+from data.options import Options
+
+SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".gz")
+
+
+def stem(path: Path) -> str:
+    """BRK.B for BRK.B.csv.gz."""
+    while path.suffix.lower() in SUFFIXES:
+        path = path.with_suffix("")
+    return path.name
+
+
+def tables(path: Path, options: Options) -> Iterator[tuple[str, Table]]:
+    """Each symbol and its table. In a workbook with prices on several sheets, a sheet's name is its symbol."""
+    try:
+        with texts(path) as sheets:
+            found, errors = [], []
+            for text in sheets:
+                source = f"{path} [{text.sheet}]" if len(sheets) > 1 else str(path)
+                try:
+                    found.append((text, find_layout(text.head, source), source))
+                except InputError as error:
+                    errors.append(error)
+            if not found:
+                raise errors[0] if errors else InputError(f"{path} is empty.")
+            skipped = [Finding("skipped", f"A sheet was skipped. {error}") for error in errors]
+            for text, layout, source in found:
+                name = text.sheet if text.sheet and len(found) > 1 else stem(path)
+                yield from _Sheet(text, layout, source, options, skipped).tables(name)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    except (csv.Error, UnicodeError):
+        raise InputError(f"{path} is not a table with its cells separated by commas, semicolons or tabs.") from None
+
+
+class _Sheet:
+    """The dated rows of one sheet or text file."""
+
+    def __init__(self, text: Text, layout: Layout, source: str, options: Options, notes: list[Finding]) -> None:
+        self.layout, self.source, self.findings = layout, source, list(notes)
+        self.cells, cut_short = read_cells(text, layout, source)
+        self.lines = np.arange(len(self.cells[layout.keys["date"]])) + layout.skip + 1
+        self.currency: str | None = None
+        self.closes = [group["close"] for group in layout.groups.values()]
+        if cut_short and self._priced(np.array([-1])).any():
+            self.findings.append(Finding("impossible", f"{self._where(-1)}: left out for being cut short."))
+            self._keep(slice(-1))
+        self._read_dates(options.date_order)
+        self.numbers = self._read_numbers(options.decimal)
+        if layout.guessed:
+            self._check_guess()
+
+    def tables(self, name: str) -> Iterator[tuple[str, Table]]:
+        layout = self.layout
+        parts = list(self._rows_by_symbol())
+        for (in_header, group), (in_rows, rows) in itertools.product(layout.groups.items(), parts):
+            symbol = in_header or in_rows or name
+            source = self.source if len(layout.groups) * len(parts) == 1 else f"{self.source} ({symbol})"
+            names = {field: layout.names[i] for field, i in (layout.keys | group).items()}
+            columns = {field: self.numbers[i][rows] for field, i in group.items()}
+            stamps, currency = self.stamps.take(rows), self._currency(rows, source)
+            yield symbol, Table(source, stamps, columns, names, self.lines[rows], currency, tuple(self.findings))
+
+    def _read_dates(self, order: str | None) -> None:
+        keys = self.layout.keys
+        self._drop_undated(pd.isna(self.cells[keys["date"]]))
+        self.stamps = read_dates(self.cells[keys["date"]], order, self._where)
+        if "time" in keys:
+            self.stamps = with_times(self.stamps, self.cells[keys["time"]])
+        undated = np.isnat(self.stamps.clock)
+        rows = np.flatnonzero(undated)
+        for row in rows[self._priced(rows)]:
+            cell = " ".join(str(self.cells[keys[key]][row]) for key in ("date", "time") if key in keys)
+            if cell.strip()[:1].isdigit() or undated.all():
+                hint = f"in --date-order {order}" if order else "in the form of the other rows, or like 2020-01-31"
+                raise InputError(f"{self._where(row)}: {cell[:40]!r} is not a date {hint}.")
+        if len(rows):
+            self.stamps = self.stamps.take(~undated)
+            self._drop_undated(undated)
+
+    def _drop_undated(self, undated: NDArray[np.bool_]) -> None:
+        """Blank lines, footnotes and repeated headers go quietly; a row with a price does not."""
+        if undated.all():
+            raise InputError(f"{self.source} has no rows with a date.")
+        if len(rows := np.flatnonzero(undated)):
+            if len(lost := rows[self._priced(rows)]):
+                more = f" So too {len(lost) - 1:,} more." if len(lost) > 1 else ""
+                message = f"{self._where(lost[0])}: a row left out for having no date.{more}"
+                self.findings.append(Finding("impossible", message))
+            self._keep(~undated)
+
+    def _priced(self, rows: NDArray[np.intp]) -> NDArray[np.bool_]:
+        priced = np.zeros(len(rows), dtype=bool)
+        for i in self.closes if len(rows) else ():
+            priced |= [any(map(str.isdigit, str(cell))) for cell in self.cells[i][rows]]
+        return priced
+
+    def _read_numbers(self, decimal: str | None) -> dict[int, Floats]:
+        fields = {i: field for group in self.layout.groups.values() for field, i in group.items()}
+        if self.cells[self.closes[0]].dtype != object:
+            return self.cells
+        columns = {i: Column(self.cells[i], field == "split") for i, field in fields.items()}
+        currencies = {currency for i in self.closes for currency in columns[i].currencies}
+        self.currency = _only(currencies, self.source)
+        volumes = {i for i, field in fields.items() if field == "volume"}
+        return read_numbers(columns, volumes, decimal, self.layout.separator, self._where)
+
+    def _check_guess(self) -> None:
+        """Say how columns with no known name were taken, and refuse what cannot be one close per symbol."""
+        names, groups = self.layout.names, self.layout.groups
+        if None in groups:
+            taken = ", ".join(f"{names[i]} as {field}" for field, i in groups[None].items())
+            self.findings.append(Finding("columns", f"{self.source} does not name its prices. Read {taken}."))
+        elif 4 <= len(groups) <= 12:
+            closes = np.array([self.numbers[i][:100] for i in self.closes])
+            with np.errstate(all="ignore"):
+                alike = (np.abs(closes[:, None] / closes - 1) < 0.05).mean(axis=2) > 0.5
+            if alike.sum(axis=1).max() >= 4 and not all(names[i].isupper() for i in self.closes):
+                raise InputError(
+                    f"{self.source} has no Close column. Its columns look like the prices of one symbol: "
+                    "name them Open, High, Low and Close."
+                )
+
+    def _rows_by_symbol(self) -> Iterator[tuple[str | None, slice | NDArray[np.intp]]]:
+        cells = self.cells.get(self.layout.keys.get("symbol", -1), np.array([]))
+        codes, raw = pd.factorize(cells)
+        merged, symbols = pd.factorize(np.array([symbol.strip() for symbol in raw], dtype=object))
+        if len(symbols) <= 1:
+            yield symbols[0] if len(symbols) else None, slice(None)
+            return
+        for row in np.flatnonzero(codes < 0)[:1]:
+            raise InputError(f"{self._where(row)}: the row has no symbol.")
+        codes = merged.astype(np.min_scalar_type(len(symbols)))[codes]  # small integers sort in linear time
+        parts = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+        yield from zip(symbols, parts, strict=True)
+
+    def _currency(self, rows: slice | NDArray[np.intp], source: str) -> str | None:
+        if "currency" not in self.layout.keys:
+            return self.currency
+        _, listed = pd.factorize(self.cells[self.layout.keys["currency"]][rows])
+        return _only({currency.strip() for currency in listed}, source) or self.currency
+
+    def _keep(self, rows: slice | NDArray[Any]) -> None:
+        self.cells = {i: column[rows] for i, column in self.cells.items()}
+        self.lines = self.lines[rows]
+
+    def _where(self, row: int) -> str:
+        return f"{self.source}, line {self.lines[row]}"
+
+
+def _only(currencies: set[str], source: str) -> str | None:
+    if len(currencies) > 1:
+        raise InputError(f"{source} mixes currencies: {', '.join(sorted(currencies)[:5])}.")
+    return next(iter(currencies), None)

@@ -1,0 +1,99 @@
+"""A file, whatever its wrapping, as text."""
+
+import csv
+import gzip
+import io
+import warnings
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, NamedTuple
+
+import charset_normalizer
+
+from data.errors import InputError
+
+MAX_BYTES = 4 * 2**30  # once unpacked
+MAX_WORKBOOK_BYTES = 2**29
+_MAX_PACKING = 100  # prices pack about 4 to 1
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+
+
+class Text(NamedTuple):
+    stream: IO[str]  # can seek back to the start
+    head: list[str]  # the first lines
+    sheet: str | None = None
+
+
+@contextmanager
+def texts(path: Path) -> Iterator[list[Text]]:
+    """The file's text, or that of each sheet of a workbook."""
+    size = path.stat().st_size
+    _limit(path, size, MAX_BYTES)
+    with path.open("rb") as file:
+        magic = file.read(4)
+        file.seek(0)
+        if magic == b"PK\x03\x04":
+            yield _sheets(path, file, size)
+        elif magic == b"\xd0\xcf\x11\xe0":
+            raise InputError(f"{path} is an old or locked Excel workbook. Save it as .xlsx or .csv.")
+        else:
+            yield [_decoded(path, _unpacked(path, file, size) if magic[:2] == b"\x1f\x8b" else file)]
+
+
+def _limit(path: Path, size: int, limit: int) -> None:
+    if size > limit:
+        raise InputError(f"{path} holds more than its limit of {limit / 2**20:,.0f} MiB. Split it into files.")
+
+
+def _unpacked_limit(size: int, limit: int) -> int:
+    return min(limit, max(2**26, _MAX_PACKING * size))
+
+
+def _unpacked(path: Path, file: IO[bytes], size: int) -> IO[bytes]:
+    unpacked = io.BytesIO()
+    try:
+        with gzip.GzipFile(fileobj=file) as packed:
+            while chunk := packed.read(2**20):
+                unpacked.write(chunk)
+                _limit(path, unpacked.tell(), _unpacked_limit(size, MAX_BYTES))
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        raise InputError(f"{path} is a damaged gzip file.") from None
+    unpacked.seek(0)
+    return unpacked
+
+
+def _decoded(path: Path, file: IO[bytes]) -> Text:
+    head = file.read(2**13) + b"".join(file.readline(2**20) for _ in range(5))  # a wide table has long lines
+    head += file.read(-len(head) % 2)  # UTF-16 comes in pairs of bytes
+    match = charset_normalizer.from_bytes(head, cp_isolation=_ENCODINGS, threshold=1).best()
+    if match is None:
+        raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV in UTF-8.")
+    file.seek(0)
+    lines = io.StringIO(str(match).lstrip("\ufeff"), newline=None).read().split("\n")
+    return Text(io.TextIOWrapper(file, match.encoding, errors="replace"), lines)
+
+
+def _sheets(path: Path, file: IO[bytes], size: int) -> list[Text]:
+    import openpyxl
+
+    sheets = []
+    try:
+        unpacked = sum(part.file_size for part in zipfile.ZipFile(file).infolist())
+        _limit(path, unpacked, _unpacked_limit(size, MAX_WORKBOOK_BYTES))
+        with warnings.catch_warnings(action="ignore"):  # about styles
+            book = openpyxl.load_workbook(file, read_only=True, data_only=True)
+        for sheet in book.worksheets:
+            sheet.reset_dimensions()  # some writers state them wrongly
+            stream = io.StringIO()
+            csv.writer(stream, lineterminator="\n").writerows(
+                [cell.replace("\n", " ") if isinstance(cell, str) else cell for cell in row] for row in sheet.values
+            )
+            sheets.append(Text(stream, stream.getvalue().split("\n", 200)[:200], sheet.title))
+    except InputError:
+        raise
+    except Exception:  # openpyxl passes on whatever its zip and XML readers raise
+        raise InputError(f"{path} is not a readable .xlsx workbook. If it is a zip archive, unpack it.") from None
+    return sheets

@@ -1,0 +1,1 @@
+"""Daily bars from Yahoo, kept in a local store as they traded."""

@@ -1,0 +1,129 @@
+"""Ask Yahoo through yfinance, tell its failures apart, and try again where that can help."""
+
+import json
+import logging
+import time
+from collections.abc import Callable
+from datetime import date
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from data.errors import InputError
+from sinn.folders import cache_folder
+
+PATIENCE = 60.0  # seconds that one batch may lose to failures and pauses
+
+
+class Fault(StrEnum):
+    RATE_LIMIT = "Yahoo is limiting requests; try again in a few minutes"
+    TIMEOUT = "Yahoo did not answer in time"
+    NO_NETWORK = "Yahoo cannot be reached; check the network"
+    ERROR_PAGE = "Yahoo sent an error page"
+    EMPTY = "Yahoo sent no bars"
+    UNKNOWN = "Yahoo does not know that symbol, and there is no such file or folder"
+    MALFORMED = "Yahoo's reply is not in the usual form"
+
+
+_PAUSES = {
+    Fault.RATE_LIMIT: (5, 20),
+    Fault.TIMEOUT: (1, 4),
+    Fault.NO_NETWORK: (1,),
+    Fault.ERROR_PAGE: (1, 4),
+    Fault.EMPTY: (1,),
+}
+
+
+class YahooError(InputError):
+    def __init__(self, symbol: str, fault: Fault, detail: str = "") -> None:
+        super().__init__(f"Could not fetch {symbol}: {fault}{detail}.")
+        self.fault = fault
+
+
+class Reply(NamedTuple):
+    frame: pd.DataFrame  # adjusted for splits, not for dividends
+    currency: str | None
+    instrument: str | None
+
+
+class Client:
+    """One batch of requests. After a fault that would hit every symbol, it asks no more."""
+
+    def __init__(self, session: Any = None, sleep: Callable[[float], object] = time.sleep) -> None:
+        self._session, self._sleep = session, sleep
+        self._lost = 0.0
+        self._halt: Fault | None = None
+
+    def bars(self, symbol: str, start: date | None) -> Reply:
+        """Daily bars from `start`, or from the listing, up to today."""
+        attempt = 0
+        while not self._halt:
+            began = time.monotonic()
+            try:
+                return self._ask(symbol, start)
+            except YahooError as error:
+                pauses = _PAUSES.get(error.fault, ())[attempt:]
+                if error.fault in (Fault.EMPTY, Fault.UNKNOWN, Fault.MALFORMED):  # about this symbol only
+                    if not pauses or self._lost > PATIENCE:
+                        raise
+                else:
+                    self._lost += time.monotonic() - began
+                    shared = error.fault in (Fault.RATE_LIMIT, Fault.NO_NETWORK)
+                    if self._lost > PATIENCE or (shared and not pauses):
+                        self._halt = error.fault
+                    if self._halt or not pauses:
+                        raise
+            self._lost += pauses[0]
+            self._sleep(pauses[0])
+            attempt += 1
+        raise YahooError(symbol, self._halt)
+
+    def _ask(self, symbol: str, start: date | None) -> Reply:
+        import yfinance
+
+        if not (logger := logging.getLogger("yfinance")).handlers:
+            logger.addHandler(logging.NullHandler())
+            yfinance.set_tz_cache_location(str(cache_folder() / "yfinance"))
+        yfinance.data.YfData.cache_get.cache_clear()  # it would replay an error page for ever
+        debug = yfinance.config.debug
+        hidden, debug.hide_exceptions = debug.hide_exceptions, False
+        try:
+            ticker = yfinance.Ticker(symbol, session=self._session)
+            # With no end, the reply lists every split that its prices are adjusted for.
+            span = {"start": start.isoformat()} if start else {"period": "max"}
+            frame = ticker.history(**span, auto_adjust=False, keepna=True)
+            about = ticker.history_metadata
+            if frame.empty:
+                raise YahooError(symbol, Fault.EMPTY)
+            if about.get("dataGranularity", "1d") != "1d":
+                raise YahooError(symbol, Fault.MALFORMED, " (its bars are not daily)")
+            return Reply(frame, about.get("currency"), about.get("instrumentType"))
+        except YahooError:
+            raise
+        except Exception as error:  # yfinance passes on whatever its transport and its parsing raise
+            raise YahooError(symbol, *_classify(error)) from error
+        finally:
+            debug.hide_exceptions = hidden
+
+
+def _classify(error: Exception) -> tuple[Fault, str]:
+    from yfinance import exceptions
+
+    if isinstance(error, exceptions.YFRateLimitError):
+        return Fault.RATE_LIMIT, ""
+    if isinstance(error, exceptions.YFTzMissingError):
+        return Fault.UNKNOWN, ""
+    if isinstance(error, exceptions.YFPricesMissingError):
+        return Fault.EMPTY, ""
+    if isinstance(error, json.JSONDecodeError | exceptions.YFDataException):
+        return Fault.ERROR_PAGE, ""
+    # requests and curl_cffi each have their own classes, under the same names.
+    kinds = {kind.__name__ for kind in type(error).__mro__}
+    if kinds & {"Timeout", "TimeoutError"}:
+        return Fault.TIMEOUT, ""
+    if "HTTPError" in kinds:
+        return Fault.ERROR_PAGE, ""
+    if kinds & {"OSError", "CurlError"}:
+        return Fault.NO_NETWORK, ""
+    return Fault.MALFORMED, f" (it has no {error})" if isinstance(error, KeyError) else f" ({error})"

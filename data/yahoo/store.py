@@ -1,0 +1,108 @@
+"""One file per symbol, holding every version of every bar with the time it was first seen."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from pathlib import Path
+from urllib.parse import quote
+
+import numpy as np
+
+from data.errors import InputError
+from data.history import FIELDS, TIME, Finding, Floats, History, Reading, Times
+from sinn.folders import data_folder
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Record:
+    """Rows are only ever added. A revised bar is a later row with the same time."""
+
+    symbol: str
+    currency: str | None
+    times: Times
+    values: Floats  # FIELDS × row
+    seen: Times  # UTC
+    findings: tuple[Finding, ...] = ()
+
+    @classmethod
+    def empty(cls, symbol: str, currency: str | None) -> "Record":
+        return cls(symbol, currency, np.empty(0, TIME), np.empty((len(FIELDS), 0)), np.empty(0, TIME))
+
+    def adding(self, bars: History, now: datetime) -> "Record":
+        return replace(
+            self,
+            times=np.concatenate((self.times, bars.times)),
+            values=np.concatenate((self.values, bars.values), axis=1),
+            seen=np.concatenate((self.seen, np.full(len(bars), _utc(now)))),
+        )
+
+    def history(self, as_of: datetime | None = None) -> History:
+        """The newest version of each bar, or the newest that was known at `as_of`."""
+        known = np.arange(len(self.times)) if as_of is None else np.flatnonzero(self.seen <= _utc(as_of))
+        times, newest = np.unique(self.times[known[::-1]], return_index=True)
+        values = self.values.take(known[::-1][newest], axis=1)
+        return History(times, values, Reading(f"Yahoo {self.symbol}"), self.currency, self.findings)
+
+
+def stored(symbol: str, as_of: datetime | None = None) -> History:
+    """A ticker's bars from the store alone: as they are now, or as they were known at `as_of`."""
+    if (record := read(symbol.upper())) is None:
+        raise InputError(f"{symbol} is not in the store. Run: sinnbot data fetch {symbol}")
+    return record.history(as_of)
+
+
+def path_of(symbol: str) -> Path:
+    return data_folder() / "yahoo" / f"{quote(symbol, safe='')}.npz"
+
+
+def read(symbol: str) -> Record | None:
+    """Needs no lock, because a file is only ever replaced whole."""
+    path = path_of(symbol)
+    if not path.exists():
+        return None
+    try:
+        with path.open("rb") as handle, np.load(handle) as file:
+            about = json.loads(file["about"].item())
+            if about["format"] <= FORMAT:
+                findings = tuple(Finding(kind, text, np.datetime64(at, "us")) for kind, text, at in about["findings"])
+                times, seen = file["times"].astype(TIME), file["seen"].astype(TIME)
+                values = file["values"].reshape(len(FIELDS), len(seen))
+                return Record(symbol, about["currency"], times, values, seen, findings)
+    except Exception:  # a damaged archive can raise anything
+        raise InputError(f"{path} is damaged or unreadable. Move it away to fetch {symbol} afresh.") from None
+    raise InputError(f"{path} was written by a newer sinnbot (format {about['format']}). Upgrade sinnbot.")
+
+
+def write(record: Record) -> None:
+    """Call it under `locked`."""
+    path = path_of(record.symbol)
+    findings = [(kind, message, str(time)) for kind, message, time in record.findings]
+    about = json.dumps({"format": FORMAT, "currency": record.currency, "findings": findings})
+    draft = path.with_suffix(".draft")
+    with draft.open("wb") as file:
+        np.savez(file, about=about, times=record.times, values=record.values, seen=record.seen)
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)
+
+
+@contextmanager
+def locked(symbol: str) -> Iterator[None]:
+    from filelock import FileLock
+
+    path = path_of(symbol)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(path.with_suffix(".lock"), timeout=30):
+            yield
+    except OSError as error:  # which includes waiting too long for the lock
+        raise InputError(f"Cannot write {path}: {error.strerror or 'another process holds it'}.") from None
+
+
+def _utc(time: datetime) -> np.datetime64:
+    return np.datetime64(time.astimezone(UTC).replace(tzinfo=None), "us")
