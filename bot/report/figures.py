@@ -12,9 +12,7 @@ class Figure(NamedTuple):
 
 FIGURES = {
     "final_equity": Figure("Final equity", ",.2f", "Cash plus holdings at the last close."),
-    "total_return": Figure(
-        "Total return", ",.1%", "Growth over the whole span, after costs and with dividends."
-    ),
+    "total_return": Figure("Total return", ",.1%", "Growth over the whole span, after costs and with dividends."),
     "cagr": Figure("CAGR", ",.1%", "The steady yearly growth that gives the same total."),
     "volatility": Figure("Volatility", ".1%", "The yearly standard deviation of returns."),
     "sharpe": Figure("Sharpe", ".2f", "Yearly return above the risk-free rate, for each unit of volatility."),

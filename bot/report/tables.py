@@ -16,7 +16,5 @@ def write_csv(table: pd.DataFrame, destination: Path | IO[str]) -> None:
 
 def _as_text(cell: Any) -> Any:
     return (
-        f"'{cell}"
-        if isinstance(cell, str) and cell.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r"))
-        else cell
+        f"'{cell}" if isinstance(cell, str) and cell.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r")) else cell
     )

@@ -1,0 +1,81 @@
+"""Plotly figures as plain dicts, which are far quicker to build than its validated objects."""
+
+import html
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bot.report.blocks import Chart
+from bot.report.palette import Ink
+from bot.report.thinning import outline
+
+Trace = dict[str, Any]
+Curves = Mapping[str, "pd.Series[float]"]
+
+
+def label(text: object) -> str:
+    """Plotly reads tags and placeholders in its labels, so a user's text is escaped for both."""
+    return html.escape(str(text), quote=False).replace("%{", "%&#123;")
+
+
+def points(values: Any) -> list[Any]:
+    """Times, labels or numbers for JSON. What is not a finite number leaves a gap."""
+    array = np.asarray(values)
+    if array.dtype.kind == "M":
+        unit: Any = "D" if (array == array.astype("datetime64[D]")).all() else "s"
+        return list(np.datetime_as_string(array, unit).tolist())
+    if array.dtype.kind in "fiu":
+        return [float(f"{value:.7g}") if math.isfinite(value) else None for value in array.tolist()]
+    return [label(value) for value in array.tolist()]
+
+
+def trace(name: str, x: Any, y: Any, **style: Any) -> Trace:
+    """The legend's button for `name` shows and hides it."""
+    return {"name": label(name), "legendgroup": label(name), "x": points(x), "y": points(y), **style}
+
+
+def line(name: str, curve: "pd.Series[float]", ink: Ink, **style: Any) -> Trace:
+    shown = curve.iloc[outline(curve.to_numpy(np.float64))]
+    look = {
+        "mode": "lines" if len(shown) > 12 else "lines+markers",
+        "line": {"color": ink.colour, "dash": ink.dash, "width": 1.5},
+    }
+    return trace(name, shown.index, shown, **look | style)
+
+
+def bar(name: str, x: Any, y: Any, ink: Ink, **style: Any) -> Trace:
+    pattern = {"solid": "", "dash": "/", "dot": "."}[ink.dash]
+    return trace(name, x, y, type="bar", marker={"color": ink.colour, "pattern": {"shape": pattern}}, **style)
+
+
+def axis(form: str, **details: Any) -> dict[str, Any]:
+    """`form` is a d3 format for the value under the pointer; ticks drop its trailing zeros."""
+    return {"hoverformat": form, "tickformat": f"{form[:-1]}~{form[-1]}", **details}
+
+
+def log_axis(curves: Curves) -> dict[str, Any]:
+    """Ticks at 1, 2 and 5 over a wide range, where Plotly would mark every digit."""
+    values = np.concatenate([curve.to_numpy() for curve in curves.values()])
+    values = values[values > 0]
+    decades = math.log10(values.max() / values.min()) if len(values) else 0
+    ticks = {"dtick": "D2"} if 1 < decades < 4 else {}
+    return {"type": "log", "hoverformat": ",.2f", "tickformat": ",.6~r" if decades < 8 else ".0e", **ticks}
+
+
+def figure(traces: list[Trace], **layout: Any) -> dict[str, Any]:
+    return {"data": traces, "layout": layout}
+
+
+def lines(title: str, curves: Curves, inks: Mapping[str, Ink], yaxis: dict[str, Any], **details: Any) -> Chart:
+    traces = [line(name, curve, inks[name]) for name, curve in curves.items()]
+    return Chart(title, figure(traces, yaxis=yaxis), legend={name: inks[name] for name in curves}, **details)
+
+
+def columns(title: str, table: pd.DataFrame, inks: Mapping[str, Ink], yaxis: dict[str, Any], **details: Any) -> Chart:
+    """A group of bars for each row."""
+    traces = [bar(name, table.index.astype(str), table[name], inks[name]) for name in table.columns]
+    layout = figure(traces, xaxis={"type": "category"}, yaxis=yaxis, bargap=0.25)
+    return Chart(title, layout, legend={name: inks[name] for name in table.columns}, **details)
