@@ -1,6 +1,7 @@
 """Strategies, and the causal building blocks to write your own."""
 
 from strategies.contract import strategy
+from strategies.forecaster import forecast
 from strategies.indicators import (
     atr,
     bollinger,
@@ -15,8 +16,10 @@ from strategies.indicators import (
     sma,
     volatility,
 )
+from strategies.network import neural
 from strategies.selection import above, below, between, rank, rebalance, top_k
 from strategies.simple import crossover, hold, rise_fall
+from strategies.sizing import vol_target
 
 __all__ = [
     "above",
@@ -26,9 +29,11 @@ __all__ = [
     "bollinger",
     "crossover",
     "ema",
+    "forecast",
     "hold",
     "lag",
     "macd",
+    "neural",
     "rank",
     "rebalance",
     "returns",
@@ -40,5 +45,6 @@ __all__ = [
     "sma",
     "strategy",
     "top_k",
+    "vol_target",
     "volatility",
 ]

@@ -7,7 +7,7 @@ from data.bars import Bars, Traded
 
 
 def bars_of(start="2024-01-01", freq="B", **symbols):
-    """`bars_of(A=[100, 101])`, or `A=dict(close=..., open=..., split=...)`. Open defaults to the close; NaN is no bar."""
+    """`bars_of(A=[100, 101])`, or `A=dict(close=..., open=..., split=...)`. Open defaults to close; NaN is no bar."""
     columns = [fields if isinstance(fields, dict) else {"close": fields} for fields in symbols.values()]
 
     def stack(name, default):

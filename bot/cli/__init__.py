@@ -10,7 +10,7 @@ from bot.cli.options import with_flags
 from bot.cli.output import say
 from data.errors import InputError
 
-COMMANDS = ("backtest", "sweep", "signals", "check", "trials")
+COMMANDS = ("backtest", "sweep", "forecast", "signals", "check", "trials")
 GROUPS = ()
 
 
@@ -26,9 +26,7 @@ def main() -> None:
 
 
 def build() -> typer.Typer:
-    app = typer.Typer(
-        no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
-    )
+    app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
     app.callback()(sinnbot)
     for name in COMMANDS:
         app.command()(with_flags(getattr(importlib.import_module(f"bot.cli.{name}"), name)))

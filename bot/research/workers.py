@@ -20,6 +20,8 @@ Batches = Sequence[NDArray[np.int64]]
 Scored = Iterator[tuple[int, NDArray[Any]]]
 """Each batch's number and scores, as it finishes."""
 
+CAN_FORK = sys.platform == "linux"  # a fork starts in milliseconds, with the bars and machine code in place
+
 _job: Job  # in a worker process
 
 
@@ -29,7 +31,7 @@ def here(job: Job, batches: Batches) -> Scored:
 
 def on_cores(job: Job, batches: Batches, workers: int) -> Scored:
     """Processes, not threads: a user's strategy may hold the interpreter lock, or keep state in globals."""
-    if sys.platform == "linux":  # a fork starts in milliseconds, with the bars and machine code in place
+    if CAN_FORK:
         pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _adopt, (job,))
     else:
         import loky
@@ -37,9 +39,7 @@ def on_cores(job: Job, batches: Batches, workers: int) -> Scored:
         pool = loky.ProcessPoolExecutor(workers, initializer=_adopt, initargs=(_pack(job),))
     others = multiprocessing.active_children()
     try:
-        with warnings.catch_warnings(
-            action="ignore", category=DeprecationWarning
-        ):  # about BLAS's idle threads
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # about BLAS's idle threads
             numbers = {pool.submit(_score, batch): number for number, batch in enumerate(batches)}
         for future in as_completed(numbers):
             yield numbers.pop(future), future.result()
@@ -65,10 +65,7 @@ def on_cluster(job: Job, batches: Batches, address: str) -> Scored:
     with client, warnings.catch_warnings(action="ignore", category=UserWarning):  # that the bars are large
         # A task rather than scattered data, so that the scheduler can redo it if its worker dies.
         shipped = client.submit(pickle.loads, _pack(job), pure=False)
-        numbers = {
-            client.submit(Job.score, shipped, batch, pure=False): number
-            for number, batch in enumerate(batches)
-        }
+        numbers = {client.submit(Job.score, shipped, batch, pure=False): number for number, batch in enumerate(batches)}
         for future in distributed.as_completed(numbers, loop=client.loop):
             yield numbers.pop(future), future.result()
 

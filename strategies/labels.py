@@ -1,0 +1,34 @@
+"""What the network is taught to forecast, and the bar on which each answer became known."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from data.bars import Bars, Matrix
+from strategies.features import Rows
+
+NEVER = np.iinfo(np.int32).max
+LIMIT = 30.0  # in units of volatility: one wild bar must not decide a fit
+
+
+class Labels(NamedTuple):
+    """One for each of the `Rows`, in units of its volatility."""
+
+    next_close: Matrix  # the return from this close to the next
+    ahead: Matrix  # from the next open to the open `horizon` bars later: what an order placed now can earn
+    known: NDArray[np.int32]  # the row by whose close both have happened
+
+
+def label(bars: Bars, rows: Rows, horizon: int) -> Labels:
+    next_close, ahead = np.zeros(bars.close.shape, order="F"), np.zeros(bars.close.shape, order="F")
+    known = np.full(bars.close.shape, NEVER, np.int32, order="F")
+    for column in range(len(bars.symbols)):
+        own = np.flatnonzero(~np.isnan(bars.close[:, column]))
+        close, open_, answered = bars.close[own, column], bars.open[own, column], own[: -1 - horizon]
+        next_close[own[:-1], column] = close[1:] / close[:-1] - 1
+        ahead[answered, column] = (open_[1 + horizon :] / open_[1:-horizon] - 1) / horizon**0.5
+        known[answered, column] = own[1 + horizon :]
+    cells = rows.row, rows.column
+    scaled = (np.clip(returns[cells] / rows.volatility, -LIMIT, LIMIT) for returns in (next_close, ahead))
+    return Labels(next(scaled), next(scaled), known[cells])
