@@ -5,8 +5,8 @@ import numpy as np
 from sinn.elementary import exp, sigmoid, softplus
 from sinn.memory import Pointer, routine
 
-ACTIVATIONS = ("identity", "sigmoid", "tanh", "relu", "leaky_relu", "softplus")
-IDENTITY, SIGMOID, TANH, RELU, LEAKY_RELU, SOFTPLUS = range(len(ACTIVATIONS))
+ACTIVATIONS = ("identity", "sigmoid", "tanh", "softplus", "relu", "leaky_relu")
+IDENTITY, SIGMOID, TANH, SOFTPLUS, RELU, LEAKY_RELU = range(len(ACTIVATIONS))
 LEAK = 0.01
 
 
@@ -14,12 +14,10 @@ LEAK = 0.01
 def activate(kind: int, values: Pointer, count: int) -> None:
     """Replace each weighted sum with the neuron's value."""
     real = type(values[0])  # a bare constant would widen float32 arithmetic to float64
-    if kind == RELU:
+    if kind >= RELU:
+        leak = real(LEAK if kind == LEAKY_RELU else 0.0)
         for i in range(count):
-            values[i] = real(0) if values[i] < 0 else values[i]
-    elif kind == LEAKY_RELU:
-        for i in range(count):
-            values[i] *= real(LEAK) if values[i] < 0 else real(1)
+            values[i] *= real(1) if values[i] > 0 else leak  # assigning 0 would become a slow masked store
     elif kind == SOFTPLUS:
         for i in range(count):
             values[i] = softplus(np.float64(values[i]))
@@ -33,7 +31,7 @@ def activate(kind: int, values: Pointer, count: int) -> None:
 def apply_slope(kind: int, values: Pointer, deltas: Pointer, count: int) -> None:
     """Turn d error / d value into d error / d sum. Each slope follows from the value, so sums are not kept."""
     real = type(values[0])
-    if kind == RELU or kind == LEAKY_RELU:  # noqa: SIM109 (`in` is slow to compile)
+    if kind >= RELU:
         leak = real(LEAK if kind == LEAKY_RELU else 0.0)
         for i in range(count):
             deltas[i] *= real(1) if values[i] > 0 else leak

@@ -45,7 +45,16 @@ class State(NamedTuple):
     progress: Array  # one PROGRESS record
 
 
-PROGRESS = np.dtype([("steps", "i8"), ("streak", "i8"), ("random", "u8"), ("last_error", "f8"), ("on_target", "i8")])
+PROGRESS = np.dtype(
+    [
+        ("steps", "i8"),
+        ("streak", "i8"),  # batches in a row under the target error
+        ("on_target", "i8"),
+        ("last_error", "f8"),
+        ("total_error", "f8"),
+        ("random", "u8"),
+    ]
+)
 
 
 @inlined
@@ -116,13 +125,14 @@ def run_epochs(
             progress.random = shuffle(state.order, progress.random)
         total, seen = 0.0, 0
         for start in range(0, len(state.order), rule.batch_size):
-            batch = state.order[start : start + rule.batch_size]
+            rows = min(rule.batch_size, len(state.order) - start)
+            batch = (state.order, start, start + rows)
             error = total_error(layers, loss, work, x, y, batch, rule.backpropagate)
             if nudge is not None:
                 nudge_weights(layers, loss, work, x, y, batch, nudge)
             total += error
-            seen += len(batch)
-            progress.last_error = error / len(batch)
+            seen += rows
+            progress.last_error = error / rows
             if rule.target_streak:
                 progress.streak = progress.streak + 1 if progress.last_error < rule.target_error else 0
                 progress.on_target = progress.streak >= rule.target_streak
@@ -130,9 +140,9 @@ def run_epochs(
                 progress.on_target = seen == len(state.order) and total / seen < rule.target_error
             if progress.on_target:  # before the update, so that the weights are those just measured
                 break
-            update(layers, rule, work, state, progress.steps, loss.gradient_scale / len(batch))
+            update(layers, rule, work, state, progress.steps, loss.gradient_scale / rows)
             progress.steps += 1
-        errors[epoch] = total / seen
+        errors[epoch], progress.total_error = total / seen, total
         if progress.on_target or not math.isfinite(total):
             return epoch + 1
     return len(errors)

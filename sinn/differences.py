@@ -1,6 +1,6 @@
 """The gradient without calculus: nudge each weight both ways and measure the change in error.
 
-It costs two compiled forward passes a weight, and shares nothing with the backward pass, so it can check it.
+It costs two forward passes a weight. It shares nothing with the backward pass, and so can check it.
 """
 
 import numpy as np
@@ -9,7 +9,7 @@ from sinn.checks import Array
 from sinn.layout import Workspace
 from sinn.losses import Loss
 from sinn.memory import kernel
-from sinn.passes import total_error
+from sinn.passes import Batch, total_error
 
 GRADIENTS = ("backpropagation", "finite_differences")
 
@@ -20,7 +20,7 @@ def nudge_for(weights: Array) -> float:
 
 
 @kernel
-def nudge_weights(layers: Array, loss: Loss, work: Workspace, x: Array, y: Array, batch: Array, nudge: float) -> None:
+def nudge_weights(layers: Array, loss: Loss, work: Workspace, x: Array, y: Array, batch: Batch, nudge: float) -> None:
     """Leave the gradient of the batch's total error in `work.gradient`."""
     weights, backpropagate = work.weights, bool(np.False_)
     for index in range(1, len(layers)):

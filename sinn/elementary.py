@@ -4,6 +4,9 @@ import math
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
+from numba import float64
+from numba.extending import intrinsic
 
 from sinn.compiled import inlined
 
@@ -14,6 +17,18 @@ _EXP_SERIES = tuple(1 / math.factorial(n) for n in range(12, -1, -1))
 _ATANH_SERIES = tuple(1 / n for n in range(19, 0, -2))
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def _multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """a * b + c, in one instruction where the processor has it."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        real = ir.DoubleType()
+        function = builder.module.declare_intrinsic("llvm.fmuladd", [real], ir.FunctionType(real, [real] * 3))
+        return builder.call(function, args)
+
+    return float64(float64, float64, float64), emit
+
+
 @inlined
 def exp(x: float) -> Any:
     """e**x = 2**n * e**r, with r small enough for a short series. x is held within ±700."""
@@ -22,7 +37,7 @@ def exp(x: float) -> Any:
     r = x - (shifted - _ROUNDER) * _LN2
     total = 0.0
     for coefficient in _EXP_SERIES:
-        total = total * r + coefficient
+        total = _multiply_add(total, r, coefficient)
     return total * np.int64((np.float64(shifted).view(np.int64) + 1023) << 52).view(np.float64)
 
 
@@ -35,7 +50,7 @@ def log(x: float) -> Any:
     s = (m - 1) / (m + 1)
     total = 0.0
     for coefficient in _ATANH_SERIES:
-        total = total * (s * s) + coefficient
+        total = _multiply_add(total, s * s, coefficient)
     return np.int32(n) * _LN2 + 2 * s * total + (x - x)  # the last term keeps NaN and infinity visible
 
 

@@ -24,7 +24,8 @@ ZERO: Any = np.intp(0)
 ONE: Any = np.intp(1)
 
 # A loop too long to repeat in each of its callers. It cannot allocate, and Python cannot call it.
-routine = compiled(_nrt=False, no_cpython_wrapper=True)
+# Without `forceinline=False` it would inherit that option from an `inlined` caller.
+routine = compiled(_nrt=False, no_cpython_wrapper=True, forceinline=False)
 # The same, but for Python to call from any thread.
 kernel = compiled(_nrt=False, nogil=True)
 

@@ -30,6 +30,7 @@ class Model:
         self.classes_: Array | None = None
         self.histories_: list[History] = []
         self._weights: list[Array] = []  # one flat array for each member
+        self._warm_starts = 0  # seeds the shuffle, so that each warm start sees the rows in a new order
         self._flat = self.design.sizes[-1] == 1  # whether predictions drop their last axis, as y did
 
     def fit(self, x: ArrayLike, y: ArrayLike, **options: Any) -> Self:
@@ -41,14 +42,15 @@ class Model:
         warm = training.warm_start and bool(self._weights)
         classes = self.classes_ if warm and self.classes_ is not None else design.classes_in(y)
         inputs, targets = design.examples(x, y, classes)
+        warm_starts = self._warm_starts + 1 if warm else 0
 
         def train_member(member: int, abandon: threading.Event) -> tuple[Array, History]:
-            random = np.random.default_rng([self.seed, member])
+            random = np.random.default_rng([self.seed, member, warm_starts])
             start = self._weights[member] if warm else design.starting_weights(random)
             return train(design.layout, design.objective, start, inputs, targets, training, random, abandon)
 
         results = run_all(train_member, self.members, thread_count(self.threads))
-        self._weights = [weights for weights, _ in results]
+        self._weights, self._warm_starts = [weights for weights, _ in results], warm_starts
         self.histories_ = [history for _, history in results]
         self.classes_, self._flat = classes, np.ndim(y) == 1 and design.sizes[-1] == 1
         return self
@@ -95,6 +97,7 @@ class Model:
             "design": dataclasses.asdict(self.design),
             "initial": type(self.design.initial).__name__,
             "seed": self.seed,
+            "warm_starts": self._warm_starts,
             "flat": self._flat,
             "classes": None if self.classes_ is None else self.classes_.tolist(),
         }
@@ -114,7 +117,7 @@ class Model:
             model.members = whole("members", len(layers[0][0]))
             for member in range(model.members):
                 model._weights.append(model.design.layout.pack([(w[member], b[member]) for w, b in layers]))
-            model._flat = bool(header["flat"])
+            model._flat, model._warm_starts = bool(header["flat"]), int(header["warm_starts"])
             model.classes_ = None if header["classes"] is None else np.array(header["classes"])
             return model
 

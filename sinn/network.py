@@ -13,7 +13,7 @@ from sinn.errors import NotFittedError
 from sinn.layout import Layer, Workspace
 from sinn.losses import Loss
 from sinn.model import Model
-from sinn.passes import total_error
+from sinn.passes import Batch, total_error
 from sinn.training import History
 
 
@@ -63,11 +63,11 @@ class Network(Model):
         """The neurons, biases and weights in Graphviz's DOT language."""
         return describe.dot(self.design, self.layers_)
 
-    def _problem(self, x: ArrayLike, y: ArrayLike) -> tuple[Array, Loss, Workspace, Array, Array, Array]:
+    def _problem(self, x: ArrayLike, y: ArrayLike) -> tuple[Array, Loss, Workspace, Array, Array, Batch]:
         layout = self.design.layout
         work = layout.workspace(self._fitted()[0])
         inputs, targets = self.design.examples(x, y, self.classes_)
-        rows = np.arange(len(inputs), dtype=np.uint32)
+        rows = (np.arange(len(inputs), dtype=np.uint32), 0, len(inputs))
         return layout.layers, self.design.objective, work, inputs, targets, rows
 
 

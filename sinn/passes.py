@@ -8,6 +8,8 @@ from sinn.losses import Loss, score
 from sinn.matrix import product, transpose
 from sinn.memory import CACHE_LINE, ONE, ZERO, Pointer, at, copy, kernel, prefetch
 
+Batch = tuple[Array, int, int]  # row numbers, and where in them this batch begins and ends
+
 LOOK_AHEAD = 16  # rows: shuffled rows come from slow memory, so each is asked for this far in advance
 FEW_ROWS = 16  # up to here, transposing a batch's deltas is cheaper than transposing the weights
 
@@ -60,17 +62,18 @@ def backward(layers: Array, work: Workspace, rows: int, few: bool, first_block: 
 
 @kernel
 def total_error(
-    layers: Array, loss: Loss, work: Workspace, x: Array, y: Array, batch: Array, backpropagate: bool
+    layers: Array, loss: Loss, work: Workspace, x: Array, y: Array, batch: Batch, backpropagate: bool
 ) -> float:
-    """The error summed over the rows listed in `batch`. If asked, leaves its gradient in `work.gradient`."""
+    """The error summed over the batch. If asked, leaves its gradient in `work.gradient`."""
     inputs, last, stride = x.shape[1], layers[len(layers) - 1], layers[0].stride
-    order, values, errors = at(batch, 0), at(work.values, 0), at(work.errors, 0)
+    row_numbers, begin, end = batch
+    order, values, errors = at(row_numbers, 0), at(work.values, 0), at(work.errors, 0)
     outputs, targets = (at(work.columns, 0), ZERO + BLOCK), at(work.columns, len(work.columns) // 2)
     total = 0.0
-    for start in range(0, len(batch), BLOCK):
-        rows = min(BLOCK, len(batch) - start)
+    for start in range(begin, end, BLOCK):
+        rows = min(BLOCK, end - start)
         for i in range(rows):
-            if start + i + LOOK_AHEAD < len(batch):
+            if start + i + LOOK_AHEAD < len(row_numbers):
                 soon = order[start + i + LOOK_AHEAD]
                 ahead = 0
                 while ahead < inputs:
@@ -91,7 +94,7 @@ def total_error(
             total += errors[i]
         if backpropagate:
             transpose((at(work.deltas, last.values), last.stride), outputs, last.size, rows)
-            backward(layers, work, rows, len(batch) <= FEW_ROWS, start == 0)
+            backward(layers, work, rows, end - begin <= FEW_ROWS, start == begin)
     return total
 
 

@@ -1,5 +1,8 @@
 """The innermost loop of the matrix product, in explicit SIMD vectors that LLVM maps to any processor."""
 
+import contextlib
+import itertools
+from collections.abc import Iterator
 from typing import Any
 
 import numba
@@ -19,9 +22,34 @@ def lanes(_: Any, pointer: Any) -> Any:
     return types.intp(pointer), lambda *_: cgutils.intp_t(VECTOR_BYTES * 8 // pointer.dtype.bitwidth)
 
 
+@contextlib.contextmanager
+def _repeat(builder: Any, times: Any, initial: list[Any]) -> Iterator[list[Any]]:
+    """Emit a loop that runs once or more. Its body replaces the yielded values with those for the next turn."""
+    before, body, after = builder.block, builder.append_basic_block(), builder.append_basic_block()
+    builder.branch(body)
+    builder.position_at_end(body)
+    variables = [builder.phi(value.type) for value in (times, *initial)]
+    state = variables[1:]
+    yield state
+    left = builder.sub(variables[0], times.type(1))
+    for variable, entering, again in zip(variables, (times, *initial), (left, *state), strict=True):
+        variable.add_incoming(entering, before)
+        variable.add_incoming(again, body)
+    # Left to itself, LLVM unrolls the loop and runs out of registers. A loop's hints must begin with themselves.
+    hints = ir.MDValue(builder.module, [], name=str(len(builder.module.metadata)))
+    hints.operands = (hints, builder.module.add_metadata(["llvm.loop.unroll.disable"]))
+    builder.cbranch(builder.icmp_signed("!=", left, times.type(0)), body, after).set_metadata("llvm.loop", hints)
+    builder.position_at_end(after)
+
+
+def _opaque(builder: Any, pointer: Any) -> Any:
+    """Hide where a pointer came from, or LLVM reaches evenly spaced rows by a slow chain of additions."""
+    return builder.asm(ir.FunctionType(pointer.type, [pointer.type]), "", "=r,0", [pointer], side_effect=False)
+
+
 @intrinsic(prefer_literal=True)  # type: ignore[untyped-decorator]
 def tile(_: Any, height: Any, vectors: Any, operands: Any, row: Any, column: Any) -> Any:
-    """Compute the block of `out = start + a @ b` whose corner is (row, column), keeping its sums in registers.
+    """Compute the block of `out = start + a @ b` whose corner is (row, column), with its sums in registers.
 
     `height` and `vectors` are constants. `operands` is (out, start, a, b, first k, end of k).
     """
@@ -29,36 +57,41 @@ def tile(_: Any, height: Any, vectors: Any, operands: Any, row: Any, column: Any
     count = VECTOR_BYTES * 8 // real.bitwidth
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        out, start, a, b, first, end = cgutils.unpack_tuple(builder, args[2])
+        *matrices, first, end = cgutils.unpack_tuple(builder, args[2])
+        out, start, a, b = (cgutils.unpack_tuple(builder, matrix) for matrix in matrices)
+        top, left = args[3:]
+        rows = [cgutils.intp_t(i) for i in range(height.literal_value)]
         vector = ir.VectorType(context.get_value_type(real), count)
         name = f"llvm.fmuladd.v{count}f{real.bitwidth}"
         fma = cgutils.get_or_insert_function(builder.module, ir.FunctionType(vector, [vector] * 3), name)
-        rows = [builder.add(args[3], cgutils.intp_t(i)) for i in range(height.literal_value)]
-        columns = [builder.add(args[4], cgutils.intp_t(j * count)) for j in range(vectors.literal_value)]
 
-        def vector_at(matrix: Any, i: Any, j: Any) -> Any:
-            pointer, stride = cgutils.unpack_tuple(builder, matrix)
-            address = builder.gep(builder.gep(pointer, [builder.mul(i, stride)]), [j])
-            return builder.bitcast(address, vector.as_pointer())
+        def step(pointer: Any, times: Any, stride: Any) -> Any:
+            return builder.gep(pointer, [builder.mul(times, stride)])
 
-        def broadcast(i: Any, k: Any) -> Any:
-            pointer, down, across = cgutils.unpack_tuple(builder, a)
-            address = builder.gep(builder.gep(pointer, [builder.mul(k, across)]), [builder.mul(i, down)])
-            one_lane = builder.insert_element(vector(None), builder.load(address), cgutils.int32_t(0))
+        def along(pointer: Any) -> list[Any]:
+            first_vector = builder.bitcast(pointer, vector.as_pointer())
+            return [builder.gep(first_vector, [cgutils.intp_t(j)]) for j in range(vectors.literal_value)]
+
+        def block(pointer: Any, stride: Any) -> list[Any]:
+            corner = step(builder.gep(pointer, [left]), top, stride)
+            return [each for i in rows for each in along(step(corner, i, stride))]
+
+        def broadcast(pointer: Any) -> Any:
+            one_lane = builder.insert_element(vector(None), builder.load(pointer), cgutils.int32_t(0))
             return builder.shuffle_vector(one_lane, one_lane, ir.VectorType(cgutils.int32_t, count)(None))
 
-        def load(matrix: Any, i: Any) -> list[Any]:
-            return [builder.load(vector_at(matrix, i, j), align=1) for j in columns]
-
-        sums = [[cgutils.alloca_once_value(builder, value) for value in load(start, i)] for i in rows]
-        with cgutils.for_range(builder, end, start=first) as loop:
-            b_row = load(b, loop.index)
-            for i, row_sums in zip(rows, sums, strict=True):
-                factor = broadcast(i, loop.index)
-                for total, value in zip(row_sums, b_row, strict=True):
-                    builder.store(builder.call(fma, [factor, value, builder.load(total)]), total)
-        for i, row_sums in zip(rows, sums, strict=True):
-            for j, total in zip(columns, row_sums, strict=True):
-                builder.store(builder.load(total), vector_at(out, i, j), align=1)
+        (a_origin, a_down, a_across), (b_origin, b_down) = a, b
+        a_rows = [_opaque(builder, step(a_origin, builder.add(top, i), a_down)) for i in rows]
+        initial = [builder.mul(first, a_across), step(builder.gep(b_origin, [left]), first, b_down)]
+        initial += [builder.load(pointer, align=1) for pointer in block(*start)]
+        with _repeat(builder, builder.sub(end, first), initial) as state:
+            a_offset, b_row, *sums = state
+            b_values = [builder.load(pointer, align=1) for pointer in along(b_row)]
+            a_values = [broadcast(builder.gep(pointer, [a_offset])) for pointer in a_rows]
+            pairs = itertools.product(a_values, b_values)
+            sums = [builder.call(fma, [*pair, total]) for pair, total in zip(pairs, sums, strict=True)]
+            state[:] = builder.add(a_offset, a_across), builder.gep(b_row, [b_down]), *sums
+        for total, pointer in zip(sums, block(*out), strict=True):
+            builder.store(total, pointer, align=1)
 
     return types.void(height, vectors, operands, types.intp, types.intp), emit

@@ -91,7 +91,7 @@ class History:
     stopped: Literal["target", "epochs", "validation"] = "epochs"
     steps: int = 0  # updates of the weights
     last_error: float = math.nan  # of the last batch
-    total_error: float = math.nan  # summed over the training rows in the last epoch
+    total_error: float = math.nan  # summed over the rows of the last epoch
     best_epoch: int | None = None  # the index of the epoch whose weights validation kept
 
     @property
@@ -119,8 +119,7 @@ def train(
     progress = state.progress[0]
     progress["random"] = random.integers(2**63)
     nudge = None if rule.backpropagate else nudge_for(weights)
-    one_at_a_time = len(tail) or nudge
-    epochs_per_call = 1 if one_at_a_time else max(1, WORK_PER_CALL // (rows * len(weights)))
+    epochs_per_call = 1 if len(tail) or nudge else max(1, WORK_PER_CALL // (rows * len(weights)))
     best = work.weights
 
     while len(history.errors) < options.epochs and not history.converged and not abandon.is_set():
@@ -129,9 +128,10 @@ def train(
         history.errors += errors[:ran].tolist()
         _check_divergence(history.errors, work.weights, square)
         if len(tail):
-            error = total_error(layout.layers, loss, work, x, y, tail, False) / len(tail)
+            error = total_error(layout.layers, loss, work, x, y, (tail, 0, len(tail)), False) / len(tail)
             epoch = len(history.validation_errors)
             history.validation_errors.append(error)
+            _check_divergence(history.validation_errors)
             if history.best_epoch is None or error < history.validation_errors[history.best_epoch]:
                 history.best_epoch, best = epoch, aligned_zeros(len(weights), layout.dtype)
                 best[:] = work.weights
@@ -141,7 +141,7 @@ def train(
             history.stopped = "target"
 
     history.steps, history.last_error = int(progress["steps"]), float(progress["last_error"])
-    history.total_error = history.errors[-1] * rows if history.errors else math.nan
+    history.total_error = float(progress["total_error"])
     return best, history
 
 
