@@ -1,6 +1,6 @@
 """The gradient without calculus: nudge each weight both ways and measure the change in error.
 
-It costs two forward passes a weight. It shares nothing with the backward pass, and so can check it.
+It costs two compiled forward passes a weight. It shares nothing with the backward pass, so it can check it.
 """
 
 import numpy as np

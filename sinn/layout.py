@@ -64,7 +64,7 @@ class Layout:
         return views
 
     def pack(self, layers: Sequence[Layer]) -> Array:
-        flat = aligned_zeros(self.weight_count, self.dtype)
+        flat = np.zeros(self.weight_count, self.dtype)
         wanted = [(weights.shape, biases.shape) for weights, biases in self.unpack(flat)]
         given = [(weights.shape, biases.shape) for weights, biases in layers]
         if given != wanted:
@@ -72,6 +72,11 @@ class Layout:
         for (weights, biases), layer in zip(self.unpack(flat), layers, strict=True):
             weights[:], biases[:] = layer
         return flat
+
+    def stack(self, members: Sequence[Array]) -> Array:
+        """A copy of several networks' flat weights: (members, weights)."""
+        out = aligned_zeros(len(members) * self.weight_count, self.dtype).reshape(len(members), -1)
+        return np.stack(members, out=out)
 
     def workspace(self, weights: Array) -> Workspace:
         """Room to train a copy of `weights`."""

@@ -21,6 +21,9 @@ def product(out: Matrix, start: Matrix, a: Strided, b: Matrix, rows: int, depth:
     while first < depth:
         operands = (out, start, a, b, first, min(first + DEPTH_BLOCK, depth))
         column = 0
+        while rows == 1 and columns - column > 3 * width:  # a lone row finds its sums side by side
+            tile(1, 4, operands, 0, column)
+            column += 4 * width
         while column < columns:
             # A multiply-add takes four cycles and two start in each, so a tile needs eight sums or more.
             row = 0

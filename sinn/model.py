@@ -14,7 +14,7 @@ from sinn.design import Design
 from sinn.errors import FileFormatError, NotFittedError
 from sinn.initial import INITIALS
 from sinn.memory import aligned_zeros
-from sinn.passes import predict_rows
+from sinn.passes import average, predict_rows
 from sinn.threads import run_all, thread_count
 from sinn.training import History, Training, train
 
@@ -29,7 +29,7 @@ class Model:
         self.threads = None if threads is None else whole("threads", threads)
         self.classes_: Array | None = None
         self.histories_: list[History] = []
-        self._weights: list[Array] = []  # one flat array for each member
+        self._weights: Array | None = None  # (members, weights), each row as `Layout` arranges it
         self._warm_starts = 0  # seeds the shuffle, so that each warm start sees the rows in a new order
         self._flat = self.design.sizes[-1] == 1  # whether predictions drop their last axis, as y did
 
@@ -39,18 +39,19 @@ class Model:
         Starts afresh from the seed unless `warm_start=True`. If it raises, the model is as it was.
         """
         training, design = Training(**options), self.design
-        warm = training.warm_start and bool(self._weights)
+        warm = training.warm_start and self._weights is not None
         classes = self.classes_ if warm and self.classes_ is not None else design.classes_in(y)
         inputs, targets = design.examples(x, y, classes)
         warm_starts = self._warm_starts + 1 if warm else 0
 
         def train_member(member: int, abandon: threading.Event) -> tuple[Array, History]:
             random = np.random.default_rng([self.seed, member, warm_starts])
-            start = self._weights[member] if warm else design.starting_weights(random)
+            start = self._fitted()[member] if warm else design.starting_weights(random)
             return train(design.layout, design.objective, start, inputs, targets, training, random, abandon)
 
         results = run_all(train_member, self.members, thread_count(self.threads))
-        self._weights, self._warm_starts = [weights for weights, _ in results], warm_starts
+        self._weights = design.layout.stack([weights for weights, _ in results])
+        self._warm_starts = warm_starts
         self.histories_ = [history for _, history in results]
         self.classes_, self._flat = classes, np.ndim(y) == 1 and design.sizes[-1] == 1
         return self
@@ -114,15 +115,15 @@ class Model:
             model = cls(seed=header["seed"], **design)
             arrays = {name: finite(name, array, design["dtype"]) for name, array in arrays.items()}
             layers = [(arrays[f"weights_{i}"], arrays[f"biases_{i}"]) for i in range(len(design["sizes"]) - 1)]
-            model.members = whole("members", len(layers[0][0]))
-            for member in range(model.members):
-                model._weights.append(model.design.layout.pack([(w[member], b[member]) for w, b in layers]))
+            model.members, layout = whole("members", len(layers[0][0])), model.design.layout
+            members = [layout.pack([(w[member], b[member]) for w, b in layers]) for member in range(model.members)]
+            model._weights = layout.stack(members)
             model._flat, model._warm_starts = bool(header["flat"]), int(header["warm_starts"])
             model.classes_ = None if header["classes"] is None else np.array(header["classes"])
             return model
 
-    def _fitted(self) -> list[Array]:
-        if not self._weights:
+    def _fitted(self) -> Array:
+        if self._weights is None:
             raise NotFittedError(f"this {type(self).__name__} is not fitted yet: call fit or load first")
         return self._weights
 
@@ -136,16 +137,21 @@ class Model:
         work = len(members) * len(inputs) * layout.weight_count
         shares = max(1, min(thread_count(self.threads), work // WORK_PER_THREAD))
 
-        def predict_share(share: int, _: threading.Event) -> None:
-            rows = slice(len(inputs) * share // shares, len(inputs) * (share + 1) // shares)
+        def predict_share(share: int, *_: threading.Event) -> None:
+            begin, end = len(inputs) * share // shares, len(inputs) * (share + 1) // shares
             values = aligned_zeros(layout.value_count, layout.dtype)
-            for weights, out in zip(members, outputs, strict=True):
-                predict_rows(layout.layers, weights, values, inputs[rows], out[rows])
+            predict_rows(layout.layers, members, values, inputs, outputs, begin, end)
 
-        run_all(predict_share, shares, shares)
+        if shares == 1:  # a single row takes microseconds, so every step counts
+            predict_share(0)
+        else:
+            run_all(predict_share, shares, shares)
         return outputs
 
 
 def _mean(members: Array) -> Array:
-    """Adds the members in order. numpy's own mean picks its order by shape, so one row would differ from many."""
-    return np.asarray(sum(members[1:], members[0]) / len(members))
+    if len(members) == 1:
+        return np.asarray(members[0])
+    mean = np.zeros(members.shape[1:], members.dtype)
+    average(members, mean)
+    return mean

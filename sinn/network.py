@@ -42,7 +42,7 @@ class Network(Model):
     def layers_(self, layers: Sequence[tuple[ArrayLike, ArrayLike]]) -> None:
         dtype = self.design.dtype
         checked = [(finite("weights", w, dtype), finite("biases", b, dtype)) for w, b in layers]
-        self._weights = [self.design.layout.pack(checked)]
+        self._weights = self.design.layout.stack([self.design.layout.pack(checked)])
         if self.design.loss == "cross_entropy" and self.classes_ is None:
             self.classes_ = np.arange(max(2, self.design.sizes[-1]))
 

@@ -99,13 +99,26 @@ def total_error(
 
 
 @kernel
-def predict_rows(layers: Array, weights: Array, values: Array, x: Array, out: Array) -> None:
-    """Write the last layer's values for each row of x to `out`."""
+def predict_rows(layers: Array, members: Array, values: Array, x: Array, out: Array, begin: int, end: int) -> None:
+    """For these rows of x, write each member's last layer to `out` (members, rows, outputs)."""
     last = layers[len(layers) - 1]
-    for start in range(0, len(x), BLOCK):
-        rows = min(BLOCK, len(x) - start)
-        forward(layers, at(weights, 0), at(values, 0), at(x, start * x.shape[1]), x.shape[1], rows)
-        source, target = at(values, last.values), at(out, start * last.size)
-        for j in range(last.size):
-            for i in range(rows):
-                target[i * last.size + j] = source[i * last.stride + j]
+    for start in range(begin, end, BLOCK):
+        rows, inputs = min(BLOCK, end - start), at(x, start * x.shape[1])
+        for member in range(len(members)):
+            forward(layers, at(members, member * members.shape[1]), at(values, 0), inputs, x.shape[1], rows)
+            source, target = at(values, last.values), at(out, (member * len(x) + start) * last.size)
+            for j in range(last.size):
+                for i in range(rows):
+                    target[i * last.size + j] = source[i * last.stride + j]
+
+
+@kernel
+def average(members: Array, out: Array) -> None:
+    """Turn zeros into the members' mean. numpy sums in an order that depends on the number of rows."""
+    total = at(out, 0)
+    for member in range(len(members)):
+        values = at(members, member * out.size)
+        for i in range(out.size):
+            total[i] += values[i]
+    for i in range(out.size):
+        total[i] /= len(members)

@@ -133,8 +133,7 @@ def train(
             history.validation_errors.append(error)
             _check_divergence(history.validation_errors)
             if history.best_epoch is None or error < history.validation_errors[history.best_epoch]:
-                history.best_epoch, best = epoch, aligned_zeros(len(weights), layout.dtype)
-                best[:] = work.weights
+                history.best_epoch, best = epoch, work.weights.copy()
             elif epoch - history.best_epoch >= options.patience:
                 history.stopped = "validation"
         if progress["on_target"]:

@@ -10,7 +10,7 @@ print("OR:", either.predict(pairs).tolist())
 
 triples = list(product([0, 1], repeat=3))
 adder = sinn.Network([3, 3, 2], activation="sigmoid", loss="binary_cross_entropy")
-adder.fit(triples, [divmod(sum(bits), 2) for bits in triples], epochs=5000, learning_rate=0.05, target_error=0.01)
+adder.fit(triples, [divmod(sum(bits), 2) for bits in triples], epochs=10_000, learning_rate=0.05, target_error=0.01)
 for bits, (carry, digit) in zip(triples, adder.predict(triples), strict=True):
     print(" + ".join(map(str, bits)), f"= {carry}{digit}")
 print(adder.summary())
