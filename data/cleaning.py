@@ -52,8 +52,9 @@ def clean(table: Table, prices: str | None = None) -> History:
     with np.errstate(all="ignore"):
         rows = _Rows(table)
         rows.sort()
-        rows.drop_unusable()
-        rows.complete()
+        if not rows.flawless():
+            rows.drop_unusable()
+            rows.complete()
         return rows.history(prices)
 
 
@@ -91,6 +92,21 @@ class _Rows:
         repeated[later[same]] = True
         self._report("duplicate", repeated, "repeated, and used once")
         self._keep(~repeated)
+
+    def flawless(self) -> bool:
+        """A few passes that spare the usual file the many below. Any NaN fails them."""
+        open_, high, low, close = self.values[PRICES]
+        if not len(close):
+            return True
+        lowest = self.values.min(axis=1)
+        return bool(
+            lowest[LOW] > 0
+            and (lowest[_ADJUSTED:] > 0).all()
+            and (lowest >= 0).all()
+            and self.values.max() < _LARGEST
+            and (low <= np.minimum(open_, close)).all()
+            and (np.maximum(open_, close) <= high).all()
+        )
 
     def drop_unusable(self) -> None:
         values = self.values

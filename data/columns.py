@@ -62,7 +62,8 @@ def find_columns(names: Sequence[str]) -> dict[str, int]:
     """The position of each field that a header has."""
     keys = [plain(name) for name in names]
     known = sorted((*_FIELDS[key], i) for i, key in enumerate(keys) if key in _FIELDS)
-    found = {field: i for field, _, i in reversed(known)}
+    best = {field: i for field, _, i in reversed(known)}
+    found = dict(sorted(best.items(), key=lambda item: item[1]))
     if {"o", "h", "l", "c"} <= set(keys) and len(keys) <= 12:  # alone or among many, these are tickers
         found = {field: keys.index(key) for key, field in _INITIALS.items() if key in keys} | found
     if "date" not in found and "time" in found:

@@ -17,6 +17,7 @@ DAY = 86_400_000_000  # in the unit of TIME
 FIELDS = ("open", "high", "low", "close", "volume", "dividend", "split")
 OPEN, HIGH, LOW, CLOSE, VOLUME, DIVIDEND, SPLIT = range(len(FIELDS))
 PRICES = slice(OPEN, CLOSE + 1)
+MONEY = [OPEN, HIGH, LOW, CLOSE, DIVIDEND]  # what a split rescales
 
 
 class Meaning(StrEnum):
@@ -109,6 +110,11 @@ class History:
         if step < DAY:
             return f"{step / 60e6:g}-minute" if step >= 60e6 else f"{step / 1e6:g}-second"
         return "daily" if step < 5 * DAY else "weekly" if step < 25 * DAY else "monthly or slower"
+
+
+def later(factors: Floats) -> Floats:
+    """For each row, the product of the factors after it."""
+    return np.append(factors[:0:-1].cumprod()[::-1], 1.0)
 
 
 def label(time: np.datetime64) -> str:

@@ -8,8 +8,9 @@ from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from data.history import CLOSE, DIVIDEND, FIELDS, PRICES, SPLIT, Floats, History, Times, label
+from data.history import CLOSE, DIVIDEND, FIELDS, MONEY, PRICES, SPLIT, Floats, History, Times, label, later
 
 NOISE = 1e-5
 _ANCHOR_ROWS = 5  # the newest shared rows, which set the scale
@@ -45,10 +46,10 @@ def join(seen: History, fresh: History) -> Joined:
     start, stop = fresh.times.searchsorted(seen.times[0]), fresh.times.searchsorted(seen.times[-1], "right")
     new, again = fresh[stop:], fresh[start:stop]
     seen = seen[seen.times.searchsorted(fresh.times[0]) :]
-    if seen.times.tobytes() == again.times.tobytes() and seen.values.tobytes() == again.values.tobytes():
+    if seen.times.tobytes() == again.times.tobytes() and _unchanged(seen.values, again.values):
         return Joined(new, len(seen))
 
-    rows = np.minimum(seen.times.searchsorted(again.times), len(seen) - 1)
+    rows = seen.times.searchsorted(again.times)
     shared = seen.times[rows] == again.times
     if not shared.any():
         return Joined(new, 0)
@@ -61,11 +62,15 @@ def join(seen: History, fresh: History) -> Joined:
 
     restated = again.values.copy()
     nearest = np.maximum(np.cumsum(shared) - 1, 0)
-    restated[[*range(CLOSE + 1), DIVIDEND]] *= rescale * units[nearest]
-    # An event that the vendor has folded into its prices, or no longer lists, stands as first seen.
+    restated[MONEY] *= rescale * units[nearest]
     for event, none in (DIVIDEND, 0), (SPLIT, 1):
-        listed = (theirs.values[event] != none) & (units == 1).all()
-        restated[event, shared] = np.where(listed, restated[event, shared], ours.values[event])
+        held, listed = ours.values[event], restated[event, shared]
+        if (units == 1).all():
+            # An event that is no longer listed stands as first seen, unless it has moved to another row.
+            elsewhere = np.concatenate((listed[held == none], restated[event, ~shared], new.values[event]))
+            moved = (np.abs(held[:, None] - elsewhere[elsewhere != none]) < NOISE * held[:, None]).any(axis=1)
+            held = np.where((listed != none) | moved, listed, held)
+        restated[event, shared] = held
     revisions = _revisions(seen, again.times, restated)
     if not revisions:
         return Joined(new, len(ours), rescale)
@@ -80,7 +85,12 @@ def simple_ratio(ratio: float, tolerance: float = 1e-4) -> float | None:
     return simple if abs(simple / ratio - 1) < tolerance else None
 
 
-def _units(seen: History, rows: np.typing.NDArray[np.intp], theirs: History, ratios: Floats) -> Floats:
+def _unchanged(was: Floats, now: Floats) -> bool:
+    """The usual evening: nothing but volume differs."""
+    return was[PRICES].tobytes() == now[PRICES].tobytes() and was[DIVIDEND:].tobytes() == now[DIVIDEND:].tobytes()
+
+
+def _units(seen: History, rows: NDArray[np.intp], theirs: History, ratios: Floats) -> Floats:
     """Our price / the vendor's on each shared row, as far as events that we already hold explain it.
 
     The vendor may have folded none of them into its prices, only the splits, all, or all but those it lists.
@@ -90,15 +100,10 @@ def _units(seen: History, rows: np.typing.NDArray[np.intp], theirs: History, rat
     if (growth == 1).all():
         return unadjusted
 
-    def later(factors: Floats) -> Floats:
-        product = factors.cumprod()
-        return np.asarray(product[-1] / product)
-
-    def misfits(units: Floats) -> int:
+    def misfits(units: Floats) -> tuple[int, int]:
         left = ratios / units
-        return int(np.count_nonzero(np.abs(left[1:] / left[:-1] - 1) > 100 * NOISE)) * len(left) + int(
-            np.count_nonzero(np.abs(left / left[-1] - 1) > NOISE)
-        )
+        steps, levels = np.abs(left[1:] / left[:-1] - 1), np.abs(left / left[-1] - 1)
+        return int(np.count_nonzero(steps > 100 * NOISE)), int(np.count_nonzero(levels > NOISE))
 
     total = later(growth)[rows]
     return min(unadjusted, later(seen.values[SPLIT])[rows], total, total / later(theirs.growth), key=misfits)
@@ -120,25 +125,29 @@ def _rescale(ratios: Floats, new: History) -> float:
 
 
 def _with_event(new: History, rescale: float) -> History:
-    """Put the rescale on the first row, in place of any listed events that it stands for."""
+    """Book a rescale once: as the listed events that it stands for, and the rest on the first row."""
     values = new.values.copy()
+    folded = np.ones(len(new))  # on each row, the listed growth that the vendor has put into earlier prices
 
     def explains(listed: float, factor: float) -> bool:
         return bool(abs(np.log(factor / listed)) < abs(np.log(listed)) / 2)
 
-    split = float(values[SPLIT].prod())
-    if explains(split, rescale):
-        values[SPLIT] = 1.0
+    if explains(split := float(values[SPLIT].prod()), rescale):
+        folded = values[SPLIT].copy()
     elif 1 < rescale < _LARGEST_DIVIDEND:
         split = 1.0
     else:
         split = simple_ratio(rescale) or rescale
+        values[SPLIT, 0] *= split
     rest = rescale / split
-    if explains(float((1 + values[DIVIDEND] / values[CLOSE]).prod()), rest):
-        values[DIVIDEND] = 0.0
-    values[SPLIT, 0] *= split
-    if rest > 1 + 10 * NOISE or split == 1:
+    paid = 1 + values[DIVIDEND] / values[CLOSE]
+    if explains(float(paid.prod()), rest):
+        paid **= np.log(rest) / np.log(paid.prod())  # vendors differ in the price they reinvest at
+        values[DIVIDEND] = values[CLOSE] * (paid - 1)
+        folded *= paid
+    elif rest > 1 + 10 * NOISE or split == 1:
         values[DIVIDEND, 0] += (values[CLOSE, 0] + values[DIVIDEND, 0]) * (rest - 1)
+    values[MONEY] *= later(folded)
     return new.with_rows(new.times, values)
 
 

@@ -62,7 +62,7 @@ def _same_size(move: float, ratio: float) -> bool:
 
 
 def _gaps(history: History) -> list[Finding]:
-    steps = np.diff(history.times.view(np.int64))
+    steps = np.diff(history.times).view(np.int64)
     if not len(steps):
         return []
     usual = float(np.median(steps))

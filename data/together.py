@@ -15,8 +15,7 @@ def check_together(histories: Mapping[str, History]) -> None:
     if len(currencies) > 1:
         listed = ", ".join(f"{symbol} is in {currency}" for currency, symbol in currencies.items())
         raise InputError(f"One account cannot mix currencies: {listed}.")
-    # One bar alone does not show its interval.
-    kinds = {history[-50:].intraday: symbol for symbol, history in histories.items() if len(history) > 1}
+    kinds = {history[-50:].intraday: symbol for symbol, history in histories.items() if len(history)}
     if len(kinds) > 1:
         raise InputError(f"{kinds[True]} has intraday bars and {kinds[False]} does not. Run them separately.")
 

@@ -14,7 +14,7 @@ from data.files.text import Text
 
 
 class Cells(NamedTuple):
-    columns: dict[int, NDArray[Any]]  # by position: floats if the file is clean, otherwise text
+    columns: dict[int, NDArray[Any]]  # by position: dates as bytes; numbers as floats if the file is clean, else text
     cut_short: bool  # the last line stops in mid-row, as when a file is still being written
 
 
@@ -36,51 +36,53 @@ class _Body(io.TextIOBase):
 
 
 def read_cells(text: Text, layout: Layout, source: str) -> Cells:
-    numeric = sorted({i for group in layout.groups.values() for i in group.values()})
-    sample = (split(line, layout.separator) for line in text.head[layout.skip : layout.skip + 20])
-    if any(proves_point(row[i]) for row in sample for i in numeric if i < len(row)):
+    numeric = {i for group in layout.groups.values() for i in group.values()}
+    sample = [split(line, layout.separator) for line in text.head[layout.skip : layout.skip + 10]]
+    date = layout.keys["date"]
+    # Dates stay bytes, because a Python string for each would cost more than all the rest.
+    longest = max((len(row[date]) for row in sample if date < len(row)), default=0)
+    keys = dict.fromkeys(layout.keys.values(), "O") | {date: "S32" if longest <= 25 else "S64"}
+    numeric.add(len(layout.names))  # the surplus column
+    if any(proves_point(cell) for row in sample for i, cell in enumerate(row) if i in numeric):
         try:
-            return _read(text, layout, source, numeric, np.float64)
+            return _read(text, layout, source, dict.fromkeys(numeric, "f8") | keys)
         except InputError:
             raise
         except ValueError:
             pass  # not every cell is a bare number
-    return _read(text, layout, source, numeric, object)
+    return _read(text, layout, source, dict.fromkeys(numeric, "O") | keys)
 
 
-def _read(text: Text, layout: Layout, source: str, numeric: list[int], kind: type) -> Cells:
-    surplus = len(layout.names)
-    kinds = dict.fromkeys(numeric, np.dtype(kind)) | dict.fromkeys([*layout.keys.values(), surplus], np.dtype(object))
+def _read(text: Text, layout: Layout, source: str, kinds: dict[int, str]) -> Cells:
+    surplus, symbol = len(layout.names), layout.keys.get("symbol")
     body = _Body(text.stream, layout)
     try:
-        frame = pd.read_csv(
+        reader: Any = pd.read_csv(
             body,
             sep=layout.separator,
             usecols=list(kinds),
-            dtype=kinds,
+            dtype={str(i): np.dtype(kind) for i, kind in kinds.items()},
             index_col=False,
             keep_default_na=False,
-            na_values=_empty(layout, kinds),
+            na_values=EMPTY if symbol is None else {str(i): [""] if i == symbol else EMPTY for i in kinds},  # NA trades
             skip_blank_lines=False,  # so that a row's position gives its line
-            skipinitialspace=True,
+            skipinitialspace=kinds[surplus] == "O",
+            iterator=True,
         )
+        with reader:
+            _, _, arrays = reader._engine.read()  # without the DataFrame, which costs as much as a short file
     except pd.errors.ParserError as error:
         fault = "a quotation mark that is never closed" if "EOF inside" in str(error) else "rows that cannot be split"
         raise InputError(f"{source} has {fault}.") from None
-    columns = {int(str(name)): column.to_numpy() for name, column in frame.items()}
+    columns = {int(name): np.asarray(cells) for name, cells in arrays.items()}
     extra = columns.pop(surplus)
-    for row in np.flatnonzero(pd.notna(extra)):
-        if extra[row].strip()[:1].isdigit():
+    if not len(extra):
+        raise InputError(f"{source} has no rows.")
+    for row in np.flatnonzero(extra == extra):  # an empty cell is NaN
+        if str(extra[row]).strip()[:1].isdigit():
             raise InputError(
                 f"{source}, line {layout.skip + 1 + row}: more cells than the header has. "
                 f"A number that contains {layout.separator!r} needs quotation marks."
             )
     widths = [len(split(line, layout.separator)) for line in body.tail.split("\n")[1:][-2:]]
-    return Cells(columns, len(widths) == 2 and 0 < widths[1] < widths[0] <= surplus and text.sheet is None)
-
-
-def _empty(layout: Layout, kinds: dict[int, Any]) -> list[str] | dict[str, list[str]]:
-    """NA is a ticker."""
-    if "symbol" not in layout.keys:
-        return EMPTY
-    return {str(i): [""] if i == layout.keys["symbol"] else EMPTY for i in kinds}
+    return Cells(columns, len(widths) == 2 and 0 < widths[1] < widths[0] <= surplus)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from data.columns import plain
 from data.errors import InputError
+from data.files.numbers import NARROW
 from data.history import DAY, TIME
 from data.stamps import Stamps
 
@@ -25,13 +26,13 @@ _MONTHS = {
     )
     for prefix in prefixes.split()
 }  # fmt: skip
-_ISO = re.compile(r"(\d{4}-\d\d-\d\d(?:[ T]\d\d:\d\d(?::\d\d(?:\.\d+)?)?)?)(Z|[-+]\d\d:\d\d)?")
+_ISO = re.compile(rb"(\d{4}-\d\d-\d\d(?:[ T]\d\d:\d\d(?::\d\d(?:\.\d+)?)?)?)(Z|[-+]\d\d:\d\d)?")
 _CLOCK = re.compile(
     r"(?:[T\s,_]+(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d+)?))?|(?<=\d{8})[T\s_]?(\d\d)(\d\d)(\d\d)?)\s*([ap]\.?m\b\.?)?"
     r"\s*(Z\b|UTC|GMT)?(?:([-+])(\d\d?):?(\d\d)?)?(?:\s*[a-z/_]+)?$",
     re.IGNORECASE | re.ASCII,
 )
-_NUMBER = re.compile(r"\s*-?[0-9]{1,19}(\.[0-9]*)?\s*")
+_NUMBER = re.compile(rb"\s*-?[0-9]{1,19}(\.[0-9]*)?\s*")
 _NONE = np.iinfo(np.int64).min  # NaT
 _EPOCH = date(1970, 1, 1).toordinal()
 _EXCEL_EPOCH = date(1899, 12, 30).toordinal()
@@ -40,14 +41,13 @@ Ints = NDArray[np.int64]
 
 
 def read_dates(cells: NDArray[Any], order: str | None, where: Callable[[int], str]) -> Stamps:
-    """NaT for a cell that is no date. Every cell is text."""
+    """NaT for a cell that is no date. The cells are UTF-8 bytes of a fixed width."""
     if (stamps := _uniform_iso(cells)) is not None:
         return stamps
-    middle = cells[len(cells) // 2]
-    if _NUMBER.fullmatch(middle) and (stamps := _counted(cells)) is not None:
+    if _NUMBER.fullmatch(cells[len(cells) // 2]) and (stamps := _counted(cells)) is not None:
         return stamps
-    codes, texts = pd.factorize(cells)
-    day_texts, clocks, offsets = zip(*map(_split_clock, texts), strict=True)
+    codes, texts = pd.factorize(cells.astype(object))
+    day_texts, clocks, offsets = zip(*(_split_clock(text.decode(errors="replace")) for text in texts), strict=True)
     day_codes, days = pd.factorize(np.array(day_texts, dtype=object))
     day = _days(list(days), order, lambda k: where(int(np.argmax(day_codes[codes] == k))))[day_codes]
     clock = np.array(clocks)
@@ -69,31 +69,27 @@ def with_times(days: Stamps, cells: NDArray[Any]) -> Stamps:
 
 def _uniform_iso(cells: NDArray[Any]) -> Stamps | None:
     """The quick way, for ISO stamps that all have the shape of the first."""
-    if not (match := _ISO.fullmatch(cells[0])):
+    if not (match := _ISO.fullmatch(cells[0])) or match.end() == cells.itemsize:
         return None
     width, end = match.end(), match.end(1)
-    try:
-        chars = cells.astype(f"S{width + 1}").view(np.uint8).reshape(len(cells), width + 1)
-    except UnicodeEncodeError:
-        return None
-    places = np.ascontiguousarray(chars.T)
-    is_digit = np.array([char.isdigit() for char in cells[0] + " "])
-    shape = places[:, 0].copy()
+    places = np.ascontiguousarray(cells[:, None].view(np.uint8)[:, : width + 1].T)  # character × row
+    shape = places[:, 0]
+    is_digit = (shape >= ord("0")) & (shape <= ord("9"))
     lowest, highest = np.where(is_digit, ord("0"), shape), np.where(is_digit, ord("9"), shape)
     if width - end > 1:
         lowest[end], highest[end] = ord("+"), ord("-")
     if (places.min(axis=1) < lowest).any() or (places.max(axis=1) > highest).any():
         return None
 
-    def number(start: int, stop: int) -> Ints:
-        total = np.zeros(len(cells), dtype=np.int64)
+    def number(start: int, stop: int) -> NDArray[np.int32]:
+        total = np.zeros(len(cells), dtype=np.int32)
         for place in places[start:stop]:
             total *= 10
             total += place - ord("0")
         return total
 
     year, month, day = number(0, 4), number(5, 7), number(8, 10)
-    if year.min() not in _YEARS or year.max() not in _YEARS or month.min() < 1 or month.max() > 12:
+    if year.min() < _YEARS.start or year.max() >= _YEARS.stop or month.min() < 1 or month.max() > 12:
         return None
     months = (year - 1970) * 12 + month - 1
     starts = np.arange(months.min(), months.max() + 2).astype("datetime64[M]").astype("datetime64[D]").view(np.int64)
@@ -105,13 +101,13 @@ def _uniform_iso(cells: NDArray[Any]) -> Stamps | None:
         if start < end:
             if (part := number(start, start + 2)).max() >= limit:
                 return None
-            clock += part * (unit * 10**6)
+            clock += part * np.int64(unit * 10**6)
     if end > 20:
         clock += number(20, min(end, 26)) * 10 ** max(26 - end, 0)
     if width == end:
         return Stamps(clock.view(TIME))
     minutes = number(end + 1, min(end + 3, width)) * 60 + number(end + 4, width)
-    return Stamps(clock.view(TIME), np.where(places[end] == ord("-"), -minutes, minutes) * 60 * 10**6)
+    return Stamps(clock.view(TIME), np.where(places[end] == ord("-"), -minutes, minutes) * np.int64(60 * 10**6))
 
 
 def _counted(cells: NDArray[Any]) -> Stamps | None:
@@ -137,7 +133,7 @@ def _counted(cells: NDArray[Any]) -> Stamps | None:
 
 def _split_clock(text: str) -> tuple[str, int, int | None]:
     """The date's text, the time of day (negative if impossible), and the offset from UTC if one is given."""
-    text = " ".join(text[:100].split()).strip("\"'=")
+    text = " ".join(text[:100].translate(NARROW).split()).strip("\"'=")
     if not (match := _CLOCK.search(text)):
         return text, 0, None
     hours, minutes, seconds = match.group(1, 2, 3) if match[1] else match.group(4, 5, 6)

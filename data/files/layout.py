@@ -3,6 +3,7 @@
 import csv
 import re
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 from data.columns import NUMERIC, field_of, find_columns, require_prices
 from data.errors import InputError
@@ -61,6 +62,7 @@ def find_layout(lines: list[str], source: str) -> Layout:
     return _named(layout, source)
 
 
+@lru_cache(maxsize=64)  # the files of a folder share their header
 def _separator(line: str) -> str:
     sniffer = csv.Sniffer()
     sniffer.preferred = list(_SEPARATORS)
@@ -75,16 +77,21 @@ def _is_tickers(lines: list[str], separator: str) -> bool:
 
 def _named(layout: Layout, source: str) -> Layout:
     names = layout.names
-    found = layout.keys | find_columns(names)
+    found = find_columns(names)
+    if _many_tickers(names):
+        found = {field: i for field, i in found.items() if field == "date"}
+    found = layout.keys | {field: i for field, i in found.items() if field in NUMERIC or i != layout.keys.get("date")}
     if "date" not in found:
         raise InputError(f"{source} has no Date column.")
     keys = {field: i for field, i in found.items() if field not in NUMERIC}
     numbers = {field: i for field, i in found.items() if field in NUMERIC}
     layout = replace(layout, keys=keys)
+    if keys["date"] in numbers.values() or keys["date"] >= len(names):
+        raise InputError(f"{source} has a header that does not line up with its rows. Name the Date column.")
     others = [i for i, name in enumerate(names) if name and i not in keys.values()]
     if "close" not in found:
         fields, symbols = zip(*map(_field_and_symbol, names), strict=True)
-        if "close" in find_columns(fields):
+        if "close" in find_columns(fields[keys["date"] + 1 :]):
             return _by_symbol(replace(layout, names=list(fields)), list(symbols), source)
         # LOW and OPEN are tickers too, so a few known names do not rule out a column of closes per symbol.
         few_fields = all(names[i].isupper() for i in numbers.values()) and 2 * len(numbers) < len(others)
@@ -96,6 +103,12 @@ def _named(layout: Layout, source: str) -> Layout:
     require_prices(found, names, source)
     _refuse_repeats([name for name in names if name.lower() == names[found["close"]].lower()], source)
     return replace(layout, groups={None: numbers})
+
+
+def _many_tickers(names: list[str]) -> bool:
+    """In a header of many tickers, NAV and SYM are tickers too."""
+    tickers = [name for name in names if len(name) <= 6 and _TICKER.fullmatch(name)]
+    return len(tickers) > max(12, 0.9 * len(names)) and "CLOSE" not in tickers
 
 
 def _refuse_repeats(names: list[str], source: str) -> None:
@@ -119,7 +132,7 @@ def _field_and_symbol(name: str) -> tuple[str, str]:
 def _by_symbol(layout: Layout, symbols: list[str], source: str) -> Layout:
     positions: dict[str, list[int]] = {}
     for i, symbol in enumerate(symbols):
-        if symbol and i > layout.keys["date"]:
+        if symbol and i > layout.keys["date"] and i not in layout.keys.values():
             positions.setdefault(symbol, []).append(i)
     groups: dict[str | None, dict[str, int]] = {}
     for symbol, columns in positions.items():

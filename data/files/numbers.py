@@ -13,6 +13,7 @@ from data.errors import InputError
 from data.history import Floats
 
 EMPTY = ["", "null", "NULL", "NaN", "nan", "NA", "N/A", "n/a", "#N/A", "None", "-", "--", ".", "–", "\u2014"]
+NARROW = {0xFF01 + n: 0x21 + n for n in range(94)}  # full-width characters, as East Asian keyboards type them
 _EMPTY = {word.lower() for word in EMPTY} | {"n.a.", "#n/a n/a", "nil"}
 _SCALES = {"k": 1e3, "tsd": 1e3, "m": 1e6, "mio": 1e6, "mn": 1e6, "b": 1e9, "bn": 1e9, "mrd": 1e9, "t": 1e12}
 _SCALES |= {"万": 1e4, "亿": 1e8}
@@ -103,7 +104,7 @@ def proves_point(cell: str) -> bool:
 def _parse(text: str, is_split: bool) -> _Cell:
     if text.strip().lower() in _EMPTY:
         return _Cell(np.nan, np.nan)
-    text = _PADDING.sub("", text)[:100]
+    text = _PADDING.sub("", text[:100].translate(NARROW))
     if is_split and (ratio := _RATIO.fullmatch(text)) and float(ratio[2]):
         return _Cell(float(ratio[1]) / float(ratio[2]), float(ratio[1]) / float(ratio[2]))
     if not (match := _CELL.fullmatch(text)):

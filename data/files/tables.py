@@ -2,6 +2,7 @@
 
 import csv
 import itertools
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -83,14 +84,15 @@ class _Sheet:
 
     def _read_dates(self, order: str | None) -> None:
         keys = self.layout.keys
-        self._drop_undated(pd.isna(self.cells[keys["date"]]))
+        self._drop_undated(self.cells[keys["date"]][:, None].view(np.uint8)[:, 0] == 0)
         self.stamps = read_dates(self.cells[keys["date"]], order, self._where)
         if "time" in keys:
             self.stamps = with_times(self.stamps, self.cells[keys["time"]])
         undated = np.isnat(self.stamps.clock)
         rows = np.flatnonzero(undated)
         for row in rows[self._priced(rows)]:
-            cell = " ".join(str(self.cells[keys[key]][row]) for key in ("date", "time") if key in keys)
+            cell = self.cells[keys["date"]][row].decode(errors="replace")
+            cell += f" {self.cells[keys['time']][row]}" if "time" in keys else ""
             if cell.strip()[:1].isdigit() or undated.all():
                 hint = f"in --date-order {order}" if order else "in the form of the other rows, or like 2020-01-31"
                 raise InputError(f"{self._where(row)}: {cell[:40]!r} is not a date {hint}.")
@@ -142,9 +144,16 @@ class _Sheet:
                 )
 
     def _rows_by_symbol(self) -> Iterator[tuple[str | None, slice | NDArray[np.intp]]]:
-        cells = self.cells.get(self.layout.keys.get("symbol", -1), np.array([]))
-        codes, raw = pd.factorize(cells)
-        merged, symbols = pd.factorize(np.array([symbol.strip() for symbol in raw], dtype=object))
+        if "symbol" not in self.layout.keys:
+            yield None, slice(None)
+            return
+        codes, raw = pd.factorize(self.cells[self.layout.keys["symbol"]])
+        spellings = np.array([symbol.strip().strip('"') for symbol in raw], dtype=object)
+        # A symbol typed in another case or form is the same symbol, named as it is most often written.
+        keys = [unicodedata.normalize("NFKC", symbol).casefold().rstrip(".") for symbol in spellings]
+        merged, _ = pd.factorize(np.array(keys, dtype=object))
+        usual = {merged[k]: spellings[k] for k in np.argsort(np.bincount(codes[codes >= 0]), kind="stable")}
+        symbols = [usual[code] for code in range(len(usual))]
         if len(symbols) <= 1:
             yield symbols[0] if len(symbols) else None, slice(None)
             return

@@ -66,9 +66,11 @@ def _unpacked(path: Path, file: IO[bytes], size: int) -> IO[bytes]:
 
 
 def _decoded(path: Path, file: IO[bytes]) -> Text:
-    head = file.read(2**13) + b"".join(file.readline(2**20) for _ in range(5))  # a wide table has long lines
+    head = file.read(2**12) + b"".join(file.readline(2**20) for _ in range(20))  # lines can be long
     head += file.read(-len(head) % 2)  # UTF-16 comes in pairs of bytes
-    match = charset_normalizer.from_bytes(head, cp_isolation=_ENCODINGS, threshold=1).best()
+    match = charset_normalizer.from_bytes(
+        head, steps=1, chunk_size=64, threshold=1, cp_isolation=_ENCODINGS, preemptive_behaviour=False
+    ).best()
     if match is None:
         raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV in UTF-8.")
     file.seek(0)

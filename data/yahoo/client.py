@@ -6,6 +6,8 @@ import time
 from collections.abc import Callable
 from datetime import date
 from enum import StrEnum
+from functools import lru_cache
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -22,7 +24,7 @@ class Fault(StrEnum):
     NO_NETWORK = "Yahoo cannot be reached; check the network"
     ERROR_PAGE = "Yahoo sent an error page"
     EMPTY = "Yahoo sent no bars"
-    UNKNOWN = "Yahoo does not know that symbol, and there is no such file or folder"
+    UNKNOWN = "Yahoo does not know that symbol, nor is it a file or folder"
     MALFORMED = "Yahoo's reply is not in the usual form"
 
 
@@ -33,6 +35,8 @@ _PAUSES = {
     Fault.ERROR_PAGE: (1, 4),
     Fault.EMPTY: (1,),
 }
+_HALTING = (Fault.RATE_LIMIT, Fault.NO_NETWORK)  # they would hit every symbol
+_OUTAGES = (Fault.TIMEOUT, Fault.ERROR_PAGE)  # they may, so they halt a batch that has run out of patience
 
 
 class YahooError(InputError):
@@ -63,17 +67,12 @@ class Client:
             try:
                 return self._ask(symbol, start)
             except YahooError as error:
-                pauses = _PAUSES.get(error.fault, ())[attempt:]
-                if error.fault in (Fault.EMPTY, Fault.UNKNOWN, Fault.MALFORMED):  # about this symbol only
-                    if not pauses or self._lost > PATIENCE:
-                        raise
-                else:
-                    self._lost += time.monotonic() - began
-                    shared = error.fault in (Fault.RATE_LIMIT, Fault.NO_NETWORK)
-                    if self._lost > PATIENCE or (shared and not pauses):
+                self._lost += time.monotonic() - began
+                pauses = _PAUSES.get(error.fault, ())[attempt:] if self._lost < PATIENCE else ()
+                if not pauses:
+                    if error.fault in _HALTING or (error.fault in _OUTAGES and self._lost >= PATIENCE):
                         self._halt = error.fault
-                    if self._halt or not pauses:
-                        raise
+                    raise
             self._lost += pauses[0]
             self._sleep(pauses[0])
             attempt += 1
@@ -82,9 +81,7 @@ class Client:
     def _ask(self, symbol: str, start: date | None) -> Reply:
         import yfinance
 
-        if not (logger := logging.getLogger("yfinance")).handlers:
-            logger.addHandler(logging.NullHandler())
-            yfinance.set_tz_cache_location(str(cache_folder() / "yfinance"))
+        _set_up(cache_folder() / "yfinance")
         yfinance.data.YfData.cache_get.cache_clear()  # it would replay an error page for ever
         debug = yfinance.config.debug
         hidden, debug.hide_exceptions = debug.hide_exceptions, False
@@ -107,6 +104,15 @@ class Client:
             debug.hide_exceptions = hidden
 
 
+@lru_cache(maxsize=1)
+def _set_up(folder: Path) -> None:
+    """Keep yfinance's own caches with ours, and its log off the terminal."""
+    import yfinance
+
+    yfinance.set_tz_cache_location(str(folder))
+    logging.getLogger("yfinance").addHandler(logging.NullHandler())
+
+
 def _classify(error: Exception) -> tuple[Fault, str]:
     from yfinance import exceptions
 
@@ -115,7 +121,10 @@ def _classify(error: Exception) -> tuple[Fault, str]:
     if isinstance(error, exceptions.YFTzMissingError):
         return Fault.UNKNOWN, ""
     if isinstance(error, exceptions.YFPricesMissingError):
-        return Fault.EMPTY, ""
+        reason = error.yahoo_reason or ""
+        if "found" in reason.lower():
+            return Fault.UNKNOWN, ""
+        return (Fault.ERROR_PAGE, f" ({reason})") if reason else (Fault.EMPTY, "")
     if isinstance(error, json.JSONDecodeError | exceptions.YFDataException):
         return Fault.ERROR_PAGE, ""
     # requests and curl_cffi each have their own classes, under the same names.

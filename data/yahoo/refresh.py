@@ -7,7 +7,7 @@ import numpy as np
 
 from data.errors import InputError
 from data.history import Finding, History, label
-from data.overlap import NOISE, Joined, join
+from data.overlap import NOISE, join
 from data.yahoo import store
 from data.yahoo.client import Client, Fault, Reply, YahooError
 from data.yahoo.reply import as_traded
@@ -58,13 +58,15 @@ def _updated(record: Record, reply: Reply, now: datetime, full: bool) -> Record:
         count = int(np.isin(changed.times, seen.times).sum())
         notes = [f"a full fetch on {now.date()} replaced {count:,} stored bars"] if count else []
     else:
-        joined = _best_join(seen, fresh, as_traded(symbol, reply, now, undo_splits=False))
+        # Yahoo may list a split days before it rescales the past. The stored bars show whether it has.
+        unscaled = as_traded(symbol, reply, now, undo_splits=False)
+        joined = join(seen, unscaled if _agreement(seen, unscaled) > _agreement(seen, fresh) else fresh)
         if not joined.overlap:
             raise InputError(
                 f"Yahoo's bars for {symbol} do not overlap the stored ones. Run: sinnbot data fetch --full {symbol}"
             )
         changed = joined.new if joined.revised is None else joined.revised.extended(joined.new)
-        notes = list(map(str, joined.revisions))
+        notes = list({each.time: str(each) for each in joined.revisions}.values())  # one for each bar
         if joined.rescale != 1 and len(joined.new):
             day = label(joined.new.times[0])
             notes.append(f"past prices were divided by {joined.rescale:.6g}, which is booked as an event on {day}")
@@ -80,10 +82,9 @@ def _updated(record: Record, reply: Reply, now: datetime, full: bool) -> Record:
     return replace(record.adding(changed, now), findings=tuple(findings))
 
 
-def _best_join(seen: History, *readings: History) -> Joined:
-    """Yahoo may list a split days before it rescales the past. The stored bars show whether it has."""
-    joins = (join(seen, fresh) for fresh in readings)
-    return min(joins, key=lambda joined: (len(joined.revisions), joined.rescale != 1))
+def _agreement(seen: History, fresh: History) -> int:
+    _, ours, theirs = np.intersect1d(seen.times, fresh.times, return_indices=True)
+    return int(np.isclose(seen.close[ours], fresh.close[theirs], rtol=NOISE, atol=0).sum())
 
 
 def _differences(seen: History, fresh: History) -> History:

@@ -10,7 +10,7 @@ import pandas as pd
 from data.calendar import MARGIN, Calendar
 from data.cleaning import clean
 from data.frames import table_of
-from data.history import CLOSE, DIVIDEND, SPLIT, Finding, History, label
+from data.history import CLOSE, DIVIDEND, FIELDS, MONEY, SPLIT, Finding, History, label, later
 from data.overlap import simple_ratio
 from data.yahoo.client import Reply
 
@@ -38,11 +38,10 @@ def as_traded(symbol: str, reply: Reply, now: datetime, undo_splits: bool = True
         gains, dividends = np.nan_to_num(frame["Capital Gains"].to_numpy(float)), columns["dividend"]
         columns["dividend"] = np.where(dividends >= gains, dividends, np.nan_to_num(dividends) + gains)
     if undo_splits:  # before unfinished bars are cut: today's split is already in the earlier prices
-        splits = np.where(columns["split"] > 0, columns["split"], 1.0)
-        later = np.append(np.cumprod(splits[:0:-1])[::-1], 1.0)
-        for field in "open", "high", "low", "close", "dividend":
-            columns[field] *= later
-        columns["volume"] /= later
+        shares = later(np.where(columns["split"] > 0, columns["split"], 1.0))
+        for k in MONEY:
+            columns[FIELDS[k]] *= shares
+        columns["volume"] /= shares
     days = table.stamps.clock.astype("datetime64[D]")
     finished = days <= np.datetime64(_last_finished(reply, days[-1].item(), now))
     columns = {field: values[finished] for field, values in columns.items()}

@@ -1,0 +1,87 @@
+"""A transport that plays Yahoo under the real yfinance code."""
+
+import json
+from datetime import UTC, datetime
+from urllib.parse import parse_qs, unquote, urlparse
+
+import pandas as pd
+import requests
+
+NOT_FOUND = 404, json.dumps({"chart": {"result": None, "error": {"description": "No data found"}}})
+
+
+def evening(day):
+    """After the New York close."""
+    return datetime.fromisoformat(f"{day}T22:00").replace(tzinfo=UTC)
+
+
+def chart(closes, first="2024-06-03", splits=None, dividends=None, currency="USD", zone="America/New_York"):
+    """A reply with these closes on consecutive weekdays, exactly as given. Events are {row: value}."""
+    opens = pd.bdate_range(first, periods=len(closes)) + pd.Timedelta("09:30:00")
+    stamps = [int(time.timestamp()) for time in opens.tz_localize(zone)]
+    quote = {field: list(closes) for field in ("open", "high", "low", "close")}
+    events = {
+        "splits": {
+            str(row): {"date": stamps[row], "numerator": ratio, "denominator": 1}
+            for row, ratio in (splits or {}).items()
+        },
+        "dividends": {str(row): {"date": stamps[row], "amount": cash} for row, cash in (dividends or {}).items()},
+    }
+    meta = {"currency": currency, "instrumentType": "EQUITY", "exchangeTimezoneName": zone, "validRanges": ["1d"]}
+    result = {
+        "meta": meta,
+        "timestamp": stamps,
+        "indicators": {
+            "quote": [quote | {"volume": [close and 1000 for close in closes]}],
+            "adjclose": [{"adjclose": list(closes)}],
+        },
+        "events": {kind: listed for kind, listed in events.items() if listed},
+    }
+    return {"chart": {"error": None, "result": [result]}}
+
+
+class FakeYahoo(requests.adapters.BaseAdapter):
+    """`replies[symbol]` is a chart, a (status, body) pair, or an exception to raise."""
+
+    def __init__(self, **replies):
+        super().__init__()
+        self.replies = replies
+        self.asked = []  # (symbol, first date) of each request for bars
+        self.pauses = []
+        self.session = requests.Session()
+        for scheme in "https://", "http://":
+            self.session.mount(scheme, self)
+
+    def on(self, day):
+        """The keywords that make a load use this transport on that evening."""
+        return {"session": self.session, "sleep": self.pauses.append, "now": evening(day)}
+
+    def send(self, request, **_):
+        url = urlparse(request.url)
+        status, body = 200, "crumb"
+        if "/chart/" in url.path:
+            status, body = self._chart(unquote(url.path.rpartition("/")[2]), parse_qs(url.query))
+        elif "/quote" in url.path:
+            body = json.dumps({"quoteResponse": {"result": []}})
+        reply = requests.Response()
+        reply.status_code, reply.url, reply.encoding, reply._content = status, request.url, "utf-8", body.encode()
+        return reply
+
+    def close(self):
+        """There is no connection to close."""
+
+    def _chart(self, symbol, query):
+        start = int(query["period1"][0]) if "period1" in query else None
+        if start is not None:
+            self.asked.append((symbol, str(pd.Timestamp(start, unit="s").date())))
+        reply = self.replies.get(symbol, NOT_FOUND)
+        if isinstance(reply, Exception):
+            raise reply
+        if isinstance(reply, tuple):
+            return reply
+        reply = json.loads(json.dumps(reply))
+        for result in reply["chart"]["result"] if start else ():
+            skip = sum(stamp < start for stamp in result["timestamp"])
+            for series in result, *result["indicators"]["quote"], *result["indicators"]["adjclose"]:
+                series.update({name: each[skip:] for name, each in series.items() if isinstance(each, list)})
+        return 200, json.dumps(reply)
