@@ -10,8 +10,8 @@ from bot.cli.options import with_flags
 from bot.cli.output import say
 from data.errors import InputError
 
-COMMANDS = ("backtest", "sweep", "forecast", "signals", "check", "trials")
-GROUPS = ()
+COMMANDS = ("compare", "backtest", "sweep", "forecast", "signals", "check", "trials")
+GROUPS = ("paper",)
 
 
 def main() -> None:

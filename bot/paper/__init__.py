@@ -1,0 +1,1 @@
+"""Paper trading: one idempotent tick, a trade log that makes it safe to repeat, and a daemon that wakes it."""

@@ -1,0 +1,42 @@
+"""From a trade log to the status page. The daemon is handed this, so that it need not know about reports."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from bot.report.figures import number
+
+if TYPE_CHECKING:
+    from bot.paper.journal import Journal
+
+RECENT_BARS = 10  # whose fills are shown
+
+
+def write_page(path: Path, journal: "Journal") -> None:
+    import pandas as pd
+
+    from bot.paper import views
+    from bot.paper.clock import Clock
+    from bot.paper.health import Health
+    from bot.report.pages import AccountStatus, status_page
+
+    health, accounts = Health.read(journal), []
+    for name, account in views.status(journal, Clock().now())["accounts"].items():
+        equity = views.equity(journal, name)
+        fills = views.fills(journal, name, start=list(equity)[-RECENT_BARS:][0])
+        accounts.append(
+            AccountStatus(
+                name,
+                account["strategy"],
+                pd.Series(equity.values(), pd.to_datetime(list(equity), format="ISO8601")),
+                account["cash"],
+                positions=pd.DataFrame(account["positions"]),
+                orders=pd.DataFrame(account["orders"], columns=["symbol", "shares", "reason", "due", "status"]),
+                fills=pd.DataFrame(fills[::-1], columns=["time", "symbol", "shares", "price", "fee", "reason"]),
+                health=account["state"] if health.is_good else "unhealthy",
+                alerts=[f"{subject}: {text}" for subject, text in health.problems.items()],
+                last_run=health.last_run,
+                next_run=health.next_run,
+                facts={"Broker": account["broker"], "Return": number(account["total_return"], "+.2%")},
+            )
+        )
+    status_page(path, accounts)

@@ -1,0 +1,1 @@
+"""The brokers, by the name that a config gives them."""

@@ -1,0 +1,133 @@
+"""The config file. Its trading keys are the fields of `Rules`, at the top for all accounts or inside one."""
+
+import dataclasses
+import tomllib
+from collections.abc import Mapping
+from datetime import date
+from pathlib import Path
+from typing import Any, Literal
+
+import pydantic
+
+from bot.engine.rules import Rules
+from bot.paper.journal import log_beside
+from bot.paper.settings import Settings
+from data.calendar import Calendar
+from data.errors import InputError, unknown
+from data.names import resolve
+from data.options import CHOICES, Options
+
+ALPACA_PAPER = "https://paper-api.alpaca.markets"
+
+_RULES: dict[str, Any] = {rule.name: (rule.type, rule.default) for rule in dataclasses.fields(Rules)}
+_Rules: Any = pydantic.create_model("_Rules", __config__={"extra": "forbid", "strict": True}, **_RULES)
+
+
+class _Account(_Rules):  # type: ignore[misc]
+    strategy: str
+    set: dict[str, Any] = pydantic.Field(default_factory=dict)
+    seed: pydantic.NonNegativeInt | None = None
+    trade: list[str] = pydantic.Field(default_factory=list)
+    broker: Literal["built-in", "alpaca"] = "built-in"
+
+
+class _File(_Rules):  # type: ignore[misc]
+    sources: list[str] = pydantic.Field(default_factory=list)
+    live: bool | None = None
+    exchange: str = "XNYS"
+    closed: list[date] = pydantic.Field(default_factory=list)
+    patience_minutes: float = pydantic.Field(45, ge=0, le=1000)
+    page: str = "status/index.html"
+    alpaca_url: str = ALPACA_PAPER
+    date_order: str | None = None
+    decimal: str | None = None
+    prices: str | None = None
+    accounts: dict[str, _Account] = pydantic.Field(min_length=1)
+
+
+@dataclasses.dataclass(frozen=True)
+class Config:
+    log: Path
+    page: Path | None
+    sources: list[Path | str]  # a str is a ticker
+    reading: Mapping[str, Any]  # for ambiguous files
+    live: bool | None  # None: from when the files are first up to date
+    calendar: Calendar
+    patience_minutes: float
+    alpaca_url: str
+    accounts: dict[str, Settings]
+
+
+def read_config(path: Path) -> Config:
+    try:
+        return _config(_File.model_validate(tomllib.loads(path.read_text("utf-8-sig"))), path)
+    except FileNotFoundError:
+        raise InputError(f"There is no {path}. Write one with: sinnbot paper init") from None
+    except pydantic.ValidationError as error:
+        raise InputError(f"{path}: {_mistake(error)}") from None
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError, InputError) as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _config(file: _File, path: Path) -> Config:
+    folder = path.parent
+    Rules.of(_rules_given(file))
+    accounts = {}
+    for name, account in file.accounts.items():
+        try:
+            accounts[name] = _settings(account, _rules_given(file), folder)
+        except InputError as error:
+            raise InputError(f"accounts.{name}: {error}") from None
+    sources = [_source(source, folder) for source in file.sources]
+    outside = [name for name, settings in accounts.items() if settings.broker == "alpaca"]
+    if len(outside) > 1:
+        raise InputError(f"accounts.{outside[1]}.broker: only one account can use Alpaca, and {outside[0]} does.")
+    is_real = bool(outside) or any(isinstance(source, str) for source in sources)
+    if is_real and file.live is False:
+        raise InputError("live cannot be false with tickers or with Alpaca, which follow the real clock.")
+    reading = vars(Options(**{name: getattr(file, name) for name in CHOICES}))
+    return Config(
+        log=log_beside(path),
+        page=folder / file.page if file.page else None,
+        sources=sources,
+        reading=reading,
+        live=is_real or file.live,
+        calendar=Calendar(file.exchange, file.closed),
+        patience_minutes=file.patience_minutes,
+        alpaca_url=file.alpaca_url,
+        accounts=accounts,
+    )
+
+
+def _settings(account: _Account, shared: dict[str, Any], folder: Path) -> Settings:
+    # Alpaca has fractions of only some stocks.
+    rules = Rules.of({"whole_shares": account.broker == "alpaca"} | shared | _rules_given(account))
+    settings = Settings(
+        account.strategy, rules, account.set, account.seed, tuple(account.trade), account.broker, folder
+    )
+    settings.strategy  # noqa: B018 (a mistake in it should show at the start)
+    return settings
+
+
+def _rules_given(table: Any) -> dict[str, Any]:
+    return {name: getattr(table, name) for name in _RULES.keys() & table.model_fields_set}
+
+
+def _source(name: str, folder: Path) -> Path | str:
+    """Only capitals mean a ticker, so that a folder that goes missing is not looked up at Yahoo."""
+    path = folder / Path(name).expanduser()
+    if name != name.upper() or path.exists():
+        return path
+    try:
+        return name if resolve(name) == name else path
+    except InputError:
+        return path
+
+
+def _mistake(error: pydantic.ValidationError) -> str:
+    first = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")  # a misspelt key is also missing
+    *table, key = map(str, first["loc"])
+    if first["type"] == "extra_forbidden":
+        where = f"{'.'.join(table)}: " if table else ""
+        return f"{where}{unknown('key', key, (_Account if table else _File).model_fields)}"
+    return f"{'.'.join([*table, key])}: {first['msg']}."

@@ -1,0 +1,112 @@
+"""The daemon's own tick, fed past bars one at a time; and its log read back as a backtest's result."""
+
+import hashlib
+import json
+from collections.abc import Callable
+from datetime import date
+from pathlib import Path
+
+import numpy as np
+
+from bot.engine.records import ENTRY
+from bot.engine.result import Result, ready_row
+from bot.engine.summary import summarise
+from bot.paper.archive import row_of
+from bot.paper.books import DEPOSIT, KINDS, REASONS
+from bot.paper.brokers.built_in import BuiltIn
+from bot.paper.clock import Clock
+from bot.paper.desk import Desk
+from bot.paper.intake import Intake
+from bot.paper.journal import Journal
+from bot.paper.settings import Settings
+from bot.paper.trader import Trader
+from data.bars import Bars, Matrix
+from data.errors import InputError
+from data.history import TIME, History
+from strategies.forecaster import forget
+
+TICKS_PER_COMMIT = 50  # no order leaves the process, so a crash costs only the time to do them again
+
+
+class _Past:
+    """Deals the next row on each call. Like a backtest, it takes the bars on trust."""
+
+    is_replay = True
+
+    def __init__(self, bars: Bars, first: int) -> None:
+        self._bars, self._first, self._times = bars, first, bars.times.to_numpy().astype(TIME)
+
+    def deliver(self, seen: Bars | None) -> Intake:
+        if seen is None:
+            known = self._bars.head(self._first + 1)
+            return Intake({symbol: known.history(symbol) for symbol in known.symbols})
+        row = slice(len(seen), len(seen) + 1)
+        values, times = np.stack([field[row].T for field in self._bars.traded], axis=1), self._times[row]
+        present = ~np.isnan(self._bars.traded.close[row]).all(axis=0)
+        return Intake({self._bars.symbols[j]: History(times, values[j]) for j in np.flatnonzero(present)})
+
+    def problems(self, bars: Bars) -> dict[str, str]:
+        return {}
+
+    def frozen(self, bars: Bars) -> dict[str, str]:
+        return {}
+
+    def next_open(self) -> date | None:
+        return None
+
+    def has_opened(self, session: date) -> bool:
+        return False
+
+
+def replay(
+    settings: Settings,
+    bars: Bars,
+    path: Path,
+    first: int | None = None,
+    progress: Callable[[int, int], object] = lambda done, total: None,
+) -> Result:
+    """Trade `bars` into the log at `path` from row `first` on, resuming where an earlier run of the same stopped."""
+    strategy, traded, clock = settings.strategy, settings.traded(bars), Clock()
+    targets = strategy.targets(traded)
+    first = ready_row(strategy, traded, targets) if first is None else first
+    forget()  # each tick must make its own forecast, as a daemon's does
+    fingerprint = _fingerprint(settings, bars, first)
+    with Journal.owning(path) as journal:
+        if (found := journal.remember("id", fingerprint)) != fingerprint:
+            kind = "a replay of other settings or prices" if found.startswith("replay") else "a daemon's accounts"
+            raise InputError(f"{path} holds {kind}. Name another file with --db.")
+        feed = _Past(bars, first)
+        trader = Trader(strategy.name, settings, BuiltIn(), journal, feed, clock, checked=True)
+        desk = Desk(journal, feed, [trader], clock)
+        left = len(bars) - (len(seen) if (seen := desk.archive.bars) else first)
+        for done in range(0, left, TICKS_PER_COMMIT):
+            with journal.writing():
+                for _ in range(min(TICKS_PER_COMMIT, left - done)):
+                    for problem in desk.tick().values():
+                        raise InputError(problem)
+            progress(min(done + TICKS_PER_COMMIT, left), left)
+        return _result(journal, settings, traded, first, targets)
+
+
+def _fingerprint(settings: Settings, bars: Bars, first: int) -> str:
+    record = json.loads(settings.record(bars)) | {"set": None, "seed": None}  # `parameters` has what they led to
+    digest = hashlib.sha256(f"{record} {first}".encode() + bars.times.to_numpy().astype(TIME).tobytes())
+    for values in bars.traded:
+        digest.update(values.T.data)
+    return f"replay-{digest.hexdigest()[:12]}"
+
+
+def _result(journal: Journal, settings: Settings, bars: Bars, first: int, targets: Matrix) -> Result:
+    ledger = journal.rows("SELECT * FROM ledger WHERE kind != :kind ORDER BY id", kind=DEPOSIT)
+    columns = {None: -1} | {symbol: j for j, symbol in enumerate(bars.symbols)}
+    entries = np.zeros(len(ledger), ENTRY)
+    for name, column in {"shares": "shares", "price": "price", "cash": "cash_cents", "fee": "fee_cents"}.items():
+        entries[name] = [getattr(entry, column) for entry in ledger]
+    entries["row"] = [row_of(bars, entry.time) for entry in ledger]
+    entries["symbol"] = [columns[entry.symbol] for entry in ledger]
+    entries["kind"] = [KINDS.index(entry.kind) for entry in ledger]
+    entries["reason"] = [REASONS.index(entry.reason) for entry in ledger]
+    cents = np.array(journal.run("SELECT equity_cents FROM equity ORDER BY time").scalars().all(), float)
+    closed = json.loads(journal.value("SELECT books FROM states"))["book"]["closed_trades"]
+    summary = summarise(cents, closed, bars.periods_per_year, settings.rules.risk_free)
+    return Result(settings.strategy, bars, settings.rules, first, targets, entries, cents, summary)

@@ -1,0 +1,81 @@
+"""An account's settings, and the form in which the log keeps them."""
+
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from bot.engine.rules import Rules
+from bot.research.runs import configure
+from data.bars import Bars, Traded
+from strategies.contract import Strategy
+
+BUILT_IN_BROKER = "built-in"
+
+
+@dataclass(frozen=True)
+class Settings:
+    strategy_name: str  # built in, or file.py:function
+    rules: Rules = field(default_factory=Rules)
+    values: Mapping[str, Any] = field(default_factory=dict)
+    seed: int | None = None
+    trade: tuple[str, ...] = ()  # none means all
+    broker: str = BUILT_IN_BROKER
+    folder: Path = Path()  # where a strategy's file is looked for
+
+    @cached_property
+    def strategy(self) -> Strategy:
+        name = str(self.folder / self.strategy_name) if ":" in self.strategy_name else self.strategy_name
+        return configure(name, self.rules, self.values, self.seed)
+
+    def traded(self, bars: Bars) -> Bars:
+        return bars.trading(self.trade) if self.trade else bars
+
+    def record(self, bars: Bars) -> str:
+        """Everything that decides what the account does with these bars, so that any change shows."""
+        record = {
+            "strategy": self.strategy_name,
+            "source": self.strategy.source,
+            "set": dict(self.values),
+            "seed": self.seed,
+            "parameters": dict(self.strategy.parameters),
+            "band": self.strategy.band,
+            "rules": vars(self.rules),
+            "broker": self.broker,
+            "trade": self.trade,
+            "symbols": bars.symbols,
+        }
+        return json.dumps(record, default=str, sort_keys=True)
+
+    @classmethod
+    def recorded(cls, record: Mapping[str, Any], folder: Path) -> "Settings":
+        rules, trade = Rules.of(record["rules"]), tuple(record["trade"])
+        return cls(record["strategy"], rules, record["set"], record["seed"], trade, record["broker"], folder)
+
+
+def named_from(folder: Path, strategy: str) -> str:
+    """A strategy as a log in `folder` must name it to find it again."""
+    return os.path.relpath(strategy, folder) if ":" in strategy else strategy
+
+
+def as_recorded(bars: Bars, record: Mapping[str, Any]) -> Bars:
+    """Without the symbols that were first seen after these settings."""
+    if (count := len(record["symbols"])) == len(bars.symbols):
+        return bars
+    return Bars(bars.times, bars.symbols[:count], Traded(*(values[:, :count] for values in bars.traded)))
+
+
+def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
+    """What changed between two records, in words."""
+
+    def flat(record: Mapping[str, Any]) -> dict[str, Any]:
+        plain = {name: record[name] for name in ("strategy", "band", "broker", "trade")}
+        return {**plain, "strategy file": record["source"], **record["parameters"], **record["rules"]}
+
+    was, now = flat(old), flat(new)
+    changes = [f"{name} from {was[name]} to {value}" for name, value in now.items() if was.get(name, value) != value]
+    added = new["symbols"][len(old["symbols"]) :]
+    return changes + [f"added {', '.join(added)}"] * bool(added)
