@@ -3,10 +3,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from bot.cli.compare import report
 from bot.cli.options import Check, Json, Out, Prices, Seed, Set, Sources, Start, StrategyName, pairs
 from bot.cli.output import show, show_json, show_table
 from bot.engine.rules import Rules
-from bot.report.figures import FIGURES, written
+from bot.report.figures import FIGURES, settings, symbols, written
 
 if TYPE_CHECKING:
     from bot.engine.result import Result
@@ -39,22 +40,22 @@ def backtest(
     """
     from bot.report.tables import write_csv
     from bot.research import runs
+    from bot.research.luck import luck_of
 
     chosen = runs.configure(strategy, rules, pairs(values), seed)
-    result = runs.backtest(
-        chosen, prices.load(sources), start=start, set=pairs(values), check=check, **vars(rules)
-    )
+    result = runs.backtest(chosen, prices.load(sources), start=start, set=pairs(values), check=check, **vars(rules))
     for name, path in {"fills": fills, "trades": trades, "ledger": ledger}.items():
         if path:
             write_csv(getattr(result, name), path)
     if equity:
-        write_csv(
-            result.exposure.assign(equity=result.equity)[["equity", "wanted", "held"]].reset_index(), equity
-        )
+        write_csv(result.exposure.assign(equity=result.equity)[["equity", "wanted", "held"]].reset_index(), equity)
+    luck = luck_of(result)
     if as_json:
-        show_json(described(result))
+        show_json(luck._asdict() | described(result))
     else:
         show_result(result)
+        show(luck.sentence)
+    report("backtest", out, result, seed=seed)
 
 
 def described(result: "Result") -> dict[str, Any]:
@@ -71,15 +72,9 @@ def described(result: "Result") -> dict[str, Any]:
 
 
 def show_result(result: "Result") -> None:
-    figures, count = result.statistics, len(result.bars.symbols)
-    symbols = ", ".join(result.bars.symbols) if count <= 5 else f"{count} symbols"
-    show(f"{result.strategy.name} on {symbols}, {figures['start']} to {figures['end']}")
-    show(
-        " ".join(
-            f"{name}={value}"
-            for name, value in {**result.strategy.parameters, **result.rules.changed()}.items()
-        )
-    )
+    figures = result.statistics
+    show(f"{result.strategy.name} on {symbols(result.bars.symbols)}, {figures['start']} to {figures['end']}")
+    show(settings({**result.strategy.parameters, **result.rules.changed()}))
     cells = [(figure.label, written(name, figures[name])) for name, figure in FIGURES.items()]
     show_table(["", ""], cells)
     for note in result.notes:

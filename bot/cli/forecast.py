@@ -3,6 +3,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from bot.cli.compare import report
 from bot.cli.options import Json, Out, Prices, Seed, Set, Sources, pairs
 from bot.cli.output import show, show_json, show_table
 from bot.engine.rules import Rules
@@ -50,6 +51,7 @@ def forecast(
     else:
         _show_next(skill)
         _show_record(skill, record)
+    report("forecast", out, skill, parameters, record)
 
 
 def _show_next(skill: "Skill") -> None:

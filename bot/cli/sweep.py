@@ -3,10 +3,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from bot.cli.compare import report
 from bot.cli.options import Check, Json, Out, Prices, Seed, Set, Sources, Start, StrategyName, pairs
 from bot.cli.output import progress, say, show, show_json, show_table
 from bot.engine.rules import Rules
-from bot.report.figures import FIGURES, number, written
+from bot.report.figures import FIGURES, sweep_notes, written
 
 if TYPE_CHECKING:
     from bot.research.search import Sweep
@@ -18,22 +19,14 @@ def sweep(
     strategy: StrategyName,
     sources: Sources = None,
     *,
-    grid: Annotated[
-        list[str], typer.Option(metavar=GRID, help="Values of a parameter or rule; also NAME=A,B,C.")
-    ],
-    random: Annotated[
-        int | None, typer.Option(metavar="N", help="Try only this many, drawn from the grid.")
-    ] = None,
+    grid: Annotated[list[str], typer.Option(metavar=GRID, help="Values of a parameter or rule; also NAME=A,B,C.")],
+    random: Annotated[int | None, typer.Option(metavar="N", help="Try only this many, drawn from the grid.")] = None,
     top: Annotated[int, typer.Option(min=1, metavar="N", help="Rows of the table to print.")] = 10,
     csv: Annotated[
         Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Write every candidate as CSV.")
     ] = None,
-    workers: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="Processes; by default one a core.")
-    ] = None,
-    cluster: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler.")
-    ] = None,
+    workers: Annotated[int | None, typer.Option(min=1, metavar="N", help="Processes; by default one a core.")] = None,
+    cluster: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler.")] = None,
     start: Start = None,
     values: Set = None,
     seed: Seed = None,
@@ -52,10 +45,9 @@ def sweep(
     from bot.report.tables import write_csv
     from bot.research import search
     from bot.research.grid import axes, parse_values
+    from bot.research.luck import luck_of
 
-    wanted = axes(
-        {name: parse_values(name, text) for name, text in pairs(grid, f"--grid {GRID}").items()}, random
-    )
+    wanted = axes({name: parse_values(name, text) for name, text in pairs(grid, f"--grid {GRID}").items()}, random)
     bars = prices.load(sources)
     with progress("Sweeping") as update:
         result = search.sweep(
@@ -64,22 +56,24 @@ def sweep(
         )  # fmt: skip
     if csv:
         write_csv(result.table, csv)
+    luck = luck_of(result.best_result)
     if as_json:
         found = {"best": result.best, "walk_forward": result.walk_forward, "overfitting": result.overfitting}
         show_json(
             {
                 "strategy": result.job.strategy.name,
                 **found,
+                **luck._asdict(),
                 "interrupted": result.interrupted,
                 "candidates": result.table.to_dict("records"),
             }
         )
     else:
         _show(result, top)
+        show(luck.sentence)
+    report("sweep", out, result, seed=seed)
     if result.interrupted:
-        say(
-            f"Interrupted: these are the {len(result.table):,} of {result.planned:,} candidates that had finished."
-        )
+        say(f"Interrupted: these are the {len(result.table):,} of {result.planned:,} candidates that had finished.")
         raise typer.Exit(130)
 
 
@@ -93,13 +87,5 @@ def _show(result: "Sweep", top: int) -> None:
     ]
     show_table(settings + [FIGURES[name].label for name in figures], rows, left=0)
     show()
-    if walk := result.walk_forward:
-        show(
-            f"Walk-forward from {walk['start']}: choosing on the past only gave a Sharpe of {number(walk['sharpe'], '.2f')}. "
-            f"The top row had {number(walk['hindsight_sharpe'], '.2f')} over the same dates."
-        )
-    if result.overfitting is not None:
-        show(
-            f"Probability of overfitting: {result.overfitting:.0%}. That is how often the best on half of the "
-            "history was below the median on the other half."
-        )
+    for note in sweep_notes(result):
+        show(note)

@@ -99,7 +99,7 @@ class Section:
 
 def table_of(title: str, values: pd.DataFrame, forms: Mapping[str, str] | None = None, **details: Any) -> Table:
     """A frame as it stands. `forms` gives the format of numbers by column."""
-    columns = [_texts(values[name], (forms or {}).get(name)) for name in values]
+    columns = [_texts(values[name], (forms or {}).get(str(name))) for name in values]
     header = [Cell(str(name).replace("_", " ").capitalize()) for name in values]
     return Table(title, header, [[Cell(text) for text in row] for row in zip(*columns, strict=True)], values, **details)
 

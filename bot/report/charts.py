@@ -38,7 +38,7 @@ def trace(name: str, x: Any, y: Any, **style: Any) -> Trace:
 
 
 def line(name: str, curve: "pd.Series[float]", ink: Ink, **style: Any) -> Trace:
-    shown = curve.iloc[outline(curve.to_numpy(np.float64))]
+    shown = curve.iloc[outline(np.asarray(curve, np.float64))]
     look = {
         "mode": "lines" if len(shown) > 12 else "lines+markers",
         "line": {"color": ink.colour, "dash": ink.dash, "width": 1.5},

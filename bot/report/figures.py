@@ -1,7 +1,11 @@
 """How each statistic is named, written and explained, in the terminal and on every page."""
 
 import math
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from bot.research.search import Sweep
 
 
 class Figure(NamedTuple):
@@ -35,13 +39,58 @@ FIGURES = {
     "orders_cut": Figure("Orders cut", ",d", "Orders made smaller or dropped, mostly for want of cash."),
 }
 
+# What a comparison adds to a backtest's figures.
+LUCK = {
+    "probabilistic_sharpe": Figure("Probabilistic Sharpe", ".1%", "The confidence that the true Sharpe is above 0."),
+    "deflated_sharpe": Figure(
+        "Deflated Sharpe", ".1%", "The same, allowing for every configuration tried. Under 95% could be luck."
+    ),
+    "years_needed": Figure("Track record needed, years", ",.1f", "Of such returns, to be 95% sure Sharpe is above 0."),
+}
+YARDSTICKS = {
+    "same_exposure_cagr": Figure(
+        "Same-exposure hold: CAGR", ",.1%", "Holding, scaled to this strategy's average exposure; the rest in cash."
+    ),
+    "same_exposure_drawdown": Figure("Same-exposure hold: drawdown", ".1%", "The deepest fall of that account."),
+    "break_even_bps": Figure("Break-even cost, bp", ",.1f", "The cost on each side of a trade that leaves no profit."),
+}
+ALL_FIGURES = FIGURES | LUCK | YARDSTICKS
+
 
 def number(value: Any, form: str) -> str:
     """A dash stands for a value that is not defined."""
     if value is None or not math.isfinite(value):
         return "-"
-    return format(value, ".2e" if abs(value) >= 1e15 else form)
+    text = format(value, ".2e" if abs(value) >= 1e15 else form)
+    return text if text.strip("-0.%") else text.lstrip("-")  # no minus before a zero
 
 
 def written(name: str, value: Any) -> str:
-    return number(value, FIGURES[name].form)
+    if name == "break_even_bps" and value == math.inf:
+        return "over 1,000"
+    return number(value, ALL_FIGURES[name].form)
+
+
+def settings(values: Mapping[str, Any]) -> str:
+    return " ".join(f"{name}={value}" for name, value in values.items())
+
+
+def symbols(names: Sequence[str]) -> str:
+    return ", ".join(names) if len(names) <= 5 else f"{len(names):,} symbols"
+
+
+def sweep_notes(sweep: "Sweep") -> list[str]:
+    """Walk-forward and overfitting in words, for the page and the terminal."""
+    notes = []
+    if walk := sweep.walk_forward:
+        notes.append(
+            f"Walk-forward from {walk['start']}: choosing on the past only gave a Sharpe of "
+            f"{number(walk['sharpe'], '.2f')}. The top row had {number(walk['hindsight_sharpe'], '.2f')} "
+            "over the same dates."
+        )
+    if sweep.overfitting is not None:
+        notes.append(
+            f"Probability of overfitting: {sweep.overfitting:.0%}. That is how often the best on half of the "
+            "history was below the median on the other half."
+        )
+    return notes

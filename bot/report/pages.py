@@ -1,13 +1,82 @@
-"""The HTML reports. Each function writes one self-contained file and returns its path."""
+"""The HTML reports. Each function writes one self-contained file and returns its path.
 
-from collections.abc import Iterable
+`command` is the command line that made the result, for whoever wants to make it again.
+"""
+
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
+from bot.engine.result import Result
+from bot.report import forecasts, performance, sweeps, trading
 from bot.report.accounts import AccountStatus, account_section
 from bot.report.document import Destination, write_page
+from bot.report.figures import settings
+from bot.report.palette import inks
+from bot.report.provenance import described, provenance_section, subtitle
+from bot.report.verdicts import verdict_section
+from bot.research.comparison import Comparison
+from bot.research.search import Sweep
+from bot.research.skill import Skill
 
-__all__ = ["AccountStatus", "status_page"]
+__all__ = ["AccountStatus", "backtest_page", "comparison_page", "forecast_page", "status_page", "sweep_page"]
+
+
+def comparison_page(path: Destination, comparison: Comparison, command: str = "") -> Path:
+    lead, colours = comparison.lead, inks(comparison.everything)
+    used = {f"Strategy {name}": described(result.strategy) for name, result in comparison.results.items()}
+    used["Seed"] = str(comparison.seed)
+    sections = [
+        verdict_section(comparison, colours),
+        performance.statistics_section(comparison, colours),
+        performance.returns_section(comparison, colours),
+        trading.trading_section(comparison, colours),
+        trading.trades_section(comparison, colours),
+        *(forecasts.skill_section(name, skill, colours[name]) for name, skill in comparison.skills.items()),
+        provenance_section(lead.bars, command, used, lead.rules, comparison.notes),
+    ]
+    kind = "Comparison" if len(comparison.results) > 1 else "Backtest"
+    title = " against ".join(list(comparison.results)[:2])
+    return write_page(path, kind, title, subtitle(lead.bars, lead.first, lead.rules), sections)
+
+
+def backtest_page(path: Destination, result: Result, command: str = "", seed: int | None = None) -> Path:
+    """A comparison of one strategy with its yardsticks."""
+    return comparison_page(path, Comparison.of({result.strategy.name: result}, seed), command)
+
+
+def sweep_page(path: Destination, sweep: Sweep, command: str = "", seed: int | None = None) -> Path:
+    job, name = sweep.job, sweep.job.strategy.name
+    best = Comparison.of({name: sweep.best_result}, seed)
+    colours = inks(best.everything)
+    grid = {key: f"{values[0]}..{values[-1]} ({len(values):,} values)" for key, values in job.axes.items()}
+    used = {"Grid": settings(grid), "Best candidate": described(best.lead.strategy), "Seed": str(best.seed)}
+    sections = [
+        sweeps.best_section(sweep, best, colours),
+        sweeps.candidates_section(sweep, colours[name]),
+        sweeps.walk_section(sweep),
+        provenance_section(job.bars, command, used, job.rules, best.notes),
+    ]
+    title = f"{len(sweep.scores):,} settings of {name}"
+    return write_page(path, "Sweep", title, subtitle(job.bars, best.lead.first, job.rules), sections)
+
+
+def forecast_page(
+    path: Destination,
+    skill: Skill,
+    parameters: Mapping[str, Any],
+    record: Mapping[str, Any] | None = None,
+    command: str = "",
+) -> Path:
+    """`parameters` are the network's, and `record` is what `baselines.record` gives."""
+    sections = [
+        forecasts.skill_section("neural", skill, inks(["neural"])["neural"]),
+        forecasts.next_section(skill),
+        forecasts.baselines_section(record) if record else None,
+        provenance_section(skill.bars, command, {"Network": settings(parameters)}),
+    ]
+    return write_page(path, "Forecast", "The next close", subtitle(skill.bars, skill.first), sections)
 
 
 def status_page(path: Destination, accounts: Iterable[AccountStatus]) -> Path:

@@ -1,7 +1,13 @@
 "use strict";
 const root = document.documentElement;
 const plots = [...document.querySelectorAll(".plot")];
-const colour = (name) => getComputedStyle(root).getPropertyValue(name).trim();
+
+// "--blue", or "--blue/0.2" for a wash of it.
+function colour(name) {
+  const [variable, opacity] = name.split("/");
+  const hex = getComputedStyle(root).getPropertyValue(variable).trim();
+  return opacity ? `rgba(${hex.match(/\w\w/g).map((pair) => parseInt(pair, 16))},${opacity})` : hex;
+}
 
 // Figures name their colours by CSS variable, which Plotly cannot read.
 function themed(key, value) {

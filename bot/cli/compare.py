@@ -1,0 +1,117 @@
+import shlex
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from bot.cli.options import Check, Json, Prices, Seed, Sources, Start, pairs
+from bot.cli.output import say, show, show_json, show_table
+from bot.engine.rules import Rules
+from bot.report.figures import ALL_FIGURES, number, symbols, written
+
+if TYPE_CHECKING:
+    from bot.research.comparison import Comparison
+
+SHOWN = (
+    "final_equity", "cagr", "sharpe", "max_drawdown", "exposure", "turnover", "closed_trades",
+    "same_exposure_cagr", "break_even_bps", "deflated_sharpe",
+)  # fmt: skip
+
+
+def compare(
+    sources: Sources = None,
+    *,
+    strategies: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--strategy",
+            metavar="STRATEGY",
+            help="Repeat it; the first two are the primary test. By default neural, rise-fall, hold and vol-target.",
+        ),
+    ] = None,
+    benchmark: Annotated[
+        str | None, typer.Option(metavar="SOURCE", help="One more yardstick to hold: a symbol, a file or a ticker.")
+    ] = None,
+    start: Start = None,
+    values: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set", metavar="[STRATEGY.]NAME=VALUE", help="A parameter, of one strategy or all that have it."
+        ),
+    ] = None,
+    seed: Seed = None,
+    as_json: Json = False,
+    out: Annotated[Path, typer.Option(metavar="FILE", dir_okay=False, help="Where to write the HTML report.")] = Path(
+        "report.html"
+    ),
+    check: Check = True,
+    prices: Prices,
+    rules: Rules,
+) -> None:
+    """Compare strategies, and say whether the gap is more than luck.
+
+    \b
+    Example:
+      sinnbot compare prices/ --strategy neural --strategy crossover --set crossover.fast=20
+    """
+    from bot.research import comparison
+
+    found = comparison.compare(
+        strategies or None, prices.load(sources), start=start, set=pairs(values), seed=seed, check=check,
+        benchmark=benchmark, **vars(rules),
+    )  # fmt: skip
+    if as_json:
+        show_json(_described(found))
+    else:
+        _show(found)
+    report("comparison", out, found)
+
+
+def report(kind: str, path: Path | None, *results: Any, **details: Any) -> None:
+    """Write that kind of page, if there is a path for it, with the command line that made it."""
+    if path:
+        from bot.report import pages
+
+        sys.stdout.flush()  # the result first, then where the report is
+        getattr(pages, f"{kind}_page")(path, *results, command=shlex.join(["sinnbot", *sys.argv[1:]]), **details)
+        say(f"Report: {path}")
+
+
+def _described(found: "Comparison") -> dict[str, Any]:
+    figures = {
+        name: {"parameters": dict(result.strategy.parameters), **found.statistics[name]}
+        for name, result in found.everything.items()
+    }
+    return {
+        "verdicts": [verdict._asdict() for verdict in found.verdicts],
+        "yardstick_verdicts": [verdict._asdict() for verdict in found.yardstick_verdicts],
+        "strategies": {name: figures[name] for name in found.results},
+        "yardsticks": {name: figures[name] for name in found.yardsticks},
+        "forecasts": {name: {**skill.scores, "verdict": skill.sentence} for name, skill in found.skills.items()},
+        "trials": found.trials,
+        "seed": found.seed,
+        "notes": [*found.lead.bars.warnings, *found.notes],
+    }
+
+
+def _show(found: "Comparison") -> None:
+    bars, figures = found.lead.bars, found.statistics
+    show(f"{symbols(bars.symbols)}, {bars.label(found.lead.first)} to {bars.label(-1)}")
+    show()
+    for verdict in found.all_verdicts[:1]:
+        show(verdict.sentence)
+        show()
+    rows = [[ALL_FIGURES[key].label, *(written(key, each.get(key)) for each in figures.values())] for key in SHOWN]
+    show_table(["", *figures], rows)
+    show()
+    if others := found.all_verdicts[1:]:
+        show("The other pairs, corrected for their number:")
+        for verdict in others:
+            show(f"- {verdict.sentence}")
+        show()
+    for skill in found.skills.values():
+        show(skill.sentence)
+    show(f"Configurations tried on these prices: {number(found.trials, ',d')}. The deflated Sharpe allows for them.")
+    for note in found.notes:
+        show(note)
