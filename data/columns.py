@@ -11,7 +11,8 @@ from data.errors import InputError
 _NAMES = {
     "date": """date datetime tradedate tradingdate exchangedate pricedate dateandtime timestamp datum fecha data
         dato tarih päivä day dt dtyyyymmdd observationdate opentime timeopen gmttime localtime timeutc dateutc
-        datetimeutc timestamputc tsevent unix unixtime unixtimestamp epoch séance handelstag ngày tanggal
+        datetimeutc timestamputc tsevent windowstart
+        unix unixtime unixtimestamp epoch séance handelstag ngày tanggal
         дата 日期 交易日期 日付 날짜 일자""",
     "time": "time zeit uhrzeit hora heure ora tijd czas время 时间 時刻",
     "symbol": "symbol ticker tickersymbol tic sym tckrsymb tscode ric code símbolo symbole stock instrument name",
@@ -26,7 +27,7 @@ _NAMES = {
     "close": """close closeprice closingprice closing closelast priceclose pxlast clspric schluss schlusskurs cierre
         fechamento clôture fermeture chiusura slot slotkoers zamknięcie stängning slutkurs kapanis закрытие
         收盘 收盘价 收盤 收盤價 終値 종가 last lastprice último dernier zuletzt letzter laatste ostatnio senaste
-        şimdi terakhir settle settlement nav price kurs precio preço prezzo cours koers цена""",
+        şimdi terakhir settle settlement nav price kurs precio preço prezzo cours koers цена value""",
     "adj_close": """adjclose adjustedclose closeadj closeadjusted adjcloseprice adjustedcloseprice adjusted
         adjustedclosingprice adjprice adjustedprice cierreajustado cierreajus fechamentoajustado clôtureajustée
         coursajusté chiusuraaggiustata bereinigterschlusskurs adjschluss 調整後終値""",
@@ -41,13 +42,18 @@ _NAMES = {
     "currency": "currency ccy währung moneda devise valuta",
 }
 _INITIALS = {"t": "date", "o": "open", "h": "high", "l": "low", "c": "close", "v": "volume"}
+_ASIDES = re.compile(
+    r"^\W*\d+[a-z]?\. "  # 1. open
+    r"|(?<=\w)\s*[(\[][^(\[]*[)\]]|[ _](?:in )?(?:USD|EUR|GBP)$"  # Close (USD), Close USD
+    r"|(?i: (?:adjusted )?close price adjusted .*)"  # a tooltip copied from a web page
+)
 NUMERIC = ("open", "high", "low", "close", "adj_close", "volume", "dividend", "split")
 
 
 @lru_cache(maxsize=4096)
 def plain(name: str) -> str:
     """A name with everything that does not count taken out."""
-    name = re.sub(r"^\W*\d+[a-z]?\. |(?<=\w)\s*[(\[][^(\[]*[)\]]|[ _](?:in )?(?:USD|EUR|GBP)$", "", name.strip())
+    name = _ASIDES.sub("", name.strip())
     return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", name.upper().casefold())))
 
 

@@ -60,10 +60,15 @@ def with_times(days: Stamps, cells: NDArray[Any]) -> Stamps:
     """Add a separate column of times of day, such as 09:30 or 93000."""
     codes, texts = pd.factorize(cells)
     digits = 6 if any(len(text) > 4 for text in texts if text.isdigit()) else 4
-    parts = [_split_clock(f"19700101 {text.zfill(digits) if text.isdigit() else text}") for text in texts]
     if days.offset is not None or (days.clock.view(np.int64)[~np.isnat(days.clock)] % DAY).any():
         return days  # the dates have their own times
-    clock = np.array([*(clock if day == "19700101" and clock >= 0 else _NONE for day, clock, _ in parts), 0])
+
+    def time_of_day(text: str) -> int:
+        stamp = f"19700101 {text.zfill(digits) if text.isdigit() else text}"
+        rest, clock, _ = _split_clock(stamp)
+        return clock if clock >= 0 and (rest == "19700101" or (":" in text and ":" not in rest)) else _NONE
+
+    clock = np.array([*map(time_of_day, texts), 0])  # an empty cell has the code -1
     return Stamps(days.clock + clock[codes].view("timedelta64[us]"))
 
 

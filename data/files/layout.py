@@ -14,6 +14,7 @@ _DATE = r"(?:\d{1,4}[-/. ]+\w+[-/., ]+\d\d|[^\W\d]{3,}[-., ]+\d\d?\w*[-, ]+\d\d|
 _STARTS_WITH_DATE = re.compile(rf"[\s\"'=]*{_DATE}")
 _ROW = re.compile(rf"(?:[^{_SEPARATORS}]{{0,20}}[{_SEPARATORS}])??[\s\"'=]*{_DATE}.*?[{_SEPARATORS}].*\d")
 _CLOCK = re.compile(r"\d\d?:\d\d(:\d\d)?")
+_ROW_NUMBERS = re.compile(r"|#|index|Unnamed: \d+")
 _TICKER = re.compile(r"[A-Z0-9^][A-Z0-9.^=/_-]*")
 
 
@@ -88,7 +89,7 @@ def _named(layout: Layout, source: str) -> Layout:
     layout = replace(layout, keys=keys)
     if keys["date"] in numbers.values() or keys["date"] >= len(names):
         raise InputError(f"{source} has a header that does not line up with its rows. Name the Date column.")
-    others = [i for i, name in enumerate(names) if name and i not in keys.values()]
+    others = [i for i, name in enumerate(names) if i not in keys.values() and not _ROW_NUMBERS.fullmatch(name)]
     if "close" not in found:
         fields, symbols = zip(*map(_field_and_symbol, names), strict=True)
         if "close" in find_columns(fields[keys["date"] + 1 :]):

@@ -63,9 +63,12 @@ class Column:
 
 
 def read_numbers(
-    columns: Mapping[int, Column], volumes: set[int], decimal: str | None, separator: str, where: Callable[[int], str]
+    columns: Mapping[int, Column], volumes: set[int], decimal: str | None, bare: bool, where: Callable[[int], str]
 ) -> dict[int, Floats]:
-    """Where a column fits either mark, the user's word settles it, or else the other columns."""
+    """Where a column fits either mark, the user's word settles it, or else the other columns.
+
+    `bare` numbers stand between commas without quotation marks, so they cannot have a decimal comma.
+    """
     marks = {}
     for i, column in columns.items():
         point, comma = column.proof_of("."), column.proof_of(",")
@@ -87,7 +90,7 @@ def read_numbers(
             has_comma = "," in column.text(row)
             if i in volumes:  # shares are whole, so the mark groups thousands
                 mark = "." if has_comma else ","
-            elif has_comma or separator != ",":
+            elif has_comma or not bare:
                 raise InputError(
                     f"{where(row)}: the mark in {column.text(row)} could be decimal or could group thousands. "
                     "Pass --decimal . or --decimal , to say which is the decimal mark."

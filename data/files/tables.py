@@ -62,6 +62,7 @@ class _Sheet:
         self.cells, cut_short = read_cells(text, layout, source)
         self.lines = np.arange(len(self.cells[layout.keys["date"]])) + layout.skip + 1
         self.currency: str | None = None
+        self.bare = layout.separator == "," and ',"' not in "".join(text.head[layout.skip :])
         self.closes = [group["close"] for group in layout.groups.values()]
         if cut_short and self._priced(np.array([-1])).any():
             self.findings.append(Finding("impossible", f"{self._where(-1)}: left out for being cut short."))
@@ -125,7 +126,7 @@ class _Sheet:
         currencies = {currency for i in self.closes for currency in columns[i].currencies}
         self.currency = _only(currencies, self.source)
         volumes = {i for i, field in fields.items() if field == "volume"}
-        return read_numbers(columns, volumes, decimal, self.layout.separator, self._where)
+        return read_numbers(columns, volumes, decimal, self.bare, self._where)
 
     def _check_guess(self) -> None:
         """Say how columns with no known name were taken, and refuse what cannot be one close per symbol."""

@@ -144,8 +144,9 @@ def test_intraday_times_are_utc_where_the_zone_is_known(load, cells):
     assert labels(load(dated(*cells))) == ["2024-01-12T14:30:00", "2024-01-12T14:31:00"]
 
 
-def test_a_separate_time_column(load):
-    bars = load("<DATE>,<TIME>,<CLOSE>\n20240112,93000,1.5\n20240112,100000,1.6\n")
+@pytest.mark.parametrize("times", [("93000", "100000"), ("930", "1000"), ("9:30 AM", "2024-01-12 10:00:00")])
+def test_a_separate_time_column(load, times):
+    bars = load("<DATE>,<TIME>,<CLOSE>\n20240112,{},1.5\n20240112,{},1.6\n".format(*times))
     assert labels(bars) == ["2024-01-12T09:30:00", "2024-01-12T10:00:00"]
 
 
@@ -187,6 +188,8 @@ def test_an_ambiguous_decimal_mark_is_asked_for(load):
     assert load(text, decimal=",").close[0, 0] == 1234
     assert load(text, decimal=".").close[0, 0] == 1.234
     assert load(text.replace(";", ",")).close[0, 0] == 1.234
+    with pytest.raises(InputError, match="--decimal"):
+        load(closes('"1.234"', separator=","))
 
 
 def test_a_long_table(load):
@@ -206,7 +209,7 @@ def test_among_many_tickers_nav_is_not_the_close(load):
 
 
 def test_a_wide_table_whose_tickers_look_like_column_names(load):
-    bars = load("Date,LOW,C,V,NEW\n2024-01-12,200.5,50,260,\n2024-01-15,201,51,261,\n")
+    bars = load("Unnamed: 0,Date,LOW,C,V,NEW\n0,2024-01-12,200.5,50,260,\n1,2024-01-15,201,51,261,\n")
     assert (bars.symbols, bars.close[1].tolist()) == (("C", "LOW", "V"), [51, 201, 261])
     assert "next close" in bars.warnings[0]
     assert "no prices for NEW" in bars.warnings[1]
