@@ -1,5 +1,6 @@
 import shlex
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -55,12 +56,13 @@ def compare(
     Example:
       sinnbot compare prices/ --strategy neural --strategy crossover --set crossover.fast=20
     """
-    from bot.research import comparison
+    from bot.research import comparison, yardsticks
 
+    bars, whole = prices.load(sources), replace(prices, trade=None)
+    held = yardsticks.benchmark_bars(benchmark, bars, lambda source: whole.load([source])) if benchmark else None
     found = comparison.compare(
-        strategies or None, prices.load(sources), start=start, set=pairs(values), seed=seed, check=check,
-        benchmark=benchmark, **vars(rules),
-    )  # fmt: skip
+        strategies or None, bars, start=start, set=pairs(values), seed=seed, check=check, benchmark=held, **vars(rules)
+    )
     if as_json:
         show_json(_described(found))
     else:
@@ -99,8 +101,8 @@ def _show(found: "Comparison") -> None:
     bars, figures = found.lead.bars, found.statistics
     show(f"{symbols(bars.symbols)}, {bars.label(found.lead.first)} to {bars.label(-1)}")
     show()
-    for verdict in found.all_verdicts[:1]:
-        show(verdict.sentence)
+    for line in found.answer:
+        show(line)
         show()
     rows = [[ALL_FIGURES[key].label, *(written(key, each.get(key)) for each in figures.values())] for key in SHOWN]
     show_table(["", *figures], rows)

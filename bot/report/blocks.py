@@ -46,6 +46,7 @@ class Chart:
     figure: dict[str, Any]  # Plotly's data and layout
     note: str = ""
     legend: Mapping[str, Ink] = field(default_factory=dict)  # by legend group
+    off: Sequence[str] = ()  # groups that are hidden until the reader asks for them
     half: bool = False  # shares a row on a wide screen
     height: int = 300
 
@@ -84,7 +85,7 @@ class Finding:
 
     label: str
     headline: str
-    sentence: str
+    lines: Sequence[str]
 
 
 Block = Table | Chart | Choice | Tiles | Facts | Notes | Finding

@@ -12,6 +12,9 @@ from bot.report.blocks import Chart
 from bot.report.palette import Ink
 from bot.report.thinning import outline
 
+DAY = 86_400_000  # in Plotly's milliseconds
+YEARS = {"type": "category", "tickangle": 0}  # level labels, thinned to those that fit
+
 Trace = dict[str, Any]
 Curves = Mapping[str, "pd.Series[float]"]
 
@@ -70,12 +73,19 @@ def figure(traces: list[Trace], **layout: Any) -> dict[str, Any]:
 
 
 def lines(title: str, curves: Curves, inks: Mapping[str, Ink], yaxis: dict[str, Any], **details: Any) -> Chart:
-    traces = [line(name, curve, inks[name]) for name, curve in curves.items()]
-    return Chart(title, figure(traces, yaxis=yaxis), legend={name: inks[name] for name in curves}, **details)
+    traces = [line(name, curve, inks[name]) for name, curve in reversed(list(curves.items()))]  # the first on top
+    times = next(iter(curves.values())).index
+    days_only = isinstance(times, pd.DatetimeIndex) and times.is_normalized
+    xaxis = {"dtick": DAY} if days_only and len(times) and (times[-1] - times[0]).days < 7 else {}  # no ticks at noon
+    return Chart(
+        title, figure(traces, xaxis=xaxis, yaxis=yaxis), legend={name: inks[name] for name in curves}, **details
+    )
 
 
 def columns(title: str, table: pd.DataFrame, inks: Mapping[str, Ink], yaxis: dict[str, Any], **details: Any) -> Chart:
     """A group of bars for each row."""
     traces = [bar(name, table.index.astype(str), table[name], inks[name]) for name in table.columns]
-    layout = figure(traces, xaxis={"type": "category"}, yaxis=yaxis, bargap=0.25)
+    layout = figure(
+        traces, xaxis=YEARS if table.index.name == "year" else {"type": "category"}, yaxis=yaxis, bargap=0.25
+    )
     return Chart(title, layout, legend={name: inks[name] for name in table.columns}, **details)

@@ -27,19 +27,24 @@ def write_page(path: Destination, kind: str, title: str, subtitle: str, sections
         version=version("sinnbot"),
         plotly=_plotly(),
     )
-    target = Path(path).resolve()
-    if target.exists() and not target.is_file():
-        raise InputError(f"Cannot write the report to {path}: it is not an ordinary file.")
-    draft = target.with_name(f".{uuid.uuid4().hex}.html")
     try:
-        try:
-            draft.write_bytes(page.encode(errors="replace"))
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
+        _replace(Path(path), page.encode(errors="replace"))
     except OSError as error:
         raise InputError(f"Cannot write the report to {path}: {error.strerror}.") from None
     return Path(path)
+
+
+def _replace(path: Path, content: bytes) -> None:
+    if path.exists() and not path.is_file():  # such as the null device, which must stay what it is
+        path.write_bytes(content)
+        return
+    target = path.resolve()
+    draft = target.with_name(f".{uuid.uuid4().hex}.html")
+    try:
+        draft.write_bytes(content)
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 @functools.cache

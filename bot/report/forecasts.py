@@ -31,7 +31,7 @@ def skill_section(name: str, skill: Skill, ink: Ink) -> Section:
     return Section(
         f"Forecasts of {name}",
         [
-            Finding("Can it forecast the next close?", "", f"{skill.sentence} {R2}"),
+            Finding("Can it forecast the next close?", "", [skill.sentence, R2]),
             Tiles(tiles),
             Choice("Symbol", {symbol: _bands(skill, symbol, ink, capped) for symbol in symbols[:MOST_SYMBOLS]}),
             charts.columns(
@@ -47,7 +47,7 @@ def skill_section(name: str, skill: Skill, ink: Ink) -> Section:
                 pd.Series(skill.calibration, dtype=float),
                 pd.Series([0.0, 1.0], [0.0, 1.0]),
                 ink,
-                charts.axis(".1%", tickvals=list(skill.calibration)),
+                charts.axis(".0%", tickvals=list(skill.calibration)),
             ),
             _against_ideal(
                 "Coverage by year",
@@ -55,7 +55,7 @@ def skill_section(name: str, skill: Skill, ink: Ink) -> Section:
                 years["coverage"],
                 pd.Series(0.9, years.index),
                 ink,
-                {"type": "category"},
+                charts.YEARS,
             ),
         ],
     )
@@ -100,9 +100,7 @@ def baselines_section(record: Mapping[str, Any]) -> Section:
         return table_of(title, table.reset_index(names="model"), forms, note=note)
 
     centre = {"r2": "R²", "rank_correlation": "rank correlation", "hit_rate": "hit rate"}
-    ranks = (
-        "Rank correlation is between forecast and return across symbols; hit rate is how often the direction was right."
-    )
+    ranks = "Rank correlation is of forecast and return, across symbols. Hit rate is how often the direction was right."
     losses = "Pinball loss scores the quantiles, and lower is better. Coverage of the 90% range should be 90%."
     return Section(
         "Baselines",

@@ -10,7 +10,13 @@ class Ink(NamedTuple):
 
 
 GREY = Ink("--grey")
-_RESERVED = {"neural": "--blue", "rise-fall": "--red", "vol-target": "--green", "crossover": "--pink", "hold": "--grey"}
+_RESERVED = {
+    "neural": "--blue",
+    "rise-fall": "--red",
+    "vol-target": "--green",
+    "crossover": "--pink",
+    "hold": "--black",
+}
 _COLOURS = ("--blue", "--red", "--green", "--pink", "--amber", "--sky")
 _DASHES = ("solid", "dash", "dot")
 

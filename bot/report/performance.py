@@ -1,6 +1,7 @@
 """What the accounts earned, and at what risk."""
 
 import calendar
+import itertools
 import math
 from collections.abc import Mapping
 
@@ -22,6 +23,8 @@ def equity_chart(results: Mapping[str, Result], inks: Mapping[str, Ink]) -> Char
     note = "On a log scale: equal steps are equal percentages."
     if any(curve.hasnans for curve in curves.values()):
         note += " A line ends where its account is bankrupt."
+    for (a, one), (b, other) in itertools.combinations(curves.items(), 2):
+        note += f" {a} lies exactly on {b}." * one.equals(other)
     return charts.lines("Equity", curves, inks, charts.log_axis(curves), note=note, height=320)
 
 

@@ -19,9 +19,7 @@ SHOWN = ("sharpe", "cagr", "total_return", "max_drawdown", "closed_trades")
 
 def best_section(sweep: Sweep, best: Comparison, inks: Mapping[str, Ink]) -> Section:
     (luck,) = best.luck.values()
-    headline = (
-        "The best setting's profit is unlikely to be luck" if luck.convincing else "The best setting could be luck"
-    )
+    headline = "The best setting very likely beats cash" if luck.convincing else "The best setting could be luck"
     tiles = {
         "Best Sharpe, in hindsight": written("sharpe", best.lead.summary.sharpe),
         "Walk-forward Sharpe": written("sharpe", (sweep.walk_forward or {}).get("sharpe")),
@@ -29,14 +27,14 @@ def best_section(sweep: Sweep, best: Comparison, inks: Mapping[str, Ink]) -> Sec
         "Deflated Sharpe": written("deflated_sharpe", luck.deflated_sharpe),
     }
     cut = [f"Interrupted: {len(sweep.scores):,} of {sweep.planned:,} candidates finished."] * sweep.interrupted
-    against = "The deflated Sharpe ratio asks whether it beats cash. Whether it beats holding is another question."
+    against = "Whether it beats holding is another question: in a rising market, most settings beat cash."
     return Section(
         "Verdict",
         [
             Notes(cut, urgent=True),
-            Finding(settings(sweep.best), headline, luck.sentence),
+            Finding(settings(sweep.best), headline, [luck.sentence, against]),
             Tiles(tiles),
-            Notes([*sweep_notes(sweep), against]),
+            Notes(sweep_notes(sweep)),
             equity_chart(best.everything, inks),
         ],
     )

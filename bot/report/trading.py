@@ -7,13 +7,13 @@ import pandas as pd
 from bot.engine.result import Result
 from bot.report import charts
 from bot.report.blocks import Block, Chart, Choice, Notes, Section, table_of
-from bot.report.palette import Ink
+from bot.report.palette import GREY, Ink
 from bot.research import breakdown
 from bot.research.comparison import Comparison
 
 MOST_BARS = 20  # symbols on the chart of profits
 MOST_PRICES = 8  # symbols with a price chart
-MOST_MARKS = 120  # for one strategy on one of them
+MOST_MARKS = 400  # for one strategy on one of them
 MOST_TRADES = 200
 TRADE_FORMS = dict.fromkeys(("entry_price", "exit_price"), ",.6g") | {"bars": ",d", "profit": ",.2f", "return": ".1%"}
 TRADE_COLUMNS = ["symbol", "side", "entry_time", "exit_time", *TRADE_FORMS, "exit_reason"]
@@ -21,26 +21,27 @@ TRADE_COLUMNS = ["symbol", "side", "entry_time", "exit_time", *TRADE_FORMS, "exi
 
 def trading_section(comparison: Comparison, inks: Mapping[str, Ink]) -> Section:
     results = comparison.results
-    held = {name: result.exposure["held"] for name, result in results.items()}
     turnover = pd.DataFrame({name: breakdown.yearly_turnover(result) for name, result in results.items()})
-    from_zero = {"rangemode": "tozero"}
+    note = "Value bought and sold each year, in multiples of equity."
     return Section(
         "Exposure and costs",
         [
-            charts.lines(
-                "Exposure", held, inks, charts.axis(".1%", **from_zero), note="The share of equity that was invested."
-            ),
-            charts.columns(
-                "Turnover",
-                turnover,
-                inks,
-                charts.axis(",.2f", **from_zero),
-                note="Value bought and sold each year, in multiples of equity.",
-                half=True,
-            ),
+            charts.columns("Turnover", turnover, inks, charts.axis(",.2f", rangemode="tozero"), note=note, half=True),
             _sensitivity(comparison, inks),
+            *(_exposure(name, result, inks[name], half=len(results) > 1) for name, result in results.items()),
         ],
+        "Exposure is the share of equity that was invested.",
     )
+
+
+def _exposure(name: str, result: Result, ink: Ink, half: bool) -> Chart:
+    """A chart each: drawn together, they hide one another."""
+    held = result.exposure["held"]
+    look = {"fill": "tozeroy", "fillcolor": f"{ink.colour}/0.2", "line": {"color": ink.colour, "width": 0.8}}
+    figure = charts.figure(
+        [charts.line(name, held, ink, **look)], yaxis=charts.axis(".1%", range=[0, max(1, held.max()) * 1.03])
+    )
+    return Chart(f"Exposure of {name}", figure, half=half, height=150)
 
 
 def _sensitivity(comparison: Comparison, inks: Mapping[str, Ink]) -> Chart:
@@ -81,20 +82,23 @@ def _capped(most: int, count: int) -> str:
 
 def _price(symbol: str, results: Mapping[str, Result], inks: Mapping[str, Ink], capped: str) -> Chart:
     close = breakdown.prices(next(iter(results.values())), symbol)
-    traces, crowded = [charts.line("close", close, Ink("--quiet"), legendgroup="")], False
+    traces, crowded = [charts.line("close", close, GREY, legendgroup="", opacity=0.7)], False
     for name, result in results.items():
         fills = breakdown.marks(result, symbol)
         crowded |= len(fills) > MOST_MARKS
-        fills = fills.iloc[(-fills["value"].abs().to_numpy()).argsort(kind="stable")[:MOST_MARKS]]
+        fills = fills.tail(MOST_MARKS)
         for shape, word, side in (("triangle-up", "buy", 1), ("triangle-down-open", "sell", -1)):
-            some = fills[fills["value"] * side > 0]
-            marker = {"symbol": shape, "size": 8, "color": inks[name].colour}
+            some = fills[fills["shares"] * side > 0]
+            marker = {"symbol": shape, "size": 9, "color": inks[name].colour}
             look = {"mode": "markers", "marker": marker, "hovertemplate": f"{word} at %{{y}} on %{{x}}"}
             traces.append(charts.trace(name, some.index, some["price"], **look))
-    note = "▲ is a buy and ▽ a sale. Prices are adjusted for splits and dividends."
-    note += f" Marks are each strategy's {MOST_MARKS} largest fills." * crowded + capped
+    note = "▲ is a buy and ▽ a sale, at prices adjusted for splits and dividends."
+    note += " Pick strategies in the legend." * (len(results) > 1)
+    note += f" Marks are each strategy's last {MOST_MARKS} fills." * crowded + capped
     figure = charts.figure(traces, yaxis=charts.log_axis({symbol: close}), hovermode="closest")
-    return Chart(f"Price of {symbol}", figure, note, {name: inks[name] for name in results}, height=360)
+    return Chart(
+        f"Price of {symbol}", figure, note, {name: inks[name] for name in results}, off=list(results)[1:], height=360
+    )
 
 
 def _trades(name: str, result: Result) -> Block:

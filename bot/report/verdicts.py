@@ -19,17 +19,17 @@ def verdict_section(comparison: Comparison, inks: Mapping[str, Ink]) -> Section:
     return Section(
         "Verdict",
         [
-            _answer(verdicts[0]) if verdicts else None,
+            _answer(verdicts[0], comparison.answer) if verdicts else None,
             equity_chart(comparison.everything, inks),
             _intervals(verdicts, inks),
             _pairs(verdicts) if len(verdicts) > 1 else None,
-            Notes([f"{name}: {luck.sentence}" for name, luck in comparison.luck.items()]),
+            Notes([f"{name}: {luck.sentence}" for name, luck in list(comparison.luck.items())[:2]]),
         ],
     )
 
 
-def _answer(verdict: Verdict) -> Finding:
-    return Finding(f"Is {verdict.a} better than {verdict.b}?", ANSWERS[verdict.verdict], verdict.sentence)
+def _answer(verdict: Verdict, lines: list[str]) -> Finding:
+    return Finding(f"Is {verdict.a} better than {verdict.b}?", ANSWERS[verdict.verdict], lines)
 
 
 def _intervals(verdicts: list[Verdict], inks: Mapping[str, Ink]) -> Chart | None:
@@ -48,7 +48,7 @@ def _intervals(verdicts: list[Verdict], inks: Mapping[str, Ink]) -> Chart | None
     figure = charts.figure(
         traces,
         hovermode="closest",
-        xaxis=charts.axis("+.2f", showgrid=True, zeroline=True, zerolinewidth=2, rangemode="tozero"),
+        xaxis=charts.axis(".2f", showgrid=True, zeroline=True, zerolinewidth=2, rangemode="tozero"),
         yaxis={
             "tickvals": list(range(len(tested))),
             "ticktext": [f"<b>{name}</b>" if each.primary else name for name, each in zip(names, tested, strict=True)],
@@ -62,6 +62,6 @@ def _intervals(verdicts: list[Verdict], inks: Mapping[str, Ink]) -> Chart | None
 
 
 def _pairs(verdicts: list[Verdict]) -> Table:
-    rows = [[Cell(each.headline, each.sentence.removeprefix(f"{each.headline}: "))] for each in verdicts]
+    rows = [[Cell(each.sentence)] for each in verdicts]
     note = "The first pair is the one primary test. The others are corrected for their number."
     return Table("Every pair", [], rows, pd.DataFrame(verdicts), note)

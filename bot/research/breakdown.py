@@ -29,7 +29,7 @@ def monthly_returns(result: Result) -> pd.DataFrame:
 
 def yearly_turnover(result: Result) -> "pd.Series[float]":
     years, last = _periods(result, "Y")
-    return pd.Series(np.diff(np.cumsum(result.turnover.to_numpy())[last], prepend=0), 1970 + years)
+    return pd.Series(np.diff(np.cumsum(result.turnover.to_numpy())[last], prepend=0), 1970 + years).rename_axis("year")
 
 
 def rolling_window(result: Result) -> int:
@@ -59,12 +59,12 @@ def prices(result: Result, symbol: str) -> "pd.Series[float]":
 
 
 def marks(result: Result, symbol: str) -> pd.DataFrame:
-    """The symbol's fills by time, but for reinvested dividends: `price`, adjusted as in `prices`, and signed `value`."""
+    """The symbol's fills by time, but for reinvested dividends: `shares`, and `price` adjusted as in `prices`."""
     bars, entries, column = result.bars, result.entries, result.bars.symbols.index(symbol)
     entries = entries[entries["symbol"] == column]
     fills = entries[(entries["kind"] == Kind.FILL) & (entries["reason"] != Reason.REINVESTMENT)]
     price = fills["price"] * _adjustment(bars, column)[fills["row"]]
-    return pd.DataFrame({"price": price, "value": fills["price"] * fills["shares"]}, bars.times[fills["row"]])
+    return pd.DataFrame({"price": price, "shares": fills["shares"]}, bars.times[fills["row"]])
 
 
 def forecasts_met(skill: Skill, symbol: str) -> pd.DataFrame:

@@ -88,6 +88,15 @@ class Comparison:
         return [verdict for verdict in self.all_verdicts if verdict.b in self.yardsticks]
 
     @property
+    def answer(self) -> list[str]:
+        """The primary test in words. If the network is in it, also whether its sizing alone would have done as well."""
+        lines = [verdict.sentence for verdict in self.all_verdicts[:1]]
+        for verdict in self.all_verdicts[1:]:
+            if {verdict.a, verdict.b} == {"neural", "vol-target"} and "neural" in self.all_verdicts[0][:2]:
+                lines.append(f"vol-target is neural's sizing without the network. {verdict.sentence}")
+        return lines
+
+    @property
     def trials(self) -> int | None:
         """How many configurations have been run on these prices, these included."""
         return next(iter(self.luck.values())).trials

@@ -40,8 +40,8 @@ class Luck(NamedTuple):
         tried = f"{self.trials:,} configuration{'s' * (self.trials != 1)} tried on these prices"
         if self.deflated_sharpe is None:
             return f"No deflated Sharpe: there are too few returns, or they do not vary ({tried})."
-        meaning = "unlikely to be luck alone" if self.convincing else f"under {CONFIDENCE:.0%}, so it could be luck"
-        return f"Deflated Sharpe {math.floor(self.deflated_sharpe * 1000) / 1000:.1%} after {tried}: {meaning}."
+        meaning = "it very likely beats cash" if self.convincing else f"under {CONFIDENCE:.0%}, a profit could be luck"
+        return f"Deflated Sharpe {self.deflated_sharpe:.1%} after {tried}: {meaning}."
 
 
 def probabilistic_sharpe(sharpe: float, bars: int, skew: float = 0, kurtosis: float = 3, above: float = 0) -> float:

@@ -4,6 +4,7 @@ Each resampled difference is measured in its own standard error. Plain percentil
 narrow on fat-tailed returns, and find winners that are not there.
 """
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -25,23 +26,27 @@ class Resampled(NamedTuple):
 
 def resample(excess: Floats, pairs: Sequence[tuple[int, int]], seed: int) -> Resampled:
     """`excess` is `series × bar`, above the risk-free rate. Every series is drawn on the same dates."""
-    from arch.bootstrap import CircularBlockBootstrap
-
     a, b = np.array(pairs).T
     cells = _cells(excess)
-    count = cells.shape[-1]
     with np.errstate(all="ignore"):
         observed, influence = _sharpe(cells)
         length = _block_length(influence[a] - influence[b])
         blocks = sum(np.roll(cells, -shift, axis=-1) for shift in range(length))  # one starting at every cell
         errors = _errors(_sharpe(blocks)[1], a, b) * math.sqrt(length)
 
-        bootstrap = CircularBlockBootstrap(length, np.arange(count), seed=seed)
-        starts = np.array([drawn[::length] for (drawn,), _ in bootstrap.bootstrap(DRAWS)])
-        ratios, influence = _sharpe(np.take(blocks, starts, axis=-1))
+        ratios, influence = _sharpe(np.take(blocks, _starts(cells.shape[-1], length, seed), axis=-1))
         strays = np.abs((ratios[a] - ratios[b]).T - (observed[a] - observed[b])) / _errors(influence, a, b)
     # A draw in which a series never moves says nothing, and must not count as agreement.
     return Resampled(errors, np.where(np.isnan(strays), np.inf, strays))
+
+
+@functools.lru_cache(maxsize=8)
+def _starts(cells: int, length: int, seed: int) -> NDArray[np.intp]:
+    """`draw × block`: the cell on which each block begins."""
+    from arch.bootstrap import CircularBlockBootstrap
+
+    bootstrap = CircularBlockBootstrap(length, np.arange(cells), seed=seed)
+    return np.array([drawn[::length] for (drawn,), _ in bootstrap.bootstrap(DRAWS)])
 
 
 def _cells(excess: Floats) -> Floats:

@@ -57,9 +57,10 @@ def judge(
         names = list(series)
         excess = np.array(list(series.values())) - rate_per_period(risk_free, periods)
         errors, strays = resample(excess, [(names.index(pairs[i][0]), names.index(pairs[i][1])) for i in tested], seed)
-        margins = dict(zip(tested, errors * _reaches(strays, tested[0] == 0) * math.sqrt(periods), strict=True))
+        reaches = _reaches(strays, has_primary=tested[0] == 0) * math.sqrt(periods)
+        margins = {i: float(error) * float(reach) for i, error, reach in zip(tested, errors, reaches, strict=True)}
     return [
-        _verdict(a, b, i == 0, sharpes[a] - sharpes[b], float(margins[i]), len(series[a]) / periods)
+        _verdict(a, b, i == 0, sharpes[a] - sharpes[b], margins[i], len(series[a]) / periods)
         if i in margins
         else _undecided(a, b, i == 0, obstacles[i])
         for i, (a, b) in enumerate(pairs)

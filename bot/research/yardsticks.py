@@ -1,7 +1,9 @@
 """What a strategy should be measured against: doing nothing clever, in an account like its own."""
 
 import os
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -42,14 +44,14 @@ def at_same_exposure(result: Result, hold: Result) -> Summary:
     return summarise(np.cumprod(np.append(result.cents[0], growth)), 0, periods, rules.risk_free)
 
 
-def benchmark_bars(benchmark: Benchmark, bars: Bars) -> Bars:
+def benchmark_bars(benchmark: Benchmark, bars: Bars, load: Callable[[Any], Bars] = data.load) -> Bars:
     """One of the symbols at hand, or else a source."""
     if isinstance(benchmark, Bars):
         return benchmark
     for symbol in (benchmark, str(benchmark).upper()):
         if symbol in bars.universe.symbols:
             return bars.universe.trading([str(symbol)])
-    return data.load(benchmark)
+    return load(benchmark)
 
 
 def held_alongside(benchmark: Bars, like: Result) -> Result:

@@ -27,6 +27,7 @@ function draw(plot) {
     ticklabelstandoff: 4,
     fixedrange: matchMedia("(pointer: coarse)").matches, // a finger scrolls the page
   };
+  const nticks = layout.xaxis?.tickangle === 0 ? Math.floor(plot.offsetWidth / 50) : 0;
   plot.drawnAt = plot.offsetWidth;
   return Plotly.react(
     plot,
@@ -42,7 +43,7 @@ function draw(plot) {
       hovermode: "x unified",
       showlegend: false,
       ...layout,
-      xaxis: { ...axis, showgrid: false, zeroline: false, ...layout.xaxis },
+      xaxis: { ...axis, showgrid: false, zeroline: false, nticks, ...layout.xaxis },
       yaxis: { ...axis, ...layout.yaxis },
     },
     { displayModeBar: false, showTips: false },
