@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -144,12 +145,13 @@ class Bars:
         return replace(self, times=self.times[:rows], traded=traded, _universe=universe)
 
     def until(self, end: Any) -> Bars:
-        """The bars up to and including `end`. A date includes its whole day; None is all of them."""
+        """The bars up to and including `end`. A date, month or year is included whole; None is all of them."""
         if end is None:
             return self
         time = parse_time(end)
-        limit = time + pd.Timedelta(days=1) if time == time.normalize() else time + pd.Timedelta(microseconds=1)
-        if not (rows := int(np.searchsorted(self.times.to_numpy(), limit.to_datetime64()))):
+        unit = {4: "Y", 7: "M"}.get(len(str(end)), "D")
+        last = time.to_period(unit).end_time if time == time.normalize() else time
+        if not (rows := int(np.searchsorted(self.times.to_numpy(), last.to_datetime64(), "right"))):
             raise InputError(f"No bars up to {end}: the first is {self.label(0)}.")
         return self.head(rows)
 
@@ -215,10 +217,12 @@ def _frozen(values: Matrix) -> Matrix:
 
 def parse_time(value: Any) -> pd.Timestamp:
     """A date or time that a user gave, without a zone."""
-    try:
-        return pd.Timestamp(str(value)).tz_localize(None)
-    except ValueError:
-        raise InputError(f"{value!r} is not a date. Write it like 2020-01-31.") from None
+    if re.match(r"(0?\d|1[012])[./-](0?\d|1[012])[./-]", str(value)):
+        raise InputError(f"{value!r} could have the day or the month first. Write it like 2020-01-31.")
+    time = pd.to_datetime(str(value), errors="coerce", format="mixed")
+    if pd.isna(time):
+        raise InputError(f"{value!r} is not a date. Write it like 2020-01-31.")
+    return time.tz_localize(None)
 
 
 def periods_per_year(times: pd.DatetimeIndex) -> float:

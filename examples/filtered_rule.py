@@ -1,9 +1,9 @@
 """The network as a filter on the rule: sinnbot backtest examples/filtered_rule.py:filtered"""
 
-from strategies import above, forecast, rise_fall, sma
+from strategies import below, forecast, rise_fall, sma
 
 
-def filtered(bars, rise: float = 0.05, fall: float = 0.05, days: int = 10):
-    """Follow the rule, but only while the network's recent forecasts point up."""
-    hopeful = above(sma(forecast(bars).expected, days), 0)
-    return rise_fall(bars, rise, fall) * hopeful
+def filtered(bars, rise: float = 0.05, fall: float = 0.05, days: int = 5):
+    """Follow the rule, but stay out while the network's outlook is worse than usual."""
+    gloomy = below(sma(forecast(bars).outlook, days), 0)
+    return rise_fall(bars, rise, fall) * (1 - gloomy)

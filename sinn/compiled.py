@@ -11,6 +11,7 @@ import numba
 from numba.core.caching import FunctionCache
 
 from sinn.folders import cache_folder
+from sinn.progress import COMPILING, report
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -20,11 +21,14 @@ class _ForgivingCache(FunctionCache):  # type: ignore[misc]
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         try:
-            return super().load_overload(sig, target_context)
+            found = super().load_overload(sig, target_context)
         except Exception:  # unpickling damaged bytes can raise anything
             with contextlib.suppress(OSError):
                 self.flush()
-            return None
+            found = None
+        if found is None:
+            report(COMPILING)
+        return found
 
     def save_overload(self, sig: Any, data: Any) -> None:
         with contextlib.suppress(Exception):
@@ -34,8 +38,7 @@ class _ForgivingCache(FunctionCache):  # type: ignore[misc]
 @functools.cache
 def _folder_for(package: Path) -> str:
     """numba watches only a function's own file, so the folder is named after all of its neighbours too."""
-    sources = (path.read_bytes() for path in sorted(package.glob("*.py")))
-    digest = hashlib.sha256(b"".join(text for text in sources if b"compiled" in text or b"numba" in text))
+    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(package.glob("*.py"))))
     return str(cache_folder() / "compiled" / digest.hexdigest()[:16])
 
 
@@ -47,7 +50,7 @@ def compiled(function: Any = None, /, **options: Any) -> Any:
     """Compile a function on first use. Division by zero gives inf or NaN, as in numpy."""
     if function is None:
         return functools.partial(compiled, **options)
-    dispatcher = numba.njit(error_model="numpy", no_cfunc_wrapper=True, **options)(function)
+    dispatcher = numba.njit(error_model="numpy", no_cfunc_wrapper=True, forceinline=False, **options)(function)
     theirs, numba.config.CACHE_DIR = (
         numba.config.CACHE_DIR,
         _folder_for(Path(function.__code__.co_filename).parent),

@@ -24,8 +24,7 @@ ZERO: Any = np.intp(0)
 ONE: Any = np.intp(1)
 
 # A loop too long to repeat in each of its callers. It cannot allocate, and Python cannot call it.
-# Without `forceinline=False` it would inherit that option from an `inlined` caller.
-routine = compiled(_nrt=False, no_cpython_wrapper=True, forceinline=False)
+routine = compiled(_nrt=False, no_cpython_wrapper=True)
 # The same, but for Python to call from any thread.
 kernel = compiled(_nrt=False, nogil=True)
 

@@ -1,7 +1,5 @@
 """How far to believe the network, judged by how its earlier out-of-sample forecasts turned out."""
 
-from typing import NamedTuple
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -11,32 +9,23 @@ LEVELS = (0.05, 0.25, 0.5, 0.75, 0.95)
 STUDENT_QUANTILES = np.array([-2.015, -0.727, 0.0, 0.727, 2.015])  # the shape that the loss assumes
 PRIOR_ROWS = 100  # what that shape counts for, against the record
 RECENT_ROWS = 200_000
-
-
-class Opinion(NamedTuple):
-    """The network's lean on each row, in units of volatility, as the market's part and the symbol's own."""
-
-    market: Matrix
-    own: Matrix
-
-    @classmethod
-    def split(cls, lean: Matrix, row: NDArray[np.intp]) -> "Opinion":
-        bar = row - row[:1]
-        market = np.bincount(bar, lean)[bar] / np.bincount(bar)[bar]
-        return cls(market, lean - market)
+HALF_LIFE = 250  # stretches, or a quarter of a longer record: an edge fades as others find it
+DOUBT = 3.0  # a slope under the root of this many standard errors is taken for luck
 
 
 def trust(lean: Matrix, outcome: Matrix, stretch: NDArray[np.intp]) -> float:
-    """The share of a lean that came true, cut back by its own standard error: zero unless it is clearly above zero.
+    """The share of a lean that came true, cut back by its own standard error.
 
     Errors within a `stretch` of time go together, so each stretch counts as one observation.
     """
-    products, squares = np.bincount(stretch, lean * outcome), np.bincount(stretch, lean * lean)
+    ages = np.arange(stretch.max(), -1, -1)
+    weights = 0.5 ** (ages / max(HALF_LIFE, len(ages) / 4))
+    products, squares = (np.bincount(stretch, lean * other) * weights for other in (outcome, lean))
     if np.count_nonzero(squares) < 10 or products.sum() <= 0:
         return 0.0
     slope = products.sum() / squares.sum()
     noise = np.sum((products - slope * squares) ** 2) / squares.sum() ** 2
-    return float(np.clip(slope - noise / slope, 0.0, 1.2))
+    return float(np.clip(slope - DOUBT * noise / slope, 0.0, 1.2))
 
 
 def error_quantiles(errors: Matrix) -> Matrix:
@@ -44,4 +33,4 @@ def error_quantiles(errors: Matrix) -> Matrix:
     if not len(errors):
         return STUDENT_QUANTILES
     weight = len(errors) / (len(errors) + PRIOR_ROWS)
-    return weight * np.quantile(errors[-RECENT_ROWS:], LEVELS) + (1 - weight) * STUDENT_QUANTILES
+    return np.asarray(weight * np.quantile(errors[-RECENT_ROWS:], LEVELS) + (1 - weight) * STUDENT_QUANTILES)

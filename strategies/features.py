@@ -16,9 +16,12 @@ WARM_UP = 40  # bars of a symbol before its first row
 SPANS = (5, 10, 21, 63, 126, 252)
 OWN = 26  # inputs about the symbol itself, apart from the window
 SHARED = (0, 1, 2, 3, 4, 5, 6, 8)  # those whose mean over the symbols is an input too
+MARKET = slice(OWN, OWN + len(SHARED))
 LIMIT = 6.0
 QUIET = 1e-6  # the least volatility, for a price that does not move
 DAY = 86_400
+
+Indexes = NDArray[np.intp]
 
 
 class Rows(NamedTuple):
@@ -26,8 +29,11 @@ class Rows(NamedTuple):
 
     inputs: NDArray[np.float32]
     volatility: Matrix  # per bar; the unit of the inputs and of what is forecast
-    row: NDArray[np.intp]
-    column: NDArray[np.intp]
+    row: Indexes
+    column: Indexes
+
+    def part(self, which: slice) -> "Rows":
+        return Rows(self.inputs[which], self.volatility[which], self.row[which], self.column[which])
 
 
 def describe(bars: Bars, window: int, since: int = 0) -> Rows:
@@ -57,7 +63,7 @@ def _toward(level: float, value: float, span: int, count: int) -> float:
 
 @inlined
 def _log_ratio(a: float, b: float) -> float:
-    return np.log(np.float32(a / b + 0.01)) if b > 0 else 0.0  # type: ignore[no-any-return]
+    return np.log(np.float32(a / b + 0.01)) if b > 0 else 0.0
 
 
 @compiled(nogil=True)
@@ -69,7 +75,7 @@ def _describe(
     volume: Matrix,
     seconds: NDArray[np.int64],
     cycles: tuple[int, int],
-    order: NDArray[np.intp],
+    order: Indexes,
     slots: NDArray[np.int64],
     inputs: NDArray[np.float32],
     volatility: Matrix,
@@ -143,7 +149,7 @@ def _largest(values: Matrix, first: int, last: int) -> float:
 
 
 @compiled(nogil=True, _nrt=False)
-def _add_market(inputs: NDArray[np.float32], starts: NDArray[np.intp]) -> None:
+def _add_market(inputs: NDArray[np.float32], starts: Indexes) -> None:
     for bar in range(len(starts) - 1):
         rows = inputs[starts[bar] : starts[bar + 1]]
         for x in rows:

@@ -1,8 +1,10 @@
-"""Training the ensemble for one refit, or finding it in the cache."""
+"""Training the ensemble from one refit to the next, or finding it in the cache."""
 
 import contextlib
+import copy
 import hashlib
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -13,8 +15,7 @@ from sinn.errors import FileFormatError
 from sinn.folders import cache_folder
 from sinn.network import Ensemble
 
-MOST_ROWS = 1_000_000  # the newest, to bound the time that one fit takes
-FEW_ROWS = 60_000
+MOST_ROWS = 1_000_000  # the newest, to bound the time that one refit takes
 
 
 @dataclass(frozen=True)
@@ -36,52 +37,46 @@ class Settings:
         if len(widths) > 8 or not all(width.isdecimal() and 0 < int(width) <= 1024 for width in widths):
             raise InputError(f"layers are up to 8 widths of 1 to 1024, written like 32x16, not {self.layers!r}.")
 
+    @classmethod
+    def among(cls, parameters: Mapping[str, Any]) -> dict[str, Any]:
+        """Those of `neural`'s parameters that shape its forecasts, and not just its positions."""
+        return {each.name: parameters[each.name] for each in fields(cls) if each.name in parameters}
+
 
 class Trainer:
-    """Fits on ever longer beginnings of one list of examples."""
+    """Fits on ever longer beginnings of one list of examples, each time going on from the last weights."""
 
     def __init__(self, inputs: NDArray[np.float32], answers: NDArray[np.float32], settings: Settings) -> None:
-        self.inputs, self.answers, self.settings = inputs, answers, settings
-        self._digests, self._digested = (hashlib.sha256(), hashlib.sha256()), 0
+        self.inputs, self.answers, self.rows = inputs, answers, 0
+        sizes = [inputs.shape[1], *map(int, str(settings.layers).split("x")), 2 * answers.shape[1]]
+        self.ensemble = Ensemble(sizes, settings.members, seed=settings.seed, loss="student_t", degrees_of_freedom=5)
+        # Of all that went into the weights, the examples themselves included: reuse cannot differ from training.
+        self._digest = hashlib.sha256(repr((self.ensemble, self.ensemble.design)).encode())
 
     def fit(self, rows: int) -> Ensemble:
-        settings, used = self.settings, slice(max(0, rows - MOST_ROWS), rows)
-        sizes = [self.inputs.shape[1], *map(int, str(settings.layers).split("x")), 2 * self.answers.shape[1]]
-        ensemble = Ensemble(sizes, settings.members, seed=settings.seed, loss="student_t", degrees_of_freedom=5)
-        recipe = _recipe(used.stop - used.start)
-        # Named after the examples themselves, not the bars: a model is reused only if training would repeat it.
-        described = repr((ensemble, ensemble.design, recipe, used, self._digest(rows)))
-        path = cache_folder() / "models" / f"{hashlib.sha256(described.encode()).hexdigest()[:32]}.npz"
-        with contextlib.suppress(OSError, FileFormatError):
-            return Ensemble.load(path)
-        ensemble.fit(self.inputs[used], self.answers[used], **recipe)
-        with contextlib.suppress(OSError):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            ensemble.save(path)
-        return ensemble
-
-    def _digest(self, rows: int) -> list[str]:
-        for digest, values in zip(self._digests, (self.inputs, self.answers), strict=True):
-            digest.update(values[self._digested : rows].data)
-        self._digested = rows
-        return [digest.hexdigest() for digest in self._digests]
-
-
-def _recipe(rows: int) -> dict[str, Any]:
-    """A few passes cannot memorise many rows. Few rows get more passes, and their newest fifth says when to stop."""
-    if rows < FEW_ROWS:
-        return {
-            "epochs": 40,
-            "batch_size": 64,
-            "learning_rate": 0.003,
-            "weight_decay": 0.3,
-            "validation": 0.2,
-            "patience": 4,
+        used = slice(max(0, rows - MOST_ROWS), rows)
+        recipe = {  # few rows get more passes, smaller batches and more decay
+            "epochs": min(max(60_000 // rows, 3), 10),
+            "batch_size": min(max(rows // 200, 32), 256),
+            "learning_rate": 0.004,
+            "weight_decay": max(0.1, 3000 / rows),
+            "schedule": "linear",
         }
-    return {
-        "epochs": 3,
-        "batch_size": 256,
-        "learning_rate": 0.004,
-        "weight_decay": 0.1,
-        "schedule": "linear",
-    }
+        for part in (
+            self.inputs[self.rows : rows].data,
+            self.answers[self.rows : rows].data,
+            repr((used, recipe)).encode(),
+        ):
+            self._digest.update(part)
+        self.rows = rows
+        path = cache_folder() / "models" / f"{self._digest.hexdigest()[:32]}.npz"
+        try:
+            self.ensemble = Ensemble.load(path)
+        except (OSError, FileFormatError):
+            self.ensemble = copy.copy(self.ensemble).fit(
+                self.inputs[used], self.answers[used], warm_start=True, **recipe
+            )
+            with contextlib.suppress(OSError):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                self.ensemble.save(path)
+        return self.ensemble

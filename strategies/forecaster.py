@@ -23,8 +23,12 @@ class Forecast:
 
     expected: Matrix  # from this close to the next
     scale: Matrix  # of the error in that: about three quarters of its standard deviation
-    outlook: Matrix  # above the usual, from the next open over the horizon, per root of a bar
+    outlook: Matrix  # above the usual, from the next open over the horizon
     shape: Matrix  # time × LEVELS: the error's quantiles, in units of `scale`
+
+    def last(self) -> "Forecast":
+        """Only the newest row."""
+        return Forecast(*(values[-1:] for values in vars(self).values()))
 
     def quantile(self, level: float) -> Matrix:
         """The return that the next close stays under with this chance: 0.05, 0.25, 0.5, 0.75 or 0.95."""
@@ -49,13 +53,13 @@ def forecast(bars: Bars, **settings: Any) -> Forecast:
     The keywords are `window`, `layers`, `horizon`, `members` and `seed`. Models are cached on disk and recent
     forecasts in memory, so the same bars with one more row cost only that row.
     """
-    *by_symbol, shape = _forecasts(bars.universe, Settings(**settings))
+    arrays = _forecasts(bars.universe, Settings(**settings))
     if bars.universe is not bars:
         columns = [bars.universe.symbols.index(symbol) for symbol in bars.symbols]
-        by_symbol = [values[:, columns] for values in by_symbol]
-    for values in (*by_symbol, shape):
+        arrays = [*(values[:, columns] for values in arrays[:-1]), arrays[-1]]
+    for values in arrays:
         values.flags.writeable = False
-    return Forecast(*by_symbol, shape=shape)
+    return Forecast(*arrays)
 
 
 def forget() -> None:

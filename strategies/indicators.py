@@ -48,7 +48,7 @@ def lag(values: ArrayLike, bars: int = 1) -> Matrix:
 @shared
 def returns(values: ArrayLike, bars: int = 1) -> Matrix:
     """The change over this many bars, as a fraction."""
-    return np.asarray(values) / lag(values, bars) - 1
+    return np.asarray(values, dtype=np.float64) / lag(values, bars) - 1
 
 
 @shared
@@ -80,7 +80,7 @@ def rsi(prices: ArrayLike, window: int = 14) -> Matrix:
     """Wilder's relative strength, from 0 to 100; 50 while the price has not moved."""
     change = np.asarray(prices) - lag(prices)
     gain, movement = _wilder("rsi", np.maximum(change, 0), window), _wilder("rsi", np.abs(change), window)
-    return 100 * np.divide(gain, movement, out=np.full_like(gain, 0.5), where=movement != 0)  # type: ignore[no-any-return]
+    return 100 * np.divide(gain, movement, out=np.full_like(gain, 0.5), where=movement != 0)
 
 
 def macd(prices: ArrayLike, fast: int = 12, slow: int = 26, signal: int = 9) -> Macd:

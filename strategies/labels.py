@@ -16,7 +16,7 @@ class Labels(NamedTuple):
     """One for each of the `Rows`, in units of its volatility."""
 
     next_close: Matrix  # the return from this close to the next
-    ahead: Matrix  # from the next open to the open `horizon` bars later: what an order placed now can earn
+    ahead: Matrix  # from the next open to the open `horizon` bars later, per root of a bar: what an order can earn
     known: NDArray[np.int32]  # the row by whose close both have happened
 
 
@@ -32,3 +32,12 @@ def label(bars: Bars, rows: Rows, horizon: int) -> Labels:
     cells = rows.row, rows.column
     scaled = (np.clip(returns[cells] / rows.volatility, -LIMIT, LIMIT) for returns in (next_close, ahead))
     return Labels(next(scaled), next(scaled), known[cells])
+
+
+def against_the_others(outcome: Matrix, rows: Rows, labels: Labels, horizon: int) -> Matrix:
+    """An outcome less the other symbols' mean on its row: the market's noise no longer hides which did better."""
+    prompt = labels.known == rows.row + 1 + horizon  # one that a gap delays would carry later news into the rest
+    counted = outcome * prompt
+    total, count = np.bincount(rows.row, counted)[rows.row], np.bincount(rows.row, prompt)[rows.row]
+    others: Matrix = (total - counted) / np.maximum(count - prompt, 1)
+    return outcome - others

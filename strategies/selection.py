@@ -38,8 +38,8 @@ def between(enter: ArrayLike, leave: ArrayLike) -> Matrix:
 
 def rank(values: ArrayLike) -> Matrix:
     """Each symbol's place among those with a number on that row: 0 is lowest, 1 highest, and ties share."""
-    places = pd.DataFrame(np.asarray(values)).rank(axis=1).to_numpy()
-    others = np.isfinite(places).sum(axis=1, keepdims=True) - 1
+    places: Matrix = pd.DataFrame(np.asarray(values)).rank(axis=1).to_numpy()
+    others: Matrix = np.isfinite(places).sum(axis=1, keepdims=True) - 1
     return np.where(others > 0, (places - 1) / np.maximum(others, 1), places / 2)
 
 

@@ -7,18 +7,19 @@ from data.errors import InputError
 from sinn.compiled import compiled
 from strategies.columns import by_symbol
 from strategies.contract import strategy
-from strategies.features import QUIET, WARM_UP
+from strategies.features import QUIET, WARM_UP, Indexes
 from strategies.indicators import ema, returns
 from strategies.sharing import shared
 
 BAND = 0.25
+RISK = 0.2
 MOST_SHARES = 3.0  # times an equal share, for any one symbol
 
 
 @strategy(band=BAND, needs=f"{WARM_UP + 1} bars")
-def vol_target(bars: Bars, risk: float = 0.2) -> Matrix:
+def vol_target(bars: Bars, risk: float = RISK) -> Matrix:
     """Hold less of a stock the more it swings: the network's sizing, without the network."""
-    return size_by_risk(bars, recent_volatility(bars), 1.0, risk)
+    return size_by_risk(bars, 1.0, risk)
 
 
 @shared
@@ -28,12 +29,12 @@ def recent_volatility(bars: Bars) -> Matrix:
     return 1.3 * (0.5 * ema(moves, 20) + 0.5 * ema(moves, WARM_UP)) + QUIET
 
 
-def size_by_risk(bars: Bars, volatility: Matrix, tilt: Matrix | float, risk: float) -> Matrix:
+def size_by_risk(bars: Bars, tilt: Matrix | float, risk: float) -> Matrix:
     """An equal share for a symbol whose yearly volatility is `risk`, times `tilt`; scaled down to at most 1 in all."""
     if not risk > 0:
         raise InputError(f"risk is a yearly volatility above 0, such as 0.2, not {risk:g}.")
     per_bar = risk / np.sqrt(_bars_a_year(bars))
-    shares = np.asfortranarray(np.minimum(per_bar / volatility * tilt, MOST_SHARES))
+    shares = np.asfortranarray(np.minimum(per_bar / recent_volatility(bars) * tilt, MOST_SHARES))
     weights = np.empty(shares.shape, order="F")
     _share_out(by_symbol(shares), np.argsort(bars.symbols), weights.T)
     return weights
@@ -49,7 +50,7 @@ def _bars_a_year(bars: Bars) -> Matrix:
 
 
 @compiled(nogil=True)
-def _share_out(shares: Matrix, by_name: Matrix, weights: Matrix) -> None:
+def _share_out(shares: Matrix, by_name: Indexes, weights: Matrix) -> None:
     """A symbol that misses a bar keeps its place in the sum, so the others do not move for it."""
     total, count = np.zeros(shares.shape[1]), np.zeros(shares.shape[1])
     for symbol in by_name:

@@ -1,4 +1,8 @@
-"""Walk-forward forecasting: each bar is forecast by a network, and a calibration, fitted only on earlier ones."""
+"""Walk-forward forecasting: each bar is forecast by a network, and a calibration, fitted only on earlier ones.
+
+The network has four centres, each with its scale: the next close and the return ahead, as they are and
+against the other symbols. The first two give its lean on the market, and the other two its lean on one symbol.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -7,13 +11,14 @@ import numpy as np
 
 from data.bars import Bars, Matrix
 from sinn.network import Ensemble
-from strategies.calibration import Opinion, error_quantiles, trust
-from strategies.features import Rows, describe
+from sinn.progress import report
+from strategies.calibration import error_quantiles, trust
+from strategies.features import MARKET, Indexes, Rows, describe
 from strategies.fitting import Settings, Trainer
-from strategies.labels import label
-from strategies.progress import report
+from strategies.labels import Labels, against_the_others, label
 
 LEAST_EXAMPLES = 150
+MARKET_BLUR = 0.3  # every symbol sees the same market on a bar; unblurred, the network learns days by heart
 
 
 class Estimates(NamedTuple):
@@ -29,20 +34,24 @@ class Fit(NamedTuple):
 
     row: int
     ensemble: Ensemble
+    horizon: int
     drift: float  # the mean return so far
-    usual: Matrix  # the network's mean output for each label; what differs from it is its lean
-    trusts: Matrix  # label × (market, own)
+    usual: Matrix  # the mean of the first two centres
+    trusts: Matrix  # in each of the four leans
     error_quantiles: Matrix
 
-    def estimate(self, rows: Rows) -> tuple[Estimates, list[Opinion]]:
-        outputs = self.ensemble.predict(rows.inputs).astype(np.float64)
-        opinions = [Opinion.split(outputs[:, i] - usual, rows.row) for i, usual in enumerate(self.usual)]
-        next_close, ahead = (
-            (opinion.market * market + opinion.own * own) * rows.volatility
-            for opinion, (market, own) in zip(opinions, self.trusts, strict=True)
-        )
-        scale = np.exp(np.clip(outputs[:, 2], -3, 3)) * rows.volatility
-        return Estimates(self.drift + next_close, scale, ahead), opinions
+    def estimate(self, rows: Rows) -> tuple[Estimates, Matrix]:
+        """The estimates, and the four leans behind them."""
+        outputs = self.ensemble.predict(rows.inputs).T.astype(np.float64)
+        bar = rows.row - rows.row[:1]
+        means = np.array([np.bincount(bar, centre)[bar] for centre in outputs[:4]]) / np.bincount(bar)[bar]
+        leans = np.vstack([means[:2] - self.usual[:, None], outputs[2:4] - means[2:]])
+        # A signal about the next bar alone is learnt far more easily from that bar than from the noisier days ahead.
+        leans[1::2] = (leans[1::2] + leans[::2]) / 2
+        believed = leans * self.trusts[:, None]
+        next_close, ahead = (believed[:2] + believed[2:]) * rows.volatility
+        scale = np.exp(np.clip(outputs[4], -3, 3)) * rows.volatility
+        return Estimates(self.drift + next_close, scale, ahead * self.horizon**0.5), leans
 
 
 def walk(bars: Bars, settings: Settings, refits: list[int]) -> Iterator[tuple[Fit, Rows, Estimates]]:
@@ -51,29 +60,41 @@ def walk(bars: Bars, settings: Settings, refits: list[int]) -> Iterator[tuple[Fi
     labels = label(bars, rows, settings.horizon)
     # In the order in which their answers became known, so that what a refit may learn from is a beginning.
     order = np.argsort(labels.known, kind="stable")
-    known, outcomes = labels.known[order], np.stack([labels.next_close, labels.ahead])
-    trainer = Trainer(rows.inputs[order], np.ascontiguousarray(outcomes.T[order], np.float32), settings)
-    returns = np.cumsum((labels.next_close * rows.volatility)[order])
-    leans, errors = np.zeros((2, 2, len(order))), np.zeros(len(order))
-    stretch = rows.row // settings.horizon
-    first = None  # the first row that was forecast
+    trainer, known = _trainer(rows, labels, order, settings), labels.known[order]
+    returns = labels.next_close * rows.volatility
+    drifts = np.cumsum(returns[order]) / np.arange(1, len(order) + 1)
+    leans, errors = np.zeros((4, len(order))), np.full(len(order), np.nan)
 
     for done, (refit, until) in enumerate(zip(refits, [*refits[1:], len(bars)], strict=True)):
         count = int(np.searchsorted(known, refit, "right"))
         if count < LEAST_EXAMPLES:
             continue
         report("Fitting the network", done, len(refits))
-        served = slice(*np.searchsorted(rows.row, (refit, until)))
-        first = served.start if first is None else first
-        record = first + np.flatnonzero(labels.known[first : served.start] <= refit)
         ensemble = trainer.fit(count)
-        usual = ensemble.predict(trainer.inputs[: count : 1 + count // 20_000])[:, :2].mean(axis=0, dtype=np.float64)
-        trusts = np.zeros((2, 2))
-        for i, outcome in enumerate(outcomes[:, record] if len(record) else ()):
-            trusts[i] = [trust(lean[record], outcome - outcome.mean(), stretch[record]) for lean in leans[i]]
-        fit = Fit(refit, ensemble, returns[count - 1] / count, usual, trusts, error_quantiles(errors[record]))
-        part = Rows(*(values[served] for values in rows))
-        estimates, leans[:, :, served] = fit.estimate(part)
-        errors[served] = (labels.next_close[served] * part.volatility - estimates.expected) / estimates.scale
+        usual = ensemble.predict(trainer.inputs[: count : 1 + count // 10_000])[:, :2].mean(axis=0, dtype=np.float64)
+        record = np.flatnonzero((labels.known <= refit) & ~np.isnan(errors))
+        trusts = _trusts(leans[:, record], labels, record, rows.row[record] // settings.horizon)
+        fit = Fit(refit, ensemble, settings.horizon, drifts[count - 1], usual, trusts, error_quantiles(errors[record]))
+
+        served = slice(*np.searchsorted(rows.row, (refit, until)))
+        part = rows.part(served)
+        estimates, leans[:, served] = fit.estimate(part)
+        errors[served] = (returns[served] - estimates.expected) / estimates.scale
         yield fit, part, estimates
     report("Fitting the network", len(refits), len(refits))
+
+
+def _trainer(rows: Rows, labels: Labels, order: Indexes, settings: Settings) -> Trainer:
+    outcomes = [labels.next_close, labels.ahead]
+    outcomes += [against_the_others(outcome, rows, labels, settings.horizon) for outcome in outcomes]
+    inputs = rows.inputs[order]
+    market = inputs[:, MARKET]
+    market += np.random.default_rng(settings.seed).standard_normal(market.shape, np.float32) * MARKET_BLUR
+    return Trainer(inputs, np.stack(outcomes, axis=1, dtype=np.float32)[order], settings)
+
+
+def _trusts(leans: Matrix, labels: Labels, record: Indexes, stretch: Indexes) -> Matrix:
+    if not len(record):
+        return np.zeros(len(leans))
+    surprises = [outcome - outcome.mean() for outcome in (labels.next_close[record], labels.ahead[record])]
+    return np.array([trust(lean, surprise, stretch) for lean, surprise in zip(leans, surprises * 2, strict=True)])

@@ -7,16 +7,17 @@ from typing import Annotated
 import typer
 
 from bot.cli.options import with_flags
-from bot.cli.output import say
+from bot.cli.output import narrating, say
 from data.errors import InputError
 
 COMMANDS = ("compare", "backtest", "sweep", "forecast", "signals", "check", "trials")
-GROUPS = ("paper",)
+GROUPS = ("data", "paper")
 
 
 def main() -> None:
     try:
-        build()()
+        with narrating():
+            build()()
     except InputError as error:
         say(f"Error: {error}")
         sys.exit(2)

@@ -51,7 +51,6 @@ def check(
     elif found.leak:
         show(f"{chosen.name} {'looks ahead' if found.repeatable else 'is not repeatable'}: {found.leak}.")
     else:
-        show(
-            f"No look-ahead found in {chosen.name}: the future was cut and altered after {found.probed:,} of {found.rows:,} rows."
-        )
+        probed = f"{found.probed:,} of {found.rows:,} rows"
+        show(f"No look-ahead found in {chosen.name}: the future was cut and altered after {probed}.")
     raise typer.Exit(1 if found.leak else 0)

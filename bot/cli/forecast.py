@@ -76,9 +76,8 @@ def _show_next(skill: "Skill") -> None:
 def _show_record(skill: "Skill", record: dict[str, Any]) -> None:
     scores, bars = skill.scores, skill.bars
     show()
-    show(
-        f"{scores['forecasts']:,} forecasts out of sample, {bars.label(skill.first)} to {bars.label(-1)}. {skill.sentence}"
-    )
+    show(f"{scores['forecasts']:,} forecasts out of sample, {bars.label(skill.first)} to {bars.label(-1)}.")
+    show(skill.sentence)
     show()
     rows = [
         (name, number(each["r2"], ".2%"), number(each["rank_correlation"], ".3f"), number(each["hit_rate"], ".1%"))
@@ -87,12 +86,11 @@ def _show_record(skill: "Skill", record: dict[str, Any]) -> None:
     rows.append(("always up", "-", "-", number(scores["always_up"], ".1%")))
     show_table(["Next close", "R²", "Rank correlation", "Hit rate"], rows)
     show()
-    rows = [
+    ranges = [
         (name, number(each["pinball"], ".6f"), number(each["coverage"], ".1%"))
         for name, each in record["spread"].items()
     ]
-    show_table(["Range", "Pinball loss", "90% range held"], rows)
+    show_table(["Range", "Pinball loss", "90% range held"], ranges)
     if len(record["spread_symbols"]) < len(bars.symbols):
-        show(
-            f"On {len(record['spread_symbols'])} of the symbols. On all, the network's range held {number(scores['coverage'], '.1%')}."
-        )
+        held = number(scores["coverage"], ".1%")
+        show(f"These are on {len(record['spread_symbols'])} of the symbols. On all, the network's range held {held}.")

@@ -18,25 +18,17 @@ if TYPE_CHECKING:
 
 StrategyName = Annotated[
     str,
-    typer.Argument(
-        metavar="STRATEGY", help="neural, rise-fall, hold, vol-target, crossover, or file.py:function."
-    ),
+    typer.Argument(metavar="STRATEGY", help="neural, rise-fall, hold, vol-target, crossover, or file.py:function."),
 ]
 Sources = Annotated[
     list[str] | None,
-    typer.Argument(
-        metavar="[SOURCE]...", help="Files, folders or Yahoo tickers. None means the built-in sample."
-    ),
+    typer.Argument(metavar="SOURCE", help="Files, folders or Yahoo tickers. None means the built-in sample."),
 ]
-Start = Annotated[
-    str | None, typer.Option(metavar="DATE", help="Open the account here; earlier bars are history.")
-]
+Start = Annotated[str | None, typer.Option(metavar="DATE", help="Open the account here; earlier bars are history.")]
 Set = Annotated[list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="A strategy parameter.")]
 Seed = Annotated[int | None, typer.Option(min=0, help="Seed for everything random.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-Check = Annotated[
-    bool, typer.Option("--check/--no-check", help="Check your own strategy for look-ahead first.")
-]
+Check = Annotated[bool, typer.Option("--check/--no-check", help="Check your own strategy for look-ahead first.")]
 Out = Annotated[Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Write an HTML report.")]
 
 
@@ -92,7 +84,9 @@ def pairs(items: list[str] | None, form: str = "--set NAME=VALUE") -> dict[str, 
 def with_flags(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command one flag for each field of an argument that is a dataclass, such as `Rules` or `Prices`."""
     arguments = inspect.signature(command).parameters.values()
-    groups = {each.name: each.annotation for each in arguments if dataclasses.is_dataclass(each.annotation)}
+    groups: dict[str, Any] = {
+        each.name: each.annotation for each in arguments if dataclasses.is_dataclass(each.annotation)
+    }
     flags = [_parameter(each) for group in groups.values() for each in dataclasses.fields(group)]
 
     @functools.wraps(command)

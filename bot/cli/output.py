@@ -3,11 +3,14 @@
 import contextlib
 import json
 import math
+import os
 import re
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
+
+from sinn.progress import listeners
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
@@ -35,9 +38,7 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[object]], left: in
     from rich.table import Table
     from rich.text import Text
 
-    table = Table(
-        box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, show_header=any(header)
-    )
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, show_header=any(header))
     for i, title in enumerate(header):
         table.add_column(Text(plain(title)), justify="left" if i < left else "right", overflow="fold")
     for row in rows:
@@ -63,6 +64,27 @@ def _strict(value: Any) -> Any:
 
 
 @contextlib.contextmanager
+def narrating() -> Iterator[None]:
+    """Show the progress that slow library code reports."""
+    updates: dict[str, Callable[[int, int], None]] = {}
+    pid = os.getpid()
+
+    def tell(doing: str, done: int, total: int) -> None:
+        if os.getpid() != pid:  # a sweep's worker
+            return
+        if doing not in updates:
+            updates[doing] = bars.enter_context(progress(doing))
+            if not total:
+                say(f"{doing}...")
+        updates[doing](done, total)
+
+    with contextlib.ExitStack() as bars:
+        listeners.append(tell)
+        bars.callback(listeners.remove, tell)
+        yield
+
+
+@contextlib.contextmanager
 def progress(doing: str) -> Iterator[Callable[[int, int], None]]:
     """Gives `update(done, total)`. Quick work shows nothing; slower work a bar, or one line if piped."""
     began = time.monotonic()
@@ -84,6 +106,8 @@ def progress(doing: str) -> Iterator[Callable[[int, int], None]]:
                 say(f"{doing}...")
         if bar is not None:
             bar.update(bar.task_ids[0], completed=done, total=total, refresh=True)
+            if done >= total:
+                bar.stop()
 
     try:
         yield update

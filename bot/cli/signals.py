@@ -37,14 +37,10 @@ def signals(
         )
         return
     show(f"{chosen.name} after the close of {bars.label(-1)}, for the next open")
-    extras = [name for name in table if name not in ("change", "close", "target", "previous")]
+    levels = ["close", *(str(name) for name in table if name not in ("change", "close", "target", "previous"))]
     rows = [
-        (symbol, row["change"], number(row["target"], ".1%"), number(row["previous"], ".1%"))
-        + tuple(number(row[name], ",.2f" if abs(row[name]) >= 1 else ".4f") for name in ("close", *extras))
-        for symbol, row in table.iterrows()
+        [row["symbol"], row["change"], number(row["target"], ".1%"), number(row["previous"], ".1%")]
+        + [number(row[name], ".4f" if 0 < abs(row[name]) < 1 else ",.2f") for name in levels]
+        for row in table.reset_index().to_dict("records")
     ]
-    show_table(
-        ["Symbol", "Change", "Target", "Before", "Close", *(str(name).capitalize() for name in extras)],
-        rows,
-        left=2,
-    )
+    show_table(["Symbol", "Change", "Target", "Before", *map(str.capitalize, levels)], rows, left=2)

@@ -10,20 +10,20 @@ from strategies.tolerance import TOLERANCE
 
 @inlined
 def cents(shares: float, price: float) -> float:
-    return np.rint(shares * price * 100)  # type: ignore[no-any-return]
+    return float(np.rint(shares * price * 100))
 
 
 @inlined
 def round_down(shares: float, terms: Record) -> float:
     """Toward zero, to whole lots. 2.9999999999 is 3."""
     lots = abs(shares) * terms.lots_per_share
-    return np.copysign(np.floor(lots + min(lots * TOLERANCE, 1e-3)), shares) / terms.lots_per_share  # type: ignore[no-any-return]
+    return float(np.copysign(np.floor(lots + min(lots * TOLERANCE, 1e-3)), shares) / terms.lots_per_share)
 
 
 @inlined
 def tidy(shares: float) -> float:
     """Drop the float noise from a sum of share counts."""
-    return np.rint(shares * 1e6) / 1e6  # type: ignore[no-any-return]
+    return float(np.rint(shares * 1e6) / 1e6)
 
 
 @inlined

@@ -11,14 +11,14 @@ from strategies.tolerance import TOLERANCE
 
 @inlined
 def slipped(price: float, shares: float, terms: Record) -> float:
-    return price * (1 + np.copysign(terms.slippage_bps * 1e-4, shares))  # type: ignore[no-any-return]
+    return float(price * (1 + np.copysign(terms.slippage_bps * 1e-4, shares)))
 
 
 @inlined
 def fee_for(shares: float, price: float, terms: Record) -> float:
     fee = max(abs(shares) * (price * terms.fee_bps * 1e-4 + terms.fee_per_share), terms.min_fee)
     # A sale never costs more than it brings in, so cash cannot go negative.
-    return np.rint(100 * (min(fee, -shares * price) if shares < 0 else fee))  # type: ignore[no-any-return]
+    return float(np.rint(100 * (min(fee, -shares * price) if shares < 0 else fee)))
 
 
 @inlined

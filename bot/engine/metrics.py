@@ -8,7 +8,7 @@ from bot.engine.summary import Floats, defined, rate_per_period
 def simple_returns(equity: Floats) -> Floats:
     """One per bar after the first. A ruined account loses 100% once, and then nothing."""
     before, after = equity[:-1], np.maximum(equity[1:], 0.0)
-    return np.divide(after, before, out=np.ones(len(before)), where=before > 0) - 1  # type: ignore[no-any-return]
+    return np.divide(after, before, out=np.ones(len(before)), where=before > 0) - 1
 
 
 def drawdowns(equity: Floats) -> Floats:

@@ -57,4 +57,4 @@ def _borrowed_years(bars: Bars, symbol: Records, since: Records, until: Records,
     market = market_of(bars)
     exposure = np.zeros(market.mark.shape)
     exposure[:, 1:] = np.cumsum(market.mark[:, :-1] * np.diff(market.day) / 365, axis=1)
-    return np.maximum(-lots / 1e6, 0.0) * (exposure[symbol, until] - exposure[symbol, since])  # type: ignore[no-any-return]
+    return np.maximum(-lots / 1e6, 0.0) * (exposure[symbol, until] - exposure[symbol, since])

@@ -9,11 +9,11 @@ import numpy as np
 
 from bot.research.skill import Skill, score_centre, score_spread
 from data.bars import Bars, Matrix
+from sinn.progress import report
 from strategies.calibration import LEVELS
 from strategies.features import describe
 from strategies.indicators import ema, returns
 from strategies.labels import label
-from strategies.progress import report
 from strategies.schedule import refit_rows
 
 RIDGE_PENALTY = 0.1  # per row
@@ -57,7 +57,7 @@ def mean_and_ridge(bars: Bars, window: int, horizon: int) -> tuple[Matrix, Matri
     for refit, until in _periods(refit_rows(universe), len(bars)):
         new = (since < labels.known) & (labels.known <= refit)
         x, y, since = inputs(new), labels.next_close[new], refit
-        gram, moment, total = gram + x.T @ x, moment + x.T @ y, total + y @ rows.volatility[new]
+        gram, moment, total = gram + x.T @ x, moment + x.T @ y, total + float(y @ rows.volatility[new])
         if count := gram[-1, -1]:
             penalty = np.diag([RIDGE_PENALTY * count] * (width - 1) + [0])
             served = slice(*np.searchsorted(rows.row, (refit, until)))

@@ -64,14 +64,9 @@ def axes(grid: Mapping[str, Iterable[Any]], sample: int | None) -> dict[str, lis
         raise InputError(f"Sample at least 1 candidate, not {sample}.")
     if max(min(total, sample or total), *sizes) > MOST_CANDIDATES:
         size = f"{total:,}" if total < 10**24 else f"{Decimal(total):.1e}"
-        advice = "Take larger steps" + (
-            ", or sample it with --random N." if max(sizes) <= MOST_CANDIDATES else "."
-        )
+        advice = "Take larger steps" + (", or sample it with --random N." if max(sizes) <= MOST_CANDIDATES else ".")
         raise InputError(f"This grid has {size} candidates, and the limit is {MOST_CANDIDATES:,}. {advice}")
-    return {
-        name: values.tolist() if isinstance(values, np.ndarray) else list(values)
-        for name, values in sized.items()
-    }
+    return {name: values.tolist() if isinstance(values, np.ndarray) else list(values) for name, values in sized.items()}
 
 
 def choices(sizes: Sequence[int], sample: int | None, seed: int) -> NDArray[np.int64]:

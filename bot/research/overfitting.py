@@ -46,4 +46,4 @@ def probability_of_overfitting(moments: Floats, periods: float, risk_free: float
 
 def _ranked(moments: Floats, periods: float, risk_free: float) -> Floats:
     """A candidate that did not trade stands at 0."""
-    return np.nan_to_num(sharpe_ratio(moments, periods, risk_free))  # type: ignore[no-any-return]
+    return np.asarray(np.nan_to_num(sharpe_ratio(moments, periods, risk_free)))

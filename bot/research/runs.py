@@ -52,9 +52,7 @@ def configure(
 def span(bars: Bars, start: Any, end: Any) -> tuple[Bars, int | None]:
     """The bars up to `end`, and the row of `start` if one is given."""
     if not isinstance(bars, Bars):
-        raise InputError(
-            f"Expected Bars, not a {type(bars).__name__}: use data.load or data.Bars.from_frames."
-        )
+        raise InputError(f"Expected Bars, not a {type(bars).__name__}: use data.load or data.Bars.from_frames.")
     bars = bars.until(end)
     return bars, None if start is None else bars.row_from(start)
 
@@ -68,14 +66,10 @@ def refuse_look_ahead(strategy: Strategy, bars: Bars) -> None:
         return
     check = look_ahead(strategy, bars, seconds=1.0, most=12)
     if check.leak and check.repeatable:
-        raise InputError(
-            f"{strategy.name} looks ahead: {check.leak}. Its results would be false, so none are given."
-        )
+        raise InputError(f"{strategy.name} looks ahead: {check.leak}. Its results would be false, so none are given.")
     # A function passed from Python may be a fixed array or a random draw. A file must also work in the daemon.
     if strategy.source and check.leak:
         raise InputError(f"{strategy.name} is not repeatable: {check.leak}. Seed its random numbers.")
     if strategy.source and check.rows and not check.probed:
-        raise InputError(
-            f"{strategy.name} fails on every shorter history, so it cannot be checked for look-ahead."
-        )
+        raise InputError(f"{strategy.name} fails on every shorter history, so it cannot be checked for look-ahead.")
     _passed.setdefault(bars, set()).add(key)

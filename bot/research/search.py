@@ -43,7 +43,7 @@ class Sweep:
     @cached_property
     def sharpes(self) -> Floats:
         """In grid order, NaN where there is none."""
-        return sharpe_ratio(self.scores["moments"].sum(axis=2).T, *self._basis)  # type: ignore[no-any-return]
+        return np.asarray(sharpe_ratio(self.scores["moments"].sum(axis=2).T, *self._basis))
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -113,9 +113,7 @@ class Sweep:
         moments = self.scores["moments"].transpose(1, 0, 2)
         counts = moments[0].min(axis=0)
         shared = (counts == moments[0].max(axis=0)) & (counts > 1)
-        return (
-            np.ascontiguousarray(moments[:, :, shared]) if shared.sum() >= overfitting.LEAST_BLOCKS else None
-        )
+        return np.ascontiguousarray(moments[:, :, shared]) if shared.sum() >= overfitting.LEAST_BLOCKS else None
 
 
 def sweep(
@@ -157,7 +155,7 @@ def sweep(
 
     scores, done = np.empty(len(planned), SCORE), np.zeros(len(planned), bool)
     try:
-        for rows, scored in _score_all(job, planned, workers or thread_count(), cluster):
+        for rows, scored in _score_all(job, planned, thread_count(workers), cluster):
             scores[rows], done[rows] = scored, True
             progress(int(np.count_nonzero(done)), len(planned))
     except KeyboardInterrupt:
@@ -208,9 +206,7 @@ def _typed(strategy: Strategy, name: str, values: list[Any]) -> list[Any]:
         raise InputError("risk_free changes the yardstick, not the trades, so it cannot be swept.")
     if name in strategy.parameters or not hasattr(Rules, name):
         return [strategy.read(name, value) for value in values]
-    return [
-        read_value(name, bool if isinstance(getattr(Rules, name), bool) else float, value) for value in values
-    ]
+    return [read_value(name, bool if isinstance(getattr(Rules, name), bool) else float, value) for value in values]
 
 
 def _candidate(job: Job, choice: NDArray[np.int64]) -> tuple[Strategy, Rules]:

@@ -1,7 +1,7 @@
 """The forecaster's out-of-sample record."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -30,9 +30,8 @@ class Skill:
 
     @classmethod
     def of(cls, bars: Bars, parameters: Mapping[str, Any], first: int | None = None) -> "Skill":
-        """`parameters` are those of `neural`; the ones that only size positions are passed over."""
-        names = {each.name for each in fields(Settings)}
-        made = forecast(bars, **{name: value for name, value in parameters.items() if name in names})
+        """`parameters` are those of `neural`."""
+        made = forecast(bars, **Settings.among(parameters))
         rows = np.flatnonzero(~np.isnan(made.expected).all(axis=1))
         if not len(rows):
             raise InputError(f"Too little history: the network needs {NEEDS}, and there are {len(bars):,}.")
@@ -48,7 +47,7 @@ class Skill:
 
     @cached_property
     def scores(self) -> dict[str, Any]:
-        """`forecasts`, `r2`, `rank_correlation`, `hit_rate`, `always_up`, `pinball` and `coverage`; None if undefined."""
+        """The count of `forecasts`, the share of moves that were up, and the centre's and the spread's scores."""
         moves = self.outcome[np.abs(self.outcome) > 0]
         return {
             "forecasts": int(np.count_nonzero(~np.isnan(self.outcome))),
@@ -146,7 +145,8 @@ def judge(expected: Matrix, outcome: Matrix) -> str:
     gains = np.nansum(outcome**2 - (outcome - expected) ** 2, axis=1)[scored.any(axis=1)]
     r2, margin = gains.sum() / moved, 1.96 * gains.std() * len(gains) ** 0.5 / moved
     if r2 <= 0:
-        return f'The network has no skill here: it does {"no better" if r2 == 0 else "worse"} than "no change" (R² {r2:.2%}).'
+        how = "no better" if r2 == 0 else "worse"
+        return f'The network has no skill here: it does {how} than "no change" (R² {r2:.2%}).'
     if r2 < margin or len(gains) < 30:
         return f'The network is ahead of "no change" by no more than luck could give (R² {r2:.2%} ± {margin:.2%}).'
     return f'The network beats "no change" (R² {r2:.2%} ± {margin:.2%}).'

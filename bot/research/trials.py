@@ -37,9 +37,7 @@ CREATE INDEX IF NOT EXISTS runs_by_data_set ON runs (data_set);
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """
-WRITE_EVERY = (
-    2.0  # seconds. A backtest is far quicker than a commit, so a loop of them is written in batches.
-)
+WRITE_EVERY = 2.0  # seconds. A backtest is far quicker than a commit, so a loop of them is written in batches.
 
 Varied = Mapping[str, tuple[Sequence[Any], NDArray[np.int64]]]
 """For each setting that a sweep varies: its values, and which of them each candidate took."""
@@ -71,9 +69,7 @@ def record(result: Result) -> None:
 
 def record_many(strategy: Strategy, bars: Bars, rules: Rules, varied: Varied, sharpes: Any) -> None:
     settings = {**rules.changed(), **strategy.parameters, "file": strategy.source or _code_of(strategy)}
-    _waiting.append(
-        _Run(os.environ.get("SINNBOT_HOME"), _identify(bars), strategy.name, settings, varied, sharpes)
-    )
+    _waiting.append(_Run(os.environ.get("SINNBOT_HOME"), _identify(bars), strategy.name, settings, varied, sharpes))
     if time.monotonic() - _written_at > WRITE_EVERY:
         write()
 
@@ -82,9 +78,7 @@ def tried(bars: Bars) -> Trials:
     """The distinct configurations run on these prices, over any dates."""
     write()
     with _log(data_folder()) as log:
-        rows = log.execute(
-            "SELECT keys, sharpes FROM runs WHERE data_set = ? ORDER BY rowid DESC", _identify(bars)[:1]
-        )
+        rows = log.execute("SELECT keys, sharpes FROM runs WHERE data_set = ? ORDER BY rowid DESC", _identify(bars)[:1])
         keys, sharpes = [b"".join(column) for column in zip(*rows, strict=True)] or (b"", b"")
     newest = np.unique(np.frombuffer(keys, "<u8"), return_index=True)[1]
     ratios = np.frombuffer(sharpes, "<f8")[newest]
@@ -167,9 +161,7 @@ def _row(run: _Run) -> tuple[Any, ...]:
 
 
 def _hashes(settings: list[tuple[str, Any]]) -> NDArray[np.uint64]:
-    texts = (
-        f"{name}={float(value) if isinstance(value, int | float) else value}" for name, value in settings
-    )
+    texts = (f"{name}={float(value) if isinstance(value, int | float) else value}" for name, value in settings)
     return np.frombuffer(b"".join(_digest(text.encode()) for text in texts), "<u8")
 
 

@@ -18,9 +18,7 @@ def next_open(strategy: Strategy, bars: Bars) -> pd.DataFrame:
     held = standing(targets, bars)
     target, previous = held[-1], held[-2] if len(bars) > 1 else held[-1] * np.nan
     for column in np.flatnonzero(np.isinf(target)):
-        raise InputError(
-            f"{strategy.name} wants an infinite weight of {bars.symbols[column]} on {bars.label(-1)}."
-        )
+        raise InputError(f"{strategy.name} wants an infinite weight of {bars.symbols[column]} on {bars.label(-1)}.")
     step = target - np.nan_to_num(previous)
     cases = {
         "no bar": np.isnan(bars.close[-1]),
