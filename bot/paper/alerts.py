@@ -47,7 +47,8 @@ def announce(journal: Journal, reached: Mapping[str, int | str], at: str) -> dic
             further[table] = rows[-1].id
             for title, lines in describe(rows):
                 queue(journal, title, lines, at)
-    days = journal.rows("SELECT e.* FROM states s JOIN equity e USING (account, time) ORDER BY account")
+    # CROSS makes SQLite start from the small table.
+    days = journal.rows("SELECT e.* FROM states CROSS JOIN equity e USING (account, time) ORDER BY account")
     if days and (newest := max(day.time for day in days)) != reached.get("summary"):
         further["summary"] = newest
         queue(journal, f"Summary for {newest}", [_summary(journal, day) for day in days if day.time == newest], at)

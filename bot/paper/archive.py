@@ -58,11 +58,11 @@ class Archive:
 
 
 def row_of(bars: Bars, time: str) -> int:
-    return int(bars.times.to_numpy().searchsorted(np.datetime64(time)))
+    return int(bars.times.values.searchsorted(np.datetime64(time)))
 
 
 def time_of(bars: Bars, row: int) -> str:
-    return stamp(bars.times.to_numpy()[row])
+    return stamp(bars.times.values[row])
 
 
 def rows_of(bars: Bars, rows: slice) -> Bars:
@@ -73,7 +73,7 @@ def _joined(bars: Bars, later: Bars) -> Bars:
     def stacked(old: Matrix, new: Matrix) -> Matrix:
         return np.concatenate((old, new), out=np.empty((len(old) + len(new), old.shape[1]), order="F"))
 
-    times = pd.DatetimeIndex(np.concatenate((bars.times.to_numpy(), later.times.to_numpy())))
+    times = pd.DatetimeIndex(np.concatenate((bars.times.values, later.times.values)))
     return Bars(times, bars.symbols, Traded(*map(stacked, bars.traded, later.traded)))
 
 

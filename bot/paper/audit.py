@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from bot.engine.market import market_of
-from bot.engine.result import simulate
+from bot.engine.result import Result, simulate
 from bot.paper import views
 from bot.paper.archive import Archive, row_of
 from bot.paper.books import DEPOSIT
@@ -18,7 +18,6 @@ from bot.paper.journal import Journal
 from bot.paper.reenactment import Period, Reenactment
 from bot.paper.settings import BUILT_IN_BROKER, differences
 from data.bars import Bars
-from data.errors import InputError
 
 REVISED = "revised data"
 MOST_FAULTS = 5
@@ -40,11 +39,9 @@ class Audit:
 
 
 def audit(journal: Journal, only: str | None = None) -> dict[str, Audit]:
-    journal = journal.snapshot()
-    if (verdict := journal.value("PRAGMA integrity_check(1)")) != "ok":
-        raise InputError(f"{journal.path} is damaged ({verdict.splitlines()[-1]}). Restore a backup.")
-    bars = Archive(journal).bars
-    return {name: _audit(journal, bars, name) for name in views.accounts(journal, only) if bars}
+    with journal.snapshot() as copy:
+        bars = Archive(copy).bars
+        return {name: _audit(copy, bars, name) for name in views.accounts(copy, only) if bars}
 
 
 def _audit(journal: Journal, bars: Bars, account: str) -> Audit:
@@ -68,14 +65,22 @@ def _audit(journal: Journal, bars: Bars, account: str) -> Audit:
     latest, backtest, differs = periods[max(periods)], None, None
     if latest.targets is not None:
         first = row_of(bars, days[0].time)
-        cents = simulate(latest.settings.strategy, latest.bars, latest.settings.rules, first, latest.targets).cents
-        differs = next((day.time for day, theirs in zip(days, cents, strict=False) if day.equity_cents != theirs), None)
-        backtest = float(cents[-1]) / 100
+        result = simulate(latest.settings.strategy, latest.bars, latest.settings.rules, first, latest.targets)
+        backtest, differs = result.summary.final_equity, _first_difference(result, days)
         if differs is None:  # a revision still sets it apart from a backtest on the source as it is now
             causes = {name: text for name, text in causes.items() if name == REVISED}
         elif not causes.keys() - {REVISED}:
-            faults.append(f"From {differs} the equity is not the backtest's, and nothing in the log explains it.")
+            faults.append(f"From {differs} the books are not the backtest's, and nothing in the log explains it.")
     return Audit(days[-1].equity_cents / 100, backtest, differs, causes, faults[:MOST_FAULTS])
+
+
+def _first_difference(result: Result, days: Any) -> str | None:
+    moves = np.bincount(result.entries["row"] - result.first, result.entries["cash"], len(result.cents))
+    backtest = zip(result.cents[0] + moves.cumsum(), result.cents, strict=True)
+    for day, theirs in zip(days, backtest, strict=False):
+        if (day.cash_cents, day.equity_cents) != theirs:
+            return str(day.time)
+    return None
 
 
 def _sums(bars: Bars, ledger: Any, days: Any, books: dict[str, Any]) -> Iterator[str]:

@@ -82,7 +82,11 @@ class Sources:
             return Intake()
         fresh = self._finished()
         intake = take_in(seen, fresh)
-        if seen and self._should_wait(seen, fresh, intake):
+        if seen and intake.new and self._is_mostly_missing(seen, fresh):
+            intake.new.clear()
+            if not self.is_live:  # a live feed says so once its patience has run out
+                intake.problems["bars"] = f"Waiting: most symbols have no bar after {time_of(seen, -1)} yet."
+        elif seen and self._should_wait(seen, fresh, intake):
             intake.new.clear()
         for symbol, history in self._histories.items():
             if history.times[-1] >= np.datetime64(now.date() + 2 * DAY):
@@ -156,6 +160,14 @@ class Sources:
         if self._config.live is None and max(each.times[-1] for each in fresh.values()) >= np.datetime64(expected):
             self._journal.remember("live since", expected.isoformat())
         return fresh
+
+    def _is_mostly_missing(self, seen: Bars, fresh: dict[str, History]) -> bool:
+        """As after a download that was cut short. Taking the few new bars would close their rows to all the rest."""
+        closed = seen.times.to_numpy()[-1]
+        current = (seen.symbols[j] for j in np.flatnonzero(~np.isnan(seen.traded.close[-1])))
+        listed = [symbol for symbol in current if symbol in fresh or symbol in self._failures]
+        moved_on = sum(history.times[-1] > closed for history in fresh.values())
+        return 0 < 2 * moved_on < len(listed)
 
     def _should_wait(self, seen: Bars, fresh: dict[str, History], intake: Intake) -> bool:
         """For the rest of the next row: briefly after a close, or in old files for a symbol that was late before."""

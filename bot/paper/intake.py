@@ -4,7 +4,7 @@ A row is closed once it is taken: accounts have traded on it. A bar that comes a
 like a vendor's error, stays out, and its split or dividend moves on to the symbol's next bar.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -34,7 +34,7 @@ def take_in(seen: Bars | None, fresh: Mapping[str, History]) -> Intake:
             joined = join(known, history)
             offered, late = joined.new, joined.new.times <= seen.times.to_numpy()[-1]
             missed = [Revision(offered.times[i], "close", np.nan, offered.close[i]) for i in np.flatnonzero(late)]
-            if revisions := [*joined.revisions, *missed]:
+            if revisions := [*_real(joined.revisions, known, history), *missed]:
                 intake.revisions[symbol] = revisions
             if late.all():
                 continue
@@ -48,6 +48,14 @@ def take_in(seen: Bars | None, fresh: Mapping[str, History]) -> Intake:
         if not late.all():
             intake.new[symbol] = _without(offered, late)
     return intake
+
+
+def _real(revisions: Sequence[Revision], known: History, fresh: History) -> Sequence[Revision]:
+    """Without the events that differ only because they were moved here from a bar that was left out."""
+    if not revisions:
+        return revisions
+    moved_to = fresh.times[1:][~np.isin(fresh.times[:-1], known.times)]
+    return [each for each in revisions if each.field not in ("dividend", "split") or each.time not in moved_to]
 
 
 def _off_timeline(history: History, seen: Bars | None) -> np.typing.NDArray[np.bool_]:

@@ -47,8 +47,7 @@ class Journal:
         try:
             with cls._opened(path, "rwc") as journal:
                 found = journal._format()
-                if (verdict := journal.value("PRAGMA quick_check(1)")) != "ok":
-                    raise _damaged(path, verdict.splitlines()[-1])
+                journal._refuse_damage("quick_check")
                 if found != migrations.formats()[-1]:
                     journal._upgrade(found)
                 yield journal
@@ -135,21 +134,22 @@ class Journal:
         except OSError:  # which includes finding it locked
             return True
 
-    def snapshot(self) -> "Journal":
-        """A copy in memory, for long reads that must neither block the daemon nor see it half-way."""
-        copy = sqlite3.connect(":memory:")
-        self.driver.backup(copy)
-        return Journal(self.path, copy)
+    @contextlib.contextmanager
+    def snapshot(self, place: Path | str = ":memory:") -> Iterator["Journal"]:
+        """A checked copy, for long reads that must neither block the daemon nor see it half-way."""
+        with contextlib.closing(sqlite3.connect(place)) as driver:
+            self.driver.backup(driver)
+            with (copy := Journal(self.path, driver)).connection:
+                copy._refuse_damage("integrity_check")
+                yield copy
 
     def back_up(self, destination: Path) -> None:
-        """A checked copy, which appears whole or not at all."""
+        """The copy appears whole or not at all."""
         draft = destination.with_name(f"{destination.name}.draft")
         try:
             draft.write_bytes(b"")
-            with contextlib.closing(sqlite3.connect(draft)) as copy:
-                self.driver.backup(copy)
-                if (verdict := copy.execute("PRAGMA integrity_check(1)").fetchone()[0]) != "ok":
-                    raise _damaged(self.path, verdict.splitlines()[-1])
+            with self.snapshot(draft):
+                pass
             draft.replace(destination)
         finally:
             draft.unlink(missing_ok=True)
@@ -170,6 +170,10 @@ class Journal:
                     yield journal
         except (sa.exc.DBAPIError, sqlite3.Error) as error:
             raise explained(path, error) from error
+
+    def _refuse_damage(self, check: str) -> None:
+        if (verdict := self.value(f"PRAGMA {check}(1)")) != "ok":
+            raise _damaged(self.path, verdict.splitlines()[-1])
 
     def _format(self) -> str | None:
         """None for an empty file."""

@@ -124,7 +124,8 @@ def serving(
     notifier, api = notifier or alerts.apprise_notifier(), _alpaca_api(config, clock)
     if not config.log.exists():  # later, a missing file must not stop the other symbols
         for source in config.sources:
-            resolve(source)
+            if isinstance(source, Path) and not source.exists():
+                resolve(source)  # raises, with a suggestion
     with Journal.owning(config.log) as journal:
         if journal.remember("id", f"sinnbot-{uuid.uuid4().hex[:8]}").startswith("replay"):
             raise InputError(f"{config.log} holds a replay, not a daemon's accounts. Move it away.")

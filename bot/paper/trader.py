@@ -71,18 +71,18 @@ class Trader:
 
     def advance(self, bars: Bars) -> None:
         """Settle every bar that is not yet settled, decide once on the newest, and see to the orders."""
-        for order in self.broker.follow(self._pending(self._state())):
+        for order in self.broker.follow(self._pending(state := self._state())):
             self._note([order])
         traded = self.settings.traded(bars)
-        self._settle(traded, self.settings.record(bars))
+        self._settle(traded, state, self.settings.record(bars))
         self._decide(traded)
         orders = self._pending(state := self._state())
         if any(order.is_open for order in orders):
             for changed in self.broker.send(orders, json.loads(state.books)["book"]["cash"] / 100):
                 self._note(changed)
 
-    def _settle(self, bars: Bars, record: str) -> None:
-        state, newest = self._state(), len(bars) - 1
+    def _settle(self, bars: Bars, state: Row, record: str) -> None:
+        newest = len(bars) - 1
         first = row_of(bars, state.time) + 1 if state else newest
         if first > newest and state.settings == record:
             return

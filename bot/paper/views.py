@@ -10,6 +10,12 @@ from bot.paper.journal import Journal, Row
 from data.errors import InputError, unknown
 
 FILL_COLUMNS = ("time", "account", "symbol", "shares", "price", "fee", "reason", "order_id")
+_FILTERS = {
+    "account": "account = :account",
+    "symbol": "symbol = :symbol",
+    "start": "time >= :start",
+    "end": "time < :end || 'z'",  # which sorts after any time of that day
+}
 _ORDERS = "SELECT id, symbol, shares, reason, due, status, filled, fill_price, detail FROM order_status"
 
 
@@ -40,6 +46,12 @@ def equity(journal: Journal, account: str) -> dict[str, float]:
     return {time: cents / 100 for time, cents in rows}
 
 
+def compared(curves: dict[str, dict[str, float]]) -> tuple[str, dict[str, float]]:
+    """The time at which the youngest account opened, and the return of each since then."""
+    since = max(min(curve) for curve in curves.values())
+    return since, {name: curve[max(curve)] / curve[since] - 1 for name, curve in curves.items() if curve.get(since)}
+
+
 def fills(
     journal: Journal,
     account: str | None = None,
@@ -49,15 +61,9 @@ def fills(
 ) -> list[dict[str, Any]]:
     """`start` and `end` are dates or times in ISO form, and are included."""
     accounts(journal, account)
-    rows = journal.rows(
-        f"""SELECT {", ".join(FILL_COLUMNS)} FROM fills
-        WHERE account = coalesce(:account, account) AND symbol = coalesce(:symbol, symbol)
-        AND time >= coalesce(:start, time) AND time < coalesce(:end, time) || 'z' ORDER BY time, id""",
-        account=account,
-        symbol=symbol and _symbol(journal, symbol),
-        start=start,
-        end=end,
-    )
+    values = {"account": account, "symbol": symbol and _symbol(journal, symbol), "start": start, "end": end}
+    where = " AND ".join(["true", *(_FILTERS[name] for name, value in values.items() if value)])
+    rows = journal.rows(f"SELECT {', '.join(FILL_COLUMNS)} FROM fills WHERE {where} ORDER BY time, id", **values)
     return [row._asdict() for row in rows]
 
 

@@ -3,8 +3,6 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from bot.report.figures import number
-
 if TYPE_CHECKING:
     from bot.paper.journal import Journal
 
@@ -20,8 +18,12 @@ def write_page(path: Path, journal: "Journal") -> None:
     from bot.report.pages import AccountStatus, status_page
 
     health, accounts = Health.read(journal), []
-    for name, account in views.status(journal, Clock().now())["accounts"].items():
-        equity = views.equity(journal, name)
+    found = views.status(journal, Clock().now())["accounts"]
+    curves = {name: views.equity(journal, name) for name in found}
+    since, returns = views.compared(curves)
+    standings = ", ".join(f"{name} {returns[name]:+.2%}" for name in sorted(returns, key=lambda name: -returns[name]))
+    for name, account in found.items():
+        equity = curves[name]
         fills = views.fills(journal, name, start=list(equity)[-RECENT_BARS:][0])
         accounts.append(
             AccountStatus(
@@ -36,7 +38,11 @@ def write_page(path: Path, journal: "Journal") -> None:
                 alerts=[f"{subject}: {text}" for subject, text in health.problems.items()],
                 last_run=health.last_run,
                 next_run=health.next_run,
-                facts={"Broker": account["broker"], "Return": number(account["total_return"], "+.2%")},
+                facts={
+                    "Broker": account["broker"],
+                    "Profit": f"{account['profit']:+,.2f}",
+                    f"Since {since}": standings,
+                },
             )
         )
     status_page(path, accounts)

@@ -56,6 +56,7 @@ REWRITTEN = {
 
 INDEXES = {
     "decisions_by_time": "decisions (account, time)",
+    "ledger_by_time": "ledger (account, time)",
     "orders_by_decision": "orders (decision_id)",
     "events_by_order": "order_events (order_id)",
     "unsent_alerts": "alerts (id) WHERE sent_at IS NULL",
