@@ -113,7 +113,7 @@ def audit(account: Account = None, config: ConfigFile = CONFIG, db: Db = None, a
         for name, each in audits.items():
             versus = f"a backtest has {number(each.backtest_equity, ',.2f')}, and differs from {each.first_difference}"
             if not each.first_difference:
-                versus = "no backtest was run" if each.backtest_equity is None else "it equals the backtest to the cent"
+                versus = "no backtest was run" if each.backtest_equity is None else "a backtest has the same"
             show(f"{name}: {'FAULTY' if each.faults else 'the books add up'}. Equity is {each.equity:,.2f}; {versus}.")
             lines = [*(("fault", fault) for fault in each.faults), *each.causes.items()]
             if lines:
