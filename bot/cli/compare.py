@@ -107,7 +107,7 @@ def _show(found: "Comparison") -> None:
     rows = [[ALL_FIGURES[key].label, *(written(key, each.get(key)) for each in figures.values())] for key in SHOWN]
     show_table(["", *figures], rows)
     show()
-    if others := found.all_verdicts[1:]:
+    if others := [each for each in found.all_verdicts if each.sentence not in "".join(found.answer)]:
         show("The other pairs, corrected for their number:")
         for verdict in others:
             show(f"- {verdict.sentence}")

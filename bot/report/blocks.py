@@ -16,8 +16,8 @@ from bot.report.tables import write_csv
 
 class Cell(NamedTuple):
     text: str
-    detail: str = ""  # small print under the text
-    ink: Ink | None = None  # a swatch before it
+    detail: str = ""  # small print under the text, in a header or a left column
+    ink: Ink | None = None  # a swatch before it, likewise
     heat: float | None = None  # a tint behind it, from -1 to 1
 
 
@@ -49,6 +49,10 @@ class Chart:
     off: Sequence[str] = ()  # groups that are hidden until the reader asks for them
     half: bool = False  # shares a row on a wide screen
     height: int = 300
+
+    def __bool__(self) -> bool:
+        """A chart with nothing to draw is left out."""
+        return any(value is not None for trace in self.figure["data"] for value in trace["y"])
 
 
 @dataclass(frozen=True)

@@ -62,9 +62,11 @@ def axis(form: str, **details: Any) -> dict[str, Any]:
 def log_axis(curves: Curves) -> dict[str, Any]:
     """Ticks at 1, 2 and 5 over a wide range, where Plotly would mark every digit."""
     values = np.concatenate([curve.to_numpy() for curve in curves.values()])
-    values = values[values > 0]
-    decades = math.log10(values.max() / values.min()) if len(values) else 0
-    ticks = {"dtick": "D2"} if 1 < decades < 4 else {}
+    logs = np.log10(values[values > 0])
+    decades = float(np.ptp(logs)) if len(logs) else 0.0
+    ticks: dict[str, Any] = {"dtick": "D2"} if 0.7 < decades < 4 else {}
+    if len(logs) and not decades:  # Plotly would give a flat line two decades
+        ticks["range"] = [logs[0] - 0.01, logs[0] + 0.01]
     return {"type": "log", "hoverformat": ",.2f", "tickformat": ",.6~r" if decades < 8 else ".0e", **ticks}
 
 

@@ -1,12 +1,13 @@
 """How the accounts traded: exposure, costs, symbols and the trades themselves."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import pandas as pd
 
 from bot.engine.result import Result
 from bot.report import charts
-from bot.report.blocks import Block, Chart, Choice, Notes, Section, table_of
+from bot.report.blocks import Block, Cell, Chart, Choice, Notes, Section, Table, table_of
 from bot.report.palette import GREY, Ink
 from bot.research import breakdown
 from bot.research.comparison import Comparison
@@ -21,6 +22,8 @@ TRADE_COLUMNS = ["symbol", "side", "entry_time", "exit_time", *TRADE_FORMS, "exi
 
 def trading_section(comparison: Comparison, inks: Mapping[str, Ink]) -> Section:
     results = comparison.results
+    if not comparison.traded:
+        return Section("Trades", [Notes(["No order was filled."])])
     turnover = pd.DataFrame({name: breakdown.yearly_turnover(result) for name, result in results.items()})
     note = "Value bought and sold each year, in multiples of equity."
     return Section(
@@ -55,25 +58,30 @@ def _sensitivity(comparison: Comparison, inks: Mapping[str, Ink]) -> Chart:
     return chart
 
 
-def trades_section(comparison: Comparison, inks: Mapping[str, Ink]) -> Section:
+def trades_section(comparison: Comparison, inks: Mapping[str, Ink]) -> Section | None:
     results = comparison.results
+    if not comparison.traded:
+        return None
     profits = pd.DataFrame({name: breakdown.profit_by_symbol(result) for name, result in results.items()})
     by_weight = profits.loc[profits.abs().sum(axis=1).sort_values(ascending=False, kind="stable").index]
     note = "After costs and with dividends." + _capped(MOST_BARS, len(profits))
     capped = _capped(MOST_PRICES, len(profits))
     prices = {symbol: _price(symbol, results, inks, capped) for symbol in by_weight.index[:MOST_PRICES]}
-    listed = profits.rename_axis("symbol").rename(columns=lambda name: f"{name} profit").reset_index()
     return Section(
         "Symbols and trades",
         [
             charts.columns("Profit by symbol", by_weight.head(MOST_BARS), inks, charts.axis(",.2f"), note=note),
-            table_of("Profit of every symbol", listed, dict.fromkeys(listed.columns[1:], ",.2f"), long=True)
-            if len(profits) > MOST_BARS
-            else None,
+            _profits(profits, inks) if len(profits) > MOST_BARS else None,
             Choice("Symbol", prices),
             Choice("Strategy", {name: _trades(name, result) for name, result in results.items()}),
         ],
     )
+
+
+def _profits(profits: pd.DataFrame, inks: Mapping[str, Ink]) -> Table:
+    listed = profits.add_suffix(" profit").reset_index(names="symbol")
+    table = table_of("Profit of every symbol", listed, dict.fromkeys(listed.columns[1:], ",.2f"), long=True)
+    return replace(table, header=[Cell("Symbol"), *(Cell(name, ink=inks[name]) for name in profits.columns)])
 
 
 def _capped(most: int, count: int) -> str:
@@ -89,7 +97,7 @@ def _price(symbol: str, results: Mapping[str, Result], inks: Mapping[str, Ink], 
         fills = fills.tail(MOST_MARKS)
         for shape, word, side in (("triangle-up", "buy", 1), ("triangle-down-open", "sell", -1)):
             some = fills[fills["shares"] * side > 0]
-            marker = {"symbol": shape, "size": 9, "color": inks[name].colour}
+            marker = {"symbol": shape, "size": 8, "color": inks[name].colour}
             look = {"mode": "markers", "marker": marker, "hovertemplate": f"{word} at %{{y}} on %{{x}}"}
             traces.append(charts.trace(name, some.index, some["price"], **look))
     note = "▲ is a buy and ▽ a sale, at prices adjusted for splits and dividends."

@@ -92,7 +92,7 @@ def sharpe_by_setting(sweep: Sweep) -> pd.DataFrame:
 
 
 def _adjustment(bars: Bars, column: int) -> Floats:
-    growth: Floats = pd.Series(bars.close[:, column] / bars.traded.close[:, column]).ffill().to_numpy()
+    growth = np.asarray(pd.Series(bars.close[:, column] / bars.traded.close[:, column]).ffill(), np.float64)
     return growth / float(growth[-1])
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from bot.engine.metrics import simple_returns
+from bot.engine.metrics import risk, simple_returns
 from bot.engine.result import Result, ready_row, simulate
 from bot.engine.rules import Rules
 from bot.engine.summary import Summary
@@ -19,7 +19,7 @@ from bot.research.luck import Luck, logged_trials, luck_after
 from bot.research.runs import refuse_look_ahead, span
 from bot.research.skill import Skill
 from bot.research.trials import Trials, record
-from bot.research.verdict import Verdict, judge
+from bot.research.verdict import CANNOT_TELL, Verdict, judge
 from data.bars import Bars
 from strategies.loading import StrategyLike
 from strategies.standing import first_opinion
@@ -72,6 +72,10 @@ class Comparison:
     def everything(self) -> dict[str, Result]:
         return {**self.results, **self.yardsticks}
 
+    @property
+    def traded(self) -> bool:
+        return any(result.turnover.any() for result in self.results.values())
+
     @cached_property
     def all_verdicts(self) -> list[Verdict]:
         """Between the strategies, then of each against the yardsticks. The first is the primary test."""
@@ -89,11 +93,19 @@ class Comparison:
 
     @property
     def answer(self) -> list[str]:
-        """The primary test in words. If the network is in it, also whether its sizing alone would have done as well."""
-        lines = [verdict.sentence for verdict in self.all_verdicts[:1]]
-        for verdict in self.all_verdicts[1:]:
-            if {verdict.a, verdict.b} == {"neural", "vol-target"} and "neural" in self.all_verdicts[0][:2]:
-                lines.append(f"vol-target is neural's sizing without the network. {verdict.sentence}")
+        """The primary test in words, and what qualifies it."""
+        if not self.all_verdicts:
+            return []
+        primary, *others = self.all_verdicts
+        lines = [primary.sentence]
+        if "neural" in (primary.a, primary.b):
+            sized = [each.sentence for each in others if {each.a, each.b} == {"neural", "vol-target"}]
+            lines += [f"vol-target is neural's sizing without the network. {sentence}" for sentence in sized]
+        if primary.verdict != CANNOT_TELL and (self.trials or 0) > len(self.results):
+            lines.append(
+                f"{self.trials:,} configurations have been tried on these prices. "
+                "If the winner was picked from among them, this test flatters it."
+            )
         return lines
 
     @property
@@ -130,6 +142,9 @@ class Comparison:
             name: {**result.statistics, "break_even_bps": self.costs[name].break_even_bps}
             for name, result in self.everything.items()
         }
+        market, periods = simple_returns(self.hold.cents), self.lead.bars.periods_per_year
+        for name, result in self.yardsticks.items():  # a benchmark's own alpha and beta are against itself
+            figures[name] |= risk(simple_returns(result.cents), market, periods, result.rules.risk_free)
         for name, held in self.same_exposure.items():
             diluted = {"same_exposure_cagr": held.cagr, "same_exposure_drawdown": held.max_drawdown}
             figures[name] |= self.luck[name]._asdict() | diluted

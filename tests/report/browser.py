@@ -39,7 +39,7 @@ def picture(destination):
 
     with tempfile.TemporaryDirectory() as folder, chromium() as browser:
         os.environ["SINNBOT_HOME"] = folder  # an empty trial log
-        tab = browser.new_page(viewport={"width": 1000, "height": 800}, device_scale_factor=1.5)
+        tab = browser.new_page(viewport={"width": 1000, "height": 800})
         load(tab, comparison_page(Path(folder, "report.html"), bot.compare(data.load())))
         last = tab.get_by_label("Gap in Sharpe ratio").bounding_box()
         clip = {"x": 0, "y": 16, "width": 1000, "height": last["y"] + last["height"]}

@@ -80,7 +80,7 @@ def short(bars):
 @pytest.mark.parametrize(
     ("strategies", "bars", "words"),
     [
-        (["hold", "rise-fall"], bars_of(A=[100]), "60 more"),
+        (["hold", "rise-fall"], bars_of(A=[100]), "No order was filled"),
         (["hold", "rise-fall"], bars_of(A=[100, 101]), "59 more"),
         (["hold"], bars_of(A=[100, 101, 99]), "Final equity"),
         (["hold", "rise-fall"], bars_of(A=[100] * 100), "do not vary"),
@@ -166,9 +166,10 @@ def test_commands_write_their_page_on_request(path, command):
     assert f"sinnbot {' '.join(command)} --end" in Page(path).text
 
 
-def test_a_plain_backtest_loads_nothing_that_only_reports_need():
+def test_a_plain_backtest_loads_nothing_that_only_reports_need(pytestconfig):
     script = (
         "import sys; from tests.commands import sinnbot; assert sinnbot('backtest', 'hold').code == 0;"
         "print(*{'arch', 'jinja2', 'plotly', 'scipy.stats'} & sys.modules.keys())"
     )
-    assert subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stdout.strip() == b""
+    ran = subprocess.run([sys.executable, "-c", script], cwd=pytestconfig.rootpath, capture_output=True, check=True)
+    assert ran.stdout.strip() == b""

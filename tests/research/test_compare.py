@@ -90,6 +90,15 @@ def test_one_strategy_is_tested_against_holding():
     assert [(each.b, each.primary) for each in found.yardstick_verdicts] == [("hold", True)]
 
 
+def test_a_win_after_a_search_carries_a_warning():
+    bars = from_returns(np.random.default_rng(0).normal([0.005, -0.005], 0.01, (300, 2)))
+    assert bot.compare("rise-fall", bars).answer == [bot.compare("rise-fall", bars).all_verdicts[0].sentence]
+    bot.sweep("rise-fall", bars, {"rise": [0.03, 0.04, 0.05]}, workers=1)
+    verdict, warning = bot.compare("rise-fall", bars).answer
+    assert verdict.startswith("rise-fall is better than hold")
+    assert warning.startswith("3 configurations")
+
+
 def test_the_break_even_cost_leaves_no_profit():
     bars = rising()
     figures = bot.compare(RULES, bars, fee_bps=3).statistics
@@ -119,7 +128,9 @@ def test_holding_at_the_same_exposure():
 
 def test_a_benchmark_is_one_of_the_symbols_or_a_file_with_its_own_dates(tmp_path):
     bars = bars_of(A=[10, 11, 12, 13, 14, 15], B=[20, 20, 22, 24, 26, 30])
-    assert bot.compare("hold", bars, benchmark="B", slippage_bps=0).yardsticks["B"].summary.total_return == 0.5
+    found = bot.compare("hold", bars, benchmark="B", slippage_bps=0)
+    assert found.statistics["B"]["total_return"] == 0.5
+    assert found.statistics["B"]["beta"] == pytest.approx(np.polyfit(found.returns["hold"], found.returns["B"], 1)[0])
 
     close, split = [40, 40, 40, 40, 44, 22, 23, 24], [1, 1, 1, 1, 1, 2, 1, 1]  # the split is on a Saturday
     folder = write_files(bars_of(freq="D", INDEX={"close": close, "split": split}), tmp_path / "index")
