@@ -19,7 +19,7 @@ from bot.research.luck import Luck, logged_trials, luck_after
 from bot.research.runs import refuse_look_ahead, span
 from bot.research.skill import Skill
 from bot.research.trials import Trials, record
-from bot.research.verdict import CANNOT_TELL, Verdict, judge
+from bot.research.verdict import BETTER, WORSE, Verdict, judge
 from data.bars import Bars
 from strategies.loading import StrategyLike
 from strategies.standing import first_opinion
@@ -101,10 +101,11 @@ class Comparison:
         if "neural" in (primary.a, primary.b):
             sized = [each.sentence for each in others if {each.a, each.b} == {"neural", "vol-target"}]
             lines += [f"vol-target is neural's sizing without the network. {sentence}" for sentence in sized]
-        if primary.verdict != CANNOT_TELL and (self.trials or 0) > len(self.results):
+        winner = {BETTER: primary.a, WORSE: primary.b}.get(primary.verdict)
+        if winner in self.results and winner != "hold" and (self.trials or 0) > len(self.results):
             lines.append(
                 f"{self.trials:,} configurations have been tried on these prices. "
-                "If the winner was picked from among them, this test flatters it."
+                f"If {winner} was picked from among them, this test flatters it."
             )
         return lines
 
