@@ -148,7 +148,6 @@ def kill_at_random(folder, broker, kills, days, seed=0):
             for _ in moments(world):
                 while counts["kills"] < kills and _is_killed(world, rng.uniform(0, span)):
                     counts["kills"] += 1
-                    counts["kills inside a transaction"] += world.log.with_name("sinnbot.db-journal").exists()
                     span *= 1.03
                 span *= 0.9
                 if counts["kills"] == kills:
