@@ -10,13 +10,14 @@ STUDENT_QUANTILES = np.array([-2.015, -0.727, 0.0, 0.727, 2.015])  # the shape t
 PRIOR_ROWS = 100  # what that shape counts for, against the record
 RECENT_ROWS = 200_000
 HALF_LIFE = 250  # stretches, or a quarter of a longer record: an edge fades as others find it
-DOUBT = 3.0  # a slope under the root of this many standard errors is taken for luck
+PRIOR_VARIANCE = 0.06  # of the share of a lean that comes true, around none of it
 
 
-def trust(lean: Matrix, outcome: Matrix, stretch: NDArray[np.intp]) -> float:
+def trust(lean: Matrix, outcome: Matrix, stretch: NDArray[np.intp], doubt: float) -> float:
     """The share of a lean that came true, cut back by its own standard error.
 
-    Errors within a `stretch` of time go together, so each stretch counts as one observation.
+    Errors within a `stretch` of time go together, so each stretch counts as one observation. A share under
+    the root of `doubt` standard errors is taken for luck altogether.
     """
     ages = np.arange(stretch.max(), -1, -1)
     weights = 0.5 ** (ages / max(HALF_LIFE, len(ages) / 4))
@@ -25,7 +26,7 @@ def trust(lean: Matrix, outcome: Matrix, stretch: NDArray[np.intp]) -> float:
         return 0.0
     slope = products.sum() / squares.sum()
     noise = np.sum((products - slope * squares) ** 2) / squares.sum() ** 2
-    return float(np.clip(slope - DOUBT * noise / slope, 0.0, 1.2))
+    return float(np.clip((slope - doubt * noise / slope) / (1 + noise / PRIOR_VARIANCE), 0.0, 1.2))
 
 
 def error_quantiles(errors: Matrix) -> Matrix:

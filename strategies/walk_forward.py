@@ -18,6 +18,7 @@ from strategies.fitting import Settings, Trainer
 from strategies.labels import Labels, against_the_others, label
 
 LEAST_EXAMPLES = 150
+DOUBTS = (0, 3, 0, 0)  # of each lean: timing the market is one bet with the whole account, so it must prove itself
 MARKET_BLUR = 0.3  # every symbol sees the same market on a bar; unblurred, the network learns days by heart
 
 
@@ -97,4 +98,4 @@ def _trusts(leans: Matrix, labels: Labels, record: Indexes, stretch: Indexes) ->
     if not len(record):
         return np.zeros(len(leans))
     surprises = [outcome - outcome.mean() for outcome in (labels.next_close[record], labels.ahead[record])]
-    return np.array([trust(lean, surprise, stretch) for lean, surprise in zip(leans, surprises * 2, strict=True)])
+    return np.array([trust(lean, surprises[i % 2], stretch, DOUBTS[i]) for i, lean in enumerate(leans)])

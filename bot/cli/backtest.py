@@ -3,9 +3,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from bot.cli.compare import report
 from bot.cli.options import Check, Json, Out, Prices, Seed, Set, Sources, Start, StrategyName, pairs
-from bot.cli.output import show, show_json, show_table
+from bot.cli.output import report, show, show_json, show_table
 from bot.engine.rules import Rules
 from bot.report.figures import FIGURES, settings, symbols, written
 

@@ -1,5 +1,3 @@
-import shlex
-import sys
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -7,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from bot.cli.options import Check, Json, Prices, Seed, Sources, Start, pairs
-from bot.cli.output import say, show, show_json, show_table
+from bot.cli.output import report, show, show_json, show_table
 from bot.engine.rules import Rules
 from bot.report.figures import ALL_FIGURES, number, symbols, written
 
@@ -54,7 +52,7 @@ def compare(
 
     \b
     Example:
-      sinnbot compare prices/ --strategy neural --strategy crossover --set crossover.fast=20
+      sinnbot compare prices/ --strategy neural --strategy crossover
     """
     from bot.research import comparison, yardsticks
 
@@ -68,16 +66,6 @@ def compare(
     else:
         _show(found)
     report("comparison", out, found)
-
-
-def report(kind: str, path: Path | None, *results: Any, **details: Any) -> None:
-    """Write that kind of page, if there is a path for it, with the command line that made it."""
-    if path:
-        from bot.report import pages
-
-        sys.stdout.flush()  # the result first, then where the report is
-        getattr(pages, f"{kind}_page")(path, *results, command=shlex.join(["sinnbot", *sys.argv[1:]]), **details)
-        say(f"Report: {path}")
 
 
 def _described(found: "Comparison") -> dict[str, Any]:

@@ -5,9 +5,11 @@ import json
 import math
 import os
 import re
+import shlex
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 from sinn.progress import listeners
@@ -44,6 +46,16 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[object]], left: in
     for row in rows:
         table.add_row(*(Text(plain(cell)) for cell in row))
     Console().print(table)
+
+
+def report(kind: str, path: Path | None, *results: Any, **details: Any) -> None:
+    """Write that kind of page, if there is a path for it, with the command line that made it."""
+    if path:
+        from bot.report import pages
+
+        sys.stdout.flush()  # the result first, then where the report is
+        getattr(pages, f"{kind}_page")(path, *results, command=shlex.join(["sinnbot", *sys.argv[1:]]), **details)
+        say(f"Report: {path}")
 
 
 def show_json(value: Any) -> None:

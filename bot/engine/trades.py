@@ -25,8 +25,9 @@ def round_trips(ledger: Records, bars: Bars, borrow_fee: float = 0.0) -> pd.Data
 
     mark = market_of(bars).mark
     value = np.rint(held[last] / 1e6 * mark[symbol[last], -1] * 100) / 100
-    opening = is_fill & (lots * held > 0) & (np.abs(held) >= np.abs(lots)) & (entries["reason"] != Reason.REINVESTMENT)
-    invested = total(np.where(opening, np.abs(entries["cash"]), 0.0))
+    paid = np.cumsum(entries["cash"])
+    outlay = (np.repeat((paid - entries["cash"])[first], last - first + 1) - paid) * np.sign(held)
+    invested = np.maximum.reduceat(outlay, first) / 100  # the most that was at stake at one time
     until = np.append(row, 0)[1:]
     until[last] = np.where(is_open, len(bars) - 1, row[last])
     borrowing = total(_borrowed_years(bars, symbol, row, until, held) * borrow_fee * 100) if borrow_fee else 0.0

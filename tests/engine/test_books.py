@@ -230,3 +230,8 @@ def test_agrees_with_other_engines_on_the_sp500():
     bars = data.Bars.from_frames({"SP500": arch.data.sp500.load()})
     summary = bot.backtest("crossover", bars, shares=10, fee_bps=5, slippage_bps=0).summary
     assert (summary.closed_trades, summary.final_equity) == (88, 104_305.83)
+
+
+def test_a_trades_return_is_on_the_most_that_was_at_stake():
+    result = trade(bars_of(A=[100, 100, 100, 100, 110]), [1, 0.5, 1, 0, 0])
+    assert result.trades[["invested", "return"]].values.tolist() == [[1000, 0.1]]
