@@ -241,9 +241,8 @@ def main():
         ]
         times = [best_time(work, 1.0)[0] if work else None for work in others]
         variants.append([name[:2], *(f"{each * 1e3:,.3g} ms ({best / each:.1f}×)" if each else "" for each in times)])
-    print(
-        "\n| Work | A user's function | With three stops | With splits and dividends | With every statistic |\n|---|---|---|---|---|"
-    )
+    print("\n| Work | A user's function | With three stops | With splits and dividends | With every statistic |")
+    print("|---" * 5 + "|")
     for row in variants:
         print(f"| {' | '.join(row)} |")
 

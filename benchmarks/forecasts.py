@@ -30,15 +30,16 @@ def figures(bars, start, end, seed=0, rivals=True):
     skill = Skill.of(bars, parameters, first)
     record, years = baselines.record(skill, parameters), skill.by_year["coverage"]
     spread = {name: scores["pinball"] for name, scores in record["spread"].items()}
+    centre, held = record["centre"], skill.scores["coverage"]
     found = {
         "R²": f"{skill.scores['r2']:.2%}",
-        "R² of ridge; of the mean return": f"{record['centre']['ridge']['r2']:.2%}; {record['centre']['mean return']['r2']:.2%}",
+        "R² of ridge; of the mean return": f"{centre['ridge']['r2']:.2%}; {centre['mean return']['r2']:.2%}",
         "Rank correlation": f"{skill.scores['rank_correlation']:.3f}",
-        "Rank correlation of ridge": f"{record['centre']['ridge']['rank_correlation']:.3f}",
+        "Rank correlation of ridge": f"{centre['ridge']['rank_correlation']:.3f}",
         "Hit rate; always up": f"{skill.scores['hit_rate']:.1%}; {skill.scores['always_up']:.1%}",
         "Pinball loss against GJR-GARCH-t": f"{spread['network'] / spread['GJR-GARCH-t'] - 1:.1%}",
         "Pinball loss against EWMA": f"{spread['network'] / spread['EWMA'] - 1:.1%}",
-        "90% range held (worst and best year)": f"{skill.scores['coverage']:.1%} ({years.min():.1%}, {years.max():.1%})",
+        "90% range held (least, most in a year)": f"{held:.1%} ({years.min():.1%}, {years.max():.1%})",
     }
     for name in ("neural", "vol-target", "hold", "rise-fall") if rivals else ("neural",):
         summary = bot.backtest(name, bars, start=bars.times[skill.first], seed=seed).summary
@@ -59,5 +60,7 @@ def table(columns):
 
 stocks = data.load(sys.argv[1])
 columns = {name: figures(stocks, *dates) for name, dates in SPANS.items()}
-table(columns | {"ETFs, 2018 on": figures(data.load(folder), "2018-01-01", None) for folder in sys.argv[2:]})
+if sys.argv[2:]:
+    columns["ETFs, 2018 on"] = figures(data.load(sys.argv[2]), "2018-01-01", None)
+table(columns)
 table({f"Seed {seed}": figures(stocks, "2018-01-01", None, seed, rivals=False) for seed in range(5)})

@@ -17,21 +17,23 @@ class Labels(NamedTuple):
 
     next_close: Matrix  # the return from this close to the next
     ahead: Matrix  # from the next open to the open `horizon` bars later, per root of a bar: what an order can earn
-    known: NDArray[np.int32]  # the row by whose close both have happened
+    opening: Matrix  # the first bar of that
+    known: NDArray[np.int32]  # the row by whose close all have happened
 
 
 def label(bars: Bars, rows: Rows, horizon: int) -> Labels:
-    next_close, ahead = np.zeros(bars.close.shape, order="F"), np.zeros(bars.close.shape, order="F")
+    next_close, ahead, opening = (np.zeros(bars.close.shape, order="F") for _ in range(3))
     known = np.full(bars.close.shape, NEVER, np.int32, order="F")
     for column in range(len(bars.symbols)):
         own = np.flatnonzero(~np.isnan(bars.close[:, column]))
         close, open_, answered = bars.close[own, column], bars.open[own, column], own[: -1 - horizon]
         next_close[own[:-1], column] = close[1:] / close[:-1] - 1
         ahead[answered, column] = (open_[1 + horizon :] / open_[1:-horizon] - 1) / horizon**0.5
+        opening[own[:-2], column] = open_[2:] / open_[1:-1] - 1
         known[answered, column] = own[1 + horizon :]
     cells = rows.row, rows.column
-    scaled = (np.clip(returns[cells] / rows.volatility, -LIMIT, LIMIT) for returns in (next_close, ahead))
-    return Labels(next(scaled), next(scaled), known[cells])
+    scaled = (np.clip(returns[cells] / rows.volatility, -LIMIT, LIMIT) for returns in (next_close, ahead, opening))
+    return Labels(next(scaled), next(scaled), next(scaled), known[cells])
 
 
 def against_the_others(outcome: Matrix, rows: Rows, labels: Labels, horizon: int) -> Matrix:

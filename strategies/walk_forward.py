@@ -18,7 +18,9 @@ from strategies.fitting import Settings, Trainer
 from strategies.labels import Labels, against_the_others, label
 
 LEAST_EXAMPLES = 150
-DOUBTS = (0, 3, 0, 0)  # of each lean: timing the market is one bet with the whole account, so it must prove itself
+PARTS = ("the next close", "the first bar from the next open", "the rest of the horizon")
+# Of each part's leans. Timing the market is one bet with the whole account, so it must prove itself first.
+DOUBTS = np.array([(0, 0), (3, 0), (3, 0)])
 MARKET_BLUR = 0.3  # every symbol sees the same market on a bar; unblurred, the network learns days by heart
 
 
@@ -38,21 +40,21 @@ class Fit(NamedTuple):
     horizon: int
     drift: float  # the mean return so far
     usual: Matrix  # the mean of the first two centres
-    trusts: Matrix  # in each of the four leans
+    trusts: Matrix  # in each lean
     error_quantiles: Matrix
 
     def estimate(self, rows: Rows) -> tuple[Estimates, Matrix]:
-        """The estimates, and the four leans behind them."""
+        """The estimates, and the leans behind them: PARTS × (market, symbol) × row."""
         outputs = self.ensemble.predict(rows.inputs).T.astype(np.float64)
         bar = rows.row - rows.row[:1]
         means = np.array([np.bincount(bar, centre)[bar] for centre in outputs[:4]]) / np.bincount(bar)[bar]
-        leans = np.vstack([means[:2] - self.usual[:, None], outputs[2:4] - means[2:]])
-        # A signal about the next bar alone is learnt far more easily from that bar than from the noisier days ahead.
-        leans[1::2] = (leans[1::2] + leans[::2]) / 2
-        believed = leans * self.trusts[:, None]
-        next_close, ahead = (believed[:2] + believed[2:]) * rows.volatility
+        soon, later = np.stack([means[:2] - self.usual[:, None], outputs[2:4] - means[2:]], axis=1)
+        # What the next bar teaches is far less noisy than the days ahead, so it has a say in those too.
+        leans = np.stack([soon, soon, (soon + later) / 2])
+        believed = leans * self.trusts[:, :, None]
+        next_close, opening, rest = (believed[:, 0] + believed[:, 1]) * rows.volatility
         scale = np.exp(np.clip(outputs[4], -3, 3)) * rows.volatility
-        return Estimates(self.drift + next_close, scale, ahead * self.horizon**0.5), leans
+        return Estimates(self.drift + next_close, scale, opening + rest * self.horizon**0.5), leans
 
 
 def walk(bars: Bars, settings: Settings, refits: list[int]) -> Iterator[tuple[Fit, Rows, Estimates]]:
@@ -63,8 +65,9 @@ def walk(bars: Bars, settings: Settings, refits: list[int]) -> Iterator[tuple[Fi
     order = np.argsort(labels.known, kind="stable")
     trainer, known = _trainer(rows, labels, order, settings), labels.known[order]
     returns = labels.next_close * rows.volatility
+    outcomes = np.stack([labels.next_close, labels.opening, labels.ahead - labels.opening / settings.horizon**0.5])
     drifts = np.cumsum(returns[order]) / np.arange(1, len(order) + 1)
-    leans, errors = np.zeros((4, len(order))), np.full(len(order), np.nan)
+    leans, errors = np.zeros((len(PARTS), 2, len(order))), np.full(len(order), np.nan)
 
     for done, (refit, until) in enumerate(zip(refits, [*refits[1:], len(bars)], strict=True)):
         count = int(np.searchsorted(known, refit, "right"))
@@ -74,12 +77,12 @@ def walk(bars: Bars, settings: Settings, refits: list[int]) -> Iterator[tuple[Fi
         ensemble = trainer.fit(count)
         usual = ensemble.predict(trainer.inputs[: count : 1 + count // 10_000])[:, :2].mean(axis=0, dtype=np.float64)
         record = np.flatnonzero((labels.known <= refit) & ~np.isnan(errors))
-        trusts = _trusts(leans[:, record], labels, record, rows.row[record] // settings.horizon)
+        trusts = _trusts(leans[:, :, record], outcomes[:, record], rows.row[record] // settings.horizon)
         fit = Fit(refit, ensemble, settings.horizon, drifts[count - 1], usual, trusts, error_quantiles(errors[record]))
 
         served = slice(*np.searchsorted(rows.row, (refit, until)))
         part = rows.part(served)
-        estimates, leans[:, served] = fit.estimate(part)
+        estimates, leans[:, :, served] = fit.estimate(part)
         errors[served] = (returns[served] - estimates.expected) / estimates.scale
         yield fit, part, estimates
     report("Fitting the network", len(refits), len(refits))
@@ -94,8 +97,9 @@ def _trainer(rows: Rows, labels: Labels, order: Indexes, settings: Settings) -> 
     return Trainer(inputs, np.stack(outcomes, axis=1, dtype=np.float32)[order], settings)
 
 
-def _trusts(leans: Matrix, labels: Labels, record: Indexes, stretch: Indexes) -> Matrix:
-    if not len(record):
-        return np.zeros(len(leans))
-    surprises = [outcome - outcome.mean() for outcome in (labels.next_close[record], labels.ahead[record])]
-    return np.array([trust(lean, surprises[i % 2], stretch, DOUBTS[i]) for i, lean in enumerate(leans)])
+def _trusts(leans: Matrix, outcomes: Matrix, stretch: Indexes) -> Matrix:
+    trusts = np.zeros(DOUBTS.shape)
+    for part, side in np.ndindex(DOUBTS.shape) if len(stretch) else ():
+        surprise = outcomes[part] - outcomes[part].mean()
+        trusts[part, side] = trust(leans[part, side], surprise, stretch, DOUBTS[part, side])
+    return trusts

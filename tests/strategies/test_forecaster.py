@@ -129,14 +129,14 @@ def test_a_truncated_model_is_rebuilt_with_the_same_forecasts(home):
 
 
 def test_one_seed_gives_the_same_trades_in_any_process_with_any_threads(home):
-    def fills(threads):
-        command = [SINNBOT, "backtest", "neural", "--seed", "7", "--end", "2004-01-01", "--json"]
+    def fills(threads, seed="7"):
+        command = [SINNBOT, "backtest", "neural", "--seed", seed, "--json"]
         ran = subprocess.run(command, env=os.environ | {"NUMBA_NUM_THREADS": threads}, capture_output=True, check=True)
         for path in home.glob("models/*"):
             path.unlink()
         return json.loads(ran.stdout)["fills"]
 
-    assert fills("1") == fills("2") != []
+    assert fills("1") == fills("2") != fills("2", seed="8")
 
 
 def test_learns_from_more_symbols_than_it_trades():
