@@ -114,9 +114,15 @@ def _mean(series: Matrix, out: Matrix, window: int) -> bool:
         total += series[i]
         out[i] = total * share if i == window - 1 else np.nan
     entering, rest = series[window:], out[window:]
-    for i in range(len(entering)):
-        total += entering[i] - series[i]
-        rest[i] = total * share
+    for pair in range(len(entering) // 2):  # two bars a step, because each step waits for the last one's sum
+        i = 2 * pair
+        change = entering[i] - series[i]
+        rest[i] = (total + change) * share
+        total += change + (entering[i + 1] - series[i + 1])
+        rest[i + 1] = total * share
+    if len(entering) % 2:
+        total += entering[-1] - series[len(entering) - 1]
+        rest[-1] = total * share
     return not np.isnan(total)
 
 

@@ -7,7 +7,6 @@ from numpy.typing import ArrayLike
 from data.bars import Bars, Matrix
 from data.errors import InputError, unknown
 from sinn.compiled import compiled
-from strategies.columns import by_symbol
 from strategies.tolerance import TOLERANCE
 
 PERIODS = {"day": "D", "week": "W", "month": "M", "quarter": "Q", "year": "Y"}
@@ -15,11 +14,12 @@ PERIODS = {"day": "D", "week": "W", "month": "M", "quarter": "Q", "year": "Y"}
 
 def above(a: ArrayLike, b: ArrayLike) -> Matrix:
     """1 where `a` is above `b`, 0 where it is not, and NaN where either is NaN."""
-    a, b = np.asarray(a), np.asarray(b)
+    a, b = np.asarray(a, np.float64), np.asarray(b, np.float64)
     if a.shape != b.shape:
         a, b = (side.copy("F") for side in np.broadcast_arrays(a, b))
-    result = np.empty(a.shape, order="F")
-    _above(by_symbol(a), by_symbol(b), np.atleast_2d(result.T))
+    result, a, b = np.empty(a.shape, order="F"), a.ravel("F"), b.ravel("F")
+    a.flags.writeable = b.flags.writeable = False  # one array type, one compilation
+    _above(a, b, result.ravel("F"))
     return result
 
 
@@ -68,7 +68,7 @@ def rebalance(targets: ArrayLike, bars: Bars, every: str = "month") -> Matrix:
 
 @compiled(nogil=True, _nrt=False)
 def _above(a: Matrix, b: Matrix, out: Matrix) -> None:
-    for symbol in range(a.shape[0]):
-        for row in range(a.shape[1]):
-            gap = a[symbol, row] - b[symbol, row]
-            out[symbol, row] = np.nan if np.isnan(gap) else gap > min(abs(b[symbol, row]), 1e300) * TOLERANCE
+    for i in range(len(out)):
+        gap = a[i] - b[i]
+        is_above = 1.0 if gap > abs(b[i]) * TOLERANCE or gap == np.inf else 0.0
+        out[i] = np.nan if np.isnan(gap) else is_above

@@ -16,7 +16,7 @@ def standing(targets: Matrix, bars: Bars) -> Matrix:
 
 def first_opinion(targets: Matrix, bars: Bars) -> int:
     """The first row with a target that counts, or the number of rows if there is none."""
-    return _first_opinion(by_symbol(targets), bars.traded.close.T)
+    return first_row_with_opinion(by_symbol(targets), bars.traded.close.T)
 
 
 @compiled(_nrt=False)
@@ -30,7 +30,8 @@ def _carry_forward(targets: Matrix, close: Matrix, out: Matrix) -> None:
 
 
 @compiled(_nrt=False)
-def _first_opinion(targets: Matrix, close: Matrix) -> int:
+def first_row_with_opinion(targets: Matrix, close: Matrix) -> int:
+    """The same for compiled code, on `symbol × time` arrays."""
     for row in range(targets.shape[1]):
         for symbol in range(targets.shape[0]):
             if not (np.isnan(targets[symbol, row]) or np.isnan(close[symbol, row])):

@@ -21,11 +21,11 @@ class Account:
     def __init__(self, strategy: Strategy, bars: Bars, rules: Rules, opened: int = 0) -> None:
         self.strategy, self.bars, self.rules, self.opened = strategy, bars, rules, opened
         self.market = market_of(bars)
-        self._terms = _terms(rules, strategy.band)
+        self._terms = terms_of(rules, strategy.band)
         count = len(bars.symbols)
         self._books = np.zeros(1, BOOK)
         self.book = self._books[0]
-        self.book["cash"] = round(rules.cash * 100)
+        self.book["cash"] = self._terms["cash"][0]
         self.positions = np.zeros(count, POSITION)
         self.equity = np.empty(len(bars))  # in cents, on the rows that were run
         self._ledger = np.empty(self.equity.size * count // 8 + 2 * MOST_ENTRIES_PER_SYMBOL * (count + 1), ENTRY)
@@ -72,14 +72,16 @@ class Account:
 
 
 @functools.lru_cache(maxsize=64)
-def _terms(rules: Rules, band: float) -> Records:
+def terms_of(rules: Rules, band: float) -> Records:
+    """The rules as the one record that the compiled steps read."""
     has_stops = bool(rules.stop_loss or rules.trailing_stop or rules.take_profit)
     derived: dict[str, Any] = {
+        "cash": round(rules.cash * 100),
         "band": band,
         "lots_per_share": 1 if rules.whole_shares else 1e6,
         "min_order": 1 if rules.whole_shares or rules.shares else 100,
         "has_stops": has_stops,
-        "every_bar": bool(has_stops or band or rules.interest or rules.short or rules.halt_drawdown),
+        "watches_holdings": bool(has_stops or band or rules.short or rules.halt_drawdown),
     }
     values = asdict(rules) | derived
     return np.array([tuple(values[name] or 0 for name in TERMS.names or ())], TERMS)

@@ -71,7 +71,7 @@ def run(
             if terms.has_stops:
                 run_stops(market, terms, book, positions, ledger, row)
 
-        last = row if terms.every_bar else min(change, events[event].row - 1, end - 1)
+        last = row if terms.interest else min(change, events[event].row - 1, end - 1)
         value(market, book, positions, equity, row, last)
         if steps & Step.DECISION:
             gross, change = read_targets(market, targets, terms, book, positions, last)

@@ -11,6 +11,10 @@ def simple_returns(equity: Floats) -> Floats:
     return np.divide(after, before, out=np.ones(len(before)), where=before > 0) - 1
 
 
+def share_of(amounts: Floats, equity: Floats) -> Floats:
+    return np.divide(amounts, equity, out=np.zeros(len(amounts)), where=equity > 0)
+
+
 def drawdowns(equity: Floats) -> Floats:
     return equity / np.maximum.accumulate(equity) - 1
 

@@ -9,6 +9,8 @@ from data.bars import Matrix
 from sinn.compiled import inlined
 from strategies.tolerance import TOLERANCE
 
+STRIDE = 16  # rows of targets compared at once
+
 
 @inlined
 def last_opinion(market: Market, targets: Matrix, symbol: int, row: int) -> int:
@@ -20,11 +22,24 @@ def last_opinion(market: Market, targets: Matrix, symbol: int, row: int) -> int:
 
 @inlined
 def next_change(market: Market, targets: Matrix, symbol: int, standing: float, after: int) -> int:
-    for row in range(np.uint64(after + 1), np.uint64(targets.shape[1])):
+    first, end = after + 1, targets.shape[1]
+    while first + STRIDE <= end and not _differs(targets, symbol, first, standing):
+        first += STRIDE
+    for row in range(np.uint64(first), np.uint64(end)):
         target = targets[symbol, row]
         if target != standing and not np.isnan(target) and not np.isnan(market.close[symbol, row]):
             return np.int64(row)  # type: ignore[return-value]
     return int(targets.shape[1])
+
+
+@inlined
+def _differs(targets: Matrix, symbol: int, first: int, standing: float) -> bool:
+    """Without a branch, so that it compiles to a few vector instructions."""
+    count = 0
+    for i in range(STRIDE):
+        target = targets[symbol, np.uint64(first + i)]
+        count += (target < standing) | (target > standing)
+    return count > 0
 
 
 @inlined
@@ -92,7 +107,7 @@ def size_orders(
     gross: float,
     row: int,
 ) -> tuple[bool, bool]:
-    """Returns whether there are orders, and whether a symbol is waiting for a price at which it can make one."""
+    """Returns whether there are orders, and whether the next close needs a look even if no target changes."""
     scale = terms.max_exposure / gross if gross > terms.max_exposure else 1.0
     ordered, waiting = False, False
     for symbol in range(len(positions)):
@@ -120,6 +135,7 @@ def size_orders(
                 position.order, position.reason = order, Reason.REINVESTMENT
             else:
                 waiting = True
+        waiting |= locked or (terms.watches_holdings != 0 and (position.shares != 0 or position.order != 0))
         if position.order:
             ordered = True
             if position.frozen:

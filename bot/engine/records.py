@@ -62,15 +62,21 @@ def words(code: IntEnum) -> str:
     return code.name.lower().replace("_", " ") if code.name != "NONE" else ""
 
 
+def of_kinds(ledger: Records, *kinds: Kind) -> Records:
+    wanted = np.zeros(len(Kind), bool)
+    wanted[list(kinds)] = True
+    return ledger.take(np.flatnonzero(wanted[ledger["kind"]]))
+
+
 def _record(floats: str, integers: str = "") -> np.dtype[Any]:
     return np.dtype([(name, "f8") for name in floats.split()] + [(name, "i4") for name in integers.split()], align=True)
 
 
 # The user's rules, with 0 for off, and what follows from them.
 TERMS = _record(
-    "fee_bps fee_per_share min_fee slippage_bps shares max_volume interest short borrow_fee stop_loss "
+    "cash fee_bps fee_per_share min_fee slippage_bps shares max_volume interest short borrow_fee stop_loss "
     "trailing_stop take_profit max_position max_exposure gross_limit halt_drawdown band lots_per_share min_order",
-    "cooldown has_stops every_bar",
+    "cooldown has_stops watches_holdings",
 )
 
 BOOK = _record(

@@ -10,10 +10,10 @@ import pandas as pd
 from bot.engine import metrics
 from bot.engine.account import Account
 from bot.engine.market import market_of
-from bot.engine.records import Kind, Reason, Records, words
+from bot.engine.records import Kind, Reason, Records, of_kinds, words
 from bot.engine.rules import Rules
 from bot.engine.summary import Floats, Summary, summarise
-from bot.engine.trades import round_trips
+from bot.engine.trades import RoundTrips
 from data.bars import Bars, Matrix
 from data.errors import InputError
 from strategies.contract import Strategy
@@ -85,33 +85,25 @@ class Result:
         """Shares that were ordered and did not trade, with the reason."""
         return self._table(self._of(Kind.CUT))[["time", "symbol", "shares", "reason"]]
 
-    @cached_property
+    @property
     def trades(self) -> pd.DataFrame:
-        return round_trips(self.entries, self.bars, self.rules.borrow_fee)
+        return self._round_trips.table
 
     @cached_property
     def positions(self) -> pd.DataFrame:
         """Shares held at each close."""
-        moves = self._of(Kind.FILL, Kind.SPLIT)
-        lots = np.zeros((len(self.cents), len(self.bars.symbols)), order="F")
-        np.add.at(lots, (moves["row"] - self.first, moves["symbol"]), np.rint(moves["shares"] * 1e6))
-        return pd.DataFrame(np.cumsum(lots, axis=0, out=lots) / 1e6, self.times, list(self.bars.symbols), copy=False)
+        return pd.DataFrame(self._shares_held().T, self.times, list(self.bars.symbols), copy=False)
 
     @cached_property
     def exposure(self) -> pd.DataFrame:
         """Gross weight at each close: what the strategy `wanted`, and what was `held`."""
-        invested = np.abs(self.positions.to_numpy() * market_of(self.bars).mark.T[self.first :]).sum(axis=1)
-        held = np.divide(invested * 100, self.cents, out=np.zeros(len(invested)), where=self.cents > 0)
-        wanted = np.nansum(np.abs(standing(self.targets, self.bars)[self.first :]), axis=1)
-        return pd.DataFrame({"wanted": wanted, "held": held}, self.times)
+        return pd.DataFrame(self._exposure, self.times)
 
     @cached_property
     def turnover(self) -> "pd.Series[float]":
         """The value bought and sold on each bar, as a share of equity at the close before."""
-        fills = self._of(Kind.FILL)
-        traded = np.bincount(fills["row"] - self.first, np.abs(fills["cash"] + fills["fee"]), len(self.cents))
-        before = np.append(self.cents[0], self.cents[:-1])
-        return pd.Series(np.divide(traded, before, out=np.zeros(len(before)), where=before > 0), self.times)
+        rows, shares = self._turnover
+        return pd.Series(np.bincount(rows, shares, len(self.cents)), self.times, dtype=float)
 
     @cached_property
     def stale(self) -> dict[str, str]:
@@ -139,7 +131,7 @@ class Result:
         periods, summary = self.bars.periods_per_year, self.summary
         holding = self if self.strategy is find("hold") else self._holding()
         returns, market = metrics.simple_returns(self.cents), metrics.simple_returns(holding.cents)
-        closed = self.trades[self.trades["exit_reason"] != "open"]
+        trips = self._round_trips
         return {
             "start": self.bars.label(self.first),
             "end": self.bars.label(-1),
@@ -147,10 +139,10 @@ class Result:
             **metrics.risk(returns, market, periods, self.rules.risk_free),
             "calmar": metrics.ratio(summary.cagr, -summary.max_drawdown),
             "longest_drawdown": metrics.longest_drawdown(self.cents),
-            "exposure": float(self.exposure["held"].mean()),
-            "wanted_exposure": float(self.exposure["wanted"].mean()),
-            "turnover": metrics.ratio(float(self.turnover.sum()), len(returns) / periods),
-            **metrics.trade_record(closed["profit"].to_numpy()),
+            "exposure": float(self._exposure["held"].mean()),
+            "wanted_exposure": float(self._exposure["wanted"].mean()),
+            "turnover": metrics.ratio(float(self._turnover[1].sum()), len(returns) / periods),
+            **metrics.trade_record(trips.profit[~trips.is_open]),
             "fees": float(self.entries["fee"].sum() - self._of(Kind.BORROW_FEE)["cash"].sum()) / 100,
             "dividends": float(self._of(Kind.DIVIDEND)["cash"].sum()) / 100,
             "orders_cut": len(self._of(Kind.CUT)),
@@ -162,12 +154,35 @@ class Result:
         )
         return f"<Result of {self.strategy.name}: {figures}>"
 
+    @cached_property
+    def _round_trips(self) -> RoundTrips:
+        return RoundTrips(self.entries, self.bars, self.rules.borrow_fee)
+
+    @cached_property
+    def _exposure(self) -> dict[str, Floats]:
+        invested = np.einsum("sr,sr->r", np.abs(self._shares_held()), market_of(self.bars).mark[:, self.first :])
+        wanted = np.nansum(np.abs(standing(self.targets, self.bars)[self.first :]), axis=1)
+        return {"wanted": wanted, "held": metrics.share_of(invested * 100, self.cents)}
+
+    @cached_property
+    def _turnover(self) -> tuple[Records, Floats]:
+        fills = self._of(Kind.FILL)
+        rows = fills["row"] - self.first
+        return rows, metrics.share_of(np.abs(fills["cash"] + fills["fee"]), self.cents[np.maximum(rows - 1, 0)])
+
+    def _shares_held(self) -> Matrix:
+        """`symbol × row`, summed in whole lots so that a closed position is exactly 0."""
+        moves, shape = self._of(Kind.FILL, Kind.SPLIT), (len(self.bars.symbols), len(self.cents))
+        lots = np.zeros(shape, np.int64)
+        np.add.at(lots, (moves["symbol"], moves["row"] - self.first), np.rint(moves["shares"] * 1e6).astype(np.int64))
+        return np.cumsum(lots, axis=1, out=lots) / 1e6
+
     def _holding(self) -> "Result":
         plain = Rules(cash=self.rules.cash, fee_bps=self.rules.fee_bps, slippage_bps=self.rules.slippage_bps)
         return simulate(find("hold"), self.bars, plain, self.first)
 
     def _of(self, *kinds: Kind) -> Records:
-        return self.entries[np.isin(self.entries["kind"], kinds)]
+        return of_kinds(self.entries, *kinds)
 
     def _table(self, entries: Records) -> pd.DataFrame:
         return pd.DataFrame(

@@ -1,56 +1,64 @@
 """Round trips: a symbol's ledger entries from flat to flat."""
 
+from functools import cached_property
+
 import numpy as np
 import pandas as pd
 
 from bot.engine.market import market_of
-from bot.engine.records import Kind, Reason, Records, words
+from bot.engine.records import Kind, Reason, Records, of_kinds, words
 from data.bars import Bars, Matrix
 
 
-def round_trips(ledger: Records, bars: Bars, borrow_fee: float = 0.0) -> pd.DataFrame:
-    """One row per trade, by entry time. Profit is after all costs and dividends; an open trade is at the last close."""
-    entries = ledger[np.isin(ledger["kind"], (Kind.FILL, Kind.DIVIDEND, Kind.SPLIT))]
-    entries = entries[np.argsort(entries["symbol"], kind="stable")]
-    symbol, row, is_fill = entries["symbol"], entries["row"], entries["kind"] == Kind.FILL
-    lots = np.rint(entries["shares"] * 1e6)
-    held = pd.Series(lots).groupby(symbol).cumsum().to_numpy()
-    first = np.flatnonzero(held == lots)
-    last = np.append(first, len(entries))[1:] - 1
-    is_open = held[last] != 0
-    side = np.sign(lots[first])
+class RoundTrips:
+    """One value per trade. Profit is after all costs and dividends, with an open trade at the last close."""
 
-    def total(values: Matrix) -> Matrix:
-        return np.add.reduceat(values, first) / 100
+    def __init__(self, ledger: Records, bars: Bars, borrow_fee: float) -> None:
+        entries = of_kinds(ledger, Kind.FILL, Kind.DIVIDEND, Kind.SPLIT)
+        self._bars, self._entries = bars, entries[np.argsort(entries["symbol"], kind="stable")]
+        symbol, row = self._entries["symbol"], self._entries["row"]
+        lots = np.rint(self._entries["shares"] * 1e6).astype(np.int64)
+        running = np.cumsum(lots)
+        held = running - (running - lots)[np.searchsorted(symbol, symbol)]
+        self._first = np.flatnonzero(held == lots)
+        self._last = last = np.append(self._first, len(lots))[1:] - 1
+        self._sides, self.is_open = np.sign(held), held[last] != 0
 
-    mark = market_of(bars).mark
-    value = np.rint(held[last] / 1e6 * mark[symbol[last], -1] * 100) / 100
-    paid = np.cumsum(entries["cash"])
-    outlay = (np.repeat((paid - entries["cash"])[first], last - first + 1) - paid) * np.sign(held)
-    invested = np.maximum.reduceat(outlay, first) / 100  # the most that was at stake at one time
-    until = np.append(row, 0)[1:]
-    until[last] = np.where(is_open, len(bars) - 1, row[last])
-    borrowing = total(_borrowed_years(bars, symbol, row, until, held) * borrow_fee * 100) if borrow_fee else 0.0
-    profit = np.round(total(entries["cash"]) + value - borrowing, 2)
-    reasons = np.array([words(reason) for reason in Reason])
-    trades = pd.DataFrame(
-        {
-            "symbol": np.array(bars.symbols, object)[symbol[first]],
-            "side": np.where(side > 0, "long", "short"),
-            "entry_time": bars.times[row[first]],
-            "exit_time": bars.times[row[last]].where(~is_open),
-            "entry_price": entries["price"][first],
-            "exit_price": np.where(is_fill[last] & ~is_open, entries["price"][last], mark[symbol[last], until[last]]),
-            "bars": until[last] - row[first],
+        until = np.append(row, 0)[1:]
+        until[last] = self._exit_row = np.where(self.is_open, len(bars) - 1, row[last])
+        self._mark = market_of(bars).mark[symbol[last], self._exit_row]
+        self._borrowing = borrow_fee and self._total(_borrowed_years(bars, symbol, row, until, held) * borrow_fee * 100)
+        value = np.rint(held[last] / 1e6 * self._mark * 100) / 100
+        self.profit = np.round(self._total(self._entries["cash"]) + value - self._borrowing, 2)
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """By entry time."""
+        bars, entries = self._bars, self._entries
+        entry, leaving = entries[self._first], entries[self._last]
+        paid = np.cumsum(entries["cash"])
+        before = np.repeat(paid[self._first] - entry["cash"], self._last - self._first + 1)
+        invested = np.maximum.reduceat((before - paid) * self._sides, self._first) / 100  # the most at one time
+        reasons = np.array([words(reason) for reason in Reason])
+        columns = {
+            "symbol": np.array(bars.symbols, object)[entry["symbol"]],
+            "side": np.where(entry["shares"] > 0, "long", "short"),
+            "entry_time": bars.times[entry["row"]],
+            "exit_time": bars.times[leaving["row"]].where(~self.is_open),
+            "entry_price": entry["price"],
+            "exit_price": np.where((leaving["kind"] == Kind.FILL) & ~self.is_open, leaving["price"], self._mark),
+            "bars": self._exit_row - entry["row"],
             "invested": invested,
-            "fees": np.round(total(entries["fee"]) + borrowing, 2),
-            "dividends": total(np.where(entries["kind"] == Kind.DIVIDEND, entries["cash"], 0.0)),
-            "profit": profit,
-            "return": profit / np.maximum(invested, 0.01),
-            "exit_reason": np.where(is_open, "open", reasons[entries["reason"][last]]),
+            "fees": np.round(self._total(entries["fee"]) + self._borrowing, 2),
+            "dividends": self._total(np.where(entries["kind"] == Kind.DIVIDEND, entries["cash"], 0.0)),
+            "profit": self.profit,
+            "return": self.profit / np.maximum(invested, 0.01),
+            "exit_reason": np.where(self.is_open, "open", reasons[leaving["reason"]]),
         }
-    )
-    return trades.iloc[np.argsort(row[first], kind="stable")].reset_index(drop=True)
+        return pd.DataFrame(columns).iloc[np.argsort(entry["row"], kind="stable")].reset_index(drop=True)
+
+    def _total(self, cents: Matrix) -> Matrix:
+        return np.add.reduceat(cents, self._first) / 100
 
 
 def _borrowed_years(bars: Bars, symbol: Records, since: Records, until: Records, lots: Matrix) -> Matrix:

@@ -1,36 +1,25 @@
 """Scoring a sweep's candidates: the work that each process or cluster worker does."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bot.engine.account import Account
-from bot.engine.result import ready_row
+from bot.engine.result import simulate
 from bot.engine.rules import Rules
-from bot.engine.summary import BLOCKS, scan
-from data.bars import Bars
+from bot.engine.scoring import SCORE, Scorer
+from data.bars import Bars, Matrix
 from data.errors import InputError
 from strategies.contract import Strategy
 from strategies.sharing import Shelf, sharing
 
-# All that is kept of a candidate, however many bars there are.
-SCORE = np.dtype(
-    [
-        ("first", "i8"),
-        ("growth", "f8"),
-        ("final_equity", "f8"),
-        ("max_drawdown", "f8"),
-        ("closed_trades", "i8"),
-        ("moments", "f8", (3, BLOCKS)),
-    ]
-)
-
 
 @dataclass(frozen=True)
 class Job:
+    """A candidate is a choice: one index into each of the `axes`."""
+
     strategy: Strategy
     bars: Bars
     rules: Rules
@@ -42,40 +31,51 @@ class Job:
     def __reduce__(self) -> tuple[Any, ...]:
         return Job, (self.strategy, self.bars, self.rules, self.first, self.axes, self.follows_costs)
 
-    def settings(self, choice: list[int]) -> dict[str, Any]:
+    def settings(self, choice: Sequence[int]) -> dict[str, Any]:
         return {name: values[i] for (name, values), i in zip(self.axes.items(), choice, strict=True)}
 
-    def candidate(self, choice: list[int]) -> tuple[dict[str, Any], Rules]:
-        """Its parameters and its rules."""
-        parameters = {**self.strategy.parameters, **self.settings(choice)}
-        if len(parameters) == len(self.strategy.parameters):
-            return parameters, self.rules
-        rules = replace(
-            self.rules,
-            **{name: parameters.pop(name) for name in self.axes.keys() - self.strategy.parameters.keys()},
-        )
-        return parameters | ({"cost_bps": rules.cost_bps} if self.follows_costs else {}), rules
+    def candidate(self, choice: Sequence[int]) -> tuple[Strategy, Rules]:
+        parameters, rules = self._divide(self.settings(choice))
+        return replace(self.strategy, parameters=parameters), rules
 
     def score(self, choices: NDArray[np.int64]) -> NDArray[Any]:
-        strategy, bars, origin = self.strategy, self.bars, self.first or 0
-        scores = np.empty(len(choices), SCORE)
-        moments, figures = np.empty((len(choices), 3, BLOCKS)), []
-        with sharing(self.shelf):
-            for choice, blocks in zip(choices.tolist(), moments, strict=True):
-                try:
-                    parameters, rules = self.candidate(choice)
-                    targets = strategy.targets(bars, parameters)
-                    first = ready_row(strategy, bars, targets) if self.first is None else self.first
-                    account = Account(strategy, bars, rules, first)
-                    account.run(first, len(bars), targets)
-                except InputError as error:
-                    named = ", ".join(f"{name}={value}" for name, value in self.settings(choice).items())
-                    raise InputError(f"With {named}: {error}") from error
-                equity = account.equity[first:]
-                drawdown = scan(equity, first - origin, blocks)
-                figures.append(
-                    (first, equity[-1] / equity[0], equity[-1] / 100, drawdown, account.book["closed_trades"])
-                )
-        scores[["first", "growth", "final_equity", "max_drawdown", "closed_trades"]] = figures
-        scores["moments"] = moments
+        scores, scorer, listed = (
+            np.empty(len(choices), SCORE),
+            Scorer(self.bars, self.strategy.band, self.first),
+            choices.tolist(),
+        )
+        try:
+            with sharing(self.shelf):
+                for begin in range(0, len(listed), scorer.group):
+                    group, all_rules = listed[begin : begin + scorer.group], []
+                    for place, choice in enumerate(group):
+                        parameters, rules = self._divide(self.settings(choice))
+                        scorer.set(place, self._targets(parameters))
+                        all_rules.append(rules)
+                    if (sound := scorer.score(all_rules, scores[begin : begin + len(group)])) < len(group):
+                        choice = group[sound]
+                        strategy, rules = self.candidate(choice)
+                        simulate(strategy, self.bars, rules, self.first)  # to say what is wrong
+                        raise InputError(f"{strategy.name} is not repeatable.")
+        except InputError as error:
+            named = ", ".join(f"{name}={value}" for name, value in self.settings(choice).items())
+            raise InputError(f"With {named}: {error}") from error
         return scores
+
+    def _divide(self, settings: dict[str, Any]) -> tuple[dict[str, Any], Rules]:
+        """Into the strategy's parameters and the rules."""
+        parameters = {**self.strategy.parameters, **settings}
+        if len(parameters) == len(self.strategy.parameters):
+            return parameters, self.rules
+        varied = {name: parameters.pop(name) for name in settings.keys() - self.strategy.parameters.keys()}
+        rules = replace(self.rules, **varied)
+        return parameters | ({"cost_bps": rules.cost_bps} if self.follows_costs else {}), rules
+
+    def _targets(self, parameters: dict[str, Any]) -> Matrix:
+        try:
+            return self.strategy.targets(self.bars, parameters)
+        except InputError:
+            if self.shelf.copies:
+                raise
+        self.shelf.copies = True  # it may have written to an indicator, as it can outside a sweep
+        return self.strategy.targets(self.bars, parameters)

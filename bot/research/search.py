@@ -1,5 +1,6 @@
 """A sweep: one backtest for each candidate setting, of which only a few figures are kept."""
 
+import math
 import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -12,21 +13,25 @@ from numpy.typing import NDArray
 
 from bot.engine.result import Result, simulate
 from bot.engine.rules import Rules
+from bot.engine.scoring import SCORE
 from bot.engine.summary import BLOCKS, Floats, growth_rate, sharpe_ratio
 from bot.research import overfitting, trials
-from bot.research import workers as pools
-from bot.research.candidates import SCORE, Job
+from bot.research.candidates import Job
 from bot.research.grid import axes, choices
 from bot.research.runs import configure, refuse_look_ahead, span
+from bot.research.workers import Scored, on_cluster, on_cores
 from data.bars import Bars
 from data.errors import InputError
 from sinn.threads import thread_count
 from strategies.contract import Strategy
 from strategies.loading import StrategyLike
 from strategies.parameters import read_value
+from strategies.sharing import Shelf
 
 WORTH_FORKING = 0.05  # seconds of work
 BATCH_SECONDS = 0.25
+BATCHES_EACH = 16  # or more, so that the workers finish together
+MOST_BATCHES = 10_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -69,9 +74,13 @@ class Sweep:
         """The settings with the best Sharpe ratio in hindsight."""
         return self.job.settings(self.choices[self._order[0]])
 
+    @property
+    def best_candidate(self) -> tuple[Strategy, Rules]:
+        return self.job.candidate(self.choices[self._order[0]])
+
     @cached_property
     def best_result(self) -> Result:
-        strategy, rules = _candidate(self.job, self.choices[self._order[0]])
+        strategy, rules = self.best_candidate
         return simulate(strategy, self.job.bars, rules, self.job.first)
 
     @cached_property
@@ -140,65 +149,43 @@ def sweep(
     chosen = configure(strategy, terms, set, seed)
     bars, first = span(bars, start, end)
     values = {name: _typed(chosen, name, given) for name, given in axes(grid, random).items()}
-    job = Job(
-        chosen,
-        bars,
-        terms,
-        first,
-        values,
-        "cost_bps" in chosen.parameters and "cost_bps" not in {**values, **(set or {})},
-    )
+    follows_costs = "cost_bps" in chosen.parameters and "cost_bps" not in {**values, **(set or {})}
+    job = Job(chosen, bars, terms, first, values, follows_costs)
     planned = choices([len(each) for each in values.values()], random, seed or 0)
-    if check:
-        for choice in planned[[0, -1]]:
-            refuse_look_ahead(_candidate(job, choice)[0], bars)
+    for choice in planned[[0, -1]] if check else ():
+        refuse_look_ahead(job.candidate(choice)[0], bars)
 
     scores, done = np.empty(len(planned), SCORE), np.zeros(len(planned), bool)
     try:
-        for rows, scored in _score_all(job, planned, thread_count(workers), cluster):
-            scores[rows], done[rows] = scored, True
+        for batch, scored in _score_all(job, planned, thread_count(workers), cluster):
+            scores[batch], done[batch] = scored, True
             progress(int(np.count_nonzero(done)), len(planned))
     except KeyboardInterrupt:
         if not done.any():
             raise
-    result = (
-        Sweep(job, planned, scores, len(planned))
-        if done.all()
-        else Sweep(job, planned[done], scores[done], len(planned))
-    )
+    finished = slice(None) if done.all() else done
+    result = Sweep(replace(job, shelf=Shelf()), planned[finished], scores[finished], len(planned))
     if check:  # a leak that only some settings have tends to win
-        refuse_look_ahead(_candidate(job, result.choices[result._order[0]])[0], bars)
-    trials.record_many(
-        chosen,
-        bars,
-        terms,
-        {name: (values[name], result.choices[:, i]) for i, name in enumerate(values)},
-        result.sharpes,
-    )
+        refuse_look_ahead(result.best_candidate[0], bars)
+    varied = {name: (values[name], taken) for name, taken in zip(values, result.choices.T, strict=True)}
+    trials.record_many(chosen, bars, terms, varied, result.sharpes)
     return result
 
 
-def _score_all(
-    job: Job, planned: NDArray[np.int64], workers: int, cluster: str | None
-) -> Iterable[tuple[slice, NDArray[Any]]]:
+def _score_all(job: Job, planned: NDArray[np.int64], workers: int, cluster: str | None) -> Scored:
     """A few candidates here first, which loads what all of them need and shows how long one takes; then batches."""
-    done, each = 0, 0.0
-    while done < min(3, len(planned)) and not (cluster and done):
+    first, each = min(1 if cluster else 3, len(planned)), math.inf
+    for row in range(first):
         began = time.perf_counter()
-        yield slice(done, done + 1), job.score(planned[done : done + 1])
-        done, each = done + 1, time.perf_counter() - began
-    left = len(planned) - done
-    size = max(1, min(int(BATCH_SECONDS / each), -(-left // (4 * workers))), left // 10_000)
-    parts = [slice(row, row + size) for row in range(done, len(planned), size)]
-    batches = [planned[part] for part in parts]
+        yield slice(row, row + 1), job.score(planned[row : row + 1])
+        each = min(each, time.perf_counter() - began)
+    left = len(planned) - first
+    size = max(1, min(int(BATCH_SECONDS / each), left // (BATCHES_EACH * workers)), left // MOST_BATCHES)
+    batches = [slice(row, row + size) for row in range(first, len(planned), size)]
     if cluster:
-        scored = pools.on_cluster(job, batches, cluster)
-    elif workers > 1 and left > 1 and each * left > WORTH_FORKING:
-        scored = pools.on_cores(job, batches, min(workers, len(batches)))
+        yield from on_cluster(job, planned, batches, cluster)
     else:
-        scored = pools.here(job, batches)
-    for number, scores in scored:
-        yield parts[number], scores
+        yield from on_cores(job, planned, batches, min(workers, len(batches)) if each * left > WORTH_FORKING else 1)
 
 
 def _typed(strategy: Strategy, name: str, values: list[Any]) -> list[Any]:
@@ -207,8 +194,3 @@ def _typed(strategy: Strategy, name: str, values: list[Any]) -> list[Any]:
     if name in strategy.parameters or not hasattr(Rules, name):
         return [strategy.read(name, value) for value in values]
     return [read_value(name, bool if isinstance(getattr(Rules, name), bool) else float, value) for value in values]
-
-
-def _candidate(job: Job, choice: NDArray[np.int64]) -> tuple[Strategy, Rules]:
-    parameters, rules = job.candidate(choice.tolist())
-    return replace(job.strategy, parameters=parameters), rules

@@ -1,59 +1,45 @@
-"""Where a sweep's batches run: this machine's cores, or a Dask cluster."""
+"""Where a sweep's batches run: this machine's cores, or a Dask cluster.
+
+Processes, not threads: a user's strategy may hold the interpreter lock, or keep state in globals.
+"""
 
 import contextlib
+import mmap
 import multiprocessing
+import multiprocessing.connection
+import os
 import pickle
 import signal
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
-from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, as_completed
+from concurrent.futures import as_completed
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from bot.engine.scoring import SCORE
 from bot.research.candidates import Job
 from data.errors import InputError
 
-Batches = Sequence[NDArray[np.int64]]
-Scored = Iterator[tuple[int, NDArray[Any]]]
-"""Each batch's number and scores, as it finishes."""
+Choices = NDArray[np.int64]
+Scored = Iterator[tuple[slice, NDArray[Any]]]
+"""Each batch of the planned candidates with its scores, as it finishes."""
 
-CAN_FORK = sys.platform == "linux"  # a fork starts in milliseconds, with the bars and machine code in place
+CAN_FORK = sys.platform == "linux"
+FREE, TAKEN, DONE = range(3)
 
-_job: Job  # in a worker process
-
-
-def here(job: Job, batches: Batches) -> Scored:
-    return ((number, job.score(batch)) for number, batch in enumerate(batches))
+_job: Job  # in a fresh worker process
 
 
-def on_cores(job: Job, batches: Batches, workers: int) -> Scored:
-    """Processes, not threads: a user's strategy may hold the interpreter lock, or keep state in globals."""
-    if CAN_FORK:
-        pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _adopt, (job,))
-    else:
-        import loky
-
-        pool = loky.ProcessPoolExecutor(workers, initializer=_adopt, initargs=(_pack(job),))
-    others = multiprocessing.active_children()
-    try:
-        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # about BLAS's idle threads
-            numbers = {pool.submit(_score, batch): number for number, batch in enumerate(batches)}
-        for future in as_completed(numbers):
-            yield numbers.pop(future), future.result()
-    except BaseException as error:
-        for worker in set(multiprocessing.active_children()).difference(others):
-            worker.kill()
-        if isinstance(error, BrokenExecutor):
-            raise InputError("A worker process died, perhaps for want of memory. Try --workers 1.") from error
-        raise
-    finally:
-        pool.shutdown()
+def on_cores(job: Job, planned: Choices, batches: Sequence[slice], workers: int) -> Scored:
+    if workers == 1:
+        return ((batch, job.score(planned[batch])) for batch in batches)
+    return (_forked if CAN_FORK else _spawned)(job, planned, batches, workers)
 
 
-def on_cluster(job: Job, batches: Batches, address: str) -> Scored:
+def on_cluster(job: Job, planned: Choices, batches: Sequence[slice], address: str) -> Scored:
     try:
         import distributed
     except ImportError:
@@ -65,9 +51,68 @@ def on_cluster(job: Job, batches: Batches, address: str) -> Scored:
     with client, warnings.catch_warnings(action="ignore", category=UserWarning):  # that the bars are large
         # A task rather than scattered data, so that the scheduler can redo it if its worker dies.
         shipped = client.submit(pickle.loads, _pack(job), pure=False)
-        numbers = {client.submit(Job.score, shipped, batch, pure=False): number for number, batch in enumerate(batches)}
-        for future in distributed.as_completed(numbers, loop=client.loop):
-            yield numbers.pop(future), future.result()
+        running = {client.submit(Job.score, shipped, planned[batch], pure=False): batch for batch in batches}
+        for future in distributed.as_completed(running, loop=client.loop):
+            yield running.pop(future), future.result()
+
+
+def _forked(job: Job, planned: Choices, batches: Sequence[slice], workers: int) -> Scored:
+    """This process and its forks each take the next free batch, in shared memory.
+
+    A pool's start and messages would take longer than many a sweep. There is no lock: a batch taken twice gives
+    the same scores twice. One that a fork fails to finish is done again here, where its error can be raised.
+    """
+    scores = np.frombuffer(mmap.mmap(-1, len(planned) * SCORE.itemsize), SCORE)
+    states = np.frombuffer(mmap.mmap(-1, len(batches)), np.uint8)
+    reported, parent = np.zeros(len(batches), bool), os.getpid()
+
+    def do(number: int) -> None:
+        states[number] = TAKEN
+        scores[batches[number]] = job.score(planned[batches[number]])
+        states[number] = DONE
+
+    def help_out() -> None:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to handle
+        with contextlib.suppress(Exception):
+            for number in range(len(batches)):
+                if states[number] == FREE and os.getppid() == parent:
+                    do(number)
+
+    def news() -> Scored:
+        for number in np.flatnonzero((states == DONE) & ~reported):
+            reported[number] = True
+            yield batches[number], scores[batches[number]]
+
+    forks = [multiprocessing.get_context("fork").Process(target=help_out, daemon=True) for _ in range(workers - 1)]
+    try:
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # about BLAS's idle threads
+            for fork in forks:
+                fork.start()
+        for number in range(len(batches)):
+            if states[number] == FREE:
+                do(number)
+                yield from news()
+        while (states != DONE).any() and (alive := [fork.sentinel for fork in forks if fork.is_alive()]):
+            multiprocessing.connection.wait(alive, 0.001)
+        for number in np.flatnonzero(states != DONE).tolist():
+            do(number)
+        yield from news()
+    finally:
+        for fork in forks:
+            if fork.is_alive():
+                fork.kill()
+
+
+def _spawned(job: Job, planned: Choices, batches: Sequence[slice], workers: int) -> Scored:
+    import loky
+
+    pool = loky.ProcessPoolExecutor(workers, initializer=_adopt, initargs=(_pack(job),))
+    try:
+        running = {pool.submit(_score, planned[batch]): batch for batch in batches}
+        for future in as_completed(running):
+            yield running.pop(future), future.result()
+    finally:
+        pool.shutdown(kill_workers=True)
 
 
 def _pack(job: Job) -> bytes:
@@ -80,11 +125,11 @@ def _pack(job: Job) -> bytes:
     return bytes(cloudpickle.dumps(job))
 
 
-def _adopt(job: Job | bytes) -> None:
+def _adopt(packed: bytes) -> None:
     global _job
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to handle
-    _job = pickle.loads(job) if isinstance(job, bytes) else job
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    _job = pickle.loads(packed)
 
 
-def _score(batch: NDArray[np.int64]) -> NDArray[Any]:
-    return _job.score(batch)
+def _score(choices: Choices) -> NDArray[Any]:
+    return _job.score(choices)

@@ -1,0 +1,85 @@
+"""Many backtests in one compiled call, keeping only a few figures of each: `Account` without the ledger."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from bot.engine.account import terms_of
+from bot.engine.loop import MOST_ENTRIES_PER_SYMBOL, Step, run
+from bot.engine.market import Market, market_of
+from bot.engine.records import BOOK, ENTRY, POSITION, Records
+from bot.engine.rules import Rules
+from bot.engine.summary import BLOCKS, scan
+from data.bars import Bars, Matrix
+from sinn.compiled import compiled
+from strategies.standing import first_row_with_opinion
+
+SCORE = np.dtype(
+    [(name, "f8") for name in ("growth", "final_equity", "max_drawdown")]
+    + [("first", "i8"), ("closed_trades", "i8"), ("moments", "f8", (3, BLOCKS))]
+)
+GROUP_BYTES = 200_000  # of targets for one call: enough to share its cost, and still in the processor's cache
+
+
+class Scorer:
+    def __init__(self, bars: Bars, band: float, first: int | None) -> None:
+        rows, count = bars.close.shape
+        self.group = min(max(GROUP_BYTES // bars.close.nbytes, 1), 32)
+        self._market, self._band, self._first = market_of(bars), band, -1 if first is None else first
+        self._targets = np.empty((self.group, count, rows))
+        ledger = np.empty(MOST_ENTRIES_PER_SYMBOL * (count + 1) * 100, ENTRY)
+        self._state = np.zeros(2, BOOK), np.zeros(count + 1, POSITION), ledger, np.empty((count, 2)), np.empty(rows)
+
+    def set(self, place: int, targets: Matrix) -> None:
+        """The targets of one candidate of the next group."""
+        if self.group == 1:
+            self._targets = targets.T[None]
+        else:
+            self._targets[place] = targets.T
+
+    def score(self, rules: Sequence[Rules], scores: Records) -> int:
+        """Fill in a score for each candidate. Returns how many came before one whose targets are at fault."""
+        if rules[0] is rules[-1]:
+            terms = terms_of(rules[0], self._band)
+        else:
+            terms = np.concatenate([terms_of(each, self._band) for each in rules])
+        targets = self._targets.view()
+        targets.flags.writeable = False
+        return _score(self._market, targets, terms, *self._state, self._first, scores)
+
+
+@compiled(nogil=True, _nrt=False)
+def _score(
+    market: Market,
+    targets: Matrix,
+    terms: Records,
+    books: Records,
+    positions: Records,
+    ledger: Records,
+    buys: Matrix,
+    equity: Matrix,
+    start: int,
+    scores: Records,
+) -> int:
+    """The last of `books` and of `positions` stays blank, to reset the others from."""
+    end, count = len(equity), len(buys)
+    for i in range(len(scores)):
+        own = terms[min(i, len(terms) - 1) :]
+        books[0] = books[1]
+        for symbol in range(count):
+            positions[symbol] = positions[count]
+        book, score = books[0], scores[i]
+        book.cash = own[0].cash
+        first = row = start if start >= 0 else first_row_with_opinion(targets[i], market.close)
+        while row < end and not book.fault:
+            book.entries = 0
+            row = run(market, targets[i], own, books, positions[:count], ledger, buys, equity, row, end, ALL, first)
+        if first == end or book.fault:
+            return i
+        score.first, score.closed_trades = first, book.closed_trades
+        score.growth, score.final_equity = equity[end - 1] / equity[first], equity[end - 1] / 100
+        score.max_drawdown = scan(equity[first:], first - max(start, 0), score.moments)
+    return len(scores)
+
+
+ALL = np.int64(Step.ALL)  # a literal would have `run` compiled a second time
