@@ -1,5 +1,6 @@
 """The `sinnbot` command. Each module parses, calls and prints, and imports heavy libraries only when it runs."""
 
+import gc
 import importlib
 import sys
 from typing import Annotated
@@ -15,6 +16,7 @@ GROUPS = ("data", "paper")
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # importing makes many objects and no garbage
     try:
         with narrating():
             build()()
