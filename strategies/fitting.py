@@ -56,7 +56,7 @@ class Trainer:
     def fit(self, rows: int) -> Ensemble:
         used = slice(max(0, rows - MOST_ROWS), rows)
         recipe = {  # few rows get more passes, smaller batches and more decay
-            "epochs": min(max(60_000 // rows, 3), 10),
+            "epochs": min(max(60_000 // rows, 3), 10) if rows < 200_000 else 2,
             "batch_size": min(max(rows // 200, 32), 256),
             "learning_rate": 0.004,
             "weight_decay": max(0.1, 3000 / rows),
