@@ -31,7 +31,7 @@ import bot
 import data
 from strategies import above, sma
 
-FEE, CASH = 0.0005, 1e11  # enough that a million bars of fees do not empty the account
+FEE, CASH = 0.0005, 1e9  # a million bars of fees nearly empty even this
 RULES = {"whole_shares": True, "fee_bps": 5, "slippage_bps": 0, "cash": CASH}
 CROSSINGS = {"fast": range(2, 102), "slow": range(102, 202)}
 BUFFERS = {"rise": np.linspace(0.002, 0.2, 100), "fall": np.linspace(0.002, 0.2, 100)}

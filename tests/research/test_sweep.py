@@ -1,6 +1,7 @@
 import os
 import signal
 import subprocess
+import time
 import tracemalloc
 
 import numpy as np
@@ -10,9 +11,9 @@ from distributed import LocalCluster
 
 import bot
 import data
-from bot.research import search, trials
+from bot.research import search
 from data import InputError
-from strategies import above, sma
+from strategies import above, crossover, sma
 from tests.commands import SINNBOT, sinnbot
 from tests.markets import from_returns, random_walks, rough_market
 
@@ -124,22 +125,17 @@ def test_overfitting_is_a_coin_toss_on_noise_and_nil_with_a_real_winner():
     assert probability(0, 0.004) == 0
 
 
-def test_the_trial_log_counts_each_configuration_once():
+def test_a_forked_worker_that_dies_loses_nothing(always_fork):
+    parent = os.getpid()
+
+    def fragile(bars, fast: int = 2, slow: int = 30):
+        if os.getpid() != parent:
+            os.kill(os.getpid(), signal.SIGKILL)
+        time.sleep(0.01)
+        return crossover(bars, fast, slow)
+
     bars = random_walks(1)
-    bot.sweep("crossover", bars, grid=GRID)
-    bot.backtest("crossover", bars, set={"fast": 5, "slow": 20})
-    bot.backtest("crossover", bars, set={"fast": 6, "slow": 20}, end="2002-01-01")
-    bot.backtest("hold", random_walks(2))
-    assert trials.tried(bars).count == 10
-    assert [run["configurations"] for run in sinnbot("trials", "--json").json["runs"]] == [9, 1, 1, 1]
-    assert "empty" in sinnbot("trials", "--clear").out
-    assert trials.tried(bars).count == 0
-
-
-def test_a_damaged_trial_log_does_not_cost_the_result(home):
-    (home / "trials.db").write_text("not a database, but long enough to be taken for one " * 9)
-    assert sinnbot("backtest", "hold").code == 0
-    assert "trials --clear" in sinnbot("trials").err
+    assert bot.sweep(fragile, bars, GRID, workers=2, check=False).table.equals(bot.sweep("crossover", bars, GRID).table)
 
 
 def test_the_command_includes_both_ends_and_writes_csv(tmp_path):
