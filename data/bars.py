@@ -60,10 +60,25 @@ class Bars:
         object.__setattr__(self, "traded", Traded(*map(_frozen, self.traded)))
 
     @classmethod
-    def from_frames(cls, frames: Mapping[str, pd.DataFrame], prices: str | None = None) -> Bars:
+    def from_frames(
+        cls,
+        frames: Mapping[str, pd.DataFrame | pd.Series],
+        prices: str | None = None,
+        *,
+        date_order: str | None = None,
+        decimal: str | None = None,
+    ) -> Bars:
         """Bars from one frame per symbol, each indexed by time, read and checked as a file would be."""
-        meaning = Options(prices=prices).prices
-        histories = {str(symbol): clean(table_of(frame, str(symbol)), meaning) for symbol, frame in frames.items()}
+        if not isinstance(frames, Mapping):
+            raise InputError(
+                f"Expected {{symbol: frame}}, not a {type(frames).__name__}. "
+                "For a frame with one column of closes per symbol, pass dict(frame)."
+            )
+        options = Options(date_order, decimal, prices)
+        histories = {
+            str(symbol): clean(table_of(frame, str(symbol), options), options.prices)
+            for symbol, frame in frames.items()
+        }
         check_together(histories)
         return cls.from_histories(histories, warnings_for(histories))
 
@@ -233,4 +248,8 @@ def periods_per_year(times: pd.DatetimeIndex) -> float:
     if step > 4:
         return float(max(1, round(365.25 / step)))
     trades_all_week = np.mean(dates % 7 == 2) > 0.1 and np.mean(dates % 7 == 3) > 0.1
-    return (365.0 if trades_all_week else 252.0) * len(days) / len(dates)
+    a_year, years = 365.0 if trades_all_week else 252.0, float(dates[-1] - dates[0]) / 365.25
+    # Six-day weeks, and stocks that trade only now and then. Exchanges' holidays differ by less than a tenth.
+    if years >= 1 and abs((counted := (len(dates) - 1) / years) / a_year - 1) > 0.1:
+        a_year = counted
+    return a_year * len(days) / len(dates)

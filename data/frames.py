@@ -1,17 +1,28 @@
 """A pandas frame as one symbol's table."""
 
+import io
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
 from data.cleaning import Table
 from data.columns import NUMERIC, find_columns, require_prices
 from data.errors import InputError
+from data.files.layout import find_layout
+from data.files.tables import Sheet
+from data.files.text import written
 from data.history import TIME
+from data.options import Options
 from data.stamps import Stamps
 
+_NO_OPTIONS = Options()
 
-def table_of(frame: pd.DataFrame, source: str) -> Table:
-    """The times are the index, or else a date column."""
+
+def table_of(frame: pd.DataFrame | pd.Series, source: str, options: Options = _NO_OPTIONS) -> Table:
+    """The times are the index, or else a date column. A Series holds closes."""
+    if isinstance(frame, pd.Series):
+        frame = frame.to_frame("close")
     if not isinstance(frame, pd.DataFrame):
         raise InputError(f"{source} is a {type(frame).__name__}, not a DataFrame.")
     # yfinance labels its columns (field, ticker), or (ticker, field), even for one ticker.
@@ -22,25 +33,37 @@ def table_of(frame: pd.DataFrame, source: str) -> Table:
     if names.count(names[found["close"]]) > 1:
         raise InputError(f"{source} has more than one {names[found['close']]} column.")
     dated = "date" in found and not isinstance(frame.index, pd.DatetimeIndex)
-    stamps = _stamps(pd.Index(frame.iloc[:, found["date"]]) if dated else frame.index, source)
+    times = pd.Index(frame.iloc[:, found["date"]]) if dated else frame.index
+    if not len(frame):
+        times = pd.DatetimeIndex([])
+    elif isinstance(times, pd.RangeIndex) and not dated:
+        raise InputError(f"{source} needs dates as its index, or in a Date column.")
+    elif not isinstance(times, pd.DatetimeIndex) or "time" in found:
+        return _as_file(frame.set_axis(names, axis=1), source, options)
     fields = [field for field in NUMERIC if field in found]
     positions = sorted({found[field] for field in fields})
     used = frame if len(positions) == len(names) else frame.iloc[:, positions]
     try:
         numbers = used.to_numpy(dtype=np.float64, na_value=np.nan).T
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{source} has a price that is not a number ({error}).") from None
+    except (TypeError, ValueError):
+        return _as_file(frame.set_axis(names, axis=1), source, options)
     by_position = dict(zip(positions, numbers, strict=True))
     columns = {field: by_position[found[field]] for field in fields}
-    return Table(source, stamps, columns, {field: names[found[field]] for field in fields})
+    return Table(source, _stamps(times, source), columns, {field: names[found[field]] for field in fields})
 
 
-def _stamps(index: pd.Index, source: str) -> Stamps:
-    if not isinstance(index, pd.DatetimeIndex):
-        try:
-            index = pd.to_datetime(index.astype(str), format="ISO8601")
-        except ValueError:
-            raise InputError(f"{source} needs dates as its index, or in a Date column.") from None
+def _as_file(frame: pd.DataFrame, source: str, options: Options) -> Table:
+    """Dates or numbers that are still text are left to the file reader."""
+    if "date" not in find_columns([*map(str, frame.index.names), *frame.columns]):
+        frame = frame.rename_axis([*frame.index.names[:-1], "date"])
+    text = written(io.StringIO(frame.to_csv(lineterminator="\n")))
+    (symbol, table), *others = Sheet(text, find_layout(text.head, source), source, options, []).tables(source)
+    if others:
+        raise InputError(f"{source} holds more than one symbol ({symbol}, {others[0][0]}). Give each its own frame.")
+    return replace(table, lines=None)
+
+
+def _stamps(index: pd.DatetimeIndex, source: str) -> Stamps:
     if index.hasnans:
         raise InputError(f"{source} has a row with no date.")
     if index.tz is None:

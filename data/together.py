@@ -26,7 +26,8 @@ def warnings_for(histories: Mapping[str, History]) -> list[str]:
     for history in histories.values():
         for finding in (*history.findings, *jumps(history)):
             by_kind.setdefault(finding.kind, {})[finding.message] = None
-    warnings = []
+    empty = [symbol for symbol, history in histories.items() if not len(history)]
+    warnings = [f"There are no bars for {', '.join(empty)}."] if empty else []
     for kind, messages in by_kind.items():
         shown = list(messages)[: 1 if kind in ("jump", "closes only") else _SHOWN]
         if more := len(messages) - len(shown):

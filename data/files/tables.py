@@ -47,14 +47,14 @@ def tables(path: Path, options: Options) -> Iterator[tuple[str, Table]]:
             skipped = [Finding("skipped", f"A sheet was skipped. {error}") for error in errors]
             for text, layout, source in found:
                 name = text.sheet if text.sheet and len(found) > 1 else stem(path)
-                yield from _Sheet(text, layout, source, options, skipped).tables(name)
+                yield from Sheet(text, layout, source, options, skipped).tables(name)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     except (csv.Error, UnicodeError):
         raise InputError(f"{path} is not a table with its cells separated by commas, semicolons or tabs.") from None
 
 
-class _Sheet:
+class Sheet:
     """The dated rows of one sheet or text file."""
 
     def __init__(self, text: Text, layout: Layout, source: str, options: Options, notes: list[Finding]) -> None:

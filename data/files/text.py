@@ -43,6 +43,11 @@ def texts(path: Path) -> Iterator[list[Text]]:
             yield [_decoded(path, _unpacked(path, file, size) if magic[:2] == b"\x1f\x8b" else file)]
 
 
+def written(stream: io.StringIO, sheet: str | None = None) -> Text:
+    """A table that was written out in memory."""
+    return Text(stream, stream.getvalue().split("\n", 200)[:200], sheet)
+
+
 def _limit(path: Path, size: int, limit: int) -> None:
     if size > limit:
         raise InputError(f"{path} holds more than its limit of {limit / 2**20:,.0f} MiB. Split it into files.")
@@ -93,7 +98,7 @@ def _sheets(path: Path, file: IO[bytes], size: int) -> list[Text]:
             csv.writer(stream, lineterminator="\n").writerows(
                 [cell.replace("\n", " ") if isinstance(cell, str) else cell for cell in row] for row in sheet.values
             )
-            sheets.append(Text(stream, stream.getvalue().split("\n", 200)[:200], sheet.title))
+            sheets.append(written(stream, sheet.title))
     except InputError:
         raise
     except Exception:  # openpyxl passes on whatever its zip and XML readers raise

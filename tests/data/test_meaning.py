@@ -74,10 +74,41 @@ def test_frames_keep_their_order_and_their_own_dates():
 
 
 @pytest.mark.parametrize(
+    ("frame", "first"),
+    [
+        (pd.Series([10, 11], DAYS[:2]), "2024-01-08"),
+        (pd.concat({"A": pd.DataFrame({"close": [10, 11]}, DAYS[:2])}, names=["symbol", "timestamp"]), "2024-01-08"),
+        (pd.DataFrame({"Date": ["01/16/2024", "01/12/2024"], "Close/Last": ["$11.00", "$10.00"]}), "2024-01-12"),
+        (pd.DataFrame({"Close": ["$10", "$11"]}, DAYS[:2]), "2024-01-08"),
+        (pd.DataFrame({"Close": [10, 11]}, ["2024-03-08 00:00:00-05:00", "2024-03-11 00:00:00-04:00"]), "2024-03-08"),
+        (pd.DataFrame({"time": [1704724200, 1704724260], "close": [10, 11]}), "2024-01-08T14:30:00"),
+        (pd.DataFrame({"Date": DAYS[0], "Time": ["09:30", "09:31"], "Close": [10, 11]}), "2024-01-08T09:30:00"),
+    ],
+)
+def test_frames_are_read_as_their_files_would_be(frame, first):
+    bars = Bars.from_frames({"A": frame})
+    assert (bars.label(0), bars.close[:, 0].tolist()) == (first, [10, 11])
+
+
+def test_an_empty_frame_is_named():
+    closes = pd.DataFrame({"close": 1}, index=DAYS)
+    assert "There are no bars for B." in Bars.from_frames({"A": closes, "B": closes[:0]}).warnings
+
+
+@pytest.mark.parametrize(
     ("frames", "said"),
     [
         ({}, "no bars"),
-        ({"A": pd.Series([1.0])}, "not a DataFrame"),
+        ({"A": [1.0]}, "not a DataFrame"),
+        (pd.DataFrame({"close": 1}, index=DAYS), "Expected {symbol: frame}"),
+        (
+            {
+                "A": pd.DataFrame(
+                    {"close": 1}, index=pd.MultiIndex.from_product([["X", "Y"], DAYS]).set_names(["symbol", None])
+                )
+            },
+            "more than one symbol",
+        ),
         ({"A": pd.DataFrame({"close": [1.0]})}, "needs dates"),
         ({"A": pd.DataFrame({"volume": 1}, index=DAYS)}, "no Close column"),
         ({"A": pd.DataFrame({"close": "high"}, index=DAYS)}, "not a number"),
@@ -87,3 +118,11 @@ def test_frames_keep_their_order_and_their_own_dates():
 def test_bad_frames(frames, said):
     with pytest.raises(InputError, match=said):
         Bars.from_frames(frames)
+
+
+@pytest.mark.parametrize(
+    ("week", "a_year"), [("Mon Tue Wed Thu Fri", 252), ("Sun Mon Tue Wed Thu Fri", 313), ("Mon Wed Fri", 156.5)]
+)
+def test_a_year_has_as_many_bars_as_the_calendar_gives_it(week, a_year):
+    days = pd.bdate_range("2015", "2019", freq="C", weekmask=week)
+    assert Bars.from_frames({"A": pd.Series(1.0, days)}).periods_per_year == pytest.approx(a_year, abs=0.5)
