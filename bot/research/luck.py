@@ -87,6 +87,8 @@ def luck_after(tried: trials.Trials | None, result: Result) -> Luck:
     deflated = None
     if tried is not None:
         variance = float(tried.sharpes.var(ddof=1)) / periods if len(tried.sharpes) > 1 else 0.0
+        # Luck alone scatters ratios no more than this. The rest is real, such as a trial that its costs ruined.
+        variance = min(variance, 1 / (len(returns) - 1))
         deflated = probabilistic_sharpe(sharpe, len(returns), *shape, best_by_luck(tried.count, variance))
     years = track_record_needed(sharpe, *shape) / periods if sharpe > 0 else None
     return Luck(count, probabilistic_sharpe(sharpe, len(returns), *shape), deflated, years)

@@ -52,6 +52,14 @@ def test_a_sweep_deflates_later_results_by_its_own_count_and_scatter():
     )
 
 
+def test_one_ruinous_trial_does_not_void_every_later_result():
+    bars = from_returns(np.random.default_rng(0).normal(0.001, 0.01, (2520, 1)))
+    ruin = bot.backtest("rise-fall", bars, set={"rise": 0, "fall": 0}, slippage_bps=100)
+    luck = luck_of(bot.backtest("hold", bars))
+    assert ruin.summary.sharpe < -5
+    assert 0.95 < luck.deflated_sharpe < luck.probabilistic_sharpe
+
+
 def test_searching_random_walks_rarely_declares_a_win():
     sweeps = (bot.sweep("crossover", random_walks(seed, 600), GRID, slippage_bps=0, workers=1) for seed in range(60))
     assert sum(luck_of(sweep.best_result).convincing for sweep in sweeps) <= 3
