@@ -13,12 +13,15 @@ import jinja2
 from bot.report.blocks import Section
 from bot.report.charts import label
 from data.errors import InputError
+from data.files.tables import SUFFIXES
 
 Destination = str | os.PathLike[str]
 
 
 def write_page(path: Destination, kind: str, title: str, subtitle: str, sections: Iterable[Section | None]) -> Path:
     """Atomically: a reader sees the old page or the new one, never a part."""
+    if Path(path).suffix.lower() in SUFFIXES:
+        raise InputError(f"The report is a web page, and {path} is named like a table. Give it a name ending in .html.")
     page = _template().render(
         kind=kind,
         title=title,
