@@ -1,32 +1,37 @@
 """Market data: bars, where they come from, and what their prices mean."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from data.errors import InputError
+from sinn.lazy import lazy_names
 
 if TYPE_CHECKING:
-    from data.bars import Bars
-    from data.calendar import Calendar
-    from data.history import Finding, History
-    from data.overlap import Joined, Revision, join
-    from data.sources import Loaded, load, load_histories
-    from data.suspects import examine, suspect
-    from data.together import check_together
-    from data.yahoo.store import stored
-
-__all__ = [
-    "Bars", "Calendar", "Finding", "History", "InputError", "Joined", "Loaded", "Revision",
-    "check_together", "examine", "join", "load", "load_histories", "stored", "suspect",
-]  # fmt: skip
-
-_MODULES = ("history", "calendar", "overlap", "suspects", "together", "bars", "yahoo.store", "sources")
-
-
-def __getattr__(name: str) -> Any:
-    """Names are imported on first use, so that `sinnbot --help` does not wait for pandas."""
-    for module in _MODULES if name in __all__ else ():
-        if value := getattr(importlib.import_module(f"data.{module}"), name, None):
-            globals()[name] = value
-            return value
-    raise AttributeError(f"module 'data' has no attribute {name!r}")
+    from data.bars import Bars as Bars
+    from data.calendar import Calendar as Calendar
+    from data.errors import InputError as InputError
+    from data.history import Finding as Finding
+    from data.history import History as History
+    from data.overlap import Joined as Joined
+    from data.overlap import Revision as Revision
+    from data.overlap import join as join
+    from data.sources import Loaded as Loaded
+    from data.sources import load as load
+    from data.sources import load_histories as load_histories
+    from data.suspects import examine as examine
+    from data.suspects import suspect as suspect
+    from data.together import check_together as check_together
+    from data.yahoo.store import stored as stored
+else:
+    __all__, __getattr__ = lazy_names(
+        __name__,
+        {
+            "errors": "InputError",
+            "bars": "Bars",
+            "calendar": "Calendar",
+            "history": "Finding History",
+            "overlap": "Joined Revision join",
+            "sources": "Loaded load load_histories",
+            "suspects": "examine suspect",
+            "together": "check_together",
+            "yahoo.store": "stored",
+        },
+    )

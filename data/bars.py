@@ -174,7 +174,7 @@ class Bars:
         """The first row at or after `start`."""
         row = int(np.searchsorted(self.times.to_numpy(), parse_time(start).to_datetime64()))
         if row == len(self):
-            raise InputError(f"No bars from {start} on: the last is {self.label(-1)}.")
+            raise InputError(f"No bars from {start} on: they end on {self.label(-1)}, with the prices or at --end.")
         return row
 
     def label(self, row: int) -> str:

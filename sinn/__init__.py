@@ -3,8 +3,9 @@
 Start reading at `network` (the interface), then `passes` (forward and backward) and `descent` (an epoch).
 """
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from sinn.lazy import lazy_names
 
 if TYPE_CHECKING:
     from sinn.errors import DivergedError as DivergedError
@@ -21,24 +22,14 @@ if TYPE_CHECKING:
     from sinn.series import windows as windows
     from sinn.training import History as History
     from sinn.training import Training as Training
-
-# Names load on first use, so that `sinn.folders` can be imported without numpy and numba.
-_EXPORTS = {
-    "errors": ["DivergedError", "FileFormatError", "NotFittedError"],
-    "initial": ["Constant", "Normal", "Scaled", "Uniform"],
-    "network": ["Ensemble", "Network"],
-    "series": ["Scaler", "SeriesForecaster", "windows"],
-    "training": ["History", "Training"],
-}
-_MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}
-
-if not TYPE_CHECKING:
-    __all__ = sorted(_MODULE_OF)
-
-    def __getattr__(name: str) -> Any:
-        if name not in _MODULE_OF:
-            raise AttributeError(f"module 'sinn' has no attribute {name!r}")
-        return getattr(importlib.import_module(f"sinn.{_MODULE_OF[name]}"), name)
-
-    def __dir__() -> list[str]:
-        return sorted({*globals(), *__all__})
+else:
+    __all__, __getattr__ = lazy_names(
+        __name__,
+        {
+            "errors": "DivergedError FileFormatError NotFittedError",
+            "initial": "Constant Normal Scaled Uniform",
+            "network": "Ensemble Network",
+            "series": "Scaler SeriesForecaster windows",
+            "training": "History Training",
+        },
+    )

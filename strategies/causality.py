@@ -1,9 +1,11 @@
 """The look-ahead check: cut or alter the future, and demand the same past."""
 
+import contextlib
+import io
 import itertools
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -53,9 +55,16 @@ def look_ahead(
 ) -> Check:
     """Probe the most telling rows first, until all are done, `most` are, or the time is up."""
     deadline = time.monotonic() + seconds
-    targets = strategy.targets(bars).copy("F")
-    before_each()
-    if leak := _difference(targets, strategy.targets(bars), bars, len(bars), "it is run again on the same bars"):
+
+    def ask(shown: Bars, afresh: bool = False) -> Matrix:
+        before_each()
+        with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
+            # A file that remembers its first answer would otherwise always agree with it.
+            asked = replace(strategy, function=strategy.reload()) if afresh and strategy.reload else strategy
+            return asked.targets(shown)
+
+    targets = ask(bars).copy("F")
+    if leak := _difference(targets, ask(bars), bars, len(bars), "it is run again on the same bars"):
         return Check(leak, 0, len(bars) - 1, repeatable=False)
     rng = np.random.default_rng(0)
     probed = 0
@@ -64,12 +73,11 @@ def look_ahead(
             break
         answered = False
         for changed, how in ((bars.head(row + 1), "removed"), (_altered(bars, row, tried, rng), "altered")):
-            before_each()
             try:
-                other = strategy.targets(changed)
+                other = ask(changed, afresh=how == "altered" and tried < LEAST_PROBES)
             except InputError:  # it may refuse so short a history, which shows nothing either way
                 continue
-            answered = True
+            answered |= len(changed) < len(bars)
             if leak := _difference(targets, other, bars, row + 1, f"the bars after {bars.label(row)} are {how}"):
                 return Check(leak, probed + 1, len(bars) - 1)
         probed += answered
@@ -93,6 +101,7 @@ def _telling_rows(targets: Matrix, bars: Bars, rng: np.random.Generator) -> Iter
     changed[1:] = filled[1:] != filled[:-1]
     move = np.nan_to_num(np.abs(bars.close[1:] / bars.close[:-1] - 1))
     events = (bars.traded.split[1:] != 1) | (bars.traded.dividend[1:] != 0)
+    gaps = np.isnan(bars.close[:-1]) & ~np.isnan(bars.close[1:])  # the last row before a symbol's bars resume
     months = bars.times.to_numpy().astype("datetime64[M]").view(np.int64)
     ready = min(first_opinion(targets, bars), len(bars) - 1)
 
@@ -105,6 +114,7 @@ def _telling_rows(targets: Matrix, bars: Bars, rng: np.random.Generator) -> Iter
         rng.permutation(np.flatnonzero(changed[:-1].any(axis=1))),
         rng.permutation(np.flatnonzero(np.diff(months[ready:] // 12)) + ready),  # the eve of a refit
         rng.permutation(np.flatnonzero(events.any(axis=1))),
+        rng.permutation(np.flatnonzero(gaps.any(axis=1))),
         rng.permutation(np.flatnonzero(changed[:-1].any(axis=1))),
         rng.permutation(np.arange(ready, len(bars) - 1)),
     )

@@ -37,6 +37,6 @@ def each_symbol(kernel: Callable[..., bool], values: ArrayLike, *arguments: Any)
 
 
 def whole_bars(name: str, window: Any, least: int = 1) -> int:
-    if not (least <= window < 2**31 and window % 1 == 0):
+    if not (least <= window and window % 1 == 0):
         raise InputError(f"{name} needs a whole number of bars, at least {least}, not {window!r}.")
-    return int(window)
+    return min(int(window), 2**31)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 import linecache
 import math
+import sys
 import traceback
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -52,6 +54,7 @@ class Strategy:
     needs: str = ""
     built_in: bool = False
     source: str = ""  # a digest of the file it was loaded from
+    reload: Callable[[], Callable[..., Any]] | None = None  # gives the function again, from a new run of that file
 
     @classmethod
     def of(cls, function: Callable[..., Any], name: str | None = None, **details: Any) -> Strategy:
@@ -108,16 +111,32 @@ class Strategy:
     def _as_array(self, result: Any, bars: Bars) -> Any:
         if result is None:
             raise InputError(f"{self.name} returned nothing. It must return an array of target weights.")
-        if isinstance(result, pd.DataFrame) and sorted(map(str, result.columns)) == sorted(bars.symbols):
-            result = result.rename(columns=str)[list(bars.symbols)]
+        if isinstance(result, pd.DataFrame | pd.Series):
+            result = self._by_label(pd.DataFrame(result), bars)
         return np.ma.filled(result.astype(float), np.nan) if np.ma.isMaskedArray(result) else np.asarray(result)
+
+    def _by_label(self, frame: pd.DataFrame, bars: Bars) -> pd.DataFrame:
+        """In the order of the bars. Numbered rows and columns are in that order already."""
+        if sorted(map(str, frame.columns)) == sorted(bars.symbols):
+            frame = frame.rename(columns=str)[list(bars.symbols)]
+        elif frame.shape[1] > 1 and not frame.columns.equals(pd.RangeIndex(frame.shape[1])):
+            columns = ", ".join(map(str, frame.columns[:5]))
+            raise InputError(f"{self.name} returned columns {columns}, but they must be those of bars.symbols.")
+        if isinstance(frame.index, pd.DatetimeIndex) and len(frame) == len(bars):
+            frame = frame.tz_localize(None).sort_index()
+            if (frame.index != bars.times).any():
+                raise InputError(f"{self.name} returned rows for other times than bars.times.")
+        return frame
 
     def _call(self, function: Callable[..., Any], bars: Bars, parameters: Mapping[str, Any]) -> Any:
         for name, value in parameters.items():
             if value is inspect.Parameter.empty:
                 raise InputError(f"{self.name} has no default for {name}: give one with --set {name}=VALUE.")
         try:
-            return function(bars, **parameters)
+            if not self.source:
+                return function(bars, **parameters)
+            with contextlib.redirect_stdout(sys.stderr):  # what a file prints must not get into a command's result
+                return function(bars, **parameters)
         except (Exception, SystemExit) as error:
             if self.built_in:
                 raise

@@ -1,5 +1,6 @@
 """Finding a strategy: a built-in name, `file.py:function`, or the function itself."""
 
+import contextlib
 import functools
 import hashlib
 import importlib
@@ -53,24 +54,32 @@ def _from_file(path: Path, name: str) -> Strategy:
     except OSError as error:
         raise InputError(f"Cannot read the strategy file {path}: {error.strerror}.") from None
     digest = hashlib.sha256(text).hexdigest()[:16]
-    module = _run(path.resolve(), text, digest)
+    module = _imported(path.resolve(), text, digest)
     function = getattr(module, name, None)
     if not callable(function):
         own = [key for key, value in vars(module).items() if getattr(value, "__module__", None) == module.__name__]
         raise unknown(f"function in {path}:", name, own)
-    return Strategy.of(function, name, source=digest)
+    return Strategy.of(function, name, source=digest, reload=functools.partial(_afresh, path.resolve(), text, name))
 
 
 @functools.lru_cache(maxsize=32)
-def _run(path: Path, text: bytes, digest: str) -> types.ModuleType:
+def _imported(path: Path, text: bytes, digest: str) -> types.ModuleType:
     """Under a private name, because the file may well be called `strategies.py`."""
-    module = types.ModuleType(f"_sinnbot_user_{digest}")
-    module.__file__ = str(path)
     if str(path.parent) not in sys.path:
         sys.path.append(str(path.parent))  # last, so that it can import its neighbours but they cannot hide ours
-    sys.modules[module.__name__] = module
+    return _run(path, text, f"_sinnbot_user_{digest}")
+
+
+def _afresh(path: Path, text: bytes, name: str) -> Any:
+    return getattr(_run(path, text, "_sinnbot_user_afresh"), name)
+
+
+def _run(path: Path, text: bytes, name: str) -> types.ModuleType:
+    module = sys.modules[name] = types.ModuleType(name)
+    module.__file__ = str(path)
     try:
-        exec(compile(text, path, "exec"), vars(module))
+        with contextlib.redirect_stdout(sys.stderr):
+            exec(compile(text, path, "exec"), vars(module))
     except (Exception, SystemExit) as error:
         raise failure(path.name, error, str(path)) from error
     return module

@@ -10,6 +10,7 @@ from sinn.compiled import compiled
 from strategies.tolerance import TOLERANCE
 
 PERIODS = {"day": "D", "week": "W", "month": "M", "quarter": "Q", "year": "Y"}
+PATIENCE = 2
 
 
 def above(a: ArrayLike, b: ArrayLike) -> Matrix:
@@ -59,11 +60,26 @@ def top_k(values: ArrayLike, k: int) -> Matrix:
 
 
 def rebalance(targets: ArrayLike, bars: Bars, every: str = "month") -> Matrix:
-    """Take the targets of the first bar of each day, week, month, quarter or year, and keep them until the next."""
+    """Take the targets of the first bar of each day, week, month, quarter or year, and keep them until the next.
+
+    It waits up to two rows for a symbol that is on holiday. One that is away for longer gets no weight.
+    """
     if every not in PERIODS:
         raise unknown("period", every, PERIODS)
     period = bars.times.to_period(PERIODS[every]).astype("int64").to_numpy()
-    return np.asarray(targets, dtype=float)[np.searchsorted(period, period)]
+    present = ~np.isnan(bars.close)
+    expected = np.zeros(present.shape, bool, order="F")
+    for back in range(1, PATIENCE + 1):
+        expected[back:] |= present[:-back]
+    complete = np.append((present | ~expected).all(axis=1), [True] * PATIENCE)
+    starts = np.flatnonzero(np.diff(period, prepend=period[0] - 1))
+    waits = np.stack([complete[starts + wait] for wait in range(PATIENCE)] + [np.ones(len(starts), bool)])
+    rows = starts + waits.argmax(axis=0) * (every != "day")
+    rows = rows[rows < len(bars)]
+    taken = np.asarray(targets, dtype=float).reshape(len(bars), -1)[rows]
+    taken = np.where(present[rows] | np.isnan(taken).all(axis=1, keepdims=True), taken, 0.0)
+    latest = np.searchsorted(np.maximum.accumulate(rows), np.arange(len(bars)), "right")
+    return np.vstack([np.full(taken.shape[1], np.nan), taken])[latest]
 
 
 @compiled(nogil=True, _nrt=False)

@@ -48,8 +48,8 @@ def rise_fall(bars: Bars, rise: float = 0.05, fall: float = 0.05) -> Matrix:
 
 
 def _follow_all(bars: Bars, rise: float, fall: float) -> tuple[Matrix, Matrix]:
-    if not (rise >= 0 and 0 <= fall < 1):
-        raise InputError(f"rise and fall are fractions (0.05 is 5%), with fall under 1; not {rise:g} and {fall:g}.")
+    if not (0 <= rise <= 1 and 0 <= fall < 1):
+        raise InputError(f"rise and fall are fractions from 0 to 1 (0.05 is 5%), not {rise:g} and {fall:g}.")
     closes = bars.close.T
     targets, levels = np.empty(closes.shape), np.empty(len(closes))
     _follow(closes, (1.0 + rise) * (1 - TOLERANCE), (1.0 - fall) * (1 + TOLERANCE), targets, levels)

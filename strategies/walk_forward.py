@@ -101,5 +101,5 @@ def _trusts(leans: Matrix, outcomes: Matrix, stretch: Indexes) -> Matrix:
     trusts = np.zeros(DOUBTS.shape)
     for part, side in np.ndindex(DOUBTS.shape) if len(stretch) else ():
         surprise = outcomes[part] - outcomes[part].mean()
-        trusts[part, side] = trust(leans[part, side], surprise, stretch, DOUBTS[part, side])
+        trusts[part, side] = trust(leans[part, side], surprise, stretch, DOUBTS.item(part, side))
     return trusts

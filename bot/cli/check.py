@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from bot.cli.options import Json, Prices, Seed, Set, Sources, StrategyName, pairs
+from bot.cli.options import GrossLimit, Json, Prices, Seed, Set, Sources, StrategyName, pairs
 from bot.cli.output import progress, show, show_json
 from bot.engine.rules import Rules
 from data.errors import InputError
@@ -17,6 +17,7 @@ def check(
     values: Set = None,
     seed: Seed = None,
     as_json: Json = False,
+    gross_limit: GrossLimit = 1.0,
     prices: Prices,
 ) -> None:
     """Find look-ahead in a strategy. Exits 1 if there is any.
@@ -29,13 +30,12 @@ def check(
     """
     import time
 
-    from bot.engine.result import ready_row
     from bot.research.runs import configure
+    from bot.research.wishes import refuse_bad_targets
     from strategies.causality import look_ahead
     from strategies.forecaster import forget
 
     chosen, bars = configure(strategy, Rules(), pairs(values), seed), prices.load(sources)
-    ready_row(chosen, bars, chosen.targets(bars))
     began = time.monotonic()
     with progress("Probing for look-ahead") as update:
 
@@ -44,8 +44,10 @@ def check(
             update(int(time.monotonic() - began), int(seconds))
 
         found = look_ahead(chosen, bars, seconds=seconds, before_each=afresh)
-    if found.rows and not (found.probed or found.leak):
-        raise InputError(f"{chosen.name} fails on every shorter history, so it cannot be checked.")
+    if not found.leak:
+        refuse_bad_targets(chosen, bars, gross_limit)
+        if found.rows and not found.probed:
+            raise InputError(f"{chosen.name} fails on every shorter history, so it cannot be checked.")
     if as_json:
         show_json({"strategy": chosen.name, "passed": found.leak is None, **asdict(found)})
     elif found.leak:

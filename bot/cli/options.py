@@ -29,6 +29,7 @@ Set = Annotated[list[str] | None, typer.Option("--set", metavar="NAME=VALUE", he
 Seed = Annotated[int | None, typer.Option(min=0, help="Seed for everything random.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Check = Annotated[bool, typer.Option("--check/--no-check", help="Check your own strategy for look-ahead first.")]
+GrossLimit = Annotated[float, typer.Option(metavar="N", help="Refuse a strategy that wants more gross weight.")]
 Out = Annotated[Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Write an HTML report.")]
 
 
@@ -91,6 +92,7 @@ def with_flags(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def gathering(**values: Any) -> None:
+        _refuse_overwriting(values)
         for name, group in groups.items():
             values[name] = group(**{each.name: values.pop(each.name) for each in dataclasses.fields(group)})
         command(**values)
@@ -99,6 +101,17 @@ def with_flags(command: Callable[..., None]) -> Callable[..., None]:
     gathering.__dict__["__signature__"] = inspect.Signature(parameters)
     gathering.__annotations__ = {each.name: each.annotation for each in parameters}
     return gathering
+
+
+def _refuse_overwriting(values: dict[str, Any]) -> None:
+    """No file that a command writes may be one that it reads."""
+    named = [*(values.get("sources") or ()), str(values.get("strategy")).rpartition(":")[0]]
+    inputs = {Path(name).resolve() for name in named if name}
+    for name, path in values.items():
+        if isinstance(path, Path) and name not in ("config", "db") and path.is_file():
+            in_a_source_folder = path.resolve().parent in inputs and path.suffix != ".html"
+            if path.resolve() in inputs or in_a_source_folder:
+                raise InputError(f"{path} is one of this command's inputs. Give --{name} another file.")
 
 
 def _parameter(each: "dataclasses.Field[Any]") -> inspect.Parameter:

@@ -1,4 +1,4 @@
-from bot.cli.options import Check, Json, Prices, Seed, Set, Sources, StrategyName, pairs
+from bot.cli.options import Check, GrossLimit, Json, Prices, Seed, Set, Sources, StrategyName, pairs
 from bot.cli.output import show, show_json, show_table
 from bot.engine.rules import Rules
 from bot.report.figures import number
@@ -12,6 +12,7 @@ def signals(
     seed: Seed = None,
     as_json: Json = False,
     check: Check = True,
+    gross_limit: GrossLimit = 1.0,
     prices: Prices,
 ) -> None:
     """Show what a strategy wants for the next open, and what changed.
@@ -26,7 +27,7 @@ def signals(
     chosen, bars = configure(strategy, Rules(), pairs(values), seed), prices.load(sources)
     if check:
         refuse_look_ahead(chosen, bars)
-    table = next_open(chosen, bars)
+    table = next_open(chosen, bars, gross_limit)
     if as_json:
         show_json(
             {
@@ -44,3 +45,4 @@ def signals(
         for row in table.reset_index().to_dict("records")
     ]
     show_table(["Symbol", "Change", "Target", "Before", *map(str.capitalize, levels)], rows, left=2)
+    show("Prices are those that fills use: adjusted ones, if the source has an adjusted close.")

@@ -88,3 +88,6 @@ def _show(result: "Sweep", top: int) -> None:
     show()
     for note in sweep_notes(result):
         show(note)
+    if result.table["start"].nunique() > 1:
+        latest = result.job.bars.label(result.scores["first"].max())
+        show(f"Each candidate starts when its warm-up ends. To rank them on the same dates, add --start {latest}.")

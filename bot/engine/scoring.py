@@ -1,6 +1,7 @@
 """Many backtests in one compiled call, keeping only a few figures of each: `Account` without the ledger."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +19,7 @@ SCORE = np.dtype(
     [(name, "f8") for name in ("growth", "final_equity", "max_drawdown")]
     + [("first", "i8"), ("closed_trades", "i8"), ("moments", "f8", (3, BLOCKS))]
 )
+ALL: Any = np.int64(Step.ALL)  # a literal would have `run` compiled a second time
 GROUP_BYTES = 200_000  # of targets for one call: enough to share its cost, and still in the processor's cache
 
 
@@ -80,6 +82,3 @@ def _score(
         score.growth, score.final_equity = equity[end - 1] / equity[first], equity[end - 1] / 100
         score.max_drawdown = scan(equity[first:], first - max(start, 0), score.moments)
     return len(scores)
-
-
-ALL = np.int64(Step.ALL)  # a literal would have `run` compiled a second time

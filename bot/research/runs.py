@@ -1,5 +1,6 @@
 """A backtest as users run it: checked for look-ahead first, and counted in the trial log after."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -70,6 +71,10 @@ def refuse_look_ahead(strategy: Strategy, bars: Bars) -> None:
     # A function passed from Python may be a fixed array or a random draw. A file must also work in the daemon.
     if strategy.source and check.leak:
         raise InputError(f"{strategy.name} is not repeatable: {check.leak}. Seed its random numbers.")
-    if strategy.source and check.rows and not check.probed:
-        raise InputError(f"{strategy.name} fails on every shorter history, so it cannot be checked for look-ahead.")
+    if check.rows and not check.probed:
+        why = "is not repeatable" if check.leak else "fails on every shorter history"
+        unchecked = f"{strategy.name} {why}, so it cannot be checked for look-ahead."
+        if strategy.source:
+            raise InputError(unchecked)
+        warnings.warn(f"{unchecked} Compute its targets from the bars it is given.", stacklevel=3)
     _passed.setdefault(bars, set()).add(key)

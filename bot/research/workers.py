@@ -79,7 +79,7 @@ def _forked(job: Job, planned: Choices, batches: Sequence[slice], workers: int) 
                     do(number)
 
     def news() -> Scored:
-        for number in np.flatnonzero((states == DONE) & ~reported):
+        for number in np.flatnonzero((states == DONE) & ~reported).tolist():
             reported[number] = True
             yield batches[number], scores[batches[number]]
 

@@ -185,3 +185,24 @@ def test_a_broken_cache_does_not_stop_compiled_code(tmp_path, fault):
 )
 def test_the_end_is_inclusive(end, last):
     assert sinnbot("backtest", "hold", "--end", end, "--json").json["end"] == last
+
+
+@pytest.mark.parametrize(
+    "command", ["backtest hold p/S00.csv --trades", "forecast p/ --history", "sweep hold p/ --grid cash=9 --csv"]
+)
+def test_an_input_is_never_overwritten(tmp_path, command):
+    prices = write_files(random_walks(1, 400, 1), tmp_path / "p") / "S00.csv"
+    before = prices.read_bytes()
+    assert "inputs" in sinnbot(*command.split(), prices).err
+    assert prices.read_bytes() == before
+
+
+def test_a_frame_is_matched_by_its_labels():
+    bars = bars_of(A=[1, 2, 3], B=[1, 2, 3])
+
+    def newest_first(bars):
+        return pd.DataFrame({"B": 0, "A": bars.close[:, 0] > 1}, bars.times)[::-1]
+
+    assert bot.backtest(newest_first, bars).targets.tolist() == [[0, 0], [1, 0], [1, 0]]
+    with pytest.raises(data.InputError, match="columns b, a"):
+        bot.backtest(lambda bars: newest_first(bars).rename(columns=str.lower), bars)

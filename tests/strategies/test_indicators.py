@@ -78,6 +78,21 @@ def test_rebalance_takes_the_first_bar_of_each_period():
     assert s.rebalance(np.arange(5.0)[:, None], bars, "week")[:, 0].tolist() == [0, 0, 0, 0, 4]
 
 
+def test_rebalance_waits_for_a_symbol_on_holiday_but_not_for_one_that_is_gone():
+    counts = np.arange(8.0)[:, None] + [0, 0]
+    holiday = bars_of("2024-01-30", A=[1] * 8, B=[1, 1, nan, 1, 1, 1, 1, 1])
+    assert s.rebalance(counts, holiday).T.tolist() == [[0, 0, 0, 3, 3, 3, 3, 3]] * 2
+    gone = bars_of("2024-01-30", A=[1] * 8, B=[1, 1] + [nan] * 6)
+    assert s.rebalance(counts, gone).T.tolist() == [[0, 0, 0, 0, 4, 4, 4, 4], [0] * 8]
+
+
+@pytest.mark.parametrize("every", ["day", "week", "month"])
+def test_rebalance_is_causal_through_gaps(every):
+    whole = s.rebalance(BARS.close, BARS, every)
+    for rows in range(1, 120):
+        np.testing.assert_array_equal(s.rebalance(BARS.close[:rows], BARS.head(rows), every), whole[:rows])
+
+
 @pytest.mark.parametrize("window", [0, -1, 2.5, nan])
 def test_a_bad_window_is_refused(window):
     with pytest.raises(InputError, match="whole number of bars"):

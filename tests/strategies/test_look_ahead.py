@@ -1,12 +1,13 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import bot
 from data import InputError
 from tests.commands import sinnbot
-from tests.markets import random_walks, write_files
+from tests.markets import bars_of, random_walks, write_files
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 STRATEGIES = """
@@ -38,6 +39,20 @@ def once(bars):
         targets[400, 1] = (bars.close[401, 1] / bars.close[400, 1]) / 4
     return targets
 
+REMEMBERED = []
+
+def remembers(bars):
+    if not REMEMBERED:
+        REMEMBERED.append(shifted(bars))
+    return REMEMBERED[0][: len(bars)]
+
+def chatty(bars):
+    print("thinking")
+    return crossover(bars)
+
+def greedy(bars):
+    return crossover(bars) * 3
+
 def unseeded(bars):
     return np.random.default_rng().random(bars.close.shape) / 3
 
@@ -60,7 +75,9 @@ def check(tmp_path):
     return lambda command, name, *flags: sinnbot(*command.split(), f"{tmp_path}/mine.py:{name}", prices, *flags)
 
 
-@pytest.mark.parametrize("name", ["shifted", "whole_mean", "centred", "next_open", "dodges_crashes", "once"])
+@pytest.mark.parametrize(
+    "name", ["shifted", "whole_mean", "centred", "next_open", "dodges_crashes", "once", "remembers"]
+)
 def test_check_finds_the_leak(check, name):
     ran = check("check", name)
     assert ran.code == 1
@@ -82,11 +99,37 @@ def test_check_tells_randomness_from_look_ahead(check):
     assert (ran.code, "not repeatable" in ran.out) == (1, True)
 
 
-@pytest.mark.parametrize("name", ["shifted", "whole_mean", "centred", "dodges_crashes"])
+@pytest.mark.parametrize("name", ["shifted", "whole_mean", "centred", "dodges_crashes", "remembers"])
 @pytest.mark.parametrize("command", ["backtest", "signals", "compare --strategy hold --strategy"])
 def test_a_leak_cannot_pass_as_a_result(check, command, name):
     ran = check(command, name)
     assert (ran.code, ran.out, "looks ahead" in ran.err) == (2, "", True)
+
+
+def test_what_a_strategy_prints_stays_out_of_the_result(check):
+    ran = check("backtest", "chatty", "--json")
+    assert (ran.json["strategy"], ran.err.count("thinking")) == ("chatty", 1)
+
+
+@pytest.mark.parametrize("command", ["signals", "check --seconds 0"])
+def test_too_much_weight_is_refused_without_an_account_too(check, command):
+    assert "gross weight" in check(command, "greedy").err
+    assert check(command, "greedy", "--gross-limit", "3").code == 0
+
+
+def test_filling_a_gap_from_after_it_is_a_leak():
+    def backfills(bars):
+        return np.tile(pd.DataFrame(bars.close).bfill().fillna(1).sum(axis=1).to_numpy()[:, None] / 1e4, 2)
+
+    close = random_walks(1, 900, 2).close.copy()
+    close[500:505, 1] = np.nan
+    with pytest.raises(InputError, match="looks ahead"):
+        bot.backtest(backfills, bars_of(A=close[:, 0], B=close[:, 1]))
+
+
+def test_fixed_targets_come_with_a_warning():
+    with pytest.warns(UserWarning, match="cannot be checked"):
+        bot.backtest(lambda bars: np.zeros((1000, 3)), random_walks(1))
 
 
 def test_a_sweep_checks_its_winner(check):
