@@ -212,6 +212,43 @@ def test_a_split_listed_a_day_late_is_still_applied(tmp_path):
     assert world.holdings()["A"] == 20 and world.status()["accounts"]["main"]["equity"] == 2000
 
 
+@pytest.mark.parametrize(
+    ("first_on", "then_on", "booked_on"),
+    [(None, 2, 4), (3, 4, 3), (3, 2, 3)],
+    ids=["listed late", "moved to a new bar", "moved back"],
+)
+def test_a_dividend_is_booked_once_wherever_the_vendor_puts_it(tmp_path, first_on, then_on, booked_on):
+    world = World(tmp_path, worked(A=[100] * 50), f"cash = 1000\n{FREE}{HOLD}")
+    dividends = world.values[:, 0, 5]
+    dividends[:] = 0.5 * (np.arange(50) == first_on)
+    with world.daemon():
+        world.live(range(4))
+        dividends[:] = 0.5 * (np.arange(50) == then_on)
+        dividends[44] = 0.5  # the next one, just as the first leaves the rows that are compared
+        world.live([4, 5, 6, 13, 14, 15, 41, 42, 43, 44, 45])
+    paid = world.sql("SELECT time, cash_cents FROM ledger WHERE kind = 'dividend'")
+    assert paid == [(world.label(row), 500) for row in (booked_on, 44)]
+    assert len(world.titles("Revised")) == 1 and not world.audit().faults
+
+
+def test_adjusted_prices_that_allow_for_a_dividend_late_pay_it_once(tmp_path):
+    world = World(tmp_path, worked(A=[100] * 16 + [99] * 5), f"cash = 1000\n{FREE}{HOLD}")
+    with world.daemon():
+        world.live([14, 15, 16, 17])
+        world.values[:16, 0, :4] = 99
+        world.live([18, 19, 20])
+    assert world.sql("SELECT time, cash_cents FROM ledger WHERE kind = 'dividend'") == [(world.label(18), 1000)]
+
+
+def test_a_split_that_the_vendor_moves_to_a_new_bar_is_applied_once(tmp_path):
+    split = {"close": [100, 100, 50, 50, 50], "split": [1, 1, 2, 1, 1]}
+    world = World(tmp_path, worked(A=split), f"cash = 1000\n{FREE}{HOLD}")
+    world.live(range(3))
+    world.values[2, 0, :4], world.values[2:4, 0, 6] = 100, (1, 2)
+    assert world.live([3, 4]) == {}
+    assert world.holdings() == {"A": 20} and world.status()["accounts"]["main"]["equity"] == 1000
+
+
 def test_a_revision_is_recorded_once_and_changes_nothing(tmp_path):
     world = World(tmp_path, worked(A=[100, 101, 102, 103, 104]), HOLD)
     world.live(range(3))
