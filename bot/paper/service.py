@@ -92,7 +92,8 @@ class Service:
             alerts.queue(journal, "Recovered", mended, at)
             Health(at, due, overdue, self.running, problems, announced).write(journal)
         for alert in news:
-            log.info("%s: %s", alert.title, alert.body.replace("\n", "; "))
+            for line in alert.body.splitlines():
+                log.info("%s: %s", alert.title, line)
         for line in new:
             log.warning("%s", line)
         for subject in mended:

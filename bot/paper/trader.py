@@ -19,6 +19,7 @@ from bot.paper.clock import Clock, instant
 from bot.paper.feed import Feed
 from bot.paper.journal import Journal, Row
 from bot.paper.settings import Settings
+from bot.paper.views import last_command
 from bot.research.runs import refuse_look_ahead
 from data.bars import Bars, Matrix
 from data.errors import InputError
@@ -64,9 +65,10 @@ class Trader:
 
     def obey(self, bars: Bars) -> None:
         """Decide again on the last row if a command is waiting, so that it acts before the next bar does."""
-        if (command := self._command()) and (state := self._state()):
+        command_id, _ = last_command(self.journal, self.name)
+        if command_id and (state := self._state()):
             is_level = state.time == time_of(bars, -1) and state.settings == self.settings.record(bars)
-            if is_level and command.id != state.command_id:
+            if is_level and command_id != state.command_id:
                 self._decide(self.settings.traded(bars))
 
     def advance(self, bars: Bars) -> None:
@@ -105,8 +107,8 @@ class Trader:
             self._save(books, settings, state.decision_id if state else None, bool(orders))
 
     def _decide(self, bars: Bars) -> None:
-        state, command, row, time = self._state(), self._command(), len(bars) - 1, time_of(bars, -1)
-        command_id, word = command or (None, None)
+        state, row, time = self._state(), len(bars) - 1, time_of(bars, -1)
+        command_id, word = last_command(self.journal, self.name)
         earlier = self._pending(state)
         if (state.decided, state.command_id) == (time, command_id) or self._are_working(earlier):
             return
@@ -170,9 +172,6 @@ class Trader:
 
     def _state(self) -> Row:
         return self.journal.row(_STATE, account=self.name)
-
-    def _command(self) -> Row:
-        return self.journal.row("SELECT id, command FROM commands WHERE account = :a ORDER BY id DESC", a=self.name)
 
     def _pending(self, state: Row) -> list[Order]:
         """The orders of the last decision, until the bar that they are due on is settled."""

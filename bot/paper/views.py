@@ -46,12 +46,6 @@ def equity(journal: Journal, account: str) -> dict[str, float]:
     return {time: cents / 100 for time, cents in rows}
 
 
-def compared(curves: dict[str, dict[str, float]]) -> tuple[str, dict[str, float]]:
-    """The time at which the youngest account opened, and the return of each since then."""
-    since = max(min(curve) for curve in curves.values())
-    return since, {name: curve[max(curve)] / curve[since] - 1 for name, curve in curves.items() if curve.get(since)}
-
-
 def fills(
     journal: Journal,
     account: str | None = None,
@@ -86,6 +80,12 @@ def why(journal: Journal, symbol: str, time: str | None = None, only: str | None
     return {"symbol": symbol, "accounts": found}
 
 
+def last_command(journal: Journal, account: str) -> tuple[int | None, str | None]:
+    """The id and the word of the command in force."""
+    row = journal.row("SELECT id, command FROM commands WHERE account = :account ORDER BY id DESC", account=account)
+    return (row.id, row.command) if row else (None, None)
+
+
 def leave_command(journal: Journal, command: str, now: datetime, only: str | None = None) -> list[str]:
     """For the next tick to obey. Returns the accounts that it is for."""
     if (journal.recall("id") or "").startswith("replay"):
@@ -98,18 +98,20 @@ def leave_command(journal: Journal, command: str, now: datetime, only: str | Non
 
 def _account(journal: Journal, name: str) -> dict[str, Any]:
     state = journal.row(
-        """SELECT s.*, t.settings, e.cash_cents, e.equity_cents FROM states s
-        JOIN settings t ON t.id = s.settings_id JOIN equity e USING (account, time) WHERE s.account = :account""",
+        """SELECT s.*, t.settings, e.cash_cents, e.equity_cents, d.command_id AS obeyed
+        FROM states s JOIN equity e USING (account, time) JOIN settings t ON t.id = s.settings_id
+        LEFT JOIN decisions d ON d.id = s.decision_id WHERE s.account = :account""",
         account=name,
     )
     books, settings = json.loads(state.books), json.loads(state.settings)
-    command = journal.value("SELECT command FROM commands WHERE account = :account ORDER BY id DESC", account=name)
-    halted = "halted" if books["book"]["halted"] and command != "resume" else "trading"
+    command_id, command = last_command(journal, name)
+    resuming = command == "resume" and command_id != state.obeyed
+    halted = "halted" if books["book"]["halted"] and not resuming else "trading"
     orders = journal.rows(f"{_ORDERS} WHERE decision_id = :id", id=state.decision_id) if state.pending else []
     return {
         "strategy": settings["strategy"],
         "broker": settings["broker"],
-        "state": {"pause": "paused", "flatten": "flattened"}.get(command, halted),
+        "state": {"pause": "paused", "flatten": "flattened"}.get(command or "", halted),
         "opened": journal.value("SELECT min(time) FROM equity WHERE account = :account", account=name),
         "time": state.time,
         "cash": state.cash_cents / 100,

@@ -1,4 +1,4 @@
-"""A paper account's part of the status page."""
+"""The status page: the paper accounts side by side, and then each alone."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,13 +8,12 @@ import pandas as pd
 from bot.report import charts
 from bot.report.blocks import Block, Facts, Notes, Section, Tiles, table_of
 from bot.report.figures import number
-from bot.report.palette import inks
+from bot.report.palette import Ink
 
 MOST_ROWS = 200
-FORMS = dict.fromkeys(("price", "value", "fee", "cash", "profit"), ",.2f") | {
+FORMS = dict.fromkeys(("price", "value", "fee", "equity"), ",.2f") | {
     "shares": ",.10g",
-    "weight": ".1%",
-    "target": ".1%",
+    "return": "+.2%",
 }
 
 
@@ -24,35 +23,51 @@ class AccountStatus:
 
     name: str
     strategy: str
-    equity: "pd.Series[float]"  # by time; may be empty
+    equity: "pd.Series[float]"  # by bar time; may be empty
     cash: float
     positions: pd.DataFrame = field(default_factory=pd.DataFrame)
     orders: pd.DataFrame = field(default_factory=pd.DataFrame)  # pending
     fills: pd.DataFrame = field(default_factory=pd.DataFrame)  # recent
-    health: str = "ok"
-    alerts: Sequence[str] = ()
-    last_run: object = None  # a time or a text
-    next_run: object = None
-    facts: Mapping[str, object] = field(default_factory=dict)  # anything else worth a line
+    state: str = "trading"
+    facts: Mapping[str, str] = field(default_factory=dict)  # anything else worth a line
+
+    @property
+    def worth(self) -> float:
+        return float(self.equity.iloc[-1]) if len(self.equity) else self.cash
 
 
-def account_section(account: AccountStatus) -> Section:
-    name, equity = account.strategy, account.equity
-    if isinstance(equity.index, pd.DatetimeIndex):
-        equity = equity.set_axis(equity.index.tz_localize(None))
-    tiles = {
-        "Health": account.health,
-        "Equity": number(equity.iloc[-1] if len(equity) else account.cash, ",.2f"),
-        "Cash": number(account.cash, ",.2f"),
-    }
-    facts = {"Strategy": name, "Last run": account.last_run, "Next run": account.next_run, **account.facts}
+def overview_section(
+    accounts: Sequence[AccountStatus], inks: Mapping[str, Ink], facts: Mapping[str, str], problems: Sequence[str]
+) -> Section:
+    """Accounts differ in cash and age, so they are compared by their return since the youngest opened."""
+    blocks: list[Block] = [Notes(problems, urgent=True), Facts(facts)]
+    if opened := [account for account in accounts if len(account.equity)]:
+        since = max(account.equity.index[0] for account in opened)
+        returns = {
+            account.name: curve / curve.iloc[0] - 1
+            for account in opened
+            if len(curve := account.equity[since:]) and curve.iloc[0] > 0
+        }
+        last = {name: curve.iloc[-1] for name, curve in returns.items()}
+        rows = [(each.name, each.state, each.worth, last.get(each.name)) for each in opened]
+        table = pd.DataFrame(rows, columns=["account", "state", "equity", "return"])
+        note = f"Since {since:%Y-%m-%d}, when the youngest account opened."
+        blocks += [
+            charts.lines("Return", returns, inks, charts.axis(".2%"), note=note),
+            table_of("Standings", table.sort_values("return", ascending=False), FORMS, left=2),
+        ]
+    return Section("All accounts", blocks)
+
+
+def account_section(account: AccountStatus, inks: Mapping[str, Ink]) -> Section:
+    tiles = {"State": account.state, "Equity": number(account.worth, ",.2f"), "Cash": number(account.cash, ",.2f")}
+    curves = {account.name: account.equity}
     return Section(
         account.name,
         [
             Tiles(tiles),
-            Notes(account.alerts, urgent=True),
-            Facts({label: "-" if value is None else str(value) for label, value in facts.items()}),
-            charts.lines("Equity", {name: equity}, inks([name]), charts.axis(",.2f")) if len(equity) else None,
+            Facts({"Strategy": account.strategy, **account.facts}),
+            charts.lines("Equity", curves, inks, charts.axis(",.2f")) if len(account.equity) else None,
             _listed("Positions", account.positions),
             _listed("Pending orders", account.orders),
             _listed("Recent fills", account.fills),

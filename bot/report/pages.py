@@ -3,14 +3,14 @@
 `command` is the command line that made the result, for whoever wants to make it again.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from bot.engine.result import Result
 from bot.report import forecasts, performance, sweeps, trading
-from bot.report.accounts import AccountStatus, account_section
+from bot.report.accounts import AccountStatus, account_section, overview_section
 from bot.report.document import Destination, write_page
 from bot.report.figures import settings
 from bot.report.palette import inks
@@ -79,6 +79,16 @@ def forecast_page(
     return write_page(path, "Forecast", "The next close", subtitle(skill.bars, skill.first), sections)
 
 
-def status_page(path: Destination, accounts: Iterable[AccountStatus]) -> Path:
-    written = f"Written {datetime.now(UTC):%Y-%m-%d %H:%M} UTC"
-    return write_page(path, "Status", "Paper accounts", written, map(account_section, accounts))
+def status_page(
+    path: Destination,
+    accounts: Sequence[AccountStatus],
+    facts: Mapping[str, str] | None = None,
+    problems: Sequence[str] = (),
+) -> Path:
+    """`facts` and `problems` are the daemon's own."""
+    written, colours = f"Written {datetime.now(UTC):%Y-%m-%d %H:%M} UTC", inks(account.name for account in accounts)
+    sections = [
+        overview_section(accounts, colours, facts or {}, problems),
+        *(account_section(account, colours) for account in accounts),
+    ]
+    return write_page(path, "Status", "Paper accounts", written, sections)

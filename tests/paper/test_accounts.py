@@ -79,13 +79,15 @@ def test_what_an_open_account_cannot_change_is_refused(tmp_path):
 
 
 def test_a_drawdown_halt_is_announced_and_resume_lifts_it(tmp_path):
-    world = World(tmp_path, worked(A=[100, 100, 85, 85, 85, 85]), "halt_drawdown = 0.1\n" + HOLD)
+    world = World(tmp_path, worked(A=[100, 100, 85, 85, 85, 85, 70]), "halt_drawdown = 0.1\n" + HOLD)
     world.live(range(4))
     assert world.titles("Halt") == ["Halt in main"] and world.status()["accounts"]["main"]["state"] == "halted"
     assert world.holdings() == {}
     world.command("resume")
     world.live([3, 4, 5])
     assert world.holdings() and world.causes() == {"commands"}
+    world.evening(6)
+    assert world.status()["accounts"]["main"]["state"] == "halted"
 
 
 def test_a_second_decision_on_one_bar_does_not_shorten_a_cool_down(tmp_path):

@@ -139,13 +139,29 @@ def test_forecast_bands_stand_on_the_bar_they_were_made_for(path, tmp_path):
 
 
 def test_the_status_page_shows_new_and_running_accounts(path):
-    equity = pd.Series([1000.0, 1010.5], pd.date_range("2024-01-02", periods=2, tz="UTC"))
+    equity = pd.Series([1000.0, 1010.5], pd.date_range("2024-01-02", periods=2))
     positions = pd.DataFrame({"symbol": ["A"], "shares": [2.5], "value": [1000.0]})
-    running = AccountStatus("main", "hold", equity, 10.5, positions, health="late", alerts=["No bars for A."])
-    page = Page(status_page(path, [running, AccountStatus("new", "neural", pd.Series(dtype=float), 500)]))
-    assert all(words in page.text for words in ("1,010.50", "late", "No bars for A.", "500.00", "No positions."))
-    assert page.charts["Equity"]["hold"]["x"] == ["2024-01-02", "2024-01-03"]
+    running = AccountStatus("main", "hold", equity, 10.5, positions, state="paused")
+    page = Page(
+        status_page(
+            path, [running, AccountStatus("new", "neural", pd.Series(dtype=float), 500)], problems=["No bars for A."]
+        )
+    )
+    assert all(words in page.text for words in ("1,010.50", "paused", "No bars for A.", "500.00", "No positions."))
+    assert page.charts["Equity"]["main"]["x"] == ["2024-01-02", "2024-01-03"]
     assert page.tables["positions.csv"].to_dict() == positions.to_dict()
+
+
+def test_the_status_page_compares_accounts_from_when_the_youngest_opened(path):
+    days = pd.date_range("2024-01-02", periods=3)
+    curves = {
+        "old": pd.Series([50.0, 100, 110], days),
+        "young": pd.Series([1000.0, 1200], days[1:]),
+        "retired": pd.Series([70.0], days[:1]),
+    }
+    page = Page(status_page(path, [AccountStatus(name, "hold", curve, 0) for name, curve in curves.items()]))
+    assert {name: line["y"] for name, line in page.charts["Return"].items()} == {"old": [0, 0.1], "young": [0, 0.2]}
+    assert list(page.tables["standings.csv"]["account"]) == ["young", "old", "retired"]
 
 
 def test_a_failed_write_leaves_the_old_page_and_no_litter(path, monkeypatch):

@@ -18,12 +18,8 @@ def write_page(path: Path, journal: "Journal") -> None:
     from bot.report.pages import AccountStatus, status_page
 
     health, accounts = Health.read(journal), []
-    found = views.status(journal, Clock().now())["accounts"]
-    curves = {name: views.equity(journal, name) for name in found}
-    since, returns = views.compared(curves)
-    standings = ", ".join(f"{name} {returns[name]:+.2%}" for name in sorted(returns, key=lambda name: -returns[name]))
-    for name, account in found.items():
-        equity = curves[name]
+    for name, account in views.status(journal, Clock().now())["accounts"].items():
+        equity = views.equity(journal, name)
         fills = views.fills(journal, name, start=list(equity)[-RECENT_BARS:][0])
         accounts.append(
             AccountStatus(
@@ -34,15 +30,13 @@ def write_page(path: Path, journal: "Journal") -> None:
                 positions=pd.DataFrame(account["positions"]),
                 orders=pd.DataFrame(account["orders"], columns=["symbol", "shares", "reason", "due", "status"]),
                 fills=pd.DataFrame(fills[::-1], columns=["time", "symbol", "shares", "price", "fee", "reason"]),
-                health=account["state"] if health.is_good else "unhealthy",
-                alerts=[f"{subject}: {text}" for subject, text in health.problems.items()],
-                last_run=health.last_run,
-                next_run=health.next_run,
-                facts={
-                    "Broker": account["broker"],
-                    "Profit": f"{account['profit']:+,.2f}",
-                    f"Since {since}": standings,
-                },
+                state=account["state"],
+                facts={"Broker": account["broker"], "Profit": f"{account['profit']:+,.2f}"},
             )
         )
-    status_page(path, accounts)
+    facts = {
+        "Health": "healthy" if health.is_good else "unhealthy",
+        "Last run": health.last_run or "never",
+        "Next run": health.next_run or "when there is a new bar",
+    }
+    status_page(path, accounts, facts, [f"{subject}: {text}" for subject, text in health.problems.items()])
