@@ -1,17 +1,30 @@
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-import typer
-
-from bot.cli.options import Check, Json, Out, Prices, Seed, Set, Sources, Start, StrategyName, pairs
+from bot.cli.options import Check, Json, Prices, Seed, Set, Sources, Start, StrategyName, pairs
 from bot.cli.output import report, show, show_json, show_table
 from bot.engine.rules import Rules
 from bot.report.figures import FIGURES, settings, symbols, written
 
 if TYPE_CHECKING:
     from bot.engine.result import Result
+    from bot.research.luck import Luck
 
-Csv = Annotated[Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Write this table as CSV.")]
+
+def _file(meaning: str) -> dict[str, str]:
+    return {"help": meaning, "metavar": "FILE"}
+
+
+@dataclass(frozen=True)
+class Exports:
+    """The files to write of one result."""
+
+    out: Path | None = field(default=None, metadata=_file("Write an HTML report."))
+    fills: Path | None = field(default=None, metadata=_file("Write the fills as CSV."))
+    equity: Path | None = field(default=None, metadata=_file("Write each bar's equity and exposure as CSV."))
+    trades: Path | None = field(default=None, metadata=_file("Write the trades as CSV."))
+    ledger: Path | None = field(default=None, metadata=_file("Write every movement of cash or shares as CSV."))
 
 
 def backtest(
@@ -22,11 +35,7 @@ def backtest(
     values: Set = None,
     seed: Seed = None,
     as_json: Json = False,
-    out: Out = None,
-    fills: Csv = None,
-    equity: Csv = None,
-    trades: Csv = None,
-    ledger: Csv = None,
+    exports: Exports,
     check: Check = True,
     prices: Prices,
     rules: Rules,
@@ -37,27 +46,34 @@ def backtest(
     Example:
       sinnbot backtest rise-fall prices/ --set rise=0.03 --fills fills.csv
     """
-    from bot.report.tables import write_csv
     from bot.research import runs
     from bot.research.luck import luck_of
 
     chosen = runs.configure(strategy, rules, pairs(values), seed)
     result = runs.backtest(chosen, prices.load(sources), start=start, set=pairs(values), check=check, **vars(rules))
-    for name, path in {"fills": fills, "trades": trades, "ledger": ledger}.items():
-        if path:
+    present(result, exports, as_json, seed, luck_of(result))
+
+
+def present(result: "Result", exports: Exports, as_json: bool, seed: int | None, luck: "Luck | None" = None) -> None:
+    """Print a result, and write the files that were asked for."""
+    from bot.report.tables import write_csv
+
+    for name in "fills", "trades", "ledger":
+        if path := getattr(exports, name):
             write_csv(getattr(result, name), path)
-    if equity:
-        write_csv(result.exposure.assign(equity=result.equity)[["equity", "wanted", "held"]].reset_index(), equity)
-    luck = luck_of(result)
+    if exports.equity:
+        curves = result.exposure.assign(equity=result.equity)
+        write_csv(curves[["equity", "wanted", "held"]].reset_index(), exports.equity)
     if as_json:
-        show_json(luck._asdict() | described(result))
+        show_json((luck._asdict() if luck else {}) | _described(result))
     else:
-        show_result(result)
-        show(luck.sentence)
-    report("backtest", out, result, seed=seed)
+        _show_result(result)
+        if luck:
+            show(luck.sentence)
+    report("backtest", exports.out, result, seed=seed)
 
 
-def described(result: "Result") -> dict[str, Any]:
+def _described(result: "Result") -> dict[str, Any]:
     fills = result.fills.assign(
         time=result.fills["time"].dt.strftime("%Y-%m-%dT%H:%M:%S" if result.bars.intraday else "%Y-%m-%d")
     )
@@ -70,7 +86,7 @@ def described(result: "Result") -> dict[str, Any]:
     }
 
 
-def show_result(result: "Result") -> None:
+def _show_result(result: "Result") -> None:
     figures = result.statistics
     show(f"{result.strategy.name} on {symbols(result.bars.symbols)}, {figures['start']} to {figures['end']}")
     show(settings({**result.strategy.parameters, **result.rules.changed()}))

@@ -50,4 +50,7 @@ def _as_seen_from(folder: Path, source: str) -> str:
     if isinstance(ticker := resolve(source), str):
         return ticker
     path = Path(source).expanduser()
-    return path.as_posix() if path.is_absolute() else f"./{Path(os.path.relpath(path, folder)).as_posix()}"
+    if path.is_absolute():
+        return path.as_posix()
+    relative = Path(os.path.relpath(path.parent.resolve() / path.name, folder.resolve())).as_posix()
+    return relative if "/" in relative else f"./{relative}"  # a slash keeps it from being read as a ticker

@@ -16,6 +16,7 @@ import pytest
 from bot.paper import daemon
 from tests.commands import SINNBOT, sinnbot
 from tests.paper.world import HOLD, RISE_FALL, World, lively
+from tests.report.reading import Page
 
 COMMANDS = "init run once status trades why audit pause resume flatten backup replay"
 
@@ -53,7 +54,7 @@ def test_init_and_once_work_in_an_empty_folder(tmp_path):
 
 def test_init_writes_sources_as_the_config_will_see_them(traded):
     assert paper("init", "prices", "brk-b", "--config", "deep/er.toml").code == 0
-    assert 'sources = ["./../prices", "BRK-B"]' in Path("deep/er.toml").read_text()
+    assert 'sources = ["../prices", "BRK-B"]' in Path("deep/er.toml").read_text()
     assert paper("init", "missing.csv", "--config", "other.toml").code == 2 and not Path("other.toml").exists()
 
 
@@ -94,6 +95,7 @@ def test_reading_commands_fit_80_columns_and_leave_the_log_as_it_was(traded):
     for command, said in [(["status"], "Healthy"), (["trades"], "S0"), (["why", "s0"], " at "), (["audit"], "add up")]:
         ran = paper(*command)
         assert ran.code == 0 and said in ran.out and max(map(len, ran.out.splitlines())) <= 80
+    assert paper("trades", "--csv", "sinnbot.db").code == 2
     assert traded.log.read_bytes() == before
 
 
@@ -133,14 +135,15 @@ def test_the_page_compares_the_accounts_after_each_evening(traded):
     for row in 14, 15:
         traded.publish(row)
         accounts = paper("once", "--json").json["accounts"]
-        page = Path("page.html").read_text()
-        assert all(f"{name} {account['total_return']:+.2%}" in page for name, account in accounts.items())
+        shown = Page(Path("page.html")).tables["standings.csv"]["return"]
+        assert sorted(shown) == pytest.approx(sorted(account["total_return"] for account in accounts.values()))
 
 
 def test_backup_is_a_whole_log_and_never_overwrites(traded):
     assert paper("backup", "copy.db").code == 0 and paper("backup", "copy.db").code == 2
     assert paper("trades", "--db", "copy.db").out == paper("trades").out
     assert paper("backup").code == 0 and len(list(Path().glob("sinnbot-*.db"))) == 1
+    assert paper("backup", "new/copy.db").code == 0
 
 
 def test_every_help_has_an_example():

@@ -78,14 +78,19 @@ def test_an_interrupted_replay_resumes_where_it_stopped(tmp_path):
 def test_the_command_prints_what_backtest_does_and_guards_its_file(tmp_path):
     prices, db = write_files(rough_market(4, rows=80), tmp_path / "prices"), tmp_path / "r.db"
     flags = ["rise-fall", prices, "--set", "rise=0.03", "--whole-shares", "--trade", "S0,S2", "--start", "2024-02-01"]
-    first = sinnbot("paper", "replay", *flags, "--json", "--db", db).json
-    assert first.items() <= sinnbot("backtest", *flags, "--json").json.items() and first["fills"]
+    tables, page = ("fills", "equity", "trades", "ledger"), tmp_path / "r.html"
+    ours, theirs = ([f"--{table}={tmp_path / table}.{whose}" for table in tables] for whose in ("ours", "theirs"))
+    first = sinnbot("paper", "replay", *flags, *ours, "--json", "--db", db, "--out", page).json
+    assert first.items() <= sinnbot("backtest", *flags, *theirs, "--json").json.items() and first["fills"]
+    assert all((tmp_path / f"{each}.ours").read_text() == (tmp_path / f"{each}.theirs").read_text() for each in tables)
+    assert "rise=0.03" in page.read_text()
 
     finished = db.read_bytes()
     assert sinnbot("paper", "replay", *flags, "--json", "--db", db).json == first
     for other in ["--cash", "5"], ["--end", "2024-03-01"], ["--set", "fall=0.1"]:
         refused = sinnbot("paper", "replay", *flags, *other, "--db", db)
         assert refused.code == 2 and "other settings or prices" in refused.err
+    assert sinnbot("paper", "replay", *flags, "--db", db, "--fills", db).code == 2
     assert sinnbot("paper", "pause", "--db", db).code == 2
     assert db.read_bytes() == finished
     with contextlib.closing(sqlite3.connect(db)) as log:

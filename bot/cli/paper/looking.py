@@ -9,7 +9,7 @@ import typer
 
 from bot.cli.options import Json
 from bot.cli.output import show, show_json, show_table
-from bot.cli.paper.options import CONFIG, Account, ConfigFile, Db, visiting
+from bot.cli.paper.options import CONFIG, Account, ConfigFile, Db, refuse_overwriting, visiting
 from bot.report.figures import number
 
 
@@ -51,6 +51,7 @@ def trades(
     from bot.paper import views
 
     with visiting(config, db) as journal:
+        refuse_overwriting(journal.path, csv)
         fills = views.fills(journal, account, symbol, _iso(start), _iso(end))
     if csv:
         import pandas as pd

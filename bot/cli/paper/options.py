@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from data.errors import InputError
+
 if TYPE_CHECKING:
     from bot.paper.journal import Journal
 
@@ -23,3 +25,8 @@ def visiting(config: Path, db: Path | None) -> AbstractContextManager["Journal"]
     from bot.paper.journal import Journal, log_beside
 
     return Journal.visiting(db or log_beside(config))
+
+
+def refuse_overwriting(log: Path, *outputs: Path | None) -> None:
+    if any(output and output.resolve() == log.resolve() for output in outputs):
+        raise InputError(f"{log} is the trade log. Name another file to write.")

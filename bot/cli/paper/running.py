@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from bot.cli.backtest import described, show_result
+from bot.cli.backtest import Exports, present
 from bot.cli.options import Check, Json, Prices, Seed, Set, Sources, Start, StrategyName, pairs
 from bot.cli.output import plain, progress, say, show, show_json
 from bot.cli.paper.looking import show_accounts
-from bot.cli.paper.options import CONFIG, ConfigFile
+from bot.cli.paper.options import CONFIG, ConfigFile, refuse_overwriting
 from bot.cli.paper.page import write_page
 from bot.engine.rules import Rules
 from data.errors import InputError
@@ -96,6 +96,7 @@ def replay(
     values: Set = None,
     seed: Seed = None,
     as_json: Json = False,
+    exports: Exports,
     check: Check = True,
     prices: Prices,
     rules: Rules,
@@ -110,6 +111,7 @@ def replay(
     from bot.paper.settings import Settings, named_from
     from bot.research.runs import configure, refuse_look_ahead, span
 
+    refuse_overwriting(db, *vars(exports).values())
     chosen = configure(strategy, rules, pairs(values), seed)
     bars, first = span(prices.load(sources), start, None)
     if check:
@@ -117,10 +119,7 @@ def replay(
     settings = Settings(named_from(db.parent, strategy), rules, pairs(values), seed, folder=db.parent)
     with progress("Replaying") as update:
         result = replay(replace(settings, trade=bars.symbols if prices.trade else ()), bars.universe, db, first, update)
-    if as_json:
-        show_json(described(result))
-    else:
-        show_result(result)
+    present(result, exports, as_json, seed)
 
 
 def _read(path: Path) -> "Config":

@@ -60,6 +60,7 @@ def backup(
             destination = (destination or journal.path.parent) / f"{journal.path.stem}-{Clock().now():%Y%m%dT%H%M%S}.db"
         if destination.exists():
             raise InputError(f"{destination} already exists. Name a new file.")
+        destination.parent.mkdir(parents=True, exist_ok=True)
         journal.back_up(destination)
     show(f"Wrote {destination}")
 
