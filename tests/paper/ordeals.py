@@ -199,7 +199,7 @@ def run_for_years(folder, days, trouble=0.01, each_year=lambda: None):
                 assert "log" not in world.wake()
             counts[kind] += 1
             world.alerts.clear()
-            if (row - WARM_UP) % 252 == 0:
+            if (row + 1 - WARM_UP) % 252 == 0:
                 gc.collect()
                 each_year()
         assert world.evening(len(bars) - 1) == {}
