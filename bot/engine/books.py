@@ -80,6 +80,7 @@ def book_fill(
 @inlined
 def apply_event(event: Record, market: Market, terms: Record, book: Record, position: Record, ledger: Records) -> None:
     row, symbol, shares = event.row, event.symbol, position.shares
+    position.settled = False
     if event.kind == Kind.SPLIT:
         # Through the holding that it leads to, so that an exit still ends at zero.
         goal = round_down((shares + position.order) * event.value, terms)
@@ -131,8 +132,7 @@ def value(market: Market, book: Record, positions: Records, equity: Records, fir
     if first == last:  # the usual case with many symbols, and too short for the vector loops below
         total = book.cash
         for symbol in range(len(positions)):
-            if positions[symbol].shares:
-                total += cents(positions[symbol].shares, market.mark[symbol, np.uint64(first)])
+            total += cents(positions[symbol].shares, market.mark[symbol, np.uint64(first)])
         equity[first] = total
         return
     rows = range(np.uint64(first), np.uint64(last + 1))  # unsigned, or numba checks each index for wrap-around

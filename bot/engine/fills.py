@@ -38,10 +38,10 @@ def trade(
 
 
 @inlined
-def within_volume(shares: float, volume: float, terms: Record, position: Record) -> float:
-    if not (terms.max_volume and volume > 0):
+def within_volume(shares: float, market: Market, terms: Record, position: Record, symbol: int, row: int) -> float:
+    if not (terms.max_volume and market.volume[symbol, row] > 0):
         return shares
-    room = round_down(max(volume * terms.max_volume - position.filled, 0.0), terms)
+    room = round_down(max(market.volume[symbol, row] * terms.max_volume - position.filled, 0.0), terms)
     return min(max(shares, -room), room)
 
 
@@ -59,7 +59,7 @@ def fill_orders(
         if position.order == 0:
             continue
         open_ = market.open[symbol, row]
-        allowed = 0.0 if np.isnan(open_) else within_volume(position.order, market.volume[symbol, row], terms, position)
+        allowed = 0.0 if np.isnan(open_) else within_volume(position.order, market, terms, position, symbol, row)
         if allowed == position.order:
             position.acted = position.wanted
         else:
@@ -120,7 +120,7 @@ def run_stops(market: Market, terms: Record, book: Record, positions: Records, l
             reason, price = _touched(terms, position, side, open_, market.high[symbol, row], market.low[symbol, row])
             if reason != Reason.NONE:
                 position.stopped, position.cooldown, position.reason = side, terms.cooldown, reason
-                shares = within_volume(-position.shares, market.volume[symbol, row], terms, position)
+                shares = within_volume(-position.shares, market, terms, position, symbol, row)
                 if shares:
                     trade(terms, book, position, ledger, row, symbol, reason, shares, price)
 

@@ -50,7 +50,7 @@ def run(
     if steps & Step.DECISION:
         for symbol in range(len(positions)):
             position = positions[symbol]
-            position.change = last_opinion(market, targets, symbol, row)
+            position.settled, position.change = False, last_opinion(market, targets, symbol, row)
             if position.change < 0:
                 position.change = next_change(market, targets, symbol, position.target, row)
 

@@ -41,6 +41,9 @@ def _prepare(bars: Bars) -> Market:
     tradable, mark = np.empty(close.shape), np.empty(close.shape)
     found = _scan(open_, close, volume, dividend, split, day, tradable, mark)
     events = np.array([*found, (0.0, len(bars), 0, 0)], EVENT)
+    if np.array_equal(mark, close):  # no gaps: one array less to keep, and to pull through the processor's cache
+        mark = close
+    mark.flags.writeable = False
     return Market(tradable, high, low, close, volume, mark, day, events[np.argsort(events["row"], kind="stable")])
 
 

@@ -7,6 +7,7 @@ from bot.engine.market import Market
 from bot.engine.records import Fault, Kind, Reason, Record, Records
 from data.bars import Matrix
 from sinn.compiled import inlined
+from sinn.memory import at, prefetch
 from strategies.tolerance import TOLERANCE
 
 STRIDE = 16  # rows of targets compared at once
@@ -51,8 +52,10 @@ def read_targets(
     for symbol in range(len(positions)):
         position = positions[symbol]
         if position.change <= row:
-            position.target = targets[symbol, position.change]
+            position.settled, position.target = False, targets[symbol, position.change]
             position.change = next_change(market, targets, symbol, position.target, row)
+            soon = symbol * targets.shape[1] + position.change  # from slow memory, so asked for well ahead
+            prefetch(at(market.open, soon + 1))
             if np.isinf(position.target) or (position.target < 0 and not terms.short):
                 book.fault = Fault.INFINITE if np.isinf(position.target) else Fault.SHORT
                 book.fault_symbol = symbol
@@ -109,9 +112,12 @@ def size_orders(
 ) -> tuple[bool, bool]:
     """Returns whether there are orders, and whether the next close needs a look even if no target changes."""
     scale = terms.max_exposure / gross if gross > terms.max_exposure else 1.0
-    ordered, waiting = False, False
+    ordered, waiting, everyone = False, False, terms.max_exposure != 0 or book.halted != 0
     for symbol in range(len(positions)):
         position = positions[symbol]
+        if position.settled and not everyone:
+            continue
+        watched = False
         locked = position.stopped != 0 and _still_locked(position)
         wanted = 0.0 if locked or book.halted or position.delisted else _capped(position, terms) * scale
         position.wanted, position.order = wanted, 0.0
@@ -127,15 +133,16 @@ def size_orders(
                 position.acted = wanted
             else:
                 note_cut(book, position, ledger, row, symbol, Reason.TOO_SMALL, order)
-                waiting = True
+                watched = True
         if position.idle and not position.order and not terms.shares:
             price = market.mark[symbol, row]
             order = round_down(position.idle / 100 / price, terms)
             if order and cents(order, price) >= terms.min_order:
                 position.order, position.reason = order, Reason.REINVESTMENT
             else:
-                waiting = True
-        waiting |= locked or (terms.watches_holdings != 0 and (position.shares != 0 or position.order != 0))
+                watched = True
+        watched |= locked or (terms.watches_holdings != 0 and (position.shares != 0 or position.order != 0))
+        position.settled, waiting = not (watched or position.order), waiting or watched
         if position.order:
             ordered = True
             if position.frozen:

@@ -96,6 +96,7 @@ POSITION = _record(
     "entry best "  # average entry price and best price since, for the stops
     "filled",  # shares traded on this bar, for the volume cap
     "change "  # the next row on which the target changes
+    "settled "  # nothing about it can change before its target does, or an event falls
     "reason "  # for the order
     "blocked "  # the Reason that the last order did not trade, so that retries note it once
     "stopped cooldown "  # the side that a stop closed, and the bars it stays locked
