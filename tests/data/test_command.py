@@ -1,10 +1,12 @@
 import json
 
 import pytest
+import requests
 import yfinance
 from typer.testing import CliRunner
 
 from bot.cli.data import app
+from tests.commands import sinnbot
 from tests.data.fake_yahoo import FakeYahoo, chart
 
 
@@ -50,3 +52,13 @@ def test_fetch_keeps_what_it_can_and_fails_for_the_rest(yahoo):
     assert json.loads(ran.stdout)["symbols"]["ABC"]["first_close"] == 100
     assert "days old" in ran.stderr
     assert "Could not fetch NOPE" in str(ran.exception)
+
+
+def test_no_network_is_one_plain_message(yahoo, monkeypatch):
+    def unplugged(*_, **__):
+        raise requests.ConnectionError
+
+    monkeypatch.setattr(yahoo.session, "send", unplugged)
+    ran = sinnbot("backtest", "hold", "ABC")
+    assert (ran.code, ran.out) == (2, "")
+    assert ran.err == "Error: Could not fetch ABC: Yahoo cannot be reached; check the network.\n"
