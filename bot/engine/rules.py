@@ -46,7 +46,7 @@ class Rules:
             if rule.type is bool and value not in (True, False):
                 raise InputError(f"{rule.name} must be True or False, not {value!r}.")
             low, high = rule.metadata["low"], rule.metadata["high"]
-            if rule.type is not bool and not (isinstance(value, Real) and low <= float(value) <= min(high, 1e15)):
+            if rule.type is not bool and not (isinstance(value, Real) and low <= value <= min(high, 1e15)):
                 span = f"at least {low:g}" if high == math.inf else f"between {low:g} and {high:g}"
                 raise InputError(f"{rule.name} must be {span}, not {value!r}. {rule.metadata['help']}")
         if self.whole_shares and self.shares and self.shares % 1:

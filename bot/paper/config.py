@@ -65,7 +65,9 @@ def read_config(path: Path) -> Config:
         raise InputError(f"There is no {path}. Write one with: sinnbot paper init") from None
     except pydantic.ValidationError as error:
         raise InputError(f"{path}: {_mistake(error)}") from None
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError, InputError) as error:
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}.") from None
+    except (ValueError, RuntimeError) as error:  # ours, and how tomllib and pathlib refuse a value
         raise InputError(f"{path}: {error}") from None
 
 

@@ -162,7 +162,7 @@ class Journal:
         address = f"{path.resolve().as_uri()}?mode={mode}"
         try:
             with contextlib.closing(
-                sqlite3.connect(address, BUSY_SECONDS, check_same_thread=False, uri=True)
+                sqlite3.connect(address, timeout=BUSY_SECONDS, check_same_thread=False, uri=True)
             ) as driver:
                 driver.executescript("PRAGMA synchronous = EXTRA; PRAGMA foreign_keys = ON")
                 journal = cls(path, driver)
