@@ -74,7 +74,7 @@ def test_every_config_gives_a_result_or_a_plain_message(tmp_path):
     path, outcomes = tmp_path / "sinnbot.toml", Counter()
     write_config(path, [])
     text = path.read_text()
-    for seed in range(int(os.environ.get("SINNBOT_FUZZ_CASES", 600))):
+    for seed in range(int(os.environ.get("SINNBOT_FUZZ_CASES", 2000))):
         path.write_bytes(mutated(text, random.Random(seed)))
         try:
             outcomes["read"] += bool(read_config(path).accounts)
