@@ -142,6 +142,10 @@ class Bars:
         """Every symbol a model may learn from: these, unless `trading` narrowed them."""
         return self if self._universe is None else self._universe
 
+    @property
+    def columns_in_universe(self) -> list[int]:
+        return [self.universe.symbols.index(symbol) for symbol in self.symbols]
+
     def trading(self, symbols: Iterable[str]) -> Bars:
         """Only these symbols, on the same rows, with the rest kept in `universe` for models to learn from."""
         wanted = set(symbols)
@@ -240,9 +244,14 @@ def parse_time(value: Any) -> pd.Timestamp:
     return time.tz_localize(None)
 
 
+def day_numbers(times: pd.DatetimeIndex) -> NDArray[np.int64]:
+    """Each time's date, as a count of days."""
+    return times.to_numpy().astype("datetime64[D]").view(np.int64)
+
+
 def periods_per_year(times: pd.DatetimeIndex) -> float:
     """252 for daily exchange bars; other bars by their own calendar."""
-    days = times.to_numpy().astype("datetime64[D]").view(np.int64)
+    days = day_numbers(times)
     dates = days[np.r_[True, days[1:] != days[:-1]]]
     step = float(np.median(np.diff(dates))) if len(dates) > 1 else 1.0
     if step > 4:

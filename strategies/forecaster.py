@@ -55,7 +55,7 @@ def forecast(bars: Bars, **settings: Any) -> Forecast:
     """
     arrays = _forecasts(bars.universe, Settings(**settings))
     if bars.universe is not bars:
-        columns = [bars.universe.symbols.index(symbol) for symbol in bars.symbols]
+        columns = bars.columns_in_universe
         arrays = [*(values[:, columns] for values in arrays[:-1]), arrays[-1]]
     for values in arrays:
         values.flags.writeable = False

@@ -1,8 +1,10 @@
 """When the network is refitted: on dates that the calendar fixes, whatever comes after them."""
 
+import itertools
+
 import numpy as np
 
-from data.bars import Bars
+from data.bars import Bars, day_numbers
 
 LEAST_BARS = 250  # of history before the first fit
 GROWTH = 1.4
@@ -10,12 +12,16 @@ GROWTH = 1.4
 
 def refit_rows(bars: Bars) -> list[int]:
     """The first bar of each year, and of any quarter (or day, for intraday bars) that finds 40% more history."""
-    times = bars.times.to_numpy()
-    months = times.astype("datetime64[M]").view(np.int64)
-    periods = times.astype("datetime64[D]").view(np.int64) if bars.intraday else months // 3
+    months = bars.times.to_numpy().astype("datetime64[M]").view(np.int64)
+    periods = day_numbers(bars.times) if bars.intraday else months // 3
     refits: list[int] = []
     for row in (np.flatnonzero(np.diff(periods)) + 1).tolist():
         new_year = months[row] // 12 != months[row - 1] // 12
         if row >= LEAST_BARS and (not refits or new_year or row >= GROWTH * refits[-1]):
             refits.append(row)
     return refits
+
+
+def spans(refits: list[int], end: int) -> list[tuple[int, int]]:
+    """Each refit's row, with the row at which the next takes over."""
+    return list(itertools.pairwise([*refits, end]))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from data.bars import Bars, Matrix, periods_per_year
+from data.bars import Bars, Matrix, day_numbers, periods_per_year
 from data.errors import InputError
 from sinn.compiled import compiled
 from strategies.columns import by_symbol
@@ -44,7 +44,7 @@ def _bars_a_year(bars: Bars) -> Matrix:
     """As far as it is known on each row: `bars.periods_per_year` would let later bars change earlier targets."""
     if not bars.intraday:
         return np.full((len(bars), 1), periods_per_year(bars.times[:WARM_UP]))
-    days = bars.times.to_numpy().astype("datetime64[D]").view(np.int64)
+    days = day_numbers(bars.times)
     rows_before, days_before = np.searchsorted(days, days), np.cumsum(np.diff(days, prepend=days[0]) > 0)
     return 252.0 * np.where(days_before, rows_before / np.maximum(days_before, 1), np.arange(1, len(bars) + 1))[:, None]
 

@@ -16,6 +16,7 @@ from strategies.calibration import error_quantiles, trust
 from strategies.features import MARKET, Indexes, Rows, describe
 from strategies.fitting import Settings, Trainer
 from strategies.labels import Labels, against_the_others, label
+from strategies.schedule import spans
 
 LEAST_EXAMPLES = 150
 PARTS = ("the next close", "the first bar from the next open", "the rest of the horizon")
@@ -69,7 +70,7 @@ def walk(bars: Bars, settings: Settings, refits: list[int]) -> Iterator[tuple[Fi
     drifts = np.cumsum(returns[order]) / np.arange(1, len(order) + 1)
     leans, errors = np.zeros((len(PARTS), 2, len(order))), np.full(len(order), np.nan)
 
-    for done, (refit, until) in enumerate(zip(refits, [*refits[1:], len(bars)], strict=True)):
+    for done, (refit, until) in enumerate(spans(refits, len(bars))):
         count = int(np.searchsorted(known, refit, "right"))
         if count < LEAST_EXAMPLES:
             continue

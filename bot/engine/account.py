@@ -46,13 +46,16 @@ class Account:
                 return
             if self.book["fault"]:
                 raise self._fault(first)
-            self._ledger = np.concatenate([self._ledger, np.empty_like(self._ledger)])
+            self._grow_ledger()
 
     def take_fill(self, row: int, symbol: int, shares: float, price: float, fee: float = 0.0) -> None:
         """Book a fill made elsewhere, in place of `Step.FILLS`. The fee is in dollars."""
         if self.book["entries"] == len(self._ledger):
-            self._ledger = np.concatenate([self._ledger, np.empty_like(self._ledger)])
+            self._grow_ledger()
         take_fill(self._books, self.positions, self._ledger, row, symbol, float(shares), float(price), float(fee))
+
+    def _grow_ledger(self) -> None:
+        self._ledger = np.concatenate([self._ledger, np.empty_like(self._ledger)])
 
     def _fault(self, row: int) -> InputError:
         column = self.book["fault_symbol"]

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bot.engine.records import EVENT, Kind, Records
-from data.bars import Bars, Matrix
+from data.bars import Bars, Matrix, day_numbers
 from sinn.compiled import compiled
 
 DAYS_TO_DELISTING = 30
@@ -37,7 +37,7 @@ def market_of(bars: Bars) -> Market:
 
 def _prepare(bars: Bars) -> Market:
     open_, high, low, close, volume, dividend, split = (values.T for values in bars.traded)
-    day = bars.times.to_numpy().astype("datetime64[D]").view(np.int64)
+    day = day_numbers(bars.times)
     tradable, mark = np.empty(close.shape), np.empty(close.shape)
     found = _scan(open_, close, volume, dividend, split, day, tradable, mark)
     events = np.array([*found, (0.0, len(bars), 0, 0)], EVENT)

@@ -108,10 +108,11 @@ class Result:
     @cached_property
     def stale(self) -> dict[str, str]:
         """Holdings with no bar on the last row, and the time of the close they are still valued at."""
-        close, held = self.bars.traded.close, self.positions.to_numpy()[-1]
+        close = self.bars.traded.close
         return {
             self.bars.symbols[j]: self.bars.label(np.flatnonzero(~np.isnan(close[:, j]))[-1])
-            for j in np.flatnonzero(np.isnan(close[-1]) & (held != 0))
+            for j in np.flatnonzero(np.isnan(close[-1]))
+            if self.positions.iat[-1, int(j)] != 0
         }
 
     @cached_property

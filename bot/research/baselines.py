@@ -1,7 +1,7 @@
 """What the network has to beat. Each baseline is refitted on the network's own dates, on earlier bars only."""
 
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from statistics import NormalDist
 from typing import Any
 
@@ -14,7 +14,7 @@ from strategies.calibration import LEVELS
 from strategies.features import describe
 from strategies.indicators import ema, returns
 from strategies.labels import label
-from strategies.schedule import refit_rows
+from strategies.schedule import refit_rows, spans
 
 RIDGE_PENALTY = 0.1  # per row
 GARCH_SYMBOLS = 20  # it is fitted one symbol at a time, and slowly
@@ -54,7 +54,7 @@ def mean_and_ridge(bars: Bars, window: int, horizon: int) -> tuple[Matrix, Matri
         chosen = rows.inputs[which]
         return np.column_stack([chosen, np.ones(len(chosen))])
 
-    for refit, until in _periods(refit_rows(universe), len(bars)):
+    for refit, until in spans(refit_rows(universe), len(bars)):
         new = (since < labels.known) & (labels.known <= refit)
         x, y, since = inputs(new), labels.next_close[new], refit
         gram, moment, total = gram + x.T @ x, moment + x.T @ y, total + float(y @ rows.volatility[new])
@@ -64,7 +64,7 @@ def mean_and_ridge(bars: Bars, window: int, horizon: int) -> tuple[Matrix, Matri
             cells = rows.row[served], rows.column[served]
             mean[cells] = total / count
             fitted[cells] = inputs(served) @ np.linalg.solve(gram + penalty, moment) * rows.volatility[served]
-    columns = [universe.symbols.index(symbol) for symbol in bars.symbols]
+    columns = bars.columns_in_universe
     return mean[:, columns], fitted[:, columns]
 
 
@@ -80,7 +80,7 @@ def garch(bars: Bars, columns: Any, first: int) -> Matrix:
 
     quantiles = np.full((len(LEVELS), len(bars), len(columns)), np.nan)
     changes = returns(bars.close[:, columns])
-    periods = [period for period in _periods(refit_rows(bars)[::2], len(bars)) if period[1] > first]
+    periods = [period for period in spans(refit_rows(bars)[::2], len(bars)) if period[1] > first]
     for place in range(len(columns)):
         report("Fitting GARCH", place, len(columns))
         own = np.flatnonzero(~np.isnan(changes[:, place]))
@@ -106,7 +106,3 @@ def garch(bars: Bars, columns: Any, first: int) -> Matrix:
             quantiles[:, own[served], place] = (centre + shape * deviation) * past.std()
     report("Fitting GARCH", len(columns), len(columns))
     return quantiles
-
-
-def _periods(refits: list[int], end: int) -> Iterator[tuple[int, int]]:
-    return zip(refits, [*refits[1:], end], strict=False)

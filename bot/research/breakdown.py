@@ -38,7 +38,7 @@ def rolling_window(result: Result) -> int:
 
 
 def rolling_sharpe(result: Result) -> "pd.Series[float]":
-    returns, window = pd.Series(simple_returns(result.cents), result.times[1:]), rolling_window(result)
+    returns, window = result.returns, rolling_window(result)
     moments = np.array(
         [np.full(len(returns), window), *(each.rolling(window).sum() for each in (returns, returns * returns))]
     )
