@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 
 import bot
-from bot.research import trials
-from bot.research.luck import luck_of
+from bot.research.significance import trials
+from bot.research.significance.deflated_sharpe import luck_of
 from data import Bars
 from data.bars import Traded
 

@@ -13,9 +13,9 @@ os.environ.setdefault("SINNBOT_HOME", f"{tempfile.gettempdir()}/sinnbot-benchmar
 
 import bot
 import data
-from bot.research import baselines
-from bot.research.runs import configure, span
-from bot.research.skill import Skill
+from bot.research.backtest import configure, span
+from bot.research.forecast import baselines
+from bot.research.forecast.skill import Skill
 
 SPANS = {
     "2018 on (test)": ("2018-01-01", None),

@@ -20,7 +20,7 @@ import pandas as pd
 
 import bot
 from bot.report.pages import comparison_page
-from bot.research import trials
+from bot.research.significance import trials
 from data import Bars
 from data.bars import Traded
 

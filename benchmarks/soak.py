@@ -12,7 +12,7 @@ from pathlib import Path
 
 sys.path.append(str(Path(__file__).parents[1]))
 
-from tests.paper import ordeals
+from tests.bot.paper import ordeals
 
 BROKERS = ("built-in", "alpaca")
 

@@ -29,7 +29,7 @@ from sklearn.neural_network import MLPRegressor
 from threadpoolctl import threadpool_limits
 
 import sinn
-from sinn.threads import thread_count
+from sinnbot_runtime.threads import thread_count
 
 MEMBERS, RATE, CORES = 8, 0.001, thread_count(None)
 

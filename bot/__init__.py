@@ -2,22 +2,22 @@
 
 from typing import TYPE_CHECKING
 
-from sinn.lazy import lazy_names
+from sinnbot_runtime.lazy import lazy_names
 
 if TYPE_CHECKING:
     from bot.engine.result import Result as Result
     from bot.engine.rules import Rules as Rules
-    from bot.research.comparison import compare as compare
-    from bot.research.runs import backtest as backtest
-    from bot.research.search import sweep as sweep
+    from bot.research.backtest import backtest as backtest
+    from bot.research.compare.comparison import compare as compare
+    from bot.research.sweep.search import sweep as sweep
 else:
     __all__, __getattr__ = lazy_names(
         __name__,
         {
             "engine.result": "Result",
             "engine.rules": "Rules",
-            "research.comparison": "compare",
-            "research.runs": "backtest",
-            "research.search": "sweep",
+            "research.compare.comparison": "compare",
+            "research.backtest": "backtest",
+            "research.sweep.search": "sweep",
         },
     )

@@ -12,12 +12,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from data.cleaning import clean
-from data.errors import InputError, unknown
-from data.frames import table_of
+from data.files.frames import table_of
 from data.history import TIME, History, Times
 from data.options import Options
-from data.together import check_together, warnings_for
+from data.quality.alignment import check_together, warnings_for
+from data.quality.cleaning import clean
+from sinnbot_runtime.errors import InputError, unknown
 
 Matrix = NDArray[np.float64]
 """`time × symbol`, column-major, so that each symbol's history is contiguous."""
@@ -54,6 +54,7 @@ class Bars:
     symbols: tuple[str, ...]
     traded: Traded
     warnings: tuple[str, ...] = ()  # what a reader of any result should know about these prices
+    membership: NDArray[np.bool_] | None = None  # `members`, if a list of them was given
     _universe: Bars | None = field(default=None)
 
     def __post_init__(self) -> None:
@@ -133,6 +134,11 @@ class Bars:
             return self.traded.volume
         return _frozen(self.traded.volume / np.cumprod(self.traded.split, axis=0))
 
+    @property
+    def members(self) -> NDArray[np.bool_]:
+        """`time × symbol`: who may be traded on each row. Without a list of members, everyone."""
+        return np.broadcast_to(True, self.traded.close.shape) if self.membership is None else self.membership
+
     @cached_property
     def periods_per_year(self) -> float:
         return periods_per_year(self.times)
@@ -148,20 +154,37 @@ class Bars:
 
     def trading(self, symbols: Iterable[str]) -> Bars:
         """Only these symbols, on the same rows, with the rest kept in `universe` for models to learn from."""
+        return replace(self.only(symbols), _universe=self.universe)
+
+    def only(self, symbols: Iterable[str]) -> Bars:
+        """Only these symbols, in their present order and on the same rows, as if the rest had not been loaded."""
         wanted = set(symbols)
-        for symbol in sorted(wanted - set(self.symbols)):
-            raise unknown("symbol", symbol, self.symbols)
+        if missing := wanted - set(self.symbols):
+            raise unknown("symbol", min(missing), self.symbols)
         columns = [j for j, symbol in enumerate(self.symbols) if symbol in wanted]
         traded = Traded(*(values[:, columns] for values in self.traded))
-        return replace(self, symbols=tuple(self.symbols[j] for j in columns), traded=traded, _universe=self.universe)
+        kept = tuple(self.symbols[j] for j in columns)
+        membership = None if self.membership is None else self.membership[:, columns]
+        return replace(self, symbols=kept, traded=traded, membership=membership, _universe=None)
 
     def head(self, rows: int) -> Bars:
         """The first rows: what was known then."""
-        if rows >= len(self):
-            return self
-        universe = None if self._universe is None else self._universe.head(rows)
-        traded = Traded(*(values[:rows] for values in self.traded))
-        return replace(self, times=self.times[:rows], traded=traded, _universe=universe)
+        return self if rows >= len(self) else self.rows(slice(rows))
+
+    def rows(self, which: slice) -> Bars:
+        """A stretch of the rows. Its total-return prices start afresh from the traded ones."""
+        universe = None if self._universe is None else self._universe.rows(which)
+        traded = Traded(*(values[which] for values in self.traded))
+        membership = None if self.membership is None else self.membership[which]
+        return replace(self, times=self.times[which], traded=traded, membership=membership, _universe=universe)
+
+    def extended(self, later: Bars) -> Bars:
+        """With later rows of the same symbols added."""
+        times = pd.DatetimeIndex(np.concatenate((self.times.to_numpy(), later.times.to_numpy())))
+        traded = Traded(*map(_stacked, self.traded, later.traded))
+        listed = self.membership is not None or later.membership is not None
+        membership = np.concatenate((self.members, later.members)) if listed else None
+        return replace(self, times=times, traded=traded, membership=membership, _universe=None)
 
     def until(self, end: Any) -> Bars:
         """The bars up to and including `end`. A date, month or year is included whole; None is all of them."""
@@ -226,6 +249,10 @@ def _timeline(each: list[Times]) -> Times:
     if not others:
         return longest
     return np.sort(pd.unique(np.concatenate([longest, *others])))
+
+
+def _stacked(earlier: Matrix, later: Matrix) -> Matrix:
+    return np.concatenate((earlier, later), out=np.empty((len(earlier) + len(later), earlier.shape[1]), order="F"))
 
 
 def _frozen(values: Matrix) -> Matrix:

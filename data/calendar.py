@@ -6,7 +6,7 @@ from functools import cache
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from data.errors import InputError, unknown
+from sinnbot_runtime.errors import InputError, unknown
 
 MARGIN = timedelta(minutes=15)
 """How long after the close a daily bar is taken to be final."""

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 from functools import lru_cache
 
-from data.errors import InputError
+from sinnbot_runtime.errors import InputError
 
 # Where a table has two names of one field, the earlier wins: "close" before "last" before "price".
 _NAMES = {

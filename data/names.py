@@ -5,8 +5,8 @@ import os
 import re
 from pathlib import Path
 
-from data.errors import InputError
 from data.files.tables import SUFFIXES, stem
+from sinnbot_runtime.errors import InputError
 
 Source = str | os.PathLike[str]
 

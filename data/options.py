@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from data.errors import unknown
+from sinnbot_runtime.errors import unknown
 
 CHOICES = {"date_order": ("dmy", "mdy", "ymd"), "decimal": (".", ","), "prices": ("as-traded", "adjusted")}
 

@@ -10,15 +10,15 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from data.bars import Bars
-from data.cleaning import clean
-from data.errors import InputError
 from data.files.tables import stem, tables
 from data.history import Finding, History
 from data.names import Source, resolve
 from data.options import Options
-from data.together import check_together, warnings_for
+from data.quality.alignment import check_together, warnings_for
+from data.quality.cleaning import clean
 from data.yahoo.client import Client
 from data.yahoo.refresh import refresh
+from sinnbot_runtime.errors import InputError
 
 SAMPLE = Path(__file__).parent / "sample" / "stocks.csv.gz"
 SAMPLE_NOTE = "Using the built-in sample: five US stocks, 2000 to 2013. Name files or tickers to use others."

@@ -5,7 +5,7 @@ Start reading at `network` (the interface), then `passes` (forward and backward)
 
 from typing import TYPE_CHECKING
 
-from sinn.lazy import lazy_names
+from sinnbot_runtime.lazy import lazy_names
 
 if TYPE_CHECKING:
     from sinn.errors import DivergedError as DivergedError

@@ -3,7 +3,8 @@
 import numpy as np
 
 from sinn.elementary import exp, sigmoid, softplus
-from sinn.memory import Pointer, routine
+from sinn.memory import routine
+from sinnbot_runtime.pointers import Pointer
 
 ACTIVATIONS = ("identity", "sigmoid", "tanh", "softplus", "relu", "leaky_relu")
 IDENTITY, SIGMOID, TANH, SOFTPLUS, RELU, LEAKY_RELU = range(len(ACTIVATIONS))

@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sinn.checks import Array
-from sinn.compiled import inlined
 from sinn.differences import nudge_weights
 from sinn.layout import Workspace
 from sinn.losses import Loss
-from sinn.memory import at, kernel
+from sinn.memory import kernel
 from sinn.passes import total_error
+from sinnbot_runtime.compiling import inlined
+from sinnbot_runtime.pointers import at
 
 OPTIMISERS = ("sgd", "momentum", "adam")
 SGD, MOMENTUM, ADAM = range(len(OPTIMISERS))

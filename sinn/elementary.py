@@ -8,7 +8,7 @@ from llvmlite import ir
 from numba import float64
 from numba.extending import intrinsic
 
-from sinn.compiled import inlined
+from sinnbot_runtime.compiling import inlined
 
 _LN2 = math.log(2)
 _ROUNDER = 1.5 * 2**52  # adding this rounds to a whole number, which then sits in the lowest bits

@@ -7,7 +7,8 @@ import numpy as np
 
 from sinn.elementary import exp, log, sigmoid, softplus
 from sinn.layout import BLOCK
-from sinn.memory import Pointer, at, routine
+from sinn.memory import routine
+from sinnbot_runtime.pointers import Pointer, at
 
 LOSSES = ("squared", "huber", "binary_cross_entropy", "cross_entropy", "student_t")
 SQUARED, HUBER, YES_NO, LABELS, STUDENT_T = range(len(LOSSES))

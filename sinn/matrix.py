@@ -4,8 +4,9 @@ Every element is summed over k in rising order, whatever tile it falls in. That 
 depend on the rows around it, which no BLAS promises.
 """
 
-from sinn.memory import Pointer, routine
+from sinn.memory import routine
 from sinn.tile import lanes, tile
+from sinnbot_runtime.pointers import Pointer
 
 Matrix = tuple[Pointer, int]  # the first element, and the step to the next row
 Strided = tuple[Pointer, int, int]  # the same, and the step to the next column: swap the steps to transpose

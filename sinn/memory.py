@@ -1,22 +1,13 @@
-"""Pointers for the compiled loops.
-
-numba indexes a pointer without testing for negative positions, which lets LLVM vectorise the loop around it,
-and compiles it several times faster than a slice.
-"""
+"""Aligned memory, and the kinds of compiled function that work in it."""
 
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 from numpy.typing import DTypeLike
 
 from sinn.checks import Array
-from sinn.compiled import compiled
+from sinnbot_runtime.compiling import compiled
 
-Pointer = Any
 CACHE_LINE = 64  # bytes
 
 # numba compiles a function again for each literal it is called with, but not for these.
@@ -24,9 +15,9 @@ ZERO: Any = np.intp(0)
 ONE: Any = np.intp(1)
 
 # A loop too long to repeat in each of its callers. It cannot allocate, and Python cannot call it.
-routine = compiled(_nrt=False, no_cpython_wrapper=True)
+routine = compiled(allocates=False, no_cpython_wrapper=True)
 # The same, but for Python to call from any thread.
-kernel = compiled(_nrt=False, nogil=True)
+kernel = compiled(allocates=False, nogil=True)
 
 
 def aligned_zeros(size: int, dtype: DTypeLike) -> Array:
@@ -34,39 +25,3 @@ def aligned_zeros(size: int, dtype: DTypeLike) -> Array:
     raw = np.zeros(size + CACHE_LINE, dtype)
     start = -raw.ctypes.data % CACHE_LINE // raw.itemsize
     return raw[start : start + size]
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def at(_: Any, source: Any, offset: Any) -> Any:
-    """A pointer `offset` numbers into a contiguous array, or past another pointer."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        is_array = isinstance(source, types.Array)
-        start = context.make_array(source)(context, builder, args[0]).data if is_array else args[0]
-        return builder.gep(start, [args[1]])
-
-    return types.CPointer(source.dtype)(source, types.intp), emit
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def copy(_: Any, source: Any, target: Any, count: Any) -> Any:
-    """Copy `count` numbers from one pointer to another."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        cgutils.raw_memcpy(builder, args[1], args[0], args[2], source.dtype.bitwidth // 8)
-
-    return types.void(source, target, types.intp), emit
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def prefetch(_: Any, pointer: Any) -> Any:
-    """Start loading a cache line that will be read soon."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        int32, address = ir.IntType(32), builder.bitcast(args[0], cgutils.voidptr_t)
-        kind = ir.FunctionType(ir.VoidType(), [address.type, int32, int32, int32])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        read, keep_close, is_data = int32(0), int32(3), int32(1)
-        builder.call(function, [address, read, keep_close, is_data])
-
-    return types.void(pointer), emit

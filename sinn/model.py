@@ -15,8 +15,8 @@ from sinn.errors import FileFormatError, NotFittedError
 from sinn.initial import INITIALS
 from sinn.memory import aligned_zeros
 from sinn.passes import average, predict_rows
-from sinn.threads import run_all, thread_count
 from sinn.training import History, Training, train
+from sinnbot_runtime.threads import run_all, thread_count
 
 WORK_PER_THREAD = 10**7  # rows × weights: a smaller prediction is over before a thread has started
 

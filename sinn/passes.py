@@ -2,11 +2,12 @@
 
 from sinn.activations import activate, apply_slope
 from sinn.checks import Array
-from sinn.compiled import inlined
 from sinn.layout import BLOCK, Workspace
 from sinn.losses import Loss, score
 from sinn.matrix import product, transpose
-from sinn.memory import CACHE_LINE, ONE, ZERO, Pointer, at, copy, kernel, prefetch
+from sinn.memory import CACHE_LINE, ONE, ZERO, kernel
+from sinnbot_runtime.compiling import inlined
+from sinnbot_runtime.pointers import Pointer, at, copy, prefetch
 
 Batch = tuple[Array, int, int]  # row numbers, and where in them this batch begins and ends
 

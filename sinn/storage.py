@@ -4,7 +4,6 @@ import contextlib
 import io
 import json
 import os
-import uuid
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ import numpy as np
 
 from sinn.checks import Array
 from sinn.errors import FileFormatError
+from sinnbot_runtime.atomic import replacing
 
 FORMAT = 1
 PathLike = str | os.PathLike[str]
@@ -20,17 +20,9 @@ PathLike = str | os.PathLike[str]
 
 def write(path: PathLike, header: dict[str, Any], arrays: dict[str, Array]) -> None:
     """A reader sees the old file or the new one, never half of either."""
-    path = Path(path)
-    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
     text = json.dumps({"format": FORMAT, **header}, default=lambda number: number.item())
-    try:
-        with draft.open("wb") as file:
-            np.savez(file, allow_pickle=False, header=np.frombuffer(text.encode(), np.uint8), **arrays)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    with replacing(Path(path)) as draft, draft.open("wb") as file:
+        np.savez(file, allow_pickle=False, header=np.frombuffer(text.encode(), np.uint8), **arrays)
 
 
 @contextlib.contextmanager

@@ -5,15 +5,13 @@ import itertools
 from collections.abc import Iterator
 from typing import Any
 
-import numba
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
-from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic
 
-_FEATURES = get_host_cpu_features() if numba.config.CPU_FEATURES is None else numba.config.CPU_FEATURES
-VECTOR_BYTES = 64 if "+avx512f" in _FEATURES else 32
+from sinnbot_runtime.numba_internals import cgutils, cpu_features
+
+VECTOR_BYTES = 64 if "+avx512f" in cpu_features() else 32
 
 
 @intrinsic  # type: ignore[untyped-decorator]

@@ -1,8 +1,13 @@
 """Strategies, and the causal building blocks to write your own."""
 
+from strategies.builtin.neural import neural
+from strategies.builtin.passive import hold
+from strategies.builtin.trend import crossover, rise_fall
+from strategies.builtin.vol_target import vol_target
 from strategies.contract import strategy
-from strategies.forecaster import forecast
-from strategies.indicators import (
+from strategies.forecasting.forecaster import forecast
+from strategies.indicators.selection import above, below, between, rank, rebalance, top_k
+from strategies.indicators.technical import (
     atr,
     bollinger,
     ema,
@@ -16,10 +21,6 @@ from strategies.indicators import (
     sma,
     volatility,
 )
-from strategies.network import neural
-from strategies.selection import above, below, between, rank, rebalance, top_k
-from strategies.simple import crossover, hold, rise_fall
-from strategies.sizing import vol_target
 
 __all__ = [
     "above",

@@ -17,8 +17,9 @@ import numpy as np
 import pandas as pd
 
 from data.bars import Bars, Matrix
-from data.errors import InputError, unknown
+from sinnbot_runtime.errors import InputError, unknown
 from strategies.parameters import read_value, type_of
+from strategies.targets import Plan
 
 F = TypeVar("F", bound=Callable[..., Any])
 Explain = Callable[..., Mapping[str, Any]]
@@ -86,8 +87,8 @@ class Strategy:
             raise unknown(f"{self.name} parameter", name, self.types)
         return read_value(f"{self.name}: {name}", self.types[name], value)
 
-    def targets(self, bars: Bars, parameters: Mapping[str, Any] | None = None) -> Matrix:
-        """Row t is the weight wanted in each symbol, knowing the bars up to t. NaN is no opinion."""
+    def plan(self, bars: Bars, parameters: Mapping[str, Any] | None = None) -> Plan:
+        """Call the strategy, with its own parameters unless others are given."""
         result = self._call(self.function, bars, self.parameters if parameters is None else parameters)
         if type(result) is not np.ndarray:
             result = self._as_array(result, bars)
@@ -99,7 +100,7 @@ class Strategy:
                 )
             result = result[:, None]
         try:
-            return np.asfortranarray(result, dtype=np.float64)
+            return Plan(np.asfortranarray(result, dtype=np.float64))
         except (ValueError, TypeError):
             raise InputError(f"{self.name} must return numbers, not {result.dtype}.") from None
 

@@ -10,17 +10,17 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from data.errors import InputError, unknown
+from sinnbot_runtime.errors import InputError, unknown
 from strategies.contract import Strategy, failure
 
 StrategyLike = str | Callable[..., Any] | Strategy
 
 BUILT_IN = {
-    "neural": "strategies.network",
-    "rise-fall": "strategies.simple",
-    "hold": "strategies.simple",
-    "vol-target": "strategies.sizing",
-    "crossover": "strategies.simple",
+    "neural": "strategies.builtin.neural",
+    "rise-fall": "strategies.builtin.trend",
+    "hold": "strategies.builtin.passive",
+    "vol-target": "strategies.builtin.vol_target",
+    "crossover": "strategies.builtin.trend",
 }
 
 

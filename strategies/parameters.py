@@ -6,7 +6,7 @@ import typing
 from collections.abc import Callable
 from typing import Any
 
-from data.errors import InputError
+from sinnbot_runtime.errors import InputError
 
 
 def read_value(label: str, kind: Any, value: Any) -> Any:

@@ -1,4 +1,3 @@
 """Limits and thresholds compare with this relative tolerance: 21 × 1/21 is 1, and 12.00 to 12.60 is a 5% rise."""
 
-# Compiled code in other folders holds a copy. After a change, delete the cache's `compiled` folder.
 TOLERANCE = 1e-9

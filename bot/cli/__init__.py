@@ -9,7 +9,7 @@ import typer
 
 from bot.cli.options import with_flags
 from bot.cli.output import narrating, say
-from data.errors import InputError
+from sinnbot_runtime.errors import InputError
 
 COMMANDS = ("compare", "backtest", "sweep", "forecast", "signals", "check", "trials")
 GROUPS = ("data", "paper")

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any
 from bot.cli.options import Check, Json, Prices, Seed, Set, Sources, Start, StrategyName, pairs
 from bot.cli.output import report, show, show_json, show_table
 from bot.engine.rules import Rules
-from bot.report.figures import FIGURES, settings, symbols, written
+from bot.report.formatting import FIGURES, settings, symbols, written
 
 if TYPE_CHECKING:
     from bot.engine.result import Result
-    from bot.research.luck import Luck
+    from bot.research.significance.deflated_sharpe import Luck
 
 
 def _file(meaning: str) -> dict[str, str]:
@@ -46,17 +46,17 @@ def backtest(
     Example:
       sinnbot backtest rise-fall prices/ --set rise=0.03 --fills fills.csv
     """
-    from bot.research import runs
-    from bot.research.luck import luck_of
+    from bot.research.backtest import backtest, configure
+    from bot.research.significance.deflated_sharpe import luck_of
 
-    chosen = runs.configure(strategy, rules, pairs(values), seed)
-    result = runs.backtest(chosen, prices.load(sources), start=start, set=pairs(values), check=check, **vars(rules))
+    chosen = configure(strategy, rules, pairs(values), seed)
+    result = backtest(chosen, prices.load(sources), start=start, set=pairs(values), check=check, **vars(rules))
     present(result, exports, as_json, seed, luck_of(result))
 
 
 def present(result: "Result", exports: Exports, as_json: bool, seed: int | None, luck: "Luck | None" = None) -> None:
     """Print a result, and write the files that were asked for."""
-    from bot.report.tables import write_csv
+    from bot.report.csv_export import write_csv
 
     for name in "fills", "trades", "ledger":
         if path := getattr(exports, name):

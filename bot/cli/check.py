@@ -6,7 +6,7 @@ import typer
 from bot.cli.options import GrossLimit, Json, Prices, Seed, Set, Sources, StrategyName, pairs
 from bot.cli.output import progress, show, show_json
 from bot.engine.rules import Rules
-from data.errors import InputError
+from sinnbot_runtime.errors import InputError
 
 
 def check(
@@ -30,10 +30,10 @@ def check(
     """
     import time
 
-    from bot.research.runs import configure
-    from bot.research.wishes import refuse_bad_targets
-    from strategies.causality import look_ahead
-    from strategies.forecaster import forget
+    from bot.research.backtest import configure
+    from bot.research.signals import refuse_bad_targets
+    from strategies.forecasting.forecaster import forget
+    from strategies.look_ahead import look_ahead
 
     chosen, bars = configure(strategy, Rules(), pairs(values), seed), prices.load(sources)
     began = time.monotonic()

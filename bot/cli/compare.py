@@ -7,10 +7,10 @@ import typer
 from bot.cli.options import Check, Json, Prices, Seed, Sources, Start, pairs
 from bot.cli.output import report, show, show_json, show_table
 from bot.engine.rules import Rules
-from bot.report.figures import ALL_FIGURES, number, symbols, written
+from bot.report.formatting import ALL_FIGURES, number, symbols, written
 
 if TYPE_CHECKING:
-    from bot.research.comparison import Comparison
+    from bot.research.compare.comparison import Comparison
 
 SHOWN = (
     "final_equity", "cagr", "sharpe", "max_drawdown", "exposure", "turnover", "closed_trades",
@@ -54,7 +54,8 @@ def compare(
     Example:
       sinnbot compare prices/ --strategy neural --strategy crossover
     """
-    from bot.research import comparison, yardsticks
+    from bot.research import yardsticks
+    from bot.research.compare import comparison
 
     bars, whole = prices.load(sources), replace(prices, trade=None)
     held = yardsticks.benchmark_bars(benchmark, bars, lambda source: whole.load([source])) if benchmark else None

@@ -46,7 +46,7 @@ def fetch(
     Example:
       sinnbot data fetch AAPL MSFT SPY
     """
-    from data.together import warnings_for
+    from data.quality.alignment import warnings_for
 
     loaded = _load("Fetching prices", tickers, full=full)
     for warning in warnings_for(loaded.histories):

@@ -6,10 +6,10 @@ import typer
 from bot.cli.options import Json, Out, Prices, Seed, Set, Sources, pairs
 from bot.cli.output import report, show, show_json, show_table
 from bot.engine.rules import Rules
-from bot.report.figures import number
+from bot.report.formatting import number
 
 if TYPE_CHECKING:
-    from bot.research.skill import Skill
+    from bot.research.forecast.skill import Skill
 
 
 def forecast(
@@ -31,10 +31,10 @@ def forecast(
     Example:
       sinnbot forecast prices/ --start 2018-01-01 --history forecasts.csv
     """
-    from bot.report.tables import write_csv
-    from bot.research import baselines
-    from bot.research.runs import configure, span
-    from bot.research.skill import Skill
+    from bot.report.csv_export import write_csv
+    from bot.research.backtest import configure, span
+    from bot.research.forecast import baselines
+    from bot.research.forecast.skill import Skill
 
     parameters = configure("neural", Rules(), pairs(values), seed).parameters
     bars, first = span(prices.load(sources), start, None)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from bot.cli.output import progress, say
-from data.errors import InputError
+from sinnbot_runtime.errors import InputError
 
 if TYPE_CHECKING:
     from data.bars import Bars

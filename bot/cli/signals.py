@@ -1,7 +1,7 @@
 from bot.cli.options import Check, GrossLimit, Json, Prices, Seed, Set, Sources, StrategyName, pairs
 from bot.cli.output import show, show_json, show_table
 from bot.engine.rules import Rules
-from bot.report.figures import number
+from bot.report.formatting import number
 
 
 def signals(
@@ -21,8 +21,8 @@ def signals(
     Example:
       sinnbot signals rise-fall prices/
     """
-    from bot.research.runs import configure, refuse_look_ahead
-    from bot.research.wishes import next_open
+    from bot.research.backtest import configure, refuse_look_ahead
+    from bot.research.signals import next_open
 
     chosen, bars = configure(strategy, Rules(), pairs(values), seed), prices.load(sources)
     if check:

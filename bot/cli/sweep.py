@@ -6,10 +6,10 @@ import typer
 from bot.cli.options import Check, Json, Out, Prices, Seed, Set, Sources, Start, StrategyName, pairs
 from bot.cli.output import progress, report, say, show, show_json, show_table
 from bot.engine.rules import Rules
-from bot.report.figures import FIGURES, sweep_notes, written
+from bot.report.formatting import FIGURES, sweep_notes, written
 
 if TYPE_CHECKING:
-    from bot.research.search import Sweep
+    from bot.research.sweep.search import Sweep
 
 GRID = "NAME=FIRST:LAST:STEP"
 
@@ -41,10 +41,10 @@ def sweep(
     Example:
       sinnbot sweep crossover --grid fast=5:50:5 --grid slow=60:200:10
     """
-    from bot.report.tables import write_csv
-    from bot.research import search
-    from bot.research.grid import axes, parse_values
-    from bot.research.luck import luck_of
+    from bot.report.csv_export import write_csv
+    from bot.research.significance.deflated_sharpe import luck_of
+    from bot.research.sweep import search
+    from bot.research.sweep.grid import axes, parse_values
 
     wanted = axes({name: parse_values(name, text) for name, text in pairs(grid, f"--grid {GRID}").items()}, random)
     bars = prices.load(sources)

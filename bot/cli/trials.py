@@ -4,7 +4,7 @@ import typer
 
 from bot.cli.options import Json
 from bot.cli.output import show, show_json, show_table
-from bot.report.figures import number
+from bot.report.formatting import number
 
 
 def trials(
@@ -16,7 +16,7 @@ def trials(
     Example:
       sinnbot trials --clear
     """
-    from bot.research import trials as log
+    from bot.research.significance import trials as log
 
     if clear:
         log.clear()

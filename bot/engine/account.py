@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from bot.engine.loop import MOST_ENTRIES_PER_SYMBOL, Step, run, take_fill
+from bot.engine.kernel.loop import MOST_ENTRIES_PER_SYMBOL, Step, run, take_fill
+from bot.engine.kernel.records import BOOK, ENTRY, POSITION, TERMS, Fault, Records
 from bot.engine.market import market_of
-from bot.engine.records import BOOK, ENTRY, POSITION, TERMS, Fault, Records
 from bot.engine.rules import Rules
 from data.bars import Bars, Matrix
-from data.errors import InputError
+from sinnbot_runtime.errors import InputError
 from strategies.contract import Strategy
 
 

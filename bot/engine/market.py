@@ -6,9 +6,9 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from bot.engine.records import EVENT, Kind, Records
+from bot.engine.kernel.records import EVENT, Kind, Records
 from data.bars import Bars, Matrix, day_numbers
-from sinn.compiled import compiled
+from sinnbot_runtime.compiling import compiled
 
 DAYS_TO_DELISTING = 30
 

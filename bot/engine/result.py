@@ -7,36 +7,36 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bot.engine import metrics
 from bot.engine.account import Account
+from bot.engine.kernel.records import Kind, Reason, Records, of_kinds, words
 from bot.engine.market import market_of
-from bot.engine.records import Kind, Reason, Records, of_kinds, words
 from bot.engine.rules import Rules
-from bot.engine.summary import Floats, Summary, summarise
-from bot.engine.trades import RoundTrips
+from bot.engine.statistics import metrics
+from bot.engine.statistics.summary import Floats, Summary, summarise
+from bot.engine.statistics.trades import RoundTrips
 from data.bars import Bars, Matrix
-from data.errors import InputError
+from sinnbot_runtime.errors import InputError
 from strategies.contract import Strategy
 from strategies.loading import find
-from strategies.standing import first_opinion, standing
+from strategies.targets import Plan, first_opinion, standing
 
 
 def simulate(
-    strategy: Strategy, bars: Bars, rules: Rules, first: int | None = None, targets: Matrix | None = None
+    strategy: Strategy, bars: Bars, rules: Rules, first: int | None = None, plan: Plan | None = None
 ) -> "Result":
-    """Trade `targets` (by default the strategy's own) in an account opened at the close of row `first`."""
-    targets = strategy.targets(bars) if targets is None else targets
-    first = ready_row(strategy, bars, targets) if first is None else first
+    """Trade `plan` (by default the strategy's own) in an account opened at the close of row `first`."""
+    plan = strategy.plan(bars) if plan is None else plan
+    first = ready_row(strategy, bars, plan) if first is None else first
     account = Account(strategy, bars, rules, first)
-    account.run(first, len(bars), targets)
+    account.run(first, len(bars), plan.targets)
     equity = account.equity[first:]
     summary = summarise(equity, int(account.book["closed_trades"]), bars.periods_per_year, rules.risk_free)
-    return Result(strategy, bars, rules, first, targets, account.ledger, equity, summary)
+    return Result(strategy, bars, rules, first, plan, account.ledger, equity, summary)
 
 
-def ready_row(strategy: Strategy, bars: Bars, targets: Matrix) -> int:
+def ready_row(strategy: Strategy, bars: Bars, plan: Plan) -> int:
     """The first row on which the strategy has a number for some symbol."""
-    if (row := first_opinion(targets, bars)) == len(bars):
+    if (row := first_opinion(plan.targets, bars)) == len(bars):
         need = f" It needs {strategy.needs}." if strategy.needs else ""
         raise InputError(f"Too little history: {strategy.name} has no target on any of the {len(bars):,} bars.{need}")
     return row
@@ -48,10 +48,14 @@ class Result:
     bars: Bars
     rules: Rules
     first: int  # the row on whose close the account opened
-    targets: Matrix  # as the strategy gave them, for every row of `bars`
+    plan: Plan  # as the strategy gave it, for every row of `bars`
     entries: Records  # the raw ledger
     cents: Floats  # the raw equity, from `first` on
     summary: Summary
+
+    @property
+    def targets(self) -> Matrix:
+        return self.plan.targets
 
     @property
     def times(self) -> pd.DatetimeIndex:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, fields
 from numbers import Real
 from typing import Any
 
-from data.errors import InputError, unknown
+from sinnbot_runtime.errors import InputError, unknown
 
 
 def _rule(default: Any, meaning: str, low: float = 0.0, high: float = math.inf) -> Any:

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from bot.engine.account import terms_of
-from bot.engine.loop import MOST_ENTRIES_PER_SYMBOL, Step, run
+from bot.engine.kernel.loop import MOST_ENTRIES_PER_SYMBOL, Step, run
+from bot.engine.kernel.records import BOOK, ENTRY, POSITION, Records
 from bot.engine.market import Market, market_of
-from bot.engine.records import BOOK, ENTRY, POSITION, Records
 from bot.engine.rules import Rules
-from bot.engine.summary import BLOCKS, scan
+from bot.engine.statistics.summary import BLOCKS, scan
 from data.bars import Bars, Matrix
-from sinn.compiled import compiled
-from strategies.standing import first_row_with_opinion
+from sinnbot_runtime.compiling import compiled
+from strategies.targets import Plan, first_row_with_opinion
 
 SCORE = np.dtype(
     [(name, "f8") for name in ("growth", "final_equity", "max_drawdown")]
@@ -32,12 +32,12 @@ class Scorer:
         ledger = np.empty(MOST_ENTRIES_PER_SYMBOL * (count + 1) * 100, ENTRY)
         self._state = np.zeros(2, BOOK), np.zeros(count + 1, POSITION), ledger, np.empty((count, 2)), np.empty(rows)
 
-    def set(self, place: int, targets: Matrix) -> None:
-        """The targets of one candidate of the next group."""
+    def set(self, place: int, plan: Plan) -> None:
+        """The plan of one candidate of the next group."""
         if self.group == 1:
-            self._targets = targets.T[None]
+            self._targets = plan.targets.T[None]
         else:
-            self._targets[place] = targets.T
+            self._targets[place] = plan.targets.T
 
     def score(self, rules: Sequence[Rules], scores: Records) -> int:
         """Fill in a score for each candidate. Returns how many came before one whose targets are at fault."""
@@ -50,7 +50,7 @@ class Scorer:
         return _score(self._market, targets, terms, *self._state, self._first, scores)
 
 
-@compiled(nogil=True, _nrt=False)
+@compiled(nogil=True, allocates=False)
 def _score(
     market: Market,
     targets: Matrix,

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from bot.engine.account import Account
-from bot.engine.loop import Step
-from bot.engine.records import Kind, Reason, words
+from bot.engine.kernel.loop import Step
+from bot.engine.kernel.records import Kind, Reason, words
 from bot.engine.rules import Rules
-from bot.paper.archive import time_of
 from bot.paper.brokers.interface import Order
+from bot.paper.store.bars import time_of
 from data.bars import Bars, Matrix
-from data.errors import InputError
+from sinnbot_runtime.errors import InputError
 from strategies.contract import Strategy
 
 KINDS, REASONS = [words(kind) for kind in Kind], [words(reason) for reason in Reason]

@@ -10,12 +10,12 @@ from typing import Any, Literal
 import pydantic
 
 from bot.engine.rules import Rules
-from bot.paper.journal import log_beside
 from bot.paper.settings import Settings
+from bot.paper.store.journal import log_beside
 from data.calendar import Calendar
-from data.errors import InputError, unknown
 from data.names import resolve
 from data.options import CHOICES, Options
+from sinnbot_runtime.errors import InputError, unknown
 
 ALPACA_PAPER = "https://paper-api.alpaca.markets"
 

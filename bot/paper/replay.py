@@ -8,22 +8,23 @@ from pathlib import Path
 
 import numpy as np
 
-from bot.engine.records import ENTRY
+from bot.engine.kernel.records import ENTRY
 from bot.engine.result import Result, ready_row
-from bot.engine.summary import summarise
-from bot.paper.archive import row_of
+from bot.engine.statistics.summary import summarise
 from bot.paper.books import DEPOSIT, KINDS, REASONS
 from bot.paper.brokers.built_in import BuiltIn
 from bot.paper.clock import Clock
-from bot.paper.desk import Desk
-from bot.paper.intake import Intake
-from bot.paper.journal import Journal
+from bot.paper.feed.ingest import Intake
 from bot.paper.settings import Settings
+from bot.paper.store.bars import row_of
+from bot.paper.store.journal import Journal
+from bot.paper.tick import Desk
 from bot.paper.trader import Trader
-from data.bars import Bars, Matrix
-from data.errors import InputError
+from data.bars import Bars
 from data.history import TIME, History
-from strategies.forecaster import forget
+from sinnbot_runtime.errors import InputError
+from strategies.forecasting.forecaster import forget
+from strategies.targets import Plan
 
 TICKS_PER_COMMIT = 50  # no order leaves the process, so a crash costs only the time to do them again
 
@@ -67,8 +68,8 @@ def replay(
 ) -> Result:
     """Trade `bars` into the log at `path` from row `first` on, resuming where an earlier run of the same stopped."""
     strategy, traded, clock = settings.strategy, settings.traded(bars), Clock()
-    targets = strategy.targets(traded)
-    first = ready_row(strategy, traded, targets) if first is None else first
+    plan = strategy.plan(traded)
+    first = ready_row(strategy, traded, plan) if first is None else first
     forget()  # each tick must make its own forecast, as a daemon's does
     fingerprint = _fingerprint(settings, bars, first)
     with Journal.owning(path) as journal:
@@ -85,7 +86,7 @@ def replay(
                     for problem in desk.tick().values():
                         raise InputError(problem)
             progress(min(done + TICKS_PER_COMMIT, left), left)
-        return _result(journal, settings, traded, first, targets)
+        return _result(journal, settings, traded, first, plan)
 
 
 def _fingerprint(settings: Settings, bars: Bars, first: int) -> str:
@@ -96,7 +97,7 @@ def _fingerprint(settings: Settings, bars: Bars, first: int) -> str:
     return f"replay-{digest.hexdigest()[:12]}"
 
 
-def _result(journal: Journal, settings: Settings, bars: Bars, first: int, targets: Matrix) -> Result:
+def _result(journal: Journal, settings: Settings, bars: Bars, first: int, plan: Plan) -> Result:
     ledger = journal.rows("SELECT * FROM ledger WHERE kind != :kind ORDER BY id", kind=DEPOSIT)
     columns = {None: -1} | {symbol: j for j, symbol in enumerate(bars.symbols)}
     entries = np.zeros(len(ledger), ENTRY)
@@ -109,4 +110,4 @@ def _result(journal: Journal, settings: Settings, bars: Bars, first: int, target
     cents = np.array(journal.run("SELECT equity_cents FROM equity ORDER BY time").scalars().all(), float)
     closed = json.loads(journal.value("SELECT books FROM states"))["book"]["closed_trades"]
     summary = summarise(cents, closed, bars.periods_per_year, settings.rules.risk_free)
-    return Result(settings.strategy, bars, settings.rules, first, targets, entries, cents, summary)
+    return Result(settings.strategy, bars, settings.rules, first, plan, entries, cents, summary)

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from bot.engine.rules import Rules
-from bot.research.runs import configure
-from data.bars import Bars, Traded
+from bot.research.backtest import configure
+from data.bars import Bars
 from strategies.contract import Strategy
 
 BUILT_IN_BROKER = "built-in"
@@ -63,9 +63,7 @@ def named_from(folder: Path, strategy: str) -> str:
 
 def as_recorded(bars: Bars, record: Mapping[str, Any]) -> Bars:
     """Without the symbols that were first seen after these settings."""
-    if (count := len(record["symbols"])) == len(bars.symbols):
-        return bars
-    return Bars(bars.times, bars.symbols[:count], Traded(*(values[:, :count] for values in bars.traded)))
+    return bars if len(record["symbols"]) == len(bars.symbols) else bars.only(record["symbols"])
 
 
 def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:

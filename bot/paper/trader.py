@@ -12,17 +12,17 @@ from typing import Any
 import numpy as np
 
 from bot.engine.result import ready_row
-from bot.paper.archive import row_of, time_of
 from bot.paper.books import DEPOSIT, REASONS, Books
 from bot.paper.brokers.interface import Broker, BrokerError, Order
 from bot.paper.clock import Clock, instant
-from bot.paper.feed import Feed
-from bot.paper.journal import Journal, Row
+from bot.paper.feed.sources import Feed
 from bot.paper.settings import Settings
+from bot.paper.store.bars import row_of, time_of
+from bot.paper.store.journal import Journal, Row
 from bot.paper.views import last_command
-from bot.research.runs import refuse_look_ahead
+from bot.research.backtest import refuse_look_ahead
 from data.bars import Bars, Matrix
-from data.errors import InputError
+from sinnbot_runtime.errors import InputError
 
 log = logging.getLogger(__name__)
 
@@ -144,13 +144,13 @@ class Trader:
         if not self.checked:
             refuse_look_ahead(strategy, bars)
             self.checked = True
-        targets = strategy.targets(bars)
+        plan = strategy.plan(bars)
         if state.decided is None and not self.feed.is_replay:
             try:
-                ready_row(strategy, bars, targets)
+                ready_row(strategy, bars, plan)
             except InputError as error:
                 raise WarmingUp(error) from None
-        return targets, strategy.explain(bars)
+        return plan.targets, strategy.explain(bars)
 
     def _are_working(self, orders: Sequence[Order]) -> bool:
         """Whether their open has passed, so that taking them back would rewrite the past."""

@@ -5,9 +5,9 @@ from datetime import datetime
 from typing import Any
 
 from bot.paper.clock import instant
-from bot.paper.health import Health
-from bot.paper.journal import Journal, Row
-from data.errors import InputError, unknown
+from bot.paper.daemon.health import Health
+from bot.paper.store.journal import Journal, Row
+from sinnbot_runtime.errors import InputError, unknown
 
 FILL_COLUMNS = ("time", "account", "symbol", "shares", "price", "fee", "reason", "order_id")
 _FILTERS = {

@@ -9,16 +9,16 @@ from pathlib import Path
 from typing import Any
 
 from bot.engine.result import Result
-from bot.report import forecasts, performance, sweeps, trading
-from bot.report.accounts import AccountStatus, account_section, overview_section
-from bot.report.document import Destination, write_page
-from bot.report.figures import settings
-from bot.report.palette import inks
-from bot.report.provenance import described, provenance_section, subtitle
-from bot.report.verdicts import verdict_section
-from bot.research.comparison import Comparison
-from bot.research.search import Sweep
-from bot.research.skill import Skill
+from bot.report.formatting import settings
+from bot.report.html.document import Destination, write_page
+from bot.report.html.palette import inks
+from bot.report.sections import forecasts, performance, sweeps, trading
+from bot.report.sections.accounts import AccountStatus, account_section, overview_section
+from bot.report.sections.provenance import described, provenance_section, subtitle
+from bot.report.sections.verdicts import verdict_section
+from bot.research.compare.comparison import Comparison
+from bot.research.forecast.skill import Skill
+from bot.research.sweep.search import Sweep
 
 __all__ = ["AccountStatus", "backtest_page", "comparison_page", "forecast_page", "status_page", "sweep_page"]
 

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bot.engine.metrics import simple_returns
-from bot.engine.records import Kind, Reason
+from bot.engine.kernel.records import Kind, Reason
 from bot.engine.result import Result
-from bot.engine.summary import Floats, sharpe_ratio
-from bot.research.search import Sweep
-from bot.research.skill import Skill
+from bot.engine.statistics.metrics import simple_returns
+from bot.engine.statistics.summary import Floats, sharpe_ratio
+from bot.research.forecast.skill import Skill
+from bot.research.sweep.search import Sweep
 from data.bars import Bars
 
 MOST_STEPS = 100  # along one setting

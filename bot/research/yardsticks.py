@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 import data
-from bot.engine import metrics
 from bot.engine.result import Result, simulate
 from bot.engine.rules import Rules
-from bot.engine.summary import Summary, rate_per_period, summarise
+from bot.engine.statistics import metrics
+from bot.engine.statistics.summary import Summary, rate_per_period, summarise
 from data.bars import Bars, Traded
-from data.errors import InputError
+from sinnbot_runtime.errors import InputError
 from strategies.loading import find
 
 Benchmark = str | os.PathLike[str] | Bars

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from data.errors import InputError
 from data.files.layout import Layout, split
 from data.files.numbers import EMPTY, proves_point
 from data.files.text import Text
+from sinnbot_runtime.errors import InputError
 
 
 class Cells(NamedTuple):

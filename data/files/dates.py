@@ -10,10 +10,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from data.columns import plain
-from data.errors import InputError
 from data.files.numbers import NARROW
 from data.history import DAY, TIME
-from data.stamps import Stamps
+from data.quality.timestamps import Stamps
+from sinnbot_runtime.errors import InputError
 
 _MONTHS = {
     prefix: month

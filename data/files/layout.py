@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from data.columns import NUMERIC, field_of, find_columns, require_prices
-from data.errors import InputError
+from sinnbot_runtime.errors import InputError
 
 _SEPARATORS = "\t;|,"  # in order of preference: a comma may be a decimal mark
 _ANY_SEPARATOR = re.compile(f"[{_SEPARATORS}]")

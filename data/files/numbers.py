@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from data.cleaning import UNREADABLE
-from data.errors import InputError
 from data.history import Floats
+from data.quality.cleaning import UNREADABLE
+from sinnbot_runtime.errors import InputError
 
 EMPTY = ["", "null", "NULL", "NaN", "nan", "NA", "N/A", "n/a", "#N/A", "None", "-", "--", ".", "–", "\u2014"]
 NARROW = {0xFF01 + n: 0x21 + n for n in range(94)}  # full-width characters, as East Asian keyboards type them

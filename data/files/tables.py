@@ -11,8 +11,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from data.cleaning import Table
-from data.errors import InputError
 from data.files.cells import read_cells
 from data.files.dates import read_dates, with_times
 from data.files.layout import Layout, find_layout
@@ -20,6 +18,8 @@ from data.files.numbers import Column, read_numbers
 from data.files.text import Text, texts
 from data.history import Finding, Floats
 from data.options import Options
+from data.quality.cleaning import Table
+from sinnbot_runtime.errors import InputError
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".gz")
 

@@ -13,7 +13,7 @@ from typing import IO, NamedTuple
 
 import charset_normalizer
 
-from data.errors import InputError
+from sinnbot_runtime.errors import InputError
 
 MAX_BYTES = 4 * 2**30  # once unpacked
 MAX_WORKBOOK_BYTES = 2**29

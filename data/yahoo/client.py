@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from data.errors import InputError
-from sinn.folders import cache_folder
+from sinnbot_runtime.errors import InputError
+from sinnbot_runtime.folders import cache_folder
 
 PATIENCE = 60.0  # seconds that one batch may lose to failures and pauses
 

@@ -5,13 +5,13 @@ from datetime import datetime
 
 import numpy as np
 
-from data.errors import InputError
 from data.history import Finding, History, label
-from data.overlap import NOISE, join
+from data.quality.revisions import NOISE, join
 from data.yahoo import store
 from data.yahoo.client import Client, Fault, Reply, YahooError
 from data.yahoo.reply import as_traded
 from data.yahoo.store import Record
+from sinnbot_runtime.errors import InputError
 
 OVERLAP = 10  # stored bars that each refresh asks for again
 _LONG_WEEKEND = 4  # days

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from data.calendar import MARGIN, Calendar
-from data.cleaning import clean
-from data.frames import table_of
+from data.files.frames import table_of
 from data.history import CLOSE, DIVIDEND, FIELDS, MONEY, SPLIT, Finding, History, label, later
-from data.overlap import simple_ratio
+from data.quality.cleaning import clean
+from data.quality.revisions import simple_ratio
 from data.yahoo.client import Reply
 
 _EXCHANGES = {

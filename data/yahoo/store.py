@@ -1,7 +1,6 @@
 """One file per symbol, holding every version of every bar with the time it was first seen."""
 
 import json
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -11,9 +10,10 @@ from urllib.parse import quote
 
 import numpy as np
 
-from data.errors import InputError
 from data.history import FIELDS, TIME, Finding, Floats, History, Reading, Times
-from sinn.folders import data_folder
+from sinnbot_runtime.atomic import replacing
+from sinnbot_runtime.errors import InputError
+from sinnbot_runtime.folders import data_folder
 
 FORMAT = 1
 
@@ -83,12 +83,8 @@ def write(record: Record) -> None:
     path = path_of(record.symbol)
     findings = [(kind, message, str(time)) for kind, message, time in record.findings]
     about = json.dumps({"format": FORMAT, "currency": record.currency, "findings": findings})
-    draft = path.with_suffix(".draft")
-    with draft.open("wb") as file:
+    with replacing(path) as draft, draft.open("wb") as file:
         np.savez(file, about=about, times=record.times, values=record.values, seen=record.seen)
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)
 
 
 @contextmanager

@@ -5,7 +5,7 @@ import pytest
 
 import data
 from data import InputError
-from tests.data.fake_yahoo import FakeYahoo
+from tests.data.yahoo.fake_yahoo import FakeYahoo
 
 
 def write(path, freq="B", periods=8, close=10.5):

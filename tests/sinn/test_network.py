@@ -178,6 +178,6 @@ def test_dot_has_a_cluster_a_layer_and_an_edge_a_weight():
 
 
 def test_importing_the_package_loads_nothing_heavy():
-    code = "import sys, sinn.folders; print({'numpy', 'numba'} & set(sys.modules))"
+    code = "import sys, sinn; print({'numpy', 'numba'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
     assert all(getattr(sinn, name).__name__ == name for name in sinn.__all__)

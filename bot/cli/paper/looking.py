@@ -10,7 +10,7 @@ import typer
 from bot.cli.options import Json
 from bot.cli.output import show, show_json, show_table
 from bot.cli.paper.options import CONFIG, Account, ConfigFile, Db, refuse_overwriting, visiting
-from bot.report.figures import number
+from bot.report.formatting import number
 
 
 def status(account: Account = None, config: ConfigFile = CONFIG, db: Db = None, as_json: Json = False) -> None:
@@ -56,7 +56,7 @@ def trades(
     if csv:
         import pandas as pd
 
-        from bot.report.tables import write_csv
+        from bot.report.csv_export import write_csv
 
         write_csv(pd.DataFrame(fills, columns=views.FILL_COLUMNS), sys.stdout if str(csv) == "-" else csv)
     if as_json:
@@ -103,7 +103,7 @@ def audit(account: Account = None, config: ConfigFile = CONFIG, db: Db = None, a
     Example:
       sinnbot paper audit
     """
-    from bot.paper.audit import audit
+    from bot.paper.audit.checks import audit
 
     with visiting(config, db) as journal:
         audits = audit(journal, account)

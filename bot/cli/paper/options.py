@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from data.errors import InputError
+from sinnbot_runtime.errors import InputError
 
 if TYPE_CHECKING:
-    from bot.paper.journal import Journal
+    from bot.paper.store.journal import Journal
 
 CONFIG = Path("sinnbot.toml")
 
@@ -22,7 +22,7 @@ Account = Annotated[str | None, typer.Option(metavar="NAME", help="Only this acc
 
 def visiting(config: Path, db: Path | None) -> AbstractContextManager["Journal"]:
     """The config is not read, so that a mistake in it cannot keep anyone from their log."""
-    from bot.paper.journal import Journal, log_beside
+    from bot.paper.store.journal import Journal, log_beside
 
     return Journal.visiting(db or log_beside(config))
 

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from bot.paper.journal import Journal
+    from bot.paper.store.journal import Journal
 
 RECENT_BARS = 10  # whose fills are shown
 
@@ -14,7 +14,7 @@ def write_page(path: Path, journal: "Journal") -> None:
 
     from bot.paper import views
     from bot.paper.clock import Clock
-    from bot.paper.health import Health
+    from bot.paper.daemon.health import Health
     from bot.report.pages import AccountStatus, status_page
 
     health, accounts = Health.read(journal), []

@@ -15,7 +15,7 @@ from bot.cli.paper.looking import show_accounts
 from bot.cli.paper.options import CONFIG, ConfigFile, refuse_overwriting
 from bot.cli.paper.page import write_page
 from bot.engine.rules import Rules
-from data.errors import InputError
+from sinnbot_runtime.errors import InputError
 
 if TYPE_CHECKING:
     from bot.paper.config import Config
@@ -32,7 +32,7 @@ def init(sources: Sources = None, config: ConfigFile = CONFIG) -> None:
     Example:
       sinnbot paper init AAPL MSFT NVDA
     """
-    from bot.paper.starter import write_config
+    from bot.paper.config_template import write_config
 
     write_config(config, sources or [])
     show(f"Wrote {config}. Next: sinnbot paper run" + f" --config {config}" * (config != CONFIG))
@@ -47,13 +47,13 @@ def run(config: ConfigFile = CONFIG) -> None:
     Example:
       sinnbot paper run
     """
-    from bot.paper import daemon
     from bot.paper.clock import Clock
-    from bot.paper.service import serving
+    from bot.paper.daemon import scheduler
+    from bot.paper.daemon.service import serving
 
     _start_logging()
     with serving(_read(config), Clock(), write_page, running=True) as service:
-        daemon.run(service)
+        scheduler.run(service)
 
 
 def once(config: ConfigFile = CONFIG, as_json: Json = False) -> None:
@@ -65,7 +65,7 @@ def once(config: ConfigFile = CONFIG, as_json: Json = False) -> None:
     """
     from bot.paper import views
     from bot.paper.clock import Clock
-    from bot.paper.service import serving
+    from bot.paper.daemon.service import serving
 
     _start_logging().addFilter(lambda record: record.levelno != logging.WARNING)  # problems are printed below
     settings, clock = _read(config), Clock()
@@ -109,7 +109,7 @@ def replay(
     """
     from bot.paper.replay import replay
     from bot.paper.settings import Settings, named_from
-    from bot.research.runs import configure, refuse_look_ahead, span
+    from bot.research.backtest import configure, refuse_look_ahead, span
 
     refuse_overwriting(db, *vars(exports).values())
     chosen = configure(strategy, rules, pairs(values), seed)

@@ -7,7 +7,7 @@ import typer
 
 from bot.cli.output import show
 from bot.cli.paper.options import CONFIG, Account, ConfigFile, Db, visiting
-from data.errors import InputError
+from sinnbot_runtime.errors import InputError
 
 
 def pause(account: Account = None, config: ConfigFile = CONFIG, db: Db = None) -> None:

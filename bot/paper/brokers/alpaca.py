@@ -13,9 +13,9 @@ from bot.engine.rules import Rules
 from bot.paper.brokers.alpaca_api import AlpacaApi, Refusal
 from bot.paper.brokers.interface import LAPSED, RECORDED, SENDING, WITHDRAWN, BrokerError, Order
 from bot.paper.clock import Clock
-from bot.paper.journal import Journal
+from bot.paper.store.journal import Journal
 from data.calendar import MARGIN, Calendar
-from data.errors import InputError
+from sinnbot_runtime.errors import InputError
 
 DEADLINE = timedelta(minutes=30)  # after the open. Any later is not the price that the decision was about
 HEADROOM = 1.03  # a buy may cost this much more than the close that it was sized on

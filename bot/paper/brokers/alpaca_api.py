@@ -11,7 +11,7 @@ from bot.paper.brokers.interface import BrokerError
 from bot.paper.clock import Clock
 from bot.paper.config import ALPACA_PAPER
 from bot.paper.secrets import ALPACA_KEY, ALPACA_SECRET, redact, secret
-from data.errors import InputError
+from sinnbot_runtime.errors import InputError
 
 TIMEOUT = 10.0
 _LOOPBACK = re.compile(r"http://(127\.0\.0\.1|localhost|\[::1\])(:\d{1,5})?")

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from bot.engine.account import Account
-from bot.engine.loop import Step
-from bot.engine.records import Kind, Reason, words
+from bot.engine.kernel.loop import Step
+from bot.engine.kernel.records import Kind, Reason, words
 from bot.paper.brokers.interface import WITHDRAWN, Order
 
 

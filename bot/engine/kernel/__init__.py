@@ -1,0 +1,1 @@
+"""The compiled steps of a bar: events, fills, valuation and the next orders."""

@@ -1,0 +1,1 @@
+"""Figures from an equity curve and a ledger."""

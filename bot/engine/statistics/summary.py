@@ -1,0 +1,80 @@
+"""The headline statistics of an equity curve, cheap enough to compute for every candidate of a sweep."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sinnbot_runtime.compiling import compiled
+
+Floats = NDArray[np.float64]
+BLOCKS = 16  # returns are summed by stretch of time, so that a sweep can pick on some and score on others
+
+
+class Summary(NamedTuple):
+    """Ratios are fractions and drawdown is negative. None is "not defined", as for the Sharpe of a flat curve."""
+
+    final_equity: float
+    total_return: float
+    cagr: float | None
+    sharpe: float | None
+    max_drawdown: float
+    closed_trades: int
+
+
+@compiled(nogil=True, allocates=False, fastmath={"reassoc", "nnan", "nsz"})
+def scan(equity: Floats, late: int, moments: Floats) -> float:
+    """Fill `moments` (3 × BLOCKS) with the count, sum and sum of squares of returns; return the worst drawdown.
+
+    The blocks divide a span that begins `late` bars before this curve does, and so line up with other curves'.
+    """
+    count = late + len(equity) - 1
+    for block in range(BLOCKS):
+        stretch = equity[max(count * block // BLOCKS - late, 0) : max(count * (block + 1) // BLOCKS - late, 0) + 1]
+        total = squares = 0.0
+        for i in range(len(stretch) - 1):
+            change = max(stretch[i + 1], 0.0) / stretch[i] - 1 if stretch[i] > 0 else 0.0
+            total += change
+            squares += change * change
+        moments[0, block], moments[1, block], moments[2, block] = len(stretch) - 1, total, squares
+    peak, worst = equity[0], 1.0
+    for i in range(len(equity)):
+        peak = max(peak, equity[i])
+        if equity[i] < worst * peak:
+            worst = equity[i] / peak
+    return float(worst - 1)
+
+
+def sharpe_ratio(moments: Floats, periods: float, risk_free: float = 0.0) -> Any:
+    """Annualised, from counts, sums and sums of squares along the first axis. NaN where returns do not vary."""
+    count, total, squares = moments
+    with np.errstate(all="ignore"):
+        mean = np.divide(total, count)
+        variance = (squares - total * mean) / (count - 1)
+        ratio = (mean - rate_per_period(risk_free, periods)) * np.sqrt(periods / variance)
+        return np.where(variance > 1e-12 * mean * mean + 1e-24, ratio, np.nan)
+
+
+def rate_per_period(yearly: float, periods: float) -> float:
+    return float((1 + yearly) ** (1 / periods) - 1)
+
+
+def growth_rate(growth: Any, years: Any) -> Any:
+    """The yearly rate that compounds to `growth`. Infinite or NaN over too short a time."""
+    with np.errstate(all="ignore"):
+        return np.where(years > 0, np.maximum(growth, 0.0) ** np.divide(1, years) - 1, np.nan)
+
+
+def defined(value: Any) -> float | None:
+    return float(value) if math.isfinite(value) else None
+
+
+def summarise(equity: Floats, closed_trades: int, periods: float, risk_free: float = 0.0) -> Summary:
+    """`equity` is in cents, from the close on which the account opened."""
+    moments = np.empty((3, BLOCKS))
+    drawdown = scan(equity, 0, moments)
+    growth = float(equity[-1] / equity[0])
+    cagr = growth_rate(growth, (len(equity) - 1) / periods)
+    sharpe = sharpe_ratio(moments.sum(axis=1), periods, risk_free)
+    return Summary(float(equity[-1]) / 100, growth - 1, defined(cagr), defined(sharpe), drawdown, closed_trades)

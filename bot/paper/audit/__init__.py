@@ -1,0 +1,1 @@
+"""Whether the books add up, and why they differ from a backtest."""

@@ -1,0 +1,56 @@
+"""The config file that `paper init` writes."""
+
+import json
+import os
+from pathlib import Path
+
+from data.names import resolve
+from sinnbot_runtime.errors import InputError
+
+_TEXT = """\
+# Paper accounts. The trade log is kept beside this file, and paths are relative to it.
+# Restart the daemon after a change; the log records what changed.
+
+# Yahoo tickers in capitals, files or folders. None means the built-in sample, which never grows.
+sources = {sources}
+
+# Any flag of `sinnbot backtest` that sets a trading rule works here, or inside one account.
+cash = 100_000
+# stop_loss = 0.1
+
+# exchange = "XNYS"
+# closed = [2030-01-09]  # closures that the calendar does not know
+
+# For alerts, put Apprise URLs in the environment variable SINNBOT_ALERTS.
+
+[accounts.neural]
+strategy = "neural"
+
+[accounts.rise-fall]
+strategy = "rise-fall"
+set = {{ rise = 0.05, fall = 0.05 }}
+
+[accounts.hold]
+strategy = "hold"
+# broker = "alpaca"  # Alpaca's paper API; needs APCA_API_KEY_ID and APCA_API_SECRET_KEY
+"""
+
+
+def write_config(path: Path, sources: list[str]) -> None:
+    names = [_as_seen_from(path.parent, source) for source in sources]
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with path.open("x", encoding="utf-8") as file:
+            file.write(_TEXT.format(sources=json.dumps(names, ensure_ascii=False)))
+    except FileExistsError:
+        raise InputError(f"{path} already exists. Edit it, or name another with --config.") from None
+
+
+def _as_seen_from(folder: Path, source: str) -> str:
+    if isinstance(ticker := resolve(source), str):
+        return ticker
+    path = Path(source).expanduser()
+    if path.is_absolute():
+        return path.as_posix()
+    relative = Path(os.path.relpath(path.parent.resolve() / path.name, folder.resolve())).as_posix()
+    return relative if "/" in relative else f"./{relative}"  # a slash keeps it from being read as a ticker

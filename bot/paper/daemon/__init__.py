@@ -1,0 +1,1 @@
+"""The long-running process: when to tick, and how people hear of it."""

@@ -1,0 +1,1 @@
+"""Where new bars come from, and which of them are taken."""

@@ -1,0 +1,1 @@
+"""The trade log. This is the only code with its SQL."""

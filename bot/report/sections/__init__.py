@@ -1,0 +1,1 @@
+"""What the pages say, one subject to a module."""

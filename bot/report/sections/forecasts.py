@@ -1,0 +1,117 @@
+"""The network's forecasts and their record."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from bot.report.formatting import number
+from bot.report.html import charts
+from bot.report.html.blocks import Block, Chart, Choice, Finding, Section, Tiles, table_of
+from bot.report.html.palette import GREY, Ink
+from bot.research import breakdown
+from bot.research.forecast.skill import Skill
+
+MOST_SYMBOLS = 12
+RECENT = 120  # forecasts on a chart: over a longer span the bands are thinner than the line
+R2 = 'R² is the share of squared error that the forecasts remove, against saying "no change" every time.'
+
+
+def skill_section(name: str, skill: Skill, ink: Ink) -> Section:
+    scores, years, inks = skill.scores, skill.by_year, {name: ink}
+    tiles = {
+        "Forecasts out of sample": f"{scores['forecasts']:,}",
+        'R² against "no change"': number(scores["r2"], ".2%"),
+        "Direction right": number(scores["hit_rate"], ".1%"),
+        '"Always up" right': number(scores["always_up"], ".1%"),
+        "Inside the 90% range": number(scores["coverage"], ".1%"),
+    }
+    symbols = skill.latest()["symbol"].tolist()
+    capped = f" Only the first {MOST_SYMBOLS} of {len(symbols):,} symbols are drawn." * (len(symbols) > MOST_SYMBOLS)
+    return Section(
+        f"Forecasts of {name}",
+        [
+            Finding("Can it forecast the next close?", "", [skill.sentence, R2]),
+            Tiles(tiles),
+            Choice("Symbol", {symbol: _bands(skill, symbol, ink, capped) for symbol in symbols[:MOST_SYMBOLS]}),
+            charts.columns(
+                "Skill by year",
+                years["r2"].to_frame(name),
+                inks,
+                charts.axis(".3%"),
+                note='R² against "no change". Below zero, the forecasts did harm.',
+            ),
+            _against_ideal(
+                "Calibration",
+                "How often the next close was under each forecast quantile.",
+                pd.Series(skill.calibration, dtype=float),
+                pd.Series([0.0, 1.0], [0.0, 1.0]),
+                ink,
+                charts.axis(".0%", tickvals=list(skill.calibration)),
+            ),
+            _against_ideal(
+                "Coverage by year",
+                "How often the 90% range held the next close.",
+                years["coverage"],
+                pd.Series(0.9, years.index),
+                ink,
+                charts.YEARS,
+            ),
+        ],
+    )
+
+
+def _against_ideal(
+    title: str, note: str, found: "pd.Series[float]", ideal: "pd.Series[float]", ink: Ink, xaxis: dict[str, Any]
+) -> Chart:
+    inks = {"observed": ink, "ideal": GREY._replace(dash="dash")}
+    traces = [
+        charts.line("ideal", ideal, inks["ideal"], mode="lines", hoverinfo="skip"),
+        charts.line("observed", found, ink, mode="lines+markers"),
+    ]
+    return Chart(title, charts.figure(traces, xaxis=xaxis, yaxis=charts.axis(".1%")), note, inks, half=True)
+
+
+def _bands(skill: Skill, symbol: str, ink: Ink, capped: str) -> Chart:
+    outcomes = breakdown.forecasts_met(skill, symbol).tail(RECENT)
+    edge = {"mode": "lines", "line": {"width": 0, "color": ink.colour}}
+    traces = []
+    for low, high in (("q05", "q95"), ("q25", "q75")):
+        traces.append(charts.trace(f"{int(low[1:])}%", outcomes.index, outcomes[low], **edge))
+        filled = {"fill": "tonexty", "fillcolor": f"{ink.colour}/0.2"}
+        traces.append(charts.trace(f"{int(high[1:])}%", outcomes.index, outcomes[high], **edge, **filled))
+    traces.append(charts.line("expected", outcomes["expected"], ink))
+    dots = {"mode": "markers", "marker": {"size": 4, "color": "--text"}}
+    traces.append(charts.trace("close", outcomes.index, outcomes["close"], **dots))
+    note = "Dots are closes. The line and the 50% and 90% bands are what was forecast for each, one bar earlier."
+    return Chart(f"Recent forecasts of {symbol}", charts.figure(traces, yaxis=charts.axis(",.6r")), note + capped)
+
+
+def next_section(skill: Skill) -> Section:
+    names = {"time": "last bar", "q05": "90% from", "q95": "to"}
+    latest = skill.latest()[["symbol", "time", "close", "expected", "q05", "q95"]].rename(columns=names)
+    return Section("Next close", [table_of("Latest forecasts", latest, left=2, long=True)])
+
+
+def baselines_section(record: Mapping[str, Any]) -> Section:
+    def scores(title: str, models: Mapping[str, Any], labels: Mapping[str, str], note: str) -> Block:
+        table = pd.DataFrame.from_dict(dict(models), orient="index").rename(columns=labels)
+        forms = {"R²": ".2%", "rank correlation": ".3f", "hit rate": ".1%", "pinball loss": ".6f", "coverage": ".1%"}
+        return table_of(title, table.reset_index(names="model"), forms, note=note)
+
+    centre = {"r2": "R²", "rank_correlation": "rank correlation", "hit_rate": "hit rate"}
+    ranks = "Rank correlation is of forecast and return, across symbols. Hit rate is how often the direction was right."
+    losses = "Pinball loss scores the quantiles, and lower is better. Coverage of the 90% range should be 90%."
+    return Section(
+        "Baselines",
+        [
+            scores("The expected close", record["centre"], centre, ranks),
+            scores(
+                "The range around it",
+                record["spread"],
+                {"pinball": "pinball loss"},
+                f"{losses} Symbols scored: {len(record['spread_symbols'])}.",
+            ),
+        ],
+        "Simpler models, fitted on the same earlier bars.",
+    )

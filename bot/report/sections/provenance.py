@@ -1,0 +1,54 @@
+"""What a reader needs to trust a result, or to make it again."""
+
+import hashlib
+import platform
+from collections.abc import Iterable, Mapping
+from importlib.metadata import version
+
+from bot.engine.rules import Rules
+from bot.report.formatting import settings, symbols
+from bot.report.html.blocks import Facts, Notes, Section
+from data.bars import Bars
+from strategies.contract import Strategy
+
+MOST_SYMBOLS = 500
+SURVIVORSHIP = (
+    "Survivorship: a list of symbols chosen today leaves out the companies that failed or were bought on the way. "
+    "That flatters every result here, holding most of all."
+)
+
+
+def subtitle(bars: Bars, first: int, rules: Rules | None = None) -> str:
+    costs = f" · {rules.cost_bps:g} bp a side" if rules else ""
+    return f"{symbols(bars.symbols)} · {bars.label(first)} to {bars.label(-1)}{costs}"
+
+
+def described(strategy: Strategy) -> str:
+    return (settings(strategy.parameters) or "No parameters") + f" (file digest {strategy.source})" * bool(
+        strategy.source
+    )
+
+
+def provenance_section(
+    bars: Bars, command: str, used: Mapping[str, str], rules: Rules | None = None, notes: Iterable[str] = ()
+) -> Section:
+    """`used` is whatever else decides the result, such as parameters and the seed."""
+    digest = hashlib.sha256()
+    for values in bars.traded:
+        digest.update(values.T.data)
+    more = f" and {len(bars.symbols) - MOST_SYMBOLS:,} more" * (len(bars.symbols) > MOST_SYMBOLS)
+    on = {name: value for name, value in vars(rules).items() if value} if rules else {}
+    libraries = ", ".join(f"{name} {version(name)}" for name in ("sinnbot", "numpy", "numba", "arch"))
+    facts = {
+        "Command": command,
+        "Symbols": ", ".join(bars.symbols[:MOST_SYMBOLS]) + more,
+        "Prices": f"{len(bars):,} bars from {bars.label(0)} to {bars.label(-1)}, "
+        f"{bars.periods_per_year:,.0f} a year, digest {digest.hexdigest()[:16]}",
+        "Rules": settings(on | rules.changed()) if rules else "",
+        **used,
+        "Versions": f"{libraries}, Python {platform.python_version()}",
+    }
+    return Section(
+        "Data and settings",
+        [Notes([*bars.warnings, *notes, SURVIVORSHIP]), Facts({label: text for label, text in facts.items() if text})],
+    )

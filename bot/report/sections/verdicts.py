@@ -1,0 +1,67 @@
+"""The top of a comparison: the answer, and the evidence for it."""
+
+from collections.abc import Mapping
+
+import pandas as pd
+
+from bot.report.html import charts
+from bot.report.html.blocks import Cell, Chart, Finding, Notes, Section, Table
+from bot.report.html.palette import Ink
+from bot.report.sections.performance import equity_chart
+from bot.research.compare.comparison import Comparison
+from bot.research.significance.verdict import BETTER, CANNOT_TELL, WORSE, Verdict
+
+ANSWERS = {BETTER: "Yes, it is better", WORSE: "No, it is worse", CANNOT_TELL: "Cannot tell"}
+
+
+def verdict_section(comparison: Comparison, inks: Mapping[str, Ink]) -> Section:
+    verdicts = comparison.all_verdicts
+    return Section(
+        "Verdict",
+        [
+            _answer(verdicts[0], comparison.answer) if verdicts else None,
+            equity_chart(comparison.everything, inks),
+            _intervals(verdicts, inks),
+            _pairs(verdicts) if len(verdicts) > 1 else None,
+            Notes([f"{name}: {luck.sentence}" for name, luck in list(comparison.luck.items())[:2]]),
+        ],
+    )
+
+
+def _answer(verdict: Verdict, lines: list[str]) -> Finding:
+    return Finding(f"Is {verdict.a} better than {verdict.b}?", ANSWERS[verdict.verdict], lines)
+
+
+def _intervals(verdicts: list[Verdict], inks: Mapping[str, Ink]) -> Chart | None:
+    tested = [verdict for verdict in verdicts if verdict.difference is not None]
+    if not tested:
+        return None
+    traces = []
+    for row, each in enumerate(tested):
+        colour = inks[each.a].colour
+        fill = "--paper" if each.verdict == CANNOT_TELL else colour
+        marker = {"size": [0, 11, 0], "color": fill, "opacity": 1, "line": {"color": colour, "width": 2}}
+        look = {"mode": "lines+markers", "line": {"color": colour, "width": 3}, "marker": marker}
+        span = [each.low, each.difference, each.high]
+        traces.append(charts.trace(each.headline, span, [row] * 3, hoverinfo="x+name", **look))
+    names = [charts.label(f"{each.a} − {each.b}") for each in tested]
+    figure = charts.figure(
+        traces,
+        hovermode="closest",
+        xaxis=charts.axis(".2f", showgrid=True, zeroline=True, zerolinewidth=2, rangemode="tozero"),
+        yaxis={
+            "tickvals": list(range(len(tested))),
+            "ticktext": [f"<b>{name}</b>" if each.primary else name for name, each in zip(names, tested, strict=True)],
+            "range": [len(tested) - 0.5, -0.5],
+            "showgrid": False,
+            "zeroline": False,
+        },
+    )
+    note = "With 95% intervals from a paired block bootstrap. A gap counts only if its interval clears zero."
+    return Chart("Gap in Sharpe ratio", figure, note, height=44 + 26 * len(tested))
+
+
+def _pairs(verdicts: list[Verdict]) -> Table:
+    rows = [[Cell(each.sentence)] for each in verdicts]
+    note = "The first pair is the one primary test. The others are corrected for their number."
+    return Table("Every pair", [], rows, pd.DataFrame(verdicts), note)

@@ -1,0 +1,49 @@
+"""The strategies of a comparison, each under a name of its own and with the parameters meant for it."""
+
+import itertools
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from bot.engine.rules import Rules
+from bot.research.backtest import configure
+from sinnbot_runtime.errors import InputError, unknown
+from strategies.contract import Strategy
+from strategies.loading import StrategyLike, find
+
+DEFAULT = ("neural", "rise-fall", "hold", "vol-target")
+
+
+def line_up(
+    strategies: Iterable[StrategyLike] | StrategyLike | None, rules: Rules, values: Mapping[str, Any], seed: int | None
+) -> dict[str, Strategy]:
+    """A repeated name gets a number: `crossover`, `crossover-2`. "strategy.name" in `values` outranks "name"."""
+    if strategies is None:
+        strategies = DEFAULT
+    listed = [strategies] if isinstance(strategies, str) or not isinstance(strategies, Iterable) else list(strategies)
+    if not listed:
+        raise InputError("Name at least one strategy to compare.")
+    named: dict[str, Strategy] = {}
+    for strategy in map(find, listed):
+        names = itertools.chain([strategy.name], (f"{strategy.name}-{n}" for n in itertools.count(2)))
+        named[next(name for name in names if _spelt(name) not in map(_spelt, named))] = strategy
+    own: dict[str, dict[str, Any]] = {name: {} for name in named}
+    for key in sorted(values, key=lambda key: "." in key):
+        owner, _, parameter = key.rpartition(".")
+        for name in _takers(named, owner, parameter):
+            own[name][parameter] = values[key]
+    return {name: configure(strategy, rules, own[name], seed) for name, strategy in named.items()}
+
+
+def _takers(named: Mapping[str, Strategy], owner: str, parameter: str) -> list[str]:
+    if owner:
+        if takers := [name for name in named if _spelt(name) == _spelt(owner)]:
+            return takers
+        raise unknown("strategy", owner, named)
+    if takers := [name for name, strategy in named.items() if parameter in strategy.parameters]:
+        return takers
+    raise unknown("parameter", parameter, {name: None for each in named.values() for name in each.parameters})
+
+
+def _spelt(name: str) -> str:
+    """As the command line passes it on."""
+    return name.replace("-", "_")

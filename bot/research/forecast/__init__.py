@@ -1,0 +1,1 @@
+"""The record of the network's forecasts, beside simpler models."""

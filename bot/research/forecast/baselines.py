@@ -1,0 +1,108 @@
+"""What the network has to beat. Each baseline is refitted on the network's own dates, on earlier bars only."""
+
+import warnings
+from collections.abc import Mapping
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+
+from bot.research.forecast.skill import Skill, score_centre, score_spread
+from data.bars import Bars, Matrix
+from sinnbot_runtime.progress import report
+from strategies.forecasting.calibration import LEVELS
+from strategies.forecasting.features import describe
+from strategies.forecasting.labels import label
+from strategies.forecasting.schedule import refit_rows, spans
+from strategies.indicators.technical import ema, returns
+
+RIDGE_PENALTY = 0.1  # per row
+GARCH_SYMBOLS = 20  # it is fitted one symbol at a time, and slowly
+GARCH_BARS = 10_000  # the newest, for each fit
+
+
+def record(skill: Skill, parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """`centre` and `spread` hold each model's scores. Spreads are scored on `spread_symbols`, on the same cells."""
+    bars, outcome = skill.bars, skill.outcome
+    mean, fitted = mean_and_ridge(bars, parameters["window"], parameters["horizon"])
+    centres = {"network": skill.forecast.expected, "ridge": fitted, "mean return": mean, "no change": mean * 0}
+    by_name = np.argsort(bars.symbols)
+    columns = by_name[:: -(-len(by_name) // GARCH_SYMBOLS)]
+    spreads = {
+        "network": [quantile[:, columns] for quantile in skill.quantiles],
+        "GJR-GARCH-t": list(garch(bars, columns, skill.first)),
+        "EWMA": ewma(bars.close[:, columns]),
+    }
+    common = outcome[:, columns] + 0 * sum(quantiles[0] for quantiles in spreads.values())
+    return {
+        "centre": {name: score_centre(expected, outcome) for name, expected in centres.items()},
+        "spread": {name: score_spread(quantiles, common) for name, quantiles in spreads.items()},
+        "spread_symbols": [bars.symbols[column] for column in columns],
+    }
+
+
+def mean_and_ridge(bars: Bars, window: int, horizon: int) -> tuple[Matrix, Matrix]:
+    """The pooled mean return so far, and a ridge regression on the network's own inputs."""
+    universe = bars.universe
+    rows = describe(universe, window)
+    labels = label(universe, rows, horizon)
+    mean, fitted = np.full((2, *universe.close.shape), np.nan)
+    width = rows.inputs.shape[1] + 1
+    gram, moment, total, since = np.zeros((width, width)), np.zeros(width), 0.0, -1
+
+    def inputs(which: Any) -> Matrix:
+        chosen = rows.inputs[which]
+        return np.column_stack([chosen, np.ones(len(chosen))])
+
+    for refit, until in spans(refit_rows(universe), len(bars)):
+        new = (since < labels.known) & (labels.known <= refit)
+        x, y, since = inputs(new), labels.next_close[new], refit
+        gram, moment, total = gram + x.T @ x, moment + x.T @ y, total + float(y @ rows.volatility[new])
+        if count := gram[-1, -1]:
+            penalty = np.diag([RIDGE_PENALTY * count] * (width - 1) + [0])
+            served = slice(*np.searchsorted(rows.row, (refit, until)))
+            cells = rows.row[served], rows.column[served]
+            mean[cells] = total / count
+            fitted[cells] = inputs(served) @ np.linalg.solve(gram + penalty, moment) * rows.volatility[served]
+    columns = bars.columns_in_universe
+    return mean[:, columns], fitted[:, columns]
+
+
+def ewma(close: Matrix) -> list[Matrix]:
+    """RiskMetrics: normal, with squared returns decaying by 0.94 a bar."""
+    deviation = np.sqrt(ema(returns(close) ** 2, 32))
+    return [deviation * NormalDist().inv_cdf(level) for level in LEVELS]
+
+
+def garch(bars: Bars, columns: Any, first: int) -> Matrix:
+    """`level × time × column` quantiles from `arch`'s GJR-GARCH(1, 1) with Student's t, refitted every other time."""
+    from arch import arch_model
+
+    quantiles = np.full((len(LEVELS), len(bars), len(columns)), np.nan)
+    changes = returns(bars.close[:, columns])
+    periods = [period for period in spans(refit_rows(bars)[::2], len(bars)) if period[1] > first]
+    for place in range(len(columns)):
+        report("Fitting GARCH", place, len(columns))
+        own = np.flatnonzero(~np.isnan(changes[:, place]))
+        start = None
+        for refit, until in periods:
+            known, served = np.searchsorted(own, refit, "right"), slice(*np.searchsorted(own, (refit, until)))
+            past = changes[own[max(0, known - GARCH_BARS) : known], place]
+            if len(past) < 100 or not past.std() or served.start == served.stop:
+                continue
+            with warnings.catch_warnings(action="ignore"):
+                model = arch_model(past / past.std(), p=1, o=1, q=1, dist="t", rescale=False)
+                fit = model.fit(disp="off", show_warning=False, starting_values=start)
+            start = fit.params.to_numpy()
+            centre, omega, alpha, gamma, beta, nu = start
+            # The variance for the bar after each served one, carried on from the fit.
+            shocks = changes[own[known - 1 : served.stop], place] / past.std() - centre
+            variance, path = np.asarray(fit.conditional_volatility)[-1] ** 2, []
+            for shock in shocks.tolist():
+                variance = omega + (alpha + gamma * (shock < 0)) * shock * shock + beta * variance
+                path.append(variance)
+            deviation = np.sqrt(path[served.start - known + 1 :])
+            shape = np.asarray(model.distribution.ppf(list(LEVELS), [nu]))[:, None]
+            quantiles[:, own[served], place] = (centre + shape * deviation) * past.std()
+    report("Fitting GARCH", len(columns), len(columns))
+    return quantiles

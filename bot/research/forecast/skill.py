@@ -1,0 +1,156 @@
+"""The forecaster's out-of-sample record."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bot.engine.statistics.summary import defined
+from data.bars import Bars, Matrix
+from sinnbot_runtime.errors import InputError
+from strategies.forecasting.calibration import LEVELS
+from strategies.forecasting.forecaster import NEEDS, Forecast, forecast
+from strategies.forecasting.training import Settings
+from strategies.indicators.technical import returns
+
+COLUMNS = tuple(f"q{round(level * 100):02}" for level in LEVELS)
+LEAST_TO_RANK = 5  # symbols on a bar
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Skill:
+    """Forecasts made from row `first` on, against what the next close turned out to be."""
+
+    bars: Bars
+    forecast: Forecast
+    first: int
+
+    @classmethod
+    def of(cls, bars: Bars, parameters: Mapping[str, Any], first: int | None = None) -> "Skill":
+        """`parameters` are those of `neural`."""
+        made = forecast(bars, **Settings.among(parameters))
+        rows = np.flatnonzero(~np.isnan(made.expected).all(axis=1))
+        if not len(rows):
+            raise InputError(f"Too little history: the network needs {NEEDS}, and there are {len(bars):,}.")
+        return cls(bars, made, max(first or 0, int(rows[0])))
+
+    @cached_property
+    def outcome(self) -> Matrix:
+        """The return to each symbol's next close, on the rows that are scored; NaN elsewhere."""
+        changes = self.bars.frame(returns(self.bars.close)).shift(-1).bfill().to_numpy(copy=True)
+        changes[np.isnan(self.forecast.expected)] = np.nan
+        changes[: self.first] = np.nan
+        return changes
+
+    @cached_property
+    def scores(self) -> dict[str, Any]:
+        """The count of `forecasts`, the share of moves that were up, and the centre's and the spread's scores."""
+        moves = self.outcome[np.abs(self.outcome) > 0]
+        return {
+            "forecasts": int(np.count_nonzero(~np.isnan(self.outcome))),
+            **score_centre(self.forecast.expected, self.outcome),
+            "always_up": _mean(moves > 0),
+            **score_spread(self.quantiles, self.outcome),
+        }
+
+    @cached_property
+    def quantiles(self) -> list[Matrix]:
+        return [self.forecast.quantile(level) for level in LEVELS]
+
+    @cached_property
+    def calibration(self) -> dict[float, float | None]:
+        """For each level, how often the next close was under that quantile."""
+        scored = ~np.isnan(self.outcome)
+        return {level: _mean((self.outcome < q)[scored]) for level, q in zip(LEVELS, self.quantiles, strict=True)}
+
+    @cached_property
+    def by_year(self) -> pd.DataFrame:
+        """`r2` and `coverage` of the 90% range, indexed by year."""
+        outcome, (low, *_, high) = self.outcome, self.quantiles
+        sums = {
+            "count": ~np.isnan(outcome),
+            "inside": (low <= outcome) & (outcome <= high),
+            "missed": (outcome - self.forecast.expected) ** 2,
+            "moved": outcome**2,
+        }
+        years = (
+            pd.DataFrame({name: np.nansum(cells, axis=1) for name, cells in sums.items()})
+            .groupby(self.bars.times.year)
+            .sum()
+        )
+        years = years[years["moved"] > 0].rename_axis("year")
+        return pd.DataFrame({"r2": 1 - years["missed"] / years["moved"], "coverage": years["inside"] / years["count"]})
+
+    @cached_property
+    def sentence(self) -> str:
+        return judge(self.forecast.expected, self.outcome)
+
+    def history(self, symbol: str | None = None) -> pd.DataFrame:
+        """One row per forecast, of one symbol or all: the last bar known, then the next close in its units."""
+        made = ~np.isnan(self.forecast.expected)
+        made[: self.first] = False
+        if symbol is not None:
+            made &= np.array(self.bars.symbols) == symbol
+        return self._prices(*np.nonzero(made))
+
+    def latest(self) -> pd.DataFrame:
+        """Each symbol's newest forecast, in the form of `history`."""
+        made = ~np.isnan(self.forecast.expected)
+        columns = np.flatnonzero(made.any(axis=0))
+        return self._prices(len(made) - 1 - made[::-1].argmax(axis=0)[columns], columns)
+
+    def _prices(self, row: Any, column: Any) -> pd.DataFrame:
+        close = self.bars.traded.close[row, column]
+        changes = dict(zip(("expected", *COLUMNS), (self.forecast.expected, *self.quantiles), strict=True))
+        where = {"time": self.bars.times[row], "symbol": np.array(self.bars.symbols, object)[column], "close": close}
+        return pd.DataFrame(where | {name: close * (1 + change[row, column]) for name, change in changes.items()})
+
+
+def score_centre(expected: Matrix, outcome: Matrix) -> dict[str, float | None]:
+    """R² against "no change", the mean rank correlation across symbols on a bar, and the hit rate on moves."""
+    expected = np.where(np.isnan(outcome), np.nan, expected)
+    outcome = np.where(np.isnan(expected), np.nan, outcome)
+    moved, called = np.nansum(outcome**2), np.abs(expected * outcome) > 0
+    wide = np.count_nonzero(~np.isnan(outcome), axis=1) >= LEAST_TO_RANK
+    a, b = (pd.DataFrame(values[wide]).rank(axis=1).to_numpy() for values in (expected, outcome))
+    a, b = (ranks - np.nanmean(ranks, axis=1, keepdims=True) for ranks in (a, b))
+    spread = np.sqrt(np.nansum(a * a, axis=1) * np.nansum(b * b, axis=1))
+    return {
+        "r2": defined(1 - np.nansum((outcome - expected) ** 2) / moved) if moved else None,
+        "rank_correlation": _mean(np.nansum(a * b, axis=1) / np.maximum(spread, 1e-9)) if spread.any() else None,
+        "hit_rate": _mean((expected * outcome > 0)[called]),
+    }
+
+
+def score_spread(quantiles: list[Matrix], outcome: Matrix) -> dict[str, float | None]:
+    """The pinball loss over LEVELS, and how often the 90% range held the outcome."""
+    scored = ~np.isnan(outcome + quantiles[0])
+    misses = np.array([(outcome - quantile)[scored] for quantile in quantiles])
+    levels = np.array(LEVELS)[:, None]
+    return {
+        "pinball": _mean(np.maximum(levels * misses, (levels - 1) * misses)),
+        "coverage": _mean((misses[0] >= 0) & (misses[-1] <= 0)),
+    }
+
+
+def judge(expected: Matrix, outcome: Matrix) -> str:
+    """Whether the forecasts beat "no change", in a sentence. Each bar is one observation, as symbols move together."""
+    scored = ~np.isnan(outcome + expected)
+    moved = np.sum(outcome[scored] ** 2)
+    if not moved:
+        return "No forecast has been tested against a move yet."
+    gains = np.nansum(outcome**2 - (outcome - expected) ** 2, axis=1)[scored.any(axis=1)]
+    r2, margin = gains.sum() / moved, 1.96 * gains.std() * len(gains) ** 0.5 / moved
+    if r2 <= 0:
+        how = "no better" if r2 == 0 else "worse"
+        return f'The network has no skill here: it does {how} than "no change" (R² {r2:.2%}).'
+    if r2 < margin or len(gains) < 30:
+        return f'The network is ahead of "no change" by no more than luck could give (R² {r2:.2%} ± {margin:.2%}).'
+    return f'The network beats "no change" (R² {r2:.2%} ± {margin:.2%}).'
+
+
+def _mean(values: Any) -> float | None:
+    return float(np.mean(values)) if np.size(values) else None

@@ -1,0 +1,99 @@
+"""How much of a Sharpe ratio could be luck, after Bailey and López de Prado.
+
+The formulas take ratios per bar, not per year, and raw kurtosis, which is 3 for normal returns.
+"""
+
+import logging
+import math
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+
+from bot.engine.result import Result
+from bot.engine.statistics.metrics import simple_returns
+from bot.research.significance import trials
+from data.bars import Bars
+from sinnbot_runtime.errors import InputError
+
+CONFIDENCE = 0.95
+LEAST_BARS = 60  # under this, neither these formulas nor a bootstrap can be trusted
+_NORMAL = NormalDist()
+
+
+class Luck(NamedTuple):
+    """None is "not defined", as for a flat curve or a very short one."""
+
+    trials: int | None  # configurations run on these prices; None if the log cannot be read
+    probabilistic_sharpe: float | None = None  # the confidence that the true Sharpe ratio is above 0
+    deflated_sharpe: float | None = None  # and that it is above the best that so many trials give by luck
+    years_needed: float | None = None  # of such returns, to be 95% sure that it is above 0
+
+    @property
+    def convincing(self) -> bool:
+        return (self.deflated_sharpe or 0) >= CONFIDENCE
+
+    @property
+    def sentence(self) -> str:
+        if self.trials is None:
+            return "No deflated Sharpe: the trial log cannot be read."
+        tried = f"{self.trials:,} configuration{'s' * (self.trials != 1)} tried on these prices"
+        if self.deflated_sharpe is None:
+            return f"No deflated Sharpe: there are too few returns, or they do not vary ({tried})."
+        meaning = "it very likely beats cash" if self.convincing else f"under {CONFIDENCE:.0%}, a profit could be luck"
+        return f"Deflated Sharpe {self.deflated_sharpe:.1%} after {tried}: {meaning}."
+
+
+def probabilistic_sharpe(sharpe: float, bars: int, skew: float = 0, kurtosis: float = 3, above: float = 0) -> float:
+    return _NORMAL.cdf((sharpe - above) * math.sqrt((bars - 1) / _variance(sharpe, skew, kurtosis)))
+
+
+def best_by_luck(count: int, variance: float) -> float:
+    """The expected best of `count` Sharpe ratios that scatter around 0 with this variance."""
+    if count < 2:
+        return 0.0
+    near, far = _NORMAL.inv_cdf(1 - 1 / count), _NORMAL.inv_cdf(1 - 1 / (count * math.e))
+    return math.sqrt(variance) * ((1 - np.euler_gamma) * near + np.euler_gamma * far)
+
+
+def track_record_needed(sharpe: float, skew: float = 0, kurtosis: float = 3, above: float = 0) -> float:
+    """The bars after which `probabilistic_sharpe` reaches CONFIDENCE, for a ratio that is higher than `above`."""
+    return 1 + _variance(sharpe, skew, kurtosis) * (_NORMAL.inv_cdf(CONFIDENCE) / (sharpe - above)) ** 2
+
+
+def logged_trials(bars: Bars) -> trials.Trials | None:
+    """A log that cannot be read costs a warning and the deflated ratio, not the result."""
+    try:
+        return trials.tried(bars)
+    except InputError as error:
+        logging.getLogger(__name__).warning("%s", error)
+        return None
+
+
+def luck_of(result: Result) -> Luck:
+    """Given all that the trial log holds for the result's prices."""
+    return luck_after(logged_trials(result.bars), result)
+
+
+def luck_after(tried: trials.Trials | None, result: Result) -> Luck:
+    count = None if tried is None else max(tried.count, 1)
+    returns, periods = simple_returns(result.cents), result.bars.periods_per_year
+    if result.summary.sharpe is None or len(returns) < LEAST_BARS:
+        return Luck(count)
+    sharpe = result.summary.sharpe / math.sqrt(periods)
+    scores = (returns - returns.mean()) / returns.std()
+    squares = scores * scores
+    shape = float(np.mean(squares * scores)), float(np.mean(squares * squares))
+    deflated = None
+    if tried is not None:
+        variance = float(tried.sharpes.var(ddof=1)) / periods if len(tried.sharpes) > 1 else 0.0
+        # Luck alone scatters ratios no more than this. The rest is real, such as a trial that its costs ruined.
+        variance = min(variance, 1 / (len(returns) - 1))
+        deflated = probabilistic_sharpe(sharpe, len(returns), *shape, best_by_luck(tried.count, variance))
+    years = track_record_needed(sharpe, *shape) / periods if sharpe > 0 else None
+    return Luck(count, probabilistic_sharpe(sharpe, len(returns), *shape), deflated, years)
+
+
+def _variance(sharpe: float, skew: float, kurtosis: float) -> float:
+    """Of an estimated Sharpe ratio, times the number of bars."""
+    return max(1 - skew * sharpe + (kurtosis - 1) / 4 * sharpe**2, 1e-12)

@@ -1,0 +1,189 @@
+"""The trial log: every configuration run on a data set, so that the best of many is not taken for skill."""
+
+import atexit
+import contextlib
+import hashlib
+import logging
+import os
+import sqlite3
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bot.engine.result import Result
+from bot.engine.rules import Rules
+from data.bars import Bars
+from sinnbot_runtime.errors import InputError
+from sinnbot_runtime.folders import data_folder
+from strategies.contract import Strategy
+
+FORMAT = 1
+SCHEMA = f"""
+BEGIN IMMEDIATE;
+CREATE TABLE IF NOT EXISTS runs (
+    id TEXT PRIMARY KEY,  -- a digest of the data set and the keys: running the same again adds nothing
+    time TEXT NOT NULL, data_set TEXT NOT NULL, symbols TEXT NOT NULL, strategy TEXT NOT NULL, settings TEXT NOT NULL,
+    keys BLOB NOT NULL,  -- a little-endian uint64 for each configuration
+    sharpes BLOB NOT NULL  -- and its annual Sharpe ratio, float64, NaN if it has none
+);
+CREATE INDEX IF NOT EXISTS runs_by_data_set ON runs (data_set);
+PRAGMA user_version = {FORMAT};
+COMMIT;
+"""
+WRITE_EVERY = 2.0  # seconds. A backtest is far quicker than a commit, so a loop of them is written in batches.
+
+Varied = Mapping[str, tuple[Sequence[Any], NDArray[np.int64]]]
+"""For each setting that a sweep varies: its values, and which of them each candidate took."""
+
+
+@dataclass(frozen=True)
+class Trials:
+    count: int
+    sharpes: NDArray[np.float64]  # annual, of those that have one
+
+
+class _Run(NamedTuple):
+    home: str | None
+    data_set: tuple[str, str]
+    name: str
+    settings: dict[str, Any]
+    varied: Varied
+    sharpes: Any
+
+
+_waiting: list[_Run] = []
+_written_at = 0.0
+_data_sets: WeakKeyDictionary[Bars, tuple[str, str]] = WeakKeyDictionary()
+
+
+def record(result: Result) -> None:
+    record_many(result.strategy, result.bars, result.rules, {}, [result.summary.sharpe])
+
+
+def record_many(strategy: Strategy, bars: Bars, rules: Rules, varied: Varied, sharpes: Any) -> None:
+    settings = {**rules.changed(), **strategy.parameters, "file": strategy.source or _code_of(strategy)}
+    _waiting.append(_Run(os.environ.get("SINNBOT_HOME"), _identify(bars), strategy.name, settings, varied, sharpes))
+    if time.monotonic() - _written_at > WRITE_EVERY:
+        write()
+
+
+def tried(bars: Bars) -> Trials:
+    """The distinct configurations run on these prices, over any dates."""
+    write()
+    with _log(data_folder()) as log:
+        rows = log.execute("SELECT keys, sharpes FROM runs WHERE data_set = ? ORDER BY rowid DESC", _identify(bars)[:1])
+        keys, sharpes = [b"".join(column) for column in zip(*rows, strict=True)] or (b"", b"")
+    newest = np.unique(np.frombuffer(keys, "<u8"), return_index=True)[1]
+    ratios = np.frombuffer(sharpes, "<f8")[newest]
+    return Trials(len(newest), ratios[np.isfinite(ratios)])
+
+
+def listing() -> list[dict[str, Any]]:
+    """Every logged run, oldest first."""
+    write()
+    with _log(data_folder()) as log:
+        rows = log.execute(
+            "SELECT time, data_set, symbols, strategy, settings, sharpes FROM runs ORDER BY rowid"
+        ).fetchall()
+    runs = []
+    for *described, packed in rows:
+        sharpes = np.frombuffer(packed, "<f8")
+        best = max(sharpes[np.isfinite(sharpes)].tolist(), default=None)
+        names = ("time", "data_set", "symbols", "strategy", "settings", "configurations", "best_sharpe")
+        runs.append(dict(zip(names, (*described, len(sharpes), best), strict=True)))
+    return runs
+
+
+def clear() -> None:
+    _waiting.clear()
+    (data_folder() / "trials.db").unlink(missing_ok=True)
+
+
+@atexit.register
+def write() -> None:
+    """Store the runs that are waiting. A log that cannot be written costs a warning, not the result."""
+    global _written_at
+    runs, _waiting[:] = _waiting[:], []
+    for home in {run.home for run in runs}:
+        try:
+            with _log(Path(home) if home else data_folder()) as log:
+                rows = [_row(run) for run in runs if run.home == home]
+                log.executemany("INSERT OR REPLACE INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
+        except InputError as error:
+            logging.getLogger(__name__).warning("This run was not counted. %s", error)
+    _written_at = time.monotonic()
+
+
+@contextlib.contextmanager
+def _log(folder: Path) -> Iterator[sqlite3.Connection]:
+    path = folder / "trials.db"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with contextlib.closing(sqlite3.connect(path, timeout=30)) as log, log:
+            version = log.execute("PRAGMA user_version").fetchone()[0]
+            if version > FORMAT:
+                raise InputError(f"The trial log {path} is from a newer sinnbot.")
+            if version < FORMAT:
+                log.executescript(SCHEMA)
+            yield log
+    except (OSError, sqlite3.Error) as error:
+        raise InputError(
+            f"Cannot use the trial log {path}: {error}. `sinnbot trials --clear` starts a new one."
+        ) from None
+
+
+def _row(run: _Run) -> tuple[Any, ...]:
+    """A key is a sum of one hash per setting, so a sweep's candidate and the same backtest count once."""
+    fixed = {name: value for name, value in run.settings.items() if name not in run.varied}
+    keys = np.full(len(run.sharpes), _hashes([("", run.name), *fixed.items()]).sum(), "<u8")
+    for name, (values, taken) in run.varied.items():
+        keys += _hashes([(name, value) for value in values])[taken]
+    settings = [f"{name}={value}" for name, value in fixed.items() if name != "file"]
+    settings += [f"{name}={values[0]}..{values[-1]}" for name, (values, _) in run.varied.items()]
+    now = datetime.now(UTC).isoformat(timespec="seconds")
+    identity = _digest(run.data_set[0].encode() + keys.tobytes()).hex()
+    return (
+        identity,
+        now,
+        *run.data_set,
+        run.name,
+        " ".join(settings),
+        keys.tobytes(),
+        np.array(run.sharpes, "<f8").tobytes(),
+    )
+
+
+def _hashes(settings: list[tuple[str, Any]]) -> NDArray[np.uint64]:
+    texts = (f"{name}={float(value) if isinstance(value, int | float) else value}" for name, value in settings)
+    return np.frombuffer(b"".join(_digest(text.encode()) for text in texts), "<u8")
+
+
+def _digest(content: bytes) -> bytes:
+    return hashlib.blake2b(content, digest_size=8).digest()
+
+
+def _code_of(strategy: Strategy) -> str:
+    """A function edited in a notebook is a new trial under its old name."""
+    code = getattr(strategy.function, "__code__", None)
+    if strategy.built_in or code is None:
+        return ""
+    constants = [each for each in code.co_consts if isinstance(each, int | float | str)]
+    return _digest(code.co_code + repr((code.co_names, constants)).encode()).hex()
+
+
+def _identify(bars: Bars) -> tuple[str, str]:
+    """An id and a label. The id comes from the symbols and their first moves, so a file may grow or be re-adjusted."""
+    if bars not in _data_sets:
+        order = np.argsort(bars.symbols)
+        symbols = sorted(bars.symbols)
+        rises = np.diff(bars.close[:32, order], axis=0) > 0
+        label = ", ".join(symbols[:3]) + (f" and {len(symbols) - 3} more" if len(symbols) > 3 else "")
+        _data_sets[bars] = _digest(repr((symbols, bars.label(0))).encode() + rises.tobytes()).hex(), label
+    return _data_sets[bars]

@@ -1,0 +1,121 @@
+"""Is one strategy's Sharpe ratio higher than another's, or could the gap be luck?"""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bot.engine.statistics.summary import Floats, rate_per_period, sharpe_ratio
+from bot.research.significance.bootstrap import resample
+from bot.research.significance.deflated_sharpe import CONFIDENCE, LEAST_BARS
+
+BETTER, WORSE, CANNOT_TELL = "better", "worse", "cannot tell"
+SMALLEST_GAP = 0.005  # less than this prints as 0.00, and can come from rounding to cents
+
+
+class Verdict(NamedTuple):
+    """Of `a` against `b`. The figures are annual Sharpe ratios, and None where there is none."""
+
+    a: str
+    b: str
+    verdict: str
+    primary: bool  # the one test that is not corrected for the number of pairs
+    sentence: str
+    difference: float | None = None
+    low: float | None = None
+    high: float | None = None
+    more_years: float | None = None  # of data, for the interval to leave 0 if the difference held
+
+    @property
+    def headline(self) -> str:
+        if self.verdict == CANNOT_TELL:
+            return f"Cannot tell {self.a} from {self.b}"
+        return f"{self.a} is {self.verdict} than {self.b}"
+
+
+def judge(
+    returns: Mapping[str, Any],
+    pairs: Sequence[tuple[str, str]],
+    periods: float = 252,
+    risk_free: float = 0.0,
+    seed: int = 0,
+) -> list[Verdict]:
+    """A verdict for each pair of return series on the same dates.
+
+    The first pair is the primary test. The others share one error rate: their intervals all hold at once.
+    """
+    series = {name: np.asarray(values, np.float64) for name, values in returns.items()}
+    sharpes = {
+        name: float(sharpe_ratio(np.array([len(each), each.sum(), np.sum(each * each)]), periods, risk_free))
+        for name, each in series.items()
+    }
+    obstacles = [_obstacle(a, b, series, sharpes) for a, b in pairs]
+    tested = [i for i, obstacle in enumerate(obstacles) if not obstacle]
+    margins: dict[int, float] = {}
+    if tested:
+        names = list(series)
+        excess = np.array(list(series.values())) - rate_per_period(risk_free, periods)
+        errors, strays = resample(excess, [(names.index(pairs[i][0]), names.index(pairs[i][1])) for i in tested], seed)
+        reaches = _reaches(strays, has_primary=tested[0] == 0) * math.sqrt(periods)
+        margins = {i: float(error) * float(reach) for i, error, reach in zip(tested, errors, reaches, strict=True)}
+    return [
+        _verdict(a, b, i == 0, sharpes[a] - sharpes[b], margins[i], len(series[a]) / periods)
+        if i in margins
+        else _undecided(a, b, i == 0, obstacles[i])
+        for i, (a, b) in enumerate(pairs)
+    ]
+
+
+def _obstacle(a: str, b: str, series: Mapping[str, Floats], sharpes: Mapping[str, float]) -> str:
+    """Why there can be no test, if there cannot."""
+    if (bars := len(series[a])) < LEAST_BARS:
+        return f"a test takes {LEAST_BARS} returns, {LEAST_BARS - bars} more than there are"
+    for name in (a, b):
+        if series[name].min() <= -1:
+            return f"{name} lost everything, which a Sharpe ratio does not measure"
+        if math.isnan(sharpes[name]):
+            return f"the returns of {name} do not vary, so it has no Sharpe ratio"
+    if np.array_equal(series[a], series[b]):
+        return "their returns are identical"
+    return ""
+
+
+def _reaches(strays: Floats, has_primary: bool) -> Floats:
+    """How many standard errors each interval spans. The other pairs take the worst stray among them in each draw."""
+
+    def reach(values: Floats) -> float:
+        return float(np.quantile(values, CONFIDENCE, method="higher"))
+
+    alone = np.array([reach(column) for column in strays.T])
+    shared = np.isfinite(alone)  # a pair with no interval declares nothing, so it need not widen the rest
+    shared[0] &= not has_primary
+    return np.where(shared, reach(strays[:, shared].max(axis=1, initial=0)), alone)
+
+
+def _undecided(a: str, b: str, primary: bool, reason: str) -> Verdict:
+    return Verdict(a, b, CANNOT_TELL, primary, f"Cannot tell {a} from {b}: {reason}.")
+
+
+def _verdict(a: str, b: str, primary: bool, gap: float, margin: float, years: float) -> Verdict:
+    if abs(gap) < SMALLEST_GAP and not margin >= SMALLEST_GAP:
+        return _undecided(a, b, primary, "their Sharpe ratios are all but identical")
+    if not math.isfinite(margin):
+        return _undecided(a, b, primary, "one of them moves on too few bars for a test")
+    low, high = gap - margin, gap + margin
+    found = f"a Sharpe gap of {gap:+.2f} ({CONFIDENCE:.0%} interval {low:+.2f} to {high:+.2f})"
+    if abs(gap) > margin:
+        word = BETTER if gap > 0 else WORSE
+        sentence = f"{a} is {word} than {b}: {found} is more than luck would give."
+        return Verdict(a, b, word, primary, sentence, gap, low, high)
+    more = years * ((margin / gap) ** 2 - 1) if gap else math.inf  # an interval narrows with the root of time
+    sentence = f"Cannot tell {a} from {b}: {found} could be luck, and would take {_roughly(more)} of data to show."
+    return Verdict(a, b, CANNOT_TELL, primary, sentence, gap, low, high, more if gap else None)
+
+
+def _roughly(years: float) -> str:
+    if years >= 1000:
+        return "over 1,000 more years"
+    amount, unit = (years, "year") if years >= 1 else (years * 12, "month") if years >= 1 / 12 else (years * 365, "day")
+    count = max(1, round(float(f"{amount:.2g}")))
+    return f"about {count} more {unit}{'s' * (count != 1)}"

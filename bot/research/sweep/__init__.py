@@ -1,0 +1,1 @@
+"""One backtest for each candidate setting, and what picking the best is worth."""

@@ -1,0 +1,135 @@
+"""Where a sweep's batches run: this machine's cores, or a Dask cluster.
+
+Processes, not threads: a user's strategy may hold the interpreter lock, or keep state in globals.
+"""
+
+import contextlib
+import mmap
+import multiprocessing
+import multiprocessing.connection
+import os
+import pickle
+import signal
+import sys
+import warnings
+from collections.abc import Iterator, Sequence
+from concurrent.futures import as_completed
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bot.engine.scoring import SCORE
+from bot.research.sweep.candidates import Job
+from sinnbot_runtime.errors import InputError
+
+Choices = NDArray[np.int64]
+Scored = Iterator[tuple[slice, NDArray[Any]]]
+"""Each batch of the planned candidates with its scores, as it finishes."""
+
+CAN_FORK = sys.platform == "linux"
+FREE, TAKEN, DONE = range(3)
+
+_job: Job  # in a fresh worker process
+
+
+def on_cores(job: Job, planned: Choices, batches: Sequence[slice], workers: int) -> Scored:
+    if workers == 1:
+        return ((batch, job.score(planned[batch])) for batch in batches)
+    return (_forked if CAN_FORK else _spawned)(job, planned, batches, workers)
+
+
+def on_cluster(job: Job, planned: Choices, batches: Sequence[slice], address: str) -> Scored:
+    try:
+        import distributed
+    except ImportError:
+        raise InputError("--cluster needs Dask: install sinnbot with its `cluster` extra.") from None
+    try:
+        client = distributed.Client(address, timeout=10, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"No Dask scheduler answers at {address}: {error}") from None
+    with client, warnings.catch_warnings(action="ignore", category=UserWarning):  # that the bars are large
+        # A task rather than scattered data, so that the scheduler can redo it if its worker dies.
+        shipped = client.submit(pickle.loads, _pack(job), pure=False)
+        running = {client.submit(Job.score, shipped, planned[batch], pure=False): batch for batch in batches}
+        for future in distributed.as_completed(running, loop=client.loop):
+            yield running.pop(future), future.result()
+
+
+def _forked(job: Job, planned: Choices, batches: Sequence[slice], workers: int) -> Scored:
+    """This process and its forks each take the next free batch, in shared memory.
+
+    A pool's start and messages would take longer than many a sweep. There is no lock: a batch taken twice gives
+    the same scores twice. One that a fork fails to finish is done again here, where its error can be raised.
+    """
+    scores = np.frombuffer(mmap.mmap(-1, len(planned) * SCORE.itemsize), SCORE)
+    states = np.frombuffer(mmap.mmap(-1, len(batches)), np.uint8)
+    reported, parent = np.zeros(len(batches), bool), os.getpid()
+
+    def do(number: int) -> None:
+        states[number] = TAKEN
+        scores[batches[number]] = job.score(planned[batches[number]])
+        states[number] = DONE
+
+    def help_out() -> None:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to handle
+        with contextlib.suppress(Exception):
+            for number in range(len(batches)):
+                if states[number] == FREE and os.getppid() == parent:
+                    do(number)
+
+    def news() -> Scored:
+        for number in np.flatnonzero((states == DONE) & ~reported).tolist():
+            reported[number] = True
+            yield batches[number], scores[batches[number]]
+
+    forks = [multiprocessing.get_context("fork").Process(target=help_out, daemon=True) for _ in range(workers - 1)]
+    try:
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # about BLAS's idle threads
+            for fork in forks:
+                fork.start()
+        for number in range(len(batches)):
+            if states[number] == FREE:
+                do(number)
+                yield from news()
+        while (states != DONE).any() and (alive := [fork.sentinel for fork in forks if fork.is_alive()]):
+            multiprocessing.connection.wait(alive, 0.001)
+        for number in np.flatnonzero(states != DONE).tolist():
+            do(number)
+        yield from news()
+    finally:
+        for fork in forks:
+            if fork.is_alive():
+                fork.kill()
+
+
+def _spawned(job: Job, planned: Choices, batches: Sequence[slice], workers: int) -> Scored:
+    import loky
+
+    pool = loky.ProcessPoolExecutor(workers, initializer=_adopt, initargs=(_pack(job),))
+    try:
+        running = {pool.submit(_score, planned[batch]): batch for batch in batches}
+        for future in as_completed(running):
+            yield running.pop(future), future.result()
+    finally:
+        pool.shutdown(kill_workers=True)
+
+
+def _pack(job: Job) -> bytes:
+    """With the user's strategy file inside, since the other side cannot import it."""
+    import cloudpickle
+
+    if job.strategy.source:
+        with contextlib.suppress(KeyError, AttributeError):
+            cloudpickle.register_pickle_by_value(sys.modules[job.strategy.function.__module__])
+    return bytes(cloudpickle.dumps(job))
+
+
+def _adopt(packed: bytes) -> None:
+    global _job
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    _job = pickle.loads(packed)
+
+
+def _score(choices: Choices) -> NDArray[Any]:
+    return _job.score(choices)

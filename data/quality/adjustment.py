@@ -1,0 +1,46 @@
+"""What a table's prices mean: as traded, or adjusted already."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from data.columns import plain
+from data.history import CLOSE, DIVIDEND, SPLIT, Floats, Meaning
+from sinnbot_runtime.errors import InputError
+
+# Our own form, Alpha Vantage, Tiingo and Quandl print these beside as-traded prices.
+_AS_TRADED = {"dividend", "dividendamount", "divcash", "exdividend"}
+_AS_TRADED |= {"split", "splitcoefficient", "splitfactor", "splitratio"}
+_YFINANCE = {"dividends", "stocksplits"}
+
+
+def decide(
+    values: Floats, names: Mapping[str, str], has_adjusted_close: bool, prices: str | None, source: str
+) -> Meaning:
+    """`names` maps each field to the source's name for it, and `prices` is the user's word, if any."""
+    events = {plain(names[field]) for field in ("dividend", "split") if field in names}
+    if prices == "as-traded":
+        return Meaning.AS_TRADED
+    if has_adjusted_close:
+        traded = prices is None and len(events & _AS_TRADED) == 2 and _moves_at_splits(values) is not False
+        return Meaning.AS_TRADED if traded else Meaning.SCALED
+    if prices == "adjusted" or events == _YFINANCE:
+        return Meaning.ADJUSTED
+    if not events:
+        return Meaning.PLAIN
+    if events <= _AS_TRADED or (moves := _moves_at_splits(values)):
+        return Meaning.AS_TRADED
+    if not values[DIVIDEND].any() and (moves is False or (values[SPLIT] == 1).all()):
+        return Meaning.ADJUSTED
+    raise InputError(
+        f"{source} lists dividends or splits, but does not show whether its prices already allow for them. "
+        "Pass --prices as-traded or --prices adjusted."
+    )
+
+
+def _moves_at_splits(values: Floats) -> bool | None:
+    """Whether the close falls by the ratio at most splits. None if no split is large enough to tell."""
+    ratios = np.log(values[SPLIT, 1:])
+    rows = np.flatnonzero(np.abs(ratios) > 0.3)
+    falls = np.log(values[CLOSE, rows] / values[CLOSE, rows + 1])
+    return bool(np.mean(falls / ratios[rows] > 0.5) >= 0.5) if len(rows) else None

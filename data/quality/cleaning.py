@@ -1,0 +1,211 @@
+"""The one way from a source's columns to a History, for files, frames and Yahoo alike."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from data.history import (
+    CLOSE,
+    DIVIDEND,
+    FIELDS,
+    HIGH,
+    LOW,
+    PRICES,
+    SPLIT,
+    VOLUME,
+    Finding,
+    Floats,
+    History,
+    Meaning,
+    Reading,
+    label,
+)
+from data.quality import adjustment
+from data.quality.timestamps import Stamps, bar_times
+from sinnbot_runtime.errors import InputError
+
+UNREADABLE = np.inf  # stands for a cell that is neither empty nor a number
+_SLACK = 1.02  # rounding and closing auctions put a price this far outside its bar's range
+_LARGEST = 1e30
+_ADJUSTED = len(FIELDS)  # the row of the adjusted close, below the fields
+Mask = NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class Table:
+    """One symbol's rows, in any order and unchecked."""
+
+    source: str
+    stamps: Stamps
+    columns: Mapping[str, Floats]  # by field, NaN where a cell is empty
+    names: Mapping[str, str]  # the source's name for each field
+    lines: NDArray[np.intp] | None = None  # of each row, in a file
+    currency: str | None = None
+    findings: tuple[Finding, ...] = ()
+
+
+def clean(table: Table, prices: str | None = None) -> History:
+    """Sort the rows, drop those that cannot be bars, and put the prices on a footing that fills can use."""
+    with np.errstate(all="ignore"):
+        rows = _Rows(table)
+        rows.sort()
+        if not rows.flawless():
+            rows.drop_unusable()
+            rows.complete()
+        return rows.history(prices)
+
+
+class _Rows:
+    def __init__(self, table: Table) -> None:
+        self.table = table
+        self.findings = list(table.findings)
+        self.times = bar_times(table.stamps)
+        self.lines = np.arange(len(self.times)) if table.lines is None else table.lines
+        self.has_adjusted = "adj_close" in table.columns and bool((table.columns["adj_close"] > 0).any())
+        fields = (*FIELDS, "adj_close")[: len(FIELDS) + self.has_adjusted]
+        self.values = np.empty((len(fields), len(self.times)))
+        for row, field in zip(self.values, fields, strict=True):
+            row[:] = table.columns.get(field, np.nan)
+        dividend, split = self.values[DIVIDEND], self.values[SPLIT]
+        dividend[np.isnan(dividend)] = 0
+        split[np.isnan(split) | (split == 0)] = 1
+
+    def sort(self) -> None:
+        """Of rows that differ in volume at most, the fullest is kept. Other conflicts cannot be settled."""
+        if (self.times[1:] > self.times[:-1]).all():
+            return
+        self._keep(np.lexsort((-self.values[VOLUME], np.isnan(self.values[CLOSE]), self.times)))
+        later = np.flatnonzero(self.times[1:] == self.times[:-1]) + 1
+        a, b = self.values[:, later - 1], self.values[:, later]
+        has_bar = ~np.isnan(b[CLOSE])
+        same = np.delete(np.isclose(a, b, rtol=1e-9, atol=0, equal_nan=True), VOLUME, axis=0).all(axis=0)
+        for row in later[has_bar & ~same][:1]:
+            first, second = sorted(self.lines[row - 1 : row + 1])
+            lines = "" if self.table.lines is None else f", lines {first} and {second}"
+            raise InputError(
+                f"{self.table.source}{lines}: two different bars for {label(self.times[row])}. Remove one."
+            )
+        repeated = np.zeros(len(self.times), dtype=bool)
+        repeated[later[same]] = True
+        self._report("duplicate", repeated, "repeated, and used once")
+        self._keep(~repeated)
+
+    def flawless(self) -> bool:
+        """A few passes that spare the usual file the many below. Any NaN fails them."""
+        open_, high, low, close = self.values[PRICES]
+        if not len(close):
+            return True
+        lowest = self.values.min(axis=1)
+        return bool(
+            lowest[LOW] > 0
+            and (lowest[_ADJUSTED:] > 0).all()
+            and (lowest >= 0).all()
+            and self.values.max() < _LARGEST
+            and (low <= np.minimum(open_, close)).all()
+            and (np.maximum(open_, close) <= high).all()
+        )
+
+    def drop_unusable(self) -> None:
+        values = self.values
+        open_, high, low, close = values[PRICES]
+        events = values[DIVIDEND : SPLIT + 1]
+        for row in np.flatnonzero(((events < 0) | (events > _LARGEST)).any(axis=0))[:1]:
+            raise InputError(f"{self._where(row)}: the dividend or split is not a number above zero.")
+        empty = np.isnan(close)
+        faults = {
+            "a cell that is not a number": np.isinf(values).any(axis=0),
+            "a price at or below zero": (values[PRICES] <= 0).any(axis=0) | (values[_ADJUSTED:] <= 0).any(axis=0),
+            "a high under the low": high * 1.0001 < low,
+            "an open or close outside the high and low": (np.fmax(open_, close) > high * _SLACK)
+            | (np.fmin(open_, close) * _SLACK < low),
+            "a negative volume": values[VOLUME] < 0,
+        }
+        dropped = empty.copy()
+        for fault, rows in faults.items():
+            self._report("impossible", rows & ~dropped, f"left out for {fault}")
+            dropped |= rows
+        if not dropped.any():
+            return
+        if dropped.all() and not empty.all():
+            raise InputError(f"No usable bars. {self.findings[-1].message}")
+        priced = np.flatnonzero(~empty)
+        if len(priced):
+            empty[: priced[0]] = False  # not listed yet
+            self._report("empty", empty, "left out for having no close")
+        self._carry_events(dropped)
+        self._keep(~dropped)
+
+    def complete(self) -> None:
+        """Fill in what a bar lacks from what it has."""
+        open_, high, low, close = self.values[PRICES]
+        missing = np.isnan(open_)
+        if missing.all() and len(missing):
+            message = f"{self.table.source} has closes only, so orders fill at the next close."
+            self.findings.append(Finding("closes only", message))
+        else:
+            self._report("no open", missing, "without an open, where orders fill at the close")
+        np.copyto(open_, close, where=missing)
+        np.fmax(high, np.maximum(open_, close), out=high)
+        np.fmin(low, np.minimum(open_, close), out=low)
+
+    def history(self, prices: str | None) -> History:
+        table, values = self.table, self.values[: len(FIELDS)]
+        closes = (float(values[CLOSE, 0]), float(values[CLOSE, -1])) if len(self.times) else None
+        has_adjusted = self.has_adjusted and not np.isnan(self.values[_ADJUSTED]).all()
+        means = adjustment.decide(values, table.names, has_adjusted, prices, table.source)
+        past_splits: tuple[tuple[np.datetime64, float], ...] = ()
+        if means is Meaning.SCALED:
+            values[PRICES] *= _filled(self.values[_ADJUSTED] / values[CLOSE])
+        if means is not Meaning.AS_TRADED:
+            rows = np.flatnonzero(values[SPLIT] != 1)
+            past_splits = tuple(zip(self.times[rows], values[SPLIT, rows].tolist(), strict=True))
+            values[DIVIDEND], values[SPLIT] = 0, 1
+        if len(self.times) and not 1 / _LARGEST < values[LOW].min() <= values[HIGH].max() < _LARGEST:
+            raise InputError(f"{table.source} has numbers too large or too small to be prices.")
+        reading = Reading(table.source, means, tuple(table.names.items()), closes, past_splits)
+        return History(self.times, values, reading, table.currency, tuple(self.findings))
+
+    def _carry_events(self, dropped: Mask) -> None:
+        """The events of a dropped row take effect on the next bar."""
+        dividend, split = self.values[DIVIDEND], self.values[SPLIT]
+        kept = np.flatnonzero(~dropped)
+        for row in np.flatnonzero(dropped & ((dividend != 0) | (split != 1)))[::-1]:
+            at = np.searchsorted(self.times[kept], self.times[row])
+            for bar in kept[at : at + 1]:
+                if self.times[bar] == self.times[row]:  # listed on a row of its own, and perhaps on the bar too
+                    dividend[bar] = dividend[bar] or dividend[row]
+                    split[bar] = split[row] if split[bar] == 1 else split[bar]
+                else:
+                    dividend[bar] += dividend[row] / split[bar]
+                    split[bar] *= split[row]
+
+    def _keep(self, rows: NDArray[Any]) -> None:
+        rows = np.flatnonzero(rows) if rows.dtype == bool else rows
+        self.times = self.times[rows]
+        self.lines, self.values = self.lines[rows], self.values.take(rows, axis=1)
+
+    def _where(self, row: int) -> str:
+        if self.table.lines is None:
+            return f"{self.table.source}, {label(self.times[row])}"
+        return f"{self.table.source}, line {self.lines[row]} ({label(self.times[row])})"
+
+    def _report(self, kind: str, mask: Mask, what: str) -> None:
+        if not mask.any():
+            return
+        rows = np.flatnonzero(mask)
+        message = f"{self._where(rows[0])}: a row {what}."
+        if len(rows) > 1:
+            others = [
+                label(self.times[row]) if self.table.lines is None else f"line {self.lines[row]}" for row in rows[1:4]
+            ]
+            message += f" So too {len(rows) - 1:,} more: {', '.join(others)}{', ...' if len(rows) > 4 else '.'}"
+        self.findings.append(Finding(kind, message, self.times[rows[-1]]))
+
+
+def _filled(ratios: Floats) -> Floats:
+    """A row with no adjusted close takes the ratio of the row before it."""
+    known = ~np.isnan(ratios)
+    return ratios if known.all() else ratios[known][np.maximum(np.cumsum(known) - 1, 0)]

@@ -1,0 +1,51 @@
+"""Pointers for compiled loops.
+
+numba indexes a pointer without testing for negative positions, which lets LLVM vectorise the loop around it,
+and compiles it several times faster than a slice.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+from sinnbot_runtime.numba_internals import cgutils
+
+Pointer = Any
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def at(_: Any, source: Any, offset: Any) -> Any:
+    """A pointer `offset` numbers into a contiguous array, or past another pointer."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        is_array = isinstance(source, types.Array)
+        start = context.make_array(source)(context, builder, args[0]).data if is_array else args[0]
+        return builder.gep(start, [args[1]])
+
+    return types.CPointer(source.dtype)(source, types.intp), emit
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def copy(_: Any, source: Any, target: Any, count: Any) -> Any:
+    """Copy `count` numbers from one pointer to another."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        cgutils.raw_memcpy(builder, args[1], args[0], args[2], source.dtype.bitwidth // 8)
+
+    return types.void(source, target, types.intp), emit
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def prefetch(_: Any, pointer: Any) -> Any:
+    """Start loading a cache line that will be read soon."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        int32, address = ir.IntType(32), builder.bitcast(args[0], cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, int32, int32, int32])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        read, keep_close, is_data = int32(0), int32(3), int32(1)
+        builder.call(function, [address, read, keep_close, is_data])
+
+    return types.void(pointer), emit

@@ -1,0 +1,83 @@
+"""Two trend rules with nothing to fit: `crossover` and `rise-fall`."""
+
+import numpy as np
+
+from data.bars import Bars, Matrix
+from sinnbot_runtime.compiling import compiled, inlined
+from sinnbot_runtime.errors import InputError
+from strategies.contract import strategy
+from strategies.indicators.selection import above
+from strategies.indicators.technical import sma
+from strategies.tolerance import TOLERANCE
+
+
+def _averages(bars: Bars, fast: int, slow: int) -> dict[str, Matrix]:
+    as_traded = bars.traded.close[-1] / bars.close[-1]
+    return {
+        "fast average": sma(bars.close, fast)[-1] * as_traded,
+        "slow average": sma(bars.close, slow)[-1] * as_traded,
+    }
+
+
+@strategy(explain=_averages, needs="as many bars as its slow average")
+def crossover(bars: Bars, fast: int = 10, slow: int = 30) -> Matrix:
+    """Hold a stock while its fast average is above its slow one."""
+    targets = above(sma(bars.close, fast), sma(bars.close, slow))
+    targets *= 1 / len(bars.symbols)
+    return targets
+
+
+def _triggers(bars: Bars, rise: float, fall: float) -> dict[str, Matrix]:
+    targets, levels = _follow_all(bars, rise, fall)
+    levels *= bars.traded.close[-1] / bars.close[-1]
+    return {
+        "buy at": np.where(targets[-1] == 0, levels, np.nan),
+        "sell at": np.where(targets[-1] > 0, levels, np.nan),
+    }
+
+
+@strategy(explain=_triggers)
+def rise_fall(bars: Bars, rise: float = 0.05, fall: float = 0.05) -> Matrix:
+    """Buy once a stock is `rise` above its low, and sell once it is `fall` below its high."""
+    return _follow_all(bars, rise, fall)[0]
+
+
+def _follow_all(bars: Bars, rise: float, fall: float) -> tuple[Matrix, Matrix]:
+    if not (0 <= rise <= 1 and 0 <= fall < 1):
+        raise InputError(f"rise and fall are fractions from 0 to 1 (0.05 is 5%), not {rise:g} and {fall:g}.")
+    closes = bars.close.T
+    targets, levels = np.empty(closes.shape), np.empty(len(closes))
+    _follow(closes, (1.0 + rise) * (1 - TOLERANCE), (1.0 - fall) * (1 + TOLERANCE), targets, levels)
+    return targets.T, levels
+
+
+@compiled(nogil=True, allocates=False)
+def _follow(closes: Matrix, up: float, down: float, targets: Matrix, levels: Matrix) -> None:
+    for symbol in range(len(closes)):
+        close, target = closes[symbol], targets[symbol]
+        row, level, inside = 0, np.inf, False
+        while row < len(close):
+            if inside:
+                row, level = _until_turn(close, target, row, level, -1.0, down, 1 / len(closes))
+            else:
+                row, level = _until_turn(close, target, row, level, 1.0, up, 0.0)
+            if row < len(close):
+                inside = not inside
+                target[row], level = inside / len(closes), close[row] * (down if inside else up)
+                row += 1
+        levels[symbol] = level
+
+
+@inlined
+def _until_turn(
+    close: Matrix, target: Matrix, start: int, level: float, side: float, factor: float, weight: float
+) -> tuple[int, float]:
+    """Write `weight` while the trigger level trails the price, up to the row that crosses it (upward for side 1)."""
+    level *= side
+    for row in range(np.uint64(start), np.uint64(len(close))):
+        price = close[row] * side
+        if price >= level:
+            return np.int64(row), level * side  # type: ignore[return-value]
+        level = price * factor if price * factor < level else level
+        target[row] = np.nan if np.isnan(price) else weight
+    return len(close), level * side

@@ -1,0 +1,1 @@
+"""The network's out-of-sample forecasts: features, labels, training and calibration."""

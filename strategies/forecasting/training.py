@@ -1,0 +1,82 @@
+"""Training the ensemble from one refit to the next, or finding it in the cache."""
+
+import contextlib
+import copy
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sinn.errors import FileFormatError
+from sinn.network import Ensemble
+from sinnbot_runtime.errors import InputError
+from sinnbot_runtime.folders import cache_folder
+
+MOST_ROWS = 1_000_000  # the newest, to bound the time that one refit takes
+
+
+@dataclass(frozen=True)
+class Settings:
+    """All that a forecast depends on, apart from the bars."""
+
+    window: int = 5  # earlier returns given one by one; longer spans are summarised
+    layers: str = "32x16"
+    horizon: int = 5  # bars over which the outlook is measured
+    members: int = 4
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        limits = {"window": (0, 250), "horizon": (1, 60), "members": (1, 64), "seed": (0, 2**63)}
+        for name, (low, high) in limits.items():
+            if not (isinstance(value := getattr(self, name), int | np.integer) and low <= value <= high):
+                raise InputError(f"{name} must be a whole number from {low} to {high}, not {value!r}.")
+        widths = str(self.layers).split("x")
+        if len(widths) > 8 or not all(width.isdecimal() and 0 < int(width) <= 1024 for width in widths):
+            raise InputError(f"layers are up to 8 widths of 1 to 1024, written like 32x16, not {self.layers!r}.")
+
+    @classmethod
+    def among(cls, parameters: Mapping[str, Any]) -> dict[str, Any]:
+        """Those of `neural`'s parameters that shape its forecasts, and not just its positions."""
+        return {each.name: parameters[each.name] for each in fields(cls) if each.name in parameters}
+
+
+class Trainer:
+    """Fits on ever longer beginnings of one list of examples, each time going on from the last weights."""
+
+    def __init__(self, inputs: NDArray[np.float32], answers: NDArray[np.float32], settings: Settings) -> None:
+        self.inputs, self.answers, self.rows = inputs, answers, 0
+        sizes = [inputs.shape[1], *map(int, str(settings.layers).split("x")), 2 * answers.shape[1]]
+        self.ensemble = Ensemble(sizes, settings.members, seed=settings.seed, loss="student_t", degrees_of_freedom=5)
+        # Of all that went into the weights, the examples themselves included: reuse cannot differ from training.
+        self._digest = hashlib.sha256(repr((self.ensemble, self.ensemble.design)).encode())
+
+    def fit(self, rows: int) -> Ensemble:
+        used = slice(max(0, rows - MOST_ROWS), rows)
+        recipe = {  # few rows get more passes, smaller batches and more decay
+            "epochs": min(max(60_000 // rows, 3), 10) if rows < 200_000 else 2,
+            "batch_size": min(max(rows // 200, 32), 256),
+            "learning_rate": 0.004,
+            "weight_decay": max(0.1, 3000 / rows),
+            "schedule": "linear",
+        }
+        for part in (
+            self.inputs[self.rows : rows].data,
+            self.answers[self.rows : rows].data,
+            repr((used, recipe)).encode(),
+        ):
+            self._digest.update(part)
+        self.rows = rows
+        path = cache_folder() / "models" / f"{self._digest.hexdigest()[:32]}.npz"
+        try:
+            self.ensemble = Ensemble.load(path)
+        except (OSError, FileFormatError):
+            self.ensemble = copy.copy(self.ensemble).fit(
+                self.inputs[used], self.answers[used], warm_start=True, **recipe
+            )
+            with contextlib.suppress(OSError):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                self.ensemble.save(path)
+        return self.ensemble

@@ -1,0 +1,1 @@
+"""Causal building blocks: technical indicators, and the selection of symbols by them."""

@@ -1,0 +1,145 @@
+"""The look-ahead check: cut or alter the future, and demand the same past."""
+
+import contextlib
+import io
+import itertools
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from data.bars import Bars, Matrix, Traded
+from sinnbot_runtime.errors import InputError
+from strategies.contract import Strategy
+from strategies.targets import first_opinion
+from strategies.tolerance import TOLERANCE
+
+ALTERED_BARS = 25
+SHOCK = 1.6  # large, so that a leak that waits for a rare move sees one
+LEAST_PROBES = 4
+
+
+@dataclass(frozen=True)
+class Leak:
+    """The first target that changed when only later bars did."""
+
+    time: str
+    symbol: str
+    target: float
+    other: float
+    when: str
+
+    def __str__(self) -> str:
+        return (
+            f"its target for {self.symbol} on {self.time} is {self.target:.6g}, but {self.other:.6g} when {self.when}"
+        )
+
+
+@dataclass(frozen=True)
+class Check:
+    leak: Leak | None
+    probed: int  # the rows after which the future was cut and altered
+    rows: int  # the rows there were to probe
+    repeatable: bool = True
+
+
+def look_ahead(
+    strategy: Strategy,
+    bars: Bars,
+    *,
+    seconds: float,
+    most: int | None = None,
+    before_each: Callable[[], object] = lambda: None,
+) -> Check:
+    """Probe the most telling rows first, until all are done, `most` are, or the time is up."""
+    deadline = time.monotonic() + seconds
+
+    def ask(shown: Bars, afresh: bool = False) -> Matrix:
+        before_each()
+        with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
+            # A file that remembers its first answer would otherwise always agree with it.
+            asked = replace(strategy, function=strategy.reload()) if afresh and strategy.reload else strategy
+            return asked.plan(shown).targets
+
+    targets = ask(bars).copy("F")
+    if leak := _difference(targets, ask(bars), bars, len(bars), "it is run again on the same bars"):
+        return Check(leak, 0, len(bars) - 1, repeatable=False)
+    rng = np.random.default_rng(0)
+    probed = 0
+    for tried, row in enumerate(itertools.islice(_telling_rows(targets, bars, rng), most)):
+        if tried >= LEAST_PROBES and time.monotonic() > deadline:
+            break
+        answered = False
+        for changed, how in ((bars.head(row + 1), "removed"), (_altered(bars, row, tried, rng), "altered")):
+            try:
+                other = ask(changed, afresh=how == "altered" and tried < LEAST_PROBES)
+            except InputError:  # it may refuse so short a history, which shows nothing either way
+                continue
+            answered |= len(changed) < len(bars)
+            if leak := _difference(targets, other, bars, row + 1, f"the bars after {bars.label(row)} are {how}"):
+                return Check(leak, probed + 1, len(bars) - 1)
+        probed += answered
+    return Check(None, probed, len(bars) - 1)
+
+
+def _difference(targets: Matrix, other: Matrix, bars: Bars, rows: int, when: str) -> Leak | None:
+    ours, theirs = targets[:rows], other[:rows]
+    row, symbol = np.nonzero((ours != theirs) & ~(np.isnan(ours) & np.isnan(theirs)))
+    real = ~np.isclose(ours[row, symbol], theirs[row, symbol], rtol=TOLERANCE, atol=1e-14)
+    for i in np.flatnonzero(real & ~np.isnan(bars.close[row, symbol]))[:1]:
+        cell = row[i], symbol[i]
+        return Leak(bars.label(cell[0]), bars.symbols[cell[1]], float(ours[cell]), float(theirs[cell]), when)
+    return None
+
+
+def _telling_rows(targets: Matrix, bars: Bars, rng: np.random.Generator) -> Iterator[int]:
+    """Every row but the last, taking turns between the kinds of row on which a leak tends to show."""
+    filled = np.nan_to_num(targets)
+    changed = np.zeros(targets.shape, bool, order="F")
+    changed[1:] = filled[1:] != filled[:-1]
+    move = np.nan_to_num(np.abs(bars.close[1:] / bars.close[:-1] - 1))
+    events = (bars.traded.split[1:] != 1) | (bars.traded.dividend[1:] != 0)
+    gaps = np.isnan(bars.close[:-1]) & ~np.isnan(bars.close[1:])  # the last row before a symbol's bars resume
+    months = bars.times.to_numpy().astype("datetime64[M]").view(np.int64)
+    ready = min(first_opinion(targets, bars), len(bars) - 1)
+
+    def largest(scores: Matrix) -> NDArray[np.intp]:
+        rows = np.flatnonzero(scores)
+        return rows[np.argsort(-scores[rows])]
+
+    kinds = (
+        largest((move * changed[:-1]).max(axis=1)),  # a target that changed just before a large move
+        rng.permutation(np.flatnonzero(changed[:-1].any(axis=1))),
+        rng.permutation(np.flatnonzero(np.diff(months[ready:] // 12)) + ready),  # the eve of a refit
+        rng.permutation(np.flatnonzero(events.any(axis=1))),
+        rng.permutation(np.flatnonzero(gaps.any(axis=1))),
+        rng.permutation(np.flatnonzero(changed[:-1].any(axis=1))),
+        rng.permutation(np.arange(ready, len(bars) - 1)),
+    )
+    in_turn = itertools.chain.from_iterable(itertools.zip_longest(*kinds))
+    seen: set[int | None] = {None}
+    for row in itertools.chain(in_turn, range(ready - 1, -1, -1)):
+        if row not in seen:
+            seen.add(row)
+            yield int(row)
+
+
+def _altered(bars: Bars, row: int, turn: int, rng: np.random.Generator) -> Bars:
+    """The same bars up to `row`, then a short and very different future: a jump, noise, a split and a dividend."""
+    known = bars.universe.head(row + 1 + ALTERED_BARS)
+    traded = Traded(*(values.copy("F") for values in known.traded))
+    future = Traded(*(values[row + 1 :] for values in traded))
+    up = (np.arange(len(known.symbols)) + turn) % 2 == 0
+    factor = np.where(up, SHOCK, 1 / SHOCK) * np.exp(np.cumsum(rng.normal(0, 0.03, future.close.shape), axis=0))
+    split = np.where(np.isnan(future.close), 1.0, 1.0 + (np.arange(len(factor)) == 0)[:, None])
+    for prices in future[:4]:
+        prices *= factor / np.cumprod(split, axis=0)
+    future.high[:] *= 1.05
+    future.low[:] *= 0.95
+    future.volume[:] *= rng.uniform(0.1, 10, factor.shape)
+    future.split[:] *= split
+    future.dividend[:] = np.nan_to_num(future.close * (split - 1) * 0.01)
+    altered = Bars(known.times, known.symbols, traded)
+    return altered if bars.universe is bars else altered.trading(bars.symbols)

@@ -1,0 +1,49 @@
+"""Targets stand until they are replaced: NaN is no opinion, and a row without a bar has none."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from data.bars import Bars, Matrix
+from sinnbot_runtime.compiling import compiled
+from strategies.indicators.windows import by_symbol
+
+
+class Plan(NamedTuple):
+    """All that a strategy asks of an account, for every row of the bars."""
+
+    targets: Matrix  # row t is the weight wanted in each symbol, knowing the bars up to t. NaN is no opinion
+    rebalance_rows: NDArray[np.int64] = np.empty(0, np.int64)  # rising; on these even unchanged targets are traded to
+
+
+def standing(targets: Matrix, bars: Bars) -> Matrix:
+    """The target in force on each row: the last number given on a bar of that symbol, NaN before the first."""
+    result = np.empty(targets.shape, order="F")
+    _carry_forward(by_symbol(targets), by_symbol(bars.traded.close), result.T)
+    return result
+
+
+def first_opinion(targets: Matrix, bars: Bars) -> int:
+    """The first row with a target that counts, or the number of rows if there is none."""
+    return first_row_with_opinion(by_symbol(targets), bars.traded.close.T)
+
+
+@compiled(allocates=False)
+def _carry_forward(targets: Matrix, close: Matrix, out: Matrix) -> None:
+    for symbol in range(targets.shape[0]):
+        last = np.nan
+        for row in range(targets.shape[1]):
+            if not (np.isnan(targets[symbol, row]) or np.isnan(close[symbol, row])):
+                last = targets[symbol, row]
+            out[symbol, row] = last
+
+
+@compiled(allocates=False)
+def first_row_with_opinion(targets: Matrix, close: Matrix) -> int:
+    """The same for compiled code, on `symbol × time` arrays."""
+    for row in range(targets.shape[1]):
+        for symbol in range(targets.shape[0]):
+            if not (np.isnan(targets[symbol, row]) or np.isnan(close[symbol, row])):
+                return row
+    return int(targets.shape[1])

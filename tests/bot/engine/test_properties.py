@@ -1,0 +1,124 @@
+"""Seeded random markets, targets and rules."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import bot
+from bot.engine.account import Account
+from bot.engine.kernel.loop import Step
+from data.bars import Bars, Traded
+from strategies import strategy
+from tests.bot.engine.reference import Reference
+from tests.markets import rough_market
+
+SEEDS = range(60)
+LONG_ONLY = {
+    "cash": 900,
+    "fee_bps": 7,
+    "fee_per_share": 0.013,
+    "min_fee": 1.5,
+    "whole_shares": True,
+    "stop_loss": 0.06,
+    "trailing_stop": 0.1,
+    "take_profit": 0.15,
+    "cooldown": 4,
+    "max_position": 0.2,
+}
+THE_REST = {
+    "short": True,
+    "borrow_fee": 0.04,
+    "interest": 0.03,
+    "max_volume": 0.02,
+    "max_exposure": 0.6,
+    "halt_drawdown": 0.2,
+}
+
+
+def case(seed, choices=LONG_ONLY | THE_REST, **market):
+    rng = np.random.default_rng(seed)
+    bars = rough_market(seed, **market)
+    rules = {name: value for name, value in choices.items() if rng.random() < 0.3}
+    weights = rng.choice([0, 0.25, 0.25, 0.1, -0.2 if "short" in rules else 0.25], bars.close.shape)
+    targets = np.where(rng.random(weights.shape) < 0.12, weights, np.nan)
+    targets[0, 0] = 0.25
+    return bars, targets, rules | {"band": rng.choice([0, 0, 0.2])}
+
+
+def trade(bars, targets, rules):
+    rules = dict(rules)
+    return bot.backtest(strategy(band=rules.pop("band"))(lambda _: targets), bars, check=False, **rules)
+
+
+@pytest.mark.parametrize("seed", range(150))
+def test_equals_the_plain_reference(seed):
+    bars, targets, rules = case(seed, LONG_ONLY)
+    result = trade(bars, targets, rules)
+    reference = Reference(bars, result.rules, rules["band"]).run(targets)
+    fills = result.fills.assign(
+        row=bars.times.get_indexer(result.fills["time"]), column=result.fills["symbol"].str[1:].astype(int)
+    )
+    assert sorted(map(tuple, fills[["row", "column", "shares"]].values.tolist())) == sorted(reference.fills)
+    assert (result.equity * 100).round().tolist() == reference.equity
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_cash_is_conserved_and_trades_account_for_the_profit(seed):
+    bars, targets, rules = case(seed)
+    result = trade(bars, targets, rules)
+    ledger = result.ledger
+    cash = result.rules.cash + ledger.groupby("time")["cash"].sum().reindex(result.times, fill_value=0).cumsum()
+    holdings = (result.positions * bars.frame(bars.traded.close).ffill().fillna(0)).sum(axis=1)
+    assert np.abs(cash + holdings - result.equity).max() < 0.025
+    assert "short" in rules or cash.min() > -1e-6
+    profit = result.trades["profit"].sum() + ledger.loc[ledger["kind"] == "interest", "cash"].sum()
+    assert profit == pytest.approx(
+        result.equity.iloc[-1] - result.rules.cash, abs=0.1 if "borrow_fee" in rules else 1e-6
+    )
+    assert result.summary.closed_trades == result.trades["exit_time"].count()
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_symbol_order_does_not_matter(seed):
+    bars, targets, rules = case(seed)
+    order = [2, 0, 3, 1]
+    shuffled = Bars(
+        bars.times, tuple(bars.symbols[j] for j in order), Traded(*(values[:, order] for values in bars.traded))
+    )
+    pd.testing.assert_series_equal(
+        trade(bars, targets, rules).equity, trade(shuffled, targets[:, order], rules).equity, check_exact=True
+    )
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_later_end_never_changes_earlier_trades(seed):
+    bars, targets, rules = case(seed)
+    rows = 40 + seed * 2
+    short, long = trade(bars.head(rows), targets[:rows], rules), trade(bars, targets, rules)
+    assert short.ledger.equals(long.ledger[long.ledger["time"] < bars.times[rows]])
+    assert short.equity.tolist() == long.equity.iloc[:rows].tolist()
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_split_never_changes_wealth(seed):
+    bars, targets, rules = case(
+        seed, {"fee_bps": 7, "stop_loss": 0.06, "trailing_stop": 0.1, "short": True}, events=False
+    )
+    split = np.where((np.arange(len(bars))[:, None] == 30 + seed) & ~np.isnan(bars.close), 3.0, 1.0)
+    prices = {name: getattr(bars, name) / np.cumprod(split, axis=0) for name in ("open", "high", "low", "close")}
+    after = replace(bars, traded=bars.traded._replace(split=split, **prices))
+    assert np.abs(trade(bars, targets, rules).equity - trade(after, targets, rules).equity).max() < 0.25
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_one_step_at_a_time_equals_all_at_once(seed):
+    bars, targets, rules = case(seed)
+    whole = trade(bars, targets, rules)
+    account = Account(whole.strategy, bars, whole.rules)
+    for row in range(len(bars)):
+        for step in Step.EVENTS, Step.FILLS, Step.DECISION:
+            account.run(row, row + 1, whole.targets, step)
+    assert account.ledger.tolist() == whole.entries.tolist()
+    assert account.equity.tolist() == whole.cents.tolist()

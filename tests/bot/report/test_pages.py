@@ -1,0 +1,191 @@
+"""What the pages hold, read without a browser."""
+
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import bot
+from bot.report.formatting import ALL_FIGURES
+from bot.report.pages import AccountStatus, backtest_page, comparison_page, status_page, sweep_page
+from data import InputError
+from tests.bot.report.reading import ODD_NAMES, Page, oddly_named
+from tests.commands import sinnbot
+from tests.markets import bars_of, from_returns, random_walks, rough_market
+
+RULES = ["rise-fall", "crossover"]
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "page.html"
+
+
+def test_a_comparison_has_its_verdicts_figures_and_settings(path):
+    found = bot.compare(RULES, random_walks(0), seed=7, fee_bps=2)
+    page = Page(comparison_page(path, found, "sinnbot compare --seed 7"))
+    assert all(verdict.sentence in page.text for verdict in found.all_verdicts)
+    assert all(figure.meaning in page.text for figure in ALL_FIGURES.values())
+    assert all(
+        words in page.text for words in ("--seed 7", "fee_bps=2", "fast=10 slow=30", "Survivorship", "prices: 2")
+    )
+    assert list(page.tables["performance.csv"]["sharpe"]) == pytest.approx(list(found.table["sharpe"]))
+    trades = found.results["crossover"].trades
+    assert page.tables["trades-of-crossover.csv"]["profit"].sum() == pytest.approx(trades["profit"].sum())
+    assert page.charts["Equity"]["hold"]["y"] == pytest.approx(list(found.hold.equity))
+
+
+def test_a_strategy_keeps_its_colour_on_every_chart_and_page(path):
+    def colours(page, name):
+        traces = [chart[name] for chart in page.charts.values() if name in chart]
+        return [(trace.get("line") or trace["marker"])["color"] for trace in traces]
+
+    bars = random_walks(0, 300)
+    both = Page(comparison_page(path, bot.compare(RULES, bars)))
+    alone = Page(backtest_page(path, bot.backtest("crossover", bars)))
+    assert len(colours(both, "crossover")) > 8
+    assert len({*colours(both, "crossover"), *colours(alone, "crossover")}) == 1
+    assert len({colours(both, name)[0] for name in (*RULES, "hold")}) == 3
+
+
+def test_a_long_series_is_thinned_and_keeps_its_peak_and_trough(path):
+    returns = np.random.default_rng(0).normal(0, 1e-4, (1_000_000, 1))
+    returns[[123_457, 123_458, 765_431, 765_432], 0] = 1, -0.5, -0.5, 1  # each for one bar only
+    found = bot.compare(["hold", "crossover"], from_returns(returns, freq="min"), slippage_bps=0)
+    page = Page(comparison_page(path, found))
+    drawn, equity = page.charts["Equity"]["hold"]["y"], found.hold.equity
+    assert (min(drawn), max(drawn), drawn[-1]) == pytest.approx((equity.min(), equity.max(), equity.iloc[-1]))
+    assert min(page.charts["Drawdown"]["hold"]["y"]) == pytest.approx(found.hold.summary.max_drawdown)
+    assert path.stat().st_size < 10e6
+    assert "These are the last 200 of" in page.text
+
+
+def test_many_symbols_are_capped_and_the_page_says_so(path):
+    page = Page(comparison_page(path, bot.compare(RULES, random_walks(0, 120, 30))))
+    assert "Only the 20 of 30 symbols" in page.text
+    assert len(page.tables["profit-of-every-symbol.csv"]) == 30
+
+
+def idle(bars):
+    return bars.close * 0
+
+
+def short(bars):
+    return bars.close * 0 - 1
+
+
+@pytest.mark.parametrize(
+    ("strategies", "bars", "words"),
+    [
+        (["hold", "rise-fall"], bars_of(A=[100]), "No order was filled"),
+        (["hold", "rise-fall"], bars_of(A=[100, 101]), "59 more"),
+        (["hold"], bars_of(A=[100, 101, 99]), "Final equity"),
+        (["hold", "rise-fall"], bars_of(A=[100] * 100), "do not vary"),
+        ([idle, "hold"], random_walks(0, 100), "idle made no trades"),
+        ([short, "hold"], bars_of(A=np.geomspace(100, 900, 100)), "bankrupt"),
+        (["hold", "rise-fall"], bars_of(A=[100, 101, 102], B=[np.nan] * 3), "Price of B"),
+        (["hold", "rise-fall"], rough_market(2), "delisted"),
+    ],
+)
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_awkward_results_still_make_sense(path, strategies, bars, words):
+    page = Page(comparison_page(path, bot.compare(strategies, bars, short=True)))
+    assert words in page.text
+    assert not re.search(r"\b(nan|nat|inf|None)\b", page.text.replace("none again", ""), re.IGNORECASE)
+    assert "Equity" in page.charts
+
+
+def test_names_stay_text(path):
+    def quarter(bars):
+        return bars.close * 0 + 0.25
+
+    quarter.__name__ = "@<u>mine</u>"
+    page = Page(comparison_page(path, bot.compare([quarter, "rise-fall"], oddly_named()), "sinnbot compare <u>.csv"))
+    assert all(name in page.text for name in [*ODD_NAMES, "@<u>mine</u>", "<u>.csv"])
+    assert not page.tags & {"b", "u", "img"}
+    assert "'=1+1" in set(page.tables["trades-of-rise-fall.csv"]["symbol"])
+    assert page.tables["performance.csv"]["strategy"][0] == "'@<u>mine</u>"
+
+
+def test_a_sweep_page_ranks_and_maps_its_candidates(path):
+    sweep = bot.sweep("crossover", random_walks(0), {"fast": [5, 10], "slow": [20, 40, 60]}, workers=1)
+    page = Page(sweep_page(path, sweep))
+    cells = page.charts["Sharpe ratio by setting"]["Sharpe"]
+    assert (cells["y"], cells["x"]) == (["5", "10"], ["20", "40", "60"])
+    assert np.allclose(cells["z"], sweep.table.pivot(index="fast", columns="slow", values="sharpe"))
+    assert list(page.tables["ranking.csv"]["sharpe"]) == pytest.approx(list(sweep.table["sharpe"]))
+    assert f"Probability of overfitting: {sweep.overfitting:.0%}" in page.text
+    assert "after 6 configurations" in page.text
+
+
+@pytest.mark.parametrize("grid", [{"rise": [0.1]}, {"rise": [0.1, 0.2], "fall": [0.1, 0.2], "stop_loss": [None, 0.1]}])
+def test_a_sweep_with_nothing_to_show(path, grid):
+    page = Page(sweep_page(path, bot.sweep("rise-fall", bars_of(A=[100] * 5), grid, workers=1)))
+    assert "No deflated Sharpe" in page.text
+
+
+def test_forecast_bands_stand_on_the_bar_they_were_made_for(path, tmp_path):
+    ran = sinnbot("forecast", "--end", "2002-06-28", "--trade", "IBM", "--out", path, "--history", tmp_path / "h.csv")
+    assert ran.code == 0, ran.err
+    page, history = Page(path), pd.read_csv(tmp_path / "h.csv")
+    bands = page.charts["Recent forecasts of IBM"]
+    assert bands["95%"]["x"][-1] == history["time"].iloc[-1]
+    assert bands["95%"]["y"][-1] == pytest.approx(history["q95"].iloc[-2])
+    assert bands["close"]["y"][-1] == pytest.approx(history["close"].iloc[-1])
+    assert "no change" in set(page.tables["the-expected-close.csv"]["model"])
+
+
+def test_the_status_page_shows_new_and_running_accounts(path):
+    equity = pd.Series([1000.0, 1010.5], pd.date_range("2024-01-02", periods=2))
+    positions = pd.DataFrame({"symbol": ["A"], "shares": [2.5], "value": [1000.0]})
+    running = AccountStatus("main", "hold", equity, 10.5, positions, state="paused")
+    page = Page(
+        status_page(
+            path, [running, AccountStatus("new", "neural", pd.Series(dtype=float), 500)], problems=["No bars for A."]
+        )
+    )
+    assert all(words in page.text for words in ("1,010.50", "paused", "No bars for A.", "500.00", "No positions."))
+    assert page.charts["Equity"]["main"]["x"] == ["2024-01-02", "2024-01-03"]
+    assert page.tables["positions.csv"].to_dict() == positions.to_dict()
+
+
+def test_the_status_page_compares_accounts_from_when_the_youngest_opened(path):
+    days = pd.date_range("2024-01-02", periods=3)
+    curves = {
+        "old": pd.Series([50.0, 100, 110], days),
+        "young": pd.Series([1000.0, 1200], days[1:]),
+        "retired": pd.Series([70.0], days[:1]),
+    }
+    page = Page(status_page(path, [AccountStatus(name, "hold", curve, 0) for name, curve in curves.items()]))
+    assert {name: line["y"] for name, line in page.charts["Return"].items()} == {"old": [0, 0.1], "young": [0, 0.2]}
+    assert list(page.tables["standings.csv"]["account"]) == ["young", "old", "retired"]
+
+
+def test_a_failed_write_leaves_the_old_page_and_no_litter(path, monkeypatch):
+    def disk_full(self, content):
+        self.touch()
+        raise OSError(28, "No space left on device")
+
+    path.write_text("old")
+    monkeypatch.setattr(type(path), "write_bytes", disk_full)
+    with pytest.raises(InputError, match="No space left"):
+        status_page(path, [])
+    assert (list(path.parent.iterdir()), path.read_text()) == ([path], "old")
+
+
+@pytest.mark.parametrize("command", [["backtest", "crossover"], ["sweep", "crossover", "--grid", "fast=5,10"]])
+def test_commands_write_their_page_on_request(path, command):
+    assert sinnbot(*command, "--end", "2001-12-31", "--out", path).code == 0
+    assert f"sinnbot {' '.join(command)} --end" in Page(path).text
+
+
+def test_a_plain_backtest_loads_nothing_that_only_reports_need(pytestconfig):
+    script = (
+        "import sys; from tests.commands import sinnbot; assert sinnbot('backtest', 'hold').code == 0;"
+        "print(*{'arch', 'jinja2', 'plotly', 'scipy.stats'} & sys.modules.keys())"
+    )
+    ran = subprocess.run([sys.executable, "-c", script], cwd=pytestconfig.rootpath, capture_output=True, check=True)
+    assert ran.stdout.strip() == b""
