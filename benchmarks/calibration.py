@@ -14,7 +14,7 @@ import pandas as pd
 
 import bot
 from bot.research.significance import trials
-from bot.research.significance.deflated_sharpe import luck_of
+from bot.research.significance.deflated_sharpe import significance_of
 from data import Bars
 from data.bars import Traded
 
@@ -71,8 +71,8 @@ def planted(gap, years):
 def searched(market, years):
     def run(rng):
         sweep = bot.sweep("crossover", bars_of(market(rng, 252 * years)), GRID, slippage_bps=0, workers=1)
-        luck = luck_of(sweep.best_result)
-        return luck.convincing, (luck.probabilistic_sharpe or 0) >= 0.95
+        significance = significance_of(sweep.best_result)
+        return significance.convincing, (significance.probabilistic_sharpe or 0) >= 0.95
 
     return run
 

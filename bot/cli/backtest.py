@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any
 from bot.cli.options import Check, Json, Prices, Seed, Set, Sources, Start, StrategyName, pairs
 from bot.cli.output import report, show, show_json, show_table
 from bot.engine.rules import Rules
-from bot.report.formatting import FIGURES, settings, symbols, written
+from bot.report.formatting import PERFORMANCE, format_statistic, settings, symbols
 
 if TYPE_CHECKING:
     from bot.engine.result import Result
-    from bot.research.significance.deflated_sharpe import Luck
+    from bot.research.significance.deflated_sharpe import Significance
 
 
 def _file(meaning: str) -> dict[str, str]:
@@ -47,14 +47,16 @@ def backtest(
       sinnbot backtest rise-fall prices/ --set rise=0.03 --fills fills.csv
     """
     from bot.research.backtest import backtest, configure
-    from bot.research.significance.deflated_sharpe import luck_of
+    from bot.research.significance.deflated_sharpe import significance_of
 
     chosen = configure(strategy, rules, pairs(values), seed)
     result = backtest(chosen, prices.load(sources), start=start, set=pairs(values), check=check, **vars(rules))
-    present(result, exports, as_json, seed, luck_of(result))
+    present(result, exports, as_json, seed, significance_of(result))
 
 
-def present(result: "Result", exports: Exports, as_json: bool, seed: int | None, luck: "Luck | None" = None) -> None:
+def present(
+    result: "Result", exports: Exports, as_json: bool, seed: int | None, significance: "Significance | None" = None
+) -> None:
     """Print a result, and write the files that were asked for."""
     from bot.report.csv_export import write_csv
 
@@ -65,11 +67,11 @@ def present(result: "Result", exports: Exports, as_json: bool, seed: int | None,
         curves = result.exposure.assign(equity=result.equity)
         write_csv(curves[["equity", "wanted", "held"]].reset_index(), exports.equity)
     if as_json:
-        show_json((luck._asdict() if luck else {}) | _described(result))
+        show_json((significance._asdict() if significance else {}) | _described(result))
     else:
         _show_result(result)
-        if luck:
-            show(luck.sentence)
+        if significance:
+            show(significance.sentence)
     report("backtest", exports.out, result, seed=seed)
 
 
@@ -90,7 +92,7 @@ def _show_result(result: "Result") -> None:
     figures = result.statistics
     show(f"{result.strategy.name} on {symbols(result.bars.symbols)}, {figures['start']} to {figures['end']}")
     show(settings({**result.strategy.parameters, **result.rules.changed()}))
-    cells = [(figure.label, written(name, figures[name])) for name, figure in FIGURES.items()]
+    cells = [(statistic.label, format_statistic(name, figures[name])) for name, statistic in PERFORMANCE.items()]
     show_table(["", ""], cells)
     for note in result.notes:
         show(note)

@@ -7,7 +7,7 @@ import typer
 from bot.cli.options import Check, Json, Prices, Seed, Sources, Start, pairs
 from bot.cli.output import report, show, show_json, show_table
 from bot.engine.rules import Rules
-from bot.report.formatting import ALL_FIGURES, number, symbols, written
+from bot.report.formatting import STATISTICS, format_statistic, number, symbols
 
 if TYPE_CHECKING:
     from bot.research.compare.comparison import Comparison
@@ -72,7 +72,7 @@ def compare(
 def _described(found: "Comparison") -> dict[str, Any]:
     figures = {
         name: {"parameters": dict(result.strategy.parameters), **found.statistics[name]}
-        for name, result in found.everything.items()
+        for name, result in found.all_results.items()
     }
     return {
         "verdicts": [verdict._asdict() for verdict in found.verdicts],
@@ -82,18 +82,20 @@ def _described(found: "Comparison") -> dict[str, Any]:
         "forecasts": {name: {**skill.scores, "verdict": skill.sentence} for name, skill in found.skills.items()},
         "trials": found.trials,
         "seed": found.seed,
-        "notes": [*found.lead.bars.warnings, *found.notes],
+        "notes": [*found.first_result.bars.warnings, *found.notes],
     }
 
 
 def _show(found: "Comparison") -> None:
-    bars, figures = found.lead.bars, found.statistics
-    show(f"{symbols(bars.symbols)}, {bars.label(found.lead.first)} to {bars.label(-1)}")
+    bars, figures = found.first_result.bars, found.statistics
+    show(f"{symbols(bars.symbols)}, {bars.label(found.first_result.first)} to {bars.label(-1)}")
     show()
     for line in found.answer:
         show(line)
         show()
-    rows = [[ALL_FIGURES[key].label, *(written(key, each.get(key)) for each in figures.values())] for key in SHOWN]
+    rows = [
+        [STATISTICS[key].label, *(format_statistic(key, each.get(key)) for each in figures.values())] for key in SHOWN
+    ]
     show_table(["", *figures], rows)
     show()
     if others := [each for each in found.all_verdicts if each.sentence not in "".join(found.answer)]:

@@ -6,7 +6,7 @@ import typer
 from bot.cli.options import Check, Json, Out, Prices, Seed, Set, Sources, Start, StrategyName, pairs
 from bot.cli.output import progress, report, say, show, show_json, show_table
 from bot.engine.rules import Rules
-from bot.report.formatting import FIGURES, sweep_notes, written
+from bot.report.formatting import PERFORMANCE, format_statistic, sweep_notes
 
 if TYPE_CHECKING:
     from bot.research.sweep.search import Sweep
@@ -42,7 +42,7 @@ def sweep(
       sinnbot sweep crossover --grid fast=5:50:5 --grid slow=60:200:10
     """
     from bot.report.csv_export import write_csv
-    from bot.research.significance.deflated_sharpe import luck_of
+    from bot.research.significance.deflated_sharpe import significance_of
     from bot.research.sweep import search
     from bot.research.sweep.grid import axes, parse_values
 
@@ -55,21 +55,21 @@ def sweep(
         )  # fmt: skip
     if csv:
         write_csv(result.table, csv)
-    luck = luck_of(result.best_result)
+    significance = significance_of(result.best_result)
     if as_json:
         found = {"best": result.best, "walk_forward": result.walk_forward, "overfitting": result.overfitting}
         show_json(
             {
                 "strategy": result.job.strategy.name,
                 **found,
-                **luck._asdict(),
+                **significance._asdict(),
                 "interrupted": result.interrupted,
                 "candidates": result.table.to_dict("records"),
             }
         )
     else:
         _show(result, top)
-        show(luck.sentence)
+        show(significance.sentence)
     report("sweep", out, result, seed=seed)
     if result.interrupted:
         say(f"Interrupted: these are the {len(result.table):,} of {result.planned:,} candidates that had finished.")
@@ -81,10 +81,10 @@ def _show(result: "Sweep", top: int) -> None:
     settings = list(result.table.columns[: len(result.job.axes)])
     figures = ["sharpe", "cagr", "max_drawdown", "closed_trades"]
     rows = [
-        [row[name] for name in settings] + [written(name, row[name]) for name in figures]
+        [row[name] for name in settings] + [format_statistic(name, row[name]) for name in figures]
         for row in result.table.head(top).to_dict("records")
     ]
-    show_table(settings + [FIGURES[name].label for name in figures], rows, left=0)
+    show_table(settings + [PERFORMANCE[name].label for name in figures], rows, left=0)
     show()
     for note in sweep_notes(result):
         show(note)

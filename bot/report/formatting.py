@@ -8,53 +8,57 @@ if TYPE_CHECKING:
     from bot.research.sweep.search import Sweep
 
 
-class Figure(NamedTuple):
+class Statistic(NamedTuple):
     label: str
     form: str
     meaning: str
 
 
-FIGURES = {
-    "final_equity": Figure("Final equity", ",.2f", "Cash plus holdings at the last close."),
-    "total_return": Figure("Total return", ",.1%", "Growth over the whole span, after costs and with dividends."),
-    "cagr": Figure("CAGR", ",.1%", "The steady yearly growth that gives the same total."),
-    "volatility": Figure("Volatility", ".1%", "The yearly standard deviation of returns."),
-    "sharpe": Figure("Sharpe", ".2f", "Yearly return above the risk-free rate, for each unit of volatility."),
-    "sortino": Figure("Sortino", ".2f", "Like Sharpe, but counting only the swings downward."),
-    "calmar": Figure("Calmar", ",.2f", "CAGR divided by the worst drawdown."),
-    "max_drawdown": Figure("Worst drawdown", ".1%", "The deepest fall from an earlier peak."),
-    "longest_drawdown": Figure("Longest drawdown, bars", ",d", "The longest wait for a new peak."),
-    "alpha": Figure("Alpha", ".1%", "Yearly return beyond what its beta to holding explains."),
-    "beta": Figure("Beta", ".2f", "How far it moves when holding moves by one."),
-    "exposure": Figure("Exposure held", ".0%", "The average share of equity that was invested."),
-    "wanted_exposure": Figure("Exposure wanted", ".0%", "The average share that the strategy asked for."),
-    "turnover": Figure("Turnover a year", ",.1f", "Value bought and sold in a year, in multiples of equity."),
-    "closed_trades": Figure("Closed trades", ",d", "Positions that were opened and closed again."),
-    "win_rate": Figure("Win rate", ".0%", "The share of closed trades with a profit after costs."),
-    "profit_factor": Figure(
+PERFORMANCE = {
+    "final_equity": Statistic("Final equity", ",.2f", "Cash plus holdings at the last close."),
+    "total_return": Statistic("Total return", ",.1%", "Growth over the whole span, after costs and with dividends."),
+    "cagr": Statistic("CAGR", ",.1%", "The steady yearly growth that gives the same total."),
+    "volatility": Statistic("Volatility", ".1%", "The yearly standard deviation of returns."),
+    "sharpe": Statistic("Sharpe", ".2f", "Yearly return above the risk-free rate, for each unit of volatility."),
+    "sortino": Statistic("Sortino", ".2f", "Like Sharpe, but counting only the swings downward."),
+    "calmar": Statistic("Calmar", ",.2f", "CAGR divided by the worst drawdown."),
+    "max_drawdown": Statistic("Worst drawdown", ".1%", "The deepest fall from an earlier peak."),
+    "longest_drawdown": Statistic("Longest drawdown, bars", ",d", "The longest wait for a new peak."),
+    "alpha": Statistic("Alpha", ".1%", "Yearly return beyond what its beta to holding explains."),
+    "beta": Statistic("Beta", ".2f", "How far it moves when holding moves by one."),
+    "exposure": Statistic("Exposure held", ".0%", "The average share of equity that was invested."),
+    "wanted_exposure": Statistic("Exposure wanted", ".0%", "The average share that the strategy asked for."),
+    "turnover": Statistic("Turnover a year", ",.1f", "Value bought and sold in a year, in multiples of equity."),
+    "closed_trades": Statistic("Closed trades", ",d", "Positions that were opened and closed again."),
+    "win_rate": Statistic("Win rate", ".0%", "The share of closed trades with a profit after costs."),
+    "profit_factor": Statistic(
         "Profit factor", ",.2f", "What the winning trades made for each unit the losing ones lost."
     ),
-    "fees": Figure("Fees", ",.2f", "Commissions and borrow fees. Slippage is in the fill prices."),
-    "dividends": Figure("Dividends", ",.2f", "Paid in cash. Adjusted prices include them instead."),
-    "orders_cut": Figure("Orders cut", ",d", "Orders made smaller or dropped, mostly for want of cash."),
+    "fees": Statistic("Fees", ",.2f", "Commissions and borrow fees. Slippage is in the fill prices."),
+    "dividends": Statistic("Dividends", ",.2f", "Paid in cash. Adjusted prices include them instead."),
+    "orders_cut": Statistic("Orders cut", ",d", "Orders made smaller or dropped, mostly for want of cash."),
 }
 
 # What a comparison adds to a backtest's figures.
-LUCK = {
-    "probabilistic_sharpe": Figure("Probabilistic Sharpe", ".1%", "The confidence that the true Sharpe is above 0."),
-    "deflated_sharpe": Figure(
+SIGNIFICANCE = {
+    "probabilistic_sharpe": Statistic("Probabilistic Sharpe", ".1%", "The confidence that the true Sharpe is above 0."),
+    "deflated_sharpe": Statistic(
         "Deflated Sharpe", ".1%", "The same, allowing for every configuration tried. Under 95% could be luck."
     ),
-    "years_needed": Figure("Track record needed, years", ",.1f", "Of such returns, to be 95% sure Sharpe is above 0."),
+    "years_needed": Statistic(
+        "Track record needed, years", ",.1f", "Of such returns, to be 95% sure Sharpe is above 0."
+    ),
 }
 YARDSTICKS = {
-    "same_exposure_cagr": Figure(
+    "same_exposure_cagr": Statistic(
         "Same-exposure hold: CAGR", ",.1%", "Holding, scaled to this strategy's average exposure; the rest in cash."
     ),
-    "same_exposure_drawdown": Figure("Same-exposure hold: drawdown", ".1%", "The deepest fall of that account."),
-    "break_even_bps": Figure("Break-even cost, bp", ",.1f", "The cost on each side of a trade that leaves no profit."),
+    "same_exposure_drawdown": Statistic("Same-exposure hold: drawdown", ".1%", "The deepest fall of that account."),
+    "break_even_bps": Statistic(
+        "Break-even cost, bp", ",.1f", "The cost on each side of a trade that leaves no profit."
+    ),
 }
-ALL_FIGURES = FIGURES | LUCK | YARDSTICKS
+STATISTICS = PERFORMANCE | SIGNIFICANCE | YARDSTICKS
 
 
 def number(value: Any, form: str) -> str:
@@ -65,10 +69,10 @@ def number(value: Any, form: str) -> str:
     return text if text.strip("-0.%") else text.lstrip("-")  # no minus before a zero
 
 
-def written(name: str, value: Any) -> str:
+def format_statistic(name: str, value: Any) -> str:
     if name == "break_even_bps" and value == math.inf:
         return "over 1,000"
-    return number(value, ALL_FIGURES[name].form)
+    return number(value, STATISTICS[name].form)
 
 
 def settings(values: Mapping[str, Any]) -> str:

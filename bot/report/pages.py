@@ -11,10 +11,10 @@ from typing import Any
 from bot.engine.result import Result
 from bot.report.formatting import settings
 from bot.report.html.document import Destination, write_page
-from bot.report.html.palette import inks
+from bot.report.html.palette import series_styles
 from bot.report.sections import forecasts, performance, sweeps, trading
 from bot.report.sections.accounts import AccountStatus, account_section, overview_section
-from bot.report.sections.provenance import described, provenance_section, subtitle
+from bot.report.sections.provenance import format_strategy, provenance_section, subtitle
 from bot.report.sections.verdicts import verdict_section
 from bot.research.compare.comparison import Comparison
 from bot.research.forecast.skill import Skill
@@ -24,16 +24,16 @@ __all__ = ["AccountStatus", "backtest_page", "comparison_page", "forecast_page",
 
 
 def comparison_page(path: Destination, comparison: Comparison, command: str = "") -> Path:
-    lead, colours = comparison.lead, inks(comparison.everything)
-    used = {f"Strategy {name}": described(result.strategy) for name, result in comparison.results.items()}
+    lead, styles = comparison.first_result, series_styles(comparison.all_results)
+    used = {f"Strategy {name}": format_strategy(result.strategy) for name, result in comparison.results.items()}
     used["Seed"] = str(comparison.seed)
     sections = [
-        verdict_section(comparison, colours),
-        performance.statistics_section(comparison, colours),
-        performance.returns_section(comparison, colours),
-        trading.trading_section(comparison, colours),
-        trading.trades_section(comparison, colours),
-        *(forecasts.skill_section(name, skill, colours[name]) for name, skill in comparison.skills.items()),
+        verdict_section(comparison, styles),
+        performance.statistics_section(comparison, styles),
+        performance.returns_section(comparison, styles),
+        trading.trading_section(comparison, styles),
+        trading.trades_section(comparison, styles),
+        *(forecasts.skill_section(name, skill, styles[name]) for name, skill in comparison.skills.items()),
         provenance_section(lead.bars, command, used, lead.rules, comparison.notes),
     ]
     kind = "Comparison" if len(comparison.results) > 1 else "Backtest"
@@ -49,17 +49,21 @@ def backtest_page(path: Destination, result: Result, command: str = "", seed: in
 def sweep_page(path: Destination, sweep: Sweep, command: str = "", seed: int | None = None) -> Path:
     job, name = sweep.job, sweep.job.strategy.name
     best = Comparison.of({name: sweep.best_result}, seed)
-    colours = inks(best.everything)
+    styles = series_styles(best.all_results)
     grid = {key: f"{values[0]}..{values[-1]} ({len(values):,} values)" for key, values in job.axes.items()}
-    used = {"Grid": settings(grid), "Best candidate": described(best.lead.strategy), "Seed": str(best.seed)}
+    used = {
+        "Grid": settings(grid),
+        "Best candidate": format_strategy(best.first_result.strategy),
+        "Seed": str(best.seed),
+    }
     sections = [
-        sweeps.best_section(sweep, best, colours),
-        sweeps.candidates_section(sweep, colours[name]),
+        sweeps.best_section(sweep, best, styles),
+        sweeps.candidates_section(sweep, styles[name]),
         sweeps.walk_section(sweep),
         provenance_section(job.bars, command, used, job.rules, best.notes),
     ]
     title = f"{len(sweep.scores):,} settings of {name}"
-    return write_page(path, "Sweep", title, subtitle(job.bars, best.lead.first, job.rules), sections)
+    return write_page(path, "Sweep", title, subtitle(job.bars, best.first_result.first, job.rules), sections)
 
 
 def forecast_page(
@@ -71,7 +75,7 @@ def forecast_page(
 ) -> Path:
     """`parameters` are the network's, and `record` is what `baselines.record` gives."""
     sections = [
-        forecasts.skill_section("neural", skill, inks(["neural"])["neural"]),
+        forecasts.skill_section("neural", skill, series_styles(["neural"])["neural"]),
         forecasts.next_section(skill),
         forecasts.baselines_section(record) if record else None,
         provenance_section(skill.bars, command, {"Network": settings(parameters)}),
@@ -86,9 +90,12 @@ def status_page(
     problems: Sequence[str] = (),
 ) -> Path:
     """`facts` and `problems` are the daemon's own."""
-    written, colours = f"Written {datetime.now(UTC):%Y-%m-%d %H:%M} UTC", inks(account.name for account in accounts)
+    written, styles = (
+        f"Written {datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
+        series_styles(account.name for account in accounts),
+    )
     sections = [
-        overview_section(accounts, colours, facts or {}, problems),
-        *(account_section(account, colours) for account in accounts),
+        overview_section(accounts, styles, facts or {}, problems),
+        *(account_section(account, styles) for account in accounts),
     ]
     return write_page(path, "Status", "Paper accounts", written, sections)

@@ -58,7 +58,7 @@ def prices(result: Result, symbol: str) -> "pd.Series[float]":
     return pd.Series(close[result.first :], result.times).dropna()
 
 
-def marks(result: Result, symbol: str) -> pd.DataFrame:
+def adjusted_fills(result: Result, symbol: str) -> pd.DataFrame:
     """The symbol's fills by time, but for reinvested dividends: `shares`, and `price` adjusted as in `prices`."""
     bars, entries, column = result.bars, result.entries, result.bars.symbols.index(symbol)
     entries = entries[entries["symbol"] == column]
@@ -67,7 +67,7 @@ def marks(result: Result, symbol: str) -> pd.DataFrame:
     return pd.DataFrame({"price": price, "shares": fills["shares"]}, bars.times[fills["row"]])
 
 
-def forecasts_met(skill: Skill, symbol: str) -> pd.DataFrame:
+def forecasts_and_outcomes(skill: Skill, symbol: str) -> pd.DataFrame:
     """Each `close` beside what was forecast for it one bar earlier, adjusted as in `prices`, by time."""
     made = skill.history(symbol).drop(columns="symbol").set_index("time")
     rows = skill.bars.times.searchsorted(made.index)

@@ -11,18 +11,18 @@ import pandas as pd
 
 from bot.report.csv_export import write_csv
 from bot.report.formatting import number
-from bot.report.html.palette import Ink
+from bot.report.html.palette import SeriesStyle
 
 
 class Cell(NamedTuple):
     text: str
     detail: str = ""  # small print under the text, in a header or a left column
-    ink: Ink | None = None  # a swatch before it, likewise
+    style: SeriesStyle | None = None  # a swatch before it, likewise
     heat: float | None = None  # a tint behind it, from -1 to 1
 
 
 @dataclass(frozen=True)
-class Table:
+class TableBlock:
     title: str
     header: Sequence[Cell]
     rows: Sequence[Sequence[Cell]]
@@ -45,7 +45,7 @@ class Chart:
     title: str
     figure: dict[str, Any]  # Plotly's data and layout
     note: str = ""
-    legend: Mapping[str, Ink] = field(default_factory=dict)  # by legend group
+    legend: Mapping[str, SeriesStyle] = field(default_factory=dict)  # by legend group
     off: Sequence[str] = ()  # groups that are hidden until the reader asks for them
     half: bool = False  # shares a row on a wide screen
     height: int = 300
@@ -56,7 +56,7 @@ class Chart:
 
 
 @dataclass(frozen=True)
-class Choice:
+class Selector:
     """One block at a time, picked from a list."""
 
     label: str
@@ -84,7 +84,7 @@ class Notes:
 
 
 @dataclass(frozen=True)
-class Finding:
+class Headline:
     """The answer that a page exists to give."""
 
     label: str
@@ -92,7 +92,7 @@ class Finding:
     lines: Sequence[str]
 
 
-Block = Table | Chart | Choice | Tiles | Facts | Notes | Finding
+Block = TableBlock | Chart | Selector | Tiles | Facts | Notes | Headline
 
 
 @dataclass(frozen=True)
@@ -102,11 +102,13 @@ class Section:
     lead: str = ""
 
 
-def table_of(title: str, values: pd.DataFrame, forms: Mapping[str, str] | None = None, **details: Any) -> Table:
+def table_of(title: str, values: pd.DataFrame, forms: Mapping[str, str] | None = None, **details: Any) -> TableBlock:
     """A frame as it stands. `forms` gives the format of numbers by column."""
     columns = [_texts(values[name], (forms or {}).get(str(name))) for name in values]
     header = [Cell(str(name).replace("_", " ").capitalize()) for name in values]
-    return Table(title, header, [[Cell(text) for text in row] for row in zip(*columns, strict=True)], values, **details)
+    return TableBlock(
+        title, header, [[Cell(text) for text in row] for row in zip(*columns, strict=True)], values, **details
+    )
 
 
 def _texts(column: "pd.Series[Any]", form: str | None) -> list[str]:

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from bot.report.html.blocks import Chart
-from bot.report.html.downsampling import outline
-from bot.report.html.palette import Ink
+from bot.report.html.downsampling import downsample
+from bot.report.html.palette import SeriesStyle
 
 DAY = 86_400_000  # in Plotly's milliseconds
 YEARS = {"type": "category", "tickangle": 0}  # level labels, thinned to those that fit
@@ -35,23 +35,23 @@ def points(values: Any) -> list[Any]:
     return [label(value) for value in array.tolist()]
 
 
-def trace(name: str, x: Any, y: Any, **style: Any) -> Trace:
+def trace(name: str, x: Any, y: Any, **options: Any) -> Trace:
     """The legend's button for `name` shows and hides it."""
-    return {"name": label(name), "legendgroup": label(name), "x": points(x), "y": points(y), **style}
+    return {"name": label(name), "legendgroup": label(name), "x": points(x), "y": points(y), **options}
 
 
-def line(name: str, curve: "pd.Series[float]", ink: Ink, **style: Any) -> Trace:
-    shown = curve.iloc[outline(np.asarray(curve, np.float64))]
+def line(name: str, curve: "pd.Series[float]", style: SeriesStyle, **options: Any) -> Trace:
+    shown = curve.iloc[downsample(np.asarray(curve, np.float64))]
     look = {
         "mode": "lines" if len(shown) > 12 else "lines+markers",
-        "line": {"color": ink.colour, "dash": ink.dash, "width": 1.5},
+        "line": {"color": style.colour, "dash": style.dash, "width": 1.5},
     }
-    return trace(name, shown.index, shown, **look | style)
+    return trace(name, shown.index, shown, **look | options)
 
 
-def bar(name: str, x: Any, y: Any, ink: Ink, **style: Any) -> Trace:
-    pattern = {"solid": "", "dash": "/", "dot": "."}[ink.dash]
-    return trace(name, x, y, type="bar", marker={"color": ink.colour, "pattern": {"shape": pattern}}, **style)
+def bar(name: str, x: Any, y: Any, style: SeriesStyle, **options: Any) -> Trace:
+    pattern = {"solid": "", "dash": "/", "dot": "."}[style.dash]
+    return trace(name, x, y, type="bar", marker={"color": style.colour, "pattern": {"shape": pattern}}, **options)
 
 
 def axis(form: str, **details: Any) -> dict[str, Any]:
@@ -74,20 +74,24 @@ def figure(traces: list[Trace], **layout: Any) -> dict[str, Any]:
     return {"data": traces, "layout": layout}
 
 
-def lines(title: str, curves: Curves, inks: Mapping[str, Ink], yaxis: dict[str, Any], **details: Any) -> Chart:
-    traces = [line(name, curve, inks[name]) for name, curve in reversed(list(curves.items()))]  # the first on top
+def lines(
+    title: str, curves: Curves, styles: Mapping[str, SeriesStyle], yaxis: dict[str, Any], **details: Any
+) -> Chart:
+    traces = [line(name, curve, styles[name]) for name, curve in reversed(list(curves.items()))]  # the first on top
     times = next(iter(curves.values())).index
     days_only = isinstance(times, pd.DatetimeIndex) and times.is_normalized
     xaxis = {"dtick": DAY} if days_only and len(times) and (times[-1] - times[0]).days < 7 else {}  # no ticks at noon
     return Chart(
-        title, figure(traces, xaxis=xaxis, yaxis=yaxis), legend={name: inks[name] for name in curves}, **details
+        title, figure(traces, xaxis=xaxis, yaxis=yaxis), legend={name: styles[name] for name in curves}, **details
     )
 
 
-def columns(title: str, table: pd.DataFrame, inks: Mapping[str, Ink], yaxis: dict[str, Any], **details: Any) -> Chart:
+def columns(
+    title: str, table: pd.DataFrame, styles: Mapping[str, SeriesStyle], yaxis: dict[str, Any], **details: Any
+) -> Chart:
     """A group of bars for each row."""
-    traces = [bar(name, table.index.astype(str), table[name], inks[name]) for name in table.columns]
+    traces = [bar(name, table.index.astype(str), table[name], styles[name]) for name in table.columns]
     layout = figure(
         traces, xaxis=YEARS if table.index.name == "year" else {"type": "category"}, yaxis=yaxis, bargap=0.25
     )
-    return Chart(title, layout, legend={name: inks[name] for name in table.columns}, **details)
+    return Chart(title, layout, legend={name: styles[name] for name in table.columns}, **details)

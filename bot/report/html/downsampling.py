@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 MOST_POINTS = 1200
 
 
-def outline(values: NDArray[np.float64], most: int = MOST_POINTS) -> NDArray[np.intp]:
+def downsample(values: NDArray[np.float64], most: int = MOST_POINTS) -> NDArray[np.intp]:
     """The rows to draw: both ends, and the highest and lowest of each stretch, so that no peak or trough is lost."""
     if len(values) <= most:
         return np.arange(len(values))

@@ -4,12 +4,12 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 
-class Ink(NamedTuple):
+class SeriesStyle(NamedTuple):
     colour: str  # a CSS variable, so that charts follow light and dark
     dash: str = "solid"
 
 
-GREY = Ink("--grey")
+GREY = SeriesStyle("--grey")
 _RESERVED = {
     "neural": "--blue",
     "rise-fall": "--red",
@@ -21,11 +21,16 @@ _COLOURS = ("--blue", "--red", "--green", "--pink", "--amber", "--sky")
 _DASHES = ("solid", "dash", "dot")
 
 
-def inks(names: Iterable[str]) -> dict[str, Ink]:
+def series_styles(names: Iterable[str]) -> dict[str, SeriesStyle]:
     """Built-in strategies always have the same. Others take what is left, and are dashed once colours run out."""
     names = list(names)
-    taken = {name: Ink(_RESERVED[name]) for name in names if name in _RESERVED}
-    free = [Ink(colour, dash) for dash in _DASHES for colour in _COLOURS if Ink(colour, dash) not in taken.values()]
+    taken = {name: SeriesStyle(_RESERVED[name]) for name in names if name in _RESERVED}
+    free = [
+        SeriesStyle(colour, dash)
+        for dash in _DASHES
+        for colour in _COLOURS
+        if SeriesStyle(colour, dash) not in taken.values()
+    ]
     others = [name for name in names if name not in taken]
     taken |= {name: free[i % len(free)] for i, name in enumerate(others)}
     return {name: taken[name] for name in names}

@@ -8,7 +8,7 @@ import pandas as pd
 from bot.report.formatting import number
 from bot.report.html import charts
 from bot.report.html.blocks import Block, Facts, Notes, Section, Tiles, table_of
-from bot.report.html.palette import Ink
+from bot.report.html.palette import SeriesStyle
 
 MOST_ROWS = 200
 FORMS = dict.fromkeys(("price", "value", "fee", "equity"), ",.2f") | {
@@ -37,7 +37,10 @@ class AccountStatus:
 
 
 def overview_section(
-    accounts: Sequence[AccountStatus], inks: Mapping[str, Ink], facts: Mapping[str, str], problems: Sequence[str]
+    accounts: Sequence[AccountStatus],
+    styles: Mapping[str, SeriesStyle],
+    facts: Mapping[str, str],
+    problems: Sequence[str],
 ) -> Section:
     """Accounts differ in cash and age, so they are compared by their return since the youngest opened."""
     blocks: list[Block] = [Notes(problems, urgent=True), Facts(facts)]
@@ -53,13 +56,13 @@ def overview_section(
         table = pd.DataFrame(rows, columns=["account", "state", "equity", "return"])
         note = f"Since {since:%Y-%m-%d}, when the youngest account opened."
         blocks += [
-            charts.lines("Return", returns, inks, charts.axis(".2%"), note=note),
+            charts.lines("Return", returns, styles, charts.axis(".2%"), note=note),
             table_of("Standings", table.sort_values("return", ascending=False), FORMS, left=2),
         ]
     return Section("All accounts", blocks)
 
 
-def account_section(account: AccountStatus, inks: Mapping[str, Ink]) -> Section:
+def account_section(account: AccountStatus, styles: Mapping[str, SeriesStyle]) -> Section:
     tiles = {"State": account.state, "Equity": number(account.worth, ",.2f"), "Cash": number(account.cash, ",.2f")}
     curves = {account.name: account.equity}
     return Section(
@@ -67,7 +70,7 @@ def account_section(account: AccountStatus, inks: Mapping[str, Ink]) -> Section:
         [
             Tiles(tiles),
             Facts({"Strategy": account.strategy, **account.facts}),
-            charts.lines("Equity", curves, inks, charts.axis(",.2f")) if len(account.equity) else None,
+            charts.lines("Equity", curves, styles, charts.axis(",.2f")) if len(account.equity) else None,
             _listed("Positions", account.positions),
             _listed("Pending orders", account.orders),
             _listed("Recent fills", account.fills),

@@ -7,8 +7,8 @@ import pandas as pd
 
 from bot.report.formatting import number
 from bot.report.html import charts
-from bot.report.html.blocks import Block, Chart, Choice, Finding, Section, Tiles, table_of
-from bot.report.html.palette import GREY, Ink
+from bot.report.html.blocks import Block, Chart, Headline, Section, Selector, Tiles, table_of
+from bot.report.html.palette import GREY, SeriesStyle
 from bot.research import breakdown
 from bot.research.forecast.skill import Skill
 
@@ -17,8 +17,8 @@ RECENT = 120  # forecasts on a chart: over a longer span the bands are thinner t
 R2 = 'R² is the share of squared error that the forecasts remove, against saying "no change" every time.'
 
 
-def skill_section(name: str, skill: Skill, ink: Ink) -> Section:
-    scores, years, inks = skill.scores, skill.by_year, {name: ink}
+def skill_section(name: str, skill: Skill, style: SeriesStyle) -> Section:
+    scores, years, styles = skill.scores, skill.by_year, {name: style}
     tiles = {
         "Forecasts out of sample": f"{scores['forecasts']:,}",
         'R² against "no change"': number(scores["r2"], ".2%"),
@@ -27,17 +27,19 @@ def skill_section(name: str, skill: Skill, ink: Ink) -> Section:
         "Inside the 90% range": number(scores["coverage"], ".1%"),
     }
     symbols = skill.latest()["symbol"].tolist()
-    capped = f" Only the first {MOST_SYMBOLS} of {len(symbols):,} symbols are drawn." * (len(symbols) > MOST_SYMBOLS)
+    capped = ""
+    if len(symbols) > MOST_SYMBOLS:
+        capped = f" Only the first {MOST_SYMBOLS} of {len(symbols):,} symbols are drawn."
     return Section(
         f"Forecasts of {name}",
         [
-            Finding("Can it forecast the next close?", "", [skill.sentence, R2]),
+            Headline("Can it forecast the next close?", "", [skill.sentence, R2]),
             Tiles(tiles),
-            Choice("Symbol", {symbol: _bands(skill, symbol, ink, capped) for symbol in symbols[:MOST_SYMBOLS]}),
+            Selector("Symbol", {symbol: _bands(skill, symbol, style, capped) for symbol in symbols[:MOST_SYMBOLS]}),
             charts.columns(
                 "Skill by year",
                 years["r2"].to_frame(name),
-                inks,
+                styles,
                 charts.axis(".3%"),
                 note='R² against "no change". Below zero, the forecasts did harm.',
             ),
@@ -46,7 +48,7 @@ def skill_section(name: str, skill: Skill, ink: Ink) -> Section:
                 "How often the next close was under each forecast quantile.",
                 pd.Series(skill.calibration, dtype=float),
                 pd.Series([0.0, 1.0], [0.0, 1.0]),
-                ink,
+                style,
                 charts.axis(".0%", tickvals=list(skill.calibration)),
             ),
             _against_ideal(
@@ -54,7 +56,7 @@ def skill_section(name: str, skill: Skill, ink: Ink) -> Section:
                 "How often the 90% range held the next close.",
                 years["coverage"],
                 pd.Series(0.9, years.index),
-                ink,
+                style,
                 charts.YEARS,
             ),
         ],
@@ -62,25 +64,30 @@ def skill_section(name: str, skill: Skill, ink: Ink) -> Section:
 
 
 def _against_ideal(
-    title: str, note: str, found: "pd.Series[float]", ideal: "pd.Series[float]", ink: Ink, xaxis: dict[str, Any]
+    title: str,
+    note: str,
+    found: "pd.Series[float]",
+    ideal: "pd.Series[float]",
+    style: SeriesStyle,
+    xaxis: dict[str, Any],
 ) -> Chart:
-    inks = {"observed": ink, "ideal": GREY._replace(dash="dash")}
+    styles = {"observed": style, "ideal": GREY._replace(dash="dash")}
     traces = [
-        charts.line("ideal", ideal, inks["ideal"], mode="lines", hoverinfo="skip"),
-        charts.line("observed", found, ink, mode="lines+markers"),
+        charts.line("ideal", ideal, styles["ideal"], mode="lines", hoverinfo="skip"),
+        charts.line("observed", found, style, mode="lines+markers"),
     ]
-    return Chart(title, charts.figure(traces, xaxis=xaxis, yaxis=charts.axis(".1%")), note, inks, half=True)
+    return Chart(title, charts.figure(traces, xaxis=xaxis, yaxis=charts.axis(".1%")), note, styles, half=True)
 
 
-def _bands(skill: Skill, symbol: str, ink: Ink, capped: str) -> Chart:
-    outcomes = breakdown.forecasts_met(skill, symbol).tail(RECENT)
-    edge = {"mode": "lines", "line": {"width": 0, "color": ink.colour}}
+def _bands(skill: Skill, symbol: str, style: SeriesStyle, capped: str) -> Chart:
+    outcomes = breakdown.forecasts_and_outcomes(skill, symbol).tail(RECENT)
+    edge = {"mode": "lines", "line": {"width": 0, "color": style.colour}}
     traces = []
     for low, high in (("q05", "q95"), ("q25", "q75")):
         traces.append(charts.trace(f"{int(low[1:])}%", outcomes.index, outcomes[low], **edge))
-        filled = {"fill": "tonexty", "fillcolor": f"{ink.colour}/0.2"}
+        filled = {"fill": "tonexty", "fillcolor": f"{style.colour}/0.2"}
         traces.append(charts.trace(f"{int(high[1:])}%", outcomes.index, outcomes[high], **edge, **filled))
-    traces.append(charts.line("expected", outcomes["expected"], ink))
+    traces.append(charts.line("expected", outcomes["expected"], style))
     dots = {"mode": "markers", "marker": {"size": 4, "color": "--text"}}
     traces.append(charts.trace("close", outcomes.index, outcomes["close"], **dots))
     note = "Dots are closes. The line and the 50% and 90% bands are what was forecast for each, one bar earlier."

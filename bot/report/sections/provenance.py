@@ -23,10 +23,9 @@ def subtitle(bars: Bars, first: int, rules: Rules | None = None) -> str:
     return f"{symbols(bars.symbols)} · {bars.label(first)} to {bars.label(-1)}{costs}"
 
 
-def described(strategy: Strategy) -> str:
-    return (settings(strategy.parameters) or "No parameters") + f" (file digest {strategy.source})" * bool(
-        strategy.source
-    )
+def format_strategy(strategy: Strategy) -> str:
+    parameters = settings(strategy.parameters) or "No parameters"
+    return f"{parameters} (file digest {strategy.source})" if strategy.source else parameters
 
 
 def provenance_section(
@@ -36,7 +35,7 @@ def provenance_section(
     digest = hashlib.sha256()
     for values in bars.traded:
         digest.update(values.T.data)
-    more = f" and {len(bars.symbols) - MOST_SYMBOLS:,} more" * (len(bars.symbols) > MOST_SYMBOLS)
+    more = f" and {len(bars.symbols) - MOST_SYMBOLS:,} more" if len(bars.symbols) > MOST_SYMBOLS else ""
     on = {name: value for name, value in vars(rules).items() if value} if rules else {}
     libraries = ", ".join(f"{name} {version(name)}" for name in ("sinnbot", "numpy", "numba", "arch"))
     facts = {

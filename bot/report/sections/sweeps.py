@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 import pandas as pd
 
-from bot.report.formatting import FIGURES, number, settings, sweep_notes, written
+from bot.report.formatting import PERFORMANCE, format_statistic, number, settings, sweep_notes
 from bot.report.html import charts
-from bot.report.html.blocks import Cell, Chart, Finding, Notes, Section, Table, Tiles, table_of
-from bot.report.html.palette import Ink
+from bot.report.html.blocks import Cell, Chart, Headline, Notes, Section, TableBlock, Tiles, table_of
+from bot.report.html.palette import SeriesStyle
 from bot.report.sections.performance import equity_chart
 from bot.research import breakdown
 from bot.research.compare.comparison import Comparison
@@ -17,42 +17,49 @@ MOST_ROWS = 200
 SHOWN = ("sharpe", "cagr", "total_return", "max_drawdown", "closed_trades")
 
 
-def best_section(sweep: Sweep, best: Comparison, inks: Mapping[str, Ink]) -> Section:
-    (luck,) = best.luck.values()
-    headline = "The best setting very likely beats cash" if luck.convincing else "The best setting could be luck"
+def best_section(sweep: Sweep, best: Comparison, styles: Mapping[str, SeriesStyle]) -> Section:
+    (significance,) = best.significance.values()
+    headline = (
+        "The best setting very likely beats cash" if significance.convincing else "The best setting could be luck"
+    )
     tiles = {
-        "Best Sharpe, in hindsight": written("sharpe", best.lead.summary.sharpe),
-        "Walk-forward Sharpe": written("sharpe", (sweep.walk_forward or {}).get("sharpe")),
+        "Best Sharpe, in hindsight": format_statistic("sharpe", best.first_result.summary.sharpe),
+        "Walk-forward Sharpe": format_statistic("sharpe", (sweep.walk_forward or {}).get("sharpe")),
         "Probability of overfitting": number(sweep.overfitting, ".0%"),
-        "Deflated Sharpe": written("deflated_sharpe", luck.deflated_sharpe),
+        "Deflated Sharpe": format_statistic("deflated_sharpe", significance.deflated_sharpe),
     }
-    cut = [f"Interrupted: {len(sweep.scores):,} of {sweep.planned:,} candidates finished."] * sweep.interrupted
+    cut = [f"Interrupted: {len(sweep.scores):,} of {sweep.planned:,} candidates finished."] if sweep.interrupted else []
     against = "Whether it beats holding is another question: in a rising market, most settings beat cash."
     return Section(
         "Verdict",
         [
             Notes(cut, urgent=True),
-            Finding(settings(sweep.best), headline, [luck.sentence, against]),
+            Headline(settings(sweep.best), headline, [significance.sentence, against]),
             Tiles(tiles),
             Notes(sweep_notes(sweep)),
-            equity_chart(best.everything, inks),
+            equity_chart(best.all_results, styles),
         ],
     )
 
 
-def candidates_section(sweep: Sweep, ink: Ink) -> Section:
+def candidates_section(sweep: Sweep, style: SeriesStyle) -> Section:
     top = sweep.table.head(MOST_ROWS)
     varied = list(top.columns[: len(sweep.job.axes)])
     rows = [
-        [*(Cell(str(row[name])) for name in varied), *(Cell(written(name, row[name])) for name in SHOWN)]
+        [*(Cell(str(row[name])) for name in varied), *(Cell(format_statistic(name, row[name])) for name in SHOWN)]
         for row in top.to_dict("records")
     ]
-    header = [*map(Cell, varied), *(Cell(FIGURES[name].label) for name in SHOWN)]
-    note = f"The best {MOST_ROWS} of {len(sweep.table):,}; --csv FILE writes all." * (len(sweep.table) > MOST_ROWS)
-    return Section("Candidates", [_landscape(sweep, ink), Table("Ranking", header, rows, top, note, len(varied), True)])
+    header = [*map(Cell, varied), *(Cell(PERFORMANCE[name].label) for name in SHOWN)]
+    note = ""
+    if len(sweep.table) > MOST_ROWS:
+        note = f"The best {MOST_ROWS} of {len(sweep.table):,}; --csv FILE writes all."
+    return Section(
+        "Candidates",
+        [_landscape(sweep, style), TableBlock("Ranking", header, rows, top, note, left=len(varied), long=True)],
+    )
 
 
-def _landscape(sweep: Sweep, ink: Ink) -> Chart:
+def _landscape(sweep: Sweep, style: SeriesStyle) -> Chart:
     best = breakdown.sharpe_by_setting(sweep)
     titled = [{"type": "category", "title": {"text": charts.label(each.name or "")}} for each in best.axes]
     note = "A broad rise is more believable than a lone peak."
@@ -60,7 +67,7 @@ def _landscape(sweep: Sweep, ink: Ink) -> Chart:
         note += " Each point is the best of the candidates that fall on it."
     x = best.columns.astype(str)
     if len(best) == 1:
-        bars = charts.bar("Sharpe", x, best.iloc[0], ink)
+        bars = charts.bar("Sharpe", x, best.iloc[0], style)
         return Chart("Sharpe ratio by setting", charts.figure([bars], xaxis=titled[1], yaxis=charts.axis(".2f")), note)
     cells = charts.trace(
         "Sharpe",
@@ -70,7 +77,7 @@ def _landscape(sweep: Sweep, ink: Ink) -> Chart:
         z=[charts.points(row) for row in best.to_numpy()],
         zhoverformat=".2f",
         hoverongaps=False,
-        colorscale=[[0, "--panel"], [1, ink.colour]],
+        colorscale=[[0, "--panel"], [1, style.colour]],
         colorbar={"thickness": 10, "outlinewidth": 0},
     )
     figure = charts.figure([cells], xaxis=titled[1], yaxis=titled[0] | {"showgrid": False}, hovermode="closest")

@@ -7,8 +7,8 @@ import pandas as pd
 
 from bot.engine.result import Result
 from bot.report.html import charts
-from bot.report.html.blocks import Block, Cell, Chart, Choice, Notes, Section, Table, table_of
-from bot.report.html.palette import GREY, Ink
+from bot.report.html.blocks import Block, Cell, Chart, Notes, Section, Selector, TableBlock, table_of
+from bot.report.html.palette import GREY, SeriesStyle
 from bot.research import breakdown
 from bot.research.compare.comparison import Comparison
 
@@ -20,7 +20,7 @@ TRADE_FORMS = dict.fromkeys(("entry_price", "exit_price"), ",.6g") | {"bars": ",
 TRADE_COLUMNS = ["symbol", "side", "entry_time", "exit_time", *TRADE_FORMS, "exit_reason"]
 
 
-def trading_section(comparison: Comparison, inks: Mapping[str, Ink]) -> Section:
+def trading_section(comparison: Comparison, styles: Mapping[str, SeriesStyle]) -> Section:
     results = comparison.results
     if not comparison.traded:
         return Section("Trades", [Notes(["No order was filled."])])
@@ -29,36 +29,36 @@ def trading_section(comparison: Comparison, inks: Mapping[str, Ink]) -> Section:
     return Section(
         "Exposure and costs",
         [
-            charts.columns("Turnover", turnover, inks, charts.axis(",.2f", rangemode="tozero"), note=note, half=True),
-            _sensitivity(comparison, inks),
-            *(_exposure(name, result, inks[name], half=len(results) > 1) for name, result in results.items()),
+            charts.columns("Turnover", turnover, styles, charts.axis(",.2f", rangemode="tozero"), note=note, half=True),
+            _sensitivity(comparison, styles),
+            *(_exposure(name, result, styles[name], half=len(results) > 1) for name, result in results.items()),
         ],
         "Exposure is the share of equity that was invested.",
     )
 
 
-def _exposure(name: str, result: Result, ink: Ink, half: bool) -> Chart:
+def _exposure(name: str, result: Result, style: SeriesStyle, half: bool) -> Chart:
     """A chart each: drawn together, they hide one another."""
     held = result.exposure["held"]
-    look = {"fill": "tozeroy", "fillcolor": f"{ink.colour}/0.2", "line": {"color": ink.colour, "width": 0.8}}
+    look = {"fill": "tozeroy", "fillcolor": f"{style.colour}/0.2", "line": {"color": style.colour, "width": 0.8}}
     figure = charts.figure(
-        [charts.line(name, held, ink, **look)], yaxis=charts.axis(".1%", range=[0, max(1, held.max()) * 1.03])
+        [charts.line(name, held, style, **look)], yaxis=charts.axis(".1%", range=[0, max(1, held.max()) * 1.03])
     )
     return Chart(f"Exposure of {name}", figure, half=half, height=150)
 
 
-def _sensitivity(comparison: Comparison, inks: Mapping[str, Ink]) -> Chart:
+def _sensitivity(comparison: Comparison, styles: Mapping[str, SeriesStyle]) -> Chart:
     curves = {
         name: pd.Series({bps: summary.sharpe for bps, summary in costs.summaries.items()}, dtype=float)
         for name, costs in comparison.costs.items()
     }
-    note = f"The Sharpe ratio of the same targets. This run paid {comparison.lead.rules.cost_bps:g} bp a side."
-    chart = charts.lines("Sensitivity to costs", curves, inks, charts.axis(".2f"), note=note, half=True)
+    note = f"The Sharpe ratio of the same targets. This run paid {comparison.first_result.rules.cost_bps:g} bp a side."
+    chart = charts.lines("Sensitivity to costs", curves, styles, charts.axis(".2f"), note=note, half=True)
     chart.figure["layout"]["xaxis"] = {"ticksuffix": " bp"}
     return chart
 
 
-def trades_section(comparison: Comparison, inks: Mapping[str, Ink]) -> Section | None:
+def trades_section(comparison: Comparison, styles: Mapping[str, SeriesStyle]) -> Section | None:
     results = comparison.results
     if not comparison.traded:
         return None
@@ -66,46 +66,51 @@ def trades_section(comparison: Comparison, inks: Mapping[str, Ink]) -> Section |
     by_weight = profits.loc[profits.abs().sum(axis=1).sort_values(ascending=False, kind="stable").index]
     note = "After costs and with dividends." + _capped(MOST_BARS, len(profits))
     capped = _capped(MOST_PRICES, len(profits))
-    prices = {symbol: _price(symbol, results, inks, capped) for symbol in by_weight.index[:MOST_PRICES]}
+    prices = {symbol: _price(symbol, results, styles, capped) for symbol in by_weight.index[:MOST_PRICES]}
     return Section(
         "Symbols and trades",
         [
-            charts.columns("Profit by symbol", by_weight.head(MOST_BARS), inks, charts.axis(",.2f"), note=note),
-            _profits(profits, inks) if len(profits) > MOST_BARS else None,
-            Choice("Symbol", prices),
-            Choice("Strategy", {name: _trades(name, result) for name, result in results.items()}),
+            charts.columns("Profit by symbol", by_weight.head(MOST_BARS), styles, charts.axis(",.2f"), note=note),
+            _profits(profits, styles) if len(profits) > MOST_BARS else None,
+            Selector("Symbol", prices),
+            Selector("Strategy", {name: _trades(name, result) for name, result in results.items()}),
         ],
     )
 
 
-def _profits(profits: pd.DataFrame, inks: Mapping[str, Ink]) -> Table:
+def _profits(profits: pd.DataFrame, styles: Mapping[str, SeriesStyle]) -> TableBlock:
     listed = profits.add_suffix(" profit").reset_index(names="symbol")
     table = table_of("Profit of every symbol", listed, dict.fromkeys(listed.columns[1:], ",.2f"), long=True)
-    return replace(table, header=[Cell("Symbol"), *(Cell(name, ink=inks[name]) for name in profits.columns)])
+    return replace(table, header=[Cell("Symbol"), *(Cell(name, style=styles[name]) for name in profits.columns)])
 
 
 def _capped(most: int, count: int) -> str:
-    return f" Only the {most} of {count:,} symbols with the largest profits and losses are drawn." * (count > most)
+    if count <= most:
+        return ""
+    return f" Only the {most} of {count:,} symbols with the largest profits and losses are drawn."
 
 
-def _price(symbol: str, results: Mapping[str, Result], inks: Mapping[str, Ink], capped: str) -> Chart:
+def _price(symbol: str, results: Mapping[str, Result], styles: Mapping[str, SeriesStyle], capped: str) -> Chart:
     close = breakdown.prices(next(iter(results.values())), symbol)
     traces, crowded = [charts.line("close", close, GREY, legendgroup="", opacity=0.7)], False
     for name, result in results.items():
-        fills = breakdown.marks(result, symbol)
+        fills = breakdown.adjusted_fills(result, symbol)
         crowded |= len(fills) > MOST_MARKS
         fills = fills.tail(MOST_MARKS)
         for shape, word, side in (("triangle-up", "buy", 1), ("triangle-down-open", "sell", -1)):
             some = fills[fills["shares"] * side > 0]
-            marker = {"symbol": shape, "size": 8, "color": inks[name].colour}
+            marker = {"symbol": shape, "size": 8, "color": styles[name].colour}
             look = {"mode": "markers", "marker": marker, "hovertemplate": f"{word} at %{{y}} on %{{x}}"}
             traces.append(charts.trace(name, some.index, some["price"], **look))
     note = "▲ is a buy and ▽ a sale, at prices adjusted for splits and dividends."
-    note += " Pick strategies in the legend." * (len(results) > 1)
-    note += f" Marks are each strategy's last {MOST_MARKS} fills." * crowded + capped
+    if len(results) > 1:
+        note += " Pick strategies in the legend."
+    if crowded:
+        note += f" Marks are each strategy's last {MOST_MARKS} fills."
+    note += capped
     figure = charts.figure(traces, yaxis=charts.log_axis({symbol: close}), hovermode="closest")
     return Chart(
-        f"Price of {symbol}", figure, note, {name: inks[name] for name in results}, off=list(results)[1:], height=360
+        f"Price of {symbol}", figure, note, {name: styles[name] for name in results}, off=list(results)[1:], height=360
     )
 
 

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import pandas as pd
 
 from bot.report.html import charts
-from bot.report.html.blocks import Cell, Chart, Finding, Notes, Section, Table
-from bot.report.html.palette import Ink
+from bot.report.html.blocks import Cell, Chart, Headline, Notes, Section, TableBlock
+from bot.report.html.palette import SeriesStyle
 from bot.report.sections.performance import equity_chart
 from bot.research.compare.comparison import Comparison
 from bot.research.significance.verdict import BETTER, CANNOT_TELL, WORSE, Verdict
@@ -14,31 +14,33 @@ from bot.research.significance.verdict import BETTER, CANNOT_TELL, WORSE, Verdic
 ANSWERS = {BETTER: "Yes, it is better", WORSE: "No, it is worse", CANNOT_TELL: "Cannot tell"}
 
 
-def verdict_section(comparison: Comparison, inks: Mapping[str, Ink]) -> Section:
+def verdict_section(comparison: Comparison, styles: Mapping[str, SeriesStyle]) -> Section:
     verdicts = comparison.all_verdicts
     return Section(
         "Verdict",
         [
             _answer(verdicts[0], comparison.answer) if verdicts else None,
-            equity_chart(comparison.everything, inks),
-            _intervals(verdicts, inks),
+            equity_chart(comparison.all_results, styles),
+            _intervals(verdicts, styles),
             _pairs(verdicts) if len(verdicts) > 1 else None,
-            Notes([f"{name}: {luck.sentence}" for name, luck in list(comparison.luck.items())[:2]]),
+            Notes(
+                [f"{name}: {significance.sentence}" for name, significance in list(comparison.significance.items())[:2]]
+            ),
         ],
     )
 
 
-def _answer(verdict: Verdict, lines: list[str]) -> Finding:
-    return Finding(f"Is {verdict.a} better than {verdict.b}?", ANSWERS[verdict.verdict], lines)
+def _answer(verdict: Verdict, lines: list[str]) -> Headline:
+    return Headline(f"Is {verdict.a} better than {verdict.b}?", ANSWERS[verdict.verdict], lines)
 
 
-def _intervals(verdicts: list[Verdict], inks: Mapping[str, Ink]) -> Chart | None:
+def _intervals(verdicts: list[Verdict], styles: Mapping[str, SeriesStyle]) -> Chart | None:
     tested = [verdict for verdict in verdicts if verdict.difference is not None]
     if not tested:
         return None
     traces = []
     for row, each in enumerate(tested):
-        colour = inks[each.a].colour
+        colour = styles[each.a].colour
         fill = "--paper" if each.verdict == CANNOT_TELL else colour
         marker = {"size": [0, 11, 0], "color": fill, "opacity": 1, "line": {"color": colour, "width": 2}}
         look = {"mode": "lines+markers", "line": {"color": colour, "width": 3}, "marker": marker}
@@ -61,7 +63,7 @@ def _intervals(verdicts: list[Verdict], inks: Mapping[str, Ink]) -> Chart | None
     return Chart("Gap in Sharpe ratio", figure, note, height=44 + 26 * len(tested))
 
 
-def _pairs(verdicts: list[Verdict]) -> Table:
+def _pairs(verdicts: list[Verdict]) -> TableBlock:
     rows = [[Cell(each.sentence)] for each in verdicts]
     note = "The first pair is the one primary test. The others are corrected for their number."
-    return Table("Every pair", [], rows, pd.DataFrame(verdicts), note)
+    return TableBlock("Every pair", [], rows, pd.DataFrame(verdicts), note)

@@ -14,12 +14,12 @@ from bot.engine.statistics.metrics import risk, simple_returns
 from bot.engine.statistics.summary import Summary
 from bot.research import yardsticks
 from bot.research.backtest import refuse_look_ahead, span
-from bot.research.compare.costs import Costs, costs_of
-from bot.research.compare.naming import line_up
+from bot.research.compare.costs import CostSensitivity, cost_sensitivity
+from bot.research.compare.naming import named_strategies
 from bot.research.forecast.skill import Skill
-from bot.research.significance.deflated_sharpe import Luck, logged_trials, luck_after
+from bot.research.significance.deflated_sharpe import Significance, logged_trials, significance_after
 from bot.research.significance.trials import Trials, record
-from bot.research.significance.verdict import BETTER, WORSE, Verdict, judge
+from bot.research.significance.verdict import BETTER, WORSE, Verdict, sharpe_verdicts
 from data.bars import Bars
 from strategies.loading import StrategyLike
 from strategies.targets import first_opinion
@@ -64,12 +64,12 @@ class Comparison:
         return cls(results, beside, found["hold"], seed or 0, logged_trials(among[0].bars), tuple(remarks))
 
     @property
-    def lead(self) -> Result:
+    def first_result(self) -> Result:
         """The first strategy's result. All share its times."""
         return next(iter(self.results.values()))
 
     @property
-    def everything(self) -> dict[str, Result]:
+    def all_results(self) -> dict[str, Result]:
         return {**self.results, **self.yardsticks}
 
     @property
@@ -80,8 +80,10 @@ class Comparison:
     def all_verdicts(self) -> list[Verdict]:
         """Between the strategies, then of each against the yardsticks. The first is the primary test."""
         pairs = [*itertools.combinations(self.results, 2), *itertools.product(self.results, self.yardsticks)]
-        returns = {name: simple_returns(result.cents) for name, result in self.everything.items()}
-        return judge(returns, pairs, self.lead.bars.periods_per_year, self.lead.rules.risk_free, self.seed)
+        returns = {name: simple_returns(result.cents) for name, result in self.all_results.items()}
+        return sharpe_verdicts(
+            returns, pairs, self.first_result.bars.periods_per_year, self.first_result.rules.risk_free, self.seed
+        )
 
     @property
     def verdicts(self) -> list[Verdict]:
@@ -112,15 +114,15 @@ class Comparison:
     @property
     def trials(self) -> int | None:
         """How many configurations have been run on these prices, these included."""
-        return next(iter(self.luck.values())).trials
+        return next(iter(self.significance.values())).trials
 
     @cached_property
-    def luck(self) -> dict[str, Luck]:
-        return {name: luck_after(self.tried, result) for name, result in self.results.items()}
+    def significance(self) -> dict[str, Significance]:
+        return {name: significance_after(self.tried, result) for name, result in self.results.items()}
 
     @cached_property
-    def costs(self) -> dict[str, Costs]:
-        return {name: costs_of(result) for name, result in self.everything.items()}
+    def costs(self) -> dict[str, CostSensitivity]:
+        return {name: cost_sensitivity(result) for name, result in self.all_results.items()}
 
     @cached_property
     def same_exposure(self) -> dict[str, Summary]:
@@ -141,14 +143,14 @@ class Comparison:
         """Each backtest's own figures and its break-even cost; for a strategy also its luck and its diluted hold."""
         figures = {
             name: {**result.statistics, "break_even_bps": self.costs[name].break_even_bps}
-            for name, result in self.everything.items()
+            for name, result in self.all_results.items()
         }
-        market, periods = simple_returns(self.hold.cents), self.lead.bars.periods_per_year
+        market, periods = simple_returns(self.hold.cents), self.first_result.bars.periods_per_year
         for name, result in self.yardsticks.items():  # a benchmark's own alpha and beta are against itself
             figures[name] |= risk(simple_returns(result.cents), market, periods, result.rules.risk_free)
         for name, held in self.same_exposure.items():
             diluted = {"same_exposure_cagr": held.cagr, "same_exposure_drawdown": held.max_drawdown}
-            figures[name] |= self.luck[name]._asdict() | diluted
+            figures[name] |= self.significance[name]._asdict() | diluted
         return figures
 
     @property
@@ -159,19 +161,19 @@ class Comparison:
     @property
     def returns(self) -> pd.DataFrame:
         """Simple returns per bar. Each column is in the form QuantStats takes."""
-        return pd.DataFrame({name: result.returns for name, result in self.everything.items()})
+        return pd.DataFrame({name: result.returns for name, result in self.all_results.items()})
 
     @property
     def notes(self) -> list[str]:
         """What a reader should know beyond the figures and the bars' own warnings. Said once if true of several."""
         whose: dict[str, list[str]] = {}
-        for name, result in self.everything.items():
+        for name, result in self.all_results.items():
             for note in result.notes:
                 whose.setdefault(note, []).append(name)
         return [*self.remarks, *(f"{', '.join(names)}: {note}" for note, names in whose.items())]
 
     def __repr__(self) -> str:
-        found = "".join(f": {verdict.headline}" for verdict in self.all_verdicts[:1])
+        found = f": {self.all_verdicts[0].headline}" if self.all_verdicts else ""
         return f"<Comparison of {', '.join(self.results)}{found}>"
 
 
@@ -195,7 +197,7 @@ def compare(
     """
     given: Any = (bars, strategies) if isinstance(strategies, Bars) else (strategies, bars)
     terms = Rules.of(rules)
-    chosen = line_up(given[0], terms, set or {}, seed)
+    chosen = named_strategies(given[0], terms, set or {}, seed)
     prices, first = span(given[1], start, end)
     index = None if benchmark is None else yardsticks.benchmark_bars(benchmark, prices)
     if check:

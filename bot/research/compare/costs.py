@@ -11,16 +11,16 @@ LEVELS = (0, 5, 10, 25, 50)  # basis points a side
 MOST_BPS = 1000  # that the rules allow
 
 
-class Costs(NamedTuple):
+class CostSensitivity(NamedTuple):
     """A cost is in basis points a side, and stands in for both `fee_bps` and `slippage_bps`."""
 
     summaries: dict[int, Summary]  # at each of LEVELS
     break_even_bps: float | None  # 0 if there is no profit to lose, infinite if over MOST_BPS, None without a fill
 
 
-def costs_of(result: Result) -> Costs:
+def cost_sensitivity(result: Result) -> CostSensitivity:
     summaries = {level: _at(result, level) for level in LEVELS}
-    return Costs(summaries, _break_even(result, summaries) if len(result.fills) else None)
+    return CostSensitivity(summaries, _break_even(result, summaries) if len(result.fills) else None)
 
 
 def _at(result: Result, bps: float) -> Summary:

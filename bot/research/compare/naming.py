@@ -13,7 +13,7 @@ from strategies.loading import StrategyLike, find
 DEFAULT = ("neural", "rise-fall", "hold", "vol-target")
 
 
-def line_up(
+def named_strategies(
     strategies: Iterable[StrategyLike] | StrategyLike | None, rules: Rules, values: Mapping[str, Any], seed: int | None
 ) -> dict[str, Strategy]:
     """A repeated name gets a number: `crossover`, `crossover-2`. "strategy.name" in `values` outranks "name"."""
@@ -29,18 +29,18 @@ def line_up(
     own: dict[str, dict[str, Any]] = {name: {} for name in named}
     for key in sorted(values, key=lambda key: "." in key):
         owner, _, parameter = key.rpartition(".")
-        for name in _takers(named, owner, parameter):
+        for name in _recipients(named, owner, parameter):
             own[name][parameter] = values[key]
     return {name: configure(strategy, rules, own[name], seed) for name, strategy in named.items()}
 
 
-def _takers(named: Mapping[str, Strategy], owner: str, parameter: str) -> list[str]:
+def _recipients(named: Mapping[str, Strategy], owner: str, parameter: str) -> list[str]:
     if owner:
-        if takers := [name for name in named if _spelt(name) == _spelt(owner)]:
-            return takers
+        if recipients := [name for name in named if _spelt(name) == _spelt(owner)]:
+            return recipients
         raise unknown("strategy", owner, named)
-    if takers := [name for name, strategy in named.items() if parameter in strategy.parameters]:
-        return takers
+    if recipients := [name for name, strategy in named.items() if parameter in strategy.parameters]:
+        return recipients
     raise unknown("parameter", parameter, {name: None for each in named.values() for name in each.parameters})
 
 

@@ -21,7 +21,9 @@ BLOCKS = (10, 100)  # the fewest and the most in a draw
 
 class Resampled(NamedTuple):
     errors: Floats  # the standard error of each pair's difference, per bar
-    strays: Floats  # `draw × pair`: how far the draw's difference is from the observed one, in its standard errors
+    t_statistics: (
+        Floats  # `draw × pair`: how far the draw's difference is from the observed one, in its standard errors
+    )
 
 
 def resample(excess: Floats, pairs: Sequence[tuple[int, int]], seed: int) -> Resampled:
@@ -35,9 +37,9 @@ def resample(excess: Floats, pairs: Sequence[tuple[int, int]], seed: int) -> Res
         errors = _errors(_sharpe(blocks)[1], a, b) * math.sqrt(length)
 
         ratios, influence = _sharpe(np.take(blocks, _starts(cells.shape[-1], length, seed), axis=-1))
-        strays = np.abs((ratios[a] - ratios[b]).T - (observed[a] - observed[b])) / _errors(influence, a, b)
+        t_statistics = np.abs((ratios[a] - ratios[b]).T - (observed[a] - observed[b])) / _errors(influence, a, b)
     # A draw in which a series never moves says nothing, and must not count as agreement.
-    return Resampled(errors, np.where(np.isnan(strays), np.inf, strays))
+    return Resampled(errors, np.where(np.isnan(t_statistics), np.inf, t_statistics))
 
 
 @functools.lru_cache(maxsize=8)

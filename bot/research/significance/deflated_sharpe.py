@@ -13,6 +13,7 @@ import numpy as np
 from bot.engine.result import Result
 from bot.engine.statistics.metrics import simple_returns
 from bot.research.significance import trials
+from bot.research.wording import counted
 from data.bars import Bars
 from sinnbot_runtime.errors import InputError
 
@@ -21,7 +22,7 @@ LEAST_BARS = 60  # under this, neither these formulas nor a bootstrap can be tru
 _NORMAL = NormalDist()
 
 
-class Luck(NamedTuple):
+class Significance(NamedTuple):
     """None is "not defined", as for a flat curve or a very short one."""
 
     trials: int | None  # configurations run on these prices; None if the log cannot be read
@@ -37,7 +38,7 @@ class Luck(NamedTuple):
     def sentence(self) -> str:
         if self.trials is None:
             return "No deflated Sharpe: the trial log cannot be read."
-        tried = f"{self.trials:,} configuration{'s' * (self.trials != 1)} tried on these prices"
+        tried = f"{counted(self.trials, 'configuration')} tried on these prices"
         if self.deflated_sharpe is None:
             return f"No deflated Sharpe: there are too few returns, or they do not vary ({tried})."
         meaning = "it very likely beats cash" if self.convincing else f"under {CONFIDENCE:.0%}, a profit could be luck"
@@ -48,7 +49,7 @@ def probabilistic_sharpe(sharpe: float, bars: int, skew: float = 0, kurtosis: fl
     return _NORMAL.cdf((sharpe - above) * math.sqrt((bars - 1) / _variance(sharpe, skew, kurtosis)))
 
 
-def best_by_luck(count: int, variance: float) -> float:
+def expected_maximum_sharpe(count: int, variance: float) -> float:
     """The expected best of `count` Sharpe ratios that scatter around 0 with this variance."""
     if count < 2:
         return 0.0
@@ -70,16 +71,16 @@ def logged_trials(bars: Bars) -> trials.Trials | None:
         return None
 
 
-def luck_of(result: Result) -> Luck:
+def significance_of(result: Result) -> Significance:
     """Given all that the trial log holds for the result's prices."""
-    return luck_after(logged_trials(result.bars), result)
+    return significance_after(logged_trials(result.bars), result)
 
 
-def luck_after(tried: trials.Trials | None, result: Result) -> Luck:
+def significance_after(tried: trials.Trials | None, result: Result) -> Significance:
     count = None if tried is None else max(tried.count, 1)
     returns, periods = simple_returns(result.cents), result.bars.periods_per_year
     if result.summary.sharpe is None or len(returns) < LEAST_BARS:
-        return Luck(count)
+        return Significance(count)
     sharpe = result.summary.sharpe / math.sqrt(periods)
     scores = (returns - returns.mean()) / returns.std()
     squares = scores * scores
@@ -89,9 +90,9 @@ def luck_after(tried: trials.Trials | None, result: Result) -> Luck:
         variance = float(tried.sharpes.var(ddof=1)) / periods if len(tried.sharpes) > 1 else 0.0
         # Luck alone scatters ratios no more than this. The rest is real, such as a trial that its costs ruined.
         variance = min(variance, 1 / (len(returns) - 1))
-        deflated = probabilistic_sharpe(sharpe, len(returns), *shape, best_by_luck(tried.count, variance))
+        deflated = probabilistic_sharpe(sharpe, len(returns), *shape, expected_maximum_sharpe(tried.count, variance))
     years = track_record_needed(sharpe, *shape) / periods if sharpe > 0 else None
-    return Luck(count, probabilistic_sharpe(sharpe, len(returns), *shape), deflated, years)
+    return Significance(count, probabilistic_sharpe(sharpe, len(returns), *shape), deflated, years)
 
 
 def _variance(sharpe: float, skew: float, kurtosis: float) -> float:

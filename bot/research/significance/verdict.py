@@ -9,6 +9,7 @@ import numpy as np
 from bot.engine.statistics.summary import Floats, rate_per_period, sharpe_ratio
 from bot.research.significance.bootstrap import resample
 from bot.research.significance.deflated_sharpe import CONFIDENCE, LEAST_BARS
+from bot.research.wording import counted
 
 BETTER, WORSE, CANNOT_TELL = "better", "worse", "cannot tell"
 SMALLEST_GAP = 0.005  # less than this prints as 0.00, and can come from rounding to cents
@@ -34,7 +35,7 @@ class Verdict(NamedTuple):
         return f"{self.a} is {self.verdict} than {self.b}"
 
 
-def judge(
+def sharpe_verdicts(
     returns: Mapping[str, Any],
     pairs: Sequence[tuple[str, str]],
     periods: float = 252,
@@ -56,9 +57,13 @@ def judge(
     if tested:
         names = list(series)
         excess = np.array(list(series.values())) - rate_per_period(risk_free, periods)
-        errors, strays = resample(excess, [(names.index(pairs[i][0]), names.index(pairs[i][1])) for i in tested], seed)
-        reaches = _reaches(strays, has_primary=tested[0] == 0) * math.sqrt(periods)
-        margins = {i: float(error) * float(reach) for i, error, reach in zip(tested, errors, reaches, strict=True)}
+        errors, t_statistics = resample(
+            excess, [(names.index(pairs[i][0]), names.index(pairs[i][1])) for i in tested], seed
+        )
+        critical = _critical_values(t_statistics, has_primary=tested[0] == 0) * math.sqrt(periods)
+        margins = {
+            i: float(error) * float(quantile) for i, error, quantile in zip(tested, errors, critical, strict=True)
+        }
     return [
         _verdict(a, b, i == 0, sharpes[a] - sharpes[b], margins[i], len(series[a]) / periods)
         if i in margins
@@ -81,16 +86,17 @@ def _obstacle(a: str, b: str, series: Mapping[str, Floats], sharpes: Mapping[str
     return ""
 
 
-def _reaches(strays: Floats, has_primary: bool) -> Floats:
-    """How many standard errors each interval spans. The other pairs take the worst stray among them in each draw."""
+def _critical_values(t_statistics: Floats, has_primary: bool) -> Floats:
+    """How many standard errors each interval spans. The other pairs share each draw's largest t-statistic."""
 
-    def reach(values: Floats) -> float:
+    def quantile(values: Floats) -> float:
         return float(np.quantile(values, CONFIDENCE, method="higher"))
 
-    alone = np.array([reach(column) for column in strays.T])
+    alone = np.array([quantile(column) for column in t_statistics.T])
     shared = np.isfinite(alone)  # a pair with no interval declares nothing, so it need not widen the rest
-    shared[0] &= not has_primary
-    return np.where(shared, reach(strays[:, shared].max(axis=1, initial=0)), alone)
+    if has_primary:
+        shared[0] = False
+    return np.where(shared, quantile(t_statistics[:, shared].max(axis=1, initial=0)), alone)
 
 
 def _undecided(a: str, b: str, primary: bool, reason: str) -> Verdict:
@@ -116,6 +122,11 @@ def _verdict(a: str, b: str, primary: bool, gap: float, margin: float, years: fl
 def _roughly(years: float) -> str:
     if years >= 1000:
         return "over 1,000 more years"
-    amount, unit = (years, "year") if years >= 1 else (years * 12, "month") if years >= 1 / 12 else (years * 365, "day")
+    if years >= 1:
+        amount, unit = years, "year"
+    elif years >= 1 / 12:
+        amount, unit = years * 12, "month"
+    else:
+        amount, unit = years * 365, "day"
     count = max(1, round(float(f"{amount:.2g}")))
-    return f"about {count} more {unit}{'s' * (count != 1)}"
+    return f"about {counted(count, f'more {unit}')}"

@@ -34,8 +34,11 @@ def parse_values(name: str, text: str) -> Iterable[Any]:
     """`FIRST:LAST:STEP`, `FIRST:LAST` in steps of 1, or a list `A,B,C`."""
     if ":" not in text:
         return [value.strip() for value in text.split(",")]
+    parts = text.split(":")
+    if len(parts) == 2:
+        parts.append("1")
     try:
-        first, last, step = map(Decimal, text.split(":") + ["1"] * (text.count(":") == 1))
+        first, last, step = map(Decimal, parts)
         count = math.floor((last - first) / step) + 1
     except (ValueError, ArithmeticError):
         count = 0

@@ -153,8 +153,9 @@ def sweep(
     follows_costs = "cost_bps" in chosen.parameters and "cost_bps" not in {**values, **(set or {})}
     job = Job(chosen, bars, terms, first, values, follows_costs)
     planned = choices([len(each) for each in values.values()], random, seed or 0)
-    for choice in planned[[0, -1]] if check else ():
-        refuse_look_ahead(job.candidate(choice)[0], bars)
+    if check:
+        for choice in planned[[0, -1]]:
+            refuse_look_ahead(job.candidate(choice)[0], bars)
 
     scores, done = np.empty(len(planned), SCORE), np.zeros(len(planned), bool)
     try:

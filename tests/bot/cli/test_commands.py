@@ -16,9 +16,9 @@ from tests.markets import bars_of, random_walks, write_files
 def command_names(command=None, path=()):
     command = command or typer.main.get_command(build())
     children = getattr(command, "commands", {})
-    return [path] * (not children) + [
-        name for key, child in children.items() for name in command_names(child, (*path, key))
-    ]
+    if not children:
+        return [path]
+    return [name for key, child in children.items() for name in command_names(child, (*path, key))]
 
 
 @pytest.fixture(autouse=True)
@@ -66,7 +66,7 @@ def test_backtest_json_and_csv_agree_with_python():
     ["backtest crossover", "signals neural", "compare", "forecast", "data show", "sweep crossover --grid fast=2:9:1"],
 )
 def test_output_is_plain_fits_80_columns_and_names_the_sample(command):
-    ran = sinnbot(*command.split(), *(["--end", "2003-01-01"] * (command != "data show")))
+    ran = sinnbot(*command.split(), *([] if command == "data show" else ["--end", "2003-01-01"]))
     assert (ran.code, "sample" in ran.out + ran.err, "\x1b" in ran.out) == (0, True, False)
     assert max(map(len, ran.out.splitlines())) <= 80
 

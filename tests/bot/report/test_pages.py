@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import bot
-from bot.report.formatting import ALL_FIGURES
+from bot.report.formatting import STATISTICS
 from bot.report.pages import AccountStatus, backtest_page, comparison_page, status_page, sweep_page
 from data import InputError
 from tests.bot.report.reading import ODD_NAMES, Page, oddly_named
@@ -28,7 +28,7 @@ def test_a_comparison_has_its_verdicts_figures_and_settings(path):
     found = bot.compare(RULES, random_walks(0), seed=7, fee_bps=2)
     page = Page(comparison_page(path, found, "sinnbot compare --seed 7"))
     assert all(verdict.sentence in page.text for verdict in found.all_verdicts)
-    assert all(figure.meaning in page.text for figure in ALL_FIGURES.values())
+    assert all(statistic.meaning in page.text for statistic in STATISTICS.values())
     assert all(
         words in page.text for words in ("--seed 7", "fee_bps=2", "fast=10 slow=30", "Survivorship", "prices: 2")
     )

@@ -65,7 +65,7 @@ def test_warm_ups_of_5_and_60_bars_start_together_with_hold():
         {"fast": 2, "slow": 60},
     ]
     assert "hold" in found.yardsticks
-    assert {each.times[0] for each in found.everything.values()} == {bars.times[59]}
+    assert {each.times[0] for each in found.all_results.values()} == {bars.times[59]}
 
 
 def test_two_files_may_use_one_name(tmp_path):
@@ -164,7 +164,7 @@ def test_breakdowns_add_up():
 def test_marks_lie_on_the_price_line_across_a_split():
     result = bot.backtest("hold", bars_of(A={"close": [80, 80, 41], "split": [1, 1, 2]}), slippage_bps=0)
     assert list(breakdown.prices(result, "A")) == [40, 40, 41]
-    assert list(breakdown.marks(result, "A")["price"]) == [40]
+    assert list(breakdown.adjusted_fills(result, "A")["price"]) == [40]
 
 
 def test_a_strategy_that_looks_ahead_is_refused():

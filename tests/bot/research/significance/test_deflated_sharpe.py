@@ -5,7 +5,12 @@ import pytest
 from scipy import stats
 
 import bot
-from bot.research.significance.deflated_sharpe import best_by_luck, luck_of, probabilistic_sharpe, track_record_needed
+from bot.research.significance.deflated_sharpe import (
+    expected_maximum_sharpe,
+    probabilistic_sharpe,
+    significance_of,
+    track_record_needed,
+)
 from tests.commands import sinnbot
 from tests.markets import bars_of, from_returns, random_walks
 
@@ -17,7 +22,7 @@ def test_probabilistic_sharpe():
 
 
 def test_deflated_sharpe():
-    hurdle = best_by_luck(100, 0.5 / 250)
+    hurdle = expected_maximum_sharpe(100, 0.5 / 250)
     assert probabilistic_sharpe(2.5 / 250**0.5, 1250, -3, 10, above=hurdle) == pytest.approx(0.900397, abs=1e-6)
 
 
@@ -28,15 +33,15 @@ def test_track_record_needed():
 def test_three_percent_a_year_is_not_enough_when_cash_pays_five():
     noise = np.random.default_rng(0).normal(0, 0.002, (1260, 1))
     result = bot.backtest("hold", from_returns(noise - noise.mean() + 0.03 / 252), risk_free=0.05)
-    luck = luck_of(result)
+    significance = significance_of(result)
     assert result.summary.sharpe < 0
-    assert luck.probabilistic_sharpe < 0.5
-    assert luck.years_needed is None
+    assert significance.probabilistic_sharpe < 0.5
+    assert significance.years_needed is None
 
 
 def test_a_sweep_deflates_later_results_by_its_own_count_and_scatter():
     bars = random_walks(1)
-    alone = luck_of(bot.backtest("crossover", bars))
+    alone = significance_of(bot.backtest("crossover", bars))
     assert (alone.trials, alone.deflated_sharpe) == (1, alone.probabilistic_sharpe)
 
     sharpes = bot.sweep("crossover", bars, GRID, workers=1).table["sharpe"] / 252**0.5
@@ -45,9 +50,9 @@ def test_a_sweep_deflates_later_results_by_its_own_count_and_scatter():
     ratio, gamma = returns.mean() / returns.std(), np.euler_gamma
     hurdle = sharpes.std() * ((1 - gamma) * stats.norm.ppf(0.99) + gamma * stats.norm.ppf(1 - 0.01 / np.e))
     spread = 1 - stats.skew(returns) * ratio + (stats.kurtosis(returns, fisher=False) - 1) / 4 * ratio**2
-    luck = luck_of(result)
-    assert luck.trials == 100
-    assert luck.deflated_sharpe == pytest.approx(
+    significance = significance_of(result)
+    assert significance.trials == 100
+    assert significance.deflated_sharpe == pytest.approx(
         stats.norm.cdf((ratio - hurdle) * ((len(returns) - 1) / spread) ** 0.5)
     )
 
@@ -55,21 +60,21 @@ def test_a_sweep_deflates_later_results_by_its_own_count_and_scatter():
 def test_one_ruinous_trial_does_not_void_every_later_result():
     bars = from_returns(np.random.default_rng(0).normal(0.001, 0.01, (2520, 1)))
     ruin = bot.backtest("rise-fall", bars, set={"rise": 0, "fall": 0}, slippage_bps=100)
-    luck = luck_of(bot.backtest("hold", bars))
+    significance = significance_of(bot.backtest("hold", bars))
     assert ruin.summary.sharpe < -5
-    assert 0.95 < luck.deflated_sharpe < luck.probabilistic_sharpe
+    assert 0.95 < significance.deflated_sharpe < significance.probabilistic_sharpe
 
 
 def test_searching_random_walks_rarely_declares_a_win():
     sweeps = (bot.sweep("crossover", random_walks(seed, 600), GRID, slippage_bps=0, workers=1) for seed in range(60))
-    assert sum(luck_of(sweep.best_result).convincing for sweep in sweeps) <= 3
+    assert sum(significance_of(sweep.best_result).convincing for sweep in sweeps) <= 3
 
 
 @pytest.mark.parametrize("closes", [[100], [100, 101, 103], [100] * 100])
 def test_short_or_flat_curves_have_no_deflated_sharpe(closes):
-    luck = luck_of(bot.backtest("hold", bars_of(A=closes), slippage_bps=0))
-    assert luck == (1, None, None, None)
-    assert luck.sentence.startswith("No deflated Sharpe")
+    significance = significance_of(bot.backtest("hold", bars_of(A=closes), slippage_bps=0))
+    assert significance == (1, None, None, None)
+    assert significance.sentence.startswith("No deflated Sharpe")
 
 
 def test_backtest_and_sweep_say_how_many_were_tried():
