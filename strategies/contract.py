@@ -36,7 +36,7 @@ def strategy(*, band: float = 0.0, explain: Explain | None = None, needs: str = 
         raise InputError(f"band must be a fraction of the target, 0 or more, not {band!r}.")
 
     def attach(function: F) -> F:
-        function.__dict__["settings"] = {"band": band, "explainer": explain, "needs": needs}
+        function.__dict__["strategy_options"] = {"band": band, "explainer": explain, "needs": needs}
         return function
 
     return attach
@@ -53,6 +53,7 @@ class Strategy:
     band: float = 0.0
     explainer: Explain | None = None
     needs: str = ""
+    buy_once: bool = False  # a symbol's weight is a share of the starting cash, spent once and never resized
     built_in: bool = False
     source: str = ""  # a digest of the file it was loaded from
     reload: Callable[[], Callable[..., Any]] | None = None  # gives the function again, from a new run of that file
@@ -67,7 +68,7 @@ class Strategy:
         keywords = [each for each in arguments[1:] if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
         parameters = {each.name: each.default for each in keywords}
         types = {each.name: type_of(each) for each in keywords}
-        return cls(name, function, parameters, types, **getattr(inner, "settings", {}), **details)
+        return cls(name, function, parameters, types, **getattr(inner, "strategy_options", {}), **details)
 
     def set(self, values: Mapping[str, Any]) -> Strategy:
         """The same strategy with other parameters. Text is read as the parameter's annotation says."""

@@ -29,8 +29,9 @@ def find(strategy: StrategyLike) -> Strategy:
         return strategy
     if callable(strategy):
         name = getattr(strategy, "__name__", "").replace("_", "-")
-        is_ours = name in BUILT_IN and strategy.__module__ == BUILT_IN[name]
-        return _built_in(name) if is_ours else Strategy.of(strategy)
+        if name in BUILT_IN and strategy is _built_in(name).function:
+            return _built_in(name)
+        return Strategy.of(strategy)
     if not isinstance(strategy, str):
         raise InputError(f"A strategy is a name, 'file.py:function' or a function, not a {type(strategy).__name__}.")
     if strategy in BUILT_IN:
@@ -45,7 +46,8 @@ def find(strategy: StrategyLike) -> Strategy:
 
 @functools.cache
 def _built_in(name: str) -> Strategy:
-    return Strategy.of(getattr(importlib.import_module(BUILT_IN[name]), name.replace("-", "_")), name, built_in=True)
+    function = getattr(importlib.import_module(BUILT_IN[name]), name.replace("-", "_"))
+    return Strategy.of(function, name, built_in=True, buy_once=name == "hold")
 
 
 def _from_file(path: Path, name: str) -> Strategy:

@@ -68,7 +68,7 @@ def look_ahead(
         return Check(leak, 0, len(bars) - 1, repeatable=False)
     rng = np.random.default_rng(0)
     probed = 0
-    for tried, row in enumerate(itertools.islice(_telling_rows(targets, bars, rng), most)):
+    for tried, row in enumerate(itertools.islice(_rows_to_probe(targets, bars, rng), most)):
         if tried >= LEAST_PROBES and time.monotonic() > deadline:
             break
         answered = False
@@ -88,13 +88,14 @@ def _difference(targets: Matrix, other: Matrix, bars: Bars, rows: int, when: str
     ours, theirs = targets[:rows], other[:rows]
     row, symbol = np.nonzero((ours != theirs) & ~(np.isnan(ours) & np.isnan(theirs)))
     real = ~np.isclose(ours[row, symbol], theirs[row, symbol], rtol=TOLERANCE, atol=1e-14)
-    for i in np.flatnonzero(real & ~np.isnan(bars.close[row, symbol]))[:1]:
-        cell = row[i], symbol[i]
-        return Leak(bars.label(cell[0]), bars.symbols[cell[1]], float(ours[cell]), float(theirs[cell]), when)
-    return None
+    differing = np.flatnonzero(real & ~np.isnan(bars.close[row, symbol]))
+    if not len(differing):
+        return None
+    cell = row[differing[0]], symbol[differing[0]]
+    return Leak(bars.label(cell[0]), bars.symbols[cell[1]], float(ours[cell]), float(theirs[cell]), when)
 
 
-def _telling_rows(targets: Matrix, bars: Bars, rng: np.random.Generator) -> Iterator[int]:
+def _rows_to_probe(targets: Matrix, bars: Bars, rng: np.random.Generator) -> Iterator[int]:
     """Every row but the last, taking turns between the kinds of row on which a leak tends to show."""
     filled = np.nan_to_num(targets)
     changed = np.zeros(targets.shape, bool, order="F")

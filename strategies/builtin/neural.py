@@ -10,13 +10,13 @@ from sinnbot_runtime.errors import InputError
 from strategies.builtin.vol_target import BAND, RISK, size_by_risk
 from strategies.contract import strategy
 from strategies.forecasting.forecaster import NEEDS, forecast
-from strategies.forecasting.training import Settings
+from strategies.forecasting.training import Hyperparameters
 from strategies.indicators.windows import each_symbol
 
 
 def _forecasts(bars: Bars, **parameters: Any) -> dict[str, Matrix]:
-    settings = Settings.among(parameters)
-    made, close = forecast(bars, **settings).last(), bars.traded.close[-1]
+    hyperparameters = Hyperparameters.among(parameters)
+    made, close = forecast(bars, **hyperparameters).last(), bars.traded.close[-1]
     return {
         "next close": close * (1 + made.expected[-1]),
         "90% from": close * (1 + made.quantile(0.05)[-1]),
@@ -28,17 +28,17 @@ def _forecasts(bars: Bars, **parameters: Any) -> dict[str, Matrix]:
 @strategy(band=BAND, explain=_forecasts, needs=NEEDS)
 def neural(
     bars: Bars,
-    window: int = Settings.window,
-    layers: str = Settings.layers,
-    horizon: int = Settings.horizon,
-    members: int = Settings.members,
-    seed: int = Settings.seed,
+    window: int = Hyperparameters.window,
+    layers: str = Hyperparameters.layers,
+    horizon: int = Hyperparameters.horizon,
+    members: int = Hyperparameters.members,
+    seed: int = Hyperparameters.seed,
     risk: float = RISK,
     threshold: float = 0.002,
     buffer: float = 1.0,
     cost_bps: float = 5.0,
 ) -> Matrix:
-    """Size each stock by risk, and lean toward those whose outlook is worth the cost of trading.
+    """Size each stock by risk, and tilt toward those whose outlook is worth the cost of trading.
 
     An outlook of `threshold` doubles a weight, and minus that empties it. A change in outlook smaller than
     `buffer` times the cost of trading is ignored.

@@ -63,7 +63,10 @@ def _follow(closes: Matrix, up: float, down: float, targets: Matrix, levels: Mat
                 row, level = _until_turn(close, target, row, level, 1.0, up, 0.0)
             if row < len(close):
                 inside = not inside
-                target[row], level = inside / len(closes), close[row] * (down if inside else up)
+                if inside:
+                    target[row], level = 1 / len(closes), close[row] * down
+                else:
+                    target[row], level = 0.0, close[row] * up
                 row += 1
         levels[symbol] = level
 

@@ -7,7 +7,7 @@ from sinnbot_runtime.compiling import compiled
 from sinnbot_runtime.errors import InputError
 from strategies.contract import strategy
 from strategies.forecasting.features import QUIET, WARM_UP, Indexes
-from strategies.indicators.cache import shared
+from strategies.indicators.cache import cached
 from strategies.indicators.technical import ema, returns
 from strategies.indicators.windows import by_symbol
 
@@ -22,7 +22,7 @@ def vol_target(bars: Bars, risk: float = RISK) -> Matrix:
     return size_by_risk(bars, 1.0, risk)
 
 
-@shared
+@cached
 def recent_volatility(bars: Bars) -> Matrix:
     """Per bar, from the mean size of recent moves."""
     moves = np.abs(returns(bars.close))

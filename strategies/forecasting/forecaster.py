@@ -9,10 +9,10 @@ import numpy as np
 from data.bars import Bars, Matrix
 from sinnbot_runtime.errors import unknown
 from strategies.forecasting.calibration import LEVELS
-from strategies.forecasting.features import Rows, describe
+from strategies.forecasting.features import Features, compute_features
 from strategies.forecasting.schedule import refit_rows
-from strategies.forecasting.training import Settings
-from strategies.forecasting.walk_forward import Estimates, Fit, walk
+from strategies.forecasting.training import Hyperparameters
+from strategies.forecasting.walk_forward import Estimates, Fit, walk_forward
 
 NEEDS = "about 320 bars"
 
@@ -37,23 +37,23 @@ class Forecast:
         return np.maximum(self.expected + self.scale * self.shape[:, [LEVELS.index(level)]], -0.99)
 
 
-class _Remembered(NamedTuple):
-    settings: Settings
+class _Cached(NamedTuple):
+    hyperparameters: Hyperparameters
     bars: Bars
     fits: list[Fit]
     arrays: list[Matrix]  # the fields of `Forecast`
 
 
-_memory: deque[_Remembered] = deque(maxlen=4)
+_memory: deque[_Cached] = deque(maxlen=4)
 
 
-def forecast(bars: Bars, **settings: Any) -> Forecast:
+def forecast(bars: Bars, **hyperparameters: Any) -> Forecast:
     """Forecasts by an ensemble pooled over `bars.universe` and refitted walk-forward.
 
     The keywords are `window`, `layers`, `horizon`, `members` and `seed`. Models are cached on disk and recent
     forecasts in memory, so the same bars with one more row cost only that row.
     """
-    arrays = _forecasts(bars.universe, Settings(**settings))
+    arrays = _forecasts(bars.universe, Hyperparameters(**hyperparameters))
     if bars.universe is not bars:
         columns = bars.columns_in_universe
         arrays = [*(values[:, columns] for values in arrays[:-1]), arrays[-1]]
@@ -67,9 +67,11 @@ def forget() -> None:
     _memory.clear()
 
 
-def _forecasts(bars: Bars, settings: Settings) -> list[Matrix]:
+def _forecasts(bars: Bars, hyperparameters: Hyperparameters) -> list[Matrix]:
     refits, widths = refit_rows(bars), [len(bars.symbols)] * len(Estimates._fields) + [len(LEVELS)]
-    candidates = [(_rows_in_common(past.bars, bars), past) for past in _memory if past.settings == settings]
+    candidates = [
+        (_rows_in_common(past.bars, bars), past) for past in _memory if past.hyperparameters == hyperparameters
+    ]
     common, past = max(candidates, key=lambda each: each[0], default=(0, None))
     if past and common == len(bars):
         return [values[:common] for values in past.arrays]
@@ -80,30 +82,32 @@ def _forecasts(bars: Bars, settings: Settings) -> list[Matrix]:
         for values, old in zip(arrays, past.arrays, strict=True):
             values[:common] = old[:common]
         if fits:
-            rows = describe(bars, settings.window, since=common)
-            _write(arrays, fits[-1], rows, fits[-1].estimate(rows)[0])
+            features = compute_features(bars, hyperparameters.window, since=common)
+            _write(arrays, fits[-1], features, fits[-1].estimate(features)[0])
     else:
         fits = []
-        for fit, rows, estimates in walk(bars, settings, refits) if refits else ():
+        for fit, features, estimates in walk_forward(bars, hyperparameters, refits):
             fits.append(fit)
-            _write(arrays, fit, rows, estimates)
+            _write(arrays, fit, features, estimates)
     if past and common == len(past.bars):  # superseded
         del _memory[next(i for i, each in enumerate(_memory) if each is past)]
-    _memory.append(_Remembered(settings, bars, fits, arrays))
+    _memory.append(_Cached(hyperparameters, bars, fits, arrays))
     return arrays
 
 
-def _write(arrays: list[Matrix], fit: Fit, rows: Rows, estimates: Estimates) -> None:
+def _write(arrays: list[Matrix], fit: Fit, features: Features, estimates: Estimates) -> None:
     for values, estimate in zip(arrays, estimates, strict=False):
-        values[rows.row, rows.column] = estimate
-    arrays[-1][rows.row] = fit.error_quantiles
+        values[features.row, features.column] = estimate
+    arrays[-1][features.row] = fit.error_quantiles
 
 
 def _rows_in_common(a: Bars, b: Bars) -> int:
     """How many leading rows are the same, bit for bit."""
     rows = min(len(a), len(b))
-    if a is b or (a.symbols, a.intraday) != (b.symbols, b.intraday):
-        return rows if a is b else 0
+    if a is b:
+        return rows
+    if (a.symbols, a.intraday) != (b.symbols, b.intraday):
+        return 0
     differs = a.times.to_numpy()[:rows] != b.times.to_numpy()[:rows]
     for name in ("open", "high", "low", "close", "volume"):
         unequal = getattr(a, name)[:rows].view(np.int64) != getattr(b, name)[:rows].view(np.int64)

@@ -6,14 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from data.bars import Bars, Matrix
-from strategies.forecasting.features import Rows
+from strategies.forecasting.features import Features
 
 NEVER = np.iinfo(np.int32).max
 LIMIT = 30.0  # in units of volatility: one wild bar must not decide a fit
 
 
 class Labels(NamedTuple):
-    """One for each of the `Rows`, in units of its volatility."""
+    """One for each of the `Features`, in units of its volatility."""
 
     next_close: Matrix  # the return from this close to the next
     ahead: Matrix  # from the next open to the open `horizon` bars later, per root of a bar: what an order can earn
@@ -21,7 +21,7 @@ class Labels(NamedTuple):
     known: NDArray[np.int32]  # the row by whose close all have happened
 
 
-def label(bars: Bars, rows: Rows, horizon: int) -> Labels:
+def compute_labels(bars: Bars, features: Features, horizon: int) -> Labels:
     next_close, ahead, opening = (np.zeros(bars.close.shape, order="F") for _ in range(3))
     known = np.full(bars.close.shape, NEVER, np.int32, order="F")
     for column in range(len(bars.symbols)):
@@ -31,15 +31,18 @@ def label(bars: Bars, rows: Rows, horizon: int) -> Labels:
         ahead[answered, column] = (open_[1 + horizon :] / open_[1:-horizon] - 1) / horizon**0.5
         opening[own[:-2], column] = open_[2:] / open_[1:-1] - 1
         known[answered, column] = own[1 + horizon :]
-    cells = rows.row, rows.column
-    scaled = (np.clip(returns[cells] / rows.volatility, -LIMIT, LIMIT) for returns in (next_close, ahead, opening))
-    return Labels(next(scaled), next(scaled), next(scaled), known[cells])
+    cells = features.row, features.column
+
+    def scaled(returns: Matrix) -> Matrix:
+        return np.clip(returns[cells] / features.volatility, -LIMIT, LIMIT)
+
+    return Labels(scaled(next_close), scaled(ahead), scaled(opening), known[cells])
 
 
-def against_the_others(outcome: Matrix, rows: Rows, labels: Labels, horizon: int) -> Matrix:
+def excess_over_peers(outcome: Matrix, features: Features, labels: Labels, horizon: int) -> Matrix:
     """An outcome less the other symbols' mean on its row: the market's noise no longer hides which did better."""
-    prompt = labels.known == rows.row + 1 + horizon  # one that a gap delays would carry later news into the rest
+    prompt = labels.known == features.row + 1 + horizon  # one that a gap delays would carry later news into the rest
     counted = outcome * prompt
-    total, count = np.bincount(rows.row, counted)[rows.row], np.bincount(rows.row, prompt)[rows.row]
+    total, count = np.bincount(features.row, counted)[features.row], np.bincount(features.row, prompt)[features.row]
     others: Matrix = (total - counted) / np.maximum(count - prompt, 1)
     return outcome - others

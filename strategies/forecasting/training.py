@@ -19,7 +19,7 @@ MOST_ROWS = 1_000_000  # the newest, to bound the time that one refit takes
 
 
 @dataclass(frozen=True)
-class Settings:
+class Hyperparameters:
     """All that a forecast depends on, apart from the bars."""
 
     window: int = 5  # earlier returns given one by one; longer spans are summarised
@@ -46,10 +46,14 @@ class Settings:
 class Trainer:
     """Fits on ever longer beginnings of one list of examples, each time going on from the last weights."""
 
-    def __init__(self, inputs: NDArray[np.float32], answers: NDArray[np.float32], settings: Settings) -> None:
+    def __init__(
+        self, inputs: NDArray[np.float32], answers: NDArray[np.float32], hyperparameters: Hyperparameters
+    ) -> None:
         self.inputs, self.answers, self.rows = inputs, answers, 0
-        sizes = [inputs.shape[1], *map(int, str(settings.layers).split("x")), 2 * answers.shape[1]]
-        self.ensemble = Ensemble(sizes, settings.members, seed=settings.seed, loss="student_t", degrees_of_freedom=5)
+        sizes = [inputs.shape[1], *map(int, str(hyperparameters.layers).split("x")), 2 * answers.shape[1]]
+        self.ensemble = Ensemble(
+            sizes, hyperparameters.members, seed=hyperparameters.seed, loss="student_t", degrees_of_freedom=5
+        )
         # Of all that went into the weights, the examples themselves included: reuse cannot differ from training.
         self._digest = hashlib.sha256(repr((self.ensemble, self.ensemble.design)).encode())
 

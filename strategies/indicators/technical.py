@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from data.bars import Bars, Matrix
 from sinnbot_runtime.compiling import compiled
-from strategies.indicators.cache import shared
+from strategies.indicators.cache import cached
 from strategies.indicators.windows import each_symbol, whole_bars
 
 
@@ -27,55 +27,55 @@ class Bands(NamedTuple):
     upper: Matrix
 
 
-@shared
+@cached
 def sma(values: ArrayLike, window: int) -> Matrix:
     """The mean of the last `window` bars."""
     return each_symbol(_mean, values, whole_bars("sma", window))
 
 
-@shared
+@cached
 def ema(values: ArrayLike, window: int) -> Matrix:
     """An exponential average with weight 2 / (window + 1), started from the mean of the first window."""
     return each_symbol(_smooth, values, whole_bars("ema", window), 2 / (window + 1))
 
 
-@shared
+@cached
 def lag(values: ArrayLike, bars: int = 1) -> Matrix:
     """The value this many bars ago."""
     return each_symbol(_lag, values, whole_bars("lag", bars, least=0))
 
 
-@shared
+@cached
 def returns(values: ArrayLike, bars: int = 1) -> Matrix:
     """The change over this many bars, as a fraction."""
     return np.asarray(values, dtype=np.float64) / lag(values, bars) - 1
 
 
-@shared
+@cached
 def rolling_high(values: ArrayLike, window: int) -> Matrix:
     """The highest of the last `window` bars, this one included."""
     return each_symbol(_highest, values, whole_bars("rolling_high", window))
 
 
-@shared
+@cached
 def rolling_low(values: ArrayLike, window: int) -> Matrix:
     """The lowest of the last `window` bars, this one included."""
     return -each_symbol(_highest, -np.asarray(values), whole_bars("rolling_low", window))
 
 
-@shared
+@cached
 def rolling_std(values: ArrayLike, window: int) -> Matrix:
     """The sample standard deviation of the last `window` bars."""
     return each_symbol(_deviation, values, whole_bars("rolling_std", window, least=2))
 
 
-@shared
+@cached
 def volatility(prices: ArrayLike, window: int = 21) -> Matrix:
     """The sample standard deviation of the last `window` returns: per bar, not annualised."""
     return rolling_std(returns(prices), window)
 
 
-@shared
+@cached
 def rsi(prices: ArrayLike, window: int = 14) -> Matrix:
     """Wilder's relative strength, from 0 to 100; 50 while the price has not moved."""
     change = np.asarray(prices) - lag(prices)
@@ -96,7 +96,7 @@ def bollinger(prices: ArrayLike, window: int = 20, width: float = 2.0) -> Bands:
     return Bands(middle - reach, middle, middle + reach)
 
 
-@shared
+@cached
 def atr(bars: Bars, window: int = 14) -> Matrix:
     """Wilder's average true range, in price units."""
     before = lag(bars.close)

@@ -11,8 +11,8 @@ from bot.research.forecast.skill import Skill, score_centre, score_spread
 from data.bars import Bars, Matrix
 from sinnbot_runtime.progress import report
 from strategies.forecasting.calibration import LEVELS
-from strategies.forecasting.features import describe
-from strategies.forecasting.labels import label
+from strategies.forecasting.features import compute_features
+from strategies.forecasting.labels import compute_labels
 from strategies.forecasting.schedule import refit_rows, spans
 from strategies.indicators.technical import ema, returns
 
@@ -44,8 +44,8 @@ def record(skill: Skill, parameters: Mapping[str, Any]) -> dict[str, Any]:
 def mean_and_ridge(bars: Bars, window: int, horizon: int) -> tuple[Matrix, Matrix]:
     """The pooled mean return so far, and a ridge regression on the network's own inputs."""
     universe = bars.universe
-    rows = describe(universe, window)
-    labels = label(universe, rows, horizon)
+    rows = compute_features(universe, window)
+    labels = compute_labels(universe, rows, horizon)
     mean, fitted = np.full((2, *universe.close.shape), np.nan)
     width = rows.inputs.shape[1] + 1
     gram, moment, total, since = np.zeros((width, width)), np.zeros(width), 0.0, -1

@@ -13,7 +13,7 @@ from data.bars import Bars, Matrix
 from sinnbot_runtime.errors import InputError
 from strategies.forecasting.calibration import LEVELS
 from strategies.forecasting.forecaster import NEEDS, Forecast, forecast
-from strategies.forecasting.training import Settings
+from strategies.forecasting.training import Hyperparameters
 from strategies.indicators.technical import returns
 
 COLUMNS = tuple(f"q{round(level * 100):02}" for level in LEVELS)
@@ -31,7 +31,7 @@ class Skill:
     @classmethod
     def of(cls, bars: Bars, parameters: Mapping[str, Any], first: int | None = None) -> "Skill":
         """`parameters` are those of `neural`."""
-        made = forecast(bars, **Settings.among(parameters))
+        made = forecast(bars, **Hyperparameters.among(parameters))
         rows = np.flatnonzero(~np.isnan(made.expected).all(axis=1))
         if not len(rows):
             raise InputError(f"Too little history: the network needs {NEEDS}, and there are {len(bars):,}.")

@@ -13,7 +13,7 @@ from bot.engine.scoring import SCORE, Scorer
 from data.bars import Bars
 from sinnbot_runtime.errors import InputError
 from strategies.contract import Strategy
-from strategies.indicators.cache import Shelf, sharing
+from strategies.indicators.cache import IndicatorCache, caching
 from strategies.targets import Plan
 
 
@@ -27,7 +27,7 @@ class Job:
     first: int | None
     axes: Mapping[str, list[Any]]  # the values of each setting that varies: a parameter, or else a rule
     follows_costs: bool  # whether the strategy's `cost_bps` is that of the rules
-    shelf: Shelf = field(default_factory=Shelf)
+    cache: IndicatorCache = field(default_factory=IndicatorCache)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Job, (self.strategy, self.bars, self.rules, self.first, self.axes, self.follows_costs)
@@ -46,7 +46,7 @@ class Job:
             choices.tolist(),
         )
         try:
-            with sharing(self.shelf):
+            with caching(self.cache):
                 for begin in range(0, len(listed), scorer.group):
                     group, all_rules = listed[begin : begin + scorer.group], []
                     for place, choice in enumerate(group):
@@ -76,7 +76,7 @@ class Job:
         try:
             return self.strategy.plan(self.bars, parameters)
         except InputError:
-            if self.shelf.copies:
+            if self.cache.copies:
                 raise
-        self.shelf.copies = True  # it may have written to an indicator, as it can outside a sweep
+        self.cache.copies = True  # it may have written to an indicator, as it can outside a sweep
         return self.strategy.plan(self.bars, parameters)

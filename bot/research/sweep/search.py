@@ -25,7 +25,7 @@ from data.bars import Bars
 from sinnbot_runtime.errors import InputError
 from sinnbot_runtime.threads import thread_count
 from strategies.contract import Strategy
-from strategies.indicators.cache import Shelf
+from strategies.indicators.cache import IndicatorCache
 from strategies.loading import StrategyLike
 from strategies.parameters import read_value
 
@@ -166,7 +166,7 @@ def sweep(
         if not done.any():
             raise
     finished = slice(None) if done.all() else done
-    result = Sweep(replace(job, shelf=Shelf()), planned[finished], scores[finished], len(planned))
+    result = Sweep(replace(job, cache=IndicatorCache()), planned[finished], scores[finished], len(planned))
     if check:  # a leak that only some settings have tends to win
         refuse_look_ahead(result.best_candidate[0], bars)
     varied = {name: (values[name], taken) for name, taken in zip(values, result.choices.T, strict=True)}

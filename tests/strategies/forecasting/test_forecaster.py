@@ -15,9 +15,9 @@ from bot.research.forecast.skill import Skill, judge, score_centre, score_spread
 from data import InputError
 from data.bars import Bars, Traded
 from strategies import forecast, neural, vol_target
-from strategies.forecasting.features import describe
+from strategies.forecasting.features import compute_features
 from strategies.forecasting.forecaster import forget
-from strategies.forecasting.labels import label
+from strategies.forecasting.labels import compute_labels
 from strategies.forecasting.schedule import refit_rows
 from tests.commands import SINNBOT, sinnbot
 from tests.markets import bars_of, from_returns, random_walks, rough_market
@@ -93,8 +93,8 @@ def test_symbol_order_does_not_matter():
 
 def test_a_five_bar_label_is_known_once_its_last_open_has_printed():
     bars = random_walks(1, 200, 1)
-    rows = describe(bars, 5)
-    labels = label(bars, rows, 5)
+    rows = compute_features(bars, 5)
+    labels = compute_labels(bars, rows, 5)
     last = np.flatnonzero(labels.known <= 100)[-1]
     assert rows.row[last] == 94  # bought at the open of 95, sold at the open of 100
     assert labels.ahead[last] * rows.volatility[last] * 5**0.5 == pytest.approx(
