@@ -15,10 +15,10 @@ import pandas as pd
 from sinnbot_runtime.errors import InputError
 from sinnbot_runtime.folders import cache_folder
 
-PATIENCE = 60.0  # seconds that one batch may lose to failures and pauses
+RETRY_BUDGET = 60.0  # seconds that one batch may lose to failures and pauses
 
 
-class Fault(StrEnum):
+class Failure(StrEnum):
     RATE_LIMIT = "Yahoo is limiting requests; try again in a few minutes"
     TIMEOUT = "Yahoo did not answer in time"
     NO_NETWORK = "Yahoo cannot be reached; check the network"
@@ -29,20 +29,20 @@ class Fault(StrEnum):
 
 
 _PAUSES = {
-    Fault.RATE_LIMIT: (5, 20),
-    Fault.TIMEOUT: (1, 4),
-    Fault.NO_NETWORK: (1,),
-    Fault.ERROR_PAGE: (1, 4),
-    Fault.EMPTY: (1,),
+    Failure.RATE_LIMIT: (5, 20),
+    Failure.TIMEOUT: (1, 4),
+    Failure.NO_NETWORK: (1,),
+    Failure.ERROR_PAGE: (1, 4),
+    Failure.EMPTY: (1,),
 }
-_HALTING = (Fault.RATE_LIMIT, Fault.NO_NETWORK)  # they would hit every symbol
-_OUTAGES = (Fault.TIMEOUT, Fault.ERROR_PAGE)  # they may, so they halt a batch that has run out of patience
+_HALTING = (Failure.RATE_LIMIT, Failure.NO_NETWORK)  # they would hit every symbol
+_OUTAGES = (Failure.TIMEOUT, Failure.ERROR_PAGE)  # they may, so they halt a batch that has run out of patience
 
 
 class YahooError(InputError):
-    def __init__(self, symbol: str, fault: Fault, detail: str = "") -> None:
-        super().__init__(f"Could not fetch {symbol}: {fault}{detail}.")
-        self.fault = fault
+    def __init__(self, symbol: str, failure: Failure, detail: str = "") -> None:
+        super().__init__(f"Could not fetch {symbol}: {failure}{detail}.")
+        self.failure = failure
 
 
 class Reply(NamedTuple):
@@ -52,12 +52,12 @@ class Reply(NamedTuple):
 
 
 class Client:
-    """One batch of requests. After a fault that would hit every symbol, it asks no more."""
+    """One batch of requests. After a failure that would hit every symbol, it asks no more."""
 
     def __init__(self, session: Any = None, sleep: Callable[[float], object] = time.sleep) -> None:
         self._session, self._sleep = session, sleep
         self._lost = 0.0
-        self._halt: Fault | None = None
+        self._halt: Failure | None = None
 
     def bars(self, symbol: str, start: date | None) -> Reply:
         """Daily bars from `start`, or from the listing, up to today."""
@@ -68,10 +68,10 @@ class Client:
                 return self._ask(symbol, start)
             except YahooError as error:
                 self._lost += time.monotonic() - began
-                pauses = _PAUSES.get(error.fault, ())[attempt:] if self._lost < PATIENCE else ()
+                pauses = _PAUSES.get(error.failure, ())[attempt:] if self._lost < RETRY_BUDGET else ()
                 if not pauses:
-                    if error.fault in _HALTING or (error.fault in _OUTAGES and self._lost >= PATIENCE):
-                        self._halt = error.fault
+                    if error.failure in _HALTING or (error.failure in _OUTAGES and self._lost >= RETRY_BUDGET):
+                        self._halt = error.failure
                     raise
             self._lost += pauses[0]
             self._sleep(pauses[0])
@@ -82,19 +82,21 @@ class Client:
         import yfinance
 
         _set_up(cache_folder() / "yfinance")
-        yfinance.data.YfData.cache_get.cache_clear()  # it would replay an error page for ever
         debug = yfinance.config.debug
         hidden, debug.hide_exceptions = debug.hide_exceptions, False
         try:
             ticker = yfinance.Ticker(symbol, session=self._session)
+            # Told no zone, yfinance spends a request on it and memoises the answer, even an error page. The bars
+            # are dated in the reply's own zone anyway. A version without this attribute just makes that request.
+            ticker._tz = "UTC"
             # With no end, the reply lists every split that its prices are adjusted for.
             span = {"start": start.isoformat()} if start else {"period": "max"}
             frame = ticker.history(**span, auto_adjust=False, keepna=True)
             about = ticker.history_metadata
             if frame.empty:
-                raise YahooError(symbol, Fault.EMPTY)
+                raise YahooError(symbol, Failure.EMPTY)
             if about.get("dataGranularity", "1d") != "1d":
-                raise YahooError(symbol, Fault.MALFORMED, " (its bars are not daily)")
+                raise YahooError(symbol, Failure.MALFORMED, " (its bars are not daily)")
             return Reply(frame, about.get("currency"), about.get("instrumentType"))
         except YahooError:
             raise
@@ -113,26 +115,26 @@ def _set_up(folder: Path) -> None:
     logging.getLogger("yfinance").addHandler(logging.NullHandler())
 
 
-def _classify(error: Exception) -> tuple[Fault, str]:
+def _classify(error: Exception) -> tuple[Failure, str]:
     from yfinance import exceptions
 
     if isinstance(error, exceptions.YFRateLimitError):
-        return Fault.RATE_LIMIT, ""
+        return Failure.RATE_LIMIT, ""
     if isinstance(error, exceptions.YFTzMissingError):
-        return Fault.UNKNOWN, ""
+        return Failure.UNKNOWN, ""
     if isinstance(error, exceptions.YFPricesMissingError):
         reason = error.yahoo_reason or ""
         if "found" in reason.lower():
-            return Fault.UNKNOWN, ""
-        return (Fault.ERROR_PAGE, f" ({reason})") if reason else (Fault.EMPTY, "")
+            return Failure.UNKNOWN, ""
+        return (Failure.ERROR_PAGE, f" ({reason})") if reason else (Failure.EMPTY, "")
     if isinstance(error, json.JSONDecodeError | exceptions.YFDataException):
-        return Fault.ERROR_PAGE, ""
+        return Failure.ERROR_PAGE, ""
     # requests and curl_cffi each have their own classes, under the same names.
     kinds = {kind.__name__ for kind in type(error).__mro__}
     if kinds & {"Timeout", "TimeoutError"}:
-        return Fault.TIMEOUT, ""
+        return Failure.TIMEOUT, ""
     if "HTTPError" in kinds:
-        return Fault.ERROR_PAGE, ""
+        return Failure.ERROR_PAGE, ""
     if kinds & {"OSError", "CurlError"}:
-        return Fault.NO_NETWORK, ""
-    return Fault.MALFORMED, f" (it has no {error})" if isinstance(error, KeyError) else f" ({error})"
+        return Failure.NO_NETWORK, ""
+    return Failure.MALFORMED, f" (it has no {error})" if isinstance(error, KeyError) else f" ({error})"

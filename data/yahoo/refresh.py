@@ -8,9 +8,9 @@ import numpy as np
 from data.history import Finding, History, label
 from data.quality.revisions import NOISE, join
 from data.yahoo import store
-from data.yahoo.client import Client, Fault, Reply, YahooError
+from data.yahoo.client import Client, Failure, Reply, YahooError
 from data.yahoo.reply import as_traded
-from data.yahoo.store import Record
+from data.yahoo.store import StoredBars
 from sinnbot_runtime.errors import InputError
 
 OVERLAP = 10  # stored bars that each refresh asks for again
@@ -25,34 +25,34 @@ def refresh(symbol: str, client: Client, now: datetime, full: bool = False) -> H
         reply = client.bars(symbol, start)
         with store.locked(symbol):
             before = store.read(symbol)  # another process may have been quicker
-            record = _updated(before or Record.empty(symbol, reply.currency), reply, now, full)
-            if before is None or len(record.times) > len(before.times) or record.findings != before.findings:
-                store.write(record)
+            bars = _updated(before or StoredBars.empty(symbol, reply.currency), reply, now, full)
+            if before is None or len(bars.times) > len(before.times) or bars.findings != before.findings:
+                store.write(bars)
         failure = ""
     except InputError as error:
         if before is None:
             raise
-        record, failure = before, f"{error} Using the stored bars. "
+        bars, failure = before, f"{error} Using the stored bars. "
 
-    history = record.history()
-    # A revision is news once. It stays on record in the store.
+    history = bars.history()
+    # A revision is news once. It stays in the store.
     known = before.findings if before else ()
-    findings = [each for each in record.findings if each.kind != "revised" or each not in known]
+    findings = [each for each in bars.findings if each.kind != "revised" or each not in known]
     age = (now.date() - history.times[-1].item().date()).days
     if failure or age > _LONG_WEEKEND:
-        days = f"{age} day{'s' * (age != 1)}"
+        days = "1 day" if age == 1 else f"{age} days"
         message = f"{failure}The newest bar of {symbol}, {label(history.times[-1])}, is {days} old."
         findings.append(Finding("stale", message, history.times[-1]))
     return replace(history, findings=tuple(findings))
 
 
-def _updated(record: Record, reply: Reply, now: datetime, full: bool) -> Record:
-    symbol, seen = record.symbol, record.history()
-    if reply.currency != record.currency:
-        raise InputError(f"Yahoo now quotes {symbol} in {reply.currency}; it is stored in {record.currency}.")
+def _updated(bars: StoredBars, reply: Reply, now: datetime, full: bool) -> StoredBars:
+    symbol, seen = bars.symbol, bars.history()
+    if reply.currency != bars.currency:
+        raise InputError(f"Yahoo now quotes {symbol} in {reply.currency}; it is stored in {bars.currency}.")
     fresh = as_traded(symbol, reply, now)
     if not len(fresh):
-        raise YahooError(symbol, Fault.EMPTY)
+        raise YahooError(symbol, Failure.EMPTY)
     if full or not len(seen):
         changed = _differences(seen, fresh)
         count = int(np.isin(changed.times, seen.times).sum())
@@ -70,7 +70,7 @@ def _updated(record: Record, reply: Reply, now: datetime, full: bool) -> Record:
         if joined.rescale != 1 and len(joined.new):
             day = label(joined.new.times[0])
             notes.append(f"past prices were divided by {joined.rescale:.6g}, which is booked as an event on {day}")
-    findings = list(record.findings)
+    findings = list(bars.findings)
     # An empty newest row is a bar that has not come yet.
     noted = {(each.kind, each.time) for each in findings}
     findings += [each for each in fresh.findings if each.kind != "empty" and (each.kind, each.time) not in noted]
@@ -79,7 +79,7 @@ def _updated(record: Record, reply: Reply, now: datetime, full: bool) -> Record:
         message = f"Yahoo revised {symbol}: {'; '.join(notes[:3])}{more}."
         if all(message != each.message for each in findings):
             findings.append(Finding("revised", message, fresh.times[-1]))
-    return replace(record.adding(changed, now), findings=tuple(findings))
+    return replace(bars.adding(changed, now), findings=tuple(findings))
 
 
 def _agreement(seen: History, fresh: History) -> int:

@@ -19,7 +19,7 @@ FORMAT = 1
 
 
 @dataclass(frozen=True)
-class Record:
+class StoredBars:
     """Rows are only ever added. A revised bar is a later row with the same time."""
 
     symbol: str
@@ -30,10 +30,10 @@ class Record:
     findings: tuple[Finding, ...] = ()
 
     @classmethod
-    def empty(cls, symbol: str, currency: str | None) -> "Record":
+    def empty(cls, symbol: str, currency: str | None) -> "StoredBars":
         return cls(symbol, currency, np.empty(0, TIME), np.empty((len(FIELDS), 0)), np.empty(0, TIME))
 
-    def adding(self, bars: History, now: datetime) -> "Record":
+    def adding(self, bars: History, now: datetime) -> "StoredBars":
         return replace(
             self,
             times=np.concatenate((self.times, bars.times)),
@@ -51,16 +51,16 @@ class Record:
 
 def stored(symbol: str, as_of: datetime | None = None) -> History:
     """A ticker's bars from the store alone: as they are now, or as they were known at `as_of`."""
-    if (record := read(symbol.upper())) is None:
+    if (bars := read(symbol.upper())) is None:
         raise InputError(f"{symbol} is not in the store. Run: sinnbot data fetch {symbol}")
-    return record.history(as_of)
+    return bars.history(as_of)
 
 
 def path_of(symbol: str) -> Path:
     return data_folder() / "yahoo" / f"{quote(symbol, safe='')}.npz"
 
 
-def read(symbol: str) -> Record | None:
+def read(symbol: str) -> StoredBars | None:
     """Needs no lock, because a file is only ever replaced whole."""
     path = path_of(symbol)
     if not path.exists():
@@ -72,19 +72,19 @@ def read(symbol: str) -> Record | None:
                 findings = tuple(Finding(kind, text, np.datetime64(at, "us")) for kind, text, at in about["findings"])
                 times, seen = file["times"].astype(TIME), file["seen"].astype(TIME)
                 values = file["values"].reshape(len(FIELDS), len(seen))
-                return Record(symbol, about["currency"], times, values, seen, findings)
+                return StoredBars(symbol, about["currency"], times, values, seen, findings)
     except Exception:  # a damaged archive can raise anything
         raise InputError(f"{path} is damaged or unreadable. Move it away to fetch {symbol} afresh.") from None
     raise InputError(f"{path} was written by a newer sinnbot (format {about['format']}). Upgrade sinnbot.")
 
 
-def write(record: Record) -> None:
+def write(bars: StoredBars) -> None:
     """Call it under `locked`."""
-    path = path_of(record.symbol)
-    findings = [(kind, message, str(time)) for kind, message, time in record.findings]
-    about = json.dumps({"format": FORMAT, "currency": record.currency, "findings": findings})
+    path = path_of(bars.symbol)
+    findings = [(kind, message, str(time)) for kind, message, time in bars.findings]
+    about = json.dumps({"format": FORMAT, "currency": bars.currency, "findings": findings})
     with replacing(path) as draft, draft.open("wb") as file:
-        np.savez(file, about=about, times=record.times, values=record.values, seen=record.seen)
+        np.savez(file, about=about, times=bars.times, values=bars.values, seen=bars.seen)
 
 
 @contextmanager
