@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from data.calendar import Calendar as Calendar
     from data.history import Finding as Finding
     from data.history import History as History
+    from data.members import Members as Members
+    from data.members import read_members as read_members
     from data.quality.alignment import check_together as check_together
     from data.quality.checks import examine as examine
     from data.quality.checks import suspect as suspect
@@ -27,6 +29,7 @@ else:
             "bars": "Bars",
             "calendar": "Calendar",
             "history": "Finding History",
+            "members": "Members read_members",
             "quality.revisions": "Joined Revision join",
             "sources": "Loaded load load_histories",
             "quality.checks": "examine suspect",

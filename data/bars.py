@@ -13,7 +13,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from data.files.frames import table_of
-from data.history import TIME, History, Times
+from data.history import TIME, History, Times, some
+from data.members import MembersSource, read_members
 from data.options import Options
 from data.quality.alignment import check_together, warnings_for
 from data.quality.cleaning import clean
@@ -23,6 +24,7 @@ Matrix = NDArray[np.float64]
 """`time × symbol`, column-major, so that each symbol's history is contiguous."""
 
 MAX_CELLS = 100_000_000  # rows × symbols
+_MEMBERS = "Members: "  # how the warnings about them start
 _NO_BAR = np.array([[np.nan]] * 5 + [[0.0], [1.0]])
 
 
@@ -59,6 +61,8 @@ class Bars:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "traded", Traded(*map(_frozen, self.traded)))
+        if self.membership is not None:
+            object.__setattr__(self, "membership", _frozen(self.membership, np.bool_))
 
     @classmethod
     def from_frames(
@@ -68,6 +72,7 @@ class Bars:
         *,
         date_order: str | None = None,
         decimal: str | None = None,
+        members: MembersSource | None = None,
     ) -> Bars:
         """Bars from one frame per symbol, each indexed by time, read and checked as a file would be."""
         if not isinstance(frames, Mapping):
@@ -81,7 +86,8 @@ class Bars:
             for symbol, frame in frames.items()
         }
         check_together(histories)
-        return cls.from_histories(histories, warnings_for(histories))
+        bars = cls.from_histories(histories, warnings_for(histories))
+        return bars if members is None else bars.with_members(read_members(members, date_order))
 
     @classmethod
     def from_histories(cls, histories: Mapping[str, History], warnings: Iterable[str] = ()) -> Bars:
@@ -138,6 +144,23 @@ class Bars:
     def members(self) -> NDArray[np.bool_]:
         """`time × symbol`: who may be traded on each row. Without a list of members, everyone."""
         return np.broadcast_to(True, self.traded.close.shape) if self.membership is None else self.membership
+
+    def with_members(self, members: MembersSource) -> Bars:
+        """With `members` from a file or frame of symbol, start and end. A symbol that it does not list is never one."""
+        listed = read_members(members)
+        membership = listed.at(self.times, self.symbols)
+        if not membership.any():
+            raise InputError(
+                f"{listed.source} makes none of the symbols ({some(self.symbols)}) a member "
+                f"between {self.label(0)} and {self.label(-1)}."
+            )
+        warnings = [warning for warning in self.warnings if not warning.startswith(_MEMBERS)]
+        if never := [self.symbols[j] for j in np.flatnonzero(~membership.any(axis=0))]:
+            warnings.insert(0, f"{_MEMBERS}{len(never):,} of the symbols never are, and go untraded: {some(never)}.")
+        if missing := listed.without_prices(self.times, self.universe.symbols):
+            warnings.insert(0, f"{_MEMBERS}{len(missing):,} without prices, and so left out: {some(missing)}.")
+        universe = None if self._universe is None else self._universe.with_members(listed)
+        return replace(self, membership=membership, warnings=tuple(warnings), _universe=universe)
 
     @cached_property
     def periods_per_year(self) -> float:
@@ -255,8 +278,8 @@ def _stacked(earlier: Matrix, later: Matrix) -> Matrix:
     return np.concatenate((earlier, later), out=np.empty((len(earlier) + len(later), earlier.shape[1]), order="F"))
 
 
-def _frozen(values: Matrix) -> Matrix:
-    values = np.asfortranarray(values, dtype=np.float64)
+def _frozen(values: NDArray[Any], dtype: type = np.float64) -> NDArray[Any]:
+    values = np.asfortranarray(values, dtype=dtype)
     values.flags.writeable = False
     return values
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, NamedTuple
@@ -120,3 +121,9 @@ def later(factors: Floats) -> Floats:
 def label(time: np.datetime64) -> str:
     """A bar's time in ISO form: just the date, at midnight."""
     return str(time.astype("datetime64[s]")).removesuffix("T00:00:00")
+
+
+def some(names: Sequence[str], shown: int = 8) -> str:
+    """The first few names, for a message."""
+    listed = ", ".join(names[:shown])
+    return listed if len(names) <= shown else f"{listed} and {len(names) - shown:,} more"

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from data.bars import Bars
 from data.files.tables import stem, tables
 from data.history import Finding, History
+from data.members import MembersSource, read_members
 from data.names import Source, resolve
 from data.options import Options
 from data.quality.alignment import check_together, warnings_for
@@ -37,19 +38,23 @@ def load(
     date_order: str | None = None,
     decimal: str | None = None,
     prices: str | None = None,
+    members: MembersSource | None = None,
     progress: Progress | None = None,
     **yahoo: Any,
 ) -> Bars:
     """Bars from files, folders and Yahoo tickers, sorted by symbol. With no source, the built-in sample.
 
-    The keywords are those of `load_histories`. If any symbol cannot be had, it raises InputError.
+    `members` is a file or frame of symbol, start and end. The other keywords are those of `load_histories`.
+    If any symbol cannot be had, it raises InputError.
     """
+    listed = None if members is None else read_members(members, Options(date_order).date_order)
     histories, failures = load_histories(
         *sources, date_order=date_order, decimal=decimal, prices=prices, progress=progress, **yahoo
     )
     raise_for(failures)
     check_together(histories)
-    return Bars.from_histories(histories, warnings_for(histories) if sources else [SAMPLE_NOTE])
+    bars = Bars.from_histories(histories, warnings_for(histories) if sources else [SAMPLE_NOTE])
+    return bars if listed is None else bars.with_members(listed)
 
 
 def load_histories(

@@ -50,6 +50,7 @@ class Reading:
 class Prices(Reading):
     """Which bars a command works on."""
 
+    members: str | None = _flag("Who may be traded when: a table of symbol,start,end.", "FILE")
     end: str | None = _flag("The last date to use.", "DATE")
     trade: str | None = _flag("Trade only these; the network still learns from all.", "SYMBOL,...")
 
@@ -62,6 +63,7 @@ class Prices(Reading):
                 date_order=self.date_order,
                 decimal=self.decimal,
                 prices=self.prices,
+                members=self.members,
                 progress=update,
             )
         for warning in bars.warnings[:8]:
@@ -105,7 +107,7 @@ def with_flags(command: Callable[..., None]) -> Callable[..., None]:
 
 def _refuse_overwriting(values: dict[str, Any]) -> None:
     """No file that a command writes may be one that it reads."""
-    named = [*(values.get("sources") or ()), str(values.get("strategy")).rpartition(":")[0]]
+    named = [*(values.get("sources") or ()), values.get("members"), str(values.get("strategy")).rpartition(":")[0]]
     inputs = {Path(name).resolve() for name in named if name}
     for name, path in values.items():
         if isinstance(path, Path) and name not in ("config", "db") and path.is_file():

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from data.columns import plain
 from data.files.numbers import NARROW
-from data.history import DAY, TIME
+from data.history import DAY, TIME, Times
 from data.quality.timestamps import Stamps
 from sinnbot_runtime.errors import InputError
 
@@ -54,6 +54,37 @@ def read_dates(cells: NDArray[Any], order: str | None, where: Callable[[int], st
     stamped = np.where((day == _NONE) | (clock < 0), _NONE, day * DAY + clock)
     zoned = any(offset is not None for offset in offsets)
     return Stamps(stamped[codes].view(TIME), np.array([each or 0 for each in offsets])[codes] if zoned else None)
+
+
+def read_unordered_dates(texts: list[str], order: str | None, where: Callable[[int], str]) -> Times:
+    """Days that are no series of bars, so that their sequence says nothing about day first or month first."""
+    cells = np.array([text.encode() for text in texts], dtype="S64")
+    readings = {
+        each: read_dates(cells, each, where).clock.astype("datetime64[D]")
+        for each in ([order] if order else ["dmy", "mdy", "ymd"])
+    }
+    first = min(readings, key=lambda each: np.isnat(readings[each]).sum())
+    days = readings[first]
+    if np.isnat(days).any():
+        k = int(np.isnat(days).argmax())
+        raise not_a_date(where(k), texts[k], order)
+    for rival, other in readings.items():
+        if not np.isnat(other).any() and (other != days).any():
+            k = int((other != days).argmax())
+            raise _ambiguous(where(k), texts[k], first, rival)
+    return days
+
+
+def not_a_date(where: str, text: str, order: str | None) -> InputError:
+    hint = f"in --date-order {order}" if order else "in the form of the other rows, or like 2020-01-31"
+    return InputError(f"{where}: {text[:40]!r} is not a date {hint}.")
+
+
+def _ambiguous(where: str, text: str, first: str, rival: str) -> InputError:
+    return InputError(
+        f"{where}: the order of day, month and year in {text!r} cannot be told from this file. "
+        f"Pass --date-order {first} or --date-order {rival}."
+    )
 
 
 def with_times(days: Stamps, cells: NDArray[Any]) -> Stamps:
@@ -169,11 +200,9 @@ def _days(texts: list[str], order: str | None, where: Callable[[int], str]) -> I
     best = max(map(merit, readings.values()))
     (first, days), *rivals = [(each, days) for each, days in readings.items() if merit(days) == best]
     for rival, other in rivals:
-        for k in np.flatnonzero(days != other)[:1]:
-            raise InputError(
-                f"{where(k)}: the order of day, month and year in {texts[k]!r} cannot be told from this file. "
-                f"Pass --date-order {first} or --date-order {rival}."
-            )
+        if (days != other).any():
+            k = int((days != other).argmax())
+            raise _ambiguous(where(k), texts[k], first, rival)
     return days
 
 

@@ -8,11 +8,11 @@ from functools import lru_cache
 from data.columns import NUMERIC, field_of, find_columns, require_prices
 from sinnbot_runtime.errors import InputError
 
-_SEPARATORS = "\t;|,"  # in order of preference: a comma may be a decimal mark
-_ANY_SEPARATOR = re.compile(f"[{_SEPARATORS}]")
+SEPARATORS = "\t;|,"  # in order of preference: a comma may be a decimal mark
+_ANY_SEPARATOR = re.compile(f"[{SEPARATORS}]")
 _DATE = r"(?:\d{1,4}[-/. ]+\w+[-/., ]+\d\d|[^\W\d]{3,}[-., ]+\d\d?\w*[-, ]+\d\d|\d{4}-\d\d\b|-?\d{8,19}\b)"
 _STARTS_WITH_DATE = re.compile(rf"[\s\"'=]*{_DATE}")
-_ROW = re.compile(rf"(?:[^{_SEPARATORS}]{{0,20}}[{_SEPARATORS}])??[\s\"'=]*{_DATE}.*?[{_SEPARATORS}].*\d")
+_ROW = re.compile(rf"(?:[^{SEPARATORS}]{{0,20}}[{SEPARATORS}])??[\s\"'=]*{_DATE}.*?[{SEPARATORS}].*\d")
 _CLOCK = re.compile(r"\d\d?:\d\d(:\d\d)?")
 _ROW_NUMBERS = re.compile(r"|#|index|Unnamed: \d+")
 _TICKER = re.compile(r"[A-Z0-9^][A-Z0-9.^=/_-]*")
@@ -66,8 +66,8 @@ def find_layout(lines: list[str], source: str) -> Layout:
 @lru_cache(maxsize=64)  # the files of a folder share their header
 def _separator(line: str) -> str:
     sniffer = csv.Sniffer()
-    sniffer.preferred = list(_SEPARATORS)
-    return sniffer.sniff(line[:500].replace('"', ""), _SEPARATORS).delimiter
+    sniffer.preferred = list(SEPARATORS)
+    return sniffer.sniff(line[:500].replace('"', ""), SEPARATORS).delimiter
 
 
 def _is_tickers(lines: list[str], separator: str) -> bool:

@@ -99,13 +99,17 @@ def read_numbers(
     return numbers
 
 
+def is_empty(cell: str) -> bool:
+    return cell.strip().lower() in _EMPTY
+
+
 def proves_point(cell: str) -> bool:
     """Whether a cell is a bare number that only a decimal point explains."""
     return "." in cell and bool(_VALID["."].fullmatch(cell)) and not _VALID[","].fullmatch(cell)
 
 
 def _parse(text: str, is_split: bool) -> _Cell:
-    if text.strip().lower() in _EMPTY:
+    if is_empty(text):
         return _Cell(np.nan, np.nan)
     text = _PADDING.sub("", text[:100].translate(NARROW))
     if is_split and (ratio := _RATIO.fullmatch(text)) and float(ratio[2]):

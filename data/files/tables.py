@@ -1,6 +1,5 @@
 """From a file to one table of numbers for each symbol in it."""
 
-import csv
 import itertools
 import unicodedata
 from collections.abc import Iterator
@@ -12,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from data.files.cells import read_cells
-from data.files.dates import read_dates, with_times
+from data.files.dates import not_a_date, read_dates, with_times
 from data.files.layout import Layout, find_layout
 from data.files.numbers import Column, read_numbers
 from data.files.text import Text, texts
@@ -33,25 +32,20 @@ def stem(path: Path) -> str:
 
 def tables(path: Path, options: Options) -> Iterator[tuple[str, Table]]:
     """Each symbol and its table. In a workbook with prices on several sheets, a sheet's name is its symbol."""
-    try:
-        with texts(path) as sheets:
-            found, errors = [], []
-            for text in sheets:
-                source = f"{path} [{text.sheet}]" if len(sheets) > 1 else str(path)
-                try:
-                    found.append((text, find_layout(text.head, source), source))
-                except InputError as error:
-                    errors.append(error)
-            if not found:
-                raise errors[0] if errors else InputError(f"{path} is empty.")
-            skipped = [Finding("skipped", f"A sheet was skipped. {error}") for error in errors]
-            for text, layout, source in found:
-                name = text.sheet if text.sheet and len(found) > 1 else stem(path)
-                yield from Sheet(text, layout, source, options, skipped).tables(name)
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-    except (csv.Error, UnicodeError):
-        raise InputError(f"{path} is not a table with its cells separated by commas, semicolons or tabs.") from None
+    with texts(path) as sheets:
+        found, errors = [], []
+        for text in sheets:
+            source = f"{path} [{text.sheet}]" if len(sheets) > 1 else str(path)
+            try:
+                found.append((text, find_layout(text.head, source), source))
+            except InputError as error:
+                errors.append(error)
+        if not found:
+            raise errors[0] if errors else InputError(f"{path} is empty.")
+        skipped = [Finding("skipped", f"A sheet was skipped. {error}") for error in errors]
+        for text, layout, source in found:
+            name = text.sheet if text.sheet and len(found) > 1 else stem(path)
+            yield from Sheet(text, layout, source, options, skipped).tables(name)
 
 
 class Sheet:
@@ -95,8 +89,7 @@ class Sheet:
             cell = self.cells[keys["date"]][row].decode(errors="replace")
             cell += f" {self.cells[keys['time']][row]}" if "time" in keys else ""
             if cell.strip()[:1].isdigit() or undated.all():
-                hint = f"in --date-order {order}" if order else "in the form of the other rows, or like 2020-01-31"
-                raise InputError(f"{self._where(row)}: {cell[:40]!r} is not a date {hint}.")
+                raise not_a_date(self._where(row), cell, order)
         if len(rows):
             self.stamps = self.stamps.take(~undated)
             self._drop_undated(undated)

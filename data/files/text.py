@@ -30,17 +30,25 @@ class Text(NamedTuple):
 @contextmanager
 def texts(path: Path) -> Iterator[list[Text]]:
     """The file's text, or that of each sheet of a workbook."""
+    try:
+        with path.open("rb") as file:
+            yield _opened(path, file)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    except (csv.Error, UnicodeError):
+        raise InputError(f"{path} is not a table with its cells separated by commas, semicolons or tabs.") from None
+
+
+def _opened(path: Path, file: IO[bytes]) -> list[Text]:
     size = path.stat().st_size
     _limit(path, size, MAX_BYTES)
-    with path.open("rb") as file:
-        magic = file.read(4)
-        file.seek(0)
-        if magic == b"PK\x03\x04":
-            yield _sheets(path, file, size)
-        elif magic == b"\xd0\xcf\x11\xe0":
-            raise InputError(f"{path} is an old or locked Excel workbook. Save it as .xlsx or .csv.")
-        else:
-            yield [_decoded(path, _unpacked(path, file, size) if magic[:2] == b"\x1f\x8b" else file)]
+    magic = file.read(4)
+    file.seek(0)
+    if magic == b"PK\x03\x04":
+        return _sheets(path, file, size)
+    if magic == b"\xd0\xcf\x11\xe0":
+        raise InputError(f"{path} is an old or locked Excel workbook. Save it as .xlsx or .csv.")
+    return [_decoded(path, _unpacked(path, file, size) if magic[:2] == b"\x1f\x8b" else file)]
 
 
 def written(stream: io.StringIO, sheet: str | None = None) -> Text:

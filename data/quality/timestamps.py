@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 from data.history import DAY, TIME, Times
 
 _FRIDAY, _SUNDAY = 1, 3  # days since 1970-01-01, modulo 7
+_MINUTE = DAY // 1440
+_NIGHT = 270 * _MINUTE  # a shorter pause is lunch, or the step between bars
 
 
 class Stamps(NamedTuple):
@@ -33,6 +35,18 @@ def bar_times(stamps: Stamps) -> Times:
         if weekdays[_SUNDAY] > 4 * weekdays[_FRIDAY]:
             days = days + late
     return (days * DAY).view(TIME)
+
+
+def session_dates(times: Times) -> Times:
+    """The date of each bar's session. In UTC, New York's evening and Sydney's morning lie across midnight."""
+    clock = times.view(np.int64)
+    minutes = np.unique(clock % DAY // _MINUTE) * _MINUTE
+    if len(minutes) > 1:
+        pauses = np.diff(minutes, append=minutes[0] + DAY)
+        if pauses.max() >= _NIGHT and pauses.max() > pauses[-1]:
+            night = minutes[pauses.argmax()] + pauses.max() // 2
+            clock = clock - night + (DAY if night >= DAY // 2 else 0)
+    return clock.view(TIME).astype("datetime64[D]")
 
 
 def _distinct(values: NDArray[np.int64]) -> int:
