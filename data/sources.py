@@ -17,8 +17,7 @@ from data.names import Source, resolve
 from data.options import Options
 from data.quality.alignment import check_together, warnings_for
 from data.quality.cleaning import clean
-from data.yahoo.client import Client
-from data.yahoo.refresh import refresh
+from data.yahoo.batch import fetch_all
 from sinnbot_runtime.errors import InputError
 
 SAMPLE = Path(__file__).parent / "sample" / "stocks.csv.gz"
@@ -94,12 +93,8 @@ def load_histories(
 
     def each_source() -> Iterator[_Outcomes]:
         yield from _read_all(list(files.values()), options)
-        client = Client(session, sleep)
-        for ticker in tickers:
-            try:
-                yield [(ticker, refresh(ticker, client, now, full))]
-            except InputError as error:
-                yield [(ticker, error)]
+        for ticker, outcome in fetch_all(tickers, now, session, sleep, full):
+            yield [(ticker, outcome)]
 
     for done, more in enumerate(each_source(), start=1):
         outcomes += more
