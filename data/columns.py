@@ -82,7 +82,8 @@ def find_columns(names: Sequence[str]) -> dict[str, int]:
 
 def require_prices(found: dict[str, int], names: Sequence[str], source: str) -> None:
     """A table with a range but no open has lost a column, and must not pass for closes only."""
-    for field in ["close"] + ["open"] * ("high" in found and "low" in found):
+    required = ["close", "open"] if "high" in found and "low" in found else ["close"]
+    for field in required:
         if field not in found:
             listed = ", ".join(name[:30] for name in names[:12] if name)
             raise InputError(f"{source} has no {field.title()} column. Its columns are: {listed}.")

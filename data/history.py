@@ -21,7 +21,7 @@ PRICES = slice(OPEN, CLOSE + 1)
 MONEY = [OPEN, HIGH, LOW, CLOSE, DIVIDEND]  # what a split rescales
 
 
-class Meaning(StrEnum):
+class Adjustment(StrEnum):
     """What a source's prices were taken to be."""
 
     AS_TRADED = "as traded; splits and dividends applied"
@@ -42,7 +42,7 @@ class Reading(NamedTuple):
     """How a source was read."""
 
     source: str = ""
-    meaning: Meaning = Meaning.AS_TRADED
+    adjustment: Adjustment = Adjustment.AS_TRADED
     columns: tuple[tuple[str, str], ...] = ()  # our name, and the source's
     closes: tuple[float, float] | None = None  # the first and last, before any adjustment of ours
     past_splits: tuple[tuple[np.datetime64, float], ...] = ()  # listed, and said to be in the prices already
@@ -110,7 +110,9 @@ class History:
         step = float(np.sort(steps)[(len(steps) - 1) // 2]) if len(steps) else DAY
         if step < DAY:
             return f"{step / 60e6:g}-minute" if step >= 60e6 else f"{step / 1e6:g}-second"
-        return "daily" if step < 5 * DAY else "weekly" if step < 25 * DAY else "monthly or slower"
+        if step < 5 * DAY:
+            return "daily"
+        return "weekly" if step < 25 * DAY else "monthly or slower"
 
 
 def later(factors: Floats) -> Floats:

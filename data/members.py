@@ -18,8 +18,8 @@ from numpy.typing import NDArray
 
 from data.columns import field_of, plain
 from data.files.dates import read_unordered_dates
-from data.files.layout import SEPARATORS, split
 from data.files.numbers import is_empty
+from data.files.schema import SEPARATORS, split
 from data.files.text import Text, texts, written
 from data.history import TIME, Times
 from data.quality.timestamps import session_dates

@@ -93,8 +93,8 @@ def load_histories(
 
     def each_source() -> Iterator[_Outcomes]:
         yield from _read_all(list(files.values()), options)
-        for ticker, outcome in fetch_all(tickers, now, session, sleep, full):
-            yield [(ticker, outcome)]
+        for outcome in fetch_all(tickers, now, session, sleep, full):
+            yield [outcome]
 
     for done, more in enumerate(each_source(), start=1):
         outcomes += more

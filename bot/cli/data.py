@@ -1,13 +1,13 @@
 """`sinnbot data`: see how prices were read, and fill the store from Yahoo."""
 
 from collections.abc import Callable
-from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from bot.cli import output
-from bot.cli.options import Json, Reading, Sources, with_flags
+from bot.cli.options import Json, Sources, with_flags
+from data.options import Options
 
 if TYPE_CHECKING:
     from data import History, Loaded
@@ -19,7 +19,7 @@ _SHOWN = 5  # findings of each kind for each symbol; --json has them all
 
 @app.command()
 @with_flags
-def show(reading: Reading, sources: Sources = None, as_json: Json = False) -> None:
+def show(options: Options, sources: Sources = None, as_json: Json = False) -> None:
     """Say how each source was read, and what in it looks wrong.
 
     \b
@@ -28,7 +28,7 @@ def show(reading: Reading, sources: Sources = None, as_json: Json = False) -> No
     """
     from data.sources import SAMPLE_NOTE
 
-    loaded = _load("Reading prices", sources or [], **asdict(reading))
+    loaded = _load("Reading prices", sources or [], **options.keywords())
     if not sources:
         output.say(f"Note: {SAMPLE_NOTE}")
     _report(loaded, as_json, _show_ranges, _show_readings, _show_findings)
@@ -90,7 +90,7 @@ def _describe(history: "History") -> dict[str, Any]:
         "currency": history.currency,
         "source": history.reading.source,
         "columns": dict(history.reading.columns),
-        "prices": history.reading.meaning.value,
+        "prices": history.reading.adjustment.value,
         "splits": int((history.column("split") != 1).sum()),
         "dividends": int((history.column("dividend") != 0).sum()),
         "findings": [{"kind": each.kind, "message": each.message} for each in examine(history)],

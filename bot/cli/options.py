@@ -4,13 +4,14 @@ import dataclasses
 import functools
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from bot.cli.output import progress, say
+from data.options import Options, flag
 from sinnbot_runtime.errors import InputError
 
 if TYPE_CHECKING:
@@ -33,39 +34,19 @@ GrossLimit = Annotated[float, typer.Option(metavar="N", help="Refuse a strategy 
 Out = Annotated[Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Write an HTML report.")]
 
 
-def _flag(meaning: str, metavar: str) -> Any:
-    return field(default=None, metadata={"help": meaning, "metavar": metavar})
-
-
 @dataclass(frozen=True)
-class Reading:
-    """How to read a file that is ambiguous."""
-
-    date_order: str | None = _flag("How to read a date like 01/02/2024.", "dmy|mdy|ymd")
-    decimal: str | None = _flag("The decimal mark in a number like 1.234.", ".|,")
-    prices: str | None = _flag("Whether prices already include the listed events.", "as-traded|adjusted")
-
-
-@dataclass(frozen=True)
-class Prices(Reading):
+class Prices(Options):
     """Which bars a command works on."""
 
-    members: str | None = _flag("Who may be traded when: a table of symbol,start,end.", "FILE")
-    end: str | None = _flag("The last date to use.", "DATE")
-    trade: str | None = _flag("Trade only these; the network still learns from all.", "SYMBOL,...")
+    members: str | None = flag("Who may be traded when: a table of symbol,start,end.", "FILE")
+    end: str | None = flag("The last date to use.", "DATE")
+    trade: str | None = flag("Trade only these; the network still learns from all.", "SYMBOL,...")
 
     def load(self, sources: list[str] | None) -> "Bars":
         import data
 
         with progress("Reading prices") as update:
-            bars = data.load(
-                *sources or (),
-                date_order=self.date_order,
-                decimal=self.decimal,
-                prices=self.prices,
-                members=self.members,
-                progress=update,
-            )
+            bars = data.load(*sources or (), members=self.members, progress=update, **self.keywords())
         for warning in bars.warnings[:8]:
             say(f"Note: {warning}")
         if len(bars.warnings) > 8:
@@ -118,8 +99,8 @@ def _refuse_overwriting(values: dict[str, Any]) -> None:
 
 def _parameter(each: "dataclasses.Field[Any]") -> inspect.Parameter:
     metavar = None if each.type is bool else each.metadata.get("metavar", "N")
-    flag = f"--{each.name.replace('_', '-')}"
-    option = typer.Option(flag, help=each.metadata["help"], metavar=metavar, show_default=bool(each.default))
+    name = f"--{each.name.replace('_', '-')}"
+    option = typer.Option(name, help=each.metadata["help"], metavar=metavar, show_default=bool(each.default))
     return inspect.Parameter(
         each.name,
         inspect.Parameter.KEYWORD_ONLY,

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from data.files.layout import Layout, split
 from data.files.numbers import EMPTY, proves_point
+from data.files.schema import Schema, split
 from data.files.text import Text
 from sinnbot_runtime.errors import InputError
 
@@ -21,12 +21,12 @@ class Cells(NamedTuple):
 class _Body(io.TextIOBase):
     """The rows, under a header one column too wide: pandas would silently drop a row's surplus cells."""
 
-    def __init__(self, stream: IO[str], layout: Layout) -> None:
+    def __init__(self, stream: IO[str], schema: Schema) -> None:
         stream.seek(0)
-        for _ in range(layout.skip):
+        for _ in range(schema.skip):
             stream.readline()
         self.stream = stream
-        self.header = layout.separator.join(map(str, range(len(layout.names) + 1))) + "\n"
+        self.header = schema.separator.join(map(str, range(len(schema.names) + 1))) + "\n"
         self.tail = ""
 
     def read(self, size: int | None = -1, /) -> str:
@@ -35,31 +35,31 @@ class _Body(io.TextIOBase):
         return chunk.replace("\0", "\ufffd")  # pandas would end the cell there, and keep half a number
 
 
-def read_cells(text: Text, layout: Layout, source: str) -> Cells:
-    numeric = {i for group in layout.groups.values() for i in group.values()}
-    sample = [split(line, layout.separator) for line in text.head[layout.skip : layout.skip + 10]]
-    date = layout.keys["date"]
+def read_cells(text: Text, schema: Schema, source: str) -> Cells:
+    numeric = {i for group in schema.groups.values() for i in group.values()}
+    sample = [split(line, schema.separator) for line in text.head[schema.skip : schema.skip + 10]]
+    date = schema.keys["date"]
     # Dates stay bytes, because a Python string for each would cost more than all the rest.
     longest = max((len(row[date]) for row in sample if date < len(row)), default=0)
-    keys = dict.fromkeys(layout.keys.values(), "O") | {date: "S32" if longest <= 25 else "S64"}
-    numeric.add(len(layout.names))  # the surplus column
+    keys = dict.fromkeys(schema.keys.values(), "O") | {date: "S32" if longest <= 25 else "S64"}
+    numeric.add(len(schema.names))  # the surplus column
     if any(proves_point(cell) for row in sample for i, cell in enumerate(row) if i in numeric):
         try:
-            return _read(text, layout, source, dict.fromkeys(numeric, "f8") | keys)
+            return _read(text, schema, source, dict.fromkeys(numeric, "f8") | keys)
         except InputError:
             raise
         except ValueError:
             pass  # not every cell is a bare number
-    return _read(text, layout, source, dict.fromkeys(numeric, "O") | keys)
+    return _read(text, schema, source, dict.fromkeys(numeric, "O") | keys)
 
 
-def _read(text: Text, layout: Layout, source: str, kinds: dict[int, str]) -> Cells:
-    surplus, symbol = len(layout.names), layout.keys.get("symbol")
-    body = _Body(text.stream, layout)
+def _read(text: Text, schema: Schema, source: str, kinds: dict[int, str]) -> Cells:
+    surplus, symbol = len(schema.names), schema.keys.get("symbol")
+    body = _Body(text.stream, schema)
     try:
-        reader: Any = pd.read_csv(
+        frame = pd.read_csv(
             body,
-            sep=layout.separator,
+            sep=schema.separator,
             usecols=list(kinds),
             dtype={str(i): np.dtype(kind) for i, kind in kinds.items()},
             index_col=False,
@@ -67,22 +67,19 @@ def _read(text: Text, layout: Layout, source: str, kinds: dict[int, str]) -> Cel
             na_values=EMPTY if symbol is None else {str(i): [""] if i == symbol else EMPTY for i in kinds},  # NA trades
             skip_blank_lines=False,  # so that a row's position gives its line
             skipinitialspace=kinds[surplus] == "O",
-            iterator=True,
         )
-        with reader:
-            _, _, arrays = reader._engine.read()  # without the DataFrame, which costs as much as a short file
     except pd.errors.ParserError as error:
         fault = "a quotation mark that is never closed" if "EOF inside" in str(error) else "rows that cannot be split"
         raise InputError(f"{source} has {fault}.") from None
-    columns = {int(name): np.asarray(cells) for name, cells in arrays.items()}
+    columns = {int(str(name)): np.asarray(cells, kinds[int(str(name))]) for name, cells in frame.items()}
     extra = columns.pop(surplus)
     if not len(extra):
         raise InputError(f"{source} has no rows.")
     for row in np.flatnonzero(extra == extra):  # an empty cell is NaN
         if str(extra[row]).strip()[:1].isdigit():
             raise InputError(
-                f"{source}, line {layout.skip + 1 + row}: more cells than the header has. "
-                f"A number that contains {layout.separator!r} needs quotation marks."
+                f"{source}, line {schema.skip + 1 + row}: more cells than the header has. "
+                f"A number that contains {schema.separator!r} needs quotation marks."
             )
-    widths = [len(split(line, layout.separator)) for line in body.tail.split("\n")[1:][-2:]]
+    widths = [len(split(line, schema.separator)) for line in body.tail.split("\n")[1:][-2:]]
     return Cells(columns, len(widths) == 2 and 0 < widths[1] < widths[0] <= surplus)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from data.columns import plain
 from data.files.numbers import NARROW
 from data.history import DAY, TIME, Times
-from data.quality.timestamps import Stamps
+from data.quality.timestamps import Timestamps
 from sinnbot_runtime.errors import InputError
 
 _MONTHS = {
@@ -36,11 +36,12 @@ _NUMBER = re.compile(rb"\s*-?[0-9]{1,19}(\.[0-9]*)?\s*")
 _NONE = np.iinfo(np.int64).min  # NaT
 _EPOCH = date(1970, 1, 1).toordinal()
 _EXCEL_EPOCH = date(1899, 12, 30).toordinal()
+_UNIX_UNITS = ((1e10, 1e6), (1e13, 1e3), (1e16, 1.0), (np.inf, 1e-3))  # counts below this, microseconds in each
 _YEARS = range(1700, 2300)
 Ints = NDArray[np.int64]
 
 
-def read_dates(cells: NDArray[Any], order: str | None, where: Callable[[int], str]) -> Stamps:
+def read_dates(cells: NDArray[Any], order: str | None, where: Callable[[int], str]) -> Timestamps:
     """NaT for a cell that is no date. The cells are UTF-8 bytes of a fixed width."""
     if (stamps := _uniform_iso(cells)) is not None:
         return stamps
@@ -53,7 +54,7 @@ def read_dates(cells: NDArray[Any], order: str | None, where: Callable[[int], st
     clock = np.array(clocks)
     stamped = np.where((day == _NONE) | (clock < 0), _NONE, day * DAY + clock)
     zoned = any(offset is not None for offset in offsets)
-    return Stamps(stamped[codes].view(TIME), np.array([each or 0 for each in offsets])[codes] if zoned else None)
+    return Timestamps(stamped[codes].view(TIME), np.array([each or 0 for each in offsets])[codes] if zoned else None)
 
 
 def read_unordered_dates(texts: list[str], order: str | None, where: Callable[[int], str]) -> Times:
@@ -87,7 +88,7 @@ def _ambiguous(where: str, text: str, first: str, rival: str) -> InputError:
     )
 
 
-def with_times(days: Stamps, cells: NDArray[Any]) -> Stamps:
+def with_times(days: Timestamps, cells: NDArray[Any]) -> Timestamps:
     """Add a separate column of times of day, such as 09:30 or 93000."""
     codes, texts = pd.factorize(cells)
     digits = 6 if any(len(text) > 4 for text in texts if text.isdigit()) else 4
@@ -100,10 +101,10 @@ def with_times(days: Stamps, cells: NDArray[Any]) -> Stamps:
         return clock if clock >= 0 and (rest == "19700101" or (":" in text and ":" not in rest)) else _NONE
 
     clock = np.array([*map(time_of_day, texts), 0])  # an empty cell has the code -1
-    return Stamps(days.clock + clock[codes].view("timedelta64[us]"))
+    return Timestamps(days.clock + clock[codes].view("timedelta64[us]"))
 
 
-def _uniform_iso(cells: NDArray[Any]) -> Stamps | None:
+def _uniform_iso(cells: NDArray[Any]) -> Timestamps | None:
     """The quick way, for ISO stamps that all have the shape of the first."""
     if not (match := _ISO.fullmatch(cells[0])) or match.end() == cells.itemsize:
         return None
@@ -141,12 +142,12 @@ def _uniform_iso(cells: NDArray[Any]) -> Stamps | None:
     if end > 20:
         clock += number(20, min(end, 26)) * 10 ** max(26 - end, 0)
     if width == end:
-        return Stamps(clock.view(TIME))
+        return Timestamps(clock.view(TIME))
     minutes = number(end + 1, min(end + 3, width)) * 60 + number(end + 4, width)
-    return Stamps(clock.view(TIME), np.where(places[end] == ord("-"), -minutes, minutes) * np.int64(60 * 10**6))
+    return Timestamps(clock.view(TIME), np.where(places[end] == ord("-"), -minutes, minutes) * np.int64(60 * 10**6))
 
 
-def _counted(cells: NDArray[Any]) -> Stamps | None:
+def _counted(cells: NDArray[Any]) -> Timestamps | None:
     """Unix times in any unit, and spreadsheet day numbers. None for digits such as 20200131."""
     try:
         counts = cells.astype(np.float64)
@@ -160,11 +161,11 @@ def _counted(cells: NDArray[Any]) -> Stamps | None:
     if size < 1e5:
         micros = np.round((counts + _EXCEL_EPOCH - _EPOCH) * 86400) * 1e6
     else:
-        micros = counts * (1e6 if size < 1e10 else 1e3 if size < 1e13 else 1 if size < 1e16 else 1e-3)
+        micros = counts * next(unit for below, unit in _UNIX_UNITS if size < below)
         offset = np.zeros(len(cells), dtype=np.int64)
     known &= np.abs(micros) < 270 * 365 * DAY
     clock = np.where(known, np.where(known, micros, 0).round().astype(np.int64), _NONE)
-    return Stamps(clock.view(TIME), offset)
+    return Timestamps(clock.view(TIME), offset)
 
 
 def _split_clock(text: str) -> tuple[str, int, int | None]:
@@ -174,12 +175,14 @@ def _split_clock(text: str) -> tuple[str, int, int | None]:
         return text, 0, None
     hours, minutes, seconds = match.group(1, 2, 3) if match[1] else match.group(4, 5, 6)
     half, utc, sign, zone_hours, zone_minutes = match.group(7, 8, 9, 10, 11)
-    hour = int(hours) % 12 + 12 * (half[0] in "pP") if half else int(hours)
+    hour = int(hours)
+    if half:
+        hour = hour % 12 + (12 if half[0] in "pP" else 0)
     second = float((seconds or "0").replace(",", "."))
     clock = round((hour * 3600 + int(minutes) * 60 + second) * 1e6)
     offset = 0 if utc else None
     if sign:
-        offset = int(f"{sign}1") * (int(zone_hours) * 60 + int(zone_minutes or 0)) * 60 * 10**6
+        offset = (-1 if sign == "-" else 1) * (int(zone_hours) * 60 + int(zone_minutes or 0)) * 60 * 10**6
     return text[: match.start()], clock if hour < 24 and int(minutes) < 60 and second < 60 else -1, offset
 
 

@@ -7,19 +7,19 @@ import numpy as np
 import pandas as pd
 
 from data.columns import NUMERIC, find_columns, require_prices
-from data.files.layout import find_layout
+from data.files.schema import find_schema
 from data.files.tables import Sheet
 from data.files.text import written
 from data.history import TIME
 from data.options import Options
-from data.quality.cleaning import Table
-from data.quality.timestamps import Stamps
+from data.quality.cleaning import RawBars
+from data.quality.timestamps import Timestamps
 from sinnbot_runtime.errors import InputError
 
 _NO_OPTIONS = Options()
 
 
-def table_of(frame: pd.DataFrame | pd.Series, source: str, options: Options = _NO_OPTIONS) -> Table:
+def table_of(frame: pd.DataFrame | pd.Series, source: str, options: Options = _NO_OPTIONS) -> RawBars:
     """The times are the index, or else a date column. A Series holds closes."""
     if isinstance(frame, pd.Series):
         frame = frame.to_frame("close")
@@ -49,24 +49,24 @@ def table_of(frame: pd.DataFrame | pd.Series, source: str, options: Options = _N
         return _as_file(frame.set_axis(names, axis=1), source, options)
     by_position = dict(zip(positions, numbers, strict=True))
     columns = {field: by_position[found[field]] for field in fields}
-    return Table(source, _stamps(times, source), columns, {field: names[found[field]] for field in fields})
+    return RawBars(source, _stamps(times, source), columns, {field: names[found[field]] for field in fields})
 
 
-def _as_file(frame: pd.DataFrame, source: str, options: Options) -> Table:
+def _as_file(frame: pd.DataFrame, source: str, options: Options) -> RawBars:
     """Dates or numbers that are still text are left to the file reader."""
     if "date" not in find_columns([*map(str, frame.index.names), *frame.columns]):
         frame = frame.rename_axis([*frame.index.names[:-1], "date"])
     text = written(io.StringIO(frame.to_csv(lineterminator="\n")))
-    (symbol, table), *others = Sheet(text, find_layout(text.head, source), source, options, []).tables(source)
+    (symbol, table), *others = Sheet(text, find_schema(text.head, source), source, options, []).tables(source)
     if others:
         raise InputError(f"{source} holds more than one symbol ({symbol}, {others[0][0]}). Give each its own frame.")
     return replace(table, lines=None)
 
 
-def _stamps(index: pd.DatetimeIndex, source: str) -> Stamps:
+def _stamps(index: pd.DatetimeIndex, source: str) -> Timestamps:
     if index.hasnans:
         raise InputError(f"{source} has a row with no date.")
     if index.tz is None:
-        return Stamps(index.to_numpy().astype(TIME))
+        return Timestamps(index.to_numpy().astype(TIME))
     clock, utc = (naive.to_numpy().astype(TIME) for naive in (index.tz_localize(None), index.tz_convert(None)))
-    return Stamps(clock, (clock - utc).view(np.int64))
+    return Timestamps(clock, (clock - utc).view(np.int64))

@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 
 from data.files.cells import read_cells
 from data.files.dates import not_a_date, read_dates, with_times
-from data.files.layout import Layout, find_layout
 from data.files.numbers import Column, read_numbers
+from data.files.schema import Schema, find_schema
 from data.files.text import Text, texts
 from data.history import Finding, Floats
 from data.options import Options
-from data.quality.cleaning import Table
+from data.quality.cleaning import RawBars
 from sinnbot_runtime.errors import InputError
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".gz")
@@ -30,55 +30,55 @@ def stem(path: Path) -> str:
     return path.name
 
 
-def tables(path: Path, options: Options) -> Iterator[tuple[str, Table]]:
+def tables(path: Path, options: Options) -> Iterator[tuple[str, RawBars]]:
     """Each symbol and its table. In a workbook with prices on several sheets, a sheet's name is its symbol."""
     with texts(path) as sheets:
         found, errors = [], []
         for text in sheets:
             source = f"{path} [{text.sheet}]" if len(sheets) > 1 else str(path)
             try:
-                found.append((text, find_layout(text.head, source), source))
+                found.append((text, find_schema(text.head, source), source))
             except InputError as error:
                 errors.append(error)
         if not found:
             raise errors[0] if errors else InputError(f"{path} is empty.")
         skipped = [Finding("skipped", f"A sheet was skipped. {error}") for error in errors]
-        for text, layout, source in found:
+        for text, schema, source in found:
             name = text.sheet if text.sheet and len(found) > 1 else stem(path)
-            yield from Sheet(text, layout, source, options, skipped).tables(name)
+            yield from Sheet(text, schema, source, options, skipped).tables(name)
 
 
 class Sheet:
     """The dated rows of one sheet or text file."""
 
-    def __init__(self, text: Text, layout: Layout, source: str, options: Options, notes: list[Finding]) -> None:
-        self.layout, self.source, self.findings = layout, source, list(notes)
-        self.cells, cut_short = read_cells(text, layout, source)
-        self.lines = np.arange(len(self.cells[layout.keys["date"]])) + layout.skip + 1
+    def __init__(self, text: Text, schema: Schema, source: str, options: Options, notes: list[Finding]) -> None:
+        self.schema, self.source, self.findings = schema, source, list(notes)
+        self.cells, cut_short = read_cells(text, schema, source)
+        self.lines = np.arange(len(self.cells[schema.keys["date"]])) + schema.skip + 1
         self.currency: str | None = None
-        self.bare = layout.separator == "," and ',"' not in "".join(text.head[layout.skip :])
-        self.closes = [group["close"] for group in layout.groups.values()]
+        self.bare = schema.separator == "," and ',"' not in "".join(text.head[schema.skip :])
+        self.closes = [group["close"] for group in schema.groups.values()]
         if cut_short and self._priced(np.array([-1])).any():
             self.findings.append(Finding("impossible", f"{self._where(-1)}: left out for being cut short."))
             self._keep(slice(-1))
         self._read_dates(options.date_order)
         self.numbers = self._read_numbers(options.decimal)
-        if layout.guessed:
+        if schema.guessed:
             self._check_guess()
 
-    def tables(self, name: str) -> Iterator[tuple[str, Table]]:
-        layout = self.layout
+    def tables(self, name: str) -> Iterator[tuple[str, RawBars]]:
+        schema = self.schema
         parts = list(self._rows_by_symbol())
-        for (in_header, group), (in_rows, rows) in itertools.product(layout.groups.items(), parts):
+        for (in_header, group), (in_rows, rows) in itertools.product(schema.groups.items(), parts):
             symbol = in_header or in_rows or name
-            source = self.source if len(layout.groups) * len(parts) == 1 else f"{self.source} ({symbol})"
-            names = {field: layout.names[i] for field, i in (layout.keys | group).items()}
+            source = self.source if len(schema.groups) * len(parts) == 1 else f"{self.source} ({symbol})"
+            names = {field: schema.names[i] for field, i in (schema.keys | group).items()}
             columns = {field: self.numbers[i][rows] for field, i in group.items()}
             stamps, currency = self.stamps.take(rows), self._currency(rows, source)
-            yield symbol, Table(source, stamps, columns, names, self.lines[rows], currency, tuple(self.findings))
+            yield symbol, RawBars(source, stamps, columns, names, self.lines[rows], currency, tuple(self.findings))
 
     def _read_dates(self, order: str | None) -> None:
-        keys = self.layout.keys
+        keys = self.schema.keys
         self._drop_undated(self.cells[keys["date"]][:, None].view(np.uint8)[:, 0] == 0)
         self.stamps = read_dates(self.cells[keys["date"]], order, self._where)
         if "time" in keys:
@@ -107,12 +107,14 @@ class Sheet:
 
     def _priced(self, rows: NDArray[np.intp]) -> NDArray[np.bool_]:
         priced = np.zeros(len(rows), dtype=bool)
-        for i in self.closes if len(rows) else ():
+        if not len(rows):
+            return priced
+        for i in self.closes:
             priced |= [any(map(str.isdigit, str(cell))) for cell in self.cells[i][rows]]
         return priced
 
     def _read_numbers(self, decimal: str | None) -> dict[int, Floats]:
-        fields = {i: field for group in self.layout.groups.values() for field, i in group.items()}
+        fields = {i: field for group in self.schema.groups.values() for field, i in group.items()}
         if self.cells[self.closes[0]].dtype != object:
             return self.cells
         columns = {i: Column(self.cells[i], field == "split") for i, field in fields.items()}
@@ -123,7 +125,7 @@ class Sheet:
 
     def _check_guess(self) -> None:
         """Say how columns with no known name were taken, and refuse what cannot be one close per symbol."""
-        names, groups = self.layout.names, self.layout.groups
+        names, groups = self.schema.names, self.schema.groups
         if None in groups:
             taken = ", ".join(f"{names[i]} as {field}" for field, i in groups[None].items())
             self.findings.append(Finding("columns", f"{self.source} does not name its prices. Read {taken}."))
@@ -138,10 +140,10 @@ class Sheet:
                 )
 
     def _rows_by_symbol(self) -> Iterator[tuple[str | None, slice | NDArray[np.intp]]]:
-        if "symbol" not in self.layout.keys:
+        if "symbol" not in self.schema.keys:
             yield None, slice(None)
             return
-        codes, raw = pd.factorize(self.cells[self.layout.keys["symbol"]])
+        codes, raw = pd.factorize(self.cells[self.schema.keys["symbol"]])
         spellings = np.array([symbol.strip().strip('"') for symbol in raw], dtype=object)
         # A symbol typed in another case or form is the same symbol, named as it is most often written.
         keys = [unicodedata.normalize("NFKC", symbol).casefold().rstrip(".") for symbol in spellings]
@@ -151,16 +153,16 @@ class Sheet:
         if len(symbols) <= 1:
             yield symbols[0] if len(symbols) else None, slice(None)
             return
-        for row in np.flatnonzero(codes < 0)[:1]:
-            raise InputError(f"{self._where(row)}: the row has no symbol.")
+        if (codes < 0).any():
+            raise InputError(f"{self._where(int(codes.argmin()))}: the row has no symbol.")
         codes = merged.astype(np.min_scalar_type(len(symbols)))[codes]  # small integers sort in linear time
         parts = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
         yield from zip(symbols, parts, strict=True)
 
     def _currency(self, rows: slice | NDArray[np.intp], source: str) -> str | None:
-        if "currency" not in self.layout.keys:
+        if "currency" not in self.schema.keys:
             return self.currency
-        _, listed = pd.factorize(self.cells[self.layout.keys["currency"]][rows])
+        _, listed = pd.factorize(self.cells[self.schema.keys["currency"]][rows])
         return _only({currency.strip() for currency in listed}, source) or self.currency
 
     def _keep(self, rows: slice | NDArray[Any]) -> None:

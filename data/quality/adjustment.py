@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from data.columns import plain
-from data.history import CLOSE, DIVIDEND, SPLIT, Floats, Meaning
+from data.history import CLOSE, DIVIDEND, SPLIT, Adjustment, Floats
 from sinnbot_runtime.errors import InputError
 
 # Our own form, Alpha Vantage, Tiingo and Quandl print these beside as-traded prices.
@@ -14,24 +14,24 @@ _AS_TRADED |= {"split", "splitcoefficient", "splitfactor", "splitratio"}
 _YFINANCE = {"dividends", "stocksplits"}
 
 
-def decide(
+def adjustment_of(
     values: Floats, names: Mapping[str, str], has_adjusted_close: bool, prices: str | None, source: str
-) -> Meaning:
+) -> Adjustment:
     """`names` maps each field to the source's name for it, and `prices` is the user's word, if any."""
     events = {plain(names[field]) for field in ("dividend", "split") if field in names}
     if prices == "as-traded":
-        return Meaning.AS_TRADED
+        return Adjustment.AS_TRADED
     if has_adjusted_close:
         traded = prices is None and len(events & _AS_TRADED) == 2 and _moves_at_splits(values) is not False
-        return Meaning.AS_TRADED if traded else Meaning.SCALED
+        return Adjustment.AS_TRADED if traded else Adjustment.SCALED
     if prices == "adjusted" or events == _YFINANCE:
-        return Meaning.ADJUSTED
+        return Adjustment.ADJUSTED
     if not events:
-        return Meaning.PLAIN
+        return Adjustment.PLAIN
     if events <= _AS_TRADED or (moves := _moves_at_splits(values)):
-        return Meaning.AS_TRADED
+        return Adjustment.AS_TRADED
     if not values[DIVIDEND].any() and (moves is False or (values[SPLIT] == 1).all()):
-        return Meaning.ADJUSTED
+        return Adjustment.ADJUSTED
     raise InputError(
         f"{source} lists dividends or splits, but does not show whether its prices already allow for them. "
         "Pass --prices as-traded or --prices adjusted."

@@ -16,15 +16,15 @@ from data.history import (
     PRICES,
     SPLIT,
     VOLUME,
+    Adjustment,
     Finding,
     Floats,
     History,
-    Meaning,
     Reading,
     label,
 )
-from data.quality import adjustment
-from data.quality.timestamps import Stamps, bar_times
+from data.quality.adjustment import adjustment_of
+from data.quality.timestamps import Timestamps, bar_times
 from sinnbot_runtime.errors import InputError
 
 UNREADABLE = np.inf  # stands for a cell that is neither empty nor a number
@@ -35,11 +35,11 @@ Mask = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
-class Table:
+class RawBars:
     """One symbol's rows, in any order and unchecked."""
 
     source: str
-    stamps: Stamps
+    stamps: Timestamps
     columns: Mapping[str, Floats]  # by field, NaN where a cell is empty
     names: Mapping[str, str]  # the source's name for each field
     lines: NDArray[np.intp] | None = None  # of each row, in a file
@@ -47,7 +47,7 @@ class Table:
     findings: tuple[Finding, ...] = ()
 
 
-def clean(table: Table, prices: str | None = None) -> History:
+def clean(table: RawBars, prices: str | None = None) -> History:
     """Sort the rows, drop those that cannot be bars, and put the prices on a footing that fills can use."""
     with np.errstate(all="ignore"):
         rows = _Rows(table)
@@ -59,13 +59,13 @@ def clean(table: Table, prices: str | None = None) -> History:
 
 
 class _Rows:
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: RawBars) -> None:
         self.table = table
         self.findings = list(table.findings)
         self.times = bar_times(table.stamps)
         self.lines = np.arange(len(self.times)) if table.lines is None else table.lines
         self.has_adjusted = "adj_close" in table.columns and bool((table.columns["adj_close"] > 0).any())
-        fields = (*FIELDS, "adj_close")[: len(FIELDS) + self.has_adjusted]
+        fields = (*FIELDS, "adj_close") if self.has_adjusted else FIELDS
         self.values = np.empty((len(fields), len(self.times)))
         for row, field in zip(self.values, fields, strict=True):
             row[:] = table.columns.get(field, np.nan)
@@ -82,7 +82,8 @@ class _Rows:
         a, b = self.values[:, later - 1], self.values[:, later]
         has_bar = ~np.isnan(b[CLOSE])
         same = np.delete(np.isclose(a, b, rtol=1e-9, atol=0, equal_nan=True), VOLUME, axis=0).all(axis=0)
-        for row in later[has_bar & ~same][:1]:
+        if len(conflicts := later[has_bar & ~same]):
+            row = conflicts[0]
             first, second = sorted(self.lines[row - 1 : row + 1])
             lines = "" if self.table.lines is None else f", lines {first} and {second}"
             raise InputError(
@@ -112,8 +113,8 @@ class _Rows:
         values = self.values
         open_, high, low, close = values[PRICES]
         events = values[DIVIDEND : SPLIT + 1]
-        for row in np.flatnonzero(((events < 0) | (events > _LARGEST)).any(axis=0))[:1]:
-            raise InputError(f"{self._where(row)}: the dividend or split is not a number above zero.")
+        if len(invalid := np.flatnonzero(((events < 0) | (events > _LARGEST)).any(axis=0))):
+            raise InputError(f"{self._where(invalid[0])}: the dividend or split is not a number above zero.")
         empty = np.isnan(close)
         faults = {
             "a cell that is not a number": np.isinf(values).any(axis=0),
@@ -155,17 +156,17 @@ class _Rows:
         table, values = self.table, self.values[: len(FIELDS)]
         closes = (float(values[CLOSE, 0]), float(values[CLOSE, -1])) if len(self.times) else None
         has_adjusted = self.has_adjusted and not np.isnan(self.values[_ADJUSTED]).all()
-        means = adjustment.decide(values, table.names, has_adjusted, prices, table.source)
+        adjustment = adjustment_of(values, table.names, has_adjusted, prices, table.source)
         past_splits: tuple[tuple[np.datetime64, float], ...] = ()
-        if means is Meaning.SCALED:
+        if adjustment is Adjustment.SCALED:
             values[PRICES] *= _filled(self.values[_ADJUSTED] / values[CLOSE])
-        if means is not Meaning.AS_TRADED:
+        if adjustment is not Adjustment.AS_TRADED:
             rows = np.flatnonzero(values[SPLIT] != 1)
             past_splits = tuple(zip(self.times[rows], values[SPLIT, rows].tolist(), strict=True))
             values[DIVIDEND], values[SPLIT] = 0, 1
         if len(self.times) and not 1 / _LARGEST < values[LOW].min() <= values[HIGH].max() < _LARGEST:
             raise InputError(f"{table.source} has numbers too large or too small to be prices.")
-        reading = Reading(table.source, means, tuple(table.names.items()), closes, past_splits)
+        reading = Reading(table.source, adjustment, tuple(table.names.items()), closes, past_splits)
         return History(self.times, values, reading, table.currency, tuple(self.findings))
 
     def _carry_events(self, dropped: Mask) -> None:
@@ -174,7 +175,8 @@ class _Rows:
         kept = np.flatnonzero(~dropped)
         for row in np.flatnonzero(dropped & ((dividend != 0) | (split != 1)))[::-1]:
             at = np.searchsorted(self.times[kept], self.times[row])
-            for bar in kept[at : at + 1]:
+            if at < len(kept):
+                bar = kept[at]
                 if self.times[bar] == self.times[row]:  # listed on a row of its own, and perhaps on the bar too
                     dividend[bar] = dividend[bar] or dividend[row]
                     split[bar] = split[row] if split[bar] == 1 else split[bar]

@@ -12,15 +12,15 @@ _MINUTE = DAY // 1440
 _NIGHT = 270 * _MINUTE  # a shorter pause is lunch, or the step between bars
 
 
-class Stamps(NamedTuple):
+class Timestamps(NamedTuple):
     clock: Times  # as written; NaT where there is none
     offset: NDArray[np.int64] | None = None  # microseconds ahead of UTC, if the source says
 
-    def take(self, rows: slice | NDArray[np.intp] | NDArray[np.bool_]) -> "Stamps":
-        return Stamps(self.clock[rows], None if self.offset is None else self.offset[rows])
+    def take(self, rows: slice | NDArray[np.intp] | NDArray[np.bool_]) -> "Timestamps":
+        return Timestamps(self.clock[rows], None if self.offset is None else self.offset[rows])
 
 
-def bar_times(stamps: Stamps) -> Times:
+def bar_times(stamps: Timestamps) -> Times:
     """One symbol's times: the trading date for daily and slower bars, otherwise UTC if the zone is known."""
     clock = stamps.clock.view(np.int64)
     days = clock // DAY

@@ -19,7 +19,7 @@ _TICKER = re.compile(r"[A-Z0-9^][A-Z0-9.^=/_-]*")
 
 
 @dataclass(frozen=True)
-class Layout:
+class Schema:
     separator: str
     skip: int  # lines above the first row
     names: list[str]  # of every column
@@ -32,14 +32,14 @@ def split(line: str, separator: str) -> list[str]:
     return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
 
 
-def find_layout(lines: list[str], source: str) -> Layout:
+def find_schema(lines: list[str], source: str) -> Schema:
     """The header is the first line that names a date and a close, or else what stands above the first row."""
     for n, line in enumerate(lines):
         if {"date", "close"} <= find_columns(_ANY_SEPARATOR.split(line)).keys():
             separator = _separator(line)
             names = split(line, separator)
             if "close" in find_columns(names) and not _is_tickers(lines[n + 1 : n + 2], separator):
-                return _named(Layout(separator, n + 1, names, {}, {}), source)
+                return _named(Schema(separator, n + 1, names, {}, {}), source)
     first = next((n for n, line in enumerate(lines) if _ROW.match(line[:500])), None)
     if first is None:
         start = next((line.strip()[:60] for line in lines if line.strip()), None)
@@ -54,13 +54,15 @@ def find_layout(lines: list[str], source: str) -> Layout:
     above = [split(line, separator) for line in lines[:first] if not line.startswith("#")]
     headers = [cells for cells in above if any(cells[1:]) and len(cells) >= len(row) - 1][-2:]
     date = next((i for i, cell in enumerate(row) if _STARTS_WITH_DATE.match(cell)), 0)
-    layout = Layout(separator, first, headers[-1] if headers else row, {"date": date}, {})
+    schema = Schema(separator, first, headers[-1] if headers else row, {"date": date}, {})
     if not headers:
-        return _unnamed(layout, source)
-    for fields, symbols in (headers, headers[::-1]) if len(headers) == 2 else ():
-        if "close" in find_columns(fields[date + 1 :]) and len(symbols) == len(fields) and all(symbols[date + 1 :]):
-            return _by_symbol(replace(layout, names=fields), symbols, source)
-    return _named(layout, source)
+        return _unnamed(schema, source)
+    if len(headers) == 2:
+        for fields, symbols in headers, headers[::-1]:
+            names_close = "close" in find_columns(fields[date + 1 :])
+            if names_close and len(symbols) == len(fields) and all(symbols[date + 1 :]):
+                return _by_symbol(replace(schema, names=fields), symbols, source)
+    return _named(schema, source)
 
 
 @lru_cache(maxsize=64)  # the files of a folder share their header
@@ -76,34 +78,34 @@ def _is_tickers(lines: list[str], separator: str) -> bool:
     return len(cells) > 1 and all(_TICKER.fullmatch(cell) and not cell[0].isdigit() for cell in cells)
 
 
-def _named(layout: Layout, source: str) -> Layout:
-    names = layout.names
+def _named(schema: Schema, source: str) -> Schema:
+    names = schema.names
     found = find_columns(names)
     if _many_tickers(names):
         found = {field: i for field, i in found.items() if field == "date"}
-    found = layout.keys | {field: i for field, i in found.items() if field in NUMERIC or i != layout.keys.get("date")}
+    found = schema.keys | {field: i for field, i in found.items() if field in NUMERIC or i != schema.keys.get("date")}
     if "date" not in found:
         raise InputError(f"{source} has no Date column.")
     keys = {field: i for field, i in found.items() if field not in NUMERIC}
     numbers = {field: i for field, i in found.items() if field in NUMERIC}
-    layout = replace(layout, keys=keys)
+    schema = replace(schema, keys=keys)
     if keys["date"] in numbers.values() or keys["date"] >= len(names):
         raise InputError(f"{source} has a header that does not line up with its rows. Name the Date column.")
     others = [i for i, name in enumerate(names) if i not in keys.values() and not _ROW_NUMBERS.fullmatch(name)]
     if "close" not in found:
         fields, symbols = zip(*map(_field_and_symbol, names), strict=True)
         if "close" in find_columns(fields[keys["date"] + 1 :]):
-            return _by_symbol(replace(layout, names=list(fields)), list(symbols), source)
+            return _by_symbol(replace(schema, names=list(fields)), list(symbols), source)
         # LOW and OPEN are tickers too, so a few known names do not rule out a column of closes per symbol.
         few_fields = all(names[i].isupper() for i in numbers.values()) and 2 * len(numbers) < len(others)
         if few_fields and "symbol" not in keys:
             if len(others) == 1 and not _TICKER.fullmatch(names[others[0]]):
-                return replace(layout, groups={None: {"close": others[0]}}, guessed=True)
+                return replace(schema, groups={None: {"close": others[0]}}, guessed=True)
             _refuse_repeats([names[i] for i in others], source)
-            return replace(layout, groups={names[i]: {"close": i} for i in others}, guessed=True)
+            return replace(schema, groups={names[i]: {"close": i} for i in others}, guessed=True)
     require_prices(found, names, source)
     _refuse_repeats([name for name in names if name.lower() == names[found["close"]].lower()], source)
-    return replace(layout, groups={None: numbers})
+    return replace(schema, groups={None: numbers})
 
 
 def _many_tickers(names: list[str]) -> bool:
@@ -130,23 +132,23 @@ def _field_and_symbol(name: str) -> tuple[str, str]:
     return "", ""
 
 
-def _by_symbol(layout: Layout, symbols: list[str], source: str) -> Layout:
+def _by_symbol(schema: Schema, symbols: list[str], source: str) -> Schema:
     positions: dict[str, list[int]] = {}
     for i, symbol in enumerate(symbols):
-        if symbol and i > layout.keys["date"] and i not in layout.keys.values():
+        if symbol and i > schema.keys["date"] and i not in schema.keys.values():
             positions.setdefault(symbol, []).append(i)
     groups: dict[str | None, dict[str, int]] = {}
     for symbol, columns in positions.items():
-        names = [layout.names[i] for i in columns]
+        names = [schema.names[i] for i in columns]
         found = find_columns(names)
         require_prices(found, names, f"{source} ({symbol})")
         groups[symbol] = {field: columns[i] for field, i in found.items() if field in NUMERIC}
-    return replace(layout, groups=groups)
+    return replace(schema, groups=groups)
 
 
-def _unnamed(layout: Layout, source: str) -> Layout:
+def _unnamed(schema: Schema, source: str) -> Schema:
     """With no header, the usual order: symbol, date, time, then a close or open, high, low, close, volume."""
-    row, keys = layout.names, dict(layout.keys)
+    row, keys = schema.names, dict(schema.keys)
     if keys["date"] == 1 and not row[0].isdigit() and row[0]:
         keys["symbol"] = 0
     first = keys["date"] + 1
@@ -157,7 +159,7 @@ def _unnamed(layout: Layout, source: str) -> Layout:
         raise InputError(f"{source} has no header. Add a first line such as Date,Close,Volume.")
     fields = ["close"] if count == 1 else ["open", "high", "low", "close", "volume"][: 5 if count == 5 else 4]
     return replace(
-        layout,
+        schema,
         names=[f"column {i + 1}" for i in range(len(row))],
         keys=keys,
         groups={None: {field: first + i for i, field in enumerate(fields)}},
