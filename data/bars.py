@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from data.files.frames import table_of
+from data.files.frames import raw_bars_of
 from data.history import TIME, History, Times, some
 from data.members import MembersSource, read_members
 from data.options import Options
@@ -82,7 +82,7 @@ class Bars:
             )
         options = Options(date_order, decimal, prices)
         histories = {
-            str(symbol): clean(table_of(frame, str(symbol), options), options.prices)
+            str(symbol): clean(raw_bars_of(frame, str(symbol), options), options.prices)
             for symbol, frame in frames.items()
         }
         check_together(histories)

@@ -38,7 +38,7 @@ class Finding(NamedTuple):
     time: np.datetime64 | None = None  # of the newest bar that it concerns
 
 
-class Reading(NamedTuple):
+class Provenance(NamedTuple):
     """How a source was read."""
 
     source: str = ""
@@ -54,7 +54,7 @@ class History:
 
     times: Times  # datetime64[us], rising
     values: Floats  # FIELDS × time
-    reading: Reading = Reading()  # noqa: RUF009 (immutable)
+    provenance: Provenance = Provenance()  # noqa: RUF009 (immutable)
     currency: str | None = None  # None if the source does not say
     findings: tuple[Finding, ...] = ()
 
@@ -75,7 +75,7 @@ class History:
         return self.with_rows(self.times[rows], self.values[:, rows])
 
     def with_rows(self, times: Times, values: Floats) -> History:
-        return History(times, values, self.reading, self.currency, self.findings)
+        return History(times, values, self.provenance, self.currency, self.findings)
 
     def extended(self, later: History) -> History:
         return self.with_rows(

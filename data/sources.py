@@ -157,6 +157,6 @@ def _sorted_out(outcomes: Iterable[tuple[str, History | InputError]]) -> Loaded:
         if isinstance(outcome, InputError):
             failures.setdefault(symbol, outcome)
         elif (first := histories.setdefault(symbol, outcome)) is not outcome:
-            both = f"{first.reading.source} and {outcome.reading.source}"
+            both = f"{first.provenance.source} and {outcome.provenance.source}"
             failures.setdefault(symbol, InputError(f"{symbol} is in both {both}. Give it once."))
     return Loaded({symbol: histories[symbol] for symbol in sorted(histories.keys() - failures.keys())}, failures)

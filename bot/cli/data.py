@@ -79,7 +79,7 @@ def _describe(history: "History") -> dict[str, Any]:
     from data import examine
 
     first, last = history.times[[0, -1]].astype("datetime64[s]" if history.intraday else "datetime64[D]")
-    first_close, last_close = history.reading.closes or history.close[[0, -1]].tolist()
+    first_close, last_close = history.provenance.closes or history.close[[0, -1]].tolist()
     return {
         "bars": len(history),
         "first": str(first),
@@ -88,9 +88,9 @@ def _describe(history: "History") -> dict[str, Any]:
         "last_close": last_close,
         "interval": history.interval,
         "currency": history.currency,
-        "source": history.reading.source,
-        "columns": dict(history.reading.columns),
-        "prices": history.reading.adjustment.value,
+        "source": history.provenance.source,
+        "columns": dict(history.provenance.columns),
+        "prices": history.provenance.adjustment.value,
         "splits": int((history.column("split") != 1).sum()),
         "dividends": int((history.column("dividend") != 0).sum()),
         "findings": [{"kind": each.kind, "message": each.message} for each in examine(history)],

@@ -19,7 +19,7 @@ from sinnbot_runtime.errors import InputError
 _NO_OPTIONS = Options()
 
 
-def table_of(frame: pd.DataFrame | pd.Series, source: str, options: Options = _NO_OPTIONS) -> RawBars:
+def raw_bars_of(frame: pd.DataFrame | pd.Series, source: str, options: Options = _NO_OPTIONS) -> RawBars:
     """The times are the index, or else a date column. A Series holds closes."""
     if isinstance(frame, pd.Series):
         frame = frame.to_frame("close")

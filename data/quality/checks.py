@@ -29,7 +29,7 @@ def jumps(history: History) -> list[Finding]:
     listed = [(int(row), float(split[row])) for row in np.flatnonzero(split != 1)]
     listed += [
         (int(times.searchsorted(time)), ratio)
-        for time, ratio in history.reading.past_splits
+        for time, ratio in history.provenance.past_splits
         if times[0] <= time <= times[-1]
     ]
     found = []
@@ -45,7 +45,7 @@ def jumps(history: History) -> list[Finding]:
         else:
             continue
         change = f"{move - 1:+.0%}" if size < 10 else f"by a factor of {move:.3g}"
-        message = f"{history.reading.source or 'The price'} moves {change} on {label(times[row])}, as if {like}."
+        message = f"{history.provenance.source or 'The price'} moves {change} on {label(times[row])}, as if {like}."
         found.append(Finding(kind, message, times[row]))
     return found
 
@@ -73,7 +73,7 @@ def _gaps(history: History) -> list[Finding]:
         return []
     row = int(np.argmax(steps * missing))
     message = (
-        f"{history.reading.source} has gaps ({missing.sum():,}); the longest is from "
+        f"{history.provenance.source} has gaps ({missing.sum():,}); the longest is from "
         f"{label(history.times[row])} to {label(history.times[row + 1])}."
     )
     return [Finding("gap", message, history.times[np.flatnonzero(missing)[-1] + 1])]
@@ -84,7 +84,7 @@ def _idle(history: History) -> list[Finding]:
     if not len(idle):
         return []
     message = (
-        f"{history.reading.source} has zero volume on {len(idle):,} of {len(history):,} bars, "
+        f"{history.provenance.source} has zero volume on {len(idle):,} of {len(history):,} bars, "
         f"last on {label(idle[-1])}."
     )
     return [Finding("zero volume", message, idle[-1])]

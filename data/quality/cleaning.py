@@ -20,7 +20,7 @@ from data.history import (
     Finding,
     Floats,
     History,
-    Reading,
+    Provenance,
     label,
 )
 from data.quality.adjustment import adjustment_of
@@ -166,8 +166,8 @@ class _Rows:
             values[DIVIDEND], values[SPLIT] = 0, 1
         if len(self.times) and not 1 / _LARGEST < values[LOW].min() <= values[HIGH].max() < _LARGEST:
             raise InputError(f"{table.source} has numbers too large or too small to be prices.")
-        reading = Reading(table.source, adjustment, tuple(table.names.items()), closes, past_splits)
-        return History(self.times, values, reading, table.currency, tuple(self.findings))
+        provenance = Provenance(table.source, adjustment, tuple(table.names.items()), closes, past_splits)
+        return History(self.times, values, provenance, table.currency, tuple(self.findings))
 
     def _carry_events(self, dropped: Mask) -> None:
         """The events of a dropped row take effect on the next bar."""

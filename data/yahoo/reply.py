@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from data.calendar import MARGIN, Calendar
-from data.files.frames import table_of
+from data.files.frames import raw_bars_of
 from data.history import CLOSE, DIVIDEND, FIELDS, MONEY, SPLIT, Finding, History, label, later
 from data.quality.cleaning import clean
 from data.quality.revisions import simple_ratio
@@ -31,7 +31,7 @@ _EXCHANGES = {
 def as_traded(symbol: str, reply: Reply, now: datetime, undo_splits: bool = True) -> History:
     """Without `undo_splits`, the reply is taken to list splits that its prices do not yet allow for."""
     frame = reply.frame.drop(columns="Adj Close", errors="ignore")
-    table = table_of(frame, symbol)
+    table = raw_bars_of(frame, symbol)
     columns = {field: values.copy() for field, values in table.columns.items()}
     if "Capital Gains" in frame:
         # Yahoo sometimes counts a fund's capital gain in that day's dividend as well.
@@ -66,7 +66,7 @@ def _with_spin_offs(history: History) -> History:
             values[DIVIDEND, row] = (values[CLOSE, row] + values[DIVIDEND, row]) * ratio - values[CLOSE, row]
             values[SPLIT, row] = 1
             message = (
-                f"{history.reading.source}, {label(history.times[row])}: the odd split ratio {ratio:g} is taken "
+                f"{history.provenance.source}, {label(history.times[row])}: the odd split ratio {ratio:g} is taken "
                 f"as a spin-off, paid as {values[DIVIDEND, row]:.2f} a share in cash."
             )
             findings.append(Finding("spin-off", message, history.times[row]))

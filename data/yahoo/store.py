@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 import numpy as np
 
-from data.history import FIELDS, TIME, Finding, Floats, History, Reading, Times
+from data.history import FIELDS, TIME, Finding, Floats, History, Provenance, Times
 from sinnbot_runtime.atomic import replacing
 from sinnbot_runtime.errors import InputError
 from sinnbot_runtime.folders import data_folder
@@ -46,7 +46,7 @@ class StoredBars:
         known = np.arange(len(self.times)) if as_of is None else np.flatnonzero(self.seen <= _utc(as_of))
         times, newest = np.unique(self.times[known[::-1]], return_index=True)
         values = self.values.take(known[::-1][newest], axis=1)
-        return History(times, values, Reading(f"Yahoo {self.symbol}"), self.currency, self.findings)
+        return History(times, values, Provenance(f"Yahoo {self.symbol}"), self.currency, self.findings)
 
 
 def stored(symbol: str, as_of: datetime | None = None) -> History:

@@ -16,7 +16,7 @@ def test_every_export_reads_as_expected(shared):
         (history,) = [histories[row["symbol"]]] if row["symbol"] else histories.values()
         assert len(history) == int(row["bars"]), row
         assert list(history.times[[0, -1]]) == [np.datetime64(row["first"]), np.datetime64(row["last"])], row
-        assert history.reading.closes == pytest.approx((float(row["first_close"]), float(row["last_close"]))), row
+        assert history.provenance.closes == pytest.approx((float(row["first_close"]), float(row["last_close"]))), row
 
 
 @pytest.mark.parametrize(
