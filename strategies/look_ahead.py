@@ -3,6 +3,7 @@
 import contextlib
 import io
 import itertools
+import math
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -19,6 +20,7 @@ from strategies.tolerance import TOLERANCE
 ALTERED_BARS = 25
 SHOCK = 1.6  # large, so that a leak that waits for a rare move sees one
 LEAST_PROBES = 4
+QUICK_PROBES = 12  # before a run. A count and not a time, so that a busy machine lets no more through
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ def look_ahead(
     strategy: Strategy,
     bars: Bars,
     *,
-    seconds: float,
+    seconds: float = math.inf,
     most: int | None = None,
     before_each: Callable[[], object] = lambda: None,
 ) -> Check:
