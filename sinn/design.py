@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sinn.activations import ACTIVATIONS
-from sinn.checks import Array, finite, one_of, positive, table, whole
-from sinn.initial import Initial, Scaled
-from sinn.layout import Layout
+from sinn.initialisers import Initialiser, Scaled
+from sinn.kernels.arrays import Array
+from sinn.kernels.checks import finite, one_of, positive, table, whole
+from sinn.kernels.layout import MemoryLayout
 from sinn.losses import LOSSES, Loss
 
 
@@ -24,7 +25,7 @@ class Design:
     loss: str = "squared"
     huber_delta: float = 1.0
     degrees_of_freedom: float = 5.0
-    initial: Initial = Scaled()  # noqa: RUF009 (it is frozen)
+    initial: Initialiser = Scaled()  # noqa: RUF009 (it is frozen)
     dtype: str = "float32"
 
     def __post_init__(self) -> None:
@@ -42,7 +43,7 @@ class Design:
         self.huber_delta = positive("huber_delta", self.huber_delta)
         self.degrees_of_freedom = positive("degrees_of_freedom", self.degrees_of_freedom)
         self.dtype = one_of("dtype", np.dtype(self.dtype).name, ("float32", "float64"))
-        if not isinstance(self.initial, Initial):
+        if not isinstance(self.initial, Initialiser):
             raise ValueError(f"initial must be sinn.Scaled, Constant, Uniform or Normal, not {self.initial!r}")
         if self.loss == "student_t" and self.sizes[-1] % 2:
             raise ValueError("student_t needs an even number of outputs: the centres, then the log-scales")
@@ -58,8 +59,8 @@ class Design:
         return self.loss.endswith("cross_entropy")
 
     @cached_property
-    def layout(self) -> Layout:
-        return Layout(self.sizes, self.activations, self.dtype)
+    def layout(self) -> MemoryLayout:
+        return MemoryLayout(self.sizes, [ACTIVATIONS.index(name) for name in self.activations], self.dtype)
 
     @cached_property
     def objective(self) -> Loss:

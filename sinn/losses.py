@@ -1,17 +1,17 @@
-"""How wrong an output is, and the slope of that, as compiled loops over a block of rows."""
+"""How wrong an output is. Each loss gives an error, and the slope of that error in the output."""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from sinn.elementary import exp, log, sigmoid, softplus
-from sinn.layout import BLOCK
-from sinn.memory import routine
-from sinnbot_runtime.pointers import Pointer, at
+from sinn.kernels.arrays import Array
+from sinn.kernels.decorators import macro, routine
+from sinn.kernels.elementary import exp, log, sigmoid, softplus
+from sinn.kernels.matrix import Matrix
 
 LOSSES = ("squared", "huber", "binary_cross_entropy", "cross_entropy", "student_t")
-SQUARED, HUBER, YES_NO, LABELS, STUDENT_T = range(len(LOSSES))
+SQUARED, HUBER, BINARY_CROSS_ENTROPY, CROSS_ENTROPY, STUDENT_T = range(len(LOSSES))
 
 
 class Loss(NamedTuple):
@@ -27,56 +27,87 @@ class Loss(NamedTuple):
             nu = degrees_of_freedom
             normaliser = math.lgamma(nu / 2) - math.lgamma((nu + 1) / 2) + math.log(nu * math.pi) / 2
             return cls(kind, nu, normaliser, 1.0)
-        if kind == LABELS and outputs == 1:
-            kind = YES_NO
+        if kind == CROSS_ENTROPY and outputs == 1:
+            kind = BINARY_CROSS_ENTROPY
         # The textbook delta rule descends half of the squared error; its learning rates carry over.
         return cls(kind, huber_delta, 0.0, 0.5 if kind == SQUARED else 1.0)
 
 
-@routine
-def score(loss: Loss, outputs: Pointer, targets: Pointer, errors: Pointer, rows: int, columns: int) -> None:
-    """Add each row's error to `errors`, and replace each output with d error / d output.
+@macro
+def squared(miss: float) -> tuple[float, float]:
+    return miss * miss, 2 * miss
 
-    `outputs` and `targets` are stored by column, BLOCK apart, so that even one output fills whole vectors.
-    """
-    if loss.kind == LABELS:
+
+@macro
+def huber(miss: float, threshold: float) -> tuple[float, float]:
+    """Half the square up to the threshold, and a straight line beyond it."""
+    slope = threshold if miss > threshold else miss
+    slope = -threshold if miss < -threshold else slope
+    return slope * (miss - slope / 2), slope
+
+
+@macro
+def binary_cross_entropy(log_odds: float, target: float) -> tuple[float, float]:
+    """-target log p - (1 - target) log(1 - p), where p = sigmoid(log_odds)."""
+    return softplus(log_odds) - target * log_odds, sigmoid(log_odds) - target
+
+
+@macro
+def student_t(miss: float, log_scale: float, nu: float, constant: float) -> tuple[float, float, float]:
+    """-log of the density at the target. It has two slopes: in the centre, and in the log-scale."""
+    per_scale = exp(-log_scale)
+    z = miss * per_scale
+    slope_in_z = (nu + 1) * z / (nu + z * z)
+    return constant + log_scale + (nu + 1) / 2 * log(1 + z * z / nu), slope_in_z * per_scale, 1 - slope_in_z * z
+
+
+@macro
+def cross_entropy(outputs: Matrix, targets: Matrix, i: int) -> float:
+    """-sum(target log p) for row i, where p = softmax(outputs). Each output becomes its slope, p - target."""
+    top = np.float64(outputs.column(0)[i])  # taken from every output, so that exp cannot overflow
+    for j in range(outputs.columns):
+        if outputs.column(j)[i] > top:
+            top = outputs.column(j)[i]
+    total = 0.0
+    for j in range(outputs.columns):
+        total += exp(outputs.column(j)[i] - top)
+    log_total = top + log(total)
+    error = 0.0
+    for j in range(outputs.columns):
+        output, target = outputs.column(j), targets.column(j)
+        log_p = output[i] - log_total
+        error -= target[i] * log_p
+        output[i] = exp(log_p) - target[i]
+    return error
+
+
+@routine
+def apply_loss(loss: Loss, outputs: Matrix, targets: Matrix, errors: Array) -> None:
+    """Put each row's error in `errors`, and replace each output with the slope of the error in it."""
+    rows = outputs.rows
+    if loss.kind == CROSS_ENTROPY:
         for i in range(rows):
-            top = np.float64(outputs[i])
-            for j in range(columns):
-                top = outputs[j * BLOCK + i] if outputs[j * BLOCK + i] > top else top
-            total = 0.0
-            for j in range(columns):
-                total += exp(outputs[j * BLOCK + i] - top)
-            log_total = top + log(total)
-            for j in range(columns):
-                log_chance = outputs[j * BLOCK + i] - log_total
-                errors[i] -= targets[j * BLOCK + i] * log_chance
-                outputs[j * BLOCK + i] = exp(log_chance) - targets[j * BLOCK + i]
+            errors[i] = cross_entropy(outputs, targets, i)
         return
-    for j in range(columns):
-        output, target = at(outputs, j * BLOCK), at(targets, j * BLOCK)
+    for i in range(rows):
+        errors[i] = 0.0
+    for j in range(targets.columns):
+        output, target = outputs.column(j), targets.column(j)
         if loss.kind == SQUARED:
             for i in range(rows):
-                miss = np.float64(output[i] - target[i])
-                errors[i] += miss * miss
-                output[i] = 2 * miss
+                error, output[i] = squared(np.float64(output[i] - target[i]))
+                errors[i] += error
         elif loss.kind == HUBER:
             for i in range(rows):
-                miss = np.float64(output[i] - target[i])
-                capped = loss.shape if miss > loss.shape else -loss.shape if miss < -loss.shape else miss
-                errors[i] += capped * (miss - capped / 2)
-                output[i] = capped
-        elif loss.kind == YES_NO:
+                error, output[i] = huber(np.float64(output[i] - target[i]), loss.shape)
+                errors[i] += error
+        elif loss.kind == BINARY_CROSS_ENTROPY:
             for i in range(rows):
-                log_odds = np.float64(output[i])
-                errors[i] += softplus(log_odds) - target[i] * log_odds
-                output[i] = sigmoid(log_odds) - target[i]
+                error, output[i] = binary_cross_entropy(np.float64(output[i]), target[i])
+                errors[i] += error
         else:
-            log_scale, nu = at(output, columns * BLOCK), loss.shape
+            log_scale = outputs.column(targets.columns + j)
             for i in range(rows):
-                per_scale = exp(-np.float64(log_scale[i]))
-                z = (output[i] - target[i]) * per_scale
-                errors[i] += loss.constant + log_scale[i] + (nu + 1) / 2 * log(1 + z * z / nu)
-                pull = (nu + 1) * z / (nu + z * z)
-                output[i] = pull * per_scale
-                log_scale[i] = 1 - pull * z
+                miss = output[i] - target[i]
+                error, output[i], log_scale[i] = student_t(miss, np.float64(log_scale[i]), loss.shape, loss.constant)
+                errors[i] += error

@@ -1,20 +1,159 @@
 """`Network` and `Ensemble`. `Design` lists their other keywords, and `Training` those of `fit`."""
 
+import dataclasses
+import threading
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sinn import describe
-from sinn.checks import Array, finite, one_of
-from sinn.differences import GRADIENTS, nudge_for, nudge_weights
-from sinn.errors import NotFittedError
-from sinn.layout import Layer, Workspace
+from sinn import display, storage
+from sinn.design import Design
+from sinn.errors import FileFormatError, NotFittedError
+from sinn.gradients import GRADIENTS, finite_differences, nudge_for, total_error
+from sinn.initialisers import INITIALISERS
+from sinn.kernels.arrays import Array, aligned_zeros
+from sinn.kernels.averages import mean_of
+from sinn.kernels.batches import Batch
+from sinn.kernels.checks import finite, one_of, whole
+from sinn.kernels.layout import LayerWeights, Workspace
+from sinn.layers import predict_rows
 from sinn.losses import Loss
-from sinn.model import Model
-from sinn.passes import Batch, total_error
-from sinn.training import History
+from sinn.training import Training, TrainingHistory, train
+from sinnbot_runtime.threads import run_all, thread_count
+
+WORK_PER_THREAD = 10**7  # rows × weights: a smaller prediction is over before a thread has started
+
+
+class Model:
+    """What `Network` and `Ensemble` share. A network is an ensemble of one."""
+
+    def __init__(self, sizes: Sequence[int], members: int, seed: int, threads: int | None, **design: Any) -> None:
+        self.design = Design(sizes, **design)
+        self.members = whole("members", members)
+        self.seed = whole("seed", seed, least=0)
+        self.threads = None if threads is None else whole("threads", threads)
+        self.classes_: Array | None = None
+        self.histories_: list[TrainingHistory] = []
+        self._weights: Array | None = None  # (members, weights), each row as `MemoryLayout` arranges it
+        self._warm_starts = 0  # seeds the shuffle, so that each warm start sees the rows in a new order
+        self._flat = self.design.sizes[-1] == 1  # whether predictions drop their last axis, as y did
+
+    def fit(self, x: ArrayLike, y: ArrayLike, **options: Any) -> Self:
+        """Train on x (rows, inputs) and y (rows, targets) or (rows,). `Training` lists the options.
+
+        Starts afresh from the seed unless `warm_start=True`. If it raises, the model is as it was.
+        """
+        training, design = Training(**options), self.design
+        warm = training.warm_start and self._weights is not None
+        classes = self.classes_ if warm and self.classes_ is not None else design.classes_in(y)
+        inputs, targets = design.examples(x, y, classes)
+        warm_starts = self._warm_starts + 1 if warm else 0
+
+        def train_member(member: int, abandon: threading.Event) -> tuple[Array, TrainingHistory]:
+            random = np.random.default_rng([self.seed, member, warm_starts])
+            start = self._fitted()[member] if warm else design.starting_weights(random)
+            return train(design.layout, design.objective, start, inputs, targets, training, random, abandon)
+
+        results = run_all(train_member, self.members, thread_count(self.threads))
+        self._weights = design.layout.stack([weights for weights, _ in results])
+        self._warm_starts = warm_starts
+        self.histories_ = [history for _, history in results]
+        self.classes_, self._flat = classes, np.ndim(y) == 1 and design.sizes[-1] == 1
+        return self
+
+    def predict(self, x: ArrayLike) -> Array:
+        """The members' mean output, (rows, outputs), or the likeliest label under a cross-entropy loss.
+
+        With one output and a flat y the shape is (rows,). A row's result does not depend on the other rows.
+        """
+        if not self.design.classifies:
+            return self._shaped(mean_of(self._outputs(x)))
+        chances = self.predict_proba(x)
+        if self.classes_ is None:
+            return self._shaped((chances > 0.5).astype(int))
+        return np.asarray(self.classes_[chances.argmax(axis=1)])
+
+    def predict_proba(self, x: ArrayLike) -> Array:
+        """The chance of each label in `classes_`, or of yes for each yes/no output: (rows, those)."""
+        return mean_of(self.design.probabilities(self._outputs(x)))
+
+    def score(self, x: ArrayLike, y: ArrayLike) -> float:
+        """As in scikit-learn: the share of rows classified correctly, or else R² averaged over targets."""
+        _, targets = self.design.examples(x, y, self.classes_)
+        predicted = self.predict(x).reshape(len(targets), -1)
+        if self.design.classifies:
+            return float((predicted == np.reshape(y, predicted.shape)).all(axis=1).mean())
+        missed = np.square(predicted[:, : targets.shape[1]] - targets, dtype=float).mean(axis=0)
+        spread = targets.var(axis=0, dtype=float)
+        return float(1 - np.divide(missed, spread, out=np.sign(missed), where=spread > 0).mean())
+
+    def summary(self) -> str:
+        """A table of the layers, and how training ended."""
+        return display.summary(repr(self), self.design, self.histories_)
+
+    def save(self, path: storage.PathLike) -> None:
+        """Write the design and weights to exactly this path, atomically."""
+        members = [self.design.layout.unpack(weights) for weights in self._fitted()]
+        arrays = {}
+        for index, layer in enumerate(zip(*members, strict=True)):
+            arrays[f"weights_{index}"] = np.stack([weights for weights, _ in layer])
+            arrays[f"biases_{index}"] = np.stack([biases for _, biases in layer])
+        header = {
+            "model": type(self).__name__,
+            "design": dataclasses.asdict(self.design),
+            "initial": type(self.design.initial).__name__,
+            "seed": self.seed,
+            "warm_starts": self._warm_starts,
+            "flat": self._flat,
+            "classes": None if self.classes_ is None else self.classes_.tolist(),
+        }
+        storage.write(path, header, arrays)
+
+    @classmethod
+    def load(cls, path: storage.PathLike) -> Self:
+        """Read what `save` wrote. Raises `FileFormatError` for a damaged or newer file."""
+        with storage.read(path) as (header, arrays):
+            if header["model"] != cls.__name__:
+                raise FileFormatError(f"{path} must be opened with {header['model']}.load")
+            design = header["design"]
+            design["initial"] = INITIALISERS[header["initial"]](**design["initial"])
+            model = cls(seed=header["seed"], **design)
+            arrays = {name: finite(name, array, design["dtype"]) for name, array in arrays.items()}
+            layers = [(arrays[f"weights_{i}"], arrays[f"biases_{i}"]) for i in range(len(design["sizes"]) - 1)]
+            model.members, layout = whole("members", len(layers[0][0])), model.design.layout
+            members = [layout.pack([(w[member], b[member]) for w, b in layers]) for member in range(model.members)]
+            model._weights = layout.stack(members)
+            model._flat, model._warm_starts = bool(header["flat"]), int(header["warm_starts"])
+            model.classes_ = None if header["classes"] is None else np.array(header["classes"])
+            return model
+
+    def _fitted(self) -> Array:
+        if self._weights is None:
+            raise NotFittedError(f"this {type(self).__name__} is not fitted yet: call fit or load first")
+        return self._weights
+
+    def _shaped(self, outputs: Array) -> Array:
+        return outputs[..., 0] if self._flat else outputs
+
+    def _outputs(self, x: ArrayLike) -> Array:
+        """The last layer's values: (members, rows, outputs). Threads take a share of the rows each."""
+        members, inputs, layout = self._fitted(), self.design.inputs(x), self.design.layout
+        outputs = np.empty((len(members), len(inputs), self.design.sizes[-1]), layout.dtype)
+        work = len(members) * len(inputs) * layout.weight_count
+        shares = max(1, min(thread_count(self.threads), work // WORK_PER_THREAD))
+
+        def predict_share(share: int, *_: threading.Event) -> None:
+            begin, end = len(inputs) * share // shares, len(inputs) * (share + 1) // shares
+            values = aligned_zeros(layout.value_count, layout.dtype)
+            predict_rows(layout.layers, members, values, inputs, outputs, begin, end)
+
+        if shares == 1:  # a single row takes microseconds, so every step counts
+            predict_share(0)
+        else:
+            run_all(predict_share, shares, shares)
+        return outputs
 
 
 class Network(Model):
@@ -27,14 +166,14 @@ class Network(Model):
         return f"Network({self.design.sizes}, loss={self.design.loss!r}, seed={self.seed})"
 
     @property
-    def history_(self) -> History:
+    def history_(self) -> TrainingHistory:
         """The errors of the last `fit`, and why it stopped."""
         if not self.histories_:
             raise NotFittedError("this Network has no history: call fit first")
         return self.histories_[0]
 
     @property
-    def layers_(self) -> list[Layer]:
+    def layers_(self) -> list[LayerWeights]:
         """A copy of each layer's weights (inputs, neurons) and biases (neurons,). Assign to set them."""
         return self.design.layout.unpack(self._fitted()[0].copy())
 
@@ -50,18 +189,18 @@ class Network(Model):
         """The loss summed over all rows and outputs: by default, the sum of squared errors."""
         return total_error(*self._problem(x, y), False)
 
-    def gradient(self, x: ArrayLike, y: ArrayLike, method: str = "backpropagation") -> list[Layer]:
+    def gradient(self, x: ArrayLike, y: ArrayLike, method: str = "backpropagation") -> list[LayerWeights]:
         """The slope of `total_error` in each weight and bias, shaped like `layers_`."""
         layers, loss, work, inputs, targets, rows = self._problem(x, y)
         if one_of("method", method, GRADIENTS) == "backpropagation":
             total_error(layers, loss, work, inputs, targets, rows, True)
         else:
-            nudge_weights(layers, loss, work, inputs, targets, rows, nudge_for(work.weights))
+            finite_differences(layers, loss, work, inputs, targets, rows, nudge_for(work.weights))
         return self.design.layout.unpack(work.gradient)
 
     def to_dot(self) -> str:
         """The neurons, biases and weights in Graphviz's DOT language."""
-        return describe.dot(self.design, self.layers_)
+        return display.dot(self.design, self.layers_)
 
     def _problem(self, x: ArrayLike, y: ArrayLike) -> tuple[Array, Loss, Workspace, Array, Array, Batch]:
         layout = self.design.layout

@@ -6,9 +6,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sinn.checks import Array, finite, whole
 from sinn.errors import NotFittedError
-from sinn.model import Model
+from sinn.kernels.arrays import Array
+from sinn.kernels.checks import finite, whole
+from sinn.network import Model
 from sinn.training import Training
 
 

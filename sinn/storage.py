@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from sinn.checks import Array
 from sinn.errors import FileFormatError
+from sinn.kernels.arrays import Array
 from sinnbot_runtime.atomic import replacing
 
 FORMAT = 1

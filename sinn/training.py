@@ -1,20 +1,21 @@
-"""Training one network: the options, when to stop, and the record of what happened."""
+"""Training one network: the options, the loop over epochs and batches, when to stop, and what happened."""
 
 import math
 import threading
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from sinn.checks import Array, one_of, positive, whole
-from sinn.descent import OPTIMISERS, PROGRESS, SCHEDULES, Rule, State, run_epochs
-from sinn.differences import GRADIENTS, nudge_for
 from sinn.errors import DivergedError
-from sinn.layout import Layout
+from sinn.gradients import GRADIENTS, finite_differences, nudge_for, total_error
+from sinn.kernels.arrays import Array, aligned_zeros
+from sinn.kernels.batches import shuffle
+from sinn.kernels.checks import one_of, positive, whole
+from sinn.kernels.decorators import kernel
+from sinn.kernels.layout import MemoryLayout, Workspace
 from sinn.losses import Loss
-from sinn.memory import aligned_zeros
-from sinn.passes import total_error
+from sinn.optimisers import OPTIMISERS, SCHEDULES, Optimiser, update
 
 WORK_PER_CALL = 10**8  # rows × weights between chances for Python to notice Ctrl-C
 RUNAWAY = 1e12  # an error this many times the first one has diverged, even if it is still finite
@@ -65,25 +66,9 @@ class Training:
             raise ValueError(f"validation={self.validation} leaves none of the {rows} rows to train on")
         return kept
 
-    def rule(self, rows: int) -> Rule:
-        batch_size = min(int(self.batch_size or rows), rows)
-        return Rule(
-            optimiser=OPTIMISERS.index(self.optimiser),
-            schedule=SCHEDULES.index(self.schedule),
-            learning_rate=float(self.learning_rate),
-            momentum=float(self.momentum),
-            weight_decay=float(self.weight_decay),
-            batch_size=batch_size,
-            total_steps=int(self.epochs) * math.ceil(rows / batch_size),
-            shuffle=bool(self.shuffle) and batch_size < rows,
-            target_error=-math.inf if self.target_error is None else float(self.target_error),
-            target_streak=int(self.target_streak or 0),
-            backpropagate=self.gradient == "backpropagation",
-        )
-
 
 @dataclass
-class History:
+class TrainingHistory:
     """What one network's training did."""
 
     errors: list[float] = field(default_factory=list, repr=False)  # each epoch's, as it trained
@@ -100,8 +85,81 @@ class History:
         return self.stopped != "epochs"
 
 
+class Epoch(NamedTuple):
+    """How `run_epochs` goes through the rows, and when it has done enough."""
+
+    order: Array  # the rows, as last shuffled
+    shuffle: bool
+    batch_size: int
+    backpropagate: bool
+    target_error: float
+    target_streak: int  # 0: compare whole epochs with the target
+
+
+# What one call of `run_epochs` hands on to the next.
+COUNTERS = np.dtype(
+    [
+        ("steps", "i8"),
+        ("streak", "i8"),  # batches in a row under the target error
+        ("on_target", "i8"),
+        ("last_error", "f8"),
+        ("total_error", "f8"),
+        ("random", "u8"),
+    ]
+)
+
+
+@kernel
+def run_epochs(
+    layers: Array,
+    loss: Loss,
+    optimiser: Optimiser,
+    epoch: Epoch,
+    work: Workspace,
+    counters: Array,
+    x: Array,
+    y: Array,
+    errors: Array,
+    nudge: float | None,
+) -> int:
+    """Gradient descent. Fills `errors` with each epoch's mean error a row, and returns how many epochs ran.
+
+    Stops early on the target, or on an error that is not finite. With `nudge` None, numba leaves finite
+    differences out of the compiled code.
+    """
+    now, order = counters[0], epoch.order
+    for index in range(len(errors)):
+        if epoch.shuffle:
+            now.random = shuffle(order, now.random)
+        total, seen = 0.0, 0
+        for start in range(0, len(order), epoch.batch_size):
+            rows = min(epoch.batch_size, len(order) - start)
+            batch = (order, start, start + rows)
+            error = total_error(layers, loss, work, x, y, batch, epoch.backpropagate)
+            if nudge is not None:
+                finite_differences(layers, loss, work, x, y, batch, nudge)
+
+            total += error
+            seen += rows
+            now.last_error = error / rows
+            if epoch.target_streak:
+                now.streak = now.streak + 1 if now.last_error < epoch.target_error else 0
+                now.on_target = now.streak >= epoch.target_streak
+            else:
+                now.on_target = seen == len(order) and total / seen < epoch.target_error
+            if now.on_target:  # before the update, so that the weights are those just measured
+                break
+
+            update(optimiser, layers, work.weights, work.gradient, loss.gradient_scale / rows, now.steps)
+            now.steps += 1
+        errors[index], now.total_error = total / seen, total
+        if now.on_target or not math.isfinite(total):
+            return index + 1
+    return len(errors)
+
+
 def train(
-    layout: Layout,
+    layout: MemoryLayout,
     loss: Loss,
     weights: Array,
     x: Array,
@@ -109,39 +167,64 @@ def train(
     options: Training,
     random: np.random.Generator,
     abandon: threading.Event,
-) -> tuple[Array, History]:
+) -> tuple[Array, TrainingHistory]:
     """Train a copy of `weights`, and return it with its history."""
     rows = options.training_rows(len(x))
-    rule, work, history = options.rule(rows), layout.workspace(weights), History()
     order, tail = np.split(np.arange(len(x), dtype=np.uint32), [rows])
-    velocity, square = (aligned_zeros(len(weights), layout.dtype) for _ in range(2))
-    state = State(velocity, square, order, np.zeros(1, PROGRESS))
-    progress = state.progress[0]
-    progress["random"] = random.integers(2**63)
-    nudge = None if rule.backpropagate else nudge_for(weights)
+    epoch = _epoch(options, order)
+    optimiser = _optimiser(options, weights, batches=math.ceil(rows / epoch.batch_size))
+    work, history, counters = layout.workspace(weights), TrainingHistory(), np.zeros(1, COUNTERS)
+    now = counters[0]
+    now["random"] = random.integers(2**63)
+    nudge = None if epoch.backpropagate else nudge_for(weights)
     epochs_per_call = 1 if len(tail) or nudge else max(1, WORK_PER_CALL // (rows * len(weights)))
     best = work.weights
 
     while len(history.errors) < options.epochs and not history.converged and not abandon.is_set():
         errors = np.empty(min(epochs_per_call, options.epochs - len(history.errors)))
-        ran = run_epochs(layout.layers, loss, rule, work, state, x, y, errors, nudge)
+        ran = run_epochs(layout.layers, loss, optimiser, epoch, work, counters, x, y, errors, nudge)
         history.errors += errors[:ran].tolist()
-        _check_divergence(history.errors, work.weights, square)
+        _check_divergence(history.errors, work.weights, optimiser.mean_square)
         if len(tail):
             error = total_error(layout.layers, loss, work, x, y, (tail, 0, len(tail)), False) / len(tail)
-            epoch = len(history.validation_errors)
+            index = len(history.validation_errors)
             history.validation_errors.append(error)
             _check_divergence(history.validation_errors)
             if history.best_epoch is None or error < history.validation_errors[history.best_epoch]:
-                history.best_epoch, best = epoch, work.weights.copy()
-            elif epoch - history.best_epoch >= options.patience:
+                history.best_epoch, best = index, work.weights.copy()
+            elif index - history.best_epoch >= options.patience:
                 history.stopped = "validation"
-        if progress["on_target"]:
+        if now["on_target"]:
             history.stopped = "target"
 
-    history.steps, history.last_error = int(progress["steps"]), float(progress["last_error"])
-    history.total_error = float(progress["total_error"])
+    history.steps, history.last_error = int(now["steps"]), float(now["last_error"])
+    history.total_error = float(now["total_error"])
     return best, history
+
+
+def _epoch(options: Training, order: Array) -> Epoch:
+    batch_size = min(int(options.batch_size or len(order)), len(order))
+    return Epoch(
+        order=order,
+        shuffle=bool(options.shuffle) and batch_size < len(order),
+        batch_size=batch_size,
+        backpropagate=options.gradient == "backpropagation",
+        target_error=-math.inf if options.target_error is None else float(options.target_error),
+        target_streak=int(options.target_streak or 0),
+    )
+
+
+def _optimiser(options: Training, weights: Array, batches: int) -> Optimiser:
+    return Optimiser(
+        kind=OPTIMISERS.index(options.optimiser),
+        schedule=SCHEDULES.index(options.schedule),
+        total_steps=int(options.epochs) * batches,
+        learning_rate=float(options.learning_rate),
+        momentum=float(options.momentum),
+        weight_decay=float(options.weight_decay),
+        velocity=aligned_zeros(len(weights), weights.dtype),
+        mean_square=aligned_zeros(len(weights), weights.dtype),
+    )
 
 
 def _check_divergence(errors: list[float], *arrays: Array) -> None:

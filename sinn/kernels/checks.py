@@ -6,9 +6,9 @@ from collections.abc import Collection
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike
 
-Array = NDArray[Any]
+from sinn.kernels.arrays import Array
 
 
 def finite(name: str, values: ArrayLike, dtype: DTypeLike) -> Array:

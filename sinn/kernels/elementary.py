@@ -1,4 +1,7 @@
-"""exp and log as plain arithmetic, good to about 1e-15. A loop that calls the C library's is not vectorised."""
+"""Functions of one number, as plain arithmetic: a loop that calls the C library's is not vectorised.
+
+exp and log are good to about 1e-15.
+"""
 
 import math
 from typing import Any
@@ -8,8 +11,9 @@ from llvmlite import ir
 from numba import float64
 from numba.extending import intrinsic
 
-from sinnbot_runtime.compiling import inlined
+from sinn.kernels.decorators import inlined
 
+_NEGLIGIBLE = 1e-30
 _LN2 = math.log(2)
 _ROUNDER = 1.5 * 2**52  # adding this rounds to a whole number, which then sits in the lowest bits
 _ROOT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
@@ -32,7 +36,8 @@ def _multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
 @inlined
 def exp(x: float) -> Any:
     """e**x = 2**n * e**r, with r small enough for a short series. x is held within ±700."""
-    x = -700.0 if x < -700.0 else 700.0 if x > 700.0 else x
+    x = -700.0 if x < -700.0 else x
+    x = 700.0 if x > 700.0 else x
     shifted = x * (1 / _LN2) + _ROUNDER
     r = x - (shifted - _ROUNDER) * _LN2
     total = 0.0
@@ -62,3 +67,11 @@ def sigmoid(x: float) -> Any:
 @inlined
 def softplus(x: float) -> Any:
     return (0.0 if x < 0 else x) + log(1 + exp(-abs(x)))
+
+
+@inlined
+def flush_to_zero(x: Any, signed: bool = True) -> Any:
+    """x, or 0 if it is negligible. What fades at every step would end in denormal numbers, which are very slow."""
+    real = type(x)
+    size = abs(x) if signed else x
+    return real(0) if size < real(_NEGLIGIBLE) else x

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from sinn.design import Design
-from sinn.layout import Layer
-from sinn.training import History
+from sinn.kernels.layout import LayerWeights
+from sinn.training import TrainingHistory
 
 _ENDINGS = {
     "target": "reached the target error",
@@ -15,7 +15,7 @@ _ENDINGS = {
 }
 
 
-def summary(title: str, design: Design, histories: Sequence[History]) -> str:
+def summary(title: str, design: Design, histories: Sequence[TrainingHistory]) -> str:
     counts = [(inputs + 1) * size for inputs, size in zip(design.sizes, design.sizes[1:], strict=False)]
     lines = [title, "layer  neurons  activation  parameters", f"input  {design.sizes[0]:7}"]
     for index, (size, name, count) in enumerate(zip(design.sizes[1:], design.activations, counts, strict=True)):
@@ -27,7 +27,7 @@ def summary(title: str, design: Design, histories: Sequence[History]) -> str:
     return "\n".join(lines)
 
 
-def dot(design: Design, layers: Sequence[Layer]) -> str:
+def dot(design: Design, layers: Sequence[LayerWeights]) -> str:
     """One cluster a layer. Neurons show their bias and edges their weight, red where negative."""
     labels = [[f"x{i}" for i in range(design.sizes[0])], *([f"{b:+.3g}" for b in biases] for _, biases in layers)]
     lines = ["digraph network {", "  rankdir=LR; splines=line; node [shape=circle];"]

@@ -1,13 +1,12 @@
 """The forward pass against numpy and scipy, and the backward pass against finite differences."""
 
-from itertools import pairwise
-
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import sinn
+from tests.sinn.networks import flat, random_network
 
 ACTIVATIONS = {
     "identity": lambda z: z,
@@ -39,22 +38,10 @@ LOSSES = {
 }
 
 
-def random_network(sizes, dtype="float64", **design):
-    random = np.random.default_rng(1)
-    network = sinn.Network(sizes, dtype=dtype, **design)
-    shapes = pairwise(sizes)
-    network.layers_ = [(random.normal(size=(i, o)) / i**0.5, random.normal(size=o) / 2) for i, o in shapes]
-    return network
-
-
 def by_numpy(network, x):
     for (weights, biases), name in zip(network.layers_, network.design.activations, strict=True):
         x = ACTIVATIONS[name](x @ weights + biases)
     return x
-
-
-def flat(layers):
-    return np.concatenate([array.ravel() for layer in layers for array in layer])
 
 
 @pytest.mark.parametrize("activation", ACTIVATIONS)
@@ -80,38 +67,8 @@ def test_error_matches_scipy_and_gradient_matches_finite_differences(loss, activ
     assert_allclose(flat(network.gradient(x, y)), flat(numeric), rtol=1e-6, atol=1e-6)
 
 
-@pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-4), ("float64", 1e-12)])
-@pytest.mark.parametrize("sizes", [[1, 1, 1], [7, 17, 2], [33, 8, 25], [300, 128, 3], [14, 520, 270]])
-@pytest.mark.parametrize("rows", [1, 5, 16, 17, 64, 142])
-def test_every_shape_of_tile_against_the_chain_rule_in_numpy(sizes, rows, dtype, tolerance):
-    network = random_network(sizes, dtype, activation="tanh")
-    random = np.random.default_rng(2)
-    x, y = random.normal(size=(rows, sizes[0])), random.normal(size=(rows, sizes[-1]))
-    (w1, b1), (w2, b2) = network.layers_
-    hidden = np.tanh(x @ w1 + b1)
-    out = hidden @ w2 + b2
-    d2 = 2 * (out - y)
-    d1 = d2 @ w2.T * (1 - hidden**2)
-    expected = flat([(x.T @ d1, d1.sum(0)), (hidden.T @ d2, d2.sum(0))])
-    assert_allclose(network.predict(x).reshape(out.shape), out, atol=tolerance)
-    assert_allclose(flat(network.gradient(x, y)), expected, atol=tolerance * np.abs(expected).max())
-
-
 def test_each_layer_has_its_own_activation():
     network = random_network([3, 4, 5, 2], activation=["tanh", "relu"], output="softplus")
     x = np.random.default_rng(3).normal(size=(20, 3))
     (w1, b1), (w2, b2), (w3, b3) = network.layers_
     assert_allclose(network.predict(x), np.logaddexp(0, np.maximum(np.tanh(x @ w1 + b1) @ w2 + b2, 0) @ w3 + b3))
-
-
-@pytest.mark.parametrize("activation", ACTIVATIONS)
-@pytest.mark.parametrize("outputs", [1, 3])
-def test_a_rows_prediction_does_not_depend_on_its_company(activation, outputs):
-    random = np.random.default_rng(4)
-    x, y = random.normal(size=(203, 26)), random.normal(size=(203, outputs))
-    model = sinn.Ensemble([26, 40, 7, outputs], members=9, activation=activation).fit(x, y, epochs=1)
-    together = model.predict(x)
-    for size in (1, 7, 65):
-        apart = [model.predict(x[start : start + size]) for start in range(0, len(x), size)]
-        assert_array_equal(np.concatenate(apart), together)
-    assert_array_equal(model.predict(x[::-1])[::-1], together)

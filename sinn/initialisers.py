@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sinn.checks import Array
+from sinn.kernels.arrays import Array
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,8 @@ class Uniform:
 
     def draw(self, random: np.random.Generator, inputs: int, neurons: int, activation: str) -> Array:
         rows = random.uniform(self.low, self.high, (inputs + 1, neurons))
-        rows[-1] *= -1 if self.thresholds else 1
+        if self.thresholds:
+            rows[-1] *= -1
         return rows
 
 
@@ -51,5 +52,5 @@ class Normal:
         return random.normal(self.mean, self.deviation, (inputs + 1, neurons))
 
 
-Initial = Scaled | Constant | Uniform | Normal
-INITIALS = {kind.__name__: kind for kind in (Scaled, Constant, Uniform, Normal)}
+Initialiser = Scaled | Constant | Uniform | Normal
+INITIALISERS = {kind.__name__: kind for kind in (Scaled, Constant, Uniform, Normal)}

@@ -1,13 +1,17 @@
-"""The classic results, by running the examples that show them."""
+"""The worked step and the classic results, by running the examples that show them."""
 
 import re
 import runpy
 import sys
-from itertools import product
+from itertools import chain, product
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose
+
+import sinn
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "network"
 
@@ -27,6 +31,19 @@ def reports(capsys):
     """(seeds solved, median steps, most steps) for each line printed."""
     found = re.findall(r"(\d+) of \d+ seeds median (\d+) steps most (\d+)", capsys.readouterr().out.replace(",", ""))
     return [tuple(map(int, numbers)) for numbers in found]
+
+
+def test_the_library_takes_the_step_that_plain_numpy_does(run):
+    step = SimpleNamespace(**run("one_step.py"))
+    network = sinn.Network([3, 4, 1], activation="tanh", dtype="float64")
+    network.layers_ = [(step.w1, step.b1), (step.w2, step.b2)]
+    network.fit(step.x, step.y, epochs=1, batch_size=None, optimiser="sgd", learning_rate=step.rate, warm_start=True)
+
+    expected = [step.new_w1, step.new_b1, step.new_w2, step.new_b2]
+    for found, wanted in zip(chain(*network.layers_), expected, strict=True):
+        assert_allclose(found, wanted, rtol=1e-12)
+    assert network.history_.errors == pytest.approx([2 * step.error_before])  # it reports the error unhalved
+    assert step.error_after < step.error_before
 
 
 def test_xor(run, capsys):

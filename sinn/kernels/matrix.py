@@ -1,0 +1,72 @@
+"""`Matrix`: the view that lets compiled loops say `x.T` instead of handling pointers and strides."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import types
+from numba.extending import overload_attribute, overload_method
+
+from sinn.kernels.decorators import routine
+from sinnbot_runtime.numba_internals import NO_ALLOCATION
+from sinnbot_runtime.pointers import Pointer, at
+
+# numba compiles a function again for each literal it is called with, but not for these.
+ZERO: Any = np.intp(0)
+ONE: Any = np.intp(1)
+
+
+class Matrix(NamedTuple):
+    """Numbers that live elsewhere. Entry (i, j) is `flat[i * row_step + j * column_step]`.
+
+    It exists only in compiled code, and checks nothing. A step of 0 repeats one row or column.
+    """
+
+    flat: Pointer
+    rows: int
+    columns: int
+    row_step: int
+    column_step: int
+
+    @property
+    def T(self) -> "Matrix":
+        """The transpose, of the same numbers."""
+        return Matrix(self.flat, self.columns, self.rows, self.column_step, self.row_step)
+
+    @property
+    def size(self) -> int:
+        """The length of `flat`, padding included, for a matrix stored by row."""
+        return self.rows * self.row_step
+
+    def column(self, j: int) -> Pointer:
+        """Column j, of a matrix stored by column."""
+        return at(self.flat, j * self.column_step)
+
+
+# numba knows a named tuple's fields, but has to be told of its properties and methods.
+_INLINED = {
+    "strict": False,
+    "jit_options": {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, **NO_ALLOCATION},
+}
+
+
+def _member(owner: Any, name: str) -> Any:
+    """The function behind one of them, if `owner` is numba's type for a `Matrix`."""
+    if owner.instance_class is not Matrix:
+        return None
+    member = getattr(Matrix, name)
+    return member.fget if isinstance(member, property) else member
+
+
+overload_attribute(types.NamedTuple, "T", **_INLINED)(lambda self: _member(self, "T"))
+overload_attribute(types.NamedTuple, "size", **_INLINED)(lambda self: _member(self, "size"))
+overload_method(types.NamedTuple, "column", **_INLINED)(lambda self, j: _member(self, "column"))
+
+
+@routine
+def assign(out: Matrix, source: Matrix) -> None:
+    """out = source, however each is stored."""
+    if out.rows < out.columns:  # keep the longer loop inside
+        out, source = out.T, source.T
+    for j in range(out.columns):
+        for i in range(out.rows):
+            out.flat[i * out.row_step + j * out.column_step] = source.flat[i * source.row_step + j * source.column_step]

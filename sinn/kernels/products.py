@@ -1,0 +1,83 @@
+"""The one compiled matrix product behind both passes, and the forms in which they use it.
+
+Every element is summed over k in rising order, whatever tile it falls in. That is why a row's result does not
+depend on the rows around it, which no BLAS promises.
+"""
+
+from typing import Any
+
+from sinn.kernels.decorators import macro, routine
+from sinn.kernels.layout import Workspace, column_blocks
+from sinn.kernels.matrix import ONE, ZERO, Matrix, assign
+from sinn.kernels.tile import WIDEST_TILE, lanes, repeated, tile
+from sinnbot_runtime.pointers import at
+
+DEPTH_BLOCK = 256  # this many rows of one strip of b stay in the first-level cache
+FEW_ROWS = 16  # up to here, transposing a batch's deltas is cheaper than transposing the weights
+
+
+@routine
+def multiply_add(out: Matrix, a: Matrix, b: Matrix, c: Matrix) -> None:
+    """out = a @ b + c. a is stored any way, and the others by row, padded to whole vectors."""
+    rows, depth, columns, width = out.rows, b.rows, out.columns, lanes(out.flat)
+    first = 0
+    while first < depth:
+        operands = (out, a, b, c, first, min(first + DEPTH_BLOCK, depth))
+        column = 0
+        while rows == 1 and columns - column > (WIDEST_TILE - 1) * width:  # a lone row finds its sums side by side
+            tile(1, WIDEST_TILE, operands, 0, column)
+            column += WIDEST_TILE * width
+        while column < columns:
+            # A multiply-add takes four cycles and two start in each, so a tile needs eight sums or more.
+            row = 0
+            if columns - column > width:
+                while rows - row >= 6 and rows - row != 8:
+                    tile(6, 2, operands, row, column)
+                    row += 6
+                while rows - row >= 4:
+                    tile(4, 2, operands, row, column)
+                    row += 4
+                while row < rows:
+                    tile(1, 2, operands, row, column)
+                    row += 1
+            else:
+                while rows - row >= 8:
+                    tile(8, 1, operands, row, column)
+                    row += 8
+                while row < rows:
+                    tile(1, 1, operands, row, column)
+                    row += 1
+            column += 2 * width
+        c = out
+        first += DEPTH_BLOCK
+
+
+@macro
+def multiply(out: Matrix, a: Matrix, b: Matrix, add: bool = False) -> None:
+    """out = a @ b, or with `add`, out += a @ b."""
+    multiply_add(out, a, b, out if add else Matrix(repeated(0, out.flat), out.rows, out.columns, ZERO, ZERO))
+
+
+@macro
+def sum_rows(out: Matrix, a: Matrix, add: bool) -> None:
+    """out = the sum of a's rows, or with `add`, out += that sum."""
+    ones = Matrix(repeated(1, a.flat), ONE, a.rows, ZERO, ZERO)
+    multiply(out, ones, a, add)
+
+
+@macro
+def multiply_by_transpose(out: Matrix, a: Matrix, w: Matrix, layer: Any, work: Workspace, again: bool) -> None:
+    """out = a @ w.T for a layer's weights. `again` says that they have not changed since the last call.
+
+    The right side of a product must be stored by row, so something has to be copied.
+    """
+    if a.rows <= FEW_ROWS and not again:
+        a_copy, result = column_blocks(work, FEW_ROWS, a.rows, a.columns, out.columns)
+        assign(a_copy, a)
+        multiply(result.T, w, a_copy.T)
+        assign(out, result)
+    else:
+        transposed = Matrix(at(work.transposed, layer.transposed), w.columns, w.rows, out.row_step, ONE)
+        if not again:
+            assign(transposed, w.T)
+        multiply(out, a, transposed)
