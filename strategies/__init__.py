@@ -1,10 +1,11 @@
 """Strategies, and the causal building blocks to write your own."""
 
 from strategies.builtin.neural import neural
-from strategies.builtin.passive import hold
+from strategies.builtin.passive import equal_weight, hold
 from strategies.builtin.trend import crossover, rise_fall
 from strategies.builtin.vol_target import vol_target
 from strategies.contract import strategy
+from strategies.eligibility import equal_share
 from strategies.forecasting.forecaster import forecast
 from strategies.indicators.selection import above, below, between, rank, rebalance, top_k
 from strategies.indicators.technical import (
@@ -30,6 +31,8 @@ __all__ = [
     "bollinger",
     "crossover",
     "ema",
+    "equal_share",
+    "equal_weight",
     "forecast",
     "hold",
     "lag",

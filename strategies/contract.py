@@ -18,8 +18,10 @@ import pandas as pd
 
 from data.bars import Bars, Matrix
 from sinnbot_runtime.errors import InputError, unknown
+from strategies.arrays import as_numbers
+from strategies.context import StrategyCall
 from strategies.parameters import read_value, type_of
-from strategies.targets import Plan
+from strategies.targets import Plan, members_only
 
 F = TypeVar("F", bound=Callable[..., Any])
 Explain = Callable[..., Mapping[str, Any]]
@@ -90,8 +92,9 @@ class Strategy:
 
     def plan(self, bars: Bars, parameters: Mapping[str, Any] | None = None) -> Plan:
         """Call the strategy, with its own parameters unless others are given."""
-        result = self._call(self.function, bars, self.parameters if parameters is None else parameters)
-        if type(result) is not np.ndarray:
+        with StrategyCall(bars) as call:
+            result = self._call(self.function, bars, self.parameters if parameters is None else parameters)
+        if type(result) is not np.ndarray or result.dtype != np.float64:  # the usual case must be quick, for sweeps
             result = self._as_array(result, bars)
         if result.shape != bars.traded.close.shape:
             if result.shape != (len(bars),) or len(bars.symbols) > 1:
@@ -100,22 +103,23 @@ class Strategy:
                     "one row per bar and one column per symbol."
                 )
             result = result[:, None]
-        try:
-            return Plan(np.asfortranarray(result, dtype=np.float64))
-        except (ValueError, TypeError):
-            raise InputError(f"{self.name} must return numbers, not {result.dtype}.") from None
+        return Plan(members_only(np.asfortranarray(result), bars), call.rebalance_rows)
 
     def explain(self, bars: Bars) -> dict[str, Matrix]:
         """The figures behind the last row, such as a forecast or a trigger level: `{name: one per symbol}`."""
-        figures = self._call(self.explainer, bars, self.parameters) if self.explainer else {}
-        return {name: np.asarray(values, dtype=np.float64) for name, values in figures.items()}
+        if self.explainer is None:
+            return {}
+        with StrategyCall(bars):
+            figures = self._call(self.explainer, bars, self.parameters)
+        rule = f"{self.name} must explain itself in real numbers"
+        return {name: as_numbers(values, rule) for name, values in figures.items()}
 
-    def _as_array(self, result: Any, bars: Bars) -> Any:
+    def _as_array(self, result: Any, bars: Bars) -> Matrix:
         if result is None:
             raise InputError(f"{self.name} returned nothing. It must return an array of target weights.")
         if isinstance(result, pd.DataFrame | pd.Series):
             result = self._by_label(pd.DataFrame(result), bars)
-        return np.ma.filled(result.astype(float), np.nan) if np.ma.isMaskedArray(result) else np.asarray(result)
+        return as_numbers(result, f"{self.name} must return real numbers")
 
     def _by_label(self, frame: pd.DataFrame, bars: Bars) -> pd.DataFrame:
         """In the order of the bars. Numbered rows and columns are in that order already."""

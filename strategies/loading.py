@@ -19,6 +19,7 @@ BUILT_IN = {
     "neural": "strategies.builtin.neural",
     "rise-fall": "strategies.builtin.trend",
     "hold": "strategies.builtin.passive",
+    "equal-weight": "strategies.builtin.passive",
     "vol-target": "strategies.builtin.vol_target",
     "crossover": "strategies.builtin.trend",
 }

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from data.bars import Bars, Matrix, Traded
 from sinnbot_runtime.errors import InputError
 from strategies.contract import Strategy
-from strategies.targets import first_opinion
+from strategies.targets import Plan, first_opinion
 from strategies.tolerance import TOLERANCE
 
 ALTERED_BARS = 25
@@ -40,8 +40,22 @@ class Leak:
 
 
 @dataclass(frozen=True)
+class RebalanceLeak:
+    """The first rebalance that came or went when only later bars changed."""
+
+    time: str
+    rebalances: bool
+    when: str
+
+    def __str__(self) -> str:
+        if self.rebalances:
+            return f"it rebalances on {self.time}, but not when {self.when}"
+        return f"it does not rebalance on {self.time}, but does when {self.when}"
+
+
+@dataclass(frozen=True)
 class Check:
-    leak: Leak | None
+    leak: Leak | RebalanceLeak | None
     probed: int  # the rows after which the future was cut and altered
     rows: int  # the rows there were to probe
     repeatable: bool = True
@@ -58,19 +72,20 @@ def look_ahead(
     """Probe the most telling rows first, until all are done, `most` are, or the time is up."""
     deadline = time.monotonic() + seconds
 
-    def ask(shown: Bars, afresh: bool = False) -> Matrix:
+    def ask(shown: Bars, afresh: bool = False) -> Plan:
         before_each()
         with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
             # A file that remembers its first answer would otherwise always agree with it.
             asked = replace(strategy, function=strategy.reload()) if afresh and strategy.reload else strategy
-            return asked.plan(shown).targets
+            return asked.plan(shown)
 
-    targets = ask(bars).copy("F")
-    if leak := _difference(targets, ask(bars), bars, len(bars), "it is run again on the same bars"):
+    plan = ask(bars)
+    plan = plan._replace(targets=plan.targets.copy("F"))  # the strategy may write to its array again
+    if leak := _difference(plan, ask(bars), bars, len(bars), "it is run again on the same bars"):
         return Check(leak, 0, len(bars) - 1, repeatable=False)
     rng = np.random.default_rng(0)
     probed = 0
-    for tried, row in enumerate(itertools.islice(_rows_to_probe(targets, bars, rng), most)):
+    for tried, row in enumerate(itertools.islice(_rows_to_probe(plan, bars, rng), most)):
         if tried >= LEAST_PROBES and time.monotonic() > deadline:
             break
         answered = False
@@ -80,13 +95,22 @@ def look_ahead(
             except InputError:  # it may refuse so short a history, which shows nothing either way
                 continue
             answered |= len(changed) < len(bars)
-            if leak := _difference(targets, other, bars, row + 1, f"the bars after {bars.label(row)} are {how}"):
+            if leak := _difference(plan, other, bars, row + 1, f"the bars after {bars.label(row)} are {how}"):
                 return Check(leak, probed + 1, len(bars) - 1)
         probed += answered
     return Check(None, probed, len(bars) - 1)
 
 
-def _difference(targets: Matrix, other: Matrix, bars: Bars, rows: int, when: str) -> Leak | None:
+def _difference(plan: Plan, other: Plan, bars: Bars, rows: int, when: str) -> Leak | RebalanceLeak | None:
+    if leak := _target_difference(plan.targets, other.targets, bars, rows, when):
+        return leak
+    differing = np.setxor1d(plan.rebalance_rows, other.rebalance_rows)
+    if len(differing) and differing[0] < rows:
+        return RebalanceLeak(bars.label(differing[0]), differing[0] in plan.rebalance_rows, when)
+    return None
+
+
+def _target_difference(targets: Matrix, other: Matrix, bars: Bars, rows: int, when: str) -> Leak | None:
     ours, theirs = targets[:rows], other[:rows]
     row, symbol = np.nonzero((ours != theirs) & ~(np.isnan(ours) & np.isnan(theirs)))
     real = ~np.isclose(ours[row, symbol], theirs[row, symbol], rtol=TOLERANCE, atol=1e-14)
@@ -97,14 +121,16 @@ def _difference(targets: Matrix, other: Matrix, bars: Bars, rows: int, when: str
     return Leak(bars.label(cell[0]), bars.symbols[cell[1]], float(ours[cell]), float(theirs[cell]), when)
 
 
-def _rows_to_probe(targets: Matrix, bars: Bars, rng: np.random.Generator) -> Iterator[int]:
+def _rows_to_probe(plan: Plan, bars: Bars, rng: np.random.Generator) -> Iterator[int]:
     """Every row but the last, taking turns between the kinds of row on which a leak tends to show."""
+    targets = plan.targets
     filled = np.nan_to_num(targets)
     changed = np.zeros(targets.shape, bool, order="F")
     changed[1:] = filled[1:] != filled[:-1]
     move = np.nan_to_num(np.abs(bars.close[1:] / bars.close[:-1] - 1))
     events = (bars.traded.split[1:] != 1) | (bars.traded.dividend[1:] != 0)
     gaps = np.isnan(bars.close[:-1]) & ~np.isnan(bars.close[1:])  # the last row before a symbol's bars resume
+    reshuffles = bars.members[:-1] != bars.members[1:]  # the last row before a symbol joins or leaves
     months = bars.times.to_numpy().astype("datetime64[M]").view(np.int64)
     ready = min(first_opinion(targets, bars), len(bars) - 1)
 
@@ -118,6 +144,8 @@ def _rows_to_probe(targets: Matrix, bars: Bars, rng: np.random.Generator) -> Ite
         rng.permutation(np.flatnonzero(np.diff(months[ready:] // 12)) + ready),  # the eve of a refit
         rng.permutation(np.flatnonzero(events.any(axis=1))),
         rng.permutation(np.flatnonzero(gaps.any(axis=1))),
+        rng.permutation(np.flatnonzero(reshuffles.any(axis=1))),
+        rng.permutation(plan.rebalance_rows[plan.rebalance_rows < len(bars) - 1]),
         rng.permutation(np.flatnonzero(changed[:-1].any(axis=1))),
         rng.permutation(np.arange(ready, len(bars) - 1)),
     )
@@ -130,7 +158,10 @@ def _rows_to_probe(targets: Matrix, bars: Bars, rng: np.random.Generator) -> Ite
 
 
 def _altered(bars: Bars, row: int, turn: int, rng: np.random.Generator) -> Bars:
-    """The same bars up to `row`, then a short and very different future: a jump, noise, a split and a dividend."""
+    """The same bars up to `row`, then a short and very different future.
+
+    It has a jump, noise, a split and a dividend, and every other symbol joins or leaves the members.
+    """
     known = bars.universe.head(row + 1 + ALTERED_BARS)
     traded = Traded(*(values.copy("F") for values in known.traded))
     future = Traded(*(values[row + 1 :] for values in traded))
@@ -144,5 +175,9 @@ def _altered(bars: Bars, row: int, turn: int, rng: np.random.Generator) -> Bars:
     future.volume[:] *= rng.uniform(0.1, 10, factor.shape)
     future.split[:] *= split
     future.dividend[:] = np.nan_to_num(future.close * (split - 1) * 0.01)
-    altered = Bars(known.times, known.symbols, traded)
+    membership = None
+    if known.membership is not None:
+        membership = known.membership.copy("F")
+        membership[row + 1 :] ^= up
+    altered = replace(known, traded=traded, membership=membership)
     return altered if bars.universe is bars else altered.trading(bars.symbols)

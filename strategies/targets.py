@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from data.bars import Bars, Matrix
 from sinnbot_runtime.compiling import compiled
-from strategies.indicators.windows import by_symbol
+from strategies.arrays import by_symbol
 
 
 class Plan(NamedTuple):
@@ -21,6 +21,16 @@ def standing(targets: Matrix, bars: Bars) -> Matrix:
     """The target in force on each row: the last number given on a bar of that symbol, NaN before the first."""
     result = np.empty(targets.shape, order="F")
     _carry_forward(by_symbol(targets), by_symbol(bars.traded.close), result.T)
+    return result
+
+
+def members_only(targets: Matrix, bars: Bars) -> Matrix:
+    """Zero for non-members, but only once there is a target for a member: a zero would pass for being ready."""
+    if bars.membership is None:
+        return targets
+    result = np.asfortranarray(np.where(bars.membership, targets, np.nan))
+    ready = first_opinion(result, bars)
+    np.copyto(result[ready:], 0.0, where=~bars.membership[ready:])
     return result
 
 

@@ -22,7 +22,7 @@ def check(
 ) -> None:
     """Find look-ahead in a strategy. Exits 1 if there is any.
 
-    Cuts and alters the future after one row at a time, and demands the same targets up to that row.
+    Cuts and alters the future after one row at a time, and demands the same targets and rebalances up to that row.
 
     \b
     Example:

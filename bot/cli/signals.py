@@ -22,7 +22,7 @@ def signals(
       sinnbot signals rise-fall prices/
     """
     from bot.research.backtest import configure, refuse_look_ahead
-    from bot.research.signals import next_open
+    from bot.research.signals import NOT_A_MEMBER, next_open
 
     chosen, bars = configure(strategy, Rules(), pairs(values), seed), prices.load(sources)
     if check:
@@ -39,10 +39,13 @@ def signals(
         return
     show(f"{chosen.name} after the close of {bars.label(-1)}, for the next open")
     levels = ["close", *(str(name) for name in table if name not in ("change", "close", "target", "previous"))]
+    outside = table["change"] == NOT_A_MEMBER
     rows = [
         [row["symbol"], row["change"], number(row["target"], ".1%"), number(row["previous"], ".1%")]
         + [number(row[name], ".4f" if 0 < abs(row[name]) < 1 else ",.2f") for name in levels]
-        for row in table.reset_index().to_dict("records")
+        for row in table[~outside].reset_index().to_dict("records")
     ]
     show_table(["Symbol", "Change", "Target", "Before", *map(str.capitalize, levels)], rows, left=2)
+    if outside.any():
+        show(f"Left out for not being members: {outside.sum():,} of the {len(table):,} symbols.")
     show("Prices are those that fills use: adjusted ones, if the source has an adjusted close.")

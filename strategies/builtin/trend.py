@@ -6,6 +6,7 @@ from data.bars import Bars, Matrix
 from sinnbot_runtime.compiling import compiled, inlined
 from sinnbot_runtime.errors import InputError
 from strategies.contract import strategy
+from strategies.eligibility import equal_share
 from strategies.indicators.selection import above
 from strategies.indicators.technical import sma
 from strategies.tolerance import TOLERANCE
@@ -23,7 +24,7 @@ def _averages(bars: Bars, fast: int, slow: int) -> dict[str, Matrix]:
 def crossover(bars: Bars, fast: int = 10, slow: int = 30) -> Matrix:
     """Hold a stock while its fast average is above its slow one."""
     targets = above(sma(bars.close, fast), sma(bars.close, slow))
-    targets *= 1 / len(bars.symbols)
+    targets *= equal_share(bars)
     return targets
 
 
@@ -39,10 +40,13 @@ def _triggers(bars: Bars, rise: float, fall: float) -> dict[str, Matrix]:
 @strategy(explain=_triggers)
 def rise_fall(bars: Bars, rise: float = 0.05, fall: float = 0.05) -> Matrix:
     """Buy once a stock is `rise` above its low, and sell once it is `fall` below its high."""
-    return _follow_all(bars, rise, fall)[0]
+    targets, _ = _follow_all(bars, rise, fall)
+    targets *= equal_share(bars)
+    return targets
 
 
 def _follow_all(bars: Bars, rise: float, fall: float) -> tuple[Matrix, Matrix]:
+    """1 where the rule is in and 0 where it is out, and each symbol's trigger level after the last row."""
     if not (0 <= rise <= 1 and 0 <= fall < 1):
         raise InputError(f"rise and fall are fractions from 0 to 1 (0.05 is 5%), not {rise:g} and {fall:g}.")
     closes = bars.close.T
@@ -58,13 +62,13 @@ def _follow(closes: Matrix, up: float, down: float, targets: Matrix, levels: Mat
         row, level, inside = 0, np.inf, False
         while row < len(close):
             if inside:
-                row, level = _until_turn(close, target, row, level, -1.0, down, 1 / len(closes))
+                row, level = _until_turn(close, target, row, level, -1.0, down, 1.0)
             else:
                 row, level = _until_turn(close, target, row, level, 1.0, up, 0.0)
             if row < len(close):
                 inside = not inside
                 if inside:
-                    target[row], level = 1 / len(closes), close[row] * down
+                    target[row], level = 1.0, close[row] * down
                 else:
                     target[row], level = 0.0, close[row] * up
                 row += 1

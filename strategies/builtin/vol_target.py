@@ -5,11 +5,11 @@ import numpy as np
 from data.bars import Bars, Matrix, day_numbers, periods_per_year
 from sinnbot_runtime.compiling import compiled
 from sinnbot_runtime.errors import InputError
+from strategies.arrays import by_symbol
 from strategies.contract import strategy
 from strategies.forecasting.features import QUIET, WARM_UP, Indexes
 from strategies.indicators.cache import cached
 from strategies.indicators.technical import ema, returns
-from strategies.indicators.windows import by_symbol
 
 BAND = 0.25
 RISK = 0.2

@@ -48,7 +48,7 @@ class Input(IntEnum):
 WARM_UP = 40  # bars of a symbol before its first row
 SPANS = (5, 10, 21, 63, 126, 252)  # of RETURN_5 to RETURN_252
 OWN = len(Input)
-AVERAGED = (  # the market's inputs are the means of these over the symbols
+AVERAGED = (  # the market's inputs are the means of these over the members
     Input.RETURN,
     Input.GAP,
     Input.ABSOLUTE_RETURN,
@@ -67,7 +67,7 @@ Indexes = NDArray[np.intp]
 
 
 class Features(NamedTuple):
-    """One row for each bar that can be forecast, by time and then by symbol."""
+    """One row for each bar of a member that can be forecast, by time and then by symbol."""
 
     inputs: NDArray[np.float32]
     volatility: Matrix  # per bar; the unit of the inputs and of what is forecast
@@ -79,11 +79,11 @@ class Features(NamedTuple):
 
 
 def compute_features(bars: Bars, window: int, since: int = 0) -> Features:
-    """The rows from bar `since` on. Symbols come in order of name, so the order they were listed in is lost."""
+    """Those from row `since` on. Symbols come in order of name, so the order they were listed in is lost."""
     order = np.argsort(bars.symbols)
     present = ~np.isnan(bars.close)
     seen = present[:since].sum(axis=0) + present[since:].cumsum(axis=0, dtype=np.int32)
-    ready = (present[since:] & (seen > WARM_UP))[:, order]
+    ready = (present[since:] & (seen > WARM_UP) & bars.members[since:])[:, order]
     row, place = np.nonzero(ready)
     slots = np.full(ready.shape, -1, order="F")
     slots[row, place] = np.arange(len(row))

@@ -48,7 +48,7 @@ _memory: deque[_Cached] = deque(maxlen=4)
 
 
 def forecast(bars: Bars, **hyperparameters: Any) -> Forecast:
-    """Forecasts by an ensemble pooled over `bars.universe` and refitted walk-forward.
+    """Forecasts by an ensemble pooled over the members of `bars.universe` and refitted walk-forward.
 
     The keywords are `window`, `layers`, `horizon`, `members` and `seed`. Models are cached on disk and recent
     forecasts in memory, so the same bars with one more row cost only that row.
@@ -106,9 +106,11 @@ def _rows_in_common(a: Bars, b: Bars) -> int:
     rows = min(len(a), len(b))
     if a is b:
         return rows
-    if (a.symbols, a.intraday) != (b.symbols, b.intraday):
+    if (a.symbols, a.intraday, a.membership is None) != (b.symbols, b.intraday, b.membership is None):
         return 0
     differs = a.times.to_numpy()[:rows] != b.times.to_numpy()[:rows]
+    if a.membership is not None:
+        differs |= (a.members[:rows] != b.members[:rows]).any(axis=1)
     for name in ("open", "high", "low", "close", "volume"):
         unequal = getattr(a, name)[:rows].view(np.int64) != getattr(b, name)[:rows].view(np.int64)
         if unequal.any():

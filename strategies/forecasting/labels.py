@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from data.bars import Bars, Matrix
+from strategies.eligibility import member_rows
 from strategies.forecasting.features import Features
 
 NEVER = np.iinfo(np.int32).max
@@ -18,7 +19,9 @@ class Labels(NamedTuple):
     next_close: Matrix  # the return from this close to the next
     ahead: Matrix  # from the next open to the open `horizon` bars later, per root of a bar: what an order can earn
     opening: Matrix  # the first bar of that
-    known: NDArray[np.int32]  # the row by whose close all have happened
+    known: NDArray[np.int32]  # the row by whose close all have happened; NEVER if the symbol stops being a member first
+    period: NDArray[np.int64]  # the row, not counting those on which no member has a bar
+    prompt: NDArray[np.bool_]  # whether no gap in its bars delayed the answer
 
 
 def compute_labels(bars: Bars, features: Features, horizon: int) -> Labels:
@@ -30,18 +33,23 @@ def compute_labels(bars: Bars, features: Features, horizon: int) -> Labels:
         next_close[own[:-1], column] = close[1:] / close[:-1] - 1
         ahead[answered, column] = (open_[1 + horizon :] / open_[1:-horizon] - 1) / horizon**0.5
         opening[own[:-2], column] = open_[2:] / open_[1:-1] - 1
-        known[answered, column] = own[1 + horizon :]
+        bars_outside = np.cumsum(~bars.members[own, column])
+        stayed = bars_outside[1 + horizon :] == bars_outside[: -1 - horizon]
+        known[answered[stayed], column] = own[1 + horizon :][stayed]
     cells = features.row, features.column
+    periods = np.cumsum(member_rows(bars)) - 1
+    period, known_row = periods[features.row], known[cells]
+    prompt = (known_row != NEVER) & (periods.take(known_row, mode="clip") == period + 1 + horizon)
 
     def scaled(returns: Matrix) -> Matrix:
         return np.clip(returns[cells] / features.volatility, -LIMIT, LIMIT)
 
-    return Labels(scaled(next_close), scaled(ahead), scaled(opening), known[cells])
+    return Labels(scaled(next_close), scaled(ahead), scaled(opening), known_row, period, prompt)
 
 
-def excess_over_peers(outcome: Matrix, features: Features, labels: Labels, horizon: int) -> Matrix:
-    """An outcome less the other symbols' mean on its row: the market's noise no longer hides which did better."""
-    prompt = labels.known == features.row + 1 + horizon  # one that a gap delays would carry later news into the rest
+def excess_over_peers(outcome: Matrix, features: Features, labels: Labels) -> Matrix:
+    """An outcome less the other members' mean on its row: the market's noise no longer hides which did better."""
+    prompt = labels.prompt  # one that a gap delays would carry later news into the rest
     counted = outcome * prompt
     total, count = np.bincount(features.row, counted)[features.row], np.bincount(features.row, prompt)[features.row]
     others: Matrix = (total - counted) / np.maximum(count - prompt, 1)

@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 
 from data.bars import Bars, day_numbers
+from strategies.eligibility import member_rows
 
 LEAST_BARS = 250  # of history before the first fit
 GROWTH = 1.4
@@ -12,14 +13,16 @@ GROWTH = 1.4
 
 def refit_rows(bars: Bars) -> list[int]:
     """The first bar of each year, and of any quarter (or day, for intraday bars) that finds 40% more history."""
-    months = bars.times.to_numpy().astype("datetime64[M]").view(np.int64)
-    periods = day_numbers(bars.times) if bars.intraday else months // 3
+    rows = np.flatnonzero(member_rows(bars))
+    times = bars.times[rows]
+    months = times.to_numpy().astype("datetime64[M]").view(np.int64)
+    periods = day_numbers(times) if bars.intraday else months // 3
     refits: list[int] = []
-    for row in (np.flatnonzero(np.diff(periods)) + 1).tolist():
-        new_year = months[row] // 12 != months[row - 1] // 12
-        if row >= LEAST_BARS and (not refits or new_year or row >= GROWTH * refits[-1]):
-            refits.append(row)
-    return refits
+    for history in (np.flatnonzero(np.diff(periods)) + 1).tolist():
+        new_year = months[history] // 12 != months[history - 1] // 12
+        if history >= LEAST_BARS and (not refits or new_year or history >= GROWTH * refits[-1]):
+            refits.append(history)
+    return [int(rows[history]) for history in refits]
 
 
 def spans(refits: list[int], end: int) -> list[tuple[int, int]]:

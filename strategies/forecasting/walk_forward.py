@@ -86,7 +86,7 @@ def walk_forward(
         baseline = ensemble.predict(trainer.inputs[: count : 1 + count // 10_000])[:, :2].mean(axis=0, dtype=np.float64)
         record = np.flatnonzero((labels.known <= refit) & ~np.isnan(errors))
         shrinkages = _shrinkages(
-            predictions[:, :, record], outcomes[:, record], features.row[record] // hyperparameters.horizon
+            predictions[:, :, record], outcomes[:, record], labels.period[record] // hyperparameters.horizon
         )
         fit = Fit(
             refit,
@@ -108,7 +108,7 @@ def walk_forward(
 
 def _trainer(features: Features, labels: Labels, order: Indexes, hyperparameters: Hyperparameters) -> Trainer:
     outcomes = [labels.next_close, labels.ahead]
-    outcomes += [excess_over_peers(outcome, features, labels, hyperparameters.horizon) for outcome in outcomes]
+    outcomes += [excess_over_peers(outcome, features, labels) for outcome in outcomes]
     inputs = features.inputs[order]
     market = inputs[:, MARKET]
     market += np.random.default_rng(hyperparameters.seed).standard_normal(market.shape, np.float32) * MARKET_NOISE

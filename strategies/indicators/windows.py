@@ -8,13 +8,7 @@ from numpy.typing import ArrayLike
 
 from data.bars import Matrix
 from sinnbot_runtime.errors import InputError
-
-
-def by_symbol(values: ArrayLike) -> Matrix:
-    """A read-only `symbol × time` view: the one array type that kernels are compiled for."""
-    columns = np.asfortranarray(values, dtype=np.float64).T
-    columns.flags.writeable = False
-    return columns if columns.ndim == 2 else columns.reshape(1, -1)
+from strategies.arrays import as_numbers, by_symbol
 
 
 def each_symbol(kernel: Callable[..., bool], values: ArrayLike, *arguments: Any) -> Matrix:
@@ -22,7 +16,7 @@ def each_symbol(kernel: Callable[..., bool], values: ArrayLike, *arguments: Any)
 
     A kernel returns False if it met a NaN; only then is the series packed, so whole histories cost no copy.
     """
-    columns = by_symbol(values)
+    columns = by_symbol(as_numbers(values))
     result = np.empty(columns.shape)
     for symbol in range(len(columns)):
         series, out = columns[symbol], result[symbol]

@@ -1,0 +1,22 @@
+import numpy as np
+
+import bot
+from strategies.loading import find
+from tests.markets import bars_of, random_walks
+from tests.strategies.markets import members_on
+
+nan = np.nan
+APRIL = 65  # the first row of the second quarter
+
+
+def test_a_joiner_takes_a_leavers_share_and_the_others_stay_as_they_are():
+    bars = members_on(random_walks(1, 70, 4, start="2024-01-01"), S01=slice(10), S02=slice(30), S03=slice(20, None))
+    targets = find("equal-weight").plan(bars).targets
+    expected = [[1, 1, 1, 0], [1, 0, 1, 0], [1, 0, 1, 1], [1, 0, 0, 1], [1.5, 0, 0, 1.5]]
+    np.testing.assert_allclose(targets[[0, 10, 20, 30, APRIL]] * 3, expected)
+
+
+def test_the_others_make_room_for_a_late_listing():
+    bars = bars_of(A=[100] * 6, B=[nan] * 3 + [100] * 3)
+    fills = bot.backtest("equal-weight", bars, slippage_bps=0).fills
+    assert fills.groupby("symbol")["shares"].sum().tolist() == [500, 500]
