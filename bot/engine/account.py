@@ -1,90 +1,166 @@
-"""An account: cash, positions and a ledger, moved along by the compiled steps."""
+"""An account: cash and positions, moved along by the compiled steps. Nothing else writes to them."""
 
-import functools
-from dataclasses import asdict
-from typing import Any
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from bot.engine.kernel.loop import MOST_ENTRIES_PER_SYMBOL, Step, run, take_fill
-from bot.engine.kernel.records import BOOK, ENTRY, POSITION, TERMS, Fault, Records
+from bot.engine.kernel.codes import OrderStatus, Reason, TargetError
+from bot.engine.kernel.loop import Step, book_outside_fill, fund, run
+from bot.engine.kernel.records import Array, Book, Buy, Entry, Position
 from bot.engine.market import market_of
 from bot.engine.rules import Rules
-from data.bars import Bars, Matrix
+from bot.engine.state import AccountState, fields
+from bot.engine.terms import terms_of
+from data.bars import Bars
 from sinnbot_runtime.errors import InputError
 from strategies.contract import Strategy
+from strategies.targets import Plan
+
+MOST_GUESSED_ENTRIES = 2**24  # of room in a ledger, before it is known how many a run makes
+
+
+class Fill(NamedTuple):
+    """What an outside broker made of one order."""
+
+    symbol: str
+    shares: float  # 0 if nothing traded
+    price: float
+    cut: float = 0.0  # shares that were not sent, for want of cash
 
 
 class Account:
-    """`book` and `positions` are its whole state; see `records` for their fields."""
+    """Each step returns the ledger entries that it made, as an array of `Entry`."""
 
-    def __init__(self, strategy: Strategy, bars: Bars, rules: Rules, opened: int = 0) -> None:
-        self.strategy, self.bars, self.rules, self.opened = strategy, bars, rules, opened
-        self.market = market_of(bars)
-        self._terms = terms_of(rules, strategy.band)
-        count = len(bars.symbols)
-        self._books = np.zeros(1, BOOK)
-        self.book = self._books[0]
-        self.book["cash"] = self._terms["cash"][0]
-        self.positions = np.zeros(count, POSITION)
+    def __init__(self, strategy: Strategy, bars: Bars, rules: Rules, state: AccountState | None = None) -> None:
+        self.strategy, self.bars, self.market = strategy, bars, market_of(bars)
+        self.set_rules(rules)
+        self._books = np.zeros(1, Book.dtype)
+        self._books["cash"] = self._terms["cash"]
+        self._positions = np.zeros(len(bars.symbols), Position.dtype)
+        self._buys = np.empty(len(bars.symbols), Buy.dtype)
         self.equity = np.empty(len(bars))  # in cents, on the rows that were run
-        self._ledger = np.empty(self.equity.size * count // 8 + 2 * MOST_ENTRIES_PER_SYMBOL * (count + 1), ENTRY)
-        self._buys = np.empty((count, 2))
+        if state:
+            self._restore(state)
 
     @property
-    def ledger(self) -> Records:
-        return self._ledger[: self.book["entries"]]
+    def cash(self) -> float:
+        """In cents."""
+        return float(self._books["cash"][0])
 
-    def run(self, first: int, end: int, targets: Matrix | None = None, steps: int = Step.ALL) -> None:
-        """Take the steps on the rows from `first` up to `end`. Only a decision needs `targets`."""
-        columns = (self.bars.close if targets is None else targets).T
-        columns.flags.writeable = False  # one array type, one compilation
+    @property
+    def closed_trades(self) -> int:
+        return int(self._books["closed_trades"][0])
+
+    @property
+    def positions(self) -> Array:
+        """A `Position` for each symbol, to read."""
+        view = self._positions.view()
+        view.flags.writeable = False
+        return view
+
+    def set_rules(self, rules: Rules) -> None:
+        self.rules, self._terms = rules, terms_of(rules, self.strategy.band)
+
+    def trade(self, plan: Plan, first: int, end: int) -> Array:
+        """Settle and decide on each row from `first` up to `end`."""
+        return self._run(first, end, Step.ALL, plan)
+
+    def settle(self, row: int, orders_due: bool = True, fills: Sequence[Fill] | None = None) -> Array:
+        """Book a bar's events and fills, and value the account.
+
+        Given `fills` take the place of the engine's own. Orders that are not due sit this bar out; stops do not.
+        """
+        if fills is None:
+            steps = Step.EVENTS | Step.STOPS
+            return self._run(row, row + 1, steps | Step.ORDERS if orders_due else steps)
+        events, ledger = self._run(row, row + 1, Step.EVENTS), self._new_ledger(len(fills))
+        for fill in sorted(fills, key=lambda fill: fill.shares > 0):
+            column = self.bars.symbols.index(fill.symbol)
+            book_outside_fill(self._books, self._positions, ledger, row, column, *map(float, fill[1:]))
+        entries = np.concatenate([events, ledger[: self._books["entries"][0]]])
+        self._run(row, row + 1, Step.VALUATION)
+        return entries
+
+    def decide(self, row: int, plan: Plan, frozen: Collection[str] = (), again: bool = False) -> Array:
+        """Make the orders for the next bar, but none in `frozen`. `again` is a second decision on one row."""
+        if again:  # which must not shorten a cool-down
+            self._positions["cooldown"] += self._positions["stopped_side"] != 0
+        self._positions["frozen"] = [symbol in frozen for symbol in self.bars.symbols]
+        return self._run(row, row + 1, Step.DECISION, plan)
+
+    def flatten(self) -> None:
+        """Close everything from the next decision on."""
+        self._books["halted"] = Reason.FLATTENED
+
+    def resume(self) -> None:
+        if self._books["halted"][0]:
+            self._books["halted"] = self._books["peak"] = 0  # from the old peak, it would halt again at once
+
+    def state(self, row: int) -> AccountState:
+        """As it stands, with the prices of this row."""
+        book = {name: values.item() for name, values in fields(self._books)}
+        positions = {name: values.tolist() for name, values in fields(self._positions)}
+        return AccountState(book, self.bars.symbols, self.market.mark[:, row].tolist(), positions)
+
+    def _restore(self, state: AccountState) -> None:
+        book, positions = dict(fields(self._books)), dict(fields(self._positions))
+        if odd := (book.keys() ^ state.book.keys()) | (positions.keys() ^ state.positions.keys()):
+            raise InputError(f"The account's stored state cannot be read whole: its field {min(odd)} does not fit.")
+        columns = {symbol: j for j, symbol in enumerate(self.bars.symbols)}
+        stakes = zip(state.symbols, state.positions["shares"], state.positions["order.status"], strict=True)
+        for symbol, shares, status in stakes:
+            if (shares or status == OrderStatus.OPEN) and symbol not in columns:
+                raise InputError(f"`trade` leaves out {symbol}, which is held or on order. Flatten the account first.")
+        places = np.array([columns.get(symbol, -1) for symbol in state.symbols])
+        kept = places >= 0
+        for name, values in book.items():
+            values[0] = state.book[name]
+        for name, values in positions.items():
+            values[places[kept]] = np.array(state.positions[name])[kept]
+
+    def _run(self, first: int, end: int, steps: int, plan: Plan | None = None) -> Array:
+        """If the ledger proves too small, the run is done again from the same state with one that fits."""
+        targets = (self.bars.traded.close if plan is None else plan.targets).T
+        targets.flags.writeable = False  # one array type, one compilation
+        before = self._books.tobytes(), self._positions.tobytes()
+        room = min((end - first + 4) * len(self._positions) + 16, MOST_GUESSED_ENTRIES)
         while True:
-            state = self._terms, self._books, self.positions, self._ledger, self._buys, self.equity
-            first = run(self.market, columns, *state, first, end, int(steps), self.opened)
-            if first >= end:
-                return
-            if self.book["fault"]:
-                raise self._fault(first)
-            self._grow_ledger()
+            ledger = self._new_ledger(room)
+            records = self._terms, self._books, self._positions, self._buys, self.equity, ledger
+            reached = run(self.market, targets, *records, first, end, int(steps))
+            if reached < end:
+                raise self._target_error(reached)
+            if (room := self._books["entries"][0]) <= len(ledger):
+                return ledger[:room]
+            self._books[:], self._positions[:] = (
+                np.frombuffer(before[0], Book.dtype),
+                np.frombuffer(before[1], Position.dtype),
+            )
 
-    def take_fill(self, row: int, symbol: int, shares: float, price: float, fee: float = 0.0) -> None:
-        """Book a fill made elsewhere, in place of `Step.FILLS`. The fee is in dollars."""
-        if self.book["entries"] == len(self._ledger):
-            self._grow_ledger()
-        take_fill(self._books, self.positions, self._ledger, row, symbol, float(shares), float(price), float(fee))
+    def _new_ledger(self, room: int) -> Array:
+        self._books["entries"] = 0
+        return np.empty(room, Entry.dtype)
 
-    def _grow_ledger(self) -> None:
-        self._ledger = np.concatenate([self._ledger, np.empty_like(self._ledger)])
-
-    def _fault(self, row: int) -> InputError:
-        column = self.book["fault_symbol"]
-        targets = self.positions["target"]
-        wish = (
+    def _target_error(self, row: int) -> InputError:
+        error, column, targets = self._books["error"][0], self._books["error_symbol"][0], self._positions["target"]
+        asked = (
             f"{self.strategy.name} wants {targets[column]:g} of {self.bars.symbols[column]} on {self.bars.label(row)}"
         )
-        if self.book["fault"] == Fault.INFINITE:
-            return InputError(f"{wish}. A target must be a finite number, or NaN for no opinion.")
-        if self.book["fault"] == Fault.SHORT:
-            return InputError(f"{wish}. Short selling is off: allow it with --short.")
+        if error == TargetError.INFINITE:
+            return InputError(f"{asked}. A target must be a finite number, or NaN for no opinion.")
+        if error == TargetError.SHORT:
+            return InputError(f"{asked}. Short selling is off: allow it with --short.")
         gross = np.abs(targets[~np.isnan(self.bars.close[row])]).sum()
         return InputError(
-            f"{wish}, and a gross weight of {gross:.10g} in all. The limit is {self.rules.gross_limit:g}: "
+            f"{asked}, and a gross weight of {gross:.10g} in all. The limit is {self.rules.gross_limit:g}: "
             "divide by the number of symbols, or raise --gross-limit."
         )
 
 
-@functools.lru_cache(maxsize=64)
-def terms_of(rules: Rules, band: float) -> Records:
-    """The rules as the one record that the compiled steps read."""
-    has_stops = bool(rules.stop_loss or rules.trailing_stop or rules.take_profit)
-    derived: dict[str, Any] = {
-        "cash": round(rules.cash * 100),
-        "band": band,
-        "lots_per_share": 1 if rules.whole_shares else 1e6,
-        "min_order": 1 if rules.whole_shares or rules.shares else 100,
-        "has_stops": has_stops,
-        "watches_holdings": bool(has_stops or band or rules.short or rules.halt_drawdown),
-    }
-    values = asdict(rules) | derived
-    return np.array([tuple(values[name] or 0 for name in TERMS.names or ())], TERMS)
+def affordable(shares: Sequence[float], prices: Sequence[float], cash: float, rules: Rules) -> list[float]:
+    """The shares of each buy that `cash` dollars pay for, when all are cut in the same proportion."""
+    buys = np.zeros(len(shares), Buy.dtype)
+    buys["shares"], buys["price"] = shares, prices
+    fund(buys, cash * 100.0, terms_of(rules))
+    return list(buys["shares"].tolist())

@@ -1,29 +1,16 @@
 """Bars as the compiled steps read them: what can trade, what it is worth, and what happens to it."""
 
-from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bot.engine.kernel.records import EVENT, Kind, Records
+from bot.engine.kernel.codes import Kind
+from bot.engine.kernel.records import Event, Market
 from data.bars import Bars, Matrix, day_numbers
 from sinnbot_runtime.compiling import compiled
 
 DAYS_TO_DELISTING = 30
-
-
-class Market(NamedTuple):
-    """As-traded prices, `symbol × row`."""
-
-    open: Matrix  # NaN where nothing can fill
-    high: Matrix
-    low: Matrix
-    close: Matrix
-    volume: Matrix
-    mark: Matrix  # the last close known, 0 before the first
-    day: NDArray[np.int64]  # each row's date, as a count of days
-    events: Records  # in row order, ending with one past the last row
 
 
 _markets: WeakKeyDictionary[Bars, Market] = WeakKeyDictionary()
@@ -40,7 +27,7 @@ def _prepare(bars: Bars) -> Market:
     day = day_numbers(bars.times)
     tradable, mark = np.empty(close.shape), np.empty(close.shape)
     found = _scan(open_, close, volume, dividend, split, day, tradable, mark)
-    events = np.array([*found, (0.0, len(bars), 0, 0)], EVENT)
+    events = np.array([*found, (0.0, len(bars), 0, 0)], Event.dtype)
     if np.array_equal(mark, close):  # no gaps: one array less to keep, and to pull through the processor's cache
         mark = close
     mark.flags.writeable = False

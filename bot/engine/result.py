@@ -1,5 +1,6 @@
 """A backtest, and its result as pandas objects that are built when they are asked for."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from bot.engine.account import Account
-from bot.engine.kernel.records import Kind, Reason, Records, of_kinds, words
+from bot.engine.kernel.codes import Kind, Reason, words
+from bot.engine.kernel.records import Array, of_kinds
 from bot.engine.market import market_of
 from bot.engine.rules import Rules
 from bot.engine.statistics import metrics
@@ -22,16 +24,31 @@ from strategies.targets import Plan, first_opinion, standing
 
 
 def simulate(
-    strategy: Strategy, bars: Bars, rules: Rules, first: int | None = None, plan: Plan | None = None
+    strategy: Strategy,
+    bars: Bars,
+    rules: Rules,
+    first: int | None = None,
+    plan: Plan | None = None,
+    rule_changes: Mapping[int, Rules] | None = None,
 ) -> "Result":
-    """Trade `plan` (by default the strategy's own) in an account opened at the close of row `first`."""
+    """Trade `plan` (by default the strategy's own) in an account opened at the close of row `first`.
+
+    `rule_changes` are other rules by row. Each holds from the decision at that row's close.
+    """
     plan = strategy.plan(bars) if plan is None else plan
     first = ready_row(strategy, bars, plan) if first is None else first
-    account = Account(strategy, bars, rules, first)
-    account.run(first, len(bars), plan.targets)
+    account, ledgers, row = Account(strategy, bars, rules), [], first
+    for change, new_rules in sorted((rule_changes or {}).items()):
+        ledgers += [account.trade(plan, row, change), account.settle(change)]
+        account.set_rules(new_rules)
+        ledgers.append(account.decide(change, plan))
+        row = change + 1
+    entries = account.trade(plan, row, len(bars))
+    if ledgers:
+        entries = np.concatenate([*ledgers, entries])
     equity = account.equity[first:]
-    summary = summarise(equity, int(account.book["closed_trades"]), bars.periods_per_year, rules.risk_free)
-    return Result(strategy, bars, rules, first, plan, account.ledger, equity, summary)
+    summary = summarise(equity, account.closed_trades, bars.periods_per_year, rules.risk_free)
+    return Result(strategy, bars, rules, first, plan, entries, equity, summary)
 
 
 def ready_row(strategy: Strategy, bars: Bars, plan: Plan) -> int:
@@ -49,7 +66,7 @@ class Result:
     rules: Rules
     first: int  # the row on whose close the account opened
     plan: Plan  # as the strategy gave it, for every row of `bars`
-    entries: Records  # the raw ledger
+    entries: Array  # the raw ledger
     cents: Floats  # the raw equity, from `first` on
     summary: Summary
 
@@ -170,7 +187,7 @@ class Result:
         return {"wanted": wanted, "held": metrics.share_of(invested * 100, self.cents)}
 
     @cached_property
-    def _turnover(self) -> tuple[Records, Floats]:
+    def _turnover(self) -> tuple[Array, Floats]:
         fills = self._of(Kind.FILL)
         rows = fills["row"] - self.first
         return rows, metrics.share_of(np.abs(fills["cash"] + fills["fee"]), self.cents[np.maximum(rows - 1, 0)])
@@ -183,13 +200,12 @@ class Result:
         return np.cumsum(lots, axis=1, out=lots) / 1e6
 
     def _holding(self) -> "Result":
-        plain = Rules(cash=self.rules.cash, fee_bps=self.rules.fee_bps, slippage_bps=self.rules.slippage_bps)
-        return simulate(find("hold"), self.bars, plain, self.first)
+        return simulate(find("hold"), self.bars, self.rules.for_yardstick(), self.first)
 
-    def _of(self, *kinds: Kind) -> Records:
+    def _of(self, *kinds: Kind) -> Array:
         return of_kinds(self.entries, *kinds)
 
-    def _table(self, entries: Records) -> pd.DataFrame:
+    def _table(self, entries: Array) -> pd.DataFrame:
         return pd.DataFrame(
             {
                 "time": self.bars.times[entries["row"]],

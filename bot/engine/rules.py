@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from numbers import Real
 from typing import Any
 
@@ -55,8 +55,8 @@ class Rules:
     @classmethod
     def of(cls, given: Mapping[str, Any]) -> "Rules":
         """Rules from keywords, with a plain message for a misspelt one."""
-        for name in given.keys() - _RULES.keys():
-            error = unknown("setting", name, _RULES)
+        if misspelt := given.keys() - _RULES.keys():
+            error = unknown("setting", min(misspelt), _RULES)
             raise InputError(f"{error} A strategy's own parameters go in set={{...}}.")
         return cls(**given)
 
@@ -64,6 +64,12 @@ class Rules:
     def cost_bps(self) -> float:
         """What one side of a trade costs, as far as it is proportional."""
         return self.fee_bps + self.slippage_bps
+
+    def for_yardstick(self) -> "Rules":
+        """The same cash and costs, without the stops, caps and fixed sizes that are part of a strategy."""
+        own = ("shares", "stop_loss", "trailing_stop", "take_profit", "max_position", "max_exposure", "halt_drawdown")
+        defaults: dict[str, Any] = {name: _RULES[name].default for name in own}
+        return replace(self, **defaults, gross_limit=max(self.gross_limit, 1.0))
 
     def changed(self) -> dict[str, Any]:
         """The rules that differ from their defaults."""

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from bot.engine.account import terms_of
-from bot.engine.kernel.loop import MOST_ENTRIES_PER_SYMBOL, Step, run
-from bot.engine.kernel.records import BOOK, ENTRY, POSITION, Records
-from bot.engine.market import Market, market_of
+from bot.engine.kernel.loop import Step, run
+from bot.engine.kernel.records import Array, Book, Buy, Entry, Market, Position, Records
+from bot.engine.market import market_of
 from bot.engine.rules import Rules
 from bot.engine.statistics.summary import BLOCKS, scan
+from bot.engine.terms import terms_of
 from data.bars import Bars, Matrix
 from sinnbot_runtime.compiling import compiled
 from strategies.targets import Plan, first_row_with_opinion
@@ -29,8 +29,8 @@ class Scorer:
         self.group = min(max(GROUP_BYTES // bars.close.nbytes, 1), 32)
         self._market, self._band, self._first = market_of(bars), band, -1 if first is None else first
         self._targets = np.empty((self.group, count, rows))
-        ledger = np.empty(MOST_ENTRIES_PER_SYMBOL * (count + 1) * 100, ENTRY)
-        self._state = np.zeros(2, BOOK), np.zeros(count + 1, POSITION), ledger, np.empty((count, 2)), np.empty(rows)
+        books, positions = np.zeros(2, Book.dtype), np.zeros(count + 1, Position.dtype)
+        self._state = books, positions, np.empty(count, Buy.dtype), np.empty(rows), np.empty(0, Entry.dtype)
 
     def set(self, place: int, plan: Plan) -> None:
         """The plan of one candidate of the next group."""
@@ -39,7 +39,7 @@ class Scorer:
         else:
             self._targets[place] = plan.targets.T
 
-    def score(self, rules: Sequence[Rules], scores: Records) -> int:
+    def score(self, rules: Sequence[Rules], scores: Array) -> int:
         """Fill in a score for each candidate. Returns how many came before one whose targets are at fault."""
         if rules[0] is rules[-1]:
             terms = terms_of(rules[0], self._band)
@@ -54,14 +54,14 @@ class Scorer:
 def _score(
     market: Market,
     targets: Matrix,
-    terms: Records,
-    books: Records,
-    positions: Records,
-    ledger: Records,
-    buys: Matrix,
+    terms: Array,
+    books: Array,
+    positions: Array,
+    buys: Records[Buy],
     equity: Matrix,
+    no_ledger: Records[Entry],
     start: int,
-    scores: Records,
+    scores: Array,
 ) -> int:
     """The last of `books` and of `positions` stays blank, to reset the others from."""
     end, count = len(equity), len(buys)
@@ -72,11 +72,11 @@ def _score(
             positions[symbol] = positions[count]
         book, score = books[0], scores[i]
         book.cash = own[0].cash
-        first = row = start if start >= 0 else first_row_with_opinion(targets[i], market.close)
-        while row < end and not book.fault:
-            book.entries = 0
-            row = run(market, targets[i], own, books, positions[:count], ledger, buys, equity, row, end, ALL, first)
-        if first == end or book.fault:
+        first = start if start >= 0 else first_row_with_opinion(targets[i], market.close)
+        if (
+            first == end
+            or run(market, targets[i], own, books, positions[:count], buys, equity, no_ledger, first, end, ALL) < end
+        ):
             return i
         score.first, score.closed_trades = first, book.closed_trades
         score.growth, score.final_equity = equity[end - 1] / equity[first], equity[end - 1] / 100

@@ -1,102 +1,121 @@
-"""The engine's account, one step at a time, with a state that can be stored between steps."""
+"""The engine's account in the log's terms, one step at a time. The trader and the audit both step through it."""
 
-import json
-from collections.abc import Callable, Collection, Sequence
-from typing import Any
+import math
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from bot.engine.account import Account
-from bot.engine.kernel.loop import Step
-from bot.engine.kernel.records import Kind, Reason, words
-from bot.engine.rules import Rules
-from bot.paper.brokers.interface import Order
+from bot.engine.kernel.codes import Kind, OrderStatus, OrderType, Reason, words
+from bot.engine.kernel.records import Array
+from bot.engine.state import AccountState
+from bot.paper.brokers.interface import BrokerError
+from bot.paper.brokers.registry import BROKERS
+from bot.paper.settings import Settings
 from bot.paper.store.bars import time_of
+from bot.paper.store.rows import LedgerEntry, Order, Target
 from data.bars import Bars, Matrix
-from sinnbot_runtime.errors import InputError
 from strategies.contract import Strategy
+from strategies.targets import Plan
 
 KINDS, REASONS = [words(kind) for kind in Kind], [words(reason) for reason in Reason]
-DEPOSIT = "deposit"
 
-Fill = Callable[[Account, int, Sequence[Order]], list[Order]]
+
+class Settlement(NamedTuple):
+    """What one bar did to an account."""
+
+    entries: list[LedgerEntry]
+    outcomes: list[Order]  # the orders that the engine itself ended
+    waiting: list[Order]  # those for a later bar
+    cash_cents: int
+    equity_cents: int
 
 
 class Books:
-    def __init__(self, strategy: Strategy, bars: Bars, rules: Rules, state: str | None) -> None:
-        """With no `state`, a new account, which earns no interest on its first row."""
-        self.account = Account(strategy, bars, rules, opened=0 if state else len(bars))
-        self.bars, self.book, self.positions = bars, self.account.book, self.account.positions
-        if state:
-            self._restore(json.loads(state))
+    def __init__(self, strategy: Strategy, settings: Settings, bars: Bars, state: AccountState | None) -> None:
+        """With no `state`, a new account."""
+        self.account, self.bars = Account(strategy, bars, settings.rules, state), bars
+        self._broker = BROKERS[settings.broker]
 
-    def state(self, row: int) -> str:
-        """By field name and symbol, so that it outlives changes to the engine's records and to the symbols."""
-        positions = {name: self.positions[name].tolist() for name in self.positions.dtype.names or ()}
-        positions["acted"] = [None if acted != acted else acted for acted in positions["acted"]]
-        book = dict(zip(self.book.dtype.names, self.book.item(), strict=True)) | {"entries": 0}
-        return json.dumps({"book": book, "symbols": self.bars.symbols, "prices": self.prices(row), **positions})
+    def settle(self, row: int, pending: Sequence[Order]) -> Settlement:
+        """Book a bar's events, and the fills of the orders that are due on it."""
+        time = time_of(self.bars, row)
+        due = [order for order in pending if order.is_due(time)]
+        fills = self._broker.fills(due)
+        if fills is not None and (working := [order.symbol for order in due if order.is_open]):
+            raise BrokerError(f"The order in {working[0]} is still open at the broker, so {time} must wait.")
+        entries = self._entries(self.account.settle(row, bool(due), fills), due)
+        outcomes = self._outcomes(due) if fills is None else []
+        waiting = [] if due else list(pending)
+        return Settlement(entries, outcomes, waiting, int(self.account.cash), int(self.account.equity[row]))
 
-    def prices(self, row: int) -> list[float]:
-        """The last close known of each symbol."""
-        return list(self.account.market.mark[:, row].tolist())
-
-    def settle(self, row: int, fill: Fill, due: Sequence[Order]) -> list[Order]:
-        """Book a bar's events and fills. Returns the orders whose status that changed."""
-        self.account.run(row, row + 1, steps=Step.EVENTS)
-        self.account.opened = 0
-        return fill(self.account, row, due)
-
-    def decide(self, row: int, targets: Matrix, frozen: Collection[str], command: str | None, again: bool) -> None:
-        """Leave orders in `positions`. `command` is one not yet obeyed; `again` is a second decision on one row."""
+    def decide(
+        self, row: int, plan: Plan, frozen: Mapping[str, str], command: str | None, again: bool
+    ) -> list[LedgerEntry]:
+        """`command` is one not yet applied, and `again` is a second decision on one row."""
         if command == "flatten":
-            self.book["halted"] = Reason.FLATTENED
-        elif command == "resume" and self.book["halted"]:
-            self.book["halted"] = self.book["peak"] = 0  # from the old peak, it would halt again at once
-        self.positions["cooldown"] += again & (self.positions["stopped"] != 0)
-        self.positions["frozen"] = [symbol in frozen for symbol in self.bars.symbols]
-        self.account.run(row, row + 1, targets, Step.DECISION)
-
-    def take_entries(self) -> list[dict[str, Any]]:
-        """The ledger since the last call, in the log's terms."""
-        entries = [
-            {
-                "time": time_of(self.bars, entry["row"]),
-                "symbol": self.bars.symbols[entry["symbol"]] if entry["symbol"] >= 0 else None,
-                "kind": KINDS[entry["kind"]],
-                "shares": float(entry["shares"]),
-                "price": float(entry["price"]),
-                "fee_cents": int(entry["fee"]),
-                "cash_cents": int(entry["cash"]),
-                "reason": REASONS[entry["reason"]],
-            }
-            for entry in self.account.ledger
-        ]
-        self.book["entries"] = 0
-        return entries
+            self.account.flatten()
+        elif command == "resume":
+            self.account.resume()
+        return self._entries(self.account.decide(row, plan, frozen, again))
 
     def holdings(self) -> dict[str, float]:
-        return dict(zip(self.bars.symbols, self.positions["shares"].tolist(), strict=True))
+        return dict(zip(self.bars.symbols, self.account.positions["shares"].tolist(), strict=True))
 
-    def rules_applied(self) -> list[str | None]:
-        """For each symbol, the rule by which the last decision wanted something other than the target."""
-        applied: list[str | None] = [None] * len(self.positions)
-        for j in np.flatnonzero(self.positions["wanted"] != self.positions["target"]):
-            position = self.positions[j]
-            if self.book["halted"] or position["delisted"]:
-                applied[j] = REASONS[self.book["halted"] or Reason.DELISTED]
-            else:
-                applied[j] = "locked after a stop" if position["stopped"] else "position or exposure cap"
-        return applied
+    def orders(self, row: int, due: str | None) -> list[Order]:
+        """Those that the last decision made, as yet without ids."""
+        orders, prices = self.account.positions["order"], self.account.market.mark[:, row]
+        return [
+            Order(
+                id="",
+                symbol=self.bars.symbols[j],
+                shares=float(orders[j]["shares"]),
+                price=float(prices[j]),
+                reason=REASONS[orders[j]["reason"]],
+                type=words(OrderType(orders[j]["type"])),
+                limit_price=float(orders[j]["limit_price"]) or None,
+                stop_price=float(orders[j]["stop_price"]) or None,
+                due=due,
+                good_for=int(orders[j]["good_for"]),
+            )
+            for j in np.flatnonzero(orders["status"] == OrderStatus.OPEN)
+        ]
 
-    def _restore(self, state: dict[str, Any]) -> None:
-        for name in state["book"].keys() & set(self.book.dtype.names):
-            self.book[name] = state["book"][name]
-        columns = {symbol: j for j, symbol in enumerate(self.bars.symbols)}
-        for symbol, shares, order in zip(state["symbols"], state["shares"], state["order"], strict=True):
-            if (shares or order) and symbol not in columns:
-                raise InputError(f"`trade` leaves out {symbol}, which is held or on order. Flatten the account first.")
-        places = np.array([columns.get(symbol, -1) for symbol in state["symbols"]])
-        kept = places >= 0
-        for name in state.keys() & set(self.positions.dtype.names or ()):
-            self.positions[name][places[kept]] = np.array(state[name], float)[kept]
+    def targets(self, row: int, frozen: Mapping[str, str], figures: Mapping[str, Matrix]) -> list[Target]:
+        """What the last decision saw, wanted and said, for each symbol."""
+        symbols, positions = self.bars.symbols, self.account.positions
+        listed = {name: np.broadcast_to(values, len(symbols)).tolist() for name, values in figures.items()}
+        columns = (
+            symbols,
+            self.account.market.mark[:, row].tolist(),
+            *(positions[name].tolist() for name in ("shares", "target", "wanted")),
+            [frozen.get(symbol) for symbol in symbols],
+            [REASONS[code] or None for code in positions["constraint"].tolist()],
+            [REASONS[code] or None for code in positions["order"]["obstacle"].tolist()],
+            [{name: each[j] for name, each in listed.items() if math.isfinite(each[j])} for j in range(len(symbols))],
+        )
+        return [Target(*values) for values in zip(*columns, strict=True)]
+
+    def _outcomes(self, due: Sequence[Order]) -> list[Order]:
+        ours = dict(zip(self.bars.symbols, self.account.positions["order"], strict=True))
+        return [
+            order._replace(
+                status=words(OrderStatus(ours[order.symbol]["status"])),
+                sent=float(ours[order.symbol]["shares"]),
+                filled=float(ours[order.symbol]["filled"]),
+                fill_price=float(ours[order.symbol]["fill_price"]),
+                detail=REASONS[ours[order.symbol]["obstacle"]],
+            )
+            for order in due
+        ]
+
+    def _entries(self, ledger: Array, due: Sequence[Order] = ()) -> list[LedgerEntry]:
+        ids = {(order.symbol, order.reason): order.id for order in due}
+        entries = []
+        for shares, price, cash, fee, row, column, kind, code in ledger.tolist():
+            symbol, reason = self.bars.symbols[column] if column >= 0 else None, REASONS[code]
+            order_id = ids.get((symbol, reason)) if symbol and kind == Kind.FILL else None
+            time = time_of(self.bars, row)
+            entries.append(LedgerEntry(time, symbol, KINDS[kind], shares, price, int(fee), int(cash), reason, order_id))
+        return entries

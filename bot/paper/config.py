@@ -10,14 +10,14 @@ from typing import Any, Literal
 import pydantic
 
 from bot.engine.rules import Rules
+from bot.paper.brokers.alpaca_api import ALPACA_PAPER
+from bot.paper.brokers.registry import BROKERS, DEFAULT_BROKER
 from bot.paper.settings import Settings
 from bot.paper.store.journal import log_beside
 from data.calendar import Calendar
 from data.names import resolve
 from data.options import CHOICES, Options
 from sinnbot_runtime.errors import InputError, unknown
-
-ALPACA_PAPER = "https://paper-api.alpaca.markets"
 
 _RULES: dict[str, Any] = {rule.name: (rule.type, rule.default) for rule in dataclasses.fields(Rules)}
 _Rules: Any = pydantic.create_model("_Rules", __config__={"extra": "forbid", "strict": True}, **_RULES)
@@ -28,7 +28,7 @@ class _Account(_Rules):  # type: ignore[misc]
     set: dict[str, Any] = pydantic.Field(default_factory=dict)
     seed: pydantic.NonNegativeInt | None = None
     trade: list[str] = pydantic.Field(default_factory=list)
-    broker: Literal["built-in", "alpaca"] = "built-in"
+    broker: Literal[tuple(BROKERS)] = DEFAULT_BROKER  # type: ignore[valid-type]
 
 
 class _File(_Rules):  # type: ignore[misc]
@@ -81,9 +81,11 @@ def _config(file: _File, path: Path) -> Config:
         except InputError as error:
             raise InputError(f"accounts.{name}: {error}") from None
     sources = [_source(source, folder) for source in file.sources]
-    outside = [name for name, settings in accounts.items() if settings.broker == "alpaca"]
+    outside = [name for name, settings in accounts.items() if BROKERS[settings.broker].is_outside]
     if len(outside) > 1:
-        raise InputError(f"accounts.{outside[1]}.broker: only one account can use Alpaca, and {outside[0]} does.")
+        raise InputError(
+            f"accounts.{outside[1]}.broker: only one account can use an outside broker, and {outside[0]} does."
+        )
     is_real = bool(outside) or any(isinstance(source, str) for source in sources)
     if is_real and file.live is False:
         raise InputError("live cannot be false with tickers or with Alpaca, which follow the real clock.")
@@ -102,8 +104,7 @@ def _config(file: _File, path: Path) -> Config:
 
 
 def _settings(account: _Account, shared: dict[str, Any], folder: Path) -> Settings:
-    # Alpaca has fractions of only some stocks.
-    rules = Rules.of({"whole_shares": account.broker == "alpaca"} | shared | _rules_given(account))
+    rules = Rules.of({**BROKERS[account.broker].default_rules, **shared, **_rules_given(account)})
     settings = Settings(
         account.strategy, rules, account.set, account.seed, tuple(account.trade), account.broker, folder
     )

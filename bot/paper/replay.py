@@ -1,24 +1,24 @@
 """The daemon's own tick, fed past bars one at a time; and its log read back as a backtest's result."""
 
 import hashlib
-import json
 from collections.abc import Callable
 from datetime import date
 from pathlib import Path
 
 import numpy as np
 
-from bot.engine.kernel.records import ENTRY
+from bot.engine.kernel.records import Entry
 from bot.engine.result import Result, ready_row
 from bot.engine.statistics.summary import summarise
-from bot.paper.books import DEPOSIT, KINDS, REASONS
+from bot.paper.books import KINDS, REASONS
 from bot.paper.brokers.built_in import BuiltIn
 from bot.paper.clock import Clock
-from bot.paper.feed.ingest import Intake
+from bot.paper.feed.interface import Update
 from bot.paper.settings import Settings
 from bot.paper.store.bars import row_of
 from bot.paper.store.journal import Journal
-from bot.paper.tick import Desk
+from bot.paper.store.rows import DEPOSIT
+from bot.paper.tick import Tick
 from bot.paper.trader import Trader
 from data.bars import Bars
 from data.history import TIME, History
@@ -37,14 +37,14 @@ class _Past:
     def __init__(self, bars: Bars, first: int) -> None:
         self._bars, self._first, self._times = bars, first, bars.times.to_numpy().astype(TIME)
 
-    def deliver(self, seen: Bars | None) -> Intake:
+    def deliver(self, seen: Bars | None) -> Update:
         if seen is None:
             known = self._bars.head(self._first + 1)
-            return Intake({symbol: known.history(symbol) for symbol in known.symbols})
+            return Update({symbol: known.history(symbol) for symbol in known.symbols})
         row = slice(len(seen), len(seen) + 1)
         values, times = np.stack([field[row].T for field in self._bars.traded], axis=1), self._times[row]
         present = ~np.isnan(self._bars.traded.close[row]).all(axis=0)
-        return Intake({self._bars.symbols[j]: History(times, values[j]) for j in np.flatnonzero(present)})
+        return Update({self._bars.symbols[j]: History(times, values[j]) for j in np.flatnonzero(present)})
 
     def problems(self, bars: Bars) -> dict[str, str]:
         return {}
@@ -78,19 +78,19 @@ def replay(
             raise InputError(f"{path} holds {kind}. Name another file with --db.")
         feed = _Past(bars, first)
         trader = Trader(strategy.name, settings, BuiltIn(), journal, feed, clock, checked=True)
-        desk = Desk(journal, feed, [trader], clock)
-        left = len(bars) - (len(seen) if (seen := desk.archive.bars) else first)
+        tick = Tick(journal, feed, [trader], clock)
+        left = len(bars) - (len(seen) if (seen := tick.archive.bars) else first)
         for done in range(0, left, TICKS_PER_COMMIT):
             with journal.writing():
                 for _ in range(min(TICKS_PER_COMMIT, left - done)):
-                    for problem in desk.tick().values():
-                        raise InputError(problem)
+                    if problems := tick.run():
+                        raise InputError(next(iter(problems.values())))
             progress(min(done + TICKS_PER_COMMIT, left), left)
         return _result(journal, settings, traded, first, plan)
 
 
 def _fingerprint(settings: Settings, bars: Bars, first: int) -> str:
-    record = json.loads(settings.record(bars)) | {"set": None, "seed": None}  # `parameters` has what they led to
+    record = settings.record(bars) | {"set": None, "seed": None}  # `parameters` has what they led to
     digest = hashlib.sha256(f"{record} {first}".encode() + bars.times.to_numpy().astype(TIME).tobytes())
     for values in bars.traded:
         digest.update(values.T.data)
@@ -98,16 +98,17 @@ def _fingerprint(settings: Settings, bars: Bars, first: int) -> str:
 
 
 def _result(journal: Journal, settings: Settings, bars: Bars, first: int, plan: Plan) -> Result:
-    ledger = journal.rows("SELECT * FROM ledger WHERE kind != :kind ORDER BY id", kind=DEPOSIT)
+    (log,) = journal.accounts()
+    ledger = [entry for entry in log.ledger() if entry.kind != DEPOSIT]
     columns = {None: -1} | {symbol: j for j, symbol in enumerate(bars.symbols)}
-    entries = np.zeros(len(ledger), ENTRY)
+    entries = np.zeros(len(ledger), Entry.dtype)
     for name, column in {"shares": "shares", "price": "price", "cash": "cash_cents", "fee": "fee_cents"}.items():
         entries[name] = [getattr(entry, column) for entry in ledger]
     entries["row"] = [row_of(bars, entry.time) for entry in ledger]
     entries["symbol"] = [columns[entry.symbol] for entry in ledger]
     entries["kind"] = [KINDS.index(entry.kind) for entry in ledger]
     entries["reason"] = [REASONS.index(entry.reason) for entry in ledger]
-    cents = np.array(journal.run("SELECT equity_cents FROM equity ORDER BY time").scalars().all(), float)
-    closed = json.loads(journal.value("SELECT books FROM states"))["book"]["closed_trades"]
+    cents, saved = np.array([close.equity_cents for close in log.equity()], float), log.checkpoint()
+    closed = saved.state.book["closed_trades"] if saved else 0
     summary = summarise(cents, closed, bars.periods_per_year, settings.rules.risk_free)
     return Result(settings.strategy, bars, settings.rules, first, plan, entries, cents, summary)

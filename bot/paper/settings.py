@@ -9,11 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from bot.engine.rules import Rules
+from bot.paper.brokers.registry import DEFAULT_BROKER
 from bot.research.backtest import configure
 from data.bars import Bars
 from strategies.contract import Strategy
-
-BUILT_IN_BROKER = "built-in"
 
 
 @dataclass(frozen=True)
@@ -23,7 +22,7 @@ class Settings:
     values: Mapping[str, Any] = field(default_factory=dict)
     seed: int | None = None
     trade: tuple[str, ...] = ()  # none means all
-    broker: str = BUILT_IN_BROKER
+    broker: str = DEFAULT_BROKER
     folder: Path = Path()  # where a strategy's file is looked for
 
     @cached_property
@@ -34,7 +33,7 @@ class Settings:
     def traded(self, bars: Bars) -> Bars:
         return bars.trading(self.trade) if self.trade else bars
 
-    def record(self, bars: Bars) -> str:
+    def record(self, bars: Bars) -> dict[str, Any]:
         """Everything that decides what the account does with these bars, so that any change shows."""
         record = {
             "strategy": self.strategy_name,
@@ -48,7 +47,7 @@ class Settings:
             "trade": self.trade,
             "symbols": bars.symbols,
         }
-        return json.dumps(record, default=str, sort_keys=True)
+        return dict(json.loads(json.dumps(record, default=str, sort_keys=True)))  # as it comes back from the log
 
     @classmethod
     def recorded(cls, record: Mapping[str, Any], folder: Path) -> "Settings":
@@ -75,5 +74,6 @@ def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
 
     was, now = flat(old), flat(new)
     changes = [f"{name} from {was[name]} to {value}" for name, value in now.items() if was.get(name, value) != value]
-    added = new["symbols"][len(old["symbols"]) :]
-    return changes + [f"added {', '.join(added)}"] * bool(added)
+    if added := new["symbols"][len(old["symbols"]) :]:
+        changes.append(f"added {', '.join(added)}")
+    return changes

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bot.engine.kernel.records import Kind, Reason
+from bot.engine.kernel.codes import Kind, Reason
 from bot.engine.result import Result
 from bot.engine.statistics.metrics import simple_returns
 from bot.engine.statistics.summary import Floats, sharpe_ratio

@@ -3,7 +3,7 @@
 import typer
 
 from bot.cli.options import with_flags
-from bot.cli.paper import looking, running, steering
+from bot.cli.paper import audit, backup, control, init, replay, run, status, trades, why
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -12,9 +12,9 @@ app = typer.Typer(
 )
 
 for command in (
-    *(running.init, running.run, running.once),
-    *(looking.status, looking.trades, looking.why, looking.audit),
-    *(steering.pause, steering.resume, steering.flatten, steering.backup),
-    running.replay,
+    *(init.init, run.run, run.once),
+    *(status.status, trades.trades, why.why, audit.audit),
+    *(control.pause, control.resume, control.flatten, backup.backup),
+    replay.replay,
 ):
     app.command()(with_flags(command))

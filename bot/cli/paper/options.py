@@ -6,12 +6,17 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from bot.cli.output import say
 from sinnbot_runtime.errors import InputError
 
 if TYPE_CHECKING:
+    from bot.paper.config import Config
     from bot.paper.store.journal import Journal
 
 CONFIG = Path("sinnbot.toml")
+SAMPLE_NOTE = (
+    "Note: using the built-in sample, which never grows. To trade on, list tickers or files under `sources` in {}."
+)
 
 ConfigFile = Annotated[Path, typer.Option("--config", metavar="FILE", dir_okay=False, help="The config file.")]
 Db = Annotated[
@@ -20,13 +25,37 @@ Db = Annotated[
 Account = Annotated[str | None, typer.Option(metavar="NAME", help="Only this account.")]
 
 
-def visiting(config: Path, db: Path | None) -> AbstractContextManager["Journal"]:
+def log_path(config: Path, db: Path | None) -> Path:
     """The config is not read, so that a mistake in it cannot keep anyone from their log."""
-    from bot.paper.store.journal import Journal, log_beside
+    from bot.paper.store.journal import log_beside
 
-    return Journal.visiting(db or log_beside(config))
+    return db or log_beside(config)
+
+
+def visiting(config: Path, db: Path | None) -> AbstractContextManager["Journal"]:
+    from bot.paper.store.journal import Journal
+
+    return Journal.visiting(log_path(config, db))
 
 
 def refuse_overwriting(log: Path, *outputs: Path | None) -> None:
     if any(output and output.resolve() == log.resolve() for output in outputs):
         raise InputError(f"{log} is the trade log. Name another file to write.")
+
+
+def iso_time(text: str | None) -> str | None:
+    if text is None:
+        return None
+    from bot.paper.clock import stamp
+    from data.bars import parse_time
+
+    return stamp(parse_time(text).to_datetime64())
+
+
+def load_config(path: Path) -> "Config":
+    from bot.paper.config import read_config
+
+    config = read_config(path)
+    if not config.sources:
+        say(SAMPLE_NOTE.format(path))
+    return config

@@ -12,15 +12,15 @@ RECENT_BARS = 10  # whose fills are shown
 def write_page(path: Path, journal: "Journal") -> None:
     import pandas as pd
 
-    from bot.paper import views
+    from bot.paper import queries
     from bot.paper.clock import Clock
-    from bot.paper.daemon.health import Health
+    from bot.paper.health import is_healthy
     from bot.report.pages import AccountStatus, status_page
 
-    health, accounts = Health.read(journal), []
-    for name, account in views.status(journal, Clock().now())["accounts"].items():
-        equity = views.equity(journal, name)
-        fills = views.fills(journal, name, start=list(equity)[-RECENT_BARS:][0])
+    health, accounts = journal.outbox.health(), []
+    for name, account in queries.status(journal, Clock().now())["accounts"].items():
+        equity = {close.time: close.equity_cents / 100 for close in journal.account(name).equity()}
+        fills = [fill._asdict() for fill in journal.fills(name, start=list(equity)[-RECENT_BARS:][0])]
         accounts.append(
             AccountStatus(
                 name,
@@ -35,7 +35,7 @@ def write_page(path: Path, journal: "Journal") -> None:
             )
         )
     facts = {
-        "Health": "healthy" if health.is_good else "unhealthy",
+        "Health": "healthy" if is_healthy(health) else "unhealthy",
         "Last run": health.last_run or "never",
         "Next run": health.next_run or "when there is a new bar",
     }

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from bot.engine.kernel.records import Kind, Reason, Record, Records
-from bot.engine.market import Market
+from bot.engine.kernel.codes import Kind, OrderStatus, Reason
+from bot.engine.kernel.records import Book, Entry, Event, Floats, Market, Order, Position, Records, Terms
 from sinnbot_runtime.compiling import inlined
 from strategies.tolerance import TOLERANCE
 
@@ -14,7 +14,7 @@ def cents(shares: float, price: float) -> float:
 
 
 @inlined
-def round_down(shares: float, terms: Record) -> float:
+def round_down(shares: float, terms: Terms) -> float:
     """Toward zero, to whole lots. 2.9999999999 is 3."""
     lots = abs(shares) * terms.lots_per_share
     return float(np.copysign(np.floor(lots + min(lots * TOLERANCE, 1e-3)), shares) / terms.lots_per_share)
@@ -27,89 +27,131 @@ def tidy(shares: float) -> float:
 
 
 @inlined
-def enter(
-    book: Record,
-    ledger: Records,
+def post(
+    book: Book,
+    ledger: Records[Entry],
     row: int,
     symbol: int,
-    kind: int,
-    reason: int,
+    kind: Kind,
+    reason: Reason,
     shares: float,
     price: float,
     cash: float,
-) -> Record:
-    entry = ledger[book.entries]
-    book.entries += 1
+    fee: float,
+) -> None:
+    """Move the cash and count the entry. It is written only if there is room; `book.entries` tells the caller."""
     book.cash += cash
-    entry.row, entry.symbol, entry.kind, entry.reason = row, symbol, kind, reason
-    entry.shares, entry.price, entry.cash, entry.fee = shares, price, cash, 0.0
-    return entry
+    book.entries += 1
+    if book.entries <= len(ledger):
+        entry = ledger[book.entries - 1]
+        entry.row, entry.symbol, entry.kind, entry.reason = row, symbol, kind, reason
+        entry.shares, entry.price, entry.cash, entry.fee = shares, price, cash, fee
 
 
 @inlined
-def hold(book: Record, position: Record, shares: float) -> None:
+def set_shares(book: Book, position: Position, shares: float) -> None:
     position.shares = shares
     if shares == 0:
         book.closed_trades += 1
-        position.idle = 0.0
+        position.dividend_cash = 0.0
 
 
 @inlined
 def book_fill(
-    book: Record,
-    position: Record,
-    ledger: Records,
+    book: Book,
+    position: Position,
+    ledger: Records[Entry],
     row: int,
     symbol: int,
-    reason: int,
+    reason: Reason,
     shares: float,
     price: float,
     fee: float,
 ) -> None:
     """A fill never crosses zero: a flip is two of them."""
-    enter(book, ledger, row, symbol, Kind.FILL, reason, shares, price, -cents(shares, price) - fee).fee = fee
+    post(book, ledger, row, symbol, Kind.FILL, reason, shares, price, -cents(shares, price) - fee, fee)
     if position.shares == 0:
-        position.entry = position.best = price
+        position.entry_price = position.best_price = price
     elif position.shares * shares > 0:
-        position.entry += (price - position.entry) * shares / (position.shares + shares)
-    position.filled += abs(shares)
-    position.blocked = Reason.NONE
-    hold(book, position, tidy(position.shares + shares))
+        position.entry_price += (price - position.entry_price) * shares / (position.shares + shares)
+    position.volume_used = volume_used(position, row) + abs(shares)
+    position.last_fill_row, position.last_cut = row, Reason.NONE
+    set_shares(book, position, tidy(position.shares + shares))
 
 
 @inlined
-def apply_event(event: Record, market: Market, terms: Record, book: Record, position: Record, ledger: Records) -> None:
-    row, symbol, shares = event.row, event.symbol, position.shares
-    position.settled = False
+def volume_used(position: Position, row: int) -> float:
+    return position.volume_used if position.last_fill_row == row else 0.0
+
+
+@inlined
+def note_cut(
+    book: Book, position: Position, ledger: Records[Entry], row: int, symbol: int, reason: Reason, shares: float
+) -> None:
+    """Say why shares did not trade. The ledger says it once for as long as the reason stays the same."""
+    if position.last_cut != reason:
+        post(book, ledger, row, symbol, Kind.CUT, reason, shares, 0.0, 0.0, 0.0)
+    position.last_cut = position.order.obstacle = reason
+
+
+@inlined
+def cancel(order: Order) -> None:
+    if order.status == OrderStatus.OPEN:
+        order.status, order.shares = OrderStatus.UNFILLED, 0.0
+
+
+@inlined
+def apply_event(
+    event: Event, market: Market, terms: Terms, book: Book, position: Position, ledger: Records[Entry]
+) -> None:
+    position.quiet = False
     if event.kind == Kind.SPLIT:
-        # Through the holding that it leads to, so that an exit still ends at zero.
-        goal = round_down((shares + position.order) * event.value, terms)
-        kept = round_down(shares * event.value, terms)
-        position.order = tidy(goal - kept)
-        position.entry /= event.value
-        position.best /= event.value
-        if shares:
-            in_lieu = cents(shares * event.value - kept, market.mark[symbol, row - 1] / event.value)
-            enter(book, ledger, row, symbol, Kind.SPLIT, Reason.NONE, tidy(kept - shares), event.value, in_lieu)
-            hold(book, position, kept)
+        _split(event, market, terms, book, position, ledger)
     elif event.kind == Kind.DIVIDEND:
-        if shares:
-            paid = cents(shares, event.value)
-            enter(book, ledger, row, symbol, Kind.DIVIDEND, Reason.NONE, 0.0, event.value, paid)
-            position.idle += max(paid, 0.0)
-            # The price drops by the dividend, and that is no reason to stop out.
-            drop = market.mark[symbol, row] / (market.mark[symbol, row] + event.value)
-            position.entry *= drop
-            position.best *= drop
+        _pay_dividend(event, market, book, position, ledger)
     else:
         position.delisted = event.kind == Kind.DELISTING
-        position.order = 0.0
-        if position.delisted and shares:
-            book_fill(book, position, ledger, row, symbol, Reason.DELISTED, -shares, market.mark[symbol, row], 0.0)
+        cancel(position.order)
+        if position.delisted and position.shares:
+            price = market.mark[event.symbol, event.row]
+            book_fill(book, position, ledger, event.row, event.symbol, Reason.DELISTED, -position.shares, price, 0.0)
 
 
 @inlined
-def accrue(market: Market, terms: Record, book: Record, positions: Records, ledger: Records, row: int) -> None:
+def _split(event: Event, market: Market, terms: Terms, book: Book, position: Position, ledger: Records[Entry]) -> None:
+    row, symbol, ratio, shares, order = event.row, event.symbol, event.value, position.shares, position.order
+    kept = round_down(shares * ratio, terms)
+    if order.status == OrderStatus.OPEN:
+        # Through the holding that it leads to, so that an exit still ends at zero.
+        order.shares = tidy(round_down((shares + order.shares) * ratio, terms) - kept)
+        order.limit_price /= ratio
+        order.stop_price /= ratio
+        if order.shares == 0:
+            cancel(order)
+    position.entry_price /= ratio
+    position.best_price /= ratio
+    if shares:
+        in_lieu = cents(shares * ratio - kept, market.mark[symbol, row - 1] / ratio)
+        post(book, ledger, row, symbol, Kind.SPLIT, Reason.NONE, tidy(kept - shares), ratio, in_lieu, 0.0)
+        set_shares(book, position, kept)
+
+
+@inlined
+def _pay_dividend(event: Event, market: Market, book: Book, position: Position, ledger: Records[Entry]) -> None:
+    if position.shares:
+        paid, close = cents(position.shares, event.value), market.mark[event.symbol, event.row]
+        post(book, ledger, event.row, event.symbol, Kind.DIVIDEND, Reason.NONE, 0.0, event.value, paid, 0.0)
+        position.dividend_cash += max(paid, 0.0)
+        # The price drops by the dividend, and that is no reason to stop out.
+        drop = close / (close + event.value)
+        position.entry_price *= drop
+        position.best_price *= drop
+
+
+@inlined
+def accrue(
+    market: Market, terms: Terms, book: Book, positions: Records[Position], ledger: Records[Entry], row: int
+) -> None:
     """Interest and borrow fees for the calendar days since the last bar."""
     years = (market.day[row] - market.day[row - 1]) / 365
     borrowed = 0.0
@@ -120,14 +162,16 @@ def accrue(market: Market, terms: Record, book: Record, positions: Records, ledg
     earned, owed = np.floor(book.accrued_interest), np.floor(book.accrued_borrow_fee)
     if earned:
         book.accrued_interest -= earned
-        enter(book, ledger, row, -1, Kind.INTEREST, Reason.NONE, 0.0, 0.0, earned)
+        post(book, ledger, row, -1, Kind.INTEREST, Reason.NONE, 0.0, 0.0, earned, 0.0)
     if owed:
         book.accrued_borrow_fee -= owed
-        enter(book, ledger, row, -1, Kind.BORROW_FEE, Reason.NONE, 0.0, 0.0, -owed)
+        post(book, ledger, row, -1, Kind.BORROW_FEE, Reason.NONE, 0.0, 0.0, -owed, 0.0)
 
 
 @inlined
-def value(market: Market, book: Record, positions: Records, equity: Records, first: int, last: int) -> None:
+def mark_to_market(
+    market: Market, book: Book, positions: Records[Position], equity: Floats, first: int, last: int
+) -> None:
     """Equity at each close from `first` to `last`, over which nothing is traded."""
     if first == last:  # the usual case with many symbols, and too short for the vector loops below
         total = book.cash
@@ -144,13 +188,3 @@ def value(market: Market, book: Record, positions: Records, equity: Records, fir
         if shares:
             for row in rows:
                 equity[row] += cents(shares, market.mark[symbol, row])
-
-
-@inlined
-def note_cut(
-    book: Record, position: Record, ledger: Records, row: int, symbol: int, reason: int, shares: float
-) -> None:
-    """Say why shares did not trade, once for as long as the reason stays the same."""
-    if position.blocked != reason:
-        enter(book, ledger, row, symbol, Kind.CUT, reason, shares, 0.0, 0.0)
-    position.blocked = reason

@@ -1,170 +1,151 @@
-"""At a bar's close: read the targets, apply the risk rules, and size the orders for the next open."""
+"""At a bar's close: apply the risk rules to the targets, and size the orders for the next open."""
 
 import numpy as np
 
-from bot.engine.kernel.books import cents, enter, note_cut, round_down, tidy
-from bot.engine.kernel.records import Fault, Kind, Reason, Record, Records
-from bot.engine.market import Market
-from data.bars import Matrix
+from bot.engine.kernel.books import cents, note_cut, post, round_down, tidy
+from bot.engine.kernel.codes import Kind, OrderStatus, OrderType, Reason
+from bot.engine.kernel.records import Book, Entry, Market, Order, Position, Records, Terms
 from sinnbot_runtime.compiling import inlined
-from sinnbot_runtime.pointers import at, prefetch
 from strategies.tolerance import TOLERANCE
 
-STRIDE = 16  # rows of targets compared at once
+
+@inlined
+def check_halt(terms: Terms, book: Book, ledger: Records[Entry], equity: float, row: int) -> None:
+    book.peak = max(book.peak, equity)
+    floor = book.peak * (1 - terms.halt_drawdown * (1 - TOLERANCE)) if terms.halt_drawdown else 0.0
+    if equity <= floor and not book.halted:
+        book.halted = Reason.DRAWDOWN_HALT if equity > 0 else Reason.BANKRUPT
+        post(book, ledger, row, -1, Kind.HALT, book.halted, 0.0, 0.0, 0.0, 0.0)
 
 
 @inlined
-def last_opinion(market: Market, targets: Matrix, symbol: int, row: int) -> int:
-    """The latest row up to this one with a target that counts, or -1."""
-    while row >= 0 and (np.isnan(targets[symbol, row]) or np.isnan(market.close[symbol, row])):
-        row -= 1
-    return row
-
-
-@inlined
-def next_change(market: Market, targets: Matrix, symbol: int, standing: float, after: int) -> int:
-    first, end = after + 1, targets.shape[1]
-    while first + STRIDE <= end and not _differs(targets, symbol, first, standing):
-        first += STRIDE
-    for row in range(np.uint64(first), np.uint64(end)):
-        target = targets[symbol, row]
-        if target != standing and not np.isnan(target) and not np.isnan(market.close[symbol, row]):
-            return np.int64(row)  # type: ignore[return-value]
-    return int(targets.shape[1])
-
-
-@inlined
-def _differs(targets: Matrix, symbol: int, first: int, standing: float) -> bool:
-    """Without a branch, so that it compiles to a few vector instructions."""
-    count = 0
-    for i in range(STRIDE):
-        target = targets[symbol, np.uint64(first + i)]
-        count += (target < standing) | (target > standing)
-    return count > 0
-
-
-@inlined
-def read_targets(
-    market: Market, targets: Matrix, terms: Record, book: Record, positions: Records, row: int
-) -> tuple[float, int]:
-    """Take in the targets that changed. Returns their gross weight after the cap, and the row of the next change."""
-    gross, capped, change = 0.0, 0.0, targets.shape[1]
+def size_orders(
+    market: Market,
+    terms: Terms,
+    book: Book,
+    positions: Records[Position],
+    ledger: Records[Entry],
+    equity: float,
+    row: int,
+) -> tuple[bool, bool]:
+    """Returns whether there are orders, and whether the next close needs a look even if no target changes."""
+    scale = _exposure_scale(terms, positions) if terms.max_exposure else 1.0
+    ordered, waiting, everyone = False, False, terms.max_exposure != 0 or book.halted != Reason.NONE
     for symbol in range(len(positions)):
         position = positions[symbol]
-        if position.change <= row:
-            position.settled, position.target = False, targets[symbol, position.change]
-            position.change = next_change(market, targets, symbol, position.target, row)
-            soon = symbol * targets.shape[1] + position.change  # from slow memory, so asked for well ahead
-            prefetch(at(market.open, soon + 1))
-            if np.isinf(position.target) or (position.target < 0 and not terms.short):
-                book.fault = Fault.INFINITE if np.isinf(position.target) else Fault.SHORT
-                book.fault_symbol = symbol
-        change = min(change, position.change)
-        gross += abs(position.target)
-    if gross > terms.gross_limit * (1 + TOLERANCE) and not terms.shares and not book.fault:
-        _check_gross(market, terms, book, positions, row)
-    if terms.max_exposure:
-        for symbol in range(len(positions)):
-            # In whole trillionths, so that the sum is the same in any order.
-            capped += 0.0 if positions[symbol].delisted else np.rint(abs(_capped(positions[symbol], terms)) * 1e12)
-    return capped / 1e12, change
+        if position.quiet and not everyone:
+            continue
+        order, price = position.order, market.mark[symbol, row]
+        _constrain(terms, book, position, scale)
+        order.status, order.obstacle = OrderStatus.NONE, _reason_to_stay(terms, position, equity, price)
+        watched = position.stopped_side != 0
+        if order.obstacle == Reason.NONE:
+            watched |= _order_to_target(terms, book, position, ledger, row, symbol, equity, price)
+        if position.dividend_cash and order.status == OrderStatus.NONE and not terms.shares:
+            watched |= _reinvest(terms, position, price)
+        has_order = order.status != OrderStatus.NONE
+        watched |= terms.watches_holdings and (position.shares != 0 or has_order)
+        position.quiet = not (watched or has_order)
+        ordered, waiting = ordered or has_order, waiting or watched
+        if has_order and position.frozen:
+            order.status = OrderStatus.NONE
+            note_cut(book, position, ledger, row, symbol, Reason.FROZEN, order.shares)
+    return ordered, waiting
 
 
 @inlined
-def _check_gross(market: Market, terms: Record, book: Record, positions: Records, row: int) -> None:
-    """A symbol with no bar could not be given a new target, so its old one is not held against the strategy."""
-    gross, largest = 0.0, 0.0
+def _exposure_scale(terms: Terms, positions: Records[Position]) -> float:
+    gross = 0.0
     for symbol in range(len(positions)):
-        weight = 0.0 if np.isnan(market.close[symbol, row]) else abs(positions[symbol].target)
-        gross += weight
-        if weight > largest:
-            largest, book.fault_symbol = weight, symbol
-    if gross > terms.gross_limit * (1 + TOLERANCE):
-        book.fault = Fault.GROSS
+        if not positions[symbol].delisted:  # in whole trillionths, so that the sum is the same in any order
+            gross += np.rint(abs(_capped(positions[symbol], terms)) * 1e12)
+    gross /= 1e12
+    return terms.max_exposure / gross if gross > terms.max_exposure else 1.0
 
 
 @inlined
-def _capped(position: Record, terms: Record) -> float:
+def _capped(position: Position, terms: Terms) -> float:
     if terms.max_position:
         return float(min(max(position.target, -terms.max_position), terms.max_position))
     return float(position.target)
 
 
 @inlined
-def check_halt(terms: Record, book: Record, ledger: Records, equity: float, row: int) -> None:
-    book.peak = max(book.peak, equity)
-    floor = book.peak * (1 - terms.halt_drawdown * (1 - TOLERANCE)) if terms.halt_drawdown else 0.0
-    if equity <= floor and not book.halted:
-        book.halted = Reason.DRAWDOWN_HALT if equity > 0 else Reason.BANKRUPT
-        enter(book, ledger, row, -1, Kind.HALT, book.halted, 0.0, 0.0, 0.0)
+def _constrain(terms: Terms, book: Book, position: Position, scale: float) -> None:
+    """From the target to the weight that the rules allow, with the reason for any difference."""
+    if position.stopped_side:
+        if position.target * position.stopped_side <= 0 or position.cooldown == 0:
+            position.stopped_side = 0
+        position.cooldown -= 1
+    position.wanted = 0.0
+    if book.halted:
+        position.constraint = book.halted
+    elif position.delisted:
+        position.constraint = Reason.DELISTED
+    elif position.stopped_side:
+        position.constraint = Reason.LOCKED_AFTER_A_STOP
+    else:
+        position.wanted, position.constraint = _capped(position, terms) * scale, Reason.POSITION_OR_EXPOSURE_CAP
+    if position.wanted == position.target:
+        position.constraint = Reason.NONE
 
 
 @inlined
-def size_orders(
-    market: Market,
-    terms: Record,
-    book: Record,
-    positions: Records,
-    ledger: Records,
-    equity: float,
-    gross: float,
-    row: int,
-) -> tuple[bool, bool]:
-    """Returns whether there are orders, and whether the next close needs a look even if no target changes."""
-    scale = terms.max_exposure / gross if gross > terms.max_exposure else 1.0
-    ordered, waiting, everyone = False, False, terms.max_exposure != 0 or book.halted != 0
-    for symbol in range(len(positions)):
-        position = positions[symbol]
-        if position.settled and not everyone:
-            continue
-        watched = False
-        locked = position.stopped != 0 and _still_locked(position)
-        wanted = 0.0 if locked or book.halted or position.delisted else _capped(position, terms) * scale
-        position.wanted, position.order = wanted, 0.0
-        if _is_due(market, terms, position, equity, symbol, row):
-            price = market.mark[symbol, row]
-            goal = np.sign(wanted) * terms.shares if terms.shares else round_down(wanted * equity / 100 / price, terms)
-            order = tidy(goal - position.shares)
-            if order and (goal == 0 or abs(cents(order, price)) >= terms.min_order):
-                position.order = order
-                if book.halted or not locked:
-                    position.reason = book.halted or Reason.TARGET.value
-            elif position.shares:
-                position.acted = wanted
-            else:
-                note_cut(book, position, ledger, row, symbol, Reason.TOO_SMALL, order)
-                watched = True
-        if position.idle and not position.order and not terms.shares:
-            price = market.mark[symbol, row]
-            order = round_down(position.idle / 100 / price, terms)
-            if order and cents(order, price) >= terms.min_order:
-                position.order, position.reason = order, Reason.REINVESTMENT
-            else:
-                watched = True
-        watched |= locked or (terms.watches_holdings != 0 and (position.shares != 0 or position.order != 0))
-        position.settled, waiting = not (watched or position.order), waiting or watched
-        if position.order:
-            ordered = True
-            if position.frozen:
-                note_cut(book, position, ledger, row, symbol, Reason.FROZEN, position.order)
-                position.order = 0.0
-    return ordered, waiting
-
-
-@inlined
-def _still_locked(position: Record) -> bool:
-    if position.target * position.stopped <= 0 or position.cooldown == 0:
-        position.stopped = 0
-    position.cooldown -= 1
-    return bool(position.stopped)
-
-
-@inlined
-def _is_due(market: Market, terms: Record, position: Record, equity: float, symbol: int, row: int) -> bool:
+def _reason_to_stay(terms: Terms, position: Position, equity: float, price: float) -> Reason:
+    """Why the holding needs no order. NONE if it does need one."""
     wanted = position.wanted
     if wanted == 0 or position.shares == 0:
-        return bool(wanted != position.shares)
+        return Reason.AT_TARGET if wanted == position.shares else Reason.NONE
     if terms.band and not terms.shares:
-        held = cents(position.shares, market.mark[symbol, row]) / equity
-        return bool(abs(held - wanted) > abs(wanted) * terms.band * (1 + TOLERANCE) or held * wanted < 0)
-    return not abs(wanted - position.acted) <= abs(wanted) * TOLERANCE
+        held = cents(position.shares, price) / equity
+        is_off = abs(held - wanted) > abs(wanted) * terms.band * (1 + TOLERANCE) or held * wanted < 0
+        return Reason.NONE if is_off else Reason.WITHIN_THE_BAND
+    if position.unfinished or abs(wanted - position.traded_to) > abs(wanted) * TOLERANCE:
+        return Reason.NONE
+    return Reason.LAST_BUY_WAS_CUT if position.last_cut == Reason.NOT_ENOUGH_CASH else Reason.TARGET_UNCHANGED
+
+
+@inlined
+def _order_to_target(
+    terms: Terms,
+    book: Book,
+    position: Position,
+    ledger: Records[Entry],
+    row: int,
+    symbol: int,
+    equity: float,
+    price: float,
+) -> bool:
+    """Returns whether it is an entry that is too small for now."""
+    wanted = position.wanted
+    goal = np.sign(wanted) * terms.shares if terms.shares else round_down(wanted * equity / 100 / price, terms)
+    shares = tidy(goal - position.shares)
+    if shares and (goal == 0 or abs(cents(shares, price)) >= terms.min_order):
+        _market_order(position.order, shares, Reason.TARGET)
+        if book.halted:
+            position.order.reason = book.halted
+        elif position.stopped_side:  # the rest of a stop that met the volume cap
+            position.order.reason = position.stop_reason
+        return False
+    if position.shares:
+        position.traded_to, position.unfinished, position.order.obstacle = wanted, False, Reason.AT_TARGET
+        return False
+    note_cut(book, position, ledger, row, symbol, Reason.TOO_SMALL, shares)
+    return True
+
+
+@inlined
+def _reinvest(terms: Terms, position: Position, price: float) -> bool:
+    """Returns whether the dividends are too small for now."""
+    shares = round_down(position.dividend_cash / 100 / price, terms)
+    if shares and cents(shares, price) >= terms.min_order:
+        _market_order(position.order, shares, Reason.REINVESTMENT)
+        return False
+    return True
+
+
+@inlined
+def _market_order(order: Order, shares: float, reason: Reason) -> None:
+    order.status, order.type, order.shares, order.good_for = OrderStatus.OPEN, OrderType.MARKET, shares, 1
+    order.reason, order.obstacle = reason, Reason.NONE
+    order.limit_price = order.stop_price = order.filled = order.fill_price = 0.0

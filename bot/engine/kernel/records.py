@@ -4,107 +4,176 @@ Money is whole cents and shares are whole lots, both kept in floats: sums are ex
 the symbols cannot matter, and nothing wraps around.
 """
 
-from enum import IntEnum
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-Record: TypeAlias = Any
-Records: TypeAlias = NDArray[Any]
+from bot.engine.kernel.codes import Kind, OrderStatus, OrderType, Reason, TargetError
+
+Floats = NDArray[np.float64]
+Array = NDArray[Any]
+R = TypeVar("R", covariant=True)
 
 
-class Kind(IntEnum):
-    """What a ledger entry, or a market event, is."""
+class Records(Protocol[R]):
+    """A numpy array of one kind of `Record`, as compiled code sees it."""
 
-    FILL = 0
-    DIVIDEND = 1
-    SPLIT = 2
-    INTEREST = 3
-    BORROW_FEE = 4
-    CUT = 5  # shares of an order that did not trade; moves nothing
-    HALT = 6
-    DELISTING = 7
-    RELISTING = 8
+    def __len__(self) -> int: ...
+    def __getitem__(self, index: int, /) -> R: ...
 
 
-class Reason(IntEnum):
-    """Why an order was made, or why it was cut."""
+class Record:
+    """A subclass's annotations are the fields of its numpy `dtype`. A record of zeros is a valid start."""
 
-    NONE = 0
-    TARGET = 1
-    REINVESTMENT = 2
-    STOP_LOSS = 3
-    TRAILING_STOP = 4
-    TAKE_PROFIT = 5
-    DELISTED = 6
-    DRAWDOWN_HALT = 7
-    BANKRUPT = 8
-    FLATTENED = 9
-    NOT_ENOUGH_CASH = 10
-    VOLUME_CAP = 11
-    NO_TRADING = 12
-    TOO_SMALL = 13
-    FROZEN = 14
+    dtype: ClassVar[np.dtype[Any]]
+
+    def __init_subclass__(cls) -> None:
+        cls.dtype = np.dtype([(name, _stored_as(kind)) for name, kind in cls.__annotations__.items()], align=True)
 
 
-class Fault(IntEnum):
-    """What is wrong with a strategy's targets."""
-
-    NONE = 0
-    INFINITE = 1
-    SHORT = 2
-    GROSS = 3
-
-
-def words(code: IntEnum) -> str:
-    """A kind or reason as users read it."""
-    return code.name.lower().replace("_", " ") if code.name != "NONE" else ""
+def _stored_as(kind: type) -> Any:
+    if issubclass(kind, Record):
+        return kind.dtype
+    if kind is float:
+        return np.float64
+    return np.bool_ if kind is bool else np.int32
 
 
-def of_kinds(ledger: Records, *kinds: Kind) -> Records:
+class Terms(Record):
+    """The user's `Rules`, with 0 for off, and what follows from them."""
+
+    cash: float
+    fee_bps: float
+    fee_per_share: float
+    min_fee: float
+    slippage_bps: float
+    shares: float
+    max_volume: float
+    interest: float
+    borrow_fee: float
+    stop_loss: float
+    trailing_stop: float
+    take_profit: float
+    max_position: float
+    max_exposure: float
+    gross_limit: float
+    halt_drawdown: float
+    band: float
+    lots_per_share: float
+    min_order: float  # in cents
+    cooldown: int
+    short: bool
+    has_stops: bool
+    watches_holdings: bool  # a holding can lead to an order on any bar, whatever the targets do
+
+
+class Order(Record):
+    """What is to be traded in one symbol, and what became of it."""
+
+    status: OrderStatus
+    type: OrderType
+    shares: float  # negative sells
+    limit_price: float
+    stop_price: float
+    filled: float
+    fill_price: float
+    good_for: int  # the bars left until it expires
+    reason: Reason  # why it was made
+    obstacle: Reason  # why it did not trade in full, or why there is no order
+
+
+class Position(Record):
+    """All that an account knows of one symbol. What each bar reads comes first, to share a cache line."""
+
+    shares: float
+    target: float  # the strategy's standing weight
+    next_change: int  # the row on which that changes
+    quiet: bool  # nothing here needs a decision until the target changes or an event falls
+    unfinished: bool  # its last order is to be sized again
+    delisted: bool
+    frozen: bool  # set from outside: make no order
+    order: Order
+    wanted: float  # the target after caps, locks and halts
+    traded_to: float  # the wanted weight that was last acted on
+    dividend_cash: float  # waiting to be reinvested
+    entry_price: float  # on average
+    best_price: float  # since the entry, for the trailing stop
+    volume_used: float  # shares traded on the bar of `last_fill_row`
+    last_fill_row: int
+    constraint: Reason  # why `wanted` is not the target
+    last_cut: Reason  # why the last order fell short, so that its retries say it once
+    stopped_side: int  # 1 or -1 while locked by a stop
+    stop_reason: Reason
+    cooldown: int  # the bars for which it stays locked
+
+
+class Book(Record):
+    """All that an account knows apart from its positions."""
+
+    cash: float
+    peak: float
+    accrued_interest: float  # fractions of a cent, carried to the next day
+    accrued_borrow_fee: float
+    closed_trades: int
+    halted: Reason  # why everything is being closed
+    opened: bool  # whether it has seen a close
+    entries: int  # made in this run, whether or not the ledger had room for them
+    error: TargetError
+    error_symbol: int
+
+
+# Fields that mean nothing from one run of the steps to the next. All the others are an account's state.
+SCRATCH = frozenset(
+    {"next_change", "quiet", "frozen", "volume_used", "last_fill_row", "entries", "error", "error_symbol"}
+)
+
+
+class Entry(Record):
+    """A line of the ledger."""
+
+    shares: float
+    price: float
+    cash: float  # the whole movement, fee included
+    fee: float
+    row: int
+    symbol: int  # -1 for the account as a whole
+    kind: Kind
+    reason: Reason
+
+
+class Event(Record):
+    """A split's ratio, a dividend per share, or the start or end of a delisting."""
+
+    value: float
+    row: int
+    symbol: int
+    kind: Kind
+
+
+class Buy(Record):
+    """One of the purchases that share the cash."""
+
+    shares: float
+    asked: float  # the shares before any cut for cash
+    price: float  # with slippage
+    symbol: int
+
+
+class Market(NamedTuple):
+    """As-traded prices, `symbol × row`."""
+
+    open: Floats  # NaN where nothing can fill
+    high: Floats
+    low: Floats
+    close: Floats
+    volume: Floats
+    mark: Floats  # the last close known, 0 before the first
+    day: NDArray[np.int64]  # each row's date, as a count of days
+    events: Records[Event]  # in row order, ending with one past the last row
+
+
+def of_kinds(ledger: Array, *kinds: Kind) -> Array:
     wanted = np.zeros(len(Kind), bool)
     wanted[list(kinds)] = True
     return ledger.take(np.flatnonzero(wanted[ledger["kind"]]))
-
-
-def _record(floats: str, integers: str = "") -> np.dtype[Any]:
-    return np.dtype([(name, "f8") for name in floats.split()] + [(name, "i4") for name in integers.split()], align=True)
-
-
-# The user's rules, with 0 for off, and what follows from them.
-TERMS = _record(
-    "cash fee_bps fee_per_share min_fee slippage_bps shares max_volume interest short borrow_fee stop_loss "
-    "trailing_stop take_profit max_position max_exposure gross_limit halt_drawdown band lots_per_share min_order",
-    "cooldown has_stops watches_holdings",
-)
-
-BOOK = _record(
-    "cash peak accrued_interest accrued_borrow_fee",  # fractions of a cent, carried to the next day
-    "closed_trades entries "
-    "halted "  # the Reason that everything is being closed
-    "fault fault_symbol",
-)
-
-POSITION = _record(
-    "shares "
-    "order "  # shares to trade at the next open
-    "target "  # the strategy's standing weight
-    "wanted "  # the same after caps, locks and halts
-    "acted "  # the wanted weight that was last traded to
-    "idle "  # dividends waiting to be reinvested
-    "entry best "  # average entry price and best price since, for the stops
-    "filled",  # shares traded on this bar, for the volume cap
-    "change "  # the next row on which the target changes
-    "settled "  # nothing about it can change before its target does, or an event falls
-    "reason "  # for the order
-    "blocked "  # the Reason that the last order did not trade, so that retries note it once
-    "stopped cooldown "  # the side that a stop closed, and the bars it stays locked
-    "delisted "
-    "frozen",  # set from outside: make no order
-)
-
-# `cash` is the whole movement, fee included.
-ENTRY = _record("shares price cash fee", "row symbol kind reason")
-
-EVENT = _record("value", "row symbol kind")

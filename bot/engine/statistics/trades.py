@@ -5,7 +5,8 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from bot.engine.kernel.records import Kind, Reason, Records, of_kinds, words
+from bot.engine.kernel.codes import Kind, Reason, words
+from bot.engine.kernel.records import Array, of_kinds
 from bot.engine.market import market_of
 from data.bars import Bars, Matrix
 
@@ -13,7 +14,7 @@ from data.bars import Bars, Matrix
 class RoundTrips:
     """One value per trade. Profit is after all costs and dividends, with an open trade at the last close."""
 
-    def __init__(self, ledger: Records, bars: Bars, borrow_fee: float) -> None:
+    def __init__(self, ledger: Array, bars: Bars, borrow_fee: float) -> None:
         entries = of_kinds(ledger, Kind.FILL, Kind.DIVIDEND, Kind.SPLIT)
         self._bars, self._entries = bars, entries[np.argsort(entries["symbol"], kind="stable")]
         symbol, row = self._entries["symbol"], self._entries["row"]
@@ -27,7 +28,9 @@ class RoundTrips:
         until = np.append(row, 0)[1:]
         until[last] = self._exit_row = np.where(self.is_open, len(bars) - 1, row[last])
         self._mark = market_of(bars).mark[symbol[last], self._exit_row]
-        self._borrowing = borrow_fee and self._total(_borrowed_years(bars, symbol, row, until, held) * borrow_fee * 100)
+        self._borrowing: Matrix | float = 0.0
+        if borrow_fee:
+            self._borrowing = self._total(_borrowed_years(bars, symbol, row, until, held) * borrow_fee * 100)
         value = np.rint(held[last] / 1e6 * self._mark * 100) / 100
         self.profit = np.round(self._total(self._entries["cash"]) + value - self._borrowing, 2)
 
@@ -61,7 +64,7 @@ class RoundTrips:
         return np.add.reduceat(cents, self._first) / 100
 
 
-def _borrowed_years(bars: Bars, symbol: Records, since: Records, until: Records, lots: Matrix) -> Matrix:
+def _borrowed_years(bars: Bars, symbol: Array, since: Array, until: Array, lots: Matrix) -> Matrix:
     """Dollar-years sold short after each entry: a trade's part of the fee that the account pays as one sum."""
     market = market_of(bars)
     exposure = np.zeros(market.mark.shape)

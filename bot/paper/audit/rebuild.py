@@ -2,122 +2,107 @@
 
 import collections
 import itertools
-import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from bot.engine.state import AccountState
 from bot.paper.books import Books
-from bot.paper.brokers.alpaca import Alpaca
-from bot.paper.brokers.built_in import BuiltIn
-from bot.paper.brokers.interface import Order
 from bot.paper.settings import Settings, as_recorded
+from bot.paper.store.accounts import AccountLog
 from bot.paper.store.bars import row_of
-from bot.paper.store.journal import Journal, Row
-from bot.paper.trader import orders_of
+from bot.paper.store.rows import Decision, Equity, LedgerEntry, Order
 from data.bars import Bars, Matrix
 from sinnbot_runtime.errors import InputError
 from strategies.contract import Strategy
-from strategies.targets import standing
+from strategies.targets import Plan, standing
 
 
 @dataclass
 class Period:
     """The time under one set of settings."""
 
-    record: dict[str, Any]
+    record: Mapping[str, Any]
     settings: Settings
     bars: Bars
-    targets: Matrix | None  # None if the strategy can no longer be run as it was
+    plan: Plan | None  # None if the strategy can no longer be run as it was
 
     @classmethod
-    def of(cls, journal: Journal, bars: Bars, text: str) -> "Period":
-        record = json.loads(text)
-        settings = Settings.recorded(record, journal.path.parent)
-        bars, targets = settings.traded(as_recorded(bars, record)), None
+    def of(cls, record: Mapping[str, Any], bars: Bars, folder: Path) -> "Period":
+        settings = Settings.recorded(record, folder)
+        bars, plan = settings.traded(as_recorded(bars, record)), None
         try:
             if settings.strategy.source == record["source"]:
-                targets = settings.strategy.plan(bars).targets
+                plan = settings.strategy.plan(bars)
         except InputError:
-            targets = None
-        return cls(record, settings, bars, targets)
+            plan = None
+        return cls(record, settings, bars, plan)
 
 
 @dataclass
-class Reenactment:
-    journal: Journal
+class Rebuild:
+    log: AccountLog
     periods: dict[int, Period]  # by the id of their settings
-    entries: list[dict[str, Any]] = field(default_factory=list)
-    equity: list[int] = field(default_factory=list)
+    entries: list[LedgerEntry] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)
-    _books: Books | None = None
     _pending: list[Order] = field(default_factory=list)
+    _last: Decision | None = None
 
-    def run(self, account: str) -> None:
-        for settings, steps in itertools.groupby(self._steps(account), lambda step: step[0].settings_id):
-            period = self.periods[settings]
+    def run(self) -> None:
+        state: AccountState | None = None
+        for settings_id, steps in itertools.groupby(self._steps(), lambda step: step.settings_id):
+            period = self.periods[settings_id]
             # The recorded targets are followed, so only the band is needed of the strategy.
             strategy = Strategy(period.record["strategy"], len, band=period.record["band"])
-            state = self._books.state(-1) if self._books else None
-            books = self._books = Books(strategy, period.bars, period.settings.rules, state)
+            books = Books(strategy, period.settings, period.bars, state)
             recorded = np.full(period.bars.traded.close.shape, np.nan, order="F")
-            expected = None if period.targets is None else standing(period.targets, period.bars)
-            for step, previous in steps:
+            expected = None if period.plan is None else standing(period.plan.targets, period.bars)
+            for step in steps:
                 row = row_of(period.bars, step.time)
-                if "equity_cents" in step._fields:
-                    self._settle(books, period, row, step.time)
+                if isinstance(step, Decision):
+                    self._decide(books, row, step, recorded, expected)
                 else:
-                    self._decide(books, row, step, previous, recorded, expected)
-                self.entries += books.take_entries()
+                    self._settle(books, row, step.time)
+            state = books.account.state(-1)
 
-    def _steps(self, account: str) -> Iterator[tuple[Row, Row]]:
-        """Each settled bar, followed by its decisions, each with the decision before it."""
-        decisions = self.journal.rows(
-            """SELECT d.*, c.command FROM decisions d LEFT JOIN commands c ON c.id = d.command_id
-            WHERE d.account = :account ORDER BY d.id""",
-            account=account,
-        )
+    def _steps(self) -> Iterator[Equity | Decision]:
+        """Each settled bar, followed by its decisions."""
         by_time = collections.defaultdict(list)
-        for previous, decision in itertools.pairwise([None, *decisions]):
-            by_time[decision and decision.time].append((decision, previous))
-        for day in self.journal.rows("SELECT * FROM equity WHERE account = :account ORDER BY time", account=account):
-            yield day, None
-            yield from by_time[day.time]
+        for decision in self.log.decisions():
+            by_time[decision.time].append(decision)
+        for close in self.log.equity():
+            yield close
+            yield from by_time[close.time]
 
-    def _settle(self, books: Books, period: Period, row: int, time: str) -> None:
-        due = [order for order in self._pending if order.is_due(time)]
-        if period.settings.broker == "alpaca":
-            books.settle(row, Alpaca.fill, due)
-        else:
-            unfilled = [order._replace(**Order._field_defaults) for order in due]
-            if books.settle(row, BuiltIn.fill, unfilled) != due:
-                self.faults.append(f"The outcomes of the orders due on {time} are not what its prices give.")
-        self._pending = [] if due else self._pending
-        self.equity.append(int(books.account.equity[row]))
+    def _settle(self, books: Books, row: int, time: str) -> None:
+        logged, settled = self._pending, books.settle(row, self._pending)
+        pairs = zip(settled.outcomes, logged, strict=False)
+        if any(ours._replace(detail=theirs.detail) != theirs for ours, theirs in pairs):
+            self.faults.append(f"The outcomes of the orders due on {time} are not what its prices give.")
+        self._pending = settled.waiting
+        self.entries += settled.entries
 
-    def _decide(
-        self, books: Books, row: int, decision: Row, previous: Row, recorded: Matrix, expected: Matrix | None
-    ) -> None:
-        symbols = books.bars.symbols
-        rows = {
-            each.symbol: each
-            for each in self.journal.rows("SELECT * FROM targets WHERE decision_id = :id", id=decision.id)
-        }
-        targets = np.array([rows[symbol].target for symbol in symbols])
+    def _decide(self, books: Books, row: int, decision: Decision, recorded: Matrix, expected: Matrix | None) -> None:
+        symbols, logged, last = books.bars.symbols, self.log.targets(decision.id), self._last
+        targets = np.array([logged[symbol].target for symbol in symbols])
         if expected is not None and decision.command != "flatten":
-            for j in np.flatnonzero(~np.isclose(expected[row], targets, 1e-6, 1e-9) & ~np.isnan(expected[row]))[:1]:
+            differs = ~np.isclose(expected[row], targets, 1e-6, 1e-9) & ~np.isnan(expected[row])
+            if differs.any():
+                j = int(differs.argmax())
                 self.faults.append(
                     f"The target for {symbols[j]} on {decision.time} was {targets[j]:.6g}, "
                     f"but the strategy now gives {expected[row, j]:.6g} on the same bars."
                 )
         absent = np.isnan(books.bars.traded.close[row])  # the engine looks back for these
         recorded[row], recorded[:row, absent] = targets, targets[absent]
-        command = decision.command if decision.command_id != (previous and previous.command_id) else None
-        frozen = {symbol for symbol, each in rows.items() if each.frozen}
-        books.decide(row, recorded, frozen, command, again=bool(previous) and previous.time == decision.time)
-        self._pending = orders_of(self.journal, decision.id)
-        made = {symbol: shares for symbol, shares in zip(symbols, books.positions["order"], strict=True) if shares}
+        is_new_command = decision.command_id != (last.command_id if last else None)
+        frozen = {symbol: each.frozen for symbol, each in logged.items() if each.frozen}
+        again = last is not None and last.time == decision.time
+        self.entries += books.decide(row, Plan(recorded), frozen, decision.command if is_new_command else None, again)
+        self._pending, self._last = self.log.orders(decision.id), decision
+        made = {order.symbol: order.shares for order in books.orders(row, decision.due)}
         if made != {order.symbol: order.shares for order in self._pending}:
             self.faults.append(f"The orders of {decision.time} are not those that its targets lead to.")

@@ -1,1 +1,1 @@
-"""The brokers, by the name that a config gives them."""
+"""Where orders go. Nothing outside this folder asks which broker an account has."""

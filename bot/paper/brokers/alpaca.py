@@ -4,17 +4,14 @@ import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import date, datetime, timedelta
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
-import numpy as np
-
-from bot.engine.account import Account
-from bot.engine.rules import Rules
+from bot.engine.account import Fill, affordable
 from bot.paper.brokers.alpaca_api import AlpacaApi, Refusal
-from bot.paper.brokers.interface import LAPSED, RECORDED, SENDING, WITHDRAWN, BrokerError, Order
-from bot.paper.clock import Clock
+from bot.paper.brokers.interface import BrokerError, BrokerSetup
 from bot.paper.store.journal import Journal
-from data.calendar import MARGIN, Calendar
+from bot.paper.store.rows import LAPSED, RECORDED, SENDING, WITHDRAWN, Order
+from data.calendar import MARGIN
 from sinnbot_runtime.errors import InputError
 
 DEADLINE = timedelta(minutes=30)  # after the open. Any later is not the price that the decision was about
@@ -37,14 +34,27 @@ class _Hours(NamedTuple):
     close: datetime
 
 
-def check_rules(account: str, rules: Rules) -> None:
-    for name in sorted(rules.changed().keys() - HONOURED):
-        raise InputError(f"accounts.{account}: Alpaca cannot honour {name}. Remove it, or use the built-in broker.")
-
-
 class Alpaca:
-    def __init__(self, api: AlpacaApi, journal: Journal, rules: Rules, calendar: Calendar, clock: Clock) -> None:
-        self._api, self._journal, self._rules, self._calendar, self._clock = api, journal, rules, calendar, clock
+    is_outside: ClassVar[bool] = True
+    default_rules: ClassVar[Mapping[str, Any]] = {"whole_shares": True}  # it has fractions of only some stocks
+
+    def __init__(self, setup: BrokerSetup, journal: Journal) -> None:
+        self._rules, self._calendar, self._clock = setup.rules, setup.calendar, setup.clock
+        self._api, self._journal = AlpacaApi(setup.url, setup.clock), journal
+
+    @classmethod
+    def check(cls, setup: BrokerSetup) -> None:
+        if refused := setup.rules.changed().keys() - HONOURED:
+            raise InputError(f"Alpaca cannot honour {min(refused)}. Remove it, or use the built-in broker.")
+        AlpacaApi(setup.url, setup.clock)  # which refuses another host, and missing keys
+
+    @classmethod
+    def connect(cls, setup: BrokerSetup, journal: Journal) -> "Alpaca":
+        return cls(setup, journal)
+
+    @staticmethod
+    def fills(orders: Sequence[Order]) -> list[Fill]:
+        return [Fill(order.symbol, order.filled, order.fill_price, order.shares - order.sent) for order in orders]
 
     def follow(self, orders: Sequence[Order]) -> Iterator[Order]:
         now = self._clock.now()
@@ -73,10 +83,11 @@ class Alpaca:
         buys = [order for order in orders if order.shares > 0 and order.status == SENDING]
         if waiting := [order for order in orders if order.shares > 0 and order.status == RECORDED]:
             cash -= sum(order.filled * order.fill_price for order in sells)
-            share = min(max(cash, 0.0) / sum(order.shares * order.price * HEADROOM for order in waiting), 1.0)
+            wanted = [order.shares for order in waiting]
+            funded = affordable(wanted, [order.price * HEADROOM for order in waiting], cash, self._rules)
             last_call = self._clock.now() >= self._hours(waiting[0]).open + DEADLINE / 2
-            if share == 1 or last_call or not any(order.is_open for order in sells):
-                buys = [self._funded(order, share) for order in waiting]
+            if funded == wanted or last_call or not any(order.is_open for order in sells):
+                buys = [_cut_to(shares, order) for shares, order in zip(funded, waiting, strict=True)]
                 yield buys
         for order in buys:
             if order.status == SENDING:
@@ -86,31 +97,17 @@ class Alpaca:
         latest = (self._cancelled(order) if order.is_open else order for order in orders)
         return [order._replace(status=WITHDRAWN) if order.status in (RECORDED, SENDING) else order for order in latest]
 
-    def disputes(self, held: Mapping[str, float]) -> dict[str, str]:
+    def reconcile(self, held: Mapping[str, float]) -> dict[str, str]:
         self._account()
         theirs = {each["symbol"]: float(each["qty"]) for each in self._api.call("GET", "positions")}
         working = {each["symbol"] for each in self._api.call("GET", "orders", params={"status": "open", "limit": 500})}
-        disputes = {}
+        mismatches = {}
         for symbol, shares in held.items():
             if abs((there := theirs.get(_their_name(symbol), 0.0)) - shares) > 1e-5:
-                disputes[symbol] = f"Alpaca holds {there:.10g} {symbol} and the log {shares:.10g}"
+                mismatches[symbol] = f"Alpaca holds {there:.10g} {symbol} and the log {shares:.10g}"
             elif _their_name(symbol) in working:
-                disputes[symbol] = f"Alpaca has an open order in {symbol} that is not in the log"
-        return disputes
-
-    @staticmethod
-    def fill(account: Account, row: int, due: Sequence[Order]) -> list[Order]:
-        for order in sorted(due, key=lambda order: order.shares > 0):
-            j = account.bars.symbols.index(order.symbol)
-            position = account.positions[j]
-            # After a reverse split that Alpaca did not apply, it sells more shares than the books have.
-            if shares := max(order.filled, -position["shares"]):
-                account.take_fill(row, j, shares, order.fill_price)
-            if not shares or shares != order.sent or position["order"] != order.shares:
-                position["acted"] = np.nan  # so that the next decision asks for the rest
-            position["order"] = 0.0
-        account.run(row, row + 1, steps=0)  # only the valuation
-        return []
+                mismatches[symbol] = f"Alpaca has an open order in {symbol} that is not in the log"
+        return mismatches
 
     def _account(self) -> None:
         """Refuse to go on with an account that is not the one the log began with, or that cannot trade."""
@@ -132,14 +129,6 @@ class Alpaca:
     def _is_sendable(self, order: Order) -> bool:
         hours = self._hours(order)
         return hours.eve <= self._clock.now() <= hours.open + DEADLINE
-
-    def _funded(self, order: Order, share: float) -> Order:
-        lots = 1 if self._rules.whole_shares else 1e6
-        shares = order.shares if share == 1 else math.floor(order.shares * share * lots) / lots
-        detail = "not enough cash" * (shares != order.shares)
-        if not shares or (shares % 1 and shares * order.price < 1):
-            return order._replace(status="unfilled", detail=detail)
-        return order._replace(status=SENDING, sent=shares, detail=detail)
 
     def _placed(self, order: Order) -> Order:
         if not self._is_sendable(order):
@@ -163,6 +152,9 @@ class Alpaca:
             return order._replace(status="rejected", detail=str(refusal))
 
     def _find(self, order: Order) -> Any:
+        """Alpaca's record of the order, or None if it never got there."""
+        if order.status == RECORDED:
+            return None
         try:
             return self._api.call("GET", "orders:by_client_order_id", params={"client_order_id": order.id})
         except Refusal as refusal:
@@ -172,11 +164,11 @@ class Alpaca:
             raise
 
     def _looked_up(self, order: Order) -> Order:
-        reply = order.status != RECORDED and self._find(order)
+        reply = self._find(order)
         return _as_reported(order, reply) if reply else order
 
     def _cancelled(self, order: Order) -> Order:
-        if not (reply := order.status != RECORDED and self._find(order)):
+        if not (reply := self._find(order)):
             return order
         if not (order := _as_reported(order, reply)).is_open:
             return order
@@ -186,6 +178,11 @@ class Alpaca:
             if refusal.status != 422:
                 raise
         return self._looked_up(order)
+
+
+def _cut_to(shares: float, order: Order) -> Order:
+    detail = "" if shares == order.shares else "not enough cash"
+    return order._replace(status=SENDING if shares else "unfilled", sent=shares, detail=detail)
 
 
 def _as_reported(order: Order, reply: Any) -> Order:

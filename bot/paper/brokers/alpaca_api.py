@@ -9,10 +9,10 @@ import requests
 
 from bot.paper.brokers.interface import BrokerError
 from bot.paper.clock import Clock
-from bot.paper.config import ALPACA_PAPER
 from bot.paper.secrets import ALPACA_KEY, ALPACA_SECRET, redact, secret
 from sinnbot_runtime.errors import InputError
 
+ALPACA_PAPER = "https://paper-api.alpaca.markets"
 TIMEOUT = 10.0
 _LOOPBACK = re.compile(r"http://(127\.0\.0\.1|localhost|\[::1\])(:\d{1,5})?")
 _MINUTE, _CALLS_A_MINUTE = timedelta(minutes=1), 180  # the limit is 200

@@ -6,10 +6,10 @@ dividend that is listed late. An event that the vendor moves by a few bars is st
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 
 import numpy as np
 
+from bot.paper.feed.interface import Update
 from data.bars import Bars
 from data.history import DIVIDEND, FIELDS, SPLIT, History
 from data.quality.checks import suspect
@@ -21,16 +21,9 @@ _LARGEST_YIELD = 0.2
 _NO_EVENT = {"dividend": 0.0, "split": 1.0}
 
 
-@dataclass
-class Intake:
-    new: dict[str, History] = field(default_factory=dict)
-    revisions: dict[str, list[Revision]] = field(default_factory=dict)
-    problems: dict[str, str] = field(default_factory=dict)  # by subject
-
-
-def take_in(seen: Bars | None, fresh: Mapping[str, History]) -> Intake:
-    intake = Intake()
-    recent = seen and seen.rows(slice(-OVERLAP, None))
+def ingest(seen: Bars | None, fresh: Mapping[str, History]) -> Update:
+    update = Update()
+    recent = seen.rows(slice(-OVERLAP, None)) if seen else None
     for symbol, history in fresh.items():
         if seen and recent and symbol in seen.symbols:
             known = recent.history(symbol) or seen.history(symbol)[-OVERLAP:]
@@ -39,7 +32,7 @@ def take_in(seen: Bars | None, fresh: Mapping[str, History]) -> Intake:
             late = offered.times <= seen.times.to_numpy()[-1]
             missed = [Revision(offered.times[i], "close", np.nan, offered.close[i]) for i in np.flatnonzero(late)]
             if revisions := [*_real(joined.revisions, known, history), *missed]:
-                intake.revisions[symbol] = revisions
+                update.revisions[symbol] = revisions
             if late.all():
                 continue
             doubts = suspect(offered.with_rows(known.times, known.values).extended(offered), int((~late).sum()))
@@ -48,10 +41,10 @@ def take_in(seen: Bars | None, fresh: Mapping[str, History]) -> Intake:
         for doubt in doubts:
             late |= offered.times == doubt.time
             if doubt.time == offered.times[-1]:
-                intake.problems[f"symbol {symbol}"] = f"{doubt.message} That bar was left out."
+                update.problems[f"symbol {symbol}"] = f"{doubt.message} That bar was left out."
         if not late.all():
-            intake.new[symbol] = _without(offered, late)
-    return intake
+            update.new[symbol] = _without(offered, late)
+    return update
 
 
 def _with_late_adjustment(joined: Joined, known: History) -> History:

@@ -2,14 +2,15 @@
 
 from datetime import date, datetime, timedelta
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from bot.engine.market import DAYS_TO_DELISTING
 from bot.paper.clock import Clock
 from bot.paper.config import Config
-from bot.paper.feed.ingest import Intake, take_in
+from bot.paper.feed.ingest import ingest
+from bot.paper.feed.interface import STALE, Update
 from bot.paper.store.bars import time_of
 from bot.paper.store.journal import Journal
 from data.bars import Bars
@@ -22,28 +23,9 @@ from sinnbot_runtime.errors import InputError
 
 DAY = timedelta(days=1)
 FIRST_RETRY, SLOWEST_RETRY = timedelta(minutes=1), timedelta(minutes=30)
-STALE = "stale or suspect data"
 
 
-class Feed(Protocol):
-    is_replay: bool
-
-    def deliver(self, seen: Bars | None) -> Intake:
-        """What is new since the bars already `seen`."""
-
-    def problems(self, bars: Bars) -> dict[str, str]:
-        """What is wrong with the newest row, by subject."""
-
-    def frozen(self, bars: Bars) -> dict[str, str]:
-        """The symbols in which to make no order, each with the reason."""
-
-    def next_open(self) -> date | None:
-        """The session for which an order decided now is due. None is whichever bar comes next."""
-
-    def has_opened(self, session: date) -> bool: ...
-
-
-class Sources:
+class SourceFeed:
     """The files and tickers of a config. A `patient` feed will be asked again soon, so it can wait for a bar."""
 
     is_replay = False
@@ -70,7 +52,7 @@ class Sources:
     def next_bar_at(self) -> datetime:
         return self._calendar.close(self._calendar.next_session(self._expected())) + MARGIN
 
-    def deliver(self, seen: Bars | None) -> Intake:
+    def deliver(self, seen: Bars | None) -> Update:
         now, files = self._clock.now(), self.files_state()
         if self._should_fetch(seen) or files != self._files_read:
             self._histories, self._failures = load_histories(
@@ -79,19 +61,19 @@ class Sources:
             self._files_read = files
         if not self._histories:
             raise_for(self._failures)
-            return Intake()
+            return Update()
         fresh = self._finished()
-        intake = take_in(seen, fresh)
-        if seen and intake.new and self._is_mostly_missing(seen, fresh):
-            intake.new.clear()
+        update = ingest(seen, fresh)
+        if seen and update.new and self._is_mostly_missing(seen, fresh):
+            update.new.clear()
             if not self.is_live:  # a live feed says so once its patience has run out
-                intake.problems["bars"] = f"Waiting: most symbols have no bar after {time_of(seen, -1)} yet."
-        elif seen and self._should_wait(seen, fresh, intake):
-            intake.new.clear()
+                update.problems["bars"] = f"Waiting: most symbols have no bar after {time_of(seen, -1)} yet."
+        elif seen and self._should_wait(seen, fresh, update):
+            update.new.clear()
         for symbol, history in self._histories.items():
             if history.times[-1] >= np.datetime64(now.date() + 2 * DAY):
-                intake.problems[f"symbol {symbol}"] = f"{symbol} has bars dated in the future, which must wait."
-        return intake
+                update.problems[f"symbol {symbol}"] = f"{symbol} has bars dated in the future, which must wait."
+        return update
 
     def problems(self, bars: Bars) -> dict[str, str]:
         reasons = {symbol: str(error) for symbol, error in self._failures.items()}
@@ -169,16 +151,16 @@ class Sources:
         moved_on = sum(history.times[-1] > closed for history in fresh.values())
         return 0 < 2 * moved_on < len(listed)
 
-    def _should_wait(self, seen: Bars, fresh: dict[str, History], intake: Intake) -> bool:
+    def _should_wait(self, seen: Bars, fresh: dict[str, History], update: Update) -> bool:
         """For the rest of the next row: briefly after a close, or in old files for a symbol that was late before."""
         closed = seen.times.to_numpy()[-1]
-        times = {time for history in intake.new.values() for time in history.times[-2:] if time > closed}
+        times = {time for history in update.new.values() for time in history.times[-2:] if time > closed}
         stragglers = [symbol for symbol, history in fresh.items() if history.times[-1] == closed]
         if len(times) != 1 or not stragglers:
             return False
         if self.is_live:
             return self._patient and self._has_patience()
-        return any(np.isnan(each.was) for symbol in stragglers for each in intake.revisions.get(symbol, ()))
+        return any(np.isnan(each.was) for symbol in stragglers for each in update.revisions.get(symbol, ()))
 
 
 def _state(source: Path) -> object:

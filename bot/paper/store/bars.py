@@ -1,7 +1,8 @@
 """The bars as first seen. They are read from the log once, and then grow in memory and on disk together."""
 
 import itertools
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from bot.paper.clock import stamp
 from bot.paper.store.journal import Journal
 from data.bars import Bars
 from data.history import FIELDS, TIME, History
+from data.quality.revisions import Revision
 
 _PACKED = np.dtype([("time", "<i8"), ("values", "<f8", len(FIELDS))])
 _NO_BARS = History.of([], [])
@@ -16,7 +18,7 @@ _NO_BARS = History.of([], [])
 
 class Archive:
     def __init__(self, journal: Journal) -> None:
-        self._journal = journal
+        self._database = journal.database
         self._bars: Bars | None = None
 
     @property
@@ -38,18 +40,32 @@ class Archive:
             for time, values in zip(history.times, history.values.T.tolist(), strict=True):
                 rows.append({"time": stamp(time), "symbol": symbol, **dict(zip(FIELDS, values, strict=True)), "at": at})
         self._bars = None  # if the commit fails, only the file knows whether it took effect
-        with self._journal.writing():
-            self._journal.add("symbols", symbols)
-            self._journal.add("bars", rows)
+        with self._database.writing():
+            self._database.add("symbols", symbols)
+            self._database.add("bars", rows)
         if before and not symbols:
             self._bars = before.extended(Bars.from_histories(known | dict(new)))
+
+    def add_revisions(self, revisions: Mapping[str, Sequence[Revision]], at: str) -> None:
+        """Each is kept once, however often it is found."""
+        rows = [
+            {"symbol": symbol, "time": stamp(each.time), "field": each.field, "detail": str(each), "at": at}
+            | {name: None if math.isnan(value) else value for name, value in (("was", each.was), ("now", each.now))}
+            for symbol, found in revisions.items()
+            for each in found
+        ]
+        self._database.add("revisions", rows, "IGNORE")
+
+    def revisions(self) -> list[str]:
+        """In words, oldest first."""
+        return [text for (text,) in self._database.rows("SELECT symbol || ', ' || detail FROM revisions ORDER BY id")]
 
     def _read(self) -> Bars | None:
         histories = {
             row.symbol: _unpack(row.history)
-            for row in self._journal.run("SELECT symbol, history FROM symbols ORDER BY id")
+            for row in self._database.run("SELECT symbol, history FROM symbols ORDER BY id")
         }
-        rows = self._journal.run(f"SELECT symbol, time, {', '.join(FIELDS)} FROM bars ORDER BY symbol, time")
+        rows = self._database.run(f"SELECT symbol, time, {', '.join(FIELDS)} FROM bars ORDER BY symbol, time")
         for symbol, own in itertools.groupby(rows, key=lambda row: row[0]):
             _, times, *values = zip(*own, strict=True)
             histories[symbol] = histories[symbol].extended(History(np.array(times, TIME), np.array(values, float)))

@@ -1,147 +1,259 @@
-"""The trading rules again, slowly and plainly: every bar, every symbol, with shares as integer lots."""
+"""docs/fills.md again, slowly and plainly, with nothing taken from the engine.
+
+It keeps only a history: what was booked, ordered and stopped. Holdings, cash, stop levels and locks are worked out
+from that whenever they are needed. Shares are exact fractions, and stop levels are in total-return prices, so
+that no split or dividend has to move them.
+"""
 
 import math
 from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+
+DAYS_TO_DELISTING = 30
 
 
 @dataclass
-class Holding:
-    lots: int = 0
-    order: int = 0
-    mark: float = 0.0
-    target: float = 0.0
-    wanted: float = 0.0
-    acted: float | None = 0.0
-    reinvesting: bool = False
-    idle: int = 0
-    entry: float = 0.0
-    best: float = 0.0
-    unlock_row: int = -1
-    missed: int = 0
-    has_volume: bool = False
+class Line:
+    row: int
+    kind: str
+    shares: Fraction = Fraction(0)
+    price: float = 0.0
+    cents: int = 0
+
+
+@dataclass
+class Decision:
+    """To bring a holding to a weight. One that the market did not let through is made again."""
+
+    weight: float
+    done: bool
+
+
+@dataclass
+class Order:
+    shares: Fraction
+    decision: Decision | None  # None reinvests dividends
 
 
 class Reference:
-    """Long only. After `run`, `fills` is a list of (row, column, shares) and `equity` is in cents."""
+    """After `run`, `fills` is a list of (row, column, shares) and `equity` is in cents."""
 
     def __init__(self, bars, rules, band=0.0):
-        self.bars, self.rules, self.band = bars.traded, rules, band
-        self.lot = 1 if rules.whole_shares else 10**6
-        self.cash = round(rules.cash * 100)
-        self.holdings = [Holding() for _ in bars.symbols]
-        self.fills, self.equity = [], []
+        self.bars, self.traded, self.rules, self.band = bars, bars.traded, rules, band
+        self.lot = Fraction(1) if rules.whole_shares else Fraction(1, 10**6)
+        self.columns = range(len(bars.symbols))
+        self.marks = bars.frame(bars.traded.close).ffill().fillna(0).to_numpy()
+        self.growth = bars.close / bars.traded.close
+        self.lines, self.decisions, self.stops, self.watched = ([[] for _ in self.columns] for _ in range(4))
+        self.orders, self.equity, self.earned, self.owed = {}, [], 0.0, 0.0
 
     def run(self, targets):
-        for row in range(len(targets)):
-            tradable = [self.before_open(row, j, h) for j, h in enumerate(self.holdings)]
-            self.at_open(row, tradable)
-            for j, h in enumerate(self.holdings):
-                if tradable[j] and h.lots:
-                    self.during(row, j, h)
-                if not math.isnan(self.bars.close[row, j]):
-                    h.mark = self.bars.close[row, j]
-                    h.target = h.target if math.isnan(targets[row, j]) else targets[row, j]
-            self.equity.append(self.cash + sum(self.worth(h.lots, h.mark) for h in self.holdings))
-            for h in self.holdings:
-                self.at_close(row, h)
+        given = np.where(np.isnan(self.traded.close), np.nan, targets)
+        self.targets = self.bars.frame(given).ffill().fillna(0).to_numpy()
+        for self.row in range(len(targets)):
+            self.charge_for_time()
+            for j in self.columns:
+                self.corporate_actions(j)
+            self.open()
+            for j in self.columns:
+                self.check_stops(j)
+            self.equity.append(self.cash() + sum(cents(self.held(j), self.marks[self.row, j]) for j in self.columns))
+            self.orders = {j: order for j in self.columns if (order := self.decide(j))}
         return self
 
-    def worth(self, lots, price):
-        return round(lots / self.lot * price * 100)
+    @property
+    def fills(self):
+        return [(x.row, j, float(x.shares)) for j in self.columns for x in self.lines[j] if x.kind == "fill"]
 
-    def down(self, lots):
-        return math.floor(lots + min(lots * 1e-9, 1e-3))
+    # What the history says
 
-    def cost(self, lots, price):
-        rules, shares = self.rules, abs(lots) / self.lot
-        price *= 1 + math.copysign(rules.slippage_bps / 1e4, lots)
-        fee = max(shares * price * rules.fee_bps / 1e4 + shares * rules.fee_per_share, rules.min_fee)
-        return self.worth(lots, price) + round(100 * (fee if lots > 0 else min(fee, shares * price))), price
+    def cash(self):
+        booked = sum(line.cents for lines in self.lines for line in lines)
+        return round(self.rules.cash * 100) + booked + math.floor(self.earned) - math.floor(self.owed)
 
-    def big_enough(self, lots, price):
-        return lots and abs(self.worth(lots, price)) >= (1 if self.rules.whole_shares else 100)
+    def held(self, j):
+        return sum(line.shares for line in self.lines[j] if line.shares)
 
-    def fill(self, row, j, lots, cost, price):
-        h = self.holdings[j]
-        if lots > 0:
-            h.entry = (h.entry * h.lots + price * lots) / (h.lots + lots)
-            h.best = h.best if h.lots else price
-        self.cash, h.lots, h.idle = self.cash - cost, h.lots + lots, 0
-        self.fills.append((row, j, lots / self.lot))
+    def open_trade(self, j):
+        """The lines since the symbol was last flat."""
+        lines, held = [], 0
+        for line in self.lines[j]:
+            held += line.shares
+            lines = [*lines, line] if held else []
+        return lines
 
-    def before_open(self, row, j, h):
-        close, split, dividend, volume = (
-            getattr(self.bars, name)[row, j] for name in ("close", "split", "dividend", "volume")
-        )
-        if math.isnan(close):
-            h.missed += h.mark > 0
-            if h.missed == 30 and h.lots:
-                self.fill(row, j, -h.lots, -self.worth(h.lots, h.mark), h.mark)
+    def waiting_dividends(self, j):
+        total = 0
+        for line in self.open_trade(j):
+            if line.kind == "dividend":
+                total += max(line.cents, 0)
+            elif line.kind == "attempt":
+                total = 0
+        return total
+
+    def days_without_a_bar(self, j):
+        priced = np.flatnonzero(~np.isnan(self.traded.close[: self.row + 1, j]))
+        return self.row - priced[-1] if len(priced) else 0
+
+    def can_trade(self, j):
+        volume = self.traded.volume[: self.row + 1, j]
+        return not math.isnan(self.traded.close[self.row, j]) and not (volume[-1] == 0 and (volume > 0).any())
+
+    def is_locked(self, j, row):
+        """At this row's close."""
+        if not self.stops[j]:
             return False
-        h.missed = 0
-        if split != 1:
-            kept = self.down(h.lots * split)
-            h.order = self.down((h.lots + h.order) * split) - kept
-            self.cash += self.worth(h.lots * split - kept, h.mark / split)
-            h.lots, h.idle = kept, h.idle if kept else 0
-        paid = self.worth(h.lots, dividend)
-        self.cash, h.idle = self.cash + paid, h.idle + paid
-        h.entry, h.best = (level / split * close / (close + dividend) for level in (h.entry, h.best))
-        h.has_volume |= volume > 0
-        return not (h.has_volume and volume == 0)
+        since, side = self.stops[j][-1]
+        return row < since + self.rules.cooldown and (self.targets[since : row + 1, j] * side > 0).all()
 
-    def at_open(self, row, tradable):
-        opens = self.bars.open[row]
-        for j, h in enumerate(self.holdings):
-            if h.order and not h.reinvesting:
-                h.acted = h.wanted if tradable[j] else None
-            if h.order < 0 and tradable[j]:
-                self.fill(row, j, h.order, *self.cost(h.order, opens[j]))
-        buys = {j: h.order for j, h in enumerate(self.holdings) if h.order > 0 and tradable[j]}
-        while (cost := sum(self.cost(lots, opens[j])[0] for j, lots in buys.items() if lots)) > self.cash:
-            buys = {j: max(min(self.down(lots * self.cash / cost), lots - 1), 0) for j, lots in buys.items()}
-            buys = {j: lots if self.big_enough(lots, self.cost(1, opens[j])[1]) else 0 for j, lots in buys.items()}
-        for j, lots in buys.items():
-            h = self.holdings[j]
-            h.idle = 0
-            if lots:
-                self.fill(row, j, lots, *self.cost(lots, opens[j]))
-            elif not h.reinvesting:
-                h.acted = None
+    def is_halted(self):
+        peaks = np.maximum.accumulate(self.equity)
+        return (np.array(self.equity) <= peaks * (1 - (self.rules.halt_drawdown or 1))).any()
 
-    def during(self, row, j, h):
-        rules, open_ = self.rules, self.bars.open[row, j]
-        stop = max(h.entry * (1 - (rules.stop_loss or 1)), h.best * (1 - (rules.trailing_stop or 1)))
-        goal = h.entry * (1 + (rules.take_profit or math.inf))
-        h.best = max(h.best, self.bars.high[row, j])
+    # Arithmetic
+
+    def whole(self, shares):
+        """Toward zero, to lots, forgiving the noise of floats."""
+        lots = abs(shares) / self.lot
+        return int(math.copysign(math.floor(lots + min(lots * 1e-9, 1e-3)), shares)) * self.lot
+
+    def is_worth_it(self, shares, price):
+        return shares and abs(cents(shares, price)) >= (1 if self.rules.whole_shares or self.rules.shares else 100)
+
+    def price_for(self, j, shares, level):
+        return level * (1 + math.copysign(self.rules.slippage_bps / 1e4, shares))
+
+    def cost(self, shares, price):
+        rules, size = self.rules, abs(float(shares))
+        fee = max(size * price * rules.fee_bps / 1e4 + size * rules.fee_per_share, rules.min_fee)
+        return cents(shares, price) + round(100 * (fee if shares > 0 else min(fee, size * price)))
+
+    def within_volume(self, j, shares):
+        volume = self.traded.volume[self.row, j]
+        if not (self.rules.max_volume and volume > 0):
+            return shares
+        used = sum(abs(line.shares) for line in self.lines[j] if line.row == self.row and line.kind == "fill")
+        room = self.whole(max(volume * self.rules.max_volume - used, 0))
+        return max(-room, min(shares, room))
+
+    def fill(self, j, shares, price):
+        self.lines[j].append(Line(self.row, "fill", shares, price, -self.cost(shares, price)))
+
+    # A bar, in order
+
+    def charge_for_time(self):
+        if self.row:
+            years = (self.bars.times[self.row] - self.bars.times[self.row - 1]).days / 365
+            short = sum(-cents(min(self.held(j), 0), self.marks[self.row - 1, j]) for j in self.columns)
+            self.earned += max(self.cash() - short, 0) * self.rules.interest * years
+            self.owed += short * self.rules.borrow_fee * years
+
+    def corporate_actions(self, j):
+        row, held, ratio = self.row, self.held(j), self.traded.split[self.row, j]
+        if self.days_without_a_bar(j) == DAYS_TO_DELISTING:
+            self.orders.pop(j, None)
+            if held:
+                self.lines[j].append(Line(row, "fill", -held, self.marks[row, j], cents(held, self.marks[row, j])))
+        if ratio != 1:
+            kept = self.whole(float(held) * ratio)
+            if order := self.orders.get(j):
+                order.shares = self.whole(float(held + order.shares) * ratio) - kept
+            in_lieu = cents(float(held) * ratio - float(kept), self.marks[row - 1, j] / ratio)
+            self.lines[j].append(Line(row, "split", kept - held, cents=in_lieu))
+        if dividend := self.traded.dividend[row, j]:
+            self.lines[j].append(Line(row, "dividend", cents=cents(self.held(j), dividend)))
+
+    def open(self):
+        buys, prices = {}, {}
+        for j, order in self.orders.items():
+            shares = self.within_volume(j, order.shares) if self.can_trade(j) else 0
+            if order.decision and order.shares:
+                order.decision.done = shares == order.shares
+                self.decisions[j].append(order.decision)
+            if not shares:
+                continue
+            self.lines[j].append(Line(self.row, "attempt"))
+            held, level = self.held(j), self.traded.open[self.row, j]
+            closing = 0 if held * shares >= 0 else max(-abs(held), min(shares, abs(held)))
+            opening = shares - closing
+            if closing:
+                self.fill(j, closing, self.price_for(j, closing, level))
+            if opening < 0:
+                self.fill(j, opening, self.price_for(j, opening, level))
+            elif opening > 0:
+                buys[j], prices[j] = opening, self.price_for(j, opening, level)
+        cash = max(self.cash(), 0)
+        while (cost := sum(self.cost(shares, prices[j]) for j, shares in buys.items() if shares)) > cash:
+            buys = {j: min(self.whole(float(n) * (cash / cost)), n - self.lot) for j, n in buys.items()}
+            buys = {j: n if n > 0 and self.is_worth_it(n, prices[j]) else 0 for j, n in buys.items()}
+        for j, shares in buys.items():
+            if shares:
+                self.fill(j, shares, self.price_for(j, shares, self.traded.open[self.row, j]))
+            elif self.orders[j].decision:
+                self.orders[j].decision.done = False
+
+    def check_stops(self, j):
+        rules, row, trade = self.rules, self.row, self.open_trade(j)
+        if not trade or not self.can_trade(j) or self.is_locked(j, row - 1):
+            return
+        side, held, entry = 1 if trade[0].shares > 0 else -1, 0, 0.0
+        for line in trade:
+            if line.kind == "fill" and line.shares * side > 0:
+                entry = (entry * held + line.price * self.growth[line.row, j] * line.shares) / (held + line.shares)
+            held += line.shares
+        # Mirrored for a short, so that up is always good.
+        highs, lows = (self.bars.high, self.bars.low) if side > 0 else (-self.bars.low, -self.bars.high)
+        open_, entry = side * self.bars.open[row, j], side * entry
+        seen = [highs[earlier, j] for earlier in self.watched[j] if earlier >= trade[0].row]
+        best = max([side * trade[0].price * self.growth[trade[0].row, j], *seen])
+        self.watched[j].append(row)
+        stop = max(
+            entry - abs(entry) * rules.stop_loss if rules.stop_loss else -math.inf,
+            best - abs(best) * rules.trailing_stop if rules.trailing_stop else -math.inf,
+        )
+        goal = entry + abs(entry) * rules.take_profit if rules.take_profit else math.inf
         if open_ >= goal or open_ <= stop:
-            price = open_
-        elif self.bars.low[row, j] <= stop:
-            price = stop
-        elif self.bars.high[row, j] >= goal:
-            price = goal
+            level = open_
+        elif lows[row, j] <= stop:
+            level = stop
+        elif highs[row, j] >= goal:
+            level = goal
         else:
             return
-        self.fill(row, j, -h.lots, *self.cost(-h.lots, price))
-        h.unlock_row = row + rules.cooldown
+        self.stops[j].append((row, side))
+        if shares := self.within_volume(j, -held):
+            self.fill(j, shares, self.price_for(j, shares, side * level / self.growth[row, j]))
 
-    def at_close(self, row, h):
-        equity = self.equity[-1]
-        if h.target == 0:
-            h.unlock_row = -1
-        h.wanted = 0 if row < h.unlock_row or h.missed >= 30 else min(h.target, self.rules.max_position or 1)
-        if not (h.wanted and h.lots):
-            due = h.wanted or h.lots
-        elif self.band:
-            due = abs(self.worth(h.lots, h.mark) / equity / h.wanted - 1) > self.band
+    def wanted(self, j):
+        rules, listed = self.rules, [k for k in self.columns if self.days_without_a_bar(k) < DAYS_TO_DELISTING]
+        if j not in listed or self.is_halted() or self.is_locked(j, self.row):
+            return 0
+        capped = self.targets[self.row].clip(-(rules.max_position or 1), rules.max_position or 1)
+        gross = round(np.abs(capped[listed]).sum(), 12)
+        return capped[j] * (rules.max_exposure / gross if gross > (rules.max_exposure or gross) else 1)
+
+    def decide(self, j):
+        held, weight, price, equity = self.held(j), self.wanted(j), self.marks[self.row, j], self.equity[-1]
+        if not (held and weight):
+            due = held or weight
+        elif self.band and not self.rules.shares:
+            due = abs(cents(held, price) / equity / weight - 1) > self.band
         else:
-            due = h.wanted != h.acted
-        h.order, h.reinvesting = 0, False
+            due = not (self.decisions[j][-1].done and math.isclose(self.decisions[j][-1].weight, weight))
         if due:
-            goal = self.down(h.wanted * equity / 100 / h.mark * self.lot)
-            if goal == 0 or self.big_enough(goal - h.lots, h.mark):
-                h.order = goal - h.lots
-            if h.lots and not h.order:
-                h.acted = h.wanted
-        if h.idle and not h.order and self.big_enough(lots := self.down(h.idle / 100 / h.mark * self.lot), h.mark):
-            h.order, h.reinvesting = lots, True
+            goal = self.whole(weight * equity / 100 / price)
+            if self.rules.shares:
+                goal = int(np.sign(weight)) * Fraction(self.rules.shares)
+            if goal != held and (goal == 0 or self.is_worth_it(goal - held, price)):
+                return Order(goal - held, Decision(weight, False))
+            self.decisions[j].append(Decision(weight, True))
+        if (dividends := self.waiting_dividends(j)) and not self.rules.shares:
+            shares = self.whole(dividends / 100 / price)
+            return Order(shares, None) if self.is_worth_it(shares, price) else None
+        return None
+
+
+def cents(shares, price):
+    return round(float(shares) * price * 100)

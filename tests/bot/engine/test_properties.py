@@ -8,14 +8,14 @@ import pytest
 
 import bot
 from bot.engine.account import Account
-from bot.engine.kernel.loop import Step
+from bot.paper.store.state import decode, encode
 from data.bars import Bars, Traded
 from strategies import strategy
 from tests.bot.engine.reference import Reference
 from tests.markets import rough_market
 
 SEEDS = range(60)
-LONG_ONLY = {
+RULES = {
     "cash": 900,
     "fee_bps": 7,
     "fee_per_share": 0.013,
@@ -26,8 +26,6 @@ LONG_ONLY = {
     "take_profit": 0.15,
     "cooldown": 4,
     "max_position": 0.2,
-}
-THE_REST = {
     "short": True,
     "borrow_fee": 0.04,
     "interest": 0.03,
@@ -37,7 +35,7 @@ THE_REST = {
 }
 
 
-def case(seed, choices=LONG_ONLY | THE_REST, **market):
+def case(seed, choices=RULES, **market):
     rng = np.random.default_rng(seed)
     bars = rough_market(seed, **market)
     rules = {name: value for name, value in choices.items() if rng.random() < 0.3}
@@ -54,7 +52,7 @@ def trade(bars, targets, rules):
 
 @pytest.mark.parametrize("seed", range(150))
 def test_equals_the_plain_reference(seed):
-    bars, targets, rules = case(seed, LONG_ONLY)
+    bars, targets, rules = case(seed, RULES | {"shares": 20} if seed % 5 == 0 else RULES)
     result = trade(bars, targets, rules)
     reference = Reference(bars, result.rules, rules["band"]).run(targets)
     fills = result.fills.assign(
@@ -112,13 +110,22 @@ def test_a_split_never_changes_wealth(seed):
     assert np.abs(trade(bars, targets, rules).equity - trade(after, targets, rules).equity).max() < 0.25
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_one_step_at_a_time_equals_all_at_once(seed):
+@pytest.mark.parametrize("seed", range(25))
+def test_one_step_at_a_time_from_a_stored_state_equals_all_at_once(seed):
     bars, targets, rules = case(seed)
     whole = trade(bars, targets, rules)
     account = Account(whole.strategy, bars, whole.rules)
+    entries = []
     for row in range(len(bars)):
-        for step in Step.EVENTS, Step.FILLS, Step.DECISION:
-            account.run(row, row + 1, whole.targets, step)
-    assert account.ledger.tolist() == whole.entries.tolist()
-    assert account.equity.tolist() == whole.cents.tolist()
+        for step in Account.settle, lambda account, row: account.decide(row, whole.plan):
+            account = Account(whole.strategy, bars, whole.rules, decode(encode(account.state(row))))
+            entries += step(account, row).tolist()
+        assert account.equity[row] == whole.cents[row]
+    assert entries == whole.entries.tolist()
+
+
+def test_a_ledger_that_is_too_small_loses_nothing(monkeypatch):
+    bars, targets, rules = case(1)
+    whole = trade(bars, targets, rules)
+    monkeypatch.setattr("bot.engine.account.MOST_GUESSED_ENTRIES", 3)
+    assert len(whole.ledger) > 3 and trade(bars, targets, rules).ledger.equals(whole.ledger)

@@ -180,7 +180,7 @@ def run_for_years(folder, days, trouble=0.01, each_year=lambda: None):
     world.adjusting = {"S0", "S1"}
     world.publish(WARM_UP)
     kinds = itertools.cycle(["host outages", "vendor outages", "late bars", "revisions", "locked log", "full disk"])
-    with mock.patch("bot.paper.store.journal.BUSY_SECONDS", 0.01), world.daemon():
+    with mock.patch("bot.paper.store.database.BUSY_SECONDS", 0.01), world.daemon():
         world.evening(WARM_UP)
         for row in range(WARM_UP + 1, len(bars)):
             kind = next(kinds) if not asleep and rng.random() < 6 * trouble else None

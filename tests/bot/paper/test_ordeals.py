@@ -33,7 +33,7 @@ def test_the_work_of_an_evening_does_not_grow_with_the_log(tmp_path):
     """Counted in SQLite's own instructions, which a scan of any growing table would add to."""
     world, steps = World(tmp_path, lively(6, 70, symbols=3)), []
     with world.daemon() as service:
-        service.journal.driver.set_progress_handler(lambda: steps.__setitem__(-1, steps[-1] + 1), 1)
+        service.journal.database.driver.set_progress_handler(lambda: steps.__setitem__(-1, steps[-1] + 1), 1)
         for row in range(10, 70):
             steps.append(0)
             world.evening(row)

@@ -11,9 +11,10 @@ from unittest import mock
 import numpy as np
 import pandas as pd
 
-from bot.paper import views
+from bot.paper import queries
 from bot.paper.audit.checks import audit
 from bot.paper.clock import Clock
+from bot.paper.commands import leave_command
 from bot.paper.config import read_config
 from bot.paper.daemon.service import serving
 from bot.paper.store.journal import Journal
@@ -185,11 +186,11 @@ class World:
 
     def status(self):
         with Journal.visiting(self.log) as journal:
-            return views.status(journal, self.clock.now())
+            return queries.status(journal, self.clock.now())
 
     def command(self, word):
-        with Journal.visiting(self.log) as journal:
-            views.leave_command(journal, word, self.clock.now())
+        with Journal.amending(self.log) as journal:
+            leave_command(journal, word, self.clock.now())
 
     def audit(self, account="main"):
         with Journal.visiting(self.log) as journal:

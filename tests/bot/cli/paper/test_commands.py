@@ -197,7 +197,7 @@ def test_a_stuck_tick_ends_the_process(traded, monkeypatch):
             monkeypatch.setattr(scheduler, "GLANCE_SECONDS", 0.05)
             signal.alarm(30)
             with traded.serving(running=True) as service:
-                service.desk.tick = lambda: time.sleep(60)
+                service.tick.run = lambda: time.sleep(60)
                 scheduler.run(service)
         finally:
             os._exit(9)

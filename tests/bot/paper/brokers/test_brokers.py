@@ -85,7 +85,7 @@ def test_an_order_whose_open_has_passed_cannot_be_taken_back(either):
 
 
 def test_nothing_leaves_while_the_log_is_locked_and_one_order_fills_after(either, monkeypatch):
-    monkeypatch.setattr("bot.paper.store.journal.BUSY_SECONDS", 0.01)
+    monkeypatch.setattr("bot.paper.store.database.BUSY_SECONDS", 0.01)
     world = either(worked(A=[100] * 2), TEN_SHARES)
     world.publish(0)
     with world.daemon():

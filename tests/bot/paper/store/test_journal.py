@@ -57,15 +57,25 @@ def test_a_log_in_the_first_format_opens_and_trades_on(world, tmp_path):
     assert world.live(range(20, 25)) == {} and 0 < before < len(world.fills())
     assert world.causes() == set()
     with Journal.owning(tmp_path / "fresh.db") as fresh:
-        assert fresh.rows("SELECT name, sql FROM sqlite_schema") == world.sql("SELECT name, sql FROM sqlite_schema")
+        assert fresh.database.rows("SELECT name, sql FROM sqlite_schema") == world.sql(
+            "SELECT name, sql FROM sqlite_schema"
+        )
+
+
+def test_an_older_format_is_read_as_it_stands_and_upgraded_by_a_command(world):
+    for command in ["status"], ["trades"], ["why", "S0"], ["audit"], ["backup"]:
+        ran = sinnbot("paper", *command, "--db", world.log)
+        assert ran.out and not ran.err.startswith("Error"), command
+    assert world.log.read_bytes() == FIRST_FORMAT.read_bytes()
+    assert sinnbot("paper", "flatten", "--db", world.log).code == 0
+    assert world.holdings() and world.live([19, 20]) == {} and not world.holdings()
 
 
 def test_an_upgrade_backs_up_first(world, next_format):
     next_format("SELECT 1")
-    assert "older format" in sinnbot("paper", "status", "--db", world.log).err
     fills = world.fills()
     with Journal.owning(world.log) as journal:
-        assert journal.value("PRAGMA foreign_keys") == 1 and journal.value("PRAGMA synchronous") == 3
+        assert journal.database.value("PRAGMA foreign_keys") == 1 and journal.database.value("PRAGMA synchronous") == 3
     assert world.sql("SELECT DISTINCT note FROM ledger") == [(None,)]
     world.log = world.log.with_name("sinnbot-format-0001.db")
     assert world.sql("SELECT * FROM alembic_version") == [("0001",)] and world.fills() == fills
@@ -113,7 +123,7 @@ def test_history_is_append_only(world, table):
 
 
 def test_a_reader_that_blocks_a_commit_costs_only_that_tick(world, monkeypatch):
-    monkeypatch.setattr("bot.paper.store.journal.BUSY_SECONDS", 0.01)
+    monkeypatch.setattr("bot.paper.store.database.BUSY_SECONDS", 0.01)
     with world.daemon(), contextlib.closing(sqlite3.connect(world.log, isolation_level=None)) as reader:
         reader.executescript("BEGIN; SELECT * FROM ledger")
         assert "locked" in world.evening(20)["log"]
@@ -123,6 +133,7 @@ def test_a_reader_that_blocks_a_commit_costs_only_that_tick(world, monkeypatch):
 
 
 def test_the_manuals_sql_runs_and_it_describes_every_column(world):
+    world.evening(20)
     queries = re.findall(r"```sql\n(.*?)```", MANUAL, re.DOTALL)
     assert len(queries) >= 3 and all(world.sql(query) for query in queries)
     for (table,) in world.sql("SELECT name FROM sqlite_schema WHERE type = 'table' AND name != 'alembic_version'"):

@@ -1,0 +1,35 @@
+from dataclasses import asdict
+
+import typer
+
+from bot.cli.options import Json
+from bot.cli.output import show, show_json, show_table
+from bot.cli.paper.options import CONFIG, Account, ConfigFile, Db, visiting
+from bot.report.formatting import number
+
+
+def audit(account: Account = None, config: ConfigFile = CONFIG, db: Db = None, as_json: Json = False) -> None:
+    """Check the books, and name the cause of any difference from a backtest. Exits 1 on a fault.
+
+    \b
+    Example:
+      sinnbot paper audit
+    """
+    from bot.paper.audit.checks import audit
+
+    with visiting(config, db) as journal:
+        audits = audit(journal, account)
+    clean = not any(each.faults for each in audits.values())
+    if as_json:
+        show_json({"clean": clean, "accounts": {name: asdict(each) for name, each in audits.items()}})
+    else:
+        for name, each in audits.items():
+            versus = f"a backtest has {number(each.backtest_equity, ',.2f')}, and differs from {each.first_difference}"
+            if not each.first_difference:
+                versus = "no backtest was run" if each.backtest_equity is None else "a backtest has the same"
+            show(f"{name}: {'FAULTY' if each.faults else 'the books add up'}. Equity is {each.equity:,.2f}; {versus}.")
+            lines = [*(("fault", fault) for fault in each.faults), *each.causes.items()]
+            if lines:
+                show_table(["", ""], lines, left=2)
+                show()
+    raise typer.Exit(0 if clean else 1)

@@ -1,0 +1,49 @@
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from bot.cli.backtest import Exports, present
+from bot.cli.options import Check, Json, Prices, Seed, Set, Sources, Start, StrategyName, pairs
+from bot.cli.output import progress
+from bot.cli.paper.options import refuse_overwriting
+from bot.engine.rules import Rules
+
+if TYPE_CHECKING:
+    pass
+
+
+def replay(
+    strategy: StrategyName,
+    sources: Sources = None,
+    *,
+    db: Annotated[Path, typer.Option(metavar="FILE", dir_okay=False, help="The trade log to write, or to resume.")],
+    start: Start = None,
+    values: Set = None,
+    seed: Seed = None,
+    as_json: Json = False,
+    exports: Exports,
+    check: Check = True,
+    prices: Prices,
+    rules: Rules,
+) -> None:
+    """Run the daemon over past prices, bar by bar. It equals `backtest` to the cent.
+
+    \b
+    Example:
+      sinnbot paper replay rise-fall --start 2012-01-01 --db replay.db
+    """
+    from bot.paper.replay import replay
+    from bot.paper.settings import Settings, named_from
+    from bot.research.backtest import configure, refuse_look_ahead, span
+
+    refuse_overwriting(db, *vars(exports).values())
+    chosen = configure(strategy, rules, pairs(values), seed)
+    bars, first = span(prices.load(sources), start, None)
+    if check:
+        refuse_look_ahead(chosen, bars)
+    settings = Settings(named_from(db.parent, strategy), rules, pairs(values), seed, folder=db.parent)
+    with progress("Replaying") as update:
+        result = replay(replace(settings, trade=bars.symbols if prices.trade else ()), bars.universe, db, first, update)
+    present(result, exports, as_json, seed)

@@ -1,0 +1,79 @@
+"""`run` and `once`: the same tick, for good or one time."""
+
+import logging
+import time
+from typing import TYPE_CHECKING
+
+from bot.cli.options import Json
+from bot.cli.output import plain, say, show_json
+from bot.cli.paper.options import CONFIG, ConfigFile, load_config
+from bot.cli.paper.page import write_page
+from bot.cli.paper.tables import show_accounts
+from sinnbot_runtime.errors import InputError
+
+if TYPE_CHECKING:
+    pass
+
+
+def run(config: ConfigFile = CONFIG) -> None:
+    """Trade each new bar as it comes, until stopped.
+
+    \b
+    Example:
+      sinnbot paper run
+    """
+    from bot.paper.clock import Clock
+    from bot.paper.daemon import scheduler
+    from bot.paper.daemon.service import serving
+
+    _start_logging()
+    with serving(load_config(config), Clock(), write_page, running=True) as service:
+        scheduler.run(service)
+
+
+def once(config: ConfigFile = CONFIG, as_json: Json = False) -> None:
+    """Do whatever is due and exit, for cron or a timer. It is safe to repeat.
+
+    \b
+    Example:
+      sinnbot paper once
+    """
+    from bot.paper import queries
+    from bot.paper.clock import Clock
+    from bot.paper.daemon.service import serving
+
+    _start_logging().addFilter(lambda record: record.levelno != logging.WARNING)  # problems are printed below
+    settings, clock = load_config(config), Clock()
+    with serving(settings, clock, write_page) as service:
+        problems = service.wake()
+        failed = [text for subject, text in problems.items() if "account " in subject]
+        for subject in "log", "feed":
+            if subject in problems:
+                raise InputError(problems[subject])
+        if len(failed) == len(settings.accounts):
+            raise InputError(failed[0])
+        status = queries.status(service.journal, clock.now())
+    for subject, text in problems.items():
+        say(f"Warning: {subject}: {text}")
+    if as_json:
+        show_json(status)
+    else:
+        show_accounts(status)
+
+
+class _Readable(logging.Formatter):
+    converter = staticmethod(time.gmtime)
+
+    def format(self, record: logging.LogRecord) -> str:
+        from bot.paper.secrets import redact
+
+        return plain(redact(super().format(record)))
+
+
+def _start_logging() -> logging.Handler:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Readable("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%dT%H:%M:%SZ"))
+    for name in "bot.paper", "apscheduler":
+        logging.getLogger(name).handlers = [handler]
+    logging.getLogger("bot.paper").setLevel(logging.INFO)
+    return handler

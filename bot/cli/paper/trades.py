@@ -1,0 +1,53 @@
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from bot.cli.options import Json
+from bot.cli.output import show_json
+from bot.cli.paper.options import CONFIG, Account, ConfigFile, Db, iso_time, refuse_overwriting, visiting
+from bot.cli.paper.tables import shares_and_price, show_table_or
+
+
+def trades(
+    account: Account = None,
+    symbol: Annotated[str | None, typer.Option("--symbol", metavar="SYMBOL", help="Only this symbol.")] = None,
+    start: Annotated[str | None, typer.Option(metavar="DATE", help="The first date to show.")] = None,
+    end: Annotated[str | None, typer.Option(metavar="DATE", help="The last date to show.")] = None,
+    csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Write CSV; - is standard output.")] = None,
+    config: ConfigFile = CONFIG,
+    db: Db = None,
+    as_json: Json = False,
+) -> None:
+    """List the fills. Negative shares are sales.
+
+    \b
+    Example:
+      sinnbot paper trades --symbol AAPL --start 2026-01-01 --csv fills.csv
+    """
+    from bot.paper import queries
+    from bot.paper.store.rows import LoggedFill
+
+    with visiting(config, db) as journal:
+        refuse_overwriting(journal.path, csv)
+        found = queries.fills(journal, account, symbol, iso_time(start), iso_time(end))
+    fills = [fill._asdict() for fill in found]
+    if csv:
+        import pandas as pd
+
+        from bot.report.csv_export import write_csv
+
+        write_csv(pd.DataFrame(fills, columns=LoggedFill._fields), sys.stdout if str(csv) == "-" else csv)
+    if as_json:
+        show_json({"fills": fills})
+    elif not csv:
+        rows = [
+            (
+                *(fill[key] for key in ("time", "account", "symbol", "reason")),
+                *shares_and_price(fill),
+                f"{fill['fee']:,.2f}",
+            )
+            for fill in fills
+        ]
+        show_table_or("No fills.", ["Time", "Account", "Symbol", "Reason", "Shares", "Price", "Fee"], rows, left=4)

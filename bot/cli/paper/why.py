@@ -1,0 +1,67 @@
+from typing import Annotated, Any
+
+import typer
+
+from bot.cli.options import Json
+from bot.cli.output import show, show_json, show_table
+from bot.cli.paper.options import CONFIG, Account, ConfigFile, Db, iso_time, visiting
+
+NO_ORDER = {
+    "at target": "the holding is at its target",
+    "within the band": "the holding is within the strategy's band around the target",
+    "target unchanged": "the target has not changed since it was last traded to",
+    "last buy was cut": "the last buy was cut for want of cash, and is not topped up until the target changes",
+}
+
+
+def why(
+    symbol: Annotated[str, typer.Argument(metavar="SYMBOL")],
+    day: Annotated[str | None, typer.Argument(metavar="[DATE]", help="The bar decided on; the newest if none.")] = None,
+    account: Account = None,
+    config: ConfigFile = CONFIG,
+    db: Db = None,
+    as_json: Json = False,
+) -> None:
+    """Explain a decision: the prices seen, the forecast or trigger, the target, and what became of the order.
+
+    \b
+    Example:
+      sinnbot paper why AAPL 2026-03-09
+    """
+    from bot.paper import queries
+
+    with visiting(config, db) as journal:
+        found = queries.why(journal, symbol, iso_time(day), account)
+    if as_json:
+        show_json(found)
+        return
+    for name, each in found["accounts"].items():
+        show(f"{name}: {found['symbol']} after the close of {each['time']}")
+        show_table(["", ""], _reasons(each), left=2)
+        show()
+
+
+def _reasons(each: dict[str, Any]) -> list[tuple[str, str]]:
+    seen = {name: value for name, value in (each["bar"] or {}).items() if value and (name, value) != ("split", 1)}
+    prices = ", ".join(f"{name} {value:,.{0 if name == 'volume' else 2}f}" for name, value in seen.items())
+    lines = [("Prices", prices or f"no bar; the last close was {each['price']:,.2f}")]
+    lines += [(name.capitalize(), f"{value:,.6g}") for name, value in each["figures"].items()]
+    lines += [("Held", f"{each['held']:,.10g} shares"), ("Target", f"{each['target']:.2%} of equity")]
+    if each["wanted"] != each["target"]:
+        lines.append(("After rules", f"{each['wanted']:.2%}"))
+    if each["blocked"]:
+        lines.append(("Blocked", each["blocked"]))
+    if not (order := each["order"]):
+        reason = None if each["blocked"] else NO_ORDER.get(each["no_order"], each["no_order"])
+        return [*lines, ("Order", f"none: {reason}" if reason else "none")]
+    detail = f" ({order['detail']})" if order["detail"] else ""
+    side = "buy" if order["shares"] > 0 else "sell"
+    filled = f", {abs(order['filled']):,.10g} at {order['fill_price']:,.4f}" if order["filled"] else ""
+    return [
+        *lines,
+        (
+            "Order",
+            f"{side} {abs(order['shares']):,.10g} at the open of {order['due'] or 'the next bar'} ({order['reason']})",
+        ),
+        ("Outcome", f"{order['status']}{filled}{detail}"),
+    ]

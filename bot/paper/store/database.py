@@ -1,0 +1,193 @@
+"""The trade log's file: SQLite, in which whatever was committed survives, and nothing else does.
+
+It uses the rollback journal, not WAL, which can corrupt a file that two processes write on older
+SQLite, or on a mount that crosses a virtual machine. A reader then blocks commits, so reads are short.
+"""
+
+import contextlib
+import functools
+import sqlite3
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import filelock
+import sqlalchemy as sa
+
+from bot.paper.store import migrations
+from sinnbot_runtime.atomic import replacing
+from sinnbot_runtime.errors import InputError
+
+BUSY_SECONDS = 10.0
+LOG_ERRORS = (sa.exc.DBAPIError, sqlite3.Error)
+
+_OLDEST_SQLITE = (3, 37)  # for STRICT tables
+_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+_statement = functools.cache(sa.text)
+
+
+class Database:
+    """One connection."""
+
+    def __init__(self, path: Path, driver: sqlite3.Connection) -> None:
+        self.path, self.driver = path, driver
+        driver.isolation_level = None  # the driver's own transactions begin too late, and leave out DDL
+        engine = sa.create_engine("sqlite://", creator=lambda: driver, poolclass=sa.StaticPool)
+        self.connection = engine.connect()
+        self._writing = False
+
+    @contextlib.contextmanager
+    def writing(self) -> Iterator[None]:
+        """One durable commit, or nothing. Inside another, it is part of that one."""
+        if self._writing:
+            yield
+            return
+        self._writing = True
+        try:
+            self.run("BEGIN IMMEDIATE")
+            yield
+            self.connection.commit()
+        except BaseException:
+            self.connection.rollback()
+            with contextlib.suppress(sqlite3.ProgrammingError):  # Ctrl-C makes SQLAlchemy close it
+                self.driver.rollback()  # SQLite, unlike SQLAlchemy, keeps a transaction whose commit failed
+            raise
+        finally:
+            self._writing = False
+
+    @contextlib.contextmanager
+    def reading(self) -> Iterator[None]:
+        """A few quick queries that all see the same commit."""
+        self.run("BEGIN")
+        try:
+            yield
+        finally:
+            self.connection.rollback()
+
+    def run(self, sql: str, **values: Any) -> sa.CursorResult[Any]:
+        return self.connection.execute(_statement(sql), values)
+
+    def rows(self, sql: str, **values: Any) -> list[Any]:
+        return list(self.run(sql, **values).all())
+
+    def value(self, sql: str, **values: Any) -> Any:
+        return self.run(sql, **values).scalar()
+
+    def add(self, table: str, rows: Sequence[Mapping[str, Any]], conflict: str = "ABORT") -> int:
+        """Insert rows that have the same keys in the same order. Returns the id of a single one."""
+        if not rows:
+            return 0
+        sql = f"INSERT OR {conflict} INTO {table} ({', '.join(rows[0])}) VALUES ({', '.join('?' * len(rows[0]))})"
+        with self.writing():
+            return self.connection.exec_driver_sql(sql, [tuple(row.values()) for row in rows]).lastrowid
+
+    @contextlib.contextmanager
+    def snapshot(self, place: Path | str = ":memory:") -> Iterator["Database"]:
+        with contextlib.closing(sqlite3.connect(place)) as driver:
+            self.driver.backup(driver)
+            with (copy := Database(self.path, driver)).connection:
+                copy.refuse_damage("integrity_check")
+                yield copy
+
+    def back_up(self, destination: Path) -> None:
+        with replacing(destination) as draft, self.snapshot(draft):
+            pass
+
+    def refuse_damage(self, check: str) -> None:
+        if (verdict := self.value(f"PRAGMA {check}(1)")) != "ok":
+            raise _damaged(self.path, verdict.splitlines()[-1])
+
+    def format(self) -> str | None:
+        """None for an empty file."""
+        tables = {name for (name,) in self.rows("SELECT name FROM sqlite_schema")}
+        if not tables:
+            return None
+        if not {"alembic_version", "order_events"} <= tables:
+            raise InputError(f"{self.path} is not a sinnbot trade log. It was left as it is.")
+        found = str(self.value("SELECT version_num FROM alembic_version"))
+        if found not in migrations.formats():
+            raise InputError(f"{self.path} was written by a newer sinnbot (format {found}). Upgrade sinnbot.")
+        return found
+
+    def is_current(self) -> bool:
+        return self.format() == migrations.formats()[-1]
+
+    def upgrade(self) -> None:
+        self.run("PRAGMA foreign_keys = OFF")
+        with self.writing():
+            migrations.upgrade(self.connection)
+        self.run("PRAGMA foreign_keys = ON")
+
+
+@contextlib.contextmanager
+def owning(path: Path) -> Iterator[Database]:
+    """Locked against other owners, and created, or backed up and upgraded, if need be."""
+    lock = _lock(path)
+    try:
+        lock.acquire(timeout=0.3)  # `has_owner` holds it for an instant
+    except filelock.Timeout:
+        raise InputError(f"Another sinnbot is already trading on {path}. Stop it first.") from None
+    try:
+        with _opened(path, "rwc") as database:
+            found = database.format()
+            database.refuse_damage("quick_check")
+            if not database.is_current():
+                if found:
+                    database.back_up(path.with_name(f"{path.stem}-format-{found}.db"))
+                database.upgrade()
+            yield database
+    finally:
+        lock.release()
+
+
+@contextlib.contextmanager
+def existing(path: Path) -> Iterator[Database]:
+    """In whatever format it has."""
+    nothing = InputError(f"There is no trade log at {path} yet. Run: sinnbot paper once")
+    if not path.is_file():
+        raise nothing
+    with _opened(path, "rw") as database:  # not "ro", which could not roll back a killed writer's commit
+        if database.format() is None:
+            raise nothing
+        yield database
+
+
+def has_owner(path: Path) -> bool:
+    try:
+        with _lock(path).acquire(blocking=False):
+            return False
+    except OSError:  # which includes finding it locked
+        return True
+
+
+def explained(path: Path, error: Exception) -> InputError:
+    """A database error in plain words, without the statement that met it."""
+    cause = getattr(error, "orig", error)
+    if getattr(cause, "sqlite_errorcode", 0) & 0xFF in _DAMAGE:
+        return _damaged(path, str(cause))
+    return InputError(f"Cannot use the trade log {path}: {cause}.")
+
+
+@contextlib.contextmanager
+def _opened(path: Path, mode: str) -> Iterator[Database]:
+    if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+        raise InputError(f"The trade log needs SQLite 3.37 or later; this Python has {sqlite3.sqlite_version}.")
+    address = f"{path.resolve().as_uri()}?mode={mode}"
+    try:
+        with contextlib.closing(
+            sqlite3.connect(address, timeout=BUSY_SECONDS, check_same_thread=False, uri=True)
+        ) as driver:
+            driver.executescript("PRAGMA synchronous = EXTRA; PRAGMA foreign_keys = ON")
+            database = Database(path, driver)
+            with database.connection:
+                yield database
+    except LOG_ERRORS as error:
+        raise explained(path, error) from error
+
+
+def _lock(path: Path) -> filelock.BaseFileLock:
+    return filelock.FileLock(f"{path.resolve()}.lock")
+
+
+def _damaged(path: Path, detail: str) -> InputError:
+    return InputError(f"{path} is damaged or is not a trade log ({detail}). It was left as it is; restore a backup.")

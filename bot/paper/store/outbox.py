@@ -1,0 +1,76 @@
+"""What the daemon tells people: its health, its queue of alerts, and the news in the log that they are made from."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from bot.paper.store.database import Database
+from bot.paper.store.rows import Alert, Health, LedgerEntry, Order, RecordedSettings
+
+
+class News(NamedTuple):
+    """What the log has gained since it was last announced."""
+
+    entries: dict[str, list[LedgerEntry]]  # by account
+    order_events: list[Order]  # each as that event left it
+    revisions: list[tuple[str, str]]  # the symbol, and what changed
+    settings: list[tuple[RecordedSettings, RecordedSettings]]  # an account's before and after
+    reached: dict[str, int]  # the last id in each table that had any
+
+
+@dataclass(frozen=True)
+class Outbox:
+    _database: Database
+
+    def health(self) -> Health:
+        rows = self._database.rows(f"SELECT {', '.join(Health._fields)} FROM health")
+        if not rows:
+            return Health()
+        last_run, next_run, overdue_at, running, problems, announced = rows[0]
+        return Health(last_run, next_run, overdue_at, bool(running), json.loads(problems), json.loads(announced))
+
+    def save_health(self, health: Health) -> None:
+        texts = {"problems": json.dumps(health.problems), "announced": json.dumps(health.announced)}
+        self._database.add("health", [{"id": 1, **health._asdict(), **texts}], "REPLACE")
+
+    def add_alert(self, title: str, body: str, at: str) -> None:
+        self._database.add("alerts", [{"title": title, "body": body, "at": at}])
+
+    def unsent_alerts(self, most: int) -> list[Alert]:
+        query = "SELECT id, title, body FROM alerts WHERE sent_at IS NULL ORDER BY id LIMIT :most"
+        return [Alert(*row) for row in self._database.rows(query, most=most)]
+
+    def mark_sent(self, last: Alert, at: str) -> None:
+        """This alert, and all before it."""
+        with self._database.writing():
+            self._database.run("UPDATE alerts SET sent_at = :at WHERE sent_at IS NULL AND id <= :id", at=at, id=last.id)
+
+    def news(self, announced: Mapping[str, int | str]) -> News:
+        reached: dict[str, int] = {}
+
+        def since(table: str, columns: str, joined: str = "") -> list[Any]:
+            query = f"SELECT t.id, {columns} FROM {table} t {joined} WHERE t.id > :after ORDER BY t.id"
+            if rows := self._database.rows(query, after=announced.get(table, 0)):
+                reached[table] = rows[-1][0]
+            return [row[1:] for row in rows]
+
+        entries: dict[str, list[LedgerEntry]] = {}
+        for account, *entry in since("ledger", f"account, {', '.join(LedgerEntry._fields)}"):
+            entries.setdefault(account, []).append(LedgerEntry(*entry))
+        orders = since(
+            "order_events",
+            f"o.id, {', '.join(Order._fields[1:])}",
+            "JOIN orders o ON o.id = t.order_id JOIN decisions d ON d.id = o.decision_id",
+        )
+        changes = since(
+            "settings",
+            "t.account, b.id, b.settings, t.id, t.settings",
+            "LEFT JOIN settings b ON b.id = (SELECT max(id) FROM settings WHERE account = t.account AND id < t.id)",
+        )
+        settings = [
+            (RecordedSettings(old_id, account, json.loads(old)), RecordedSettings(new_id, account, json.loads(new)))
+            for account, old_id, old, new_id, new in changes
+            if old
+        ]
+        return News(entries, [Order(*row) for row in orders], since("revisions", "symbol, detail"), settings, reached)

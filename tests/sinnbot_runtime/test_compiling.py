@@ -1,0 +1,50 @@
+"""Machine code is reused while its sources stand, and only then."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+ASK = """
+from sinnbot_runtime.progress import listeners
+from bot.kernel import answer
+listeners.append(lambda *_: print("compiled", end=" "))
+print(answer())
+"""
+KERNEL = """
+from sinn import (
+    unused,
+    helper,
+)
+from sinnbot_runtime.compiling import compiled
+
+@compiled
+def answer():
+    return helper.scaled(2)
+"""
+HELPER = """
+from sinnbot_runtime.compiling import inlined
+from strategies.constants import SCALE
+
+@inlined
+def scaled(x):
+    return x * SCALE
+"""
+
+
+def test_a_constant_that_is_two_imports_away_rebuilds_a_kernel(tmp_path, pytestconfig):
+    shutil.copytree(pytestconfig.rootpath / "sinnbot_runtime", tmp_path / "sinnbot_runtime")
+
+    def ask(**changed):
+        for name, text in changed.items():
+            path = tmp_path / f"{name.replace('_', '/')}.py"
+            path.parent.mkdir(exist_ok=True)
+            path.with_name("__init__.py").touch()
+            path.write_text(text)
+        environment = os.environ | {"SINNBOT_HOME": str(tmp_path / "home")}
+        command = [sys.executable, "-B", "-c", ASK]
+        return subprocess.check_output(command, cwd=tmp_path, env=environment, text=True).strip()
+
+    assert ask(bot_kernel=KERNEL, sinn_helper=HELPER, sinn_unused="", strategies_constants="SCALE = 3") == "compiled 6"
+    assert ask(bot_unrelated="") == "6"
+    assert ask(strategies_constants="SCALE = 4") == "compiled 8"
