@@ -4,7 +4,7 @@ import numpy as np
 
 from sinn.kernels.decorators import routine
 from sinn.kernels.elementary import exp, sigmoid, softplus
-from sinn.kernels.matrix import Matrix
+from sinn.kernels.matrix import MatrixView
 
 ACTIVATIONS = ("identity", "sigmoid", "tanh", "softplus", "relu", "leaky_relu")
 IDENTITY, SIGMOID, TANH, SOFTPLUS, RELU, LEAKY_RELU = range(len(ACTIVATIONS))
@@ -12,7 +12,7 @@ LEAK = 0.01
 
 
 @routine
-def activate(kind: int, sums: Matrix) -> None:
+def activate(kind: int, sums: MatrixView) -> None:
     """Replace each weighted sum with the neuron's value."""
     z, count = sums.flat, sums.size
     real = type(z[0])  # a bare constant would widen float32 arithmetic to float64
@@ -32,7 +32,7 @@ def activate(kind: int, sums: Matrix) -> None:
 
 
 @routine
-def apply_slope(kind: int, values: Matrix, deltas: Matrix) -> None:
+def apply_slope(kind: int, values: MatrixView, deltas: MatrixView) -> None:
     """Multiply each delta by da/dz. Each slope follows from the value a, so the sums need not be kept."""
     a, delta, count = values.flat, deltas.flat, values.size
     real = type(a[0])

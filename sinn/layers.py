@@ -14,12 +14,12 @@ from sinn.activations import activate, apply_slope
 from sinn.kernels.arrays import Array
 from sinn.kernels.decorators import inlined, kernel, macro
 from sinn.kernels.layout import BLOCK, Workspace, block_of, rows_of, weights_of
-from sinn.kernels.matrix import Matrix, assign
+from sinn.kernels.matrix import MatrixView, assign
 from sinn.kernels.products import multiply, multiply_add, multiply_by_transpose, sum_rows
 
 
 @inlined
-def forward(layers: Array, weights: Array, values: Array, x: Matrix) -> Matrix:
+def forward(layers: Array, weights: Array, values: Array, x: MatrixView) -> MatrixView:
     """The network's outputs for the inputs x. Every layer's values are left in `values`."""
     for index in range(1, len(layers)):  # layer 0 is the inputs
         layer = layers[index]
@@ -33,7 +33,7 @@ def forward(layers: Array, weights: Array, values: Array, x: Matrix) -> Matrix:
 
 
 @macro
-def backward(layers: Array, work: Workspace, slopes: Matrix, add: bool) -> None:
+def backward(layers: Array, work: Workspace, slopes: MatrixView, add: bool) -> None:
     """The chain rule, from `slopes` (dE/da of the last layer) down to dE/dw and dE/db in `work.gradient`.
 
     It follows `forward`. A large batch comes a block of rows at a time, and all but the first `add` to the gradient.

@@ -8,7 +8,7 @@ import numpy as np
 from sinn.kernels.arrays import Array
 from sinn.kernels.decorators import macro, routine
 from sinn.kernels.elementary import exp, log, sigmoid, softplus
-from sinn.kernels.matrix import Matrix
+from sinn.kernels.matrix import MatrixView
 
 LOSSES = ("squared", "huber", "binary_cross_entropy", "cross_entropy", "student_t")
 SQUARED, HUBER, BINARY_CROSS_ENTROPY, CROSS_ENTROPY, STUDENT_T = range(len(LOSSES))
@@ -62,7 +62,7 @@ def student_t(miss: float, log_scale: float, nu: float, constant: float) -> tupl
 
 
 @macro
-def cross_entropy(outputs: Matrix, targets: Matrix, i: int) -> float:
+def cross_entropy(outputs: MatrixView, targets: MatrixView, i: int) -> float:
     """-sum(target log p) for row i, where p = softmax(outputs). Each output becomes its slope, p - target."""
     top = np.float64(outputs.column(0)[i])  # taken from every output, so that exp cannot overflow
     for j in range(outputs.columns):
@@ -82,7 +82,7 @@ def cross_entropy(outputs: Matrix, targets: Matrix, i: int) -> float:
 
 
 @routine
-def apply_loss(loss: Loss, outputs: Matrix, targets: Matrix, errors: Array) -> None:
+def apply_loss(loss: Loss, outputs: MatrixView, targets: MatrixView, errors: Array) -> None:
     """Put each row's error in `errors`, and replace each output with the slope of the error in it."""
     rows = outputs.rows
     if loss.kind == CROSS_ENTROPY:

@@ -6,7 +6,7 @@ import numpy as np
 
 from sinn.kernels.arrays import CACHE_LINE, Array
 from sinn.kernels.decorators import macro
-from sinn.kernels.matrix import Matrix
+from sinn.kernels.matrix import MatrixView
 from sinnbot_runtime.pointers import at, copy, prefetch
 
 Batch = tuple[Array, int, int]  # row numbers, and where in them this batch begins and ends
@@ -26,7 +26,7 @@ def shuffle(order: Array, random: Any) -> Any:
 
 
 @macro
-def take_rows(inputs: Matrix, targets: Matrix, x: Array, y: Array, order: Array, start: int) -> None:
+def take_rows(inputs: MatrixView, targets: MatrixView, x: Array, y: Array, order: Array, start: int) -> None:
     """Fill `inputs` (stored by row) and `targets` (by column) with the rows of x and y from `order[start]` on."""
     chosen, x_width, y_width = at(order, start), x.shape[1], y.shape[1]
     for i in range(inputs.rows):

@@ -1,4 +1,4 @@
-"""`Matrix`: the view that lets compiled loops say `x.T` instead of handling pointers and strides."""
+"""`MatrixView` lets compiled loops say `x.T` instead of handling pointers and strides."""
 
 from typing import Any, NamedTuple
 
@@ -15,7 +15,7 @@ ZERO: Any = np.intp(0)
 ONE: Any = np.intp(1)
 
 
-class Matrix(NamedTuple):
+class MatrixView(NamedTuple):
     """Numbers that live elsewhere. Entry (i, j) is `flat[i * row_step + j * column_step]`.
 
     It exists only in compiled code, and checks nothing. A step of 0 repeats one row or column.
@@ -28,9 +28,9 @@ class Matrix(NamedTuple):
     column_step: int
 
     @property
-    def T(self) -> "Matrix":
+    def T(self) -> "MatrixView":
         """The transpose, of the same numbers."""
-        return Matrix(self.flat, self.columns, self.rows, self.column_step, self.row_step)
+        return MatrixView(self.flat, self.columns, self.rows, self.column_step, self.row_step)
 
     @property
     def size(self) -> int:
@@ -50,10 +50,10 @@ _INLINED = {
 
 
 def _member(owner: Any, name: str) -> Any:
-    """The function behind one of them, if `owner` is numba's type for a `Matrix`."""
-    if owner.instance_class is not Matrix:
+    """The function behind one of them, if `owner` is numba's type for a `MatrixView`."""
+    if owner.instance_class is not MatrixView:
         return None
-    member = getattr(Matrix, name)
+    member = getattr(MatrixView, name)
     return member.fget if isinstance(member, property) else member
 
 
@@ -63,7 +63,7 @@ overload_method(types.NamedTuple, "column", **_INLINED)(lambda self, j: _member(
 
 
 @routine
-def assign(out: Matrix, source: Matrix) -> None:
+def assign(out: MatrixView, source: MatrixView) -> None:
     """out = source, however each is stored."""
     if out.rows < out.columns:  # keep the longer loop inside
         out, source = out.T, source.T

@@ -8,7 +8,7 @@ from typing import Any
 
 from sinn.kernels.decorators import macro, routine
 from sinn.kernels.layout import Workspace, column_blocks
-from sinn.kernels.matrix import ONE, ZERO, Matrix, assign
+from sinn.kernels.matrix import ONE, ZERO, MatrixView, assign
 from sinn.kernels.tile import WIDEST_TILE, lanes, repeated, tile
 from sinnbot_runtime.pointers import at
 
@@ -17,7 +17,7 @@ FEW_ROWS = 16  # up to here, transposing a batch's deltas is cheaper than transp
 
 
 @routine
-def multiply_add(out: Matrix, a: Matrix, b: Matrix, c: Matrix) -> None:
+def multiply_add(out: MatrixView, a: MatrixView, b: MatrixView, c: MatrixView) -> None:
     """out = a @ b + c. a is stored any way, and the others by row, padded to whole vectors."""
     rows, depth, columns, width = out.rows, b.rows, out.columns, lanes(out.flat)
     first = 0
@@ -53,20 +53,22 @@ def multiply_add(out: Matrix, a: Matrix, b: Matrix, c: Matrix) -> None:
 
 
 @macro
-def multiply(out: Matrix, a: Matrix, b: Matrix, add: bool = False) -> None:
+def multiply(out: MatrixView, a: MatrixView, b: MatrixView, add: bool = False) -> None:
     """out = a @ b, or with `add`, out += a @ b."""
-    multiply_add(out, a, b, out if add else Matrix(repeated(0, out.flat), out.rows, out.columns, ZERO, ZERO))
+    multiply_add(out, a, b, out if add else MatrixView(repeated(0, out.flat), out.rows, out.columns, ZERO, ZERO))
 
 
 @macro
-def sum_rows(out: Matrix, a: Matrix, add: bool) -> None:
+def sum_rows(out: MatrixView, a: MatrixView, add: bool) -> None:
     """out = the sum of a's rows, or with `add`, out += that sum."""
-    ones = Matrix(repeated(1, a.flat), ONE, a.rows, ZERO, ZERO)
+    ones = MatrixView(repeated(1, a.flat), ONE, a.rows, ZERO, ZERO)
     multiply(out, ones, a, add)
 
 
 @macro
-def multiply_by_transpose(out: Matrix, a: Matrix, w: Matrix, layer: Any, work: Workspace, again: bool) -> None:
+def multiply_by_transpose(
+    out: MatrixView, a: MatrixView, w: MatrixView, layer: Any, work: Workspace, again: bool
+) -> None:
     """out = a @ w.T for a layer's weights. `again` says that they have not changed since the last call.
 
     The right side of a product must be stored by row, so something has to be copied.
@@ -77,7 +79,7 @@ def multiply_by_transpose(out: Matrix, a: Matrix, w: Matrix, layer: Any, work: W
         multiply(result.T, w, a_copy.T)
         assign(out, result)
     else:
-        transposed = Matrix(at(work.transposed, layer.transposed), w.columns, w.rows, out.row_step, ONE)
+        transposed = MatrixView(at(work.transposed, layer.transposed), w.columns, w.rows, out.row_step, ONE)
         if not again:
             assign(transposed, w.T)
         multiply(out, a, transposed)

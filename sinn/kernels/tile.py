@@ -9,7 +9,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from sinn.kernels.matrix import Matrix
+from sinn.kernels.matrix import MatrixView
 from sinnbot_runtime.numba_internals import cgutils, cpu_features
 
 VECTOR_BYTES = 64 if "+avx512f" in cpu_features() else 32
@@ -74,7 +74,7 @@ def tile(_: Any, height: Any, vectors: Any, operands: Any, row: Any, column: Any
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         *matrices, first, end = cgutils.unpack_tuple(builder, args[2])
-        out, a, b, c = (Matrix(*cgutils.unpack_tuple(builder, matrix)) for matrix in matrices)
+        out, a, b, c = (MatrixView(*cgutils.unpack_tuple(builder, matrix)) for matrix in matrices)
         top, left = args[3:]
         rows = [cgutils.intp_t(i) for i in range(height.literal_value)]
         vector = ir.VectorType(context.get_value_type(real), count)
