@@ -9,10 +9,18 @@ from zoneinfo import ZoneInfo
 from sinnbot_runtime.errors import InputError, unknown
 
 MARGIN = timedelta(minutes=15)
-"""How long after the close a daily bar is taken to be final."""
+"""How long after the close a daily bar is taken to be final, where quotes do not lag."""
 
 _DAY = timedelta(days=1)
 _Hours = tuple[datetime, datetime]
+# Where several calendars share a zone.
+_MAIN_EXCHANGES = {
+    "America/New_York": "XNYS",
+    "America/Chicago": "XCBF",
+    "Europe/Berlin": "XETR",
+    "Europe/Brussels": "XBRU",
+    "UTC": None,
+}
 
 
 class Calendar:
@@ -75,6 +83,22 @@ class Calendar:
         while not self.is_session(day):
             day += step
         return day
+
+
+@cache
+def exchange_in(zone: str) -> str | None:
+    """The MIC code of the main stock exchange in a time zone, if its calendar is known."""
+    if zone in _MAIN_EXCHANGES:
+        return _MAIN_EXCHANGES[zone]
+    import exchange_calendars
+
+    kinds = [exchange_calendars.ExchangeCalendar]
+    while kinds:  # looking at the classes spares building some sixty calendars
+        kind = kinds.pop()
+        if str(kind.tz) == zone:
+            return str(kind.name)
+        kinds += kind.__subclasses__()
+    return None
 
 
 @cache

@@ -4,7 +4,7 @@ import json
 import logging
 import time
 from collections.abc import Callable
-from datetime import date
+from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 from functools import lru_cache
 from pathlib import Path
@@ -12,10 +12,13 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from data.yahoo.listing import Listing
 from sinnbot_runtime.errors import InputError
 from sinnbot_runtime.folders import cache_folder
 
+PACE = 0.25  # seconds between one ticker and the next
 RETRY_BUDGET = 60.0  # seconds that one batch may lose to failures and pauses
+_AHEAD = timedelta(days=30)
 
 
 class Failure(StrEnum):
@@ -36,19 +39,23 @@ _PAUSES = {
     Failure.EMPTY: (1,),
 }
 _HALTING = (Failure.RATE_LIMIT, Failure.NO_NETWORK)  # they would hit every symbol
-_OUTAGES = (Failure.TIMEOUT, Failure.ERROR_PAGE)  # they may, so they halt a batch that has run out of patience
+_OUTAGES = (Failure.TIMEOUT, Failure.ERROR_PAGE)  # they may, so they halt a batch that has spent its budget
 
 
 class YahooError(InputError):
     def __init__(self, symbol: str, failure: Failure, detail: str = "") -> None:
         super().__init__(f"Could not fetch {symbol}: {failure}{detail}.")
         self.failure = failure
+        self.may_pass = failure in _PAUSES  # so that asking again can help
 
 
 class Reply(NamedTuple):
     frame: pd.DataFrame  # adjusted for splits, not for dividends
     currency: str | None
-    instrument: str | None
+    listing: Listing
+    quote: float | None  # the last price that Yahoo knows
+    quoted_at: datetime | None
+    decimals: int  # of a settled price
 
 
 class Client:
@@ -58,9 +65,17 @@ class Client:
         self._session, self._sleep = session, sleep
         self._lost = 0.0
         self._halt: Failure | None = None
+        self._has_asked = False
 
-    def bars(self, symbol: str, start: date | None) -> Reply:
-        """Daily bars from `start`, or from the listing, up to today."""
+    @property
+    def has_halted(self) -> bool:
+        return self._halt is not None
+
+    def bars(self, symbol: str, start: datetime | None) -> Reply:
+        """Daily bars from `start`, or from the first there is, up to today."""
+        if self._has_asked and not self._halt:
+            self._sleep(PACE)
+        self._has_asked = True
         attempt = 0
         while not self._halt:
             began = time.monotonic()
@@ -78,7 +93,7 @@ class Client:
             attempt += 1
         raise YahooError(symbol, self._halt)
 
-    def _ask(self, symbol: str, start: date | None) -> Reply:
+    def _ask(self, symbol: str, start: datetime | None) -> Reply:
         import yfinance
 
         _set_up(cache_folder() / "yfinance")
@@ -89,15 +104,24 @@ class Client:
             # Told no zone, yfinance spends a request on it and memoises the answer, even an error page. The bars
             # are dated in the reply's own zone anyway. A version without this attribute just makes that request.
             ticker._tz = "UTC"
-            # With no end, the reply lists every split that its prices are adjusted for.
-            span = {"start": start.isoformat()} if start else {"period": "max"}
-            frame = ticker.history(**span, auto_adjust=False, keepna=True)
+            # yfinance drops the splits after `end`, though the prices may already allow for one that is to come.
+            # It also memoises a reply whose end has passed, by the machine's own clock.
+            end = (datetime.now(UTC) + _AHEAD).date().isoformat()
+            span = {"start": start} if start else {"period": "max"}
+            frame = ticker.history(**span, end=end, auto_adjust=False, keepna=True)
             about = ticker.history_metadata
             if frame.empty:
                 raise YahooError(symbol, Failure.EMPTY)
             if about.get("dataGranularity", "1d") != "1d":
                 raise YahooError(symbol, Failure.MALFORMED, " (its bars are not daily)")
-            return Reply(frame, about.get("currency"), about.get("instrumentType"))
+            return Reply(
+                frame,
+                about.get("currency"),
+                Listing.of(about),
+                about.get("regularMarketPrice"),
+                about.get("regularMarketTime"),
+                about.get("priceHint", 2),
+            )
         except YahooError:
             raise
         except Exception as error:  # yfinance passes on whatever its transport and its parsing raise

@@ -1,85 +1,112 @@
 """Bring one ticker's stored bars up to date."""
 
 from dataclasses import replace
-from datetime import datetime
+from datetime import date, datetime, time
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from data.history import Finding, History, label
+from data.history import PRICES, Finding, History, label
 from data.quality.revisions import NOISE, join
-from data.yahoo import store
+from data.yahoo import splits, store
 from data.yahoo.client import Client, Failure, Reply, YahooError
 from data.yahoo.reply import as_traded
 from data.yahoo.store import StoredBars
 from sinnbot_runtime.errors import InputError
 
 OVERLAP = 10  # stored bars that each refresh asks for again
-_LONG_WEEKEND = 4  # days
+_EARLIEST_ZONE = "Pacific/Kiritimati"
+_SINGLE_PRECISION = 3e-7  # the noise in Yahoo's prices
 
 
-def refresh(symbol: str, client: Client, now: datetime, full: bool = False) -> History:
-    """The ticker's history. If Yahoo fails and there are stored bars, those, with a "stale" finding."""
-    before = store.read(symbol)
-    try:
-        start = None if before is None or full else before.history().times[-OVERLAP:][0].item().date()
-        reply = client.bars(symbol, start)
-        with store.locked(symbol):
-            before = store.read(symbol)  # another process may have been quicker
-            bars = _updated(before or StoredBars.empty(symbol, reply.currency), reply, now, full)
-            if before is None or len(bars.times) > len(before.times) or bars.findings != before.findings:
-                store.write(bars)
-        failure = ""
-    except InputError as error:
-        if before is None:
-            raise
-        bars, failure = before, f"{error} Using the stored bars. "
-
-    history = bars.history()
-    # A revision is news once. It stays in the store.
-    known = before.findings if before else ()
-    findings = [each for each in bars.findings if each.kind != "revised" or each not in known]
-    age = (now.date() - history.times[-1].item().date()).days
-    if failure or age > _LONG_WEEKEND:
-        days = "1 day" if age == 1 else f"{age} days"
-        message = f"{failure}The newest bar of {symbol}, {label(history.times[-1])}, is {days} old."
-        findings.append(Finding("stale", message, history.times[-1]))
-    return replace(history, findings=tuple(findings))
+def refresh(symbol: str, before: StoredBars | None, client: Client, now: datetime, full: bool) -> StoredBars:
+    """Ask for the bars that follow those stored `before`, or with `full` for all, and store what is new."""
+    start = None if before is None or full else _start_of_overlap(before)
+    reply = client.bars(symbol, start)
+    with store.locked(symbol):
+        stored = store.read(symbol) or StoredBars.empty(symbol, reply.currency)  # another process may have been quicker
+        if reply.currency != stored.currency:
+            raise InputError(f"Yahoo now quotes {symbol} in {reply.currency}; it is stored in {stored.currency}.")
+        updated = _replaced(stored, reply, now) if full or not len(stored.times) else _extended(stored, reply, now)
+        updated = replace(updated, listing=reply.listing)
+        has_rows_added = len(updated.times) > len(stored.times)
+        if has_rows_added or updated.findings != stored.findings or updated.listing != stored.listing:
+            store.write(updated)
+    return updated
 
 
-def _updated(bars: StoredBars, reply: Reply, now: datetime, full: bool) -> StoredBars:
-    symbol, seen = bars.symbol, bars.history()
-    if reply.currency != bars.currency:
-        raise InputError(f"Yahoo now quotes {symbol} in {reply.currency}; it is stored in {bars.currency}.")
-    fresh = as_traded(symbol, reply, now)
+def _start_of_overlap(stored: StoredBars) -> datetime:
+    zone = stored.listing.zone if stored.listing else _EARLIEST_ZONE
+    return datetime.combine(stored.history().times[-OVERLAP:][0].item().date(), time(), ZoneInfo(zone))
+
+
+def _replaced(stored: StoredBars, reply: Reply, now: datetime) -> StoredBars:
+    """With Yahoo's version of every bar."""
+    seen = stored.history()
+    fresh = _finished_bars(stored, reply, now, splits.not_applied(reply, now.date() - splits.UNSETTLED))
+    changed = _differences(seen, fresh)
+    count = int(np.isin(changed.times, seen.times).sum())
+    notes = [f"a full fetch on {now.date()} replaced {count:,} stored bars"] if count else []
+    return _noting(stored.adding(changed, now), fresh, notes)
+
+
+def _extended(stored: StoredBars, reply: Reply, now: datetime) -> StoredBars:
+    """With the new bars, and the revisions of those that the reply repeats."""
+    symbol, listed = stored.symbol, splits.listed(reply)
+    fresh = _finished_bars(stored, reply, now, splits.not_applied(reply, stored.first_bar_seen - splits.UNSETTLED))
+
+    # Bars first fetched close to a split had nothing to vouch for their units. The bars after it show them.
+    notes, fetched_on = [], stored.first_bar_seen
+    for day, ratio in listed.items():
+        if abs(day - fetched_on) <= splits.UNSETTLED and np.datetime64(day) <= fresh.times[-1]:
+            restated = splits.restated(stored.history(), fresh, day, ratio)
+            if len(restated):
+                stored = stored.adding(restated, now)
+                notes.append(f"the bars before the split of {day} were off by its ratio, and are restated")
+
+    # From here on the stored bars are the judge of which splits are in the reply's prices.
+    seen, days = stored.history(), list(listed)
+    if days:
+        versions = [_finished_bars(stored, reply, now, days[first:]) for first in range(len(days) + 1)]
+        fresh = max(fresh, *versions, key=lambda version: _agreement(seen, version))
+
+    joined = join(seen, fresh)
+    if not joined.overlap:
+        raise InputError(
+            f"Yahoo's bars for {symbol} do not overlap the stored ones. Run: sinnbot data fetch --full {symbol}"
+        )
+    changed = joined.new if joined.revised is None else joined.revised.extended(joined.new)
+    notes += {each.time: str(each) for each in joined.revisions}.values()  # one for each bar
+    if joined.rescale != 1 and len(joined.new):
+        booked_on = label(joined.new.times[0])
+        notes.append(f"past prices were divided by {joined.rescale:.6g}, which is booked as an event on {booked_on}")
+    return _noting(stored.adding(changed, now), fresh, notes)
+
+
+def _finished_bars(stored: StoredBars, reply: Reply, now: datetime, not_applied: list[date]) -> History:
+    """As traded. A price that Yahoo has only rounded since, as it does the open of the newest bar, stays as stored."""
+    seen, fresh = stored.history(), as_traded(stored.symbol, reply, now, not_applied)
     if not len(fresh):
-        raise YahooError(symbol, Failure.EMPTY)
-    if full or not len(seen):
-        changed = _differences(seen, fresh)
-        count = int(np.isin(changed.times, seen.times).sum())
-        notes = [f"a full fetch on {now.date()} replaced {count:,} stored bars"] if count else []
-    else:
-        # Yahoo may list a split days before it rescales the past. The stored bars show whether it has.
-        unscaled = as_traded(symbol, reply, now, undo_splits=False)
-        joined = join(seen, unscaled if _agreement(seen, unscaled) > _agreement(seen, fresh) else fresh)
-        if not joined.overlap:
-            raise InputError(
-                f"Yahoo's bars for {symbol} do not overlap the stored ones. Run: sinnbot data fetch --full {symbol}"
-            )
-        changed = joined.new if joined.revised is None else joined.revised.extended(joined.new)
-        notes = list({each.time: str(each) for each in joined.revisions}.values())  # one for each bar
-        if joined.rescale != 1 and len(joined.new):
-            day = label(joined.new.times[0])
-            notes.append(f"past prices were divided by {joined.rescale:.6g}, which is booked as an event on {day}")
-    findings = list(bars.findings)
+        raise YahooError(stored.symbol, Failure.EMPTY)
+    _, ours, theirs = np.intersect1d(seen.times, fresh.times, return_indices=True)
+    was, values = seen.values[PRICES, ours], fresh.values.copy()
+    is_rounded = np.isclose(values[PRICES, theirs], was, rtol=_SINGLE_PRECISION, atol=0.5 / 10**reply.decimals)
+    values[PRICES, theirs] = np.where(is_rounded, was, values[PRICES, theirs])
+    return fresh.with_rows(fresh.times, values)
+
+
+def _noting(stored: StoredBars, fresh: History, notes: list[str]) -> StoredBars:
+    """With the findings of `fresh`, and one more for the notes on what was revised."""
+    findings = list(stored.findings)
     # An empty newest row is a bar that has not come yet.
     noted = {(each.kind, each.time) for each in findings}
     findings += [each for each in fresh.findings if each.kind != "empty" and (each.kind, each.time) not in noted]
     if notes:
         more = f"; and {len(notes) - 3:,} more" if len(notes) > 3 else ""
-        message = f"Yahoo revised {symbol}: {'; '.join(notes[:3])}{more}."
+        message = f"Yahoo revised {stored.symbol}: {'; '.join(notes[:3])}{more}."
         if all(message != each.message for each in findings):
             findings.append(Finding("revised", message, fresh.times[-1]))
-    return replace(bars.adding(changed, now), findings=tuple(findings))
+    return replace(stored, findings=tuple(findings))
 
 
 def _agreement(seen: History, fresh: History) -> int:

@@ -1,35 +1,20 @@
 """From Yahoo's split-adjusted reply to finished bars as they traded."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from datetime import date, datetime, timedelta
-from zoneinfo import ZoneInfo
+from datetime import date, datetime
 
 import numpy as np
-import pandas as pd
 
-from data.calendar import MARGIN, Calendar
 from data.files.frames import raw_bars_of
 from data.history import CLOSE, DIVIDEND, FIELDS, MONEY, SPLIT, Finding, History, label, later
 from data.quality.cleaning import clean
 from data.quality.revisions import simple_ratio
 from data.yahoo.client import Reply
 
-_EXCHANGES = {
-    "America/New_York": "XNYS",
-    "America/Toronto": "XTSE",
-    "Europe/London": "XLON",
-    "Europe/Paris": "XPAR",
-    "Europe/Amsterdam": "XAMS",
-    "Europe/Zurich": "XSWX",
-    "Asia/Tokyo": "XTKS",
-    "Asia/Hong_Kong": "XHKG",
-    "Asia/Kolkata": "XBOM",
-    "Australia/Sydney": "XASX",
-}
 
-
-def as_traded(symbol: str, reply: Reply, now: datetime, undo_splits: bool = True) -> History:
-    """Without `undo_splits`, the reply is taken to list splits that its prices do not yet allow for."""
+def as_traded(symbol: str, reply: Reply, now: datetime, not_applied: Sequence[date]) -> History:
+    """`not_applied` has the days of the splits that the reply lists, but that its prices do not yet allow for."""
     frame = reply.frame.drop(columns="Adj Close", errors="ignore")
     table = raw_bars_of(frame, symbol)
     columns = {field: values.copy() for field, values in table.columns.items()}
@@ -37,25 +22,17 @@ def as_traded(symbol: str, reply: Reply, now: datetime, undo_splits: bool = True
         # Yahoo sometimes counts a fund's capital gain in that day's dividend as well.
         gains, dividends = np.nan_to_num(frame["Capital Gains"].to_numpy(float)), columns["dividend"]
         columns["dividend"] = np.where(dividends >= gains, dividends, np.nan_to_num(dividends) + gains)
-    if undo_splits:  # before unfinished bars are cut: today's split is already in the earlier prices
-        shares = later(np.where(columns["split"] > 0, columns["split"], 1.0))
-        for k in MONEY:
-            columns[FIELDS[k]] *= shares
-        columns["volume"] /= shares
     days = table.stamps.clock.astype("datetime64[D]")
-    finished = days <= np.datetime64(_last_finished(reply, days[-1].item(), now))
+    # Before unfinished rows are cut: a split of today or of a day to come may be in the earlier prices.
+    applied = (columns["split"] > 0) & ~np.isin(days, np.array(not_applied, "datetime64[D]"))
+    shares = later(np.where(applied, columns["split"], 1.0))
+    for k in MONEY:
+        columns[FIELDS[k]] *= shares
+    columns["volume"] /= shares
+    finished = days <= np.datetime64(reply.listing.last_final(now, reply.quoted_at))
     columns = {field: values[finished] for field, values in columns.items()}
     table = replace(table, stamps=table.stamps.take(finished), columns=columns, currency=reply.currency)
     return _with_spin_offs(clean(table, "as-traded"))
-
-
-def _last_finished(reply: Reply, newest: date, now: datetime) -> date:
-    """A listed security's bar is final soon after its exchange closes; any other, when its day is over."""
-    zone = str(pd.DatetimeIndex(reply.frame.index).tz)
-    yesterday = (now - MARGIN).astimezone(ZoneInfo(zone)).date() - timedelta(days=1)
-    if newest <= yesterday or zone not in _EXCHANGES or reply.instrument not in ("EQUITY", "ETF", "INDEX"):
-        return yesterday
-    return max(yesterday, Calendar(_EXCHANGES[zone]).last_finished(now))
 
 
 def _with_spin_offs(history: History) -> History:

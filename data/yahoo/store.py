@@ -3,14 +3,15 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from datetime import UTC, datetime
+from dataclasses import asdict, dataclass, replace
+from datetime import UTC, date, datetime
 from pathlib import Path
 from urllib.parse import quote
 
 import numpy as np
 
 from data.history import FIELDS, TIME, Finding, Floats, History, Provenance, Times
+from data.yahoo.listing import Listing
 from sinnbot_runtime.atomic import replacing
 from sinnbot_runtime.errors import InputError
 from sinnbot_runtime.folders import data_folder
@@ -28,10 +29,26 @@ class StoredBars:
     values: Floats  # FIELDS × row
     seen: Times  # UTC
     findings: tuple[Finding, ...] = ()
+    listing: Listing | None = None  # a file need not have one, and gains it at its next refresh
 
     @classmethod
     def empty(cls, symbol: str, currency: str | None) -> "StoredBars":
         return cls(symbol, currency, np.empty(0, TIME), np.empty((len(FIELDS), 0)), np.empty(0, TIME))
+
+    @property
+    def last_day(self) -> date:
+        day: date = self.times.max().item().date()
+        return day
+
+    @property
+    def first_bar_seen(self) -> date:
+        """The day on which the oldest bar was last written, and with it the units of all the rest were set."""
+        day: date = self.seen[self.times == self.times.min()].max().item().date()
+        return day
+
+    def is_current(self, now: datetime) -> bool:
+        """Whether it has the newest bar that is due."""
+        return self.listing is not None and self.last_day >= self.listing.last_due(now)
 
     def adding(self, bars: History, now: datetime) -> "StoredBars":
         return replace(
@@ -72,7 +89,8 @@ def read(symbol: str) -> StoredBars | None:
                 findings = tuple(Finding(kind, text, np.datetime64(at, "us")) for kind, text, at in about["findings"])
                 times, seen = file["times"].astype(TIME), file["seen"].astype(TIME)
                 values = file["values"].reshape(len(FIELDS), len(seen))
-                return StoredBars(symbol, about["currency"], times, values, seen, findings)
+                listing = Listing(**about["listing"]) if about.get("listing") else None
+                return StoredBars(symbol, about["currency"], times, values, seen, findings, listing)
     except Exception:  # a damaged archive can raise anything
         raise InputError(f"{path} is damaged or unreadable. Move it away to fetch {symbol} afresh.") from None
     raise InputError(f"{path} was written by a newer sinnbot (format {about['format']}). Upgrade sinnbot.")
@@ -82,7 +100,8 @@ def write(bars: StoredBars) -> None:
     """Call it under `locked`."""
     path = path_of(bars.symbol)
     findings = [(kind, message, str(time)) for kind, message, time in bars.findings]
-    about = json.dumps({"format": FORMAT, "currency": bars.currency, "findings": findings})
+    listing = asdict(bars.listing) if bars.listing else None
+    about = json.dumps({"format": FORMAT, "currency": bars.currency, "findings": findings, "listing": listing})
     with replacing(path) as draft, draft.open("wb") as file:
         np.savez(file, about=about, times=bars.times, values=bars.values, seen=bars.seen)
 

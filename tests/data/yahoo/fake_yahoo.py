@@ -1,6 +1,7 @@
 """A transport that plays Yahoo under the real yfinance code."""
 
 import json
+import math
 from datetime import UTC, datetime
 from urllib.parse import parse_qs, unquote, urlparse
 
@@ -8,6 +9,7 @@ import pandas as pd
 import requests
 
 NOT_FOUND = 404, json.dumps({"chart": {"result": None, "error": {"description": "No data found"}}})
+RATE_LIMIT = 429, "Too Many Requests"
 
 
 def evening(day):
@@ -15,11 +17,26 @@ def evening(day):
     return datetime.fromisoformat(f"{day}T22:00").replace(tzinfo=UTC)
 
 
-def chart(closes, first="2024-06-03", splits=None, dividends=None, currency="USD", zone="America/New_York"):
-    """A reply with these closes on consecutive weekdays, exactly as given. Events are {row: value}."""
-    opens = pd.bdate_range(first, periods=len(closes)) + pd.Timedelta("09:30:00")
-    stamps = [int(time.timestamp()) for time in opens.tz_localize(zone)]
+def chart(
+    closes,
+    first="2024-06-03",
+    splits=None,
+    dividends=None,
+    currency="USD",
+    zone="America/New_York",
+    opens=None,
+    every="B",
+    **more_meta,
+):
+    """A reply with these closes on consecutive weekdays (or `every="D"` day), exactly as given.
+
+    Events are {row: value}, and may lie a few rows past the last close.
+    """
+    days = pd.date_range(first, periods=len(closes) + 5, freq=every) + pd.Timedelta("09:30:00")
+    stamps = [int(time.timestamp()) for time in days.tz_localize(zone)]
     quote = {field: list(closes) for field in ("open", "high", "low", "close")}
+    if opens:
+        quote["open"] = list(opens)
     events = {
         "splits": {
             str(row): {"date": stamps[row], "numerator": ratio, "denominator": 1}
@@ -29,8 +46,8 @@ def chart(closes, first="2024-06-03", splits=None, dividends=None, currency="USD
     }
     meta = {"currency": currency, "instrumentType": "EQUITY", "exchangeTimezoneName": zone, "validRanges": ["1d"]}
     result = {
-        "meta": meta,
-        "timestamp": stamps,
+        "meta": meta | more_meta,
+        "timestamp": stamps[: len(closes)],
         "indicators": {
             "quote": [quote | {"volume": [close and 1000 for close in closes]}],
             "adjclose": [{"adjclose": list(closes)}],
@@ -47,6 +64,8 @@ class FakeYahoo(requests.adapters.BaseAdapter):
         super().__init__()
         self.replies = replies
         self.asked = []  # (symbol, first date) of each request for bars
+        self.requests = 0  # for charts of any kind
+        self.quota = math.inf  # how many more are answered before the rate limit
         self.pauses = []
         self.session = requests.Session()
         for scheme in "https://", "http://":
@@ -74,7 +93,9 @@ class FakeYahoo(requests.adapters.BaseAdapter):
         start = int(query["period1"][0]) if "period1" in query else None
         if start is not None:
             self.asked.append((symbol, str(pd.Timestamp(start, unit="s").date())))
-        reply = self.replies.get(symbol, NOT_FOUND)
+        self.requests += 1
+        self.quota -= 1
+        reply = self.replies.get(symbol, NOT_FOUND) if self.quota >= 0 else RATE_LIMIT
         if isinstance(reply, Exception):
             raise reply
         if isinstance(reply, tuple):

@@ -96,6 +96,27 @@ def test_an_unfinished_bar_is_not_stored(utc, closes):
     assert data.stored("ABC").close.tolist() == closes
 
 
+@pytest.mark.parametrize(
+    ("live", "settled", "decimals", "is_revision"),
+    [
+        (269.2749938964844, 269.2799987792969, 2, False),
+        (269.2749938964844, 269.2699890136719, 2, False),
+        (3.455, 3.46, 2, False),
+        (0.41235, 0.4124, 4, False),
+        (269.27, 269.28, 2, True),
+        (0.4123, 0.415, 4, True),
+    ],
+)
+def test_an_open_that_is_only_rounded_later_is_no_revision(live, settled, decimals, is_revision):
+    close = round(live * 1.001, decimals)
+    yahoo = FakeYahoo(ABC=chart([close] * 2, opens=[close, live], priceHint=decimals))
+    fetch(yahoo, "2024-06-04")
+    yahoo.replies["ABC"] = chart([close] * 3, opens=[close, settled, close], priceHint=decimals)
+    history = fetch(yahoo, "2024-06-05")
+    assert ("revised" in kinds(history)) == is_revision
+    assert history.column("open")[1] == (settled if is_revision else live)
+
+
 def test_a_bar_served_empty_is_filled_in_later():
     yahoo = FakeYahoo(ABC=chart([100, None, 102, None]))
     assert fetch(yahoo, "2024-06-06").close.tolist() == [100, 102]
@@ -120,9 +141,9 @@ def test_a_spin_off_is_paid_as_cash():
     assert kinds(history) == ["spin-off"]
 
 
-def test_a_split_that_was_never_applied_is_named():
-    history = fetch(FakeYahoo(ABC=chart([100, 102, 20], splits={2: 5})), "2024-06-05")
-    assert [finding.kind for finding in data.suspect(history)] == ["split not applied"]
+def test_an_old_split_that_was_never_applied_is_named():
+    yahoo = FakeYahoo(ABC=chart([100, 102, *[20] * 18], splits={2: 5}))
+    assert "2024-06-05" in data.load("ABC", **yahoo.on("2024-06-28")).warnings[0]
 
 
 @pytest.mark.parametrize(("said", "reply"), [*FAILURES.items(), ("does not know that symbol", NOT_FOUND)])
@@ -161,7 +182,7 @@ def test_retries_have_a_deadline():
     symbols = [f"S{n}" for n in range(40)]
     yahoo = FakeYahoo(**dict.fromkeys(symbols, requests.ReadTimeout()))
     assert list(data.load_histories(*symbols, **yahoo.on("2024-06-04")).failures) == symbols
-    assert 30 < sum(yahoo.pauses) < 70
+    assert 30 < sum(yahoo.pauses) < 75
 
 
 def test_one_bad_symbol_does_not_lose_the_rest_and_is_not_dropped_in_silence():
@@ -189,6 +210,15 @@ def test_a_store_of_format_1_opens(home):
     history = data.stored("ABC")
     assert (history.close.tolist(), history.currency) == ([100, 103, 52], "USD")
     assert history.column("split").tolist() == [1, 1, 2]
+    assert data.stored("ABC", as_of=evening("2024-06-04")).close.tolist() == [100, 102]
+
+
+def test_a_store_without_a_listing_is_asked_for_once_and_keeps_every_version(home):
+    shutil.copytree(FORMAT_1, home / "yahoo")
+    yahoo = FakeYahoo(ABC=chart([50, 51.5, 52], splits={2: 2}))
+    for _ in range(2):
+        assert fetch(yahoo, "2024-06-05").close.tolist() == [100, 103, 52]
+    assert yahoo.requests == 1
     assert data.stored("ABC", as_of=evening("2024-06-04")).close.tolist() == [100, 102]
 
 
