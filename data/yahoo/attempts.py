@@ -3,7 +3,6 @@
 import contextlib
 import json
 from collections.abc import Mapping
-from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,9 +14,6 @@ class Attempt(NamedTuple):
     at: float  # seconds since 1970
     answered: bool  # with bars, or with a refusal that asking again would not change
     error: str = ""
-
-    def answered_since(self, time: datetime) -> bool:
-        return self.answered and self.at >= time.timestamp()
 
 
 NEVER = Attempt(0.0, False)

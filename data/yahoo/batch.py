@@ -37,7 +37,7 @@ def fetch_all(
             wanted[ticker] = stored
         elif stored.is_current(now):
             yield ticker, _history(stored, stored, now)
-        elif _is_dormant(stored, attempt, now):
+        elif _is_dormant(stored, now) and _has_answer(stored, attempt, now):
             yield ticker, _history(stored, stored, now, attempt.error)
         else:
             wanted[ticker] = stored
@@ -48,6 +48,20 @@ def fetch_all(
         return past.get(ticker, NEVER).at, stored.last_day.toordinal() if stored else 0
 
     yield from _ask({ticker: wanted[ticker] for ticker in sorted(wanted, key=turn)}, Client(session, sleep), now, full)
+
+
+def unanswered(tickers: Iterable[str], now: datetime) -> list[str]:
+    """The tickers that lack a bar only because Yahoo was limiting requests, or was out of order or out of reach."""
+    past, found = attempts.read(), []
+    for ticker in tickers:
+        try:
+            stored = store.read(ticker)
+        except InputError:
+            continue  # which is no failure of Yahoo's
+        is_current = stored is not None and stored.is_current(now)
+        if not is_current and not _has_answer(stored, past.get(ticker, NEVER), now):
+            found.append(ticker)
+    return found
 
 
 def _ask(
@@ -70,12 +84,15 @@ def _ask(
         attempts.add(made)
 
 
-def _is_dormant(stored: StoredBars, attempt: Attempt, now: datetime) -> bool:
-    """Whether Yahoo has already said, since the newest session, that a long silent ticker has nothing new."""
-    if stored.listing is None:
-        return False
-    session = stored.listing.last_due(now)
-    return session - stored.last_day > _DORMANT and attempt.answered_since(stored.listing.due_at(session))
+def _is_dormant(stored: StoredBars, now: datetime) -> bool:
+    return stored.listing is not None and stored.listing.last_due(now) - stored.last_day > _DORMANT
+
+
+def _has_answer(stored: StoredBars | None, attempt: Attempt, now: datetime) -> bool:
+    """Whether Yahoo has said what it has of the ticker since its newest bar became due."""
+    if stored is None or stored.listing is None:
+        return attempt.answered
+    return attempt.answered and attempt.at >= stored.listing.due_at(stored.listing.last_due(now)).timestamp()
 
 
 def _history(stored: StoredBars, before: StoredBars | None, now: datetime, error: str = "") -> History:

@@ -50,6 +50,17 @@ class Listing:
         """Whether it trades in the hours of its calendar, as a fund, an index or a currency does not."""
         return self.instrument in _EXCHANGE_TRADED and self.late_close != _MIDNIGHT
 
+    @property
+    def is_round_the_clock(self) -> bool:
+        """Whether its calendar has only days, and no hours."""
+        return self.exchange in _ROUND_THE_CLOCK.values()
+
+    def opens_at(self, session: date) -> datetime:
+        """Round the clock, a day opens before the last one's bar is final, so its first hour counts as the open."""
+        if self.is_round_the_clock:
+            return self._local(session, 60)
+        return self.calendar.open(session)
+
     def due_at(self, day: date) -> datetime:
         """When Yahoo should have that day's final bar."""
         if self._ends_at_midnight(day) or self.exchange in _REAL_TIME:
@@ -83,6 +94,9 @@ class Listing:
         minute = self.late_close if self.calendar.is_session(day) else _MIDNIGHT
         if minute is None:
             return self.calendar.close(day)
+        return self._local(day, minute)
+
+    def _local(self, day: date, minute: int) -> datetime:
         return (datetime.combine(day, time(), ZoneInfo(self.zone)) + timedelta(minutes=minute)).astimezone(UTC)
 
     def _ends_at_midnight(self, day: date) -> bool:

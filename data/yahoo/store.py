@@ -1,8 +1,8 @@
 """One file per symbol, holding every version of every bar with the time it was first seen."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, date, datetime
 from pathlib import Path
@@ -71,6 +71,16 @@ def stored(symbol: str, as_of: datetime | None = None) -> History:
     if (bars := read(symbol.upper())) is None:
         raise InputError(f"{symbol} is not in the store. Run: sinnbot data fetch {symbol}")
     return bars.history(as_of)
+
+
+def listings(symbols: Iterable[str]) -> dict[str, Listing]:
+    """Of those symbols for which the store has one."""
+    found = {}
+    for symbol in symbols:
+        with suppress(InputError):  # loading the symbol reports it
+            if (bars := read(symbol)) and bars.listing:
+                found[symbol] = bars.listing
+    return found
 
 
 def path_of(symbol: str) -> Path:
