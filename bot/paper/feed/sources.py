@@ -11,14 +11,17 @@ from bot.paper.clock import Clock
 from bot.paper.config import Config
 from bot.paper.feed.ingest import ingest
 from bot.paper.feed.interface import STALE, Update
+from bot.paper.feed.timetable import Timetable
 from bot.paper.store.bars import time_of
 from bot.paper.store.journal import Journal
 from data.bars import Bars
-from data.calendar import MARGIN
 from data.history import History
 from data.names import resolve
 from data.quality.alignment import check_together
 from data.sources import SAMPLE, load_histories, raise_for
+from data.yahoo.batch import unanswered
+from data.yahoo.client import YahooError
+from data.yahoo.store import listings
 from sinnbot_runtime.errors import InputError
 
 DAY = timedelta(days=1)
@@ -34,6 +37,8 @@ class SourceFeed:
         self._config, self._calendar, self._journal, self._clock = config, config.calendar, journal, clock
         self._patient, self._session = patient, session
         self._sources = config.sources or [SAMPLE]
+        self._tickers = [source for source in self._sources if isinstance(source, str)]
+        self._timetable = self._read_timetable()
         self._files_read: list[object] = []
         self._histories: dict[str, History] = {}
         self._failures: dict[str, InputError] = {}
@@ -50,19 +55,19 @@ class SourceFeed:
         return [_state(source) for source in self._sources if isinstance(source, Path)]
 
     def next_bar_at(self) -> datetime:
-        return self._calendar.close(self._calendar.next_session(self._expected())) + MARGIN
+        return self._timetable.complete_at(self._timetable.next_session(self._expected()))
 
     def deliver(self, seen: Bars | None) -> Update:
         now, files = self._clock.now(), self.files_state()
-        if self._should_fetch(seen) or files != self._files_read:
-            self._histories, self._failures = load_histories(
-                *self._sources, **self._config.reading, now=now, session=self._session, sleep=self._clock.sleep
-            )
+        if self._should_fetch() or files != self._files_read:
+            self._load(now)
             self._files_read = files
         if not self._histories:
             raise_for(self._failures)
             return Update()
         fresh = self._finished()
+        if seen is None and self._tickers and not self._can_open(fresh):
+            return Update()
         update = ingest(seen, fresh)
         if seen and update.new and self._is_mostly_missing(seen, fresh):
             update.new.clear()
@@ -76,15 +81,15 @@ class SourceFeed:
         return update
 
     def problems(self, bars: Bars) -> dict[str, str]:
-        reasons = {symbol: str(error) for symbol, error in self._failures.items()}
-        for symbol, history in self._histories.items():
-            reasons.update((symbol, each.message) for each in history.findings if each.kind == "stale")
+        reasons = self._reasons()
         all_failed = reasons.keys() >= self._histories.keys()
         if self._is_behind(bars) and (all_failed or not self._has_patience()):
             reason = next(iter(reasons.values()), "If the exchange was shut, add that date to `closed`.")
             return {"feed": f"There are no bars for {self._expected()}, so no new orders. {reason}"}
         missing, newest = np.isnan(bars.traded.close[-DAYS_TO_DELISTING:]), time_of(bars, -1)
-        absent = (bars.symbols[j] for j in np.flatnonzero(missing[-1] & ~missing.all(axis=0)))
+        absent = [bars.symbols[j] for j in np.flatnonzero(missing[-1] & ~missing.all(axis=0))]
+        if self._tickers:
+            absent = [symbol for symbol in absent if self._timetable.trades_on(symbol, bars.times[-1].date())]
         return {f"symbol {symbol}": str(error) for symbol, error in self._failures.items()} | {
             f"symbol {symbol}": f"{symbol} has no bar for {newest}, so no new order. {reasons.get(symbol, '')}".strip()
             for symbol in absent
@@ -97,35 +102,73 @@ class SourceFeed:
     def next_open(self) -> date | None:
         if not self.is_live:
             return None
-        session = self._calendar.next_session(self._calendar.last_finished(self._clock.now(), timedelta(0)))
-        return self._calendar.next_session(session) if self.has_opened(session) else session
+        return self._timetable.next_to_open(self._clock.now())
 
     def has_opened(self, session: date) -> bool:
-        return self._calendar.open(self._calendar.next_session(session - DAY)) <= self._clock.now()
+        return self._timetable.opens_at(self._timetable.next_session(session - DAY)) <= self._clock.now()
+
+    def _read_timetable(self) -> Timetable:
+        return Timetable(self._calendar, listings(self._tickers), has_files=len(self._sources) > len(self._tickers))
 
     def _expected(self) -> date:
-        """The newest session that should have a bar."""
-        return self._calendar.last_finished(self._clock.now())
+        """The newest session that should have all its bars."""
+        return self._timetable.last_complete(self._clock.now())
 
     def _is_behind(self, bars: Bars) -> bool:
         return self.is_live and bars.times[-1].date() < self._expected()
 
     def _has_patience(self) -> bool:
         patience = timedelta(minutes=self._config.patience_minutes)
-        return self._clock.now() < self._calendar.close(self._expected()) + MARGIN + patience
+        return self._clock.now() < self._timetable.complete_at(self._expected()) + patience
 
-    def _should_fetch(self, seen: Bars | None) -> bool:
-        """Once for each session, and then ever more rarely for as long as its row is missing."""
-        tickers = {source for source in self._sources if isinstance(source, str)}
-        now, expected = self._clock.now(), self._expected()
-        if not tickers or (seen and not self._is_behind(seen) and tickers <= {*seen.symbols, *self._failures}):
+    def _should_fetch(self) -> bool:
+        """Once for each session, and then ever more rarely for as long as a ticker lacks its bar."""
+        if not self._tickers:
             return False
-        if expected != self._fetched_for:
-            self._fetched_for, self._pause = expected, FIRST_RETRY
-        elif now < self._retry_at:
-            return False
-        self._retry_at, self._pause = now + self._pause, min(2 * self._pause, SLOWEST_RETRY)
-        return True
+        if self._expected() != self._fetched_for:
+            return True
+        may_pass = any(isinstance(error, YahooError) and error.may_pass for error in self._failures.values())
+        is_missing = may_pass or not set(self._tickers).isdisjoint(self._late(self._histories, self._expected()))
+        return is_missing and self._clock.now() >= self._retry_at
+
+    def _load(self, now: datetime) -> None:
+        """Tickers that are current come from the store, so only the others cost a request."""
+        self._histories, self._failures = load_histories(
+            *self._sources, **self._config.reading, now=now, session=self._session, sleep=self._clock.sleep
+        )
+        self._timetable = self._read_timetable()
+        if (session := self._timetable.last_complete(now)) != self._fetched_for:
+            self._fetched_for, self._pause = session, FIRST_RETRY
+        self._retry_at, self._pause = self._clock.now() + self._pause, min(2 * self._pause, SLOWEST_RETRY)
+
+    def _late(self, histories: dict[str, History], session: date) -> list[str]:
+        """The symbols whose market was open for the session, but whose bars end before it."""
+        return [
+            symbol
+            for symbol, history in histories.items()
+            if history.times[-1] < np.datetime64(session) and self._timetable.trades_on(symbol, session)
+        ]
+
+    def _can_open(self, fresh: dict[str, History]) -> bool:
+        """An account spends its cash on the symbols of its first row, so that row waits for all that may yet come."""
+        late = self._late(fresh, max(history.times[-1] for history in fresh.values()).item().date())
+        lacking = [ticker for ticker in self._tickers if ticker in late or ticker not in fresh]
+        awaited = unanswered(self._tickers, self._clock.now())
+        if not awaited and 2 * len(lacking) >= len({*fresh, *self._tickers}):
+            awaited = lacking
+        if awaited:
+            names = ", ".join(awaited[:10]) + (", ..." if len(awaited) > 10 else "")
+            reason = self._reasons().get(awaited[0], "")
+            advice = f"No account opens until there are bars for {names}; take any that is gone out of `sources`."
+            raise InputError(f"{advice} {reason}".strip())
+        return not (late and self._patient and self._has_patience())
+
+    def _reasons(self) -> dict[str, str]:
+        """Why a symbol may lack its newest bar."""
+        reasons = {symbol: str(error) for symbol, error in self._failures.items()}
+        for symbol, history in self._histories.items():
+            reasons.update((symbol, each.message) for each in history.findings if each.kind == "stale")
+        return reasons
 
     def _finished(self) -> dict[str, History]:
         """The histories without today's bar, if that is still forming."""
@@ -135,7 +178,8 @@ class SourceFeed:
                 raise InputError("A live feed needs daily bars, and these are intraday.")
             return self._histories
         expected = self._expected()
-        last = max(expected, self._calendar.date_at(self._clock.now()) - DAY)
+        # Files may have bars on days that are no session. With tickers, such a bar waits for the next one.
+        last = expected if self._tickers else max(expected, self._calendar.date_at(self._clock.now()) - DAY)
         fresh = {symbol: known for symbol, history in self._histories.items() if (known := history.until(last))}
         if not fresh:
             raise InputError(f"There are no finished bars: all are dated after {last}.")
@@ -148,18 +192,23 @@ class SourceFeed:
         closed = seen.times.to_numpy()[-1]
         current = (seen.symbols[j] for j in np.flatnonzero(~np.isnan(seen.traded.close[-1])))
         listed = [symbol for symbol in current if symbol in fresh or symbol in self._failures]
+        if self._tickers:
+            session = self._expected()
+            listed = [symbol for symbol in listed if self._timetable.trades_on(symbol, session)]
         moved_on = sum(history.times[-1] > closed for history in fresh.values())
         return 0 < 2 * moved_on < len(listed)
 
     def _should_wait(self, seen: Bars, fresh: dict[str, History], update: Update) -> bool:
         """For the rest of the next row: briefly after a close, or in old files for a symbol that was late before."""
         closed = seen.times.to_numpy()[-1]
+        if self.is_live:
+            late = self._late(fresh, self._expected())
+            is_awaited = any(fresh[symbol].times[-1] >= closed for symbol in late)
+            return is_awaited and self._patient and self._has_patience()
         times = {time for history in update.new.values() for time in history.times[-2:] if time > closed}
         stragglers = [symbol for symbol, history in fresh.items() if history.times[-1] == closed]
         if len(times) != 1 or not stragglers:
             return False
-        if self.is_live:
-            return self._patient and self._has_patience()
         return any(np.isnan(each.was) for symbol in stragglers for each in update.revisions.get(symbol, ()))
 
 
