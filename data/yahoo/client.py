@@ -3,7 +3,7 @@
 import json
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 from functools import lru_cache
@@ -114,20 +114,26 @@ class Client:
                 raise YahooError(symbol, Failure.EMPTY)
             if about.get("dataGranularity", "1d") != "1d":
                 raise YahooError(symbol, Failure.MALFORMED, " (its bars are not daily)")
-            return Reply(
-                frame,
-                about.get("currency"),
-                Listing.of(about),
-                about.get("regularMarketPrice"),
-                about.get("regularMarketTime"),
-                about.get("priceHint", 2),
-            )
+            return _reply_of(frame, about)
         except YahooError:
             raise
         except Exception as error:  # yfinance passes on whatever its transport and its parsing raise
             raise YahooError(symbol, *_classify(error)) from error
         finally:
             debug.hide_exceptions = hidden
+
+
+def _reply_of(frame: pd.DataFrame, metadata: Mapping[str, Any]) -> Reply:
+    """Reads single keys, because going through all of yfinance's metadata costs a request."""
+    quote, quoted_at, decimals = (metadata.get(key) for key in ("regularMarketPrice", "regularMarketTime", "priceHint"))
+    return Reply(
+        frame,
+        metadata.get("currency"),
+        Listing.of(metadata),
+        float(quote) if quote else None,
+        pd.to_datetime(quoted_at, unit="s", utc=True) if quoted_at else None,
+        int(decimals or 2),
+    )
 
 
 @lru_cache(maxsize=1)

@@ -199,6 +199,13 @@ def test_a_lost_open_column_is_named():
         data.load("ABC", **FakeYahoo(ABC=reply).on("2024-06-04"))
 
 
+@pytest.mark.parametrize("key", ["regularMarketTime", "regularMarketPrice", "priceHint"])
+def test_optional_metadata_may_be_null_but_not_nonsense(key):
+    assert len(fetch(FakeYahoo(ABC=chart([100, 101], **{key: None})), "2024-06-04")) == 2
+    with pytest.raises(InputError, match="not in the usual form"):
+        data.load("XYZ", **FakeYahoo(XYZ=chart([100, 101], **{key: "soon"})).on("2024-06-04"))
+
+
 def test_mixed_currencies_are_refused():
     yahoo = FakeYahoo(A=chart([1, 1], currency="GBP"), B=chart([1, 1], currency="GBp"))
     with pytest.raises(InputError, match="A is in GBP, B is in GBp"):
