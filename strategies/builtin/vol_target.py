@@ -7,6 +7,7 @@ from sinnbot_runtime.compiling import compiled
 from sinnbot_runtime.errors import InputError
 from strategies.arrays import by_symbol
 from strategies.contract import strategy
+from strategies.eligibility import Mask, eligible, member_rows
 from strategies.forecasting.features import QUIET, WARM_UP, Indexes
 from strategies.indicators.cache import cached
 from strategies.indicators.technical import ema, returns
@@ -14,6 +15,7 @@ from strategies.indicators.technical import ema, returns
 BAND = 0.25
 RISK = 0.2
 MOST_SHARES = 3.0  # times an equal share, for any one symbol
+DAYS_IN_SUM = 40  # for which a symbol without a bar keeps its share
 
 
 @strategy(band=BAND, needs=f"{WARM_UP + 1} bars")
@@ -34,32 +36,48 @@ def size_by_risk(bars: Bars, tilt: Matrix | float, risk: float) -> Matrix:
     if not risk > 0:
         raise InputError(f"risk is a yearly volatility above 0, such as 0.2, not {risk:g}.")
     per_bar = risk / np.sqrt(_bars_a_year(bars))
-    shares = np.asfortranarray(np.minimum(per_bar / recent_volatility(bars) * tilt, MOST_SHARES))
+    shares = np.minimum(per_bar / recent_volatility(bars) * tilt, MOST_SHARES)
+    counted = np.asfortranarray(eligible(bars, DAYS_IN_SUM))
     weights = np.empty(shares.shape, order="F")
-    _share_out(by_symbol(shares), np.argsort(bars.symbols), weights.T)
+    _share_out(by_symbol(shares), counted.T, np.argsort(bars.symbols), weights.T)
     return weights
 
 
 def _bars_a_year(bars: Bars) -> Matrix:
     """As far as it is known on each row: `bars.periods_per_year` would let later bars change earlier targets."""
     if not bars.intraday:
-        return np.full((len(bars), 1), periods_per_year(bars.times[:WARM_UP]))
-    days = day_numbers(bars.times)
-    rows_before, days_before = np.searchsorted(days, days), np.cumsum(np.diff(days, prepend=days[0]) > 0)
-    return 252.0 * np.where(days_before, rows_before / np.maximum(days_before, 1), np.arange(1, len(bars) + 1))[:, None]
+        return np.full((len(bars), 1), periods_per_year(bars.times[_first_calendar(bars)]))
+    days, counted = day_numbers(bars.times), member_rows(bars)
+    rows_so_far = np.cumsum(counted)
+    rows_before: Indexes = (rows_so_far - counted)[np.searchsorted(days, days)]
+    days_before = np.searchsorted(np.unique(days[counted]), days)
+    rows_a_day = np.where(days_before, rows_before / np.maximum(days_before, 1), np.maximum(rows_so_far, 1))
+    return 252.0 * rows_a_day[:, None]
+
+
+def _first_calendar(bars: Bars) -> Indexes | slice:
+    """The rows of the first warm-up to end. Non-members have no say, for they may keep other days."""
+    if bars.membership is None:
+        return slice(WARM_UP)
+    ready = bars.membership & ~np.isnan(recent_volatility(bars))
+    if not ready.any():
+        return slice(WARM_UP)
+    first_members = bars.membership[ready.any(axis=1).argmax()]
+    return np.flatnonzero(~np.isnan(bars.close[:, first_members]).all(axis=1))[:WARM_UP]
 
 
 @compiled(nogil=True)
-def _share_out(shares: Matrix, by_name: Indexes, weights: Matrix) -> None:
+def _share_out(shares: Matrix, counted: Mask, by_name: Indexes, weights: Matrix) -> None:
     """A symbol that misses a bar keeps its place in the sum, so the others do not move for it."""
     total, count = np.zeros(shares.shape[1]), np.zeros(shares.shape[1])
     for symbol in by_name:
-        last, age = 0.0, WARM_UP
+        last = np.nan
         for row in range(shares.shape[1]):
-            last, age = (last, age + 1) if np.isnan(shares[symbol, row]) else (shares[symbol, row], 0)
-            if age < WARM_UP:
+            if not np.isnan(shares[symbol, row]):
+                last = shares[symbol, row]
+            if counted[symbol, row] and not np.isnan(last):
                 total[row] += last
                 count[row] += 1
     for symbol in by_name:
         for row in range(shares.shape[1]):
-            weights[symbol, row] = shares[symbol, row] / max(total[row], count[row])
+            weights[symbol, row] = shares[symbol, row] * counted[symbol, row] / max(total[row], count[row], 1.0)

@@ -1,1 +1,1 @@
-"""Causal building blocks: technical indicators, and the selection of symbols by them."""
+"""Causal building blocks: technical indicators, the selection of symbols by them, and rebalancing."""

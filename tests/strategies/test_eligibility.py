@@ -7,7 +7,7 @@ import pytest
 
 import bot
 from data import InputError
-from strategies import forecast
+from strategies import forecast, rank, rebalance, returns, top_k, vol_target
 from strategies.forecasting.forecaster import forget
 from strategies.loading import BUILT_IN, find
 from strategies.look_ahead import QUICK_PROBES, look_ahead
@@ -19,6 +19,14 @@ nan = np.nan
 LEAVES = 420
 
 
+def momentum(bars):
+    return rebalance(top_k(returns(bars.close, 20), 2) / 2, bars, "week")
+
+
+def ranked(bars):
+    return rank(returns(bars.close, 5)) / 5
+
+
 def index():
     """Its moves reverse, so that the network earns a say. One symbol joins late, and another leaves."""
     moves = np.random.default_rng(0).normal(size=(800, 6))
@@ -28,7 +36,7 @@ def index():
 
 
 INDEX = index()
-STRATEGIES = [name for name in BUILT_IN if name not in ("vol-target", "neural")]
+STRATEGIES = [*BUILT_IN, momentum, ranked]
 
 
 def test_a_non_member_is_not_bought_and_a_leaver_is_sold():
@@ -106,6 +114,13 @@ def test_remembered_forecasts_are_not_used_for_other_members(row):
 def test_nothing_looks_ahead_at_the_members(strategy):
     check = look_ahead(find(strategy), INDEX.head(540), most=QUICK_PROBES, before_each=forget)
     assert (check.leak, check.probed) == (None, QUICK_PROBES)
+
+
+def test_sizing_by_risk_keeps_a_share_for_a_market_that_is_shut_overnight():
+    minutes = np.arange(288 * 4)
+    prices = 100 + minutes % 2 * 0.001
+    bars = bars_of(freq="5min", COIN=prices, STOCK=np.where(minutes % 288 < 78, prices, nan))
+    assert (vol_target(bars)[288:, 0] == 0.5).all()
 
 
 def test_signals_shows_a_leaver_and_counts_the_other_non_members(tmp_path):

@@ -6,8 +6,10 @@ import pytest
 
 import bot
 from data import InputError
+from strategies import hold, rebalance
 from tests.commands import sinnbot
 from tests.markets import bars_of, random_walks, write_files
+from tests.strategies.markets import members_on
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 STRATEGIES = """
@@ -127,6 +129,35 @@ def test_filling_a_gap_from_after_it_is_a_leak():
         bot.backtest(backfills, bars_of(A=close[:, 0], B=close[:, 1]))
 
 
+def test_choosing_when_to_rebalance_with_hindsight_is_a_leak():
+    def chooses(bars):
+        return rebalance(hold(bars), bars, "month" if len(bars) == 1000 else "year")
+
+    with pytest.raises(InputError, match="looks ahead: it rebalances on 2000-02-01, but not when the bars after"):
+        bot.backtest(chooses, random_walks(1))
+
+
+@pytest.mark.parametrize(
+    "knows",
+    [lambda members: np.roll(members, -1, axis=0), lambda members: members[-1], lambda members: members.all(axis=0)],
+    ids=["tomorrow's", "the last", "the survivors"],
+)
+def test_knowing_later_members_is_a_leak(knows):
+    bars = members_on(random_walks(1, 300), S01=slice(200))
+    with pytest.raises(InputError, match="looks ahead"):
+        bot.backtest(lambda bars: hold(bars) * knows(bars.members), bars)
+
+
+def test_later_members_are_altered_as_well_as_removed():
+    def sells_before_leaving(bars):
+        leaving = np.zeros(bars.close.shape, bool)
+        leaving[:-1] = ~bars.members[1:]
+        return hold(bars) * ~leaving
+
+    with pytest.raises(InputError, match=r"looks ahead.*are altered"):
+        bot.backtest(sells_before_leaving, members_on(random_walks(1, 300)))
+
+
 def test_fixed_targets_come_with_a_warning():
     with pytest.warns(UserWarning, match="cannot be checked"):
         bot.backtest(lambda bars: np.zeros((1000, 3)), random_walks(1))
@@ -149,7 +180,7 @@ def test_a_function_is_checked_too_unless_asked_not_to():
 @pytest.mark.parametrize(
     "name",
     [
-        *("hold", "rise-fall", "crossover", "vol-target", "neural"),
+        *("hold", "equal-weight", "rise-fall", "crossover", "vol-target", "neural"),
         *(
             f"{EXAMPLES}/{name}"
             for name in ("momentum.py:momentum", "mean_reversion.py:dip", "filtered_rule.py:filtered")

@@ -1,6 +1,8 @@
 import numpy as np
+import pandas as pd
 
 import bot
+import data
 from strategies.loading import find
 from tests.markets import bars_of, random_walks
 from tests.strategies.markets import members_on
@@ -20,3 +22,15 @@ def test_the_others_make_room_for_a_late_listing():
     bars = bars_of(A=[100] * 6, B=[nan] * 3 + [100] * 3)
     fills = bot.backtest("equal-weight", bars, slippage_bps=0).fills
     assert fills.groupby("symbol")["shares"].sum().tolist() == [500, 500]
+
+
+def test_equal_weight_tracks_the_real_equal_weight_fund(shared):
+    bars = data.load(shared / "market/sp500/prices", members=shared / "market/sp500/members.csv")
+    equity = bot.backtest("equal-weight", bars, start="2007-06-01", slippage_bps=0).equity
+    fund = data.load(shared / "market/series/RSP.csv")
+    ours, theirs = (
+        values.groupby(values.index.year).last().pct_change().loc[2008:2023]
+        for values in (equity, pd.Series(fund.close[:, 0], fund.times))
+    )
+    assert len(ours) == 16
+    assert ((ours - theirs).abs() < 0.025).all()
