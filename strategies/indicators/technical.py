@@ -1,7 +1,8 @@
 """Causal indicators on `time × symbol` arrays.
 
 A window counts a symbol's own bars, so late listings and gaps need no care. A result is NaN until its
-window is full, and on rows where the symbol has no bar.
+window is full, and on rows where the symbol has no bar. An infinity, such as a return from zero, makes a mean or a
+deviation NaN only while it is in the window. Exponential averages never forget, so they pass over it.
 """
 
 from typing import NamedTuple
@@ -10,9 +11,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from data.bars import Bars, Matrix
-from sinnbot_runtime.compiling import compiled
+from sinnbot_runtime.compiling import compiled, inlined
+from strategies.arrays import as_numbers
 from strategies.indicators.cache import cached
 from strategies.indicators.windows import each_symbol, whole_bars
+
+SWAMPING = 1e6  # a term this many times the rest of a running sum has taken too many of its digits
 
 
 class Macd(NamedTuple):
@@ -48,7 +52,8 @@ def lag(values: ArrayLike, bars: int = 1) -> Matrix:
 @cached
 def returns(values: ArrayLike, bars: int = 1) -> Matrix:
     """The change over this many bars, as a fraction."""
-    return np.asarray(values, dtype=np.float64) / lag(values, bars) - 1
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return as_numbers(values) / lag(values, bars) - 1
 
 
 @cached
@@ -60,7 +65,7 @@ def rolling_high(values: ArrayLike, window: int) -> Matrix:
 @cached
 def rolling_low(values: ArrayLike, window: int) -> Matrix:
     """The lowest of the last `window` bars, this one included."""
-    return -each_symbol(_highest, -np.asarray(values), whole_bars("rolling_low", window))
+    return -each_symbol(_highest, -as_numbers(values), whole_bars("rolling_low", window))
 
 
 @cached
@@ -78,7 +83,9 @@ def volatility(prices: ArrayLike, window: int = 21) -> Matrix:
 @cached
 def rsi(prices: ArrayLike, window: int = 14) -> Matrix:
     """Wilder's relative strength, from 0 to 100; 50 while the price has not moved."""
-    change = np.asarray(prices) - lag(prices)
+    with np.errstate(invalid="ignore"):
+        change = as_numbers(prices) - lag(prices)
+    change[np.isinf(change)] = np.nan
     gain, movement = _wilder("rsi", np.maximum(change, 0), window), _wilder("rsi", np.abs(change), window)
     return 100 * np.divide(gain, movement, out=np.full_like(gain, 0.5), where=movement != 0)
 
@@ -98,21 +105,40 @@ def bollinger(prices: ArrayLike, window: int = 20, width: float = 2.0) -> Bands:
 
 @cached
 def atr(bars: Bars, window: int = 14) -> Matrix:
-    """Wilder's average true range, in price units."""
+    """Wilder's average true range, in price units. The first bar has no close before it, and so no true range."""
     before = lag(bars.close)
-    return _wilder("atr", np.fmax(bars.high, before) - np.fmin(bars.low, before), window)
+    return _wilder("atr", np.maximum(bars.high, before) - np.minimum(bars.low, before), window)
 
 
 def _wilder(name: str, values: Matrix, window: int) -> Matrix:
     return each_symbol(_smooth, values, whole_bars(name, window), 1 / window)
 
 
+@inlined
+def _is_spoilt(total: float, removed: float) -> bool:
+    """Whether a running sum must be added up afresh: it is no number, or is what rounding left of a far larger one."""
+    return not abs(removed) <= SWAMPING * abs(total) < np.inf
+
+
+@inlined
+def _sum(series: Matrix, start: int, count: int) -> float:
+    """NaN if it is not finite."""
+    total = 0.0
+    for i in range(start, start + count):
+        total += series[i]
+    return total if np.isfinite(total) else np.nan
+
+
 @compiled(nogil=True, allocates=False)
 def _mean(series: Matrix, out: Matrix, window: int) -> bool:
-    total, share = 0.0, 1 / window
     for i in range(min(window, len(series))):
-        total += series[i]
-        out[i] = total * share if i == window - 1 else np.nan
+        if np.isnan(series[i]):
+            return False
+        out[i] = np.nan
+    if len(series) < window:
+        return True
+    total, share = _sum(series, 0, window), 1 / window
+    out[window - 1] = total * share
     entering, rest = series[window:], out[window:]
     for pair in range(len(entering) // 2):  # two bars a step, because each step waits for the last one's sum
         i = 2 * pair
@@ -123,16 +149,40 @@ def _mean(series: Matrix, out: Matrix, window: int) -> bool:
     if len(entering) % 2:
         total += entering[-1] - series[len(entering) - 1]
         rest[-1] = total * share
-    return not np.isnan(total)
+    spoilt = 0
+    for i in range(len(rest)):  # apart from the loop above, so that it compiles to vector instructions
+        spoilt += _is_spoilt(rest[i] * window, series[i])
+    return spoilt == 0 or _mend_mean(series, out, window)
+
+
+@inlined
+def _mend_mean(series: Matrix, out: Matrix, window: int) -> bool:
+    """Do it again from the first spoilt sum on, one careful step at a time."""
+    first = window
+    while not _is_spoilt(out[first] * window, series[first - window]):
+        first += 1
+    total = np.nan
+    for i in range(first, len(series)):
+        if np.isnan(series[i]):
+            return False
+        total += series[i] - series[i - window]
+        if _is_spoilt(total, series[i - window]):
+            total = _sum(series, i + 1 - window, window)
+        out[i] = total * (1 / window)
+    return True
 
 
 @compiled(nogil=True, allocates=False)
 def _smooth(series: Matrix, out: Matrix, window: int, weight: float) -> bool:
-    level = 0.0
+    level, seen = 0.0, 0
     for i in range(len(series)):
-        level = level + series[i] / window if i < window else level * (1 - weight) + series[i] * weight
-        out[i] = level if i >= window - 1 else np.nan
-    return not np.isnan(level)
+        if np.isfinite(series[i]):
+            level = level + series[i] / window if seen < window else level * (1 - weight) + series[i] * weight
+            seen += 1
+            out[i] = level if seen >= window else np.nan
+        else:
+            out[i] = np.nan
+    return True
 
 
 @compiled(nogil=True, allocates=False)
@@ -167,15 +217,19 @@ def _deviation(series: Matrix, out: Matrix, window: int) -> bool:
     for i in range(len(series)):
         if np.isnan(series[i]):
             return False
-        if i % window == 0:  # start the sums afresh near the data, so that rounding cannot build up
+        leaving = series[i - window] - origin if i >= window else 0.0
+        total -= leaving
+        squares -= leaving**2
+        # Start the sums afresh near the data now and then, so that rounding cannot build up.
+        if i % window == 0 or _is_spoilt(squares, leaving**2):
             origin, total, squares = series[i], 0.0, 0.0
             for j in range(max(i - window + 1, 0), i):
                 total += series[j] - origin
                 squares += (series[j] - origin) ** 2
-        elif i >= window:
-            total -= series[i - window] - origin
-            squares -= (series[i - window] - origin) ** 2
         total += series[i] - origin
         squares += (series[i] - origin) ** 2
-        out[i] = np.sqrt(max(squares - total * total / window, 0.0) / (window - 1)) if i >= window - 1 else np.nan
+        if i >= window - 1 and np.isfinite(squares):
+            out[i] = np.sqrt(max(squares - total * total / window, 0.0) / (window - 1))
+        else:
+            out[i] = np.nan
     return True

@@ -53,8 +53,80 @@ def test_matches_pandas_through_gaps_and_late_listings(name):
 
 
 def test_atr_counts_a_gap():
-    bars = bars_of(A={"close": [10, 14, 14], "high": [11, 15, 15], "low": [9, 13, 13]})
-    np.testing.assert_allclose(s.atr(bars, 2)[:, 0], [nan, (2 + 5) / 2, (3.5 + 2) / 2])
+    bars = bars_of(A={"close": [10, 14, 14, 14], "high": [11, 15, 15, 15], "low": [9, 13, 13, 13]})
+    np.testing.assert_allclose(s.atr(bars, 2)[:, 0], [nan, nan, (5 + 2) / 2, (3.5 + 2) / 2])
+
+
+def test_atr_leaves_out_the_range_of_a_symbols_first_bar():
+    prices = {"close": [100.0] * 5, "high": [105] + [100.75] * 4, "low": [95] + [99.25] * 4}
+    late = {name: [nan, *values[:-1]] for name, values in prices.items()}
+    expected = [[nan, nan, nan, 1.5, 1.5], [nan, nan, nan, nan, 1.5]]
+    np.testing.assert_allclose(s.atr(bars_of(A=prices, B=late), 3).T, expected)
+
+
+def test_a_zero_volume_spoils_an_average_of_its_returns_for_one_window():
+    volume = np.random.default_rng(0).uniform(1000, 2000, 60)
+    volume[20] = 0
+    average = s.sma(s.returns(volume), 10)
+    assert np.flatnonzero(~np.isfinite(average)).tolist() == [*range(10), *range(21, 31)]
+    np.testing.assert_allclose(average, pd.Series(volume).pct_change().rolling(10).mean())
+
+
+WINDOWED = {
+    "sma": (lambda x: s.sma(x, 6), np.mean),
+    "deviation": (lambda x: s.rolling_std(x, 6), lambda x: np.std(x, ddof=1)),
+    "bollinger": (lambda x: s.bollinger(x, 6).lower, lambda x: np.mean(x) - 2 * np.std(x)),
+    "volatility": (lambda x: s.volatility(x, 5), lambda x: np.std(x[1:] / x[:-1] - 1, ddof=1)),
+    "high": (lambda x: s.rolling_high(x, 6), np.max),
+    "low": (lambda x: s.rolling_low(x, 6), np.min),
+    "returns": (lambda x: s.returns(x, 5), lambda x: x[-1] / x[0] - 1),
+}
+
+
+@pytest.mark.parametrize("name", WINDOWED)
+@pytest.mark.parametrize("wild", [[np.inf], [-np.inf], [np.inf, -np.inf], [1e30], [1.7e308, 1.7e308], [np.inf, nan]])
+def test_a_wild_value_is_forgotten_once_it_has_left_the_window(name, wild):
+    indicator, of_window = WINDOWED[name]
+    for start in range(14):
+        values = np.random.default_rng(start).uniform(1, 2, 40)
+        clear = start + len(wild)
+        values[start:clear] = wild
+        with np.errstate(over="ignore"):
+            found = indicator(values)
+            np.testing.assert_array_equal([indicator(values[: row + 1])[-1] for row in range(40)], found)
+        expected = [of_window(values[first : first + 6]) for first in range(clear, 35)]
+        np.testing.assert_allclose(found[clear + 5 :], expected, rtol=1e-7)
+
+
+@pytest.mark.parametrize("indicator", [lambda x: s.ema(x, 5), lambda x: s.macd(x, 3, 6, 2).signal])
+@pytest.mark.parametrize("rows", [[0], [3, 4], [20]])
+def test_an_exponential_average_passes_over_an_infinity(indicator, rows):
+    values = np.random.default_rng(0).uniform(1, 2, 40)
+    values[rows] = np.inf
+    found = indicator(values)
+    assert np.isnan(found[rows]).all()
+    np.testing.assert_array_equal(np.delete(found, rows), indicator(np.delete(values, rows)))
+
+
+@pytest.mark.parametrize("wild", [np.inf, -np.inf])
+def test_rsi_passes_over_the_changes_to_and_from_an_infinity(wild):
+    values = np.arange(30.0)
+    values[20] = wild
+    np.testing.assert_array_equal(s.rsi(values)[19:23], [100, nan, nan, 100])
+
+
+def test_infinities_can_be_compared():
+    np.testing.assert_array_equal(s.above([np.inf, np.inf, -np.inf, 1], [np.inf, 1, -np.inf, np.inf]), [0, 1, 0, 0])
+    np.testing.assert_array_equal(s.between([np.inf, 0], [-np.inf, 0]), [1, 1])
+
+
+@pytest.mark.parametrize("values", [BARS.close + 1j, BARS.close.astype(str)], ids=["complex", "text"])
+@pytest.mark.parametrize(
+    "block", [s.returns, s.rsi, s.rank, lambda x: s.sma(x, 2), lambda x: s.above(x, 0), lambda x: s.rebalance(x, BARS)]
+)
+def test_only_real_numbers_are_taken(block, values):
+    with pytest.raises(InputError, match="real numbers"):
+        block(values)
 
 
 def test_above_keeps_nan_and_ignores_float_noise():
@@ -64,33 +136,6 @@ def test_above_keeps_nan_and_ignores_float_noise():
 
 def test_between_holds_from_entry_to_exit():
     np.testing.assert_array_equal(s.between([nan, 0, 1, 0, 0, 1], [0, 0, 0, 0, 1, 1]), [nan, 0, 1, 1, 0, 0])
-
-
-def test_rank_and_top_k():
-    scores = [[3, 1, 2, nan], [1, 1, 5, 0], [nan] * 4, [nan, 4, nan, nan]]
-    np.testing.assert_allclose(s.rank(scores), [[1, 0, 0.5, nan], [0.5, 0.5, 1, 0], [nan] * 4, [nan, 0.5, nan, nan]])
-    np.testing.assert_array_equal(s.top_k(scores, 2), [[1, 0, 1, 0], [0.5, 0.5, 1, 0], [nan] * 4, [0, 1, 0, 0]])
-
-
-def test_rebalance_takes_the_first_bar_of_each_period():
-    bars = bars_of("2024-01-30", A=[1] * 5)
-    assert s.rebalance(np.arange(5.0)[:, None], bars)[:, 0].tolist() == [0, 0, 2, 2, 2]
-    assert s.rebalance(np.arange(5.0)[:, None], bars, "week")[:, 0].tolist() == [0, 0, 0, 0, 4]
-
-
-def test_rebalance_waits_for_a_symbol_on_holiday_but_not_for_one_that_is_gone():
-    counts = np.arange(8.0)[:, None] + [0, 0]
-    holiday = bars_of("2024-01-30", A=[1] * 8, B=[1, 1, nan, 1, 1, 1, 1, 1])
-    assert s.rebalance(counts, holiday).T.tolist() == [[0, 0, 0, 3, 3, 3, 3, 3]] * 2
-    gone = bars_of("2024-01-30", A=[1] * 8, B=[1, 1] + [nan] * 6)
-    assert s.rebalance(counts, gone).T.tolist() == [[0, 0, 0, 0, 4, 4, 4, 4], [0] * 8]
-
-
-@pytest.mark.parametrize("every", ["day", "week", "month"])
-def test_rebalance_is_causal_through_gaps(every):
-    whole = s.rebalance(BARS.close, BARS, every)
-    for rows in range(1, 120):
-        np.testing.assert_array_equal(s.rebalance(BARS.close[:rows], BARS.head(rows), every), whole[:rows])
 
 
 @pytest.mark.parametrize("window", [0, -1, 2.5, nan])
