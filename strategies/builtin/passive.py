@@ -1,12 +1,15 @@
 """The strategies that take no view, and so serve as yardsticks."""
 
+import itertools
+
 import numpy as np
-import pandas as pd
 
 from data.bars import Bars, Matrix
 from strategies.context import request_rebalances
 from strategies.eligibility import eligible, equal_share
 from strategies.indicators.rebalancing import rebalance_rows
+
+EARLY_REBALANCE = 0.05  # the growth in members that is worth a trade in every other symbol
 
 
 def hold(bars: Bars) -> Matrix:
@@ -17,12 +20,21 @@ def hold(bars: Bars) -> Matrix:
 def equal_weight(bars: Bars) -> Matrix:
     """Hold all members equally, and rebalance each quarter.
 
-    In between, a leaver's share waits in cash for the next joiner, so the others need not trade. Only when
-    there is no such share do they all make room.
+    In between, a joiner takes a leaver's share, and each waits for the other. Only once the members outnumber
+    the shares by over 5% is the whole account shared out early.
     """
-    rows = rebalance_rows(bars, "quarter")
-    request_rebalances(bars, rows)
-    held = eligible(bars)
-    quarter = np.searchsorted(rows, np.arange(len(bars)), "right")
-    places = pd.Series(held.sum(axis=1)).groupby(quarter).cummax().to_numpy()
-    return np.asarray(held / np.maximum(places, 1)[:, None])
+    quarters = rebalance_rows(bars, "quarter")
+    request_rebalances(bars, quarters)
+    members, by_name = eligible(bars), np.argsort(bars.symbols)
+    changes = np.flatnonzero((members[1:] != members[:-1]).any(axis=1)) + 1
+    targets = np.zeros(members.shape, order="F")
+    held, places = np.zeros(len(bars.symbols), bool), 0
+    for row, until in itertools.pairwise([*np.union1d(quarters, changes), len(bars)]):
+        if row in quarters or members[row].sum() > places * (1 + EARLY_REBALANCE):
+            held, places = members[row].copy(), members[row].sum()
+        else:
+            held &= members[row]
+            waiting = by_name[(members[row] & ~held)[by_name]]
+            held[waiting[: places - held.sum()]] = True
+        targets[row:until] = held / max(places, 1)
+    return targets

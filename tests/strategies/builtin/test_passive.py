@@ -24,6 +24,16 @@ def test_the_others_make_room_for_a_late_listing():
     assert fills.groupby("symbol")["shares"].sum().tolist() == [500, 500]
 
 
+def test_one_joiner_among_many_waits_for_a_free_share():
+    bars = random_walks(1, 70, 32, start="2024-01-01")
+    targets = (
+        find("equal-weight").plan(members_on(bars, S00=slice(20), S30=slice(10, None), S31=slice(30, None))).targets
+    )
+    assert (targets[:APRIL, 1:30] == 1 / 30).all()
+    expected = [[1 / 30, 0, 0], [0, 1 / 30, 0], [0, 1 / 30, 0], [0, 1 / 31, 1 / 31]]
+    assert targets[[10, 20, 30, APRIL]][:, [0, 30, 31]].tolist() == expected
+
+
 def test_equal_weight_tracks_the_real_equal_weight_fund(shared):
     bars = data.load(shared / "market/sp500/prices", members=shared / "market/sp500/members.csv")
     equity = bot.backtest("equal-weight", bars, start="2007-06-01", slippage_bps=0).equity
