@@ -7,8 +7,9 @@ from strategies.builtin.vol_target import vol_target
 from strategies.contract import strategy
 from strategies.eligibility import equal_share
 from strategies.forecasting.forecaster import forecast
+from strategies.indicators.ranking import rank, top_k
 from strategies.indicators.rebalancing import rebalance
-from strategies.indicators.selection import above, below, between, rank, top_k
+from strategies.indicators.selection import above, below, between
 from strategies.indicators.technical import (
     atr,
     bollinger,

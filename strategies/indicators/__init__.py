@@ -1,1 +1,1 @@
-"""Causal building blocks: technical indicators, the selection of symbols by them, and rebalancing."""
+"""Causal building blocks: technical indicators, conditions, rankings and rebalancing."""

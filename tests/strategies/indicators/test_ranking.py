@@ -45,6 +45,33 @@ def test_a_falling_coin_is_not_bought_while_a_rising_stock_is_shut(strategy):
     assert bot.backtest(strategy, FALLING_COIN, start="2024-01-17").fills["symbol"].tolist() == ["STOCK"]
 
 
+@pytest.mark.parametrize("start", pd.date_range("2024-01-01", periods=7))
+def test_a_coin_does_not_win_by_warming_up_first(start):
+    bars = coin_and_stock(100 * 0.99**DAYS, 100 * 1.01**DAYS, start)
+    result = bot.backtest(best, bars)
+    assert result.fills["symbol"].tolist() == ["STOCK"]
+    assert result.times[0] == bars.times[~np.isnan(bars.close[:, 1])][10]
+
+
+@pytest.mark.parametrize(
+    ("other", "first"),
+    [
+        (np.where(DAYS < 2, nan, 1), 10),
+        (np.where((DAYS < 6) | (DAYS == 8), nan, 1), 10),
+        (np.where(DAYS % 9, nan, 1), 40),
+    ],
+    ids=["a late listing", "a late listing with a gap", "one that seldom trades"],
+)
+def test_the_start_does_not_wait_for_everyone(other, first):
+    assert bot.backtest(best, bars_of(freq="D", A=100 + DAYS, B=other)).first == first
+
+
+def test_the_start_waits_only_for_a_warm_up_when_a_symbol_is_left_out_on_purpose():
+    picks = top_k(returns(FALLING_COIN.close, 10) * [1, nan], 1, FALLING_COIN)
+    assert np.isnan(picks[:14]).all()
+    assert (picks[14:] == [1, 0]).all()
+
+
 def test_outside_a_strategy_the_bars_can_be_given():
     scores = returns(FALLING_COIN.close, 10)
     assert (top_k(scores, 1, FALLING_COIN)[14:] == [0, 1]).all()
