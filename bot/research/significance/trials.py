@@ -3,6 +3,7 @@
 import atexit
 import contextlib
 import hashlib
+import json
 import logging
 import os
 import sqlite3
@@ -19,12 +20,13 @@ from numpy.typing import NDArray
 
 from bot.engine.result import Result
 from bot.engine.rules import Rules
+from bot.research.significance.fingerprint import Fingerprint
 from data.bars import Bars
 from sinnbot_runtime.errors import InputError
 from sinnbot_runtime.folders import data_folder
 from strategies.contract import Strategy
 
-FORMAT = 1
+FORMAT = 2  # the first had no fingerprints
 SCHEMA = f"""
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS runs (
@@ -34,6 +36,13 @@ CREATE TABLE IF NOT EXISTS runs (
     sharpes BLOB NOT NULL  -- and its annual Sharpe ratio, float64, NaN if it has none
 );
 CREATE INDEX IF NOT EXISTS runs_by_data_set ON runs (data_set);
+CREATE TABLE IF NOT EXISTS fingerprints (
+    id TEXT PRIMARY KEY,  -- a digest of the rest. A data set has one for each span that it was run on
+    data_set TEXT NOT NULL,
+    symbols TEXT NOT NULL,  -- a JSON list
+    seconds BLOB NOT NULL,  -- little-endian int64
+    directions BLOB NOT NULL  -- int8
+);
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """
@@ -49,9 +58,16 @@ class Trials:
     sharpes: NDArray[np.float64]  # annual, of those that have one
 
 
+class _DataSet(NamedTuple):
+    id: str  # from the symbols and their first moves, so it stays as a file grows
+    label: str
+    fingerprint: Fingerprint
+    members: str | None  # a digest of who joined and left when
+
+
 class _Run(NamedTuple):
     home: str | None
-    data_set: tuple[str, str]
+    data_set: _DataSet
     name: str
     settings: dict[str, Any]
     varied: Varied
@@ -60,7 +76,7 @@ class _Run(NamedTuple):
 
 _waiting: list[_Run] = []
 _written_at = 0.0
-_data_sets: WeakKeyDictionary[Bars, tuple[str, str]] = WeakKeyDictionary()
+_data_sets: WeakKeyDictionary[Bars, _DataSet] = WeakKeyDictionary()
 
 
 def record(result: Result) -> None:
@@ -69,7 +85,10 @@ def record(result: Result) -> None:
 
 def record_many(strategy: Strategy, bars: Bars, rules: Rules, varied: Varied, sharpes: Any) -> None:
     settings = {**rules.changed(), **strategy.parameters, "file": strategy.source or _code_of(strategy)}
-    _waiting.append(_Run(os.environ.get("SINNBOT_HOME"), _identify(bars), strategy.name, settings, varied, sharpes))
+    data_set = _identify(bars)
+    if data_set.members:  # the same prices with another list of members are another trial
+        settings["members (list)"] = data_set.members
+    _waiting.append(_Run(os.environ.get("SINNBOT_HOME"), data_set, strategy.name, settings, varied, sharpes))
     if time.monotonic() - _written_at > WRITE_EVERY:
         write()
 
@@ -78,8 +97,11 @@ def tried(bars: Bars) -> Trials:
     """The distinct configurations run on these prices, over any dates."""
     write()
     with _log(data_folder()) as log:
-        rows = log.execute("SELECT keys, sharpes FROM runs WHERE data_set = ? ORDER BY rowid DESC", _identify(bars)[:1])
-        keys, sharpes = [b"".join(column) for column in zip(*rows, strict=True)] or (b"", b"")
+        rows = log.execute(
+            "SELECT keys, sharpes FROM runs WHERE data_set IN (SELECT value FROM json_each(?)) ORDER BY rowid DESC",
+            [json.dumps(_same_prices(log, _identify(bars)))],
+        ).fetchall()
+    keys, sharpes = b"".join(row[0] for row in rows), b"".join(row[1] for row in rows)
     newest = np.unique(np.frombuffer(keys, "<u8"), return_index=True)[1]
     ratios = np.frombuffer(sharpes, "<f8")[newest]
     return Trials(len(newest), ratios[np.isfinite(ratios)])
@@ -114,8 +136,12 @@ def write() -> None:
     for home in {run.home for run in runs}:
         try:
             with _log(Path(home) if home else data_folder()) as log:
-                rows = [_row(run) for run in runs if run.home == home]
-                log.executemany("INSERT OR REPLACE INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
+                own = [run for run in runs if run.home == home]
+                data_sets = {id(run.data_set): run.data_set for run in own}.values()
+                log.executemany("INSERT OR REPLACE INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?)", map(_row, own))
+                log.executemany(
+                    "INSERT OR IGNORE INTO fingerprints VALUES (?, ?, ?, ?, ?)", map(_fingerprint_row, data_sets)
+                )
         except InputError as error:
             logging.getLogger(__name__).warning("This run was not counted. %s", error)
     _written_at = time.monotonic()
@@ -139,6 +165,27 @@ def _log(folder: Path) -> Iterator[sqlite3.Connection]:
         ) from None
 
 
+def _same_prices(log: sqlite3.Connection, data_set: _DataSet) -> list[str]:
+    """The ids of the logged data sets that are these prices. One without a fingerprint is known by its symbols."""
+    namesakes = log.execute(
+        "SELECT data_set FROM runs WHERE symbols = ? EXCEPT SELECT data_set FROM fingerprints", [data_set.label]
+    )
+    found = {data_set.id, *(other for (other,) in namesakes)}
+    for other, symbols, seconds, directions in log.execute(
+        "SELECT data_set, symbols, seconds, directions FROM fingerprints"
+    ):
+        logged = Fingerprint(tuple(json.loads(symbols)), np.frombuffer(seconds, "<i8"), np.frombuffer(directions, "i1"))
+        if other not in found and data_set.fingerprint.matches(logged):
+            found.add(other)
+    return list(found)
+
+
+def _fingerprint_row(data_set: _DataSet) -> tuple[Any, ...]:
+    symbols, seconds, directions = data_set.fingerprint
+    packed = seconds.astype("<i8").tobytes(), directions.tobytes()
+    return _digest(data_set.id.encode() + b"".join(packed)).hex(), data_set.id, json.dumps(symbols), *packed
+
+
 def _row(run: _Run) -> tuple[Any, ...]:
     """A key is a sum of one hash per setting, so a sweep's candidate and the same backtest count once."""
     fixed = {name: value for name, value in run.settings.items() if name not in run.varied}
@@ -148,11 +195,12 @@ def _row(run: _Run) -> tuple[Any, ...]:
     settings = [f"{name}={value}" for name, value in fixed.items() if name != "file"]
     settings += [f"{name}={values[0]}..{values[-1]}" for name, (values, _) in run.varied.items()]
     now = datetime.now(UTC).isoformat(timespec="seconds")
-    identity = _digest(run.data_set[0].encode() + keys.tobytes()).hex()
+    identity = _digest(run.data_set.id.encode() + keys.tobytes()).hex()
     return (
         identity,
         now,
-        *run.data_set,
+        run.data_set.id,
+        run.data_set.label,
         run.name,
         " ".join(settings),
         keys.tobytes(),
@@ -178,12 +226,22 @@ def _code_of(strategy: Strategy) -> str:
     return _digest(code.co_code + repr((code.co_names, constants)).encode()).hex()
 
 
-def _identify(bars: Bars) -> tuple[str, str]:
-    """An id and a label. The id comes from the symbols and their first moves, so a file may grow or be re-adjusted."""
+def _identify(bars: Bars) -> _DataSet:
     if bars not in _data_sets:
         order = np.argsort(bars.symbols)
         symbols = sorted(bars.symbols)
         rises = np.diff(bars.close[:32, order], axis=0) > 0
         label = ", ".join(symbols[:3]) + (f" and {len(symbols) - 3} more" if len(symbols) > 3 else "")
-        _data_sets[bars] = _digest(repr((symbols, bars.label(0))).encode() + rises.tobytes()).hex(), label
+        identity = _digest(repr((symbols, bars.label(0))).encode() + rises.tobytes()).hex()
+        _data_sets[bars] = _DataSet(identity, label, Fingerprint.of(bars), _members_digest(bars))
     return _data_sets[bars]
+
+
+def _members_digest(bars: Bars) -> str | None:
+    """Of who was ever a member and of each change, so that it does not depend on the first row's date."""
+    if bars.membership is None:
+        return None
+    ever = sorted(bars.symbols[column] for column in np.flatnonzero(bars.members.any(axis=0)))
+    cells = np.argwhere(bars.members[1:] != bars.members[:-1]).tolist()
+    changes = sorted((bars.label(row + 1), bars.symbols[column]) for row, column in cells)
+    return _digest(repr((ever, changes)).encode()).hex()
