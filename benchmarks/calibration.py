@@ -72,7 +72,9 @@ def searched(market, years):
     def run(rng):
         sweep = bot.sweep("crossover", bars_of(market(rng, 252 * years)), GRID, slippage_bps=0, workers=1)
         significance = significance_of(sweep.best_result)
-        return significance.convincing, (significance.probabilistic_sharpe or 0) >= 0.95
+        walk = sweep.walk_forward["verdict"]
+        undeflated = (significance.probabilistic_sharpe or 0) >= 0.95
+        return walk != "cannot tell", walk == "better", significance.convincing, undeflated
 
     return run
 
@@ -89,11 +91,23 @@ TABLES = {
         ("Sharpe gap 1, 20 years", 100, planted(1, 20)),
         ("Sharpe gap 2, 10 years", 100, planted(2, 10)),
     ],
-    ("Best of 100 crossovers, no edge", "Deflated Sharpe reaches 95%", "It would without deflating"): [
-        ("calm, 5 years", 400, searched(calm, 5)),
-        ("stormy, 5 years", 400, searched(stormy, 5)),
+    (
+        "Best of 100 crossovers, no edge",
+        "Walk-forward names a winner",
+        "It is called better",
+        "Deflated Sharpe reaches 95%",
+        "It would without deflating",
+    ): [
+        ("calm, 5 years", 1000, searched(calm, 5)),
+        ("stormy, 5 years", 1000, searched(stormy, 5)),
     ],
 }
+
+
+def afresh(run, seed):
+    """With an empty trial log, since the rows use the same seeds."""
+    trials.clear()
+    return run(np.random.default_rng(seed))
 
 
 def main():
@@ -105,7 +119,7 @@ def main():
         for (title, *columns), rows in TABLES.items():
             print(f"\n| {title} | Markets | {' | '.join(columns)} |\n|---|{'---:|' * (len(columns) + 1)}")
             for name, markets, run in rows:
-                outcomes = np.array([run(np.random.default_rng(seed)) for seed in range(2 if quick else markets)])
+                outcomes = np.array([afresh(run, seed) for seed in range(2 if quick else markets)])
                 rates = " | ".join(f"{count} ({count / len(outcomes):.1%})" for count in outcomes.sum(axis=0))
                 print(f"| {name} | {len(outcomes)} | {rates} |", flush=True)
         trials.write()

@@ -2,6 +2,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from bot.cli.benchmark_option import BenchmarkName, load_benchmark
 from bot.cli.options import Check, Json, Prices, Seed, Set, Sources, Start, StrategyName, pairs
 from bot.cli.output import report, show, show_json, show_table
 from bot.engine.rules import Rules
@@ -9,7 +10,6 @@ from bot.report.formatting import PERFORMANCE, format_statistic, settings, symbo
 
 if TYPE_CHECKING:
     from bot.engine.result import Result
-    from bot.research.significance.deflated_sharpe import Significance
 
 
 def _file(meaning: str) -> dict[str, str]:
@@ -31,6 +31,7 @@ def backtest(
     strategy: StrategyName,
     sources: Sources = None,
     *,
+    benchmark: BenchmarkName = None,
     start: Start = None,
     values: Set = None,
     seed: Seed = None,
@@ -47,16 +48,16 @@ def backtest(
       sinnbot backtest rise-fall prices/ --set rise=0.03 --fills fills.csv
     """
     from bot.research.backtest import backtest, configure
-    from bot.research.significance.deflated_sharpe import significance_of
 
-    chosen = configure(strategy, rules, pairs(values), seed)
-    result = backtest(chosen, prices.load(sources), start=start, set=pairs(values), check=check, **vars(rules))
-    present(result, exports, as_json, seed, significance_of(result))
+    chosen, bars = configure(strategy, rules, pairs(values), seed), prices.load(sources)
+    held = load_benchmark(benchmark, bars, prices)
+    result = backtest(
+        chosen, bars, start=start, set=pairs(values), seed=seed, check=check, benchmark=held, **vars(rules)
+    )
+    present(result, exports, as_json, seed)
 
 
-def present(
-    result: "Result", exports: Exports, as_json: bool, seed: int | None, significance: "Significance | None" = None
-) -> None:
+def present(result: "Result", exports: Exports, as_json: bool, seed: int | None) -> None:
     """Print a result, and write the files that were asked for."""
     from bot.report.csv_export import write_csv
 
@@ -64,35 +65,60 @@ def present(
         if path := getattr(exports, name):
             write_csv(getattr(result, name), path)
     if exports.equity:
-        curves = result.exposure.assign(equity=result.equity)
-        write_csv(curves[["equity", "wanted", "held"]].reset_index(), exports.equity)
+        write_equity(result, exports.equity)
     if as_json:
-        show_json((significance._asdict() if significance else {}) | _described(result))
+        show_json(_described(result))
     else:
         _show_result(result)
-        if significance:
-            show(significance.sentence)
     report("backtest", exports.out, result, seed=seed)
 
 
+def write_equity(result: "Result", path: Path) -> None:
+    from bot.report.csv_export import write_csv
+
+    curves = result.exposure.assign(equity=result.equity)
+    write_csv(curves[["equity", "wanted", "held"]].reset_index(), path)
+
+
 def _described(result: "Result") -> dict[str, Any]:
+    from bot.research.backtest import Backtest
+    from bot.research.caveats import liquidity_note
+    from bot.research.significance.deflated_sharpe import significance_of
+
     fills = result.fills.assign(
         time=result.fills["time"].dt.strftime("%Y-%m-%dT%H:%M:%S" if result.bars.intraday else "%Y-%m-%d")
     )
-    return {
+    described: dict[str, Any] = {
         "strategy": result.strategy.name,
         "parameters": dict(result.strategy.parameters),
         **result.statistics,
+        "liquidity_note": liquidity_note(result),
         "notes": [*result.bars.warnings, *result.notes],
-        "fills": fills.to_dict("records"),
     }
+    if isinstance(result, Backtest):
+        described |= significance_of(result)._asdict()
+        described["notes"] += result.caveats
+        described["benchmark"] = result.benchmark.statistics if result.benchmark else None
+    return described | {"fills": fills.to_dict("records")}
 
 
 def _show_result(result: "Result") -> None:
-    figures = result.statistics
+    from bot.research.backtest import Backtest
+    from bot.research.caveats import liquidity_note
+    from bot.research.significance.deflated_sharpe import significance_of
+
+    figures = result.statistics | {"fill_count": len(result.fills)}
     show(f"{result.strategy.name} on {symbols(result.bars.symbols)}, {figures['start']} to {figures['end']}")
     show(settings({**result.strategy.parameters, **result.rules.changed()}))
+    opening, closing = [liquidity_note(result)], list(result.notes)
+    if isinstance(result, Backtest):  # a replay is no trial, and has no benchmark
+        opening.append(result.benchmark.sentence if result.benchmark else None)
+        closing += [significance_of(result).sentence(result.summary), *result.caveats]
+    for line in filter(None, opening):
+        show()
+        show(line)
+    show()
     cells = [(statistic.label, format_statistic(name, figures[name])) for name, statistic in PERFORMANCE.items()]
     show_table(["", ""], cells)
-    for note in result.notes:
-        show(note)
+    for line in closing:
+        show(line)

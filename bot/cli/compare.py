@@ -1,11 +1,11 @@
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from bot.cli.benchmark_option import BenchmarkName, load_benchmark
 from bot.cli.options import Check, Json, Prices, Seed, Sources, Start, pairs
-from bot.cli.output import report, show, show_json, show_table
+from bot.cli.output import report, show, show_answer, show_json, show_table
 from bot.engine.rules import Rules
 from bot.report.formatting import STATISTICS, format_statistic, number, symbols
 
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from bot.research.compare.comparison import Comparison
 
 SHOWN = (
-    "final_equity", "cagr", "sharpe", "max_drawdown", "exposure", "turnover", "closed_trades",
+    "final_equity", "cagr", "sharpe", "max_drawdown", "exposure", "turnover", "fill_count",
     "same_exposure_cagr", "break_even_bps", "deflated_sharpe",
 )  # fmt: skip
 
@@ -29,9 +29,7 @@ def compare(
             help="Repeat it; the first two are the primary test. By default neural, rise-fall, hold and vol-target.",
         ),
     ] = None,
-    benchmark: Annotated[
-        str | None, typer.Option(metavar="SOURCE", help="One more yardstick to hold: a symbol, a file or a ticker.")
-    ] = None,
+    benchmark: BenchmarkName = None,
     start: Start = None,
     values: Annotated[
         list[str] | None,
@@ -54,11 +52,10 @@ def compare(
     Example:
       sinnbot compare prices/ --strategy neural --strategy crossover
     """
-    from bot.research import yardsticks
     from bot.research.compare import comparison
 
-    bars, whole = prices.load(sources), replace(prices, trade=None)
-    held = yardsticks.benchmark_bars(benchmark, bars, lambda source: whole.load([source])) if benchmark else None
+    bars = prices.load(sources)
+    held = load_benchmark(benchmark, bars, prices)
     found = comparison.compare(
         strategies or None, bars, start=start, set=pairs(values), seed=seed, check=check, benchmark=held, **vars(rules)
     )
@@ -74,12 +71,20 @@ def _described(found: "Comparison") -> dict[str, Any]:
         name: {"parameters": dict(result.strategy.parameters), **found.statistics[name]}
         for name, result in found.all_results.items()
     }
+    benchmark = found.against(found.benchmark)
     return {
+        "headline": found.headline,
+        "answer": found.answer,
+        "liquidity_notes": found.liquidity_notes,
+        "benchmark": benchmark.statistics if benchmark else None,
         "verdicts": [verdict._asdict() for verdict in found.verdicts],
         "yardstick_verdicts": [verdict._asdict() for verdict in found.yardstick_verdicts],
         "strategies": {name: figures[name] for name in found.results},
         "yardsticks": {name: figures[name] for name in found.yardsticks},
-        "forecasts": {name: {**skill.scores, "verdict": skill.sentence} for name, skill in found.skills.items()},
+        "forecasts": {
+            name: {**skill.scores, "verdict": skill.sentence, **skill.by_liquidity}
+            for name, skill in found.skills.items()
+        },
         "trials": found.trials,
         "seed": found.seed,
         "notes": [*found.first_result.bars.warnings, *found.notes],
@@ -90,21 +95,19 @@ def _show(found: "Comparison") -> None:
     bars, figures = found.first_result.bars, found.statistics
     show(f"{symbols(bars.symbols)}, {bars.label(found.first_result.first)} to {bars.label(-1)}")
     show()
-    for line in found.answer:
-        show(line)
-        show()
+    show_answer(found.headline, [*found.liquidity_notes, *found.answer])
     rows = [
         [STATISTICS[key].label, *(format_statistic(key, each.get(key)) for each in figures.values())] for key in SHOWN
     ]
     show_table(["", *figures], rows)
     show()
-    if others := [each for each in found.all_verdicts if each.sentence not in "".join(found.answer)]:
-        show("The other pairs, corrected for their number:")
-        for verdict in others:
-            show(f"- {verdict.sentence}")
-        show()
     for skill in found.skills.values():
         show(skill.sentence)
     show(f"Configurations tried on these prices: {number(found.trials, ',d')}. The deflated Sharpe allows for them.")
     for note in found.notes:
         show(note)
+    if len(found.all_verdicts) > 1:
+        show()
+        show("Every pair, with intervals in the report and in --json:")
+        for verdict in found.all_verdicts:
+            show(f"- {verdict.headline}.")

@@ -1,3 +1,4 @@
+import itertools
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -6,7 +7,7 @@ import typer
 from bot.cli.options import Json, Out, Prices, Seed, Set, Sources, pairs
 from bot.cli.output import report, show, show_json, show_table
 from bot.engine.rules import Rules
-from bot.report.formatting import number
+from bot.report.formatting import PRICE, liquidity_groups, number, without_garch
 
 if TYPE_CHECKING:
     from bot.research.forecast.skill import Skill
@@ -46,7 +47,8 @@ def forecast(
         dates = {"start": bars.label(skill.first), "end": bars.label(-1)}
         years = skill.by_year.reset_index().to_dict("records")
         latest = skill.latest().to_dict("records")
-        show_json({"next": latest, **dates, **skill.scores, "verdict": skill.sentence, **record, "by_year": years})
+        verdict = {"verdict": skill.sentence, **skill.by_liquidity, "notes": [*bars.warnings, *skill.caveats]}
+        show_json({"next": latest, **dates, **skill.scores, **verdict, **record, "by_year": years})
     else:
         _show_next(skill)
         _show_record(skill, record)
@@ -59,16 +61,14 @@ def _show_next(skill: "Skill") -> None:
         (
             row["symbol"],
             row["time"].isoformat().removesuffix("T00:00:00"),
-            *(
-                number(row[name], ",.2f" if row["close"] >= 10 else ".4f")
-                for name in ("close", "expected", "q05", "q95")
-            ),
+            *(number(row[name], PRICE) for name in ("close", "expected", "q05", "q95")),
             number(row["expected"] / row["close"] - 1, "+.2%"),
         )
         for row in latest.to_dict("records")
     ]
     show_table(["Symbol", "Last bar", "Close", "Next close", "90% from", "to", "Change"], rows, left=2)
-    if waiting := sorted(set(skill.bars.symbols) - set(latest["symbol"])):
+    members = itertools.compress(skill.bars.symbols, skill.bars.members[-1])
+    if waiting := sorted(set(members) - set(latest["symbol"])):
         show(f"Too little history for a forecast: {', '.join(waiting)}.")
 
 
@@ -76,8 +76,12 @@ def _show_record(skill: "Skill", record: dict[str, Any]) -> None:
     scores, bars = skill.scores, skill.bars
     show()
     show(f"{scores['forecasts']:,} forecasts out of sample, {bars.label(skill.first)} to {bars.label(-1)}.")
-    show(skill.sentence)
+    for line in (skill.sentence, *skill.caveats):
+        show(line)
     show()
+    if skill.by_liquidity:
+        show_table(*liquidity_groups(skill.by_liquidity))
+        show()
     rows = [
         (name, number(each["r2"], ".2%"), number(each["rank_correlation"], ".3f"), number(each["hit_rate"], ".1%"))
         for name, each in record["centre"].items()
@@ -93,3 +97,5 @@ def _show_record(skill: "Skill", record: dict[str, Any]) -> None:
     if len(record["spread_symbols"]) < len(bars.symbols):
         held = number(scores["coverage"], ".1%")
         show(f"These are on {len(record['spread_symbols'])} of the symbols. On all, the network's range held {held}.")
+    if record["without_garch"]:
+        show(without_garch(record["without_garch"]))

@@ -15,6 +15,7 @@ from typing import Any
 from sinnbot_runtime.progress import listeners
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+_WHOLE_WORDS: dict[str, Any] = {"break_long_words": False, "break_on_hyphens": False}
 
 
 def plain(text: object) -> str:
@@ -26,7 +27,18 @@ def show(text: str = "") -> None:
     """A paragraph of the result."""
     import textwrap
 
-    print(textwrap.fill(plain(text), 80, break_long_words=False, break_on_hyphens=False))
+    print(textwrap.fill(plain(text), 80, **_WHOLE_WORDS))
+
+
+def show_answer(headline: str, lines: Iterable[str]) -> None:
+    """What a command opens with: one line, and a list of the findings behind it."""
+    import textwrap
+
+    show(f"{headline}.")
+    show()
+    for line in lines:
+        print(textwrap.fill(plain(line), 80, initial_indent="- ", subsequent_indent="  ", **_WHOLE_WORDS))
+    show()
 
 
 def say(text: str) -> None:

@@ -1,15 +1,19 @@
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from bot.cli.backtest import write_equity
+from bot.cli.benchmark_option import BenchmarkName, load_benchmark
 from bot.cli.options import Check, Json, Out, Prices, Seed, Set, Sources, Start, StrategyName, pairs
-from bot.cli.output import progress, report, say, show, show_json, show_table
+from bot.cli.output import progress, report, say, show, show_answer, show_json, show_table
 from bot.engine.rules import Rules
-from bot.report.formatting import PERFORMANCE, format_statistic, sweep_notes
+from bot.report.formatting import PERFORMANCE, format_statistic
+from bot.research.wording import counted
 
 if TYPE_CHECKING:
-    from bot.research.sweep.search import Sweep
+    from bot.research.significance.deflated_sharpe import Significance
+    from bot.research.sweep.result import Sweep
 
 GRID = "NAME=FIRST:LAST:STEP"
 
@@ -24,6 +28,11 @@ def sweep(
     csv: Annotated[
         Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Write every candidate as CSV.")
     ] = None,
+    equity: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", dir_okay=False, help="Write the walk-forward account's equity as CSV."),
+    ] = None,
+    benchmark: BenchmarkName = None,
     workers: Annotated[int | None, typer.Option(min=1, metavar="N", help="Processes; by default one a core.")] = None,
     cluster: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler.")] = None,
     start: Start = None,
@@ -48,36 +57,47 @@ def sweep(
 
     wanted = axes({name: parse_values(name, text) for name, text in pairs(grid, f"--grid {GRID}").items()}, random)
     bars = prices.load(sources)
+    held = load_benchmark(benchmark, bars, prices)
     with progress("Sweeping") as update:
         result = search.sweep(
             strategy, bars, wanted, random=random, start=start, set=pairs(values), seed=seed, check=check,
-            workers=workers, cluster=cluster, progress=update, **vars(rules),
+            benchmark=held, workers=workers, cluster=cluster, progress=update, **vars(rules),
         )  # fmt: skip
     if csv:
         write_csv(result.table, csv)
+    if equity and result.walk_forward_result:
+        write_equity(result.walk_forward_result, equity)
+    elif equity:
+        say(f"Note: {equity} was not written: there is too little history for a walk-forward account.")
     significance = significance_of(result.best_result)
     if as_json:
-        found = {"best": result.best, "walk_forward": result.walk_forward, "overfitting": result.overfitting}
-        show_json(
-            {
-                "strategy": result.job.strategy.name,
-                **found,
-                **significance._asdict(),
-                "interrupted": result.interrupted,
-                "candidates": result.table.to_dict("records"),
-            }
-        )
+        show_json(_described(result) | significance._asdict() | {"candidates": result.table.to_dict("records")})
     else:
-        _show(result, top)
-        show(significance.sentence)
-    report("sweep", out, result, seed=seed)
+        _show(result, top, significance)
+    report("sweep", out, result)
     if result.interrupted:
         say(f"Interrupted: these are the {len(result.table):,} of {result.planned:,} candidates that had finished.")
         raise typer.Exit(130)
 
 
-def _show(result: "Sweep", top: int) -> None:
-    show(f"{result.job.strategy.name}: the best of {len(result.table):,} candidates, in hindsight\n")
+def _described(result: "Sweep") -> dict[str, Any]:
+    return {
+        "strategy": result.job.strategy.name,
+        "headline": result.headline,
+        "answer": result.answer,
+        "liquidity_notes": result.comparison.liquidity_notes,
+        "best": result.best,
+        "walk_forward": result.walk_forward,
+        "overfitting": result.overfitting,
+        "edges": result.edges,
+        "interrupted": result.interrupted,
+        "notes": [*result.job.bars.warnings, *result.comparison.notes],
+    }
+
+
+def _show(result: "Sweep", top: int, significance: "Significance") -> None:
+    show_answer(result.headline, [*result.comparison.liquidity_notes, *result.answer])
+    show(f"{result.job.strategy.name}: the best of {counted(len(result.table), 'candidate')}, in hindsight")
     settings = list(result.table.columns[: len(result.job.axes)])
     figures = ["sharpe", "cagr", "max_drawdown", "closed_trades"]
     rows = [
@@ -86,7 +106,8 @@ def _show(result: "Sweep", top: int) -> None:
     ]
     show_table(settings + [PERFORMANCE[name].label for name in figures], rows, left=0)
     show()
-    for note in sweep_notes(result):
+    show(f"The top row: {significance.sentence(result.best_result.summary)}")
+    for note in result.comparison.notes:
         show(note)
     if result.table["start"].nunique() > 1:
         latest = result.job.bars.label(result.scores["first"].max())

@@ -2,10 +2,9 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
-if TYPE_CHECKING:
-    from bot.research.sweep.search import Sweep
+PRICE = "price"  # a form for `number`: cents, or four significant digits where those are too few
 
 
 class Statistic(NamedTuple):
@@ -29,14 +28,17 @@ PERFORMANCE = {
     "exposure": Statistic("Exposure held", ".0%", "The average share of equity that was invested."),
     "wanted_exposure": Statistic("Exposure wanted", ".0%", "The average share that the strategy asked for."),
     "turnover": Statistic("Turnover a year", ",.1f", "Value bought and sold in a year, in multiples of equity."),
-    "closed_trades": Statistic("Closed trades", ",d", "Positions that were opened and closed again."),
-    "win_rate": Statistic("Win rate", ".0%", "The share of closed trades with a profit after costs."),
+    "fill_count": Statistic("Fills", ",d", "Purchases and sales, those that only resize a position included."),
+    "closed_trades": Statistic("Positions closed", ",d", "Positions that were opened and later left altogether."),
+    "win_rate": Statistic("Win rate", ".0%", "The share of closed positions with a profit after costs."),
     "profit_factor": Statistic(
-        "Profit factor", ",.2f", "What the winning trades made for each unit the losing ones lost."
+        "Profit factor", ",.2f", "What the winning positions made for each unit the losing ones lost."
     ),
     "fees": Statistic("Fees", ",.2f", "Commissions and borrow fees. Slippage is in the fill prices."),
-    "dividends": Statistic("Dividends", ",.2f", "Paid in cash. Adjusted prices include them instead."),
-    "orders_cut": Statistic("Orders cut", ",d", "Orders made smaller or dropped, mostly for want of cash."),
+    "dividends": Statistic(
+        "Dividends", ",.2f", "Paid in cash. Prices that are only given adjusted include them instead."
+    ),
+    "orders_cut": Statistic("Orders cut", ",d", "Orders made smaller or dropped, mostly for want of cash or volume."),
 }
 
 # What a comparison adds to a backtest's figures.
@@ -65,6 +67,8 @@ def number(value: Any, form: str) -> str:
     """A dash stands for a value that is not defined."""
     if value is None or not math.isfinite(value):
         return "-"
+    if form == PRICE:
+        form = ",.2f" if abs(value) >= 10 or not value else f".{max(4, 3 - math.floor(math.log10(abs(value))))}f"
     text = format(value, ".2e" if abs(value) >= 1e15 else form)
     return text if text.strip("-0.%") else text.lstrip("-")  # no minus before a zero
 
@@ -83,18 +87,21 @@ def symbols(names: Sequence[str]) -> str:
     return ", ".join(names) if len(names) <= 5 else f"{len(names):,} symbols"
 
 
-def sweep_notes(sweep: "Sweep") -> list[str]:
-    """Walk-forward and overfitting in words, for the page and the terminal."""
-    notes = []
-    if walk := sweep.walk_forward:
-        notes.append(
-            f"Walk-forward from {walk['start']}: choosing on the past only gave a Sharpe of "
-            f"{number(walk['sharpe'], '.2f')}. The top row had {number(walk['hindsight_sharpe'], '.2f')} "
-            "over the same dates."
-        )
-    if sweep.overfitting is not None:
-        notes.append(
-            f"Probability of overfitting: {sweep.overfitting:.0%}. That is how often the best on half of the "
-            "history was below the median on the other half."
-        )
-    return notes
+def liquidity_groups(groups: Mapping[str, Mapping[str, Any]]) -> tuple[list[str], list[list[str]]]:
+    """The header and rows of the network's scores in liquid and in thin symbols."""
+    columns = {
+        "forecasts": ("Forecasts", ",d"),
+        "r2": ("R²", ".2%"),
+        "rank_correlation": ("Rank correlation", ".3f"),
+        "hit_rate": ("Hit rate", ".1%"),
+    }
+    rows = [
+        [name, *(number(scores[key], form) for key, (_, form) in columns.items())] for name, scores in groups.items()
+    ]
+    return ["Symbols", *(label for label, _ in columns.values())], rows
+
+
+def without_garch(count: int) -> str:
+    return (
+        f"No range is scored on {count:,} of the forecasts, for which GARCH had too little history or did not converge."
+    )

@@ -15,55 +15,54 @@ from bot.report.html.palette import series_styles
 from bot.report.sections import forecasts, performance, sweeps, trading
 from bot.report.sections.accounts import AccountStatus, account_section, overview_section
 from bot.report.sections.provenance import format_strategy, provenance_section, subtitle
-from bot.report.sections.verdicts import verdict_section
+from bot.report.sections.verdicts import pairs_section, verdict_section
+from bot.research.backtest import Backtest
 from bot.research.compare.comparison import Comparison
 from bot.research.forecast.skill import Skill
-from bot.research.sweep.search import Sweep
+from bot.research.sweep.result import Sweep
+from bot.research.wording import counted
 
 __all__ = ["AccountStatus", "backtest_page", "comparison_page", "forecast_page", "status_page", "sweep_page"]
 
 
 def comparison_page(path: Destination, comparison: Comparison, command: str = "") -> Path:
-    lead, styles = comparison.first_result, series_styles(comparison.all_results)
+    result, styles = comparison.first_result, series_styles(comparison.all_results)
     used = {f"Strategy {name}": format_strategy(result.strategy) for name, result in comparison.results.items()}
     used["Seed"] = str(comparison.seed)
     sections = [
         verdict_section(comparison, styles),
         performance.statistics_section(comparison, styles),
+        pairs_section(comparison, styles),
         performance.returns_section(comparison, styles),
         trading.trading_section(comparison, styles),
         trading.trades_section(comparison, styles),
         *(forecasts.skill_section(name, skill, styles[name]) for name, skill in comparison.skills.items()),
-        provenance_section(lead.bars, command, used, lead.rules, comparison.notes),
+        provenance_section(result.bars, command, used, result.rules, comparison.notes),
     ]
     kind = "Comparison" if len(comparison.results) > 1 else "Backtest"
     title = " against ".join(list(comparison.results)[:2])
-    return write_page(path, kind, title, subtitle(lead.bars, lead.first, lead.rules), sections)
+    return write_page(path, kind, title, subtitle(result.bars, result.first, result.rules), sections)
 
 
 def backtest_page(path: Destination, result: Result, command: str = "", seed: int | None = None) -> Path:
     """A comparison of one strategy with its yardsticks."""
-    return comparison_page(path, Comparison.of({result.strategy.name: result}, seed), command)
+    held = result.benchmark.yardstick if isinstance(result, Backtest) and result.benchmark else None
+    return comparison_page(path, Comparison.of({result.strategy.name: result}, seed, held), command)
 
 
-def sweep_page(path: Destination, sweep: Sweep, command: str = "", seed: int | None = None) -> Path:
-    job, name = sweep.job, sweep.job.strategy.name
-    best = Comparison.of({name: sweep.best_result}, seed)
-    styles = series_styles(best.all_results)
-    grid = {key: f"{values[0]}..{values[-1]} ({len(values):,} values)" for key, values in job.axes.items()}
-    used = {
-        "Grid": settings(grid),
-        "Best candidate": format_strategy(best.first_result.strategy),
-        "Seed": str(best.seed),
-    }
+def sweep_page(path: Destination, sweep: Sweep, command: str = "") -> Path:
+    job, name, comparison = sweep.job, sweep.job.strategy.name, sweep.comparison
+    styles = series_styles(comparison.all_results)
+    grid = {key: f"{values[0]}..{values[-1]} ({counted(len(values), 'value')})" for key, values in job.axes.items()}
+    used = {"Grid": settings(grid), "Best candidate": format_strategy(sweep.best_candidate[0]), "Seed": str(sweep.seed)}
     sections = [
-        sweeps.best_section(sweep, best, styles),
-        sweeps.candidates_section(sweep, styles[name]),
-        sweeps.walk_section(sweep),
-        provenance_section(job.bars, command, used, job.rules, best.notes),
+        sweeps.verdict_section(sweep, styles),
+        sweeps.candidates_section(sweep, series_styles([name])[name]),
+        sweeps.walk_section(sweep, styles),
+        provenance_section(job.bars, command, used, job.rules, comparison.notes),
     ]
-    title = f"{len(sweep.scores):,} settings of {name}"
-    return write_page(path, "Sweep", title, subtitle(job.bars, best.first_result.first, job.rules), sections)
+    title = f"{counted(len(sweep.scores), 'setting')} of {name}"
+    return write_page(path, "Sweep", title, subtitle(job.bars, sweep.best_result.first, job.rules), sections)
 
 
 def forecast_page(

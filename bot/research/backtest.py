@@ -2,19 +2,38 @@
 
 import warnings
 from collections.abc import Mapping
+from dataclasses import dataclass, fields
 from typing import Any
 from weakref import WeakKeyDictionary
 
 from bot.engine.result import Result, simulate
 from bot.engine.rules import Rules
+from bot.research.benchmark import Benchmark, BenchmarkSource
+from bot.research.caveats import is_neural, survivorship_note, tuning_note
+from bot.research.head_to_head import HeadToHead
 from bot.research.significance import trials
 from data.bars import Bars
+from data.members import MembersSource
 from sinnbot_runtime.errors import InputError
 from strategies.contract import Strategy
 from strategies.loading import StrategyLike, find
-from strategies.look_ahead import look_ahead
+from strategies.look_ahead import QUICK_PROBES, look_ahead
 
 _passed: WeakKeyDictionary[Bars, set[tuple[Any, str]]] = WeakKeyDictionary()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Backtest(Result):
+    """The engine's result, with what it takes to judge it."""
+
+    benchmark: HeadToHead | None = None
+
+    @property
+    def caveats(self) -> list[str]:
+        """Reasons to doubt it that its figures cannot show."""
+        tuning = tuning_note(self.bars, self.first) if is_neural(self.strategy) else None
+        benchmark = self.benchmark.yardstick.bars.warnings if self.benchmark else ()
+        return [note for note in (tuning, survivorship_note(self.bars, self.first), *benchmark) if note]
 
 
 def backtest(
@@ -26,21 +45,26 @@ def backtest(
     set: Mapping[str, Any] | None = None,
     seed: int | None = None,
     check: bool = True,
+    members: MembersSource | None = None,
+    benchmark: BenchmarkSource | None = None,
     **rules: Any,
-) -> Result:
+) -> Backtest:
     """Trade a strategy (a built-in name, "file.py:function" or a function) over the bars.
 
     `start` is when the account opens; earlier bars still serve as history. `set` gives the strategy's
-    parameters. Other keywords are the fields of `Rules`, such as `cash`, `fee_bps` and `stop_loss`.
+    parameters. `members` is a file or frame of who may be traded when. `benchmark` is a symbol, a source or `Bars`
+    to hold beside it. Other keywords are the fields of `Rules`, such as `cash`, `fee_bps` and `stop_loss`.
     """
     terms = Rules.of(rules)
     chosen = configure(strategy, terms, set, seed)
-    bars, first = span(bars, start, end)
+    bars, first = span(bars, start, end, members)
+    index = None if benchmark is None else Benchmark.of(benchmark, bars, first)
     if check:
         refuse_look_ahead(chosen, bars)
     result = simulate(chosen, bars, terms, first)
+    against = index.against(result, seed or 0) if index else None
     trials.record(result)
-    return result
+    return Backtest(**{each.name: getattr(result, each.name) for each in fields(result)}, benchmark=against)
 
 
 def configure(
@@ -50,10 +74,12 @@ def configure(
     return find(strategy).offer({"seed": seed, "cost_bps": rules.cost_bps}).set(values or {})
 
 
-def span(bars: Bars, start: Any, end: Any) -> tuple[Bars, int | None]:
-    """The bars up to `end`, and the row of `start` if one is given."""
+def span(bars: Bars, start: Any, end: Any, members: MembersSource | None = None) -> tuple[Bars, int | None]:
+    """The bars up to `end` with their members, and the row of `start` if one is given."""
     if not isinstance(bars, Bars):
         raise InputError(f"Expected Bars, not a {type(bars).__name__}: use data.load or data.Bars.from_frames.")
+    if members is not None:
+        bars = bars.with_members(members)
     bars = bars.until(end)
     return bars, None if start is None else bars.row_from(start)
 
@@ -65,7 +91,7 @@ def refuse_look_ahead(strategy: Strategy, bars: Bars) -> None:
     key = (strategy.function, repr(strategy.parameters))
     if key in _passed.get(bars, ()):
         return
-    check = look_ahead(strategy, bars, seconds=1.0, most=12)
+    check = look_ahead(strategy, bars, most=QUICK_PROBES)
     if check.leak and check.repeatable:
         raise InputError(f"{strategy.name} looks ahead: {check.leak}. Its results would be false, so none are given.")
     # A function passed from Python may be a fixed array or a random draw. A file must also work in the daemon.

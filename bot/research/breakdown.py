@@ -10,7 +10,7 @@ from bot.engine.result import Result
 from bot.engine.statistics.metrics import simple_returns
 from bot.engine.statistics.summary import Floats, sharpe_ratio
 from bot.research.forecast.skill import Skill
-from bot.research.sweep.search import Sweep
+from bot.research.sweep.result import Sweep
 from data.bars import Bars
 
 MOST_STEPS = 100  # along one setting
@@ -37,8 +37,8 @@ def rolling_window(result: Result) -> int:
     return max(2, min(round(result.bars.periods_per_year), len(result.cents) // 4))
 
 
-def rolling_sharpe(result: Result) -> "pd.Series[float]":
-    returns, window = result.returns, rolling_window(result)
+def rolling_sharpe(result: Result, window: int) -> "pd.Series[float]":
+    returns = result.returns
     moments = np.array(
         [np.full(len(returns), window), *(each.rolling(window).sum() for each in (returns, returns * returns))]
     )

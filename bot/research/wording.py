@@ -4,3 +4,13 @@
 def counted(count: int, noun: str) -> str:
     """Such as "1 year" or "1,200 years"."""
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def money(amount: float) -> str:
+    """Cents only where they matter."""
+    return f"{amount:,.0f}" if abs(amount) >= 1000 else f"{amount:,.2f}"
+
+
+def signed(ratio: float) -> str:
+    """Two decimals, and no sign before a zero."""
+    return f"{ratio:+.2f}" if round(ratio, 2) else "0.00"

@@ -25,6 +25,8 @@ def series_styles(names: Iterable[str]) -> dict[str, SeriesStyle]:
     """Built-in strategies always have the same. Others take what is left, and are dashed once colours run out."""
     names = list(names)
     taken = {name: SeriesStyle(_RESERVED[name]) for name in names if name in _RESERVED}
+    if "equal-weight" in names and "hold" not in names:  # the yardstick in its place
+        taken["equal-weight"] = SeriesStyle(_RESERVED["hold"])
     free = [
         SeriesStyle(colour, dash)
         for dash in _DASHES

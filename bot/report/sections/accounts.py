@@ -5,13 +5,14 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
-from bot.report.formatting import number
+from bot.report.formatting import PRICE, number
 from bot.report.html import charts
 from bot.report.html.blocks import Block, Facts, Notes, Section, Tiles, table_of
 from bot.report.html.palette import SeriesStyle
 
 MOST_ROWS = 200
-FORMS = dict.fromkeys(("price", "value", "fee", "equity"), ",.2f") | {
+FORMS = dict.fromkeys(("value", "fee", "equity"), ",.2f") | {
+    "price": PRICE,
     "shares": ",.10g",
     "return": "+.2%",
 }

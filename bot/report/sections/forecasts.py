@@ -5,9 +5,9 @@ from typing import Any
 
 import pandas as pd
 
-from bot.report.formatting import number
+from bot.report.formatting import PRICE, liquidity_groups, number, without_garch
 from bot.report.html import charts
-from bot.report.html.blocks import Block, Chart, Headline, Section, Selector, Tiles, table_of
+from bot.report.html.blocks import Block, Cell, Chart, Headline, Notes, Section, Selector, TableBlock, Tiles, table_of
 from bot.report.html.palette import GREY, SeriesStyle
 from bot.research import breakdown
 from bot.research.forecast.skill import Skill
@@ -33,8 +33,9 @@ def skill_section(name: str, skill: Skill, style: SeriesStyle) -> Section:
     return Section(
         f"Forecasts of {name}",
         [
-            Headline("Can it forecast the next close?", "", [skill.sentence, R2]),
+            Headline("Can it forecast the next close?", "", [skill.sentence, R2, *skill.caveats]),
             Tiles(tiles),
+            _by_liquidity(skill) if skill.by_liquidity else None,
             Selector("Symbol", {symbol: _bands(skill, symbol, style, capped) for symbol in symbols[:MOST_SYMBOLS]}),
             charts.columns(
                 "Skill by year",
@@ -61,6 +62,14 @@ def skill_section(name: str, skill: Skill, style: SeriesStyle) -> Section:
             ),
         ],
     )
+
+
+def _by_liquidity(skill: Skill) -> TableBlock:
+    header, rows = liquidity_groups(skill.by_liquidity)
+    values = pd.DataFrame.from_dict(skill.by_liquidity, orient="index").reset_index(names="symbols")
+    note = "A thin stock's close bounces between bid and ask, which is easy to forecast and cannot be traded."
+    cells = [[Cell(text) for text in row] for row in rows]
+    return TableBlock("Skill by liquidity", [Cell(text) for text in header], cells, values, note)
 
 
 def _against_ideal(
@@ -97,7 +106,8 @@ def _bands(skill: Skill, symbol: str, style: SeriesStyle, capped: str) -> Chart:
 def next_section(skill: Skill) -> Section:
     names = {"time": "last bar", "q05": "90% from", "q95": "to"}
     latest = skill.latest()[["symbol", "time", "close", "expected", "q05", "q95"]].rename(columns=names)
-    return Section("Next close", [table_of("Latest forecasts", latest, left=2, long=True)])
+    forms = dict.fromkeys(latest.columns[2:], PRICE)
+    return Section("Next close", [table_of("Latest forecasts", latest, forms, left=2, long=True)])
 
 
 def baselines_section(record: Mapping[str, Any]) -> Section:
@@ -119,6 +129,7 @@ def baselines_section(record: Mapping[str, Any]) -> Section:
                 {"pinball": "pinball loss"},
                 f"{losses} Symbols scored: {len(record['spread_symbols'])}.",
             ),
+            Notes([without_garch(record["without_garch"])]) if record["without_garch"] else None,
         ],
         "Simpler models, fitted on the same earlier bars.",
     )

@@ -4,6 +4,7 @@ import calendar
 import itertools
 import math
 from collections.abc import Mapping
+from typing import Any
 
 import pandas as pd
 
@@ -18,9 +19,17 @@ from bot.research.compare.comparison import Comparison
 FULL_TINT = 0.1  # the monthly return that gets the deepest colour
 
 
-def equity_chart(results: Mapping[str, Result], styles: Mapping[str, SeriesStyle]) -> Chart:
-    curves = {name: result.equity.where(result.equity > 0) for name, result in results.items()}
+def equity_chart(comparison: Comparison, styles: Mapping[str, SeriesStyle]) -> Chart:
+    curves = {name: result.equity.where(result.equity > 0) for name, result in comparison.all_results.items()}
     note = "On a log scale: equal steps are equal percentages."
+    subject = curves[comparison.subject]
+    if (
+        comparison.benchmark
+        and (start := curves[comparison.benchmark].index[0]) > subject.index[0]
+        and subject[start] > 0
+    ):
+        curves[comparison.benchmark] *= subject[start] / curves[comparison.benchmark][start]
+        note += f" {comparison.benchmark} begins later, and is drawn from where {comparison.subject} then stood."
     if any(curve.hasnans for curve in curves.values()):
         note += " A line ends where its account is bankrupt."
     for (a, one), (b, other) in itertools.combinations(curves.items(), 2):
@@ -29,25 +38,51 @@ def equity_chart(results: Mapping[str, Result], styles: Mapping[str, SeriesStyle
     return charts.lines("Equity", curves, styles, charts.log_axis(curves), note=note, height=320)
 
 
-def statistics_section(comparison: Comparison, styles: Mapping[str, SeriesStyle]) -> Section:
-    def table(title: str, figures: Mapping[str, Statistic], note: str = "") -> TableBlock:
-        columns = comparison.statistics
-        header = [Cell(name, "yardstick" if name in comparison.yardsticks else "", styles[name]) for name in columns]
-        rows = [
-            [
-                Cell(statistic.label, statistic.meaning),
-                *(Cell(format_statistic(key, each.get(key))) for each in columns.values()),
-            ]
-            for key, statistic in figures.items()
-        ]
-        values = pd.DataFrame([{key: each.get(key) for key in figures} for each in columns.values()])
-        values.insert(0, "strategy", list(columns))
-        return TableBlock(title, [Cell(""), *header], rows, values, note)
+def drawdown_chart(results: Mapping[str, Result], styles: Mapping[str, SeriesStyle]) -> Chart:
+    curves = {name: result.drawdown for name, result in results.items()}
+    return charts.lines("Drawdown", curves, styles, charts.axis(".2%"), note="The fall from the highest peak so far.")
 
+
+def statistics_table(
+    title: str,
+    shown: Mapping[str, Statistic],
+    figures: Mapping[str, Mapping[str, Any]],
+    comparison: Comparison,
+    styles: Mapping[str, SeriesStyle],
+    note: str = "",
+) -> TableBlock:
+    """A column of `figures` for each of the comparison's accounts."""
+    header = [Cell(name, _role(name, comparison), styles[name]) for name in figures]
+    rows = [
+        [
+            Cell(statistic.label, statistic.meaning),
+            *(Cell(format_statistic(key, each.get(key))) for each in figures.values()),
+        ]
+        for key, statistic in shown.items()
+    ]
+    values = pd.DataFrame([{key: each.get(key) for key in shown} for each in figures.values()])
+    values.insert(0, "strategy", list(figures))
+    return TableBlock(title, [Cell(""), *header], rows, values, note)
+
+
+def _role(name: str, comparison: Comparison) -> str:
+    if name not in comparison.yardsticks:
+        return ""
+    yardstick = comparison.yardsticks[name]
+    if len(yardstick.cents) < len(comparison.first_result.cents):
+        return f"only {yardstick.bars.label(yardstick.first)} to {yardstick.bars.label(-1)}"
+    return "yardstick"
+
+
+def statistics_section(comparison: Comparison, styles: Mapping[str, SeriesStyle]) -> Section:
     tried = f"Configurations tried on these prices: {number(comparison.trials, ',d')}. `sinnbot trials` lists them."
+    figures = comparison.statistics
     return Section(
         "Statistics",
-        [table("Performance", PERFORMANCE), table("Luck and yardsticks", SIGNIFICANCE | YARDSTICKS, tried)],
+        [
+            statistics_table("Performance", PERFORMANCE, figures, comparison, styles),
+            statistics_table("Luck and yardsticks", SIGNIFICANCE | YARDSTICKS, figures, comparison, styles, tried),
+        ],
     )
 
 
@@ -55,18 +90,14 @@ def returns_section(comparison: Comparison, styles: Mapping[str, SeriesStyle]) -
     results = comparison.all_results
     if len(comparison.first_result.cents) < 2:
         return None
-    drawdowns = {name: result.drawdown for name, result in results.items()}
-    rolling = {name: breakdown.rolling_sharpe(result) for name, result in results.items()}
+    bars = breakdown.rolling_window(comparison.first_result)
+    rolling = {name: breakdown.rolling_sharpe(result, bars) for name, result in results.items()}
     yearly = pd.DataFrame({name: breakdown.yearly_returns(result) for name, result in results.items()})
-    window = (
-        f"Over the last {breakdown.rolling_window(comparison.first_result):,} bars. A gap is a stretch with no moves."
-    )
+    window = f"Over the last {bars:,} bars. A gap is a stretch with no moves."
     return Section(
         "Returns",
         [
-            charts.lines(
-                "Drawdown", drawdowns, styles, charts.axis(".2%"), note="The fall from the highest peak so far."
-            ),
+            drawdown_chart(results, styles),
             charts.lines("Rolling Sharpe", rolling, styles, charts.axis(".2f"), note=window),
             charts.columns(
                 "Yearly returns", yearly, styles, charts.axis(".2%"), note="The first and last year may be partial."

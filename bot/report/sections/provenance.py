@@ -12,10 +12,6 @@ from data.bars import Bars
 from strategies.contract import Strategy
 
 MOST_SYMBOLS = 500
-SURVIVORSHIP = (
-    "Survivorship: a list of symbols chosen today leaves out the companies that failed or were bought on the way. "
-    "That flatters every result here, holding most of all."
-)
 
 
 def subtitle(bars: Bars, first: int, rules: Rules | None = None) -> str:
@@ -43,11 +39,19 @@ def provenance_section(
         "Symbols": ", ".join(bars.symbols[:MOST_SYMBOLS]) + more,
         "Prices": f"{len(bars):,} bars from {bars.label(0)} to {bars.label(-1)}, "
         f"{bars.periods_per_year:,.0f} a year, digest {digest.hexdigest()[:16]}",
+        "Members": _members(bars),
         "Rules": settings(on | rules.changed()) if rules else "",
         **used,
         "Versions": f"{libraries}, Python {platform.python_version()}",
     }
     return Section(
         "Data and settings",
-        [Notes([*bars.warnings, *notes, SURVIVORSHIP]), Facts({label: text for label, text in facts.items() if text})],
+        [Notes([*bars.warnings, *notes]), Facts({label: text for label, text in facts.items() if text})],
     )
+
+
+def _members(bars: Bars) -> str:
+    if bars.membership is None:
+        return ""
+    counts, digest = bars.members.sum(axis=1), hashlib.sha256(bars.members.tobytes())
+    return f"{counts.min():,} to {counts.max():,} of the symbols on each bar, digest {digest.hexdigest()[:16]}"

@@ -4,40 +4,37 @@ from collections.abc import Mapping
 
 import pandas as pd
 
-from bot.report.formatting import PERFORMANCE, format_statistic, number, settings, sweep_notes
+from bot.report.formatting import PERFORMANCE, format_statistic, number, settings
 from bot.report.html import charts
 from bot.report.html.blocks import Cell, Chart, Headline, Notes, Section, TableBlock, Tiles, table_of
 from bot.report.html.palette import SeriesStyle
-from bot.report.sections.performance import equity_chart
+from bot.report.sections.performance import drawdown_chart, equity_chart, statistics_table
 from bot.research import breakdown
-from bot.research.compare.comparison import Comparison
-from bot.research.sweep.search import Sweep
+from bot.research.significance.deflated_sharpe import significance_of
+from bot.research.sweep.result import Sweep
 
 MOST_ROWS = 200
 SHOWN = ("sharpe", "cagr", "total_return", "max_drawdown", "closed_trades")
 
 
-def best_section(sweep: Sweep, best: Comparison, styles: Mapping[str, SeriesStyle]) -> Section:
-    (significance,) = best.significance.values()
-    headline = (
-        "The best setting very likely beats cash" if significance.convincing else "The best setting could be luck"
-    )
-    tiles = {
-        "Best Sharpe, in hindsight": format_statistic("sharpe", best.first_result.summary.sharpe),
-        "Walk-forward Sharpe": format_statistic("sharpe", (sweep.walk_forward or {}).get("sharpe")),
-        "Probability of overfitting": number(sweep.overfitting, ".0%"),
-        "Deflated Sharpe": format_statistic("deflated_sharpe", significance.deflated_sharpe),
-    }
-    cut = [f"Interrupted: {len(sweep.scores):,} of {sweep.planned:,} candidates finished."] if sweep.interrupted else []
-    against = "Whether it beats holding is another question: in a rising market, most settings beat cash."
+def verdict_section(sweep: Sweep, styles: Mapping[str, SeriesStyle]) -> Section:
+    comparison, walk = sweep.comparison, sweep.walk_forward
+    tiles = {}
+    if walk:
+        tiles["Walk-forward Sharpe"] = format_statistic("sharpe", walk["sharpe"])
+        tiles[f"Sharpe of {comparison.passive}, same dates"] = format_statistic("sharpe", walk["yardstick"]["sharpe"])
+    tiles["Best Sharpe, in hindsight"] = format_statistic("sharpe", sweep.best_result.summary.sharpe)
+    tiles["Probability of overfitting"] = number(sweep.overfitting, ".0%")
+    urgent = comparison.liquidity_notes
+    if sweep.interrupted:
+        urgent = [f"Interrupted: {len(sweep.scores):,} of {sweep.planned:,} candidates finished.", *urgent]
     return Section(
         "Verdict",
         [
-            Notes(cut, urgent=True),
-            Headline(settings(sweep.best), headline, [significance.sentence, against]),
+            Notes(urgent, urgent=True),
+            Headline("Did choosing the best setting pay?", sweep.headline, sweep.answer),
             Tiles(tiles),
-            Notes(sweep_notes(sweep)),
-            equity_chart(best.all_results, styles),
+            equity_chart(comparison, styles),
         ],
     )
 
@@ -53,10 +50,10 @@ def candidates_section(sweep: Sweep, style: SeriesStyle) -> Section:
     note = ""
     if len(sweep.table) > MOST_ROWS:
         note = f"The best {MOST_ROWS} of {len(sweep.table):,}; --csv FILE writes all."
-    return Section(
-        "Candidates",
-        [_landscape(sweep, style), TableBlock("Ranking", header, rows, top, note, left=len(varied), long=True)],
-    )
+    best = sweep.best_result
+    lead = f"The best in hindsight is {settings(sweep.best)}. {significance_of(best).sentence(best.summary)}"
+    ranking = TableBlock("Ranking", header, rows, top, note, left=len(varied), long=True)
+    return Section("Candidates", [_landscape(sweep, style), ranking], lead)
 
 
 def _landscape(sweep: Sweep, style: SeriesStyle) -> Chart:
@@ -84,9 +81,24 @@ def _landscape(sweep: Sweep, style: SeriesStyle) -> Chart:
     return Chart("Sharpe ratio by setting", figure, note, height=400)
 
 
-def walk_section(sweep: Sweep) -> Section | None:
+def walk_section(sweep: Sweep, styles: Mapping[str, SeriesStyle]) -> Section | None:
     if not (walk := sweep.walk_forward):
         return None
     picks = pd.DataFrame([{"from": pick["from"], "settings": settings(pick["settings"])} for pick in walk["picks"]])
-    lead = "Each stretch is traded with the candidate that was best on all the history before it."
-    return Section("Walk-forward", [table_of("Settings picked", picks, left=2)], lead)
+    lead = (
+        "Each stretch is traded with the candidate that was best on all the history before it, "
+        "in one account that pays for every change of setting."
+    )
+    results = sweep.comparison.all_results
+    figures = {name: result.summary._asdict() for name, result in results.items()}
+    return Section(
+        "Walk-forward",
+        [
+            statistics_table(
+                "Performance", {name: PERFORMANCE[name] for name in SHOWN}, figures, sweep.comparison, styles
+            ),
+            drawdown_chart(results, styles),
+            table_of("Settings picked", picks, left=2),
+        ],
+        lead,
+    )

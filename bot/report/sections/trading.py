@@ -6,6 +6,7 @@ from dataclasses import replace
 import pandas as pd
 
 from bot.engine.result import Result
+from bot.report.formatting import PRICE
 from bot.report.html import charts
 from bot.report.html.blocks import Block, Cell, Chart, Notes, Section, Selector, TableBlock, table_of
 from bot.report.html.palette import GREY, SeriesStyle
@@ -16,7 +17,7 @@ MOST_BARS = 20  # symbols on the chart of profits
 MOST_PRICES = 8  # symbols with a price chart
 MOST_MARKS = 400  # for one strategy on one of them
 MOST_TRADES = 200
-TRADE_FORMS = dict.fromkeys(("entry_price", "exit_price"), ",.6g") | {"bars": ",d", "profit": ",.2f", "return": ".1%"}
+TRADE_FORMS = dict.fromkeys(("entry_price", "exit_price"), PRICE) | {"bars": ",d", "profit": ",.2f", "return": ".1%"}
 TRADE_COLUMNS = ["symbol", "side", "entry_time", "exit_time", *TRADE_FORMS, "exit_reason"]
 
 
@@ -108,7 +109,9 @@ def _price(symbol: str, results: Mapping[str, Result], styles: Mapping[str, Seri
     if crowded:
         note += f" Marks are each strategy's last {MOST_MARKS} fills."
     note += capped
-    figure = charts.figure(traces, yaxis=charts.log_axis({symbol: close}), hovermode="closest")
+    figure = charts.figure(
+        traces, yaxis=charts.log_axis({symbol: close}) | {"hoverformat": ",.6~r"}, hovermode="closest"
+    )
     return Chart(
         f"Price of {symbol}", figure, note, {name: styles[name] for name in results}, off=list(results)[1:], height=360
     )

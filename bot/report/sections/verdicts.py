@@ -9,29 +9,31 @@ from bot.report.html.blocks import Cell, Chart, Headline, Notes, Section, TableB
 from bot.report.html.palette import SeriesStyle
 from bot.report.sections.performance import equity_chart
 from bot.research.compare.comparison import Comparison
-from bot.research.significance.verdict import BETTER, CANNOT_TELL, WORSE, Verdict
-
-ANSWERS = {BETTER: "Yes, it is better", WORSE: "No, it is worse", CANNOT_TELL: "Cannot tell"}
+from bot.research.significance.verdict import CANNOT_TELL, Verdict
 
 
 def verdict_section(comparison: Comparison, styles: Mapping[str, SeriesStyle]) -> Section:
-    verdicts = comparison.all_verdicts
+    question = comparison.subject
+    if comparison.all_verdicts:
+        primary = comparison.all_verdicts[0]
+        question = f"Is {primary.a} better than {primary.b}?"
     return Section(
         "Verdict",
         [
-            _answer(verdicts[0], comparison.answer) if verdicts else None,
-            equity_chart(comparison.all_results, styles),
-            _intervals(verdicts, styles),
-            _pairs(verdicts) if len(verdicts) > 1 else None,
-            Notes(
-                [f"{name}: {significance.sentence}" for name, significance in list(comparison.significance.items())[:2]]
-            ),
+            Notes(comparison.liquidity_notes, urgent=True),
+            Headline(question, comparison.headline, comparison.answer),
+            equity_chart(comparison, styles),
         ],
     )
 
 
-def _answer(verdict: Verdict, lines: list[str]) -> Headline:
-    return Headline(f"Is {verdict.a} better than {verdict.b}?", ANSWERS[verdict.verdict], lines)
+def pairs_section(comparison: Comparison, styles: Mapping[str, SeriesStyle]) -> Section:
+    verdicts = comparison.all_verdicts
+    deflated = [
+        f"{name}: {comparison.significance[name].sentence(result.summary)}"
+        for name, result in comparison.results.items()
+    ]
+    return Section("Tests", [_intervals(verdicts, styles), _pairs(verdicts) if verdicts else None, Notes(deflated)])
 
 
 def _intervals(verdicts: list[Verdict], styles: Mapping[str, SeriesStyle]) -> Chart | None:
@@ -41,7 +43,7 @@ def _intervals(verdicts: list[Verdict], styles: Mapping[str, SeriesStyle]) -> Ch
     traces = []
     for row, each in enumerate(tested):
         colour = styles[each.a].colour
-        fill = "--paper" if each.verdict == CANNOT_TELL else colour
+        fill = "--paper" if each.verdict == CANNOT_TELL or each.tuned else colour
         marker = {"size": [0, 11, 0], "color": fill, "opacity": 1, "line": {"color": colour, "width": 2}}
         look = {"mode": "lines+markers", "line": {"color": colour, "width": 3}, "marker": marker}
         span = [each.low, each.difference, each.high]

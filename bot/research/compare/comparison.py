@@ -14,13 +14,19 @@ from bot.engine.statistics.metrics import risk, simple_returns
 from bot.engine.statistics.summary import Summary
 from bot.research import yardsticks
 from bot.research.backtest import refuse_look_ahead, span
+from bot.research.benchmark import Benchmark, BenchmarkSource, benchmark_name
+from bot.research.caveats import is_neural, liquidity_note, survivorship_note, tuning_note
 from bot.research.compare.costs import CostSensitivity, cost_sensitivity
+from bot.research.compare.headline import headline, network_line, worst_fall
 from bot.research.compare.naming import named_strategies
 from bot.research.forecast.skill import Skill
+from bot.research.head_to_head import HeadToHead, judge, shared_returns
 from bot.research.significance.deflated_sharpe import Significance, logged_trials, significance_after
 from bot.research.significance.trials import Trials, record
-from bot.research.significance.verdict import BETTER, WORSE, Verdict, sharpe_verdicts
+from bot.research.significance.verdict import Verdict
+from bot.research.wording import counted
 from data.bars import Bars
+from data.members import MembersSource
 from strategies.loading import StrategyLike
 from strategies.targets import first_opinion
 
@@ -31,7 +37,8 @@ MOST_WAITING = 0.05  # of the span, for a yardstick that is still warming up
 class Comparison:
     results: Mapping[str, Result]  # of the strategies that were asked for, in that order
     yardsticks: Mapping[str, Result]  # those that are not among them
-    hold: Result
+    passive: str  # the name, among either, of `hold`; or with members, of `equal-weight`
+    benchmark: str | None  # the name of the user's own yardstick
     seed: int
     tried: Trials | None  # None if the trial log cannot be read
     remarks: tuple[str, ...] = ()
@@ -41,27 +48,37 @@ class Comparison:
         cls,
         results: Mapping[str, Result],
         seed: int | None = None,
-        benchmark: Bars | None = None,
+        benchmark: Result | None = None,
         remarks: Iterable[str] = (),
     ) -> "Comparison":
         """Put yardsticks beside results that share their bars, rules and first row."""
-        among = list(results.values())
-        found = {name: yardsticks.plain_run(name, among) for name in ("hold", "vol-target")}
-        waits = first_opinion(found["vol-target"].targets, among[0].bars) - among[0].first
-        if waits > MOST_WAITING * len(among[0].cents):
-            del found["vol-target"]
-        elif waits > 0 and found["vol-target"] not in among:
-            remarks = [*remarks, f"The vol-target yardstick waits in cash for its first {waits:,} bars."]
+        among, remarks = list(results.values()), list(remarks)
+        bars, first = among[0].bars, among[0].first
+        beside: dict[str, Result] = {}
+
+        def add(name: str, yardstick: Result) -> str:
+            """Returns the name that it goes by."""
+            for own, result in results.items():
+                if result is yardstick:
+                    return own
+            while name in results or name in beside:
+                name += " (yardstick)"
+            beside[name] = yardstick
+            return name
+
+        name = yardsticks.passive_name(bars)
+        passive = add(name, yardsticks.plain_run(name, among))
+        sizing = yardsticks.plain_run("vol-target", among)
+        waits = first_opinion(sizing.targets, bars) - first
+        if waits <= MOST_WAITING * len(among[0].cents):
+            add("vol-target", sizing)
+            if waits > 0 and sizing not in among:
+                remarks.append(f"The vol-target yardstick waits in cash for its first {counted(waits, 'bar')}.")
+        index = None
         if benchmark is not None:
-            name = benchmark.symbols[0] if len(benchmark.symbols) == 1 else "benchmark"
-            found[name if name not in found else "benchmark"] = yardsticks.held_alongside(benchmark, among[0])
-            remarks = [*remarks, *(line for line in benchmark.warnings if line not in among[0].bars.warnings)]
-        beside = {
-            f"{name} (yardstick)" if name in results else name: result
-            for name, result in found.items()
-            if result not in among
-        }
-        return cls(results, beside, found["hold"], seed or 0, logged_trials(among[0].bars), tuple(remarks))
+            index = add(benchmark_name(benchmark), benchmark)
+            remarks += benchmark.bars.warnings
+        return cls(results, beside, passive, index, seed or 0, logged_trials(bars), tuple(remarks))
 
     @property
     def first_result(self) -> Result:
@@ -78,12 +95,19 @@ class Comparison:
 
     @cached_property
     def all_verdicts(self) -> list[Verdict]:
-        """Between the strategies, then of each against the yardsticks. The first is the primary test."""
-        pairs = [*itertools.combinations(self.results, 2), *itertools.product(self.results, self.yardsticks)]
-        returns = {name: simple_returns(result.cents) for name, result in self.all_results.items()}
-        return sharpe_verdicts(
-            returns, pairs, self.first_result.bars.periods_per_year, self.first_result.rules.risk_free, self.seed
-        )
+        """Between the strategies, then of each against the yardsticks. The first is the primary test.
+
+        Those against the benchmark come last. They are a test of their own, since it may have fewer dates.
+        """
+        same_dates = {name: result for name, result in self.all_results.items() if name != self.benchmark}
+        built_in = [name for name in self.yardsticks if name != self.benchmark]
+        pairs = [*itertools.combinations(self.results, 2), *itertools.product(self.results, built_in)]
+        verdicts = judge(same_dates, pairs, self.seed)
+        if self.benchmark:
+            pairs = [(name, self.benchmark) for name in self.results]
+            results = {**self.results, self.benchmark: self.yardsticks[self.benchmark]}
+            verdicts += judge(results, pairs, self.seed, primary=not verdicts)
+        return verdicts
 
     @property
     def verdicts(self) -> list[Verdict]:
@@ -94,22 +118,66 @@ class Comparison:
         return [verdict for verdict in self.all_verdicts if verdict.b in self.yardsticks]
 
     @property
-    def answer(self) -> list[str]:
-        """The primary test in words, and what qualifies it."""
+    def subject(self) -> str:
+        """The strategy that the answer is about: the first that is not simply holding."""
+        return next((name for name in self.results if name != self.passive), self.passive)
+
+    def against(self, other: str | None, name: str | None = None) -> HeadToHead | None:
+        """A strategy, by default the subject, against another or a yardstick. None if there is no such pair."""
+        name, results = name or self.subject, self.all_results
+        for verdict in self.all_verdicts:
+            if (verdict.a, verdict.b) == (name, other):
+                return HeadToHead(results[name], results[verdict.b], verdict)
+            if (verdict.b, verdict.a) == (name, other):
+                return HeadToHead(results[name], results[verdict.a], verdict.reversed())
+        return None
+
+    @property
+    def headline(self) -> str:
+        """The answer in one line."""
         if not self.all_verdicts:
-            return []
-        primary, *others = self.all_verdicts
-        lines = [primary.sentence]
-        if "neural" in (primary.a, primary.b):
-            sized = [each.sentence for each in others if {each.a, each.b} == {"neural", "vol-target"}]
-            lines += [f"vol-target is neural's sizing without the network. {sentence}" for sentence in sized]
-        winner = {BETTER: primary.a, WORSE: primary.b}.get(primary.verdict)
-        if winner in self.results and winner != "hold" and (self.trials or 0) > len(self.results):
-            lines.append(
-                f"{self.trials:,} configurations have been tried on these prices. "
-                f"If {winner} was picked from among them, this test flatters it."
-            )
+            return f"There is nothing to compare {self.subject} with"
+        return headline(self.all_verdicts[0], self.against(self.passive))
+
+    @property
+    def findings(self) -> list[str]:
+        """Did the first beat the second, and holding? Did the network add anything? How bad did it get?"""
+        passive, benchmark = self.against(self.passive), self.against(self.benchmark)
+        networks = [name for name, result in self.results.items() if is_neural(result.strategy)]
+        pairs = [each.verdict for each in (passive, benchmark) if each]
+        lines = []
+        if self.all_verdicts and not any(verdict.primary for verdict in pairs):
+            lines.append(self.all_verdicts[0].sentence)
+        if passive:
+            lines.append(passive.sentence)
+        if networks and (sizing := self.against("vol-target", networks[0])):
+            lines.append(network_line(sizing))
+        if networks and (tuning := tuning_note(self.first_result.bars, self.first_result.first)):
+            lines.append(tuning)
+        lines.append(worst_fall(self.subject, self.results[self.subject]))
+        if benchmark:
+            lines.append(benchmark.sentence)
         return lines
+
+    @property
+    def answer(self) -> list[str]:
+        """The lines under the headline: the findings, and what qualifies them."""
+        return [*self.findings, *self.search_warning(len(self.results))]
+
+    def search_warning(self, allowed_for: int) -> list[str]:
+        """If the primary test has a winner, and more configurations were tried than it allows for."""
+        winner = self.all_verdicts[0].winner if self.all_verdicts else None
+        if winner not in self.results or winner == self.passive or (self.trials or 0) <= allowed_for:
+            return []
+        return [
+            f"{self.trials:,} configurations have been tried on these prices. "
+            f"If {winner} was picked from among them, this test flatters it."
+        ]
+
+    @property
+    def liquidity_notes(self) -> list[str]:
+        """For each account whose result the volume cap or market impact changed by much."""
+        return [f"{name}: {note}" for name, result in self.all_results.items() if (note := liquidity_note(result))]
 
     @property
     def trials(self) -> int | None:
@@ -127,7 +195,8 @@ class Comparison:
     @cached_property
     def same_exposure(self) -> dict[str, Summary]:
         """For each strategy, holding with as little invested as it had on average."""
-        return {name: yardsticks.at_same_exposure(result, self.hold) for name, result in self.results.items()}
+        passive = self.all_results[self.passive]
+        return {name: yardsticks.at_same_exposure(result, passive) for name, result in self.results.items()}
 
     @cached_property
     def skills(self) -> dict[str, Skill]:
@@ -135,19 +204,26 @@ class Comparison:
         return {
             name: Skill.of(result.bars, result.strategy.parameters, result.first)
             for name, result in self.results.items()
-            if result.strategy.built_in and result.strategy.name == "neural" and len(result.fills)
+            if is_neural(result.strategy) and len(result.fills)
         }
 
     @cached_property
     def statistics(self) -> dict[str, dict[str, Any]]:
-        """Each backtest's own figures and its break-even cost; for a strategy also its luck and its diluted hold."""
+        """Each account's figures and break-even cost; for a strategy also its significance and same-exposure hold."""
         figures = {
-            name: {**result.statistics, "break_even_bps": self.costs[name].break_even_bps}
+            name: {
+                **result.statistics,
+                "fill_count": len(result.fills),
+                "break_even_bps": self.costs[name].break_even_bps,
+            }
             for name, result in self.all_results.items()
         }
-        market, periods = simple_returns(self.hold.cents), self.first_result.bars.periods_per_year
-        for name, result in self.yardsticks.items():  # a benchmark's own alpha and beta are against itself
-            figures[name] |= risk(simple_returns(result.cents), market, periods, result.rules.risk_free)
+        if self.benchmark:  # its own alpha and beta are against itself
+            index = self.yardsticks[self.benchmark]
+            market = shared_returns(self.all_results[self.passive], index)
+            figures[self.benchmark] |= risk(
+                simple_returns(index.cents), market, index.bars.periods_per_year, index.rules.risk_free
+            )
         for name, held in self.same_exposure.items():
             diluted = {"same_exposure_cagr": held.cagr, "same_exposure_drawdown": held.max_drawdown}
             figures[name] |= self.significance[name]._asdict() | diluted
@@ -170,11 +246,13 @@ class Comparison:
         for name, result in self.all_results.items():
             for note in result.notes:
                 whose.setdefault(note, []).append(name)
-        return [*self.remarks, *(f"{', '.join(names)}: {note}" for note, names in whose.items())]
+        notes = [*self.remarks, *(f"{', '.join(names)}: {note}" for note, names in whose.items())]
+        if survivors := survivorship_note(self.first_result.bars, self.first_result.first):
+            notes.append(survivors)
+        return notes
 
     def __repr__(self) -> str:
-        found = f": {self.all_verdicts[0].headline}" if self.all_verdicts else ""
-        return f"<Comparison of {', '.join(self.results)}{found}>"
+        return f"<Comparison of {', '.join(self.results)}: {self.headline}>"
 
 
 def compare(
@@ -186,20 +264,21 @@ def compare(
     set: Mapping[str, Any] | None = None,
     seed: int | None = None,
     check: bool = True,
-    benchmark: yardsticks.Benchmark | None = None,
+    members: MembersSource | None = None,
+    benchmark: BenchmarkSource | None = None,
     **rules: Any,
 ) -> Comparison:
     """Backtest the strategies from one first bar and judge each pair. The first two are the primary test.
 
     The bars may come first, and alone they compare neural, rise-fall, hold and vol-target. In `set`, "name" goes to
-    every strategy with that parameter and "strategy.name" to one. `benchmark` is a symbol, a source or `Bars`.
-    Other keywords are those of `backtest`.
+    every strategy with that parameter and "strategy.name" to one. Other keywords are those of `backtest`.
     """
     given: Any = (bars, strategies) if isinstance(strategies, Bars) else (strategies, bars)
     terms = Rules.of(rules)
-    chosen = named_strategies(given[0], terms, set or {}, seed)
-    prices, first = span(given[1], start, end)
-    index = None if benchmark is None else yardsticks.benchmark_bars(benchmark, prices)
+    prices, first = span(given[1], start, end, members)
+    default = ("neural", "rise-fall", yardsticks.passive_name(prices), "vol-target")
+    chosen = named_strategies(default if given[0] is None else given[0], terms, set or {}, seed)
+    index = None if benchmark is None else Benchmark.of(benchmark, prices, first)
     if check:
         for strategy in chosen.values():
             refuse_look_ahead(strategy, prices)
@@ -207,6 +286,7 @@ def compare(
     ready = {name: ready_row(strategy, prices, plans[name]) for name, strategy in chosen.items()}
     first = max(ready.values()) if first is None else first
     results = {name: simulate(strategy, prices, terms, first, plans[name]) for name, strategy in chosen.items()}
+    held = index.held_beside(next(iter(results.values()))) if index else None
     for result in results.values():
         record(result)
     late = [
@@ -214,4 +294,4 @@ def compare(
         for name, row in ready.items()
         if row > first
     ]
-    return Comparison.of(results, seed, index, late)
+    return Comparison.of(results, seed, held, late)

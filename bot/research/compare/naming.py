@@ -10,15 +10,11 @@ from sinnbot_runtime.errors import InputError, unknown
 from strategies.contract import Strategy
 from strategies.loading import StrategyLike, find
 
-DEFAULT = ("neural", "rise-fall", "hold", "vol-target")
-
 
 def named_strategies(
-    strategies: Iterable[StrategyLike] | StrategyLike | None, rules: Rules, values: Mapping[str, Any], seed: int | None
+    strategies: Iterable[StrategyLike] | StrategyLike, rules: Rules, values: Mapping[str, Any], seed: int | None
 ) -> dict[str, Strategy]:
     """A repeated name gets a number: `crossover`, `crossover-2`. "strategy.name" in `values` outranks "name"."""
-    if strategies is None:
-        strategies = DEFAULT
     listed = [strategies] if isinstance(strategies, str) or not isinstance(strategies, Iterable) else list(strategies)
     if not listed:
         raise InputError("Name at least one strategy to compare.")

@@ -1,5 +1,6 @@
 """What the network has to beat. Each baseline is refitted on the network's own dates, on earlier bars only."""
 
+import math
 import warnings
 from collections.abc import Mapping
 from statistics import NormalDist
@@ -19,15 +20,19 @@ from strategies.indicators.technical import ema, returns
 RIDGE_PENALTY = 0.1  # per row
 GARCH_SYMBOLS = 20  # it is fitted one symbol at a time, and slowly
 GARCH_BARS = 10_000  # the newest, for each fit
+LEAST_LIKELIHOOD = -math.log(2 * math.pi * math.e) / 2 - 0.01  # log, per bar: just under that of a standard normal
 
 
 def record(skill: Skill, parameters: Mapping[str, Any]) -> dict[str, Any]:
-    """`centre` and `spread` hold each model's scores. Spreads are scored on `spread_symbols`, on the same cells."""
+    """`centre` and `spread` hold each model's scores. Spreads are scored on `spread_symbols`, on the same cells.
+
+    Where GARCH has no fit, no model's spread is scored. `without_garch` counts those forecasts.
+    """
     bars, outcome = skill.bars, skill.outcome
     mean, fitted = mean_and_ridge(bars, parameters["window"], parameters["horizon"])
     centres = {"network": skill.forecast.expected, "ridge": fitted, "mean return": mean, "no change": mean * 0}
-    by_name = np.argsort(bars.symbols)
-    columns = by_name[:: -(-len(by_name) // GARCH_SYMBOLS)]
+    by_name = sorted(np.flatnonzero(skill.made.any(axis=0)), key=lambda column: bars.symbols[column])
+    columns = by_name[:: max(1, math.ceil(len(by_name) / GARCH_SYMBOLS))]
     spreads = {
         "network": [quantile[:, columns] for quantile in skill.quantiles],
         "GJR-GARCH-t": list(garch(bars, columns, skill.first)),
@@ -38,6 +43,7 @@ def record(skill: Skill, parameters: Mapping[str, Any]) -> dict[str, Any]:
         "centre": {name: score_centre(expected, outcome) for name, expected in centres.items()},
         "spread": {name: score_spread(quantiles, common) for name, quantiles in spreads.items()},
         "spread_symbols": [bars.symbols[column] for column in columns],
+        "without_garch": int(np.count_nonzero(np.isnan(spreads["GJR-GARCH-t"][0]) & ~np.isnan(outcome[:, columns]))),
     }
 
 
@@ -75,9 +81,10 @@ def ewma(close: Matrix) -> list[Matrix]:
 
 
 def garch(bars: Bars, columns: Any, first: int) -> Matrix:
-    """`level × time × column` quantiles from `arch`'s GJR-GARCH(1, 1) with Student's t, refitted every other time."""
-    from arch import arch_model
+    """`level × time × column` quantiles from `arch`'s GJR-GARCH(1, 1) with Student's t, refitted every other time.
 
+    They are NaN until there are 100 returns, and wherever a fit failed.
+    """
     quantiles = np.full((len(LEVELS), len(bars), len(columns)), np.nan)
     changes = returns(bars.close[:, columns])
     periods = [period for period in spans(refit_rows(bars)[::2], len(bars)) if period[1] > first]
@@ -90,19 +97,37 @@ def garch(bars: Bars, columns: Any, first: int) -> Matrix:
             past = changes[own[max(0, known - GARCH_BARS) : known], place]
             if len(past) < 100 or not past.std() or served.start == served.stop:
                 continue
-            with warnings.catch_warnings(action="ignore"):
-                model = arch_model(past / past.std(), p=1, o=1, q=1, dist="t", rescale=False)
-                fit = model.fit(disp="off", show_warning=False, starting_values=start)
+            fit = _fit_garch(past / past.std(), start)
+            if fit is None and start is not None:
+                fit = _fit_garch(past / past.std(), None)
+            if fit is None:
+                start = None
+                continue
             start = fit.params.to_numpy()
             centre, omega, alpha, gamma, beta, nu = start
             # The variance for the bar after each served one, carried on from the fit.
             shocks = changes[own[known - 1 : served.stop], place] / past.std() - centre
             variance, path = np.asarray(fit.conditional_volatility)[-1] ** 2, []
             for shock in shocks.tolist():
-                variance = omega + (alpha + gamma * (shock < 0)) * shock * shock + beta * variance
+                reaction = max(alpha + gamma, 0.0) if shock < 0 else alpha
+                variance = omega + reaction * shock * shock + beta * variance
                 path.append(variance)
             deviation = np.sqrt(path[served.start - known + 1 :])
-            shape = np.asarray(model.distribution.ppf(list(LEVELS), [nu]))[:, None]
+            shape = np.asarray(fit.model.distribution.ppf(list(LEVELS), [nu]))[:, None]
             quantiles[:, own[served], place] = (centre + shape * deviation) * past.std()
     report("Fitting GARCH", len(columns), len(columns))
     return quantiles
+
+
+def _fit_garch(changes: Matrix, start: Any) -> Any:
+    """On returns with a deviation of 1. None if it diverged.
+
+    The optimiser can report success far from any optimum, so a fit must also do about as well as a constant variance.
+    """
+    from arch import arch_model
+
+    with warnings.catch_warnings(action="ignore"):
+        model = arch_model(changes, p=1, o=1, q=1, dist="t", rescale=False)
+        fit = model.fit(disp="off", show_warning=False, starting_values=start)
+    sound = fit.convergence_flag == 0 and fit.loglikelihood / len(changes) >= LEAST_LIKELIHOOD
+    return fit if sound else None

@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from bot.engine.statistics.summary import defined
+from bot.research.caveats import tuning_note
 from data.bars import Bars, Matrix
 from sinnbot_runtime.errors import InputError
 from strategies.forecasting.calibration import LEVELS
@@ -18,6 +20,9 @@ from strategies.indicators.technical import returns
 
 COLUMNS = tuple(f"q{round(level * 100):02}" for level in LEVELS)
 LEAST_TO_RANK = 5  # symbols on a bar
+LIQUID = 1_000_000  # traded in a day, in the prices' own currency
+LIQUID_DAYS = 63  # over which that is the median
+LEAST_MIX = 0.01  # of the forecasts, in each of the liquid and the thin, for their scores to be given apart
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -32,28 +37,43 @@ class Skill:
     def of(cls, bars: Bars, parameters: Mapping[str, Any], first: int | None = None) -> "Skill":
         """`parameters` are those of `neural`."""
         made = forecast(bars, **Hyperparameters.among(parameters))
-        rows = np.flatnonzero(~np.isnan(made.expected).all(axis=1))
+        rows = np.flatnonzero((bars.members & ~np.isnan(made.expected)).any(axis=1))
         if not len(rows):
             raise InputError(f"Too little history: the network needs {NEEDS}, and there are {len(bars):,}.")
         return cls(bars, made, max(first or 0, int(rows[0])))
 
     @cached_property
+    def made(self) -> NDArray[np.bool_]:
+        """`time × symbol`: the forecasts that count, which are those of members from row `first` on."""
+        made = self.bars.members & ~np.isnan(self.forecast.expected)
+        made[: self.first] = False
+        return made
+
+    @cached_property
     def outcome(self) -> Matrix:
-        """The return to each symbol's next close, on the rows that are scored; NaN elsewhere."""
-        changes = self.bars.frame(returns(self.bars.close)).shift(-1).bfill().to_numpy(copy=True)
-        changes[np.isnan(self.forecast.expected)] = np.nan
-        changes[: self.first] = np.nan
-        return changes
+        """The return to each symbol's next close, where a forecast counts; NaN elsewhere."""
+        changes = self.bars.frame(returns(self.bars.close)).shift(-1).bfill().to_numpy()
+        return np.where(self.made, changes, np.nan)
 
     @cached_property
     def scores(self) -> dict[str, Any]:
         """The count of `forecasts`, the share of moves that were up, and the centre's and the spread's scores."""
-        moves = self.outcome[np.abs(self.outcome) > 0]
+        return self._scores(self.outcome)
+
+    @cached_property
+    def by_liquidity(self) -> dict[str, dict[str, Any]]:
+        """`scores` and the `verdict`, for the `liquid` and the `thin` apart. Empty unless there are both.
+
+        A thin stock's close bounces between bid and ask, which is easy to forecast and cannot be traded.
+        """
+        traded, scored = daily_value_traded(self.bars), np.count_nonzero(~np.isnan(self.outcome))
+        groups = {"liquid": traded >= LIQUID, "thin": traded < LIQUID}
+        outcomes = {name: np.where(cells, self.outcome, np.nan) for name, cells in groups.items()}
+        if any(np.count_nonzero(~np.isnan(outcome)) <= LEAST_MIX * scored for outcome in outcomes.values()):
+            return {}
         return {
-            "forecasts": int(np.count_nonzero(~np.isnan(self.outcome))),
-            **score_centre(self.forecast.expected, self.outcome),
-            "always_up": _mean(moves > 0),
-            **score_spread(self.quantiles, self.outcome),
+            name: self._scores(outcome) | {"verdict": judge(self.forecast.expected, outcome)}
+            for name, outcome in outcomes.items()
         }
 
     @cached_property
@@ -86,27 +106,51 @@ class Skill:
 
     @cached_property
     def sentence(self) -> str:
-        return judge(self.forecast.expected, self.outcome)
+        """Whether the forecasts beat "no change"; and in the liquid symbols alone, if some are thin."""
+        overall = judge(self.forecast.expected, self.outcome)
+        if not self.by_liquidity:
+            return overall
+        liquid = self.by_liquidity["liquid"]["verdict"].removeprefix("The network ")
+        return f"{overall} In liquid symbols alone, which trade {LIQUID:,} or more a day, it {liquid}"
+
+    @property
+    def caveats(self) -> list[str]:
+        return [note] if (note := tuning_note(self.bars, self.first)) else []
 
     def history(self, symbol: str | None = None) -> pd.DataFrame:
         """One row per forecast, of one symbol or all: the last bar known, then the next close in its units."""
-        made = ~np.isnan(self.forecast.expected)
-        made[: self.first] = False
-        if symbol is not None:
-            made &= np.array(self.bars.symbols) == symbol
+        made = self.made if symbol is None else self.made & (np.array(self.bars.symbols) == symbol)
         return self._prices(*np.nonzero(made))
 
     def latest(self) -> pd.DataFrame:
-        """Each symbol's newest forecast, in the form of `history`."""
-        made = ~np.isnan(self.forecast.expected)
-        columns = np.flatnonzero(made.any(axis=0))
+        """The newest forecast of each symbol that is still a member, in the form of `history`."""
+        made = self.bars.members & ~np.isnan(self.forecast.expected)
+        columns = np.flatnonzero(made.any(axis=0) & self.bars.members[-1])
         return self._prices(len(made) - 1 - made[::-1].argmax(axis=0)[columns], columns)
+
+    def _scores(self, outcome: Matrix) -> dict[str, Any]:
+        moves = outcome[np.abs(outcome) > 0]
+        return {
+            "forecasts": int(np.count_nonzero(~np.isnan(outcome))),
+            **score_centre(self.forecast.expected, outcome),
+            "always_up": _mean(moves > 0),
+            **score_spread(self.quantiles, outcome),
+        }
 
     def _prices(self, row: Any, column: Any) -> pd.DataFrame:
         close = self.bars.traded.close[row, column]
         changes = dict(zip(("expected", *COLUMNS), (self.forecast.expected, *self.quantiles), strict=True))
         where = {"time": self.bars.times[row], "symbol": np.array(self.bars.symbols, object)[column], "close": close}
         return pd.DataFrame(where | {name: close * (1 + change[row, column]) for name, change in changes.items()})
+
+
+def daily_value_traded(bars: Bars) -> Matrix:
+    """Price times volume for a day, as the median of the bars up to each one. NaN where no volume is reported."""
+    bars_a_day = bars.periods_per_year / 252
+    value = bars.frame(bars.traded.close * bars.traded.volume)
+    median = value.rolling(max(1, round(LIQUID_DAYS * bars_a_day)), min_periods=1).median().to_numpy()
+    reported = np.nansum(bars.traded.volume, axis=0) > 0  # an index's is always 0
+    return np.where(reported, median * bars_a_day, np.nan)
 
 
 def score_centre(expected: Matrix, outcome: Matrix) -> dict[str, float | None]:

@@ -12,6 +12,7 @@ import numpy as np
 
 from bot.engine.result import Result
 from bot.engine.statistics.metrics import simple_returns
+from bot.engine.statistics.summary import Floats, Summary
 from bot.research.significance import trials
 from bot.research.wording import counted
 from data.bars import Bars
@@ -19,6 +20,7 @@ from sinnbot_runtime.errors import InputError
 
 CONFIDENCE = 0.95
 LEAST_BARS = 60  # under this, neither these formulas nor a bootstrap can be trusted
+OUTLIER = 5  # standard deviations under the other trials
 _NORMAL = NormalDist()
 
 
@@ -34,14 +36,21 @@ class Significance(NamedTuple):
     def convincing(self) -> bool:
         return (self.deflated_sharpe or 0) >= CONFIDENCE
 
-    @property
-    def sentence(self) -> str:
+    def sentence(self, summary: Summary) -> str:
+        """In words, for the result that has this summary."""
         if self.trials is None:
             return "No deflated Sharpe: the trial log cannot be read."
         tried = f"{counted(self.trials, 'configuration')} tried on these prices"
         if self.deflated_sharpe is None:
             return f"No deflated Sharpe: there are too few returns, or they do not vary ({tried})."
-        meaning = "it very likely beats cash" if self.convincing else f"under {CONFIDENCE:.0%}, a profit could be luck"
+        if summary.total_return < 0:
+            meaning = "it lost money"
+        elif (summary.sharpe or 0) <= 0:
+            meaning = "it earned no more than the risk-free rate"
+        elif self.convincing:
+            meaning = "it very likely beats cash"
+        else:
+            meaning = f"under {CONFIDENCE:.0%}, a profit could be luck"
         return f"Deflated Sharpe {self.deflated_sharpe:.1%} after {tried}: {meaning}."
 
 
@@ -55,6 +64,23 @@ def expected_maximum_sharpe(count: int, variance: float) -> float:
         return 0.0
     near, far = _NORMAL.inv_cdf(1 - 1 / count), _NORMAL.inv_cdf(1 - 1 / (count * math.e))
     return math.sqrt(variance) * ((1 - np.euler_gamma) * near + np.euler_gamma * far)
+
+
+def trial_variance(sharpes: Floats, bars: int) -> float:
+    """The variance of the trials' Sharpe ratios, without those that lie far under the rest.
+
+    A trial that its costs ruined says nothing of how high luck can reach, and would void every other. So the scatter
+    that marks an outlier is read from the upper half alone, and is at least that of unrelated strategies with no edge.
+    """
+    if len(sharpes) < 2:
+        return 0.0
+    centre = max(float(np.quantile(sharpes, 0.5, method="higher")), 0.0)
+    runners_up = np.sort(sharpes[sharpes >= centre])[:-1]
+    deviation = 1 / math.sqrt(bars - 1)
+    if len(runners_up):
+        deviation = max(deviation, float(np.median(runners_up) - centre) / _NORMAL.inv_cdf(0.75))
+    kept = sharpes[sharpes >= centre - OUTLIER * deviation]
+    return float(kept.var(ddof=1)) if len(kept) > 1 else 0.0
 
 
 def track_record_needed(sharpe: float, skew: float = 0, kurtosis: float = 3, above: float = 0) -> float:
@@ -87,9 +113,7 @@ def significance_after(tried: trials.Trials | None, result: Result) -> Significa
     shape = float(np.mean(squares * scores)), float(np.mean(squares * squares))
     deflated = None
     if tried is not None:
-        variance = float(tried.sharpes.var(ddof=1)) / periods if len(tried.sharpes) > 1 else 0.0
-        # Luck alone scatters ratios no more than this. The rest is real, such as a trial that its costs ruined.
-        variance = min(variance, 1 / (len(returns) - 1))
+        variance = trial_variance(tried.sharpes / math.sqrt(periods), len(returns))
         deflated = probabilistic_sharpe(sharpe, len(returns), *shape, expected_maximum_sharpe(tried.count, variance))
     years = track_record_needed(sharpe, *shape) / periods if sharpe > 0 else None
     return Significance(count, probabilistic_sharpe(sharpe, len(returns), *shape), deflated, years)

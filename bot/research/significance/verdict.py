@@ -9,7 +9,7 @@ import numpy as np
 from bot.engine.statistics.summary import Floats, rate_per_period, sharpe_ratio
 from bot.research.significance.bootstrap import resample
 from bot.research.significance.deflated_sharpe import CONFIDENCE, LEAST_BARS
-from bot.research.wording import counted
+from bot.research.wording import counted, signed
 
 BETTER, WORSE, CANNOT_TELL = "better", "worse", "cannot tell"
 SMALLEST_GAP = 0.005  # less than this prints as 0.00, and can come from rounding to cents
@@ -27,12 +27,40 @@ class Verdict(NamedTuple):
     low: float | None = None
     high: float | None = None
     more_years: float | None = None  # of data, for the interval to leave 0 if the difference held
+    tuned: bool = False  # the winner was tuned on these dates, so that its win is no evidence
+
+    @property
+    def winner(self) -> str | None:
+        return {BETTER: self.a, WORSE: self.b}.get(self.verdict)
+
+    @property
+    def evidence(self) -> str:
+        """The gap and its interval, for a pair that could be tested."""
+        assert self.difference is not None and self.low is not None and self.high is not None
+        return _evidence(self.difference, self.low, self.high)
 
     @property
     def headline(self) -> str:
         if self.verdict == CANNOT_TELL:
             return f"Cannot tell {self.a} from {self.b}"
+        if self.tuned:
+            loser = self.b if self.verdict == BETTER else self.a
+            return f"No evidence that {self.winner} beats {loser}"
         return f"{self.a} is {self.verdict} than {self.b}"
+
+    def reversed(self) -> "Verdict":
+        """Of `b` against `a`. The sentence is true as it stands."""
+        word = {BETTER: WORSE, WORSE: BETTER}.get(self.verdict, CANNOT_TELL)
+        turned = self._replace(a=self.b, b=self.a, verdict=word)
+        if self.difference is None or self.low is None or self.high is None:
+            return turned
+        return turned._replace(difference=-self.difference, low=-self.high, high=-self.low)
+
+    def discounted(self) -> "Verdict":
+        """The same test, worded for a winner that was tuned on these dates."""
+        side = "ahead of" if self.verdict == BETTER else "behind"
+        sentence = f"{self.a} is {side} {self.b} by {self.evidence}, but {self.winner} was tuned on these dates."
+        return self._replace(sentence=sentence, tuned=True)
 
 
 def sharpe_verdicts(
@@ -41,10 +69,12 @@ def sharpe_verdicts(
     periods: float = 252,
     risk_free: float = 0.0,
     seed: int = 0,
+    primary: bool = True,
 ) -> list[Verdict]:
     """A verdict for each pair of return series on the same dates.
 
-    The first pair is the primary test. The others share one error rate: their intervals all hold at once.
+    The first pair is the primary test, unless `primary` is false. The others share one error rate: their intervals
+    all hold at once.
     """
     series = {name: np.asarray(values, np.float64) for name, values in returns.items()}
     sharpes = {
@@ -60,14 +90,14 @@ def sharpe_verdicts(
         errors, t_statistics = resample(
             excess, [(names.index(pairs[i][0]), names.index(pairs[i][1])) for i in tested], seed
         )
-        critical = _critical_values(t_statistics, has_primary=tested[0] == 0) * math.sqrt(periods)
+        critical = _critical_values(t_statistics, has_primary=primary and tested[0] == 0) * math.sqrt(periods)
         margins = {
             i: float(error) * float(quantile) for i, error, quantile in zip(tested, errors, critical, strict=True)
         }
     return [
-        _verdict(a, b, i == 0, sharpes[a] - sharpes[b], margins[i], len(series[a]) / periods)
+        _verdict(a, b, primary and i == 0, sharpes[a] - sharpes[b], margins[i], len(series[a]) / periods)
         if i in margins
-        else _undecided(a, b, i == 0, obstacles[i])
+        else _undecided(a, b, primary and i == 0, obstacles[i])
         for i, (a, b) in enumerate(pairs)
     ]
 
@@ -109,7 +139,7 @@ def _verdict(a: str, b: str, primary: bool, gap: float, margin: float, years: fl
     if not math.isfinite(margin):
         return _undecided(a, b, primary, "one of them moves on too few bars for a test")
     low, high = gap - margin, gap + margin
-    found = f"a Sharpe gap of {gap:+.2f} ({CONFIDENCE:.0%} interval {low:+.2f} to {high:+.2f})"
+    found = _evidence(gap, low, high)
     if abs(gap) > margin:
         word = BETTER if gap > 0 else WORSE
         sentence = f"{a} is {word} than {b}: {found} is more than luck would give."
@@ -117,6 +147,10 @@ def _verdict(a: str, b: str, primary: bool, gap: float, margin: float, years: fl
     more = years * ((margin / gap) ** 2 - 1) if gap else math.inf  # an interval narrows with the root of time
     sentence = f"Cannot tell {a} from {b}: {found} could be luck, and would take {_roughly(more)} of data to show."
     return Verdict(a, b, CANNOT_TELL, primary, sentence, gap, low, high, more if gap else None)
+
+
+def _evidence(gap: float, low: float, high: float) -> str:
+    return f"a Sharpe gap of {signed(gap)} ({CONFIDENCE:.0%} interval {signed(low)} to {signed(high)})"
 
 
 def _roughly(years: float) -> str:

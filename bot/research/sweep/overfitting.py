@@ -1,29 +1,27 @@
 """What choosing the best candidate is worth, from each one's `3 × block` moments of returns."""
 
 import itertools
-from typing import NamedTuple
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from bot.engine.statistics.summary import Floats, defined, sharpe_ratio
+from bot.engine.statistics.summary import Floats, sharpe_ratio
 
 LEAST_BLOCKS = 4
+OVERFITTED = 0.5  # the probability of overfitting at which picking the best is no better than a coin
+LEAST_TO_HAVE_EDGES = 3  # values of a setting
 
 
-class WalkForward(NamedTuple):
-    sharpe: float | None  # of holding, in each block, the candidate that was best on the blocks before it
-    hindsight: float | None  # of the overall best candidate, on the same blocks
-    first_block: int
-    picks: list[int]
+def walk_forward_picks(moments: Floats, periods: float, risk_free: float) -> dict[int, int]:
+    """For each block, the candidate that was best on those before it. The first quarter serves only for choosing.
 
-
-def walk_forward(moments: Floats, best: int, periods: float, risk_free: float) -> WalkForward:
-    """`moments` is `3 × candidate × block`. The first quarter of the blocks serves only for choosing."""
+    `moments` is `3 × candidate × block`.
+    """
     blocks = range(moments.shape[2] // 4, moments.shape[2])
-    picks = [int(_ranked(moments[:, :, :block].sum(axis=2), periods, risk_free).argmax()) for block in blocks]
-    chosen, hindsight = moments[:, picks, blocks].sum(axis=1), moments[:, best, blocks].sum(axis=1)
-    ratios = (defined(sharpe_ratio(each, periods, risk_free)) for each in (chosen, hindsight))
-    return WalkForward(next(ratios), next(ratios), blocks[0], picks)
+    return {block: int(_ranked(moments[:, :, :block].sum(axis=2), periods, risk_free).argmax()) for block in blocks}
 
 
 def probability_of_overfitting(moments: Floats, periods: float, risk_free: float) -> float:
@@ -47,3 +45,21 @@ def probability_of_overfitting(moments: Floats, periods: float, risk_free: float
 def _ranked(moments: Floats, periods: float, risk_free: float) -> Floats:
     """A candidate that did not trade stands at 0."""
     return np.asarray(np.nan_to_num(sharpe_ratio(moments, periods, risk_free)))
+
+
+def grid_edges(axes: Mapping[str, list[Any]], choices: NDArray[np.int64], sharpes: Floats) -> dict[str, str]:
+    """The numeric settings whose best value is the "lowest" or "highest" tried, so that a better one may lie beyond."""
+    if np.isnan(sharpes).all():
+        return {}
+    best = choices[sharpes == np.nanmax(sharpes)]  # several, if a setting makes no difference
+    edges = {}
+    for axis, (name, values) in enumerate(axes.items()):
+        tried = {values[i] for i in np.unique(choices[:, axis]) if isinstance(values[i], Real)}
+        if len(tried) < LEAST_TO_HAVE_EDGES:
+            continue
+        winners = [values[i] for i in np.unique(best[:, axis])]
+        if winners == [min(tried)]:
+            edges[name] = "lowest"
+        elif winners == [max(tried)]:
+            edges[name] = "highest"
+    return edges

@@ -206,3 +206,10 @@ def test_a_frame_is_matched_by_its_labels():
     assert bot.backtest(newest_first, bars).targets.tolist() == [[0, 0], [1, 0], [1, 0]]
     with pytest.raises(data.InputError, match="columns b, a"):
         bot.backtest(lambda bars: newest_first(bars).rename(columns=str.lower), bars)
+
+
+@pytest.mark.parametrize("command", ["backtest vol-target", "compare --strategy vol-target"])
+def test_a_strategy_that_only_resizes_is_not_shown_as_idle(command):
+    fills = bot.backtest("vol-target", data.load()).fills
+    (shown,) = [line.split()[1] for line in sinnbot(*command.split()).out.splitlines() if line.startswith("Fills")]
+    assert shown == f"{len(fills):,}"

@@ -41,7 +41,7 @@ def tab(browser):
 
 @pytest.mark.parametrize(
     ("command", "charts"),
-    [(["compare"], 17), (["sweep", "crossover", "--grid", "fast=5,10", "--grid", "slow=20,40", "--workers", 1], 2)],
+    [(["compare"], 17), (["sweep", "crossover", "--grid", "fast=5,10", "--grid", "slow=20,40", "--workers", 1], 3)],
 )
 def test_every_chart_is_drawn_and_fits_a_phone(tab, tmp_path, command, charts):
     assert sinnbot(*command, "--end", "2002-06-28", "--out", tmp_path / "page.html").code == 0

@@ -29,13 +29,11 @@ def test_a_comparison_has_its_verdicts_figures_and_settings(path):
     page = Page(comparison_page(path, found, "sinnbot compare --seed 7"))
     assert all(verdict.sentence in page.text for verdict in found.all_verdicts)
     assert all(statistic.meaning in page.text for statistic in STATISTICS.values())
-    assert all(
-        words in page.text for words in ("--seed 7", "fee_bps=2", "fast=10 slow=30", "Survivorship", "prices: 2")
-    )
+    assert all(words in page.text for words in ("--seed 7", "fee_bps=2", "fast=10 slow=30", "prices: 2"))
     assert list(page.tables["performance.csv"]["sharpe"]) == pytest.approx(list(found.table["sharpe"]))
     trades = found.results["crossover"].trades
     assert page.tables["trades-of-crossover.csv"]["profit"].sum() == pytest.approx(trades["profit"].sum())
-    assert page.charts["Equity"]["hold"]["y"] == pytest.approx(list(found.hold.equity))
+    assert page.charts["Equity"]["hold"]["y"] == pytest.approx(list(found.all_results["hold"].equity))
 
 
 def test_a_strategy_keeps_its_colour_on_every_chart_and_page(path):
@@ -56,9 +54,9 @@ def test_a_long_series_is_thinned_and_keeps_its_peak_and_trough(path):
     returns[[123_457, 123_458, 765_431, 765_432], 0] = 1, -0.5, -0.5, 1  # each for one bar only
     found = bot.compare(["hold", "crossover"], from_returns(returns, freq="min"), slippage_bps=0)
     page = Page(comparison_page(path, found))
-    drawn, equity = page.charts["Equity"]["hold"]["y"], found.hold.equity
+    drawn, equity = page.charts["Equity"]["hold"]["y"], found.all_results["hold"].equity
     assert (min(drawn), max(drawn), drawn[-1]) == pytest.approx((equity.min(), equity.max(), equity.iloc[-1]))
-    assert min(page.charts["Drawdown"]["hold"]["y"]) == pytest.approx(found.hold.summary.max_drawdown)
+    assert min(page.charts["Drawdown"]["hold"]["y"]) == pytest.approx(found.all_results["hold"].summary.max_drawdown)
     assert path.stat().st_size < 10e6
     assert "These are the last 200 of" in page.text
 

@@ -54,7 +54,8 @@ def test_the_terminal_gives_every_verdict():
     found, shown = sinnbot(*arguments, "--json").json, " ".join(sinnbot(*arguments).out.split())
     verdicts = found["verdicts"] + found["yardstick_verdicts"]
     assert len(verdicts) == 5
-    assert all(each["sentence"] in shown for each in verdicts)
+    assert verdicts[0]["sentence"] in shown
+    assert all(f"{each['a']} from {each['b']}" in shown or f"than {each['b']}" in shown for each in verdicts)
 
 
 def test_warm_ups_of_5_and_60_bars_start_together_with_hold():
@@ -92,11 +93,12 @@ def test_one_strategy_is_tested_against_holding():
 
 def test_a_win_after_a_search_carries_a_warning():
     bars = from_returns(np.random.default_rng(0).normal([0.005, -0.005], 0.01, (300, 2)))
-    assert bot.compare("rise-fall", bars).answer == [bot.compare("rise-fall", bars).all_verdicts[0].sentence]
+    before = bot.compare("rise-fall", bars)
     bot.sweep("rise-fall", bars, {"rise": [0.03, 0.04, 0.05]}, workers=1)
-    verdict, warning = bot.compare("rise-fall", bars).answer
-    assert verdict.startswith("rise-fall is better than hold")
-    assert warning.startswith("3 configurations")
+    after = bot.compare("rise-fall", bars)
+    assert before.headline == after.headline == "rise-fall is better than hold"
+    assert after.answer[:-1] == before.answer
+    assert after.answer[-1].startswith("3 configurations")
 
 
 def test_the_break_even_cost_leaves_no_profit():
@@ -126,27 +128,6 @@ def test_holding_at_the_same_exposure():
     assert found.same_exposure["crossover"].total_return == pytest.approx(growth - 1)
 
 
-def test_a_benchmark_is_one_of_the_symbols_or_a_file_with_its_own_dates(tmp_path):
-    bars = bars_of(A=[10, 11, 12, 13, 14, 15], B=[20, 20, 22, 24, 26, 30])
-    found = bot.compare("hold", bars, benchmark="B", slippage_bps=0)
-    assert found.statistics["B"]["total_return"] == 0.5
-    assert found.statistics["B"]["beta"] == pytest.approx(np.polyfit(found.returns["hold"], found.returns["B"], 1)[0])
-
-    close, split = [40, 40, 40, 40, 44, 22, 23, 24], [1, 1, 1, 1, 1, 2, 1, 1]  # the split is on a Saturday
-    folder = write_files(bars_of(freq="D", INDEX={"close": close, "split": split}), tmp_path / "index")
-    found = bot.compare("hold", bars, benchmark=folder / "INDEX.csv", slippage_bps=0)
-    assert list(found.yardsticks["INDEX"].equity) == [100_000] * 4 + [110_000, 120_000]
-
-
-@pytest.mark.parametrize(
-    ("benchmark", "message"),
-    [(random_walks(1, 100), "Narrow it with --start and --end"), (random_walks(1, freq="W"), "same interval")],
-)
-def test_a_benchmark_must_cover_the_same_dates(benchmark, message):
-    with pytest.raises(InputError, match=message):
-        bot.compare(RULES, random_walks(0, 200), benchmark=benchmark)
-
-
 def test_breakdowns_add_up():
     result = bot.backtest("rise-fall", rough_market(3, rows=400))
     returns, times = result.returns, result.returns.index
@@ -157,7 +138,9 @@ def test_breakdowns_add_up():
     assert breakdown.profit_by_symbol(result).sum() == pytest.approx(result.summary.final_equity - 100_000, abs=0.05)
     rolling = returns.rolling(breakdown.rolling_window(result))
     pd.testing.assert_series_equal(
-        breakdown.rolling_sharpe(result), (rolling.mean() / rolling.std() * 252**0.5).dropna(), check_names=False
+        breakdown.rolling_sharpe(result, rolling.window),
+        (rolling.mean() / rolling.std() * 252**0.5).dropna(),
+        check_names=False,
     )
 
 

@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import optimize, stats
 
 import bot
+from bot.research.significance import trials
 from bot.research.significance.deflated_sharpe import (
     expected_maximum_sharpe,
     probabilistic_sharpe,
@@ -24,6 +25,31 @@ def test_probabilistic_sharpe():
 def test_deflated_sharpe():
     hurdle = expected_maximum_sharpe(100, 0.5 / 250)
     assert probabilistic_sharpe(2.5 / 250**0.5, 1250, -3, 10, above=hurdle) == pytest.approx(0.900397, abs=1e-6)
+
+
+def published_example():
+    """A result with an annual Sharpe ratio of 2.5 over 1,250 bars of 250 a year, skew -3 and kurtosis 10.
+
+    Returns that take two values have a kurtosis of 1 plus their skew squared, as these must.
+    """
+    falls = round(1250 * (1 - 3 / 13**0.5) / 2)
+    scores = stats.zscore(np.random.default_rng(0).permutation(np.arange(1250) >= falls), ddof=1)
+    returns = np.r_[0, (scores + 2.5 / 250**0.5) * 0.01]
+    return bot.backtest("hold", from_returns(returns[:, None]), slippage_bps=0)
+
+
+@pytest.mark.parametrize("ruined", [[], [-25.0]])
+@pytest.mark.parametrize("centre", [0, 0.8])
+def test_the_published_example_through_the_trial_log(centre, ruined):
+    result = published_example()
+    others = np.random.default_rng(1).normal(0, 1, 99 - len(ruined))
+    best = result.summary.sharpe
+    scale = optimize.brentq(lambda k: np.var([*centre + k * others, best], ddof=1) - 0.5 * 252 / 250, 0.1, 2)
+    varied = {"setting": (range(99), np.arange(99))}
+    trials.record_many(result.strategy, result.bars, result.rules, varied, [*centre + scale * others, *ruined])
+    significance = significance_of(result)
+    assert significance.trials == 100
+    assert significance.deflated_sharpe == pytest.approx(0.9004, abs=1e-4)
 
 
 def test_track_record_needed():
@@ -57,12 +83,29 @@ def test_a_sweep_deflates_later_results_by_its_own_count_and_scatter():
     )
 
 
-def test_one_ruinous_trial_does_not_void_every_later_result():
+@pytest.mark.parametrize("costs", [[100], [100, 80, 60]])
+def test_ruinous_trials_do_not_void_every_later_result(costs):
     bars = from_returns(np.random.default_rng(0).normal(0.001, 0.01, (2520, 1)))
-    ruin = bot.backtest("rise-fall", bars, set={"rise": 0, "fall": 0}, slippage_bps=100)
+    for bps in costs:
+        assert bot.backtest("rise-fall", bars, set={"rise": 0, "fall": 0}, slippage_bps=bps).summary.sharpe < -3
     significance = significance_of(bot.backtest("hold", bars))
-    assert ruin.summary.sharpe < -5
-    assert 0.95 < significance.deflated_sharpe < significance.probabilistic_sharpe
+    assert significance.trials == len(costs) + 1
+    assert 0.95 < significance.deflated_sharpe <= significance.probabilistic_sharpe
+
+
+@pytest.mark.parametrize(
+    ("drift", "risk_free", "words"),
+    [
+        (-0.016, 0, "it lost money"),
+        (0.03, 0.05, "no more than the risk-free rate"),
+        (0.02, 0, "a profit could be luck"),
+        (0.2, 0, "very likely beats cash"),
+    ],
+)
+def test_the_words_fit_the_result(drift, risk_free, words):
+    noise = np.random.default_rng(0).normal(0, 0.002, (252, 1))
+    result = bot.backtest("hold", from_returns(noise - noise.mean() + drift / 252), risk_free=risk_free)
+    assert words in significance_of(result).sentence(result.summary)
 
 
 def test_searching_random_walks_rarely_declares_a_win():
@@ -72,9 +115,10 @@ def test_searching_random_walks_rarely_declares_a_win():
 
 @pytest.mark.parametrize("closes", [[100], [100, 101, 103], [100] * 100])
 def test_short_or_flat_curves_have_no_deflated_sharpe(closes):
-    significance = significance_of(bot.backtest("hold", bars_of(A=closes), slippage_bps=0))
+    result = bot.backtest("hold", bars_of(A=closes), slippage_bps=0)
+    significance = significance_of(result)
     assert significance == (1, None, None, None)
-    assert significance.sentence.startswith("No deflated Sharpe")
+    assert significance.sentence(result.summary).startswith("No deflated Sharpe")
 
 
 def test_backtest_and_sweep_say_how_many_were_tried():

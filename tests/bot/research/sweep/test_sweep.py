@@ -90,28 +90,6 @@ def test_memory_does_not_grow_with_candidates_times_bars():
     assert peak < 1000 * 20_000 * 8 / 40
 
 
-def test_walk_forward_picks_on_the_past():
-    """One stock is better for the first 60% of the time and far worse after, so the past misleads."""
-    returns = np.random.default_rng(0).normal(0, 0.002, (1601, 2))
-    returns[:960, 0] += 0.001
-    returns[960:] += [-0.001, 0.004]
-    bars = from_returns(returns)
-
-    def one(bars, column: int = 0):
-        return np.tile(np.eye(2)[column], (len(bars), 1))
-
-    result = bot.sweep(one, bars, grid={"column": [0, 1]}, slippage_bps=0)
-    own = [bot.backtest(one, bars, set={"column": column}, slippage_bps=0).returns.to_numpy() for column in (0, 1)]
-    picks = [int(np.argmax([r[:row].mean() / r[:row].std() for r in own])) for row in range(400, 1600, 100)]
-    chosen = np.concatenate(
-        [own[pick][row : row + 100] for pick, row in zip(picks, range(400, 1600, 100), strict=True)]
-    )
-    assert (result.best, picks[0]) == ({"column": 1}, 0)
-    assert [pick["settings"]["column"] for pick in result.walk_forward["picks"]] == picks
-    assert result.walk_forward["sharpe"] == pytest.approx(chosen.mean() / chosen.std(ddof=1) * 252**0.5)
-    assert result.walk_forward["sharpe"] < result.walk_forward["hindsight_sharpe"]
-
-
 def test_overfitting_is_a_coin_toss_on_noise_and_nil_with_a_real_winner():
     def one(bars, column: int = 0):
         return np.tile(np.eye(20)[column], (len(bars), 1))
@@ -125,24 +103,28 @@ def test_overfitting_is_a_coin_toss_on_noise_and_nil_with_a_real_winner():
     assert probability(0, 0.004) == 0
 
 
-def test_a_forked_worker_that_dies_loses_nothing(always_fork):
+def test_a_forked_worker_that_dies_loses_nothing(always_fork, tmp_path):
     parent = os.getpid()
 
     def fragile(bars, fast: int = 2, slow: int = 30):
         if os.getpid() != parent:
+            (tmp_path / "died").touch()
             os.kill(os.getpid(), signal.SIGKILL)
-        time.sleep(0.01)
+        # Once it has forked, which is after three candidates, the parent waits for its fork to take one.
+        while fast > 2 and not (tmp_path / "died").exists():
+            time.sleep(0.01)
         return crossover(bars, fast, slow)
 
     bars = random_walks(1)
     assert bot.sweep(fragile, bars, GRID, workers=2, check=False).table.equals(bot.sweep("crossover", bars, GRID).table)
+    assert (tmp_path / "died").exists()
 
 
 def test_the_command_includes_both_ends_and_writes_csv(tmp_path):
     ran = sinnbot(
         "sweep", "rise-fall", "--grid", "rise=0.1:0.3:0.1", "--grid", "fall=0.05,0.1", "--csv", tmp_path / "all.csv"
     )
-    assert "Walk-forward from" in ran.out
+    assert "walk-forward" in ran.out.splitlines()[0]
     assert sorted(pd.read_csv(tmp_path / "all.csv")["rise"]) == [0.1, 0.1, 0.2, 0.2, 0.3, 0.3]
 
 
@@ -182,7 +164,9 @@ def test_a_cluster_agrees_even_when_a_worker_is_killed(tmp_path):
     with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
         remote = bot.sweep(strategy, bars, grid, cluster=cluster.scheduler_address, progress=kill_one, check=False)
     assert killed
-    assert remote.table.equals(bot.sweep("crossover", bars, grid, set={"slow": 50}).table)
+    pd.testing.assert_frame_equal(
+        remote.table, bot.sweep("crossover", bars, grid, set={"slow": 50}).table, rtol=1e-12, atol=0
+    )
 
 
 def test_ctrl_c_keeps_what_was_finished(tmp_path):

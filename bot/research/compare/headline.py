@@ -1,0 +1,60 @@
+"""The sentences that a comparison opens with."""
+
+import numpy as np
+
+from bot.engine.result import Result
+from bot.engine.statistics.metrics import drawdowns
+from bot.research.head_to_head import HeadToHead
+from bot.research.significance.verdict import BETTER, CANNOT_TELL, WORSE, Verdict
+from bot.research.wording import money
+
+
+def headline(primary: Verdict, passive: HeadToHead | None) -> str:
+    """The primary test, and beside it what a reader could miss: that holding did better, or that money was lost."""
+    if passive is None:
+        return primary.headline
+    won = primary.winner == passive.verdict.a and not primary.tuned
+    joint = "but" if won else "and"
+    if passive.behind:
+        return f"{primary.headline}, {joint} holding {passive.outcome}"
+    if won and passive.summary.total_return < 0:
+        return f"{primary.headline}, but it lost money"
+    return primary.headline
+
+
+def network_line(against_sizing: HeadToHead) -> str:
+    """What the network adds to `vol-target`, which sizes positions in the same way without it."""
+    verdict = against_sizing.verdict
+    if verdict.difference is None:
+        return (
+            f"The network itself added nothing that a test can show to {verdict.b}, the same sizing without the "
+            f"network. {verdict.sentence}"
+        )
+    finding = {
+        BETTER: "seems to add something" if verdict.tuned else "added something",
+        WORSE: "did harm",
+        CANNOT_TELL: "added nothing that can be told from luck",
+    }[verdict.verdict]
+    return (
+        f"The network itself {finding}: {verdict.a} has {verdict.evidence} against {verdict.b}, "
+        "the same sizing without the network."
+    )
+
+
+def worst_fall(name: str, result: Result) -> str:
+    """The deepest drawdown, in money and with its dates."""
+    cents, falls = result.cents, drawdowns(result.cents)
+    trough = int(falls.argmin())
+    if falls[trough] == 0:
+        return f"{name} never fell below an earlier peak."
+    peak = int(np.flatnonzero(falls[:trough] == 0)[-1])
+    recoveries = trough + np.flatnonzero(falls[trough:] == 0)
+
+    def date(row: int) -> str:
+        return result.bars.label(result.first + row)
+
+    recovery = f"It was made up on {date(recoveries[0])}." if len(recoveries) else "It has not been made up."
+    return (
+        f"The worst fall of {name} was {money((cents[peak] - cents[trough]) / 100)} ({-falls[trough]:.1%}), from "
+        f"{money(cents[peak] / 100)} on {date(peak)} to {money(cents[trough] / 100)} on {date(trough)}. {recovery}"
+    )

@@ -1,0 +1,116 @@
+"""An account against a yardstick, on the dates that both have: which made more, and could that be luck?"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bot.engine.result import Result
+from bot.engine.statistics.metrics import risk, simple_returns
+from bot.engine.statistics.summary import Floats, Summary, summarise
+from bot.research.caveats import is_neural, tuning_note
+from bot.research.significance.verdict import CANNOT_TELL, Verdict, sharpe_verdicts
+from bot.research.wording import money
+
+FIGURES = ("final_equity", "total_return", "cagr", "sharpe", "max_drawdown")
+
+
+def shared_returns(result: Result, yardstick: Result) -> Floats:
+    """The result's returns on the yardstick's rows, which are the same rows or a stretch of them."""
+    late = yardstick.first - result.first
+    return simple_returns(result.cents)[late : late + len(yardstick.cents) - 1]
+
+
+def judge(
+    results: Mapping[str, Result], pairs: list[tuple[str, str]], seed: int, primary: bool = True
+) -> list[Verdict]:
+    """A verdict on each pair, over the shortest result's dates. A win by the network where it was tuned says so."""
+    shortest = min(results.values(), key=lambda result: len(result.cents))
+    returns = {name: shared_returns(result, shortest) for name, result in results.items()}
+    verdicts = sharpe_verdicts(returns, pairs, shortest.bars.periods_per_year, shortest.rules.risk_free, seed, primary)
+    if not tuning_note(shortest.bars, shortest.first):
+        return verdicts
+    networks = [name for name, result in results.items() if is_neural(result.strategy)]
+    return [verdict.discounted() if verdict.winner in networks else verdict for verdict in verdicts]
+
+
+@dataclass(frozen=True, eq=False)
+class HeadToHead:
+    result: Result
+    yardstick: Result
+    verdict: Verdict  # of `result`, which it calls `a`, against `yardstick`
+
+    @property
+    def shortened(self) -> bool:
+        """Whether the yardstick has fewer dates."""
+        return len(self.yardstick.cents) < len(self.result.cents)
+
+    @property
+    def summary(self) -> Summary:
+        """The result's figures on the shared dates, as if it had begun them with the yardstick's cash."""
+        if not self.shortened:
+            return self.result.summary
+        cents = np.cumprod(np.append(self.yardstick.cents[0], 1 + shared_returns(self.result, self.yardstick)))
+        return summarise(np.rint(cents), 0, *self._basis)
+
+    @property
+    def behind(self) -> bool:
+        """Whether the yardstick ended with more money."""
+        return self.yardstick.summary.final_equity > self.summary.final_equity
+
+    @property
+    def outcome(self) -> str:
+        """What the yardstick did, beside the result, in two words."""
+        if self.yardstick.summary.total_return < 0:
+            return "lost less" if self.behind else "lost more"
+        return "made more" if self.behind else "made less"
+
+    @property
+    def in_money(self) -> str:
+        name, other = self.verdict.a, self.verdict.b
+        cash, ours, theirs = (
+            self.yardstick.cents[0] / 100,
+            self.summary.final_equity,
+            self.yardstick.summary.final_equity,
+        )
+        if ours == theirs:
+            sentence = f"{money(cash)} became {money(ours)} in both {other} and {name}."
+        else:
+            sentence = f"{other} {self.outcome}: {money(cash)} became {money(theirs)}, against {money(ours)} in {name}."
+        if not self.shortened:
+            return sentence
+        bars = self.yardstick.bars
+        return f"On the dates that both have, {bars.label(self.yardstick.first)} to {bars.label(-1)}, {sentence}"
+
+    @property
+    def sentence(self) -> str:
+        verdict = self.verdict
+        if verdict.difference is None or verdict.tuned:
+            return f"{self.in_money} {verdict.sentence}"
+        if verdict.verdict == CANNOT_TELL:
+            return f"{self.in_money} For the risk taken, {verdict.a} has {verdict.evidence}, which could be luck."
+        return f"{self.in_money} For the risk taken, {verdict.a} is {verdict.verdict}, by {verdict.evidence}."
+
+    @property
+    def statistics(self) -> dict[str, Any]:
+        """Plain values: the yardstick's figures, the `strategy`'s on the same dates, and the verdict on it."""
+        bars, verdict = self.yardstick.bars, self.verdict
+        ours, theirs = self.summary._asdict(), self.yardstick.summary._asdict()
+        relative = risk(shared_returns(self.result, self.yardstick), simple_returns(self.yardstick.cents), *self._basis)
+        return {
+            "name": verdict.b,
+            "start": bars.label(self.yardstick.first),
+            "end": bars.label(-1),
+            **{name: theirs[name] for name in FIGURES},
+            "strategy": {name: ours[name] for name in FIGURES} | {name: relative[name] for name in ("alpha", "beta")},
+            **{name: getattr(verdict, name) for name in ("verdict", "difference", "low", "high", "tuned")},
+            "sentence": self.sentence,
+        }
+
+    def __repr__(self) -> str:
+        return f"<{self.sentence}>"
+
+    @property
+    def _basis(self) -> tuple[float, float]:
+        return self.yardstick.bars.periods_per_year, self.yardstick.rules.risk_free

@@ -1,0 +1,201 @@
+"""What a sweep found: its ranking, and what picking from it is worth."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from bot.engine.result import Result, simulate
+from bot.engine.rules import Rules
+from bot.engine.statistics.summary import BLOCKS, Floats, defined, growth_rate, sharpe_ratio
+from bot.research.benchmark import Benchmark
+from bot.research.compare.comparison import Comparison
+from bot.research.sweep import overfitting
+from bot.research.sweep.candidates import Job
+from bot.research.sweep.walk_forward import NAME, Choice, switches, walk_forward_account
+from bot.research.wording import counted
+from strategies.contract import Strategy
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Sweep:
+    job: Job
+    choices: NDArray[np.int64]  # of the candidates that finished
+    scores: NDArray[Any]
+    planned: int
+    benchmark: Benchmark | None
+    seed: int
+
+    @property
+    def interrupted(self) -> bool:
+        return len(self.scores) < self.planned
+
+    @cached_property
+    def sharpes(self) -> Floats:
+        """In grid order, NaN where there is none."""
+        return np.asarray(sharpe_ratio(self.scores["moments"].sum(axis=2).T, *self._basis))
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """One row per candidate, best Sharpe first, with the figures that its own backtest gives."""
+        job, scores = self.job, self.scores
+        settings = {
+            name: pd.Index(values)[taken]
+            for (name, values), taken in zip(job.axes.items(), self.choices.T, strict=True)
+        }
+        years = (len(job.bars) - 1 - scores["first"]) / job.bars.periods_per_year
+        figures = {
+            "sharpe": self.sharpes,
+            "cagr": growth_rate(scores["growth"], years),
+            "total_return": scores["growth"] - 1,
+            **{name: scores[name] for name in ("max_drawdown", "final_equity", "closed_trades")},
+            "start": job.bars.times[scores["first"]],
+        }
+        settings = {f"{name} (set)" if name in figures else name: values for name, values in settings.items()}
+        return pd.DataFrame(settings | figures).iloc[self._order].reset_index(drop=True)
+
+    @property
+    def best(self) -> dict[str, Any]:
+        """The settings with the best Sharpe ratio in hindsight."""
+        return self.job.settings(self.choices[self._order[0]])
+
+    @property
+    def best_candidate(self) -> tuple[Strategy, Rules]:
+        return self.job.candidate(self.choices[self._order[0]])
+
+    @cached_property
+    def best_result(self) -> Result:
+        strategy, rules = self.best_candidate
+        return simulate(strategy, self.job.bars, rules, self.job.first)
+
+    @cached_property
+    def walk_forward_result(self) -> Result | None:
+        """The account that always traded the candidate that had been best so far. None if the history is too short."""
+        return walk_forward_account(self.job, self._picks) if self._picks else None
+
+    @cached_property
+    def comparison(self) -> Comparison:
+        """The walk-forward account beside its yardsticks; without one, the best candidate's."""
+        account = self.walk_forward_result or self.best_result
+        held, remarks = None, []
+        if self.benchmark and self.benchmark.shares_dates(account.bars, account.first):
+            held = self.benchmark.held_beside(account)
+        elif self.benchmark:  # not an error, which would cost the whole sweep
+            start = account.bars.label(account.first)
+            remarks.append(
+                f"The benchmark is left out: it has prices from {self.benchmark.dates}, and this opens on {start}."
+            )
+        return Comparison.of({account.strategy.name: account}, self.seed, held, remarks)
+
+    @cached_property
+    def walk_forward(self) -> dict[str, Any] | None:
+        """That account's figures and picks, and the verdict on it against the yardstick, as plain values."""
+        if (account := self.walk_forward_result) is None:
+            return None
+        comparison = self.comparison
+        passive, benchmark = comparison.against(comparison.passive), comparison.against(comparison.benchmark)
+        assert passive
+        bars = self.job.bars
+        return {
+            "start": bars.label(account.first),
+            "end": bars.label(-1),
+            **account.summary._asdict(),
+            "hindsight_sharpe": self._hindsight_sharpe,
+            "verdict": passive.verdict.verdict,
+            "yardstick": passive.statistics,
+            "benchmark": benchmark.statistics if benchmark else None,
+            "switches": len(switches(self._picks)) - 1,
+            "picks": [
+                {"from": bars.label(row), "settings": self.job.settings(pick)} for row, pick in self._picks.items()
+            ],
+        }
+
+    @cached_property
+    def overfitting(self) -> float | None:
+        """The probability that the best candidate on half of the history is below the median on the other half."""
+        if self._moments is None or len(self.scores) < 2:
+            return None
+        return overfitting.probability_of_overfitting(self._moments, *self._basis)
+
+    @cached_property
+    def edges(self) -> dict[str, str]:
+        """The settings whose best value is the "lowest" or the "highest" that was tried."""
+        return overfitting.grid_edges(self.job.axes, self.choices, self.sharpes)
+
+    @property
+    def headline(self) -> str:
+        """The verdict on the walk-forward account, in one line."""
+        return self.comparison.headline if self.walk_forward else "Too little history to test the choice of settings"
+
+    @property
+    def answer(self) -> list[str]:
+        """The lines under the headline: how that account did, and the signs that the best candidate was luck."""
+        lines = []
+        if walk := self.walk_forward:
+            ratios = walk["sharpe"], walk["yardstick"]["sharpe"], walk["hindsight_sharpe"]
+            own, passive, hindsight = ("none" if ratio is None else f"{ratio:.2f}" for ratio in ratios)
+            lines.append(
+                f"{NAME} is an account that always traded the setting that had been best so far, from {walk['start']}. "
+                f"It changed setting {counted(walk['switches'], 'time')}. Its Sharpe ratio was {own}, against "
+                f"{passive} for {self.comparison.passive}, and {hindsight} for the setting that is best in hindsight."
+            )
+            lines += [*self.comparison.findings, *self.comparison.search_warning(len(self.scores))]
+        return lines + self._doubts
+
+    def __repr__(self) -> str:
+        return f"<Sweep of {self.job.strategy.name}: {counted(len(self.scores), 'candidate')}, best {self.best}>"
+
+    @property
+    def _basis(self) -> tuple[float, float]:
+        return self.job.bars.periods_per_year, self.job.rules.risk_free
+
+    @cached_property
+    def _order(self) -> NDArray[np.intp]:
+        return np.argsort(-self.sharpes, kind="stable")
+
+    @property
+    def _doubts(self) -> list[str]:
+        lines = []
+        if self.overfitting is not None:
+            line = (
+                f"Probability of overfitting: {self.overfitting:.0%}. That is how often the best on half of the "
+                "history was below the median on the other half."
+            )
+            likely = self.overfitting >= overfitting.OVERFITTED
+            lines.append(f"The best setting is probably overfitted. {line}" if likely else line)
+        if self.edges:
+            where = ", and ".join(f"{name}={self.best[name]} is the {side} tried" for name, side in self.edges.items())
+            lines.append(f"The best setting is on the edge of the grid: {where}. A better one may lie beyond it.")
+        return lines
+
+    @cached_property
+    def _blocks(self) -> NDArray[np.intp]:
+        """Those in which every candidate's account was open throughout."""
+        counts = self.scores["moments"][:, 0]
+        return np.flatnonzero((counts.min(axis=0) == counts.max(axis=0)) & (counts.min(axis=0) > 1))
+
+    @cached_property
+    def _moments(self) -> Floats | None:
+        """`3 × candidate × block`, for those blocks."""
+        if len(self._blocks) < overfitting.LEAST_BLOCKS:
+            return None
+        return np.ascontiguousarray(self.scores["moments"].transpose(1, 0, 2)[:, :, self._blocks])
+
+    @cached_property
+    def _picks(self) -> dict[int, Choice]:
+        """By the row on whose close each block begins."""
+        if self._moments is None:
+            return {}
+        origin = self.job.first or 0
+        starts = origin + (len(self.job.bars) - 1 - origin) * self._blocks // BLOCKS
+        picks = overfitting.walk_forward_picks(self._moments, *self._basis)
+        return {int(starts[block]): tuple(self.choices[pick].tolist()) for block, pick in picks.items()}
+
+    @property
+    def _hindsight_sharpe(self) -> float | None:
+        """Of the best candidate, over the walk-forward account's dates."""
+        first_block = self._blocks[-len(self._picks)]
+        return defined(sharpe_ratio(self.scores["moments"][self._order[0], :, first_block:].sum(axis=1), *self._basis))

@@ -1,0 +1,100 @@
+"""The lines that a comparison opens with."""
+
+import numpy as np
+import pytest
+
+import bot
+import data
+from bot.research.caveats import tuning_note
+from tests.bot.report.reading import Page
+from tests.commands import sinnbot
+from tests.markets import bars_of, from_returns, random_walks
+
+
+def only(column, weight=1.0):
+    def strategy(bars):
+        return np.tile(np.eye(len(bars.symbols))[column] * weight, (len(bars), 1))
+
+    strategy.__name__ = "abc"[column]
+    return strategy
+
+
+def market(drifts, deviations):
+    return from_returns(np.random.default_rng(0).normal(drifts, deviations, (500, len(drifts))))
+
+
+def test_the_first_run_does_not_say_yes(tmp_path):
+    path = tmp_path / "report.html"
+    opening = " ".join(sinnbot("compare", "--out", path).out.partition("Final equity")[0].split())
+    printed, page = sinnbot("compare", "--json", "--out", path).json, Page(path)
+    found = bot.compare(data.load())
+
+    assert found.headline == "No evidence that neural beats rise-fall, and holding made more"
+    assert [printed["headline"], *printed["answer"]] == [found.headline, *found.answer]
+    assert all(line in opening and line in page.text for line in [found.headline, *found.answer])
+    assert "network itself added nothing that can be told from luck" in opening
+    assert "tuned on this data" in opening
+    assert "rise-fall from hold" not in opening
+    assert "neural is better" not in opening + page.text + str(printed)
+    assert (printed["verdicts"][0]["verdict"], printed["verdicts"][0]["tuned"]) == ("better", True)
+
+
+def test_a_tuned_win_is_no_evidence_in_second_place_either():
+    found = bot.compare(["rise-fall", "neural"], data.load())
+    assert found.headline.startswith("No evidence that neural beats rise-fall")
+    assert any("network itself" in line for line in found.answer)
+
+
+@pytest.mark.parametrize(
+    ("start", "first", "words"),
+    [
+        ("2010-01-01", 0, "over these dates"),
+        ("2017-01-01", 0, "--start 2018"),
+        ("2017-01-01", 259, None),  # it opens on the last close of 2017
+        ("2018-01-01", 0, None),
+    ],
+)
+def test_only_dates_up_to_2017_were_tuned_on(start, first, words):
+    note = tuning_note(random_walks(0, 400, start=start), first)
+    assert words in note if words else note is None
+
+
+def test_the_network_can_win_on_later_dates():
+    sample = data.load()
+    later = data.Bars(sample.times + np.timedelta64(7 * 1000, "D"), sample.symbols, sample.traded)
+
+    def loser(bars):
+        return np.tile((np.arange(len(bars)) % 2)[:, None] / 5, 5)
+
+    found = bot.compare(["neural", loser], later, slippage_bps=50)
+    assert found.headline.startswith("neural is better than loser")
+    assert "tuned" not in " ".join(found.answer)
+
+
+@pytest.mark.parametrize(
+    ("drifts", "strategies", "headline"),
+    [
+        ([0.004, -0.004, 0], [only(0), only(1)], "a is better than b"),
+        ([0.004, 0, 0.004], [only(0, 0.1), only(1)], "a is better than b, but holding made more"),
+        ([-0.001, -0.008, -0.004], [only(0), only(1)], "a is better than b, but it lost money"),
+        ([-0.006, 0, 0], [only(0), only(1)], "a is worse than b, and holding lost less"),
+        ([-0.006, 0.004, 0.004], ["hold", only(0)], "hold is better than a, and holding made more"),
+    ],
+)
+def test_a_win_does_not_hide_a_loss_or_that_holding_did_better(drifts, strategies, headline):
+    assert bot.compare(strategies, market(drifts, 0.01)).headline == headline
+
+
+@pytest.mark.parametrize(
+    ("closes", "words"),
+    [
+        (
+            [100, 100, 120, 110, 120, 90, 100, 125],
+            "was 30,000 (25.0%), from 120,000 on 2024-01-05 to 90,000 on 2024-01-08. It was made up on 2024-01-10.",
+        ),
+        ([100, 100, 80, 99], "to 80,000 on 2024-01-03. It has not been made up."),
+        ([100, 100, 101], "never fell"),
+    ],
+)
+def test_the_worst_fall_is_given_in_money_with_its_dates(closes, words):
+    assert words in bot.compare([only(0)], bars_of(A=closes), slippage_bps=0).answer[-1]

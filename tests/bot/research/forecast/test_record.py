@@ -1,0 +1,97 @@
+"""Which forecasts are scored, and against what."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import bot
+import data
+from bot.research.backtest import configure
+from bot.research.forecast import baselines
+from bot.research.forecast.skill import Skill
+from strategies.forecasting.forecaster import Forecast
+from tests.bot.report.reading import Page
+from tests.commands import sinnbot
+from tests.markets import bars_of, random_walks, write_files
+
+PARAMETERS = configure("neural", bot.Rules()).parameters
+
+
+def bouncing(volumes, rows=700, freq="B"):
+    """Random walks. The close of one with a volume under 1,000 also jumps between a bid and an ask."""
+    close = random_walks(0, rows, len(volumes)).close
+    bounce = 1 + 0.03 * np.random.default_rng(1).choice([-1, 1], close.shape) * (np.array(volumes) < 1000)
+    fields = {f"S{j}": {"close": (close * bounce)[:, j], "volume": volume} for j, volume in enumerate(volumes)}
+    return bars_of("2019-01-01", freq, **fields)
+
+
+def reverting(bars):
+    """The record of always expecting a third of the last move back."""
+    expected = -bars.frame(bars.close).pct_change().to_numpy() / 3
+    return Skill(bars, Forecast(expected, expected * 0 + 0.01, expected, np.zeros((len(bars), 5))), 1)
+
+
+def test_skill_in_thin_symbols_does_not_hide_its_lack_in_the_rest():
+    bars = bouncing([100] * 5 + [1e6] * 5)
+    skill, alone = reverting(bars), reverting(bars.only(bars.symbols[5:]))
+    liquid, thin = skill.by_liquidity["liquid"], skill.by_liquidity["thin"]
+    assert {name: liquid[name] for name in alone.scores} == pytest.approx(alone.scores)
+    assert liquid["r2"] < 0 < skill.scores["r2"] < thin["r2"]
+    assert skill.sentence.startswith('The network beats "no change"')
+    assert "In liquid symbols alone" in skill.sentence
+    assert "no skill" in skill.sentence
+
+
+@pytest.mark.parametrize("volumes", [[1e6, 1e7], [100, 200], [np.nan, 1e6], [0, 1e6]])
+def test_without_a_known_mix_there_is_one_record(volumes):
+    assert reverting(bouncing(volumes)).by_liquidity == {}
+
+
+def test_the_command_gives_the_liquid_ones_apart(tmp_path):
+    arguments = ("forecast", write_files(bouncing([100, 100, 1e6], 500), tmp_path / "prices"))
+    printed, ran = sinnbot(*arguments, "--json").json, sinnbot(*arguments, "--out", tmp_path / "page.html")
+    assert printed["liquid"]["forecasts"] * 3 == printed["forecasts"]
+    assert any(line.split()[:2] == ["liquid", str(printed["liquid"]["forecasts"])] for line in ran.out.splitlines())
+    table = Page(tmp_path / "page.html").tables["skill-by-liquidity.csv"].set_index("symbols")
+    assert table.loc["liquid", "r2"] == pytest.approx(printed["liquid"]["r2"])
+
+
+def test_only_members_are_scored_or_listed(tmp_path):
+    bars = random_walks(0, 700)
+    leaves, joins = bars.label(600), bars.label(500)
+    members = pd.DataFrame({"symbol": ["S00", "S01"], "start": ["2000-01-01", joins], "end": [leaves, None]})
+    members.to_csv(tmp_path / "members.csv", index=False)
+    flags = ("--members", tmp_path / "members.csv", "--history", tmp_path / "history.csv")
+    printed = sinnbot("forecast", write_files(bars, tmp_path / "prices"), *flags, "--json").json
+    history = pd.read_csv(tmp_path / "history.csv")
+    times = history.groupby("symbol")["time"]
+    assert dict(times.max()) == {"S00": bars.label(599), "S01": bars.label(-1)}
+    assert times.min()["S01"] == joins
+    assert printed["forecasts"] == len(history) - 1  # the last has no next close
+    assert printed["spread_symbols"] == ["S00", "S01"]
+    assert [row["symbol"] for row in printed["next"]] == ["S01"]
+
+
+def test_where_garch_fails_no_model_is_scored(monkeypatch):
+    """No likelihood is good enough here, as none is for a fit that diverged."""
+    skill = reverting(random_walks(0, 600, 1))
+    before = baselines.record(skill, PARAMETERS)["without_garch"]  # those before its first fit
+    monkeypatch.setattr(baselines, "LEAST_LIKELIHOOD", 0)
+    record = baselines.record(skill, PARAMETERS)
+    assert before < record["without_garch"] == skill.scores["forecasts"]
+    assert {scores["pinball"] for scores in record["spread"].values()} == {None}
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_garch_is_not_beaten_by_diverging_on_real_penny_stocks(shared):
+    bars = data.load(*(shared / f"market/random/{symbol}.csv.gz" for symbol in ("AAL", "AFG", "BIMI", "NXPL", "SOBR")))
+    spread = baselines.record(reverting(bars), PARAMETERS)["spread"]
+    assert spread["GJR-GARCH-t"]["pinball"] == pytest.approx(spread["EWMA"]["pinball"], rel=0.25)
+
+
+def test_a_tiny_price_keeps_its_digits(tmp_path):
+    close = random_walks(0, 400, 1).close[:, 0]
+    folder = write_files(bars_of(COIN=close / close[-1] * 0.000008), tmp_path / "prices")
+    ran = sinnbot("forecast", folder, "--out", tmp_path / "page.html")
+    assert "0.000008000" in ran.out
+    assert "0.000008000" in Page(tmp_path / "page.html").text

@@ -1,0 +1,115 @@
+"""`--benchmark`, in each of the commands that take it."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import bot
+from data import InputError
+from tests.bot.report.reading import Page
+from tests.commands import sinnbot
+from tests.markets import bars_of, random_walks, write_files
+
+BARS = random_walks(0, 400)
+GRID = {"fast": [3, 6, 9]}
+
+
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def index(first, end):
+    """Prices on those rows of BARS only."""
+    close = random_walks(9, 400, 1).close[first:end, 0]
+    return bars_of(BARS.times[first], INDEX={"close": close, "open": np.r_[close[0], close[:-1]]})
+
+
+def sharpe(returns):
+    return returns.mean() / returns.std() * 252**0.5
+
+
+def test_a_benchmark_is_one_of_the_symbols_or_a_file_with_its_own_dates(tmp_path):
+    bars = bars_of(A=[10, 11, 12, 13, 14, 15], B=[20, 20, 22, 24, 26, 30])
+    found = bot.compare("hold", bars, benchmark="B", slippage_bps=0)
+    assert found.statistics["B"]["total_return"] == 0.5
+    assert found.statistics["B"]["beta"] == pytest.approx(np.polyfit(found.returns["hold"], found.returns["B"], 1)[0])
+
+    close, split = [40, 40, 40, 40, 44, 22, 23, 24], [1, 1, 1, 1, 1, 2, 1, 1]  # the split is on a Saturday
+    folder = write_files(bars_of(freq="D", INDEX={"close": close, "split": split}), tmp_path / "index")
+    found = bot.compare("hold", bars, benchmark=folder / "INDEX.csv", slippage_bps=0)
+    assert list(found.yardsticks["INDEX"].equity) == [100_000] * 4 + [110_000, 120_000]
+
+
+@pytest.mark.parametrize(("first", "end"), [(150, 400), (0, 300), (150, 300), (0, 400)])
+def test_a_shorter_benchmark_is_compared_on_the_shared_dates(first, end):
+    held, alone = index(first, end), bot.backtest("crossover", BARS, slippage_bps=0)
+    result = bot.backtest("crossover", BARS, benchmark=held, slippage_bps=0)
+    first = max(first, alone.first)
+    dates = slice(BARS.times[first], BARS.times[end - 1])
+    ours, theirs = alone.equity[dates], held.frame(held.close)["INDEX"][dates]
+    found = result.benchmark.statistics
+
+    assert result.summary == alone.summary
+    assert (found["start"], found["end"]) == (BARS.label(first), BARS.label(end - 1))
+    assert found["total_return"] == pytest.approx(theirs.iloc[-1] / theirs.iloc[0] - 1, abs=1e-5)
+    assert found["strategy"]["total_return"] == pytest.approx(ours.iloc[-1] / ours.iloc[0] - 1, abs=1e-5)
+    assert found["difference"] == pytest.approx(sharpe(ours.pct_change()) - sharpe(theirs.pct_change()), abs=1e-4)
+    assert ("dates that both have" in found["sentence"]) == (len(ours) < len(alone.equity))
+    assert bot.compare("crossover", BARS, benchmark=held, slippage_bps=0).answer[-1] == found["sentence"]
+
+
+def test_a_benchmark_changes_no_other_verdict():
+    without = bot.compare(["crossover", "rise-fall"], BARS)
+    beside = bot.compare(["crossover", "rise-fall"], BARS, benchmark=index(200, 400))
+    assert beside.all_verdicts[:-2] == without.all_verdicts
+    assert [(each.a, each.b, each.primary) for each in beside.all_verdicts[-2:]] == [
+        ("crossover", "INDEX", False),
+        ("rise-fall", "INDEX", False),
+    ]
+
+
+@pytest.mark.parametrize(
+    "command", ["backtest crossover", "compare --strategy crossover", "sweep crossover --grid fast=3,6,9"]
+)
+def test_the_terminal_the_json_and_the_page_agree(command, tmp_path):
+    write_files(BARS, tmp_path / "prices"), write_files(index(250, 400), tmp_path / "index")
+    arguments = [*command.split(), "./prices", "--benchmark", "./index/INDEX.csv"]
+    printed = sinnbot(*arguments, "--json").json
+    found = printed.get("walk_forward", printed)["benchmark"]
+    shown = " ".join(sinnbot(*arguments, "--out", "page.html").out.split())
+    page = Page(tmp_path / "page.html")
+    assert (found["name"], found["start"]) == ("INDEX", BARS.label(250))
+    assert found["sentence"] in shown
+    assert found["sentence"] in page.text
+    first, *_, subject = page.charts["Equity"].values()  # the benchmark is drawn from where the strategy stood
+    assert first["y"][0] == pytest.approx(subject["y"][subject["x"].index(first["x"][0])])
+
+
+def test_a_benchmark_that_ends_before_the_walk_forward_does_not_cost_the_sweep():
+    sweep = bot.sweep("crossover", BARS, GRID, benchmark=index(0, 60))
+    assert sweep.walk_forward["benchmark"] is None
+    assert "benchmark is left out" in sweep.comparison.notes[0]
+
+
+def test_the_members_are_not_the_benchmarks(tmp_path):
+    write_files(BARS, tmp_path / "prices"), write_files(index(0, 400), tmp_path / "index")
+    pd.DataFrame({"symbol": ["S00"], "start": "2000-01-01", "end": None}).to_csv("members.csv", index=False)
+    for benchmark in ("./index/INDEX.csv", "S01"):
+        arguments = ("backtest", "crossover", "./prices", "--benchmark", benchmark, "--json")
+        with_members = sinnbot(*arguments, "--members", "members.csv").json["benchmark"]
+        assert with_members["total_return"] == sinnbot(*arguments).json["benchmark"]["total_return"] != 0
+
+
+@pytest.mark.parametrize(
+    ("benchmark", "message"),
+    [
+        (random_walks(1, 100, start="1990-01-01"), "must share some dates"),
+        (random_walks(1, 100, start="2020-01-01"), "must share some dates"),
+        (random_walks(1, freq="W"), "same interval"),
+    ],
+)
+@pytest.mark.parametrize("run", [bot.backtest, bot.compare, lambda *given, **more: bot.sweep(*given, GRID, **more)])
+def test_a_benchmark_that_cannot_be_compared_is_refused(run, benchmark, message):
+    with pytest.raises(InputError, match=message):
+        run("crossover", BARS, benchmark=benchmark)

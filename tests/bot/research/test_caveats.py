@@ -1,0 +1,50 @@
+"""What a result says of itself that its figures cannot show."""
+
+import numpy as np
+import pytest
+
+import bot
+import data
+from tests.bot.report.reading import Page
+from tests.commands import sinnbot
+from tests.markets import bars_of, random_walks, write_files
+
+COMMANDS = ["backtest crossover", "compare --strategy crossover", "sweep crossover --grid fast=3,6"]
+
+
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def weekly(years, symbols, dead=0):
+    close = random_walks(0, 52 * years, symbols).close.copy()
+    close[-20:, :dead] = np.nan
+    return bars_of("2000-01-07", "W-FRI", **{f"S{j}": close[:, j] for j in range(symbols)})
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+@pytest.mark.parametrize(("dead", "times"), [(0, 1), (1, 0)])
+def test_survivors_are_named_once_and_only_if_all_are(command, dead, times, tmp_path):
+    arguments = [*command.split(), write_files(weekly(10, 12, dead), tmp_path / "prices")]
+    ran = sinnbot(*arguments, "--out", "page.html")
+    assert (ran.out + ran.err).count("survivors") == times
+    assert Page(tmp_path / "page.html").text.count("are survivors") == times
+    assert sum("survivors" in note for note in sinnbot(*arguments, "--json").json["notes"]) == times
+
+
+def test_a_short_backtest_or_a_few_symbols_are_not_called_survivors():
+    assert bot.backtest("hold", weekly(10, 12)).caveats
+    assert not bot.backtest("hold", weekly(10, 3)).caveats
+    assert not bot.backtest("hold", weekly(10, 12), start="2008").caveats
+
+
+@pytest.mark.parametrize("command", ["backtest neural", "sweep neural --grid risk=0.1,0.2", "forecast"])
+def test_every_test_of_the_network_says_that_it_was_tuned_on_the_sample(command, tmp_path):
+    ran = sinnbot(*command.split(), "--end", "2003", "--out", "page.html")
+    assert "tuned on this data" in " ".join(ran.out.split())
+    assert "tuned on this data" in Page(tmp_path / "page.html").text
+
+
+def test_other_strategies_were_not_tuned():
+    assert not bot.backtest("crossover", data.load()).caveats
