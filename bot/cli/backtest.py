@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from bot.cli.benchmark_option import BenchmarkName, load_benchmark
 from bot.cli.options import Check, Json, Prices, Seed, Set, Sources, Start, StrategyName, pairs
-from bot.cli.output import report, show, show_json, show_table
+from bot.cli.output import report, show, show_json, show_notes, show_table
 from bot.engine.rules import Rules
 from bot.report.formatting import PERFORMANCE, format_statistic, settings, symbols
 
@@ -110,15 +110,14 @@ def _show_result(result: "Result") -> None:
     figures = result.statistics | {"fill_count": len(result.fills)}
     show(f"{result.strategy.name} on {symbols(result.bars.symbols)}, {figures['start']} to {figures['end']}")
     show(settings({**result.strategy.parameters, **result.rules.changed()}))
-    opening, closing = [liquidity_note(result)], list(result.notes)
+    opening, closing = [liquidity_note(result)], []
     if isinstance(result, Backtest):  # a replay is no trial, and has no benchmark
         opening.append(result.benchmark.sentence if result.benchmark else None)
-        closing += [significance_of(result).sentence(result.summary), *result.caveats]
+        closing = [significance_of(result).sentence(result.summary), *result.caveats]
     for line in filter(None, opening):
         show()
         show(line)
     show()
     cells = [(statistic.label, format_statistic(name, figures[name])) for name, statistic in PERFORMANCE.items()]
     show_table(["", ""], cells)
-    for line in closing:
-        show(line)
+    show_notes([*closing, *result.notes])

@@ -5,7 +5,7 @@ import typer
 
 from bot.cli.benchmark_option import BenchmarkName, load_benchmark
 from bot.cli.options import Check, Json, Prices, Seed, Sources, Start, pairs
-from bot.cli.output import report, show, show_answer, show_json, show_table
+from bot.cli.output import report, show, show_answer, show_json, show_notes, show_table
 from bot.engine.rules import Rules
 from bot.report.formatting import STATISTICS, format_statistic, number, symbols
 
@@ -104,8 +104,7 @@ def _show(found: "Comparison") -> None:
     for skill in found.skills.values():
         show(skill.sentence)
     show(f"Configurations tried on these prices: {number(found.trials, ',d')}. The deflated Sharpe allows for them.")
-    for note in found.notes:
-        show(note)
+    show_notes(found.notes)
     if len(found.all_verdicts) > 1:
         show()
         show("Every pair, with intervals in the report and in --json:")

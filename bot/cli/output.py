@@ -14,6 +14,7 @@ from typing import Any
 
 from sinnbot_runtime.progress import listeners
 
+MOST_NOTES = 6
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 _WHOLE_WORDS: dict[str, Any] = {"break_long_words": False, "break_on_hyphens": False}
 
@@ -39,6 +40,14 @@ def show_answer(headline: str, lines: Iterable[str]) -> None:
     for line in lines:
         print(textwrap.fill(plain(line), 80, initial_indent="- ", subsequent_indent="  ", **_WHOLE_WORDS))
     show()
+
+
+def show_notes(notes: Sequence[str]) -> None:
+    """The first few. An index has hundreds, one for each company that died."""
+    for note in notes[:MOST_NOTES]:
+        show(note)
+    if len(notes) > MOST_NOTES:
+        show(f"Notes left out: {len(notes) - MOST_NOTES:,}. The report and --json have them all.")
 
 
 def say(text: str) -> None:

@@ -6,7 +6,7 @@ import typer
 from bot.cli.backtest import write_equity
 from bot.cli.benchmark_option import BenchmarkName, load_benchmark
 from bot.cli.options import Check, Json, Out, Prices, Seed, Set, Sources, Start, StrategyName, pairs
-from bot.cli.output import progress, report, say, show, show_answer, show_json, show_table
+from bot.cli.output import progress, report, say, show, show_answer, show_json, show_notes, show_table
 from bot.engine.rules import Rules
 from bot.report.formatting import PERFORMANCE, format_statistic
 from bot.research.wording import counted
@@ -107,8 +107,7 @@ def _show(result: "Sweep", top: int, significance: "Significance") -> None:
     show_table(settings + [PERFORMANCE[name].label for name in figures], rows, left=0)
     show()
     show(f"The top row: {significance.sentence(result.best_result.summary)}")
-    for note in result.comparison.notes:
-        show(note)
+    show_notes(result.comparison.notes)
     if result.table["start"].nunique() > 1:
         latest = result.job.bars.label(result.scores["first"].max())
         show(f"Each candidate starts when its warm-up ends. To rank them on the same dates, add --start {latest}.")

@@ -35,12 +35,12 @@ def tuning_note(bars: Bars, first: int) -> str | None:
 
 
 def survivorship_note(bars: Bars, first: int) -> str | None:
-    """If many symbols are traded for many years from row `first` on, and not one of them dies."""
+    """If many symbols are traded for many years from row `first` on, and not one dies or stops being a member."""
     times = bars.times.to_numpy()
     years = (times[-1] - times[first]) / np.timedelta64(1, "D") / 365.25
     if len(bars.symbols) < MANY_SYMBOLS or round(years, 1) < MANY_YEARS:
         return None
-    priced = ~np.isnan(bars.traded.close)
+    priced = bars.members & ~np.isnan(bars.traded.close)
     count = np.count_nonzero(priced[first:].any(axis=0))
     alive = np.count_nonzero(priced[times.searchsorted(times[-1] - LAST_DAYS) :].any(axis=0))
     if count < MANY_SYMBOLS or alive < count:

@@ -68,10 +68,8 @@ def statistics_table(
 def _role(name: str, comparison: Comparison) -> str:
     if name not in comparison.yardsticks:
         return ""
-    yardstick = comparison.yardsticks[name]
-    if len(yardstick.cents) < len(comparison.first_result.cents):
-        return f"only {yardstick.bars.label(yardstick.first)} to {yardstick.bars.label(-1)}"
-    return "yardstick"
+    shorter = len(comparison.yardsticks[name].cents) < len(comparison.first_result.cents)
+    return "on fewer dates" if shorter else "yardstick"
 
 
 def statistics_section(comparison: Comparison, styles: Mapping[str, SeriesStyle]) -> Section:

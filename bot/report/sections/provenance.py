@@ -54,4 +54,4 @@ def _members(bars: Bars) -> str:
     if bars.membership is None:
         return ""
     counts, digest = bars.members.sum(axis=1), hashlib.sha256(bars.members.tobytes())
-    return f"{counts.min():,} to {counts.max():,} of the symbols on each bar, digest {digest.hexdigest()[:16]}"
+    return f"Up to {counts.max():,} of the symbols at a time, digest {digest.hexdigest()[:16]}"

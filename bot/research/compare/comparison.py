@@ -78,6 +78,9 @@ class Comparison:
         if benchmark is not None:
             index = add(benchmark_name(benchmark), benchmark)
             remarks += benchmark.bars.warnings
+            if len(benchmark.cents) < len(among[0].cents):
+                dates = f"{benchmark.bars.label(benchmark.first)} to {benchmark.bars.label(-1)}"
+                remarks.append(f"The figures of {index} are for {dates} only: it has no prices on the other dates.")
         return cls(results, beside, passive, index, seed or 0, logged_trials(bars), tuple(remarks))
 
     @property
@@ -246,10 +249,10 @@ class Comparison:
         for name, result in self.all_results.items():
             for note in result.notes:
                 whose.setdefault(note, []).append(name)
-        notes = [*self.remarks, *(f"{', '.join(names)}: {note}" for note, names in whose.items())]
+        notes = list(self.remarks)
         if survivors := survivorship_note(self.first_result.bars, self.first_result.first):
             notes.append(survivors)
-        return notes
+        return notes + [f"{', '.join(names)}: {note}" for note, names in whose.items()]
 
     def __repr__(self) -> str:
         return f"<Comparison of {', '.join(self.results)}: {self.headline}>"

@@ -1,6 +1,7 @@
 """What a result says of itself that its figures cannot show."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import bot
@@ -44,6 +45,27 @@ def test_every_test_of_the_network_says_that_it_was_tuned_on_the_sample(command,
     ran = sinnbot(*command.split(), "--end", "2003", "--out", "page.html")
     assert "tuned on this data" in " ".join(ran.out.split())
     assert "tuned on this data" in Page(tmp_path / "page.html").text
+
+
+def test_a_list_that_loses_a_member_is_not_of_survivors():
+    bars = weekly(10, 12)
+    members = pd.DataFrame({"symbol": bars.symbols, "start": "2000-01-01", "end": None})
+    assert bot.backtest("equal-weight", bars, members=members).caveats
+    members.loc[0, "end"] = "2005-01-01"
+    assert not bot.backtest("equal-weight", bars, members=members).caveats
+
+
+@pytest.mark.parametrize("command", ["backtest hold", "compare --strategy hold"])
+def test_many_notes_do_not_bury_the_result(command, tmp_path):
+    close = random_walks(0, 200, 20).close.copy()
+    close[-5:, 1:] = np.nan
+    arguments = [
+        *command.split(),
+        write_files(bars_of(**{f"S{j}": close[:, j] for j in range(20)}), tmp_path / "prices"),
+    ]
+    shown, notes = sinnbot(*arguments).out, sinnbot(*arguments, "--json").json["notes"]
+    assert 0 < shown.count("is stale") < 10 < sum("is stale" in note for note in notes)
+    assert "Notes left out" in shown
 
 
 def test_other_strategies_were_not_tuned():

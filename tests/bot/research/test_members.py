@@ -25,7 +25,7 @@ def test_the_keyword_and_the_flag_agree(tmp_path):
     printed = sinnbot("backtest", "crossover", *flags, "--json", "--out", tmp_path / "page.html").json
     assert printed["final_equity"] == result.summary.final_equity
     assert set(result.fills["symbol"]) == {"S00", "S01", "S02"}
-    assert "2 to 2 of the symbols on each bar" in Page(tmp_path / "page.html").text
+    assert "Up to 2 of the symbols at a time" in Page(tmp_path / "page.html").text
 
 
 def test_equal_weight_takes_the_place_of_hold():
