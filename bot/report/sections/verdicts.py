@@ -67,5 +67,5 @@ def _intervals(verdicts: list[Verdict], styles: Mapping[str, SeriesStyle]) -> Ch
 
 def _pairs(verdicts: list[Verdict]) -> TableBlock:
     rows = [[Cell(each.sentence)] for each in verdicts]
-    note = "The first pair is the one primary test. The others are corrected for their number; those with a benchmark, apart."
+    note = "The first pair is the one primary test. The others are corrected for their number."
     return TableBlock("Every pair", [], rows, pd.DataFrame(verdicts), note)
