@@ -60,7 +60,7 @@ class Account:
         return view
 
     def set_rules(self, rules: Rules) -> None:
-        self.rules, self._terms = rules, terms_of(rules, self.strategy.band)
+        self.rules, self._terms = rules, terms_of(rules, self.strategy.band, self.strategy.buy_once)
 
     def trade(self, plan: Plan, first: int, end: int) -> Array:
         """Settle and decide on each row from `first` up to `end`."""
@@ -118,17 +118,19 @@ class Account:
             values[0] = state.book[name]
         for name, values in positions.items():
             values[places[kept]] = np.array(state.positions[name])[kept]
+        self._books["reserved_cash"] = self._positions["reserved_cash"].sum()  # without the symbols left out
 
     def _run(self, first: int, end: int, steps: int, plan: Plan | None = None) -> Array:
         """If the ledger proves too small, the run is done again from the same state with one that fits."""
-        targets = (self.bars.traded.close if plan is None else plan.targets).T
+        plan = plan or Plan(self.bars.traded.close)  # only a decision reads it
+        targets = plan.targets.T
         targets.flags.writeable = False  # one array type, one compilation
         before = self._books.tobytes(), self._positions.tobytes()
         room = min((end - first + 4) * len(self._positions) + 16, MOST_GUESSED_ENTRIES)
         while True:
             ledger = self._new_ledger(room)
             records = self._terms, self._books, self._positions, self._buys, self.equity, ledger
-            reached = run(self.market, targets, *records, first, end, int(steps))
+            reached = run(self.market, targets, plan.rebalance_rows, *records, first, end, int(steps))
             if reached < end:
                 raise self._target_error(reached)
             if (room := self._books["entries"][0]) <= len(ledger):

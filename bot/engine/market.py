@@ -6,12 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bot.engine.kernel.codes import Kind
+from bot.engine.kernel.liquidity import estimate_liquidity
 from bot.engine.kernel.records import Event, Market
 from data.bars import Bars, Matrix, day_numbers
 from sinnbot_runtime.compiling import compiled
-
-DAYS_TO_DELISTING = 30
-
+from strategies.eligibility import DAYS_TO_DELISTING
 
 _markets: WeakKeyDictionary[Bars, Market] = WeakKeyDictionary()
 
@@ -25,31 +24,26 @@ def market_of(bars: Bars) -> Market:
 def _prepare(bars: Bars) -> Market:
     open_, high, low, close, volume, dividend, split = (values.T for values in bars.traded)
     day = day_numbers(bars.times)
-    tradable, mark = np.empty(close.shape), np.empty(close.shape)
-    found = _scan(open_, close, volume, dividend, split, day, tradable, mark)
-    events = np.array([*found, (0.0, len(bars), 0, 0)], Event.dtype)
+    mark = np.empty(close.shape)
+    events = np.array([*_find_events(close, dividend, split, day, mark), (0.0, len(bars), 0, 0)], Event.dtype)
     if np.array_equal(mark, close):  # no gaps: one array less to keep, and to pull through the processor's cache
         mark = close
     mark.flags.writeable = False
-    return Market(tradable, high, low, close, volume, mark, day, events[np.argsort(events["row"], kind="stable")])
+    tradable, impact = np.empty(close.shape), np.zeros(close.shape, np.float32)
+    estimate_liquidity(open_, high, low, close, volume, split, tradable, impact)
+    events = events[np.argsort(events["row"], kind="stable")]
+    return Market(tradable, high, low, close, volume, impact, mark, day, events)
 
 
 @compiled
-def _scan(
-    open_: Matrix,
-    close: Matrix,
-    volume: Matrix,
-    dividend: Matrix,
-    split: Matrix,
-    day: NDArray[np.int64],
-    tradable: Matrix,
-    mark: Matrix,
+def _find_events(
+    close: Matrix, dividend: Matrix, split: Matrix, day: NDArray[np.int64], mark: Matrix
 ) -> list[tuple[float, int, int, int]]:
+    """Each as the fields of an `Event`. Fills in `mark` on the way."""
     events = []
     for symbol in range(close.shape[0]):
-        last, days_missed, reports_volume = 0.0, 0, False
+        last, days_missed = 0.0, 0
         for row in range(close.shape[1]):
-            tradable[symbol, row] = np.nan
             if not np.isnan(close[symbol, row]):
                 if days_missed >= DAYS_TO_DELISTING:
                     events.append((0.0, row, symbol, Kind.RELISTING.value))
@@ -58,9 +52,6 @@ def _scan(
                 if dividend[symbol, row] != 0:
                     events.append((dividend[symbol, row], row, symbol, Kind.DIVIDEND.value))
                 last, days_missed = close[symbol, row], 0
-                reports_volume |= volume[symbol, row] > 0
-                if not (reports_volume and volume[symbol, row] == 0):
-                    tradable[symbol, row] = open_[symbol, row]
             elif last and day[row] != day[row - 1]:
                 days_missed += 1
                 if days_missed == DAYS_TO_DELISTING:

@@ -1,7 +1,8 @@
 """A backtest, and its result as pandas objects that are built when they are asked for."""
 
+import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -19,8 +20,12 @@ from bot.engine.statistics.trades import RoundTrips
 from data.bars import Bars, Matrix
 from sinnbot_runtime.errors import InputError
 from strategies.contract import Strategy
+from strategies.eligibility import listed
 from strategies.loading import find
 from strategies.targets import Plan, first_opinion, standing
+
+MUCH = 0.01  # of final equity, and
+MUCH_A_YEAR = 0.002  # of each year's growth: liquidity that changes a result by more than both is worth a note
 
 
 def simulate(
@@ -48,7 +53,12 @@ def simulate(
         entries = np.concatenate([*ledgers, entries])
     equity = account.equity[first:]
     summary = summarise(equity, account.closed_trades, bars.periods_per_year, rules.risk_free)
-    return Result(strategy, bars, rules, first, plan, entries, equity, summary)
+    return Result(strategy, bars, rules, first, plan, entries, equity, summary, rule_changes or {})
+
+
+def yardstick(bars: Bars) -> Strategy:
+    """What doing nothing clever means on these bars. Where members come and go, nobody can buy once and hold."""
+    return find("hold" if bars.membership is None else "equal-weight")
 
 
 def ready_row(strategy: Strategy, bars: Bars, plan: Plan) -> int:
@@ -69,6 +79,7 @@ class Result:
     entries: Array  # the raw ledger
     cents: Floats  # the raw equity, from `first` on
     summary: Summary
+    rule_changes: Mapping[int, Rules] = field(default_factory=dict)
 
     @property
     def targets(self) -> Matrix:
@@ -145,14 +156,32 @@ class Result:
         for entry in self.entries[self.entries["reason"] == Reason.DELISTED]:
             symbol, time = self.bars.symbols[entry["symbol"]], self.bars.label(entry["row"])
             notes.append(f"{symbol} was taken as delisted on {time} and cashed out at its last close.")
+        for entry in self._of(Kind.CORRECTION):
+            symbol, time = self.bars.symbols[entry["symbol"]], self.bars.label(entry["row"])
+            notes.append(f"{symbol} traded again on {time}, so its shares were restored and that cash taken back.")
         return notes
 
     @cached_property
+    def liquidity_note(self) -> str | None:
+        """A sentence, if the volume cap and the impact of orders changed the result by much."""
+        changes = {row: rules.with_endless_liquidity() for row, rules in self.rule_changes.items()}
+        endless = simulate(
+            self.strategy, self.bars, self.rules.with_endless_liquidity(), self.first, self.plan, changes
+        )
+        ours, theirs = self.summary.final_equity, endless.summary.final_equity
+        years = len(self.cents) / self.bars.periods_per_year
+        if abs(math.log(max(ours, 0.01) / max(theirs, 0.01))) < max(MUCH, MUCH_A_YEAR * years):
+            return None
+        return (
+            f"Its orders are large for the volume traded: it ends at {ours:,.0f}, and would at {theirs:,.0f} "
+            "if any size could trade at once without moving the price."
+        )
+
+    @cached_property
     def statistics(self) -> dict[str, Any]:
-        """The summary and every other figure, as plain values. Alpha and beta are against `hold`."""
+        """The summary and every other figure, as plain values. Alpha and beta are against the `yardstick`."""
         periods, summary = self.bars.periods_per_year, self.summary
-        holding = self if self.strategy is find("hold") else self._holding()
-        returns, market = metrics.simple_returns(self.cents), metrics.simple_returns(holding.cents)
+        returns, market = metrics.simple_returns(self.cents), metrics.simple_returns(self._yardstick().cents)
         trips = self._round_trips
         return {
             "start": self.bars.label(self.first),
@@ -183,7 +212,7 @@ class Result:
     @cached_property
     def _exposure(self) -> dict[str, Floats]:
         invested = np.einsum("sr,sr->r", np.abs(self._shares_held()), market_of(self.bars).mark[:, self.first :])
-        wanted = np.nansum(np.abs(standing(self.targets, self.bars)[self.first :]), axis=1)
+        wanted = np.nansum(np.abs(standing(self.targets, self.bars) * listed(self.bars))[self.first :], axis=1)
         return {"wanted": wanted, "held": metrics.share_of(invested * 100, self.cents)}
 
     @cached_property
@@ -194,13 +223,16 @@ class Result:
 
     def _shares_held(self) -> Matrix:
         """`symbol × row`, summed in whole lots so that a closed position is exactly 0."""
-        moves, shape = self._of(Kind.FILL, Kind.SPLIT), (len(self.bars.symbols), len(self.cents))
+        moves, shape = self._of(Kind.FILL, Kind.SPLIT, Kind.CORRECTION), (len(self.bars.symbols), len(self.cents))
         lots = np.zeros(shape, np.int64)
         np.add.at(lots, (moves["symbol"], moves["row"] - self.first), np.rint(moves["shares"] * 1e6).astype(np.int64))
         return np.cumsum(lots, axis=1, out=lots) / 1e6
 
-    def _holding(self) -> "Result":
-        return simulate(find("hold"), self.bars, self.rules.for_yardstick(), self.first)
+    def _yardstick(self) -> "Result":
+        strategy, rules = yardstick(self.bars), self.rules.for_yardstick()
+        if self.strategy is strategy and self.rules == rules and not self.rule_changes:
+            return self
+        return simulate(strategy, self.bars, rules, self.first)
 
     def _of(self, *kinds: Kind) -> Array:
         return of_kinds(self.entries, *kinds)

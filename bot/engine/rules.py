@@ -8,6 +8,8 @@ from typing import Any
 
 from sinnbot_runtime.errors import InputError, unknown
 
+LEAST_SLIPPAGE_BPS = 5.0
+
 
 def _rule(default: Any, meaning: str, low: float = 0.0, high: float = math.inf) -> Any:
     return field(default=default, metadata={"help": meaning, "low": low, "high": high})
@@ -21,10 +23,12 @@ class Rules:
     fee_bps: float = _rule(0.0, "Fee on each fill, in basis points.", high=1000)
     fee_per_share: float = _rule(0.0, "Fee on each share traded.")
     min_fee: float = _rule(0.0, "Smallest fee on a fill.")
-    slippage_bps: float = _rule(5.0, "How far a fill moves against you, in basis points.", high=1000)
+    slippage_bps: float | None = _rule(
+        None, "How far a fill moves against you, in basis points. By default 5, or its impact if more.", high=1000
+    )
     whole_shares: bool = _rule(False, "Round orders down to whole shares.")
     shares: float | None = _rule(None, "Hold this many shares for any non-zero target.", 1e-6, 1e9)
-    max_volume: float | None = _rule(None, "Largest share of a bar's volume to trade.", 1e-9, 1)
+    max_volume: float | None = _rule(0.1, "Largest share of a bar's volume to trade; 0 for no cap.", high=1)
     interest: float = _rule(0.0, "Yearly interest on cash (0.03 is 3%).", high=1)
     short: bool = _rule(False, "Allow negative targets.")
     borrow_fee: float = _rule(0.0, "Yearly fee on the value sold short.", high=1)
@@ -41,7 +45,7 @@ class Rules:
     def __post_init__(self) -> None:
         for rule in _RULES.values():
             value = getattr(self, rule.name)
-            if value is rule.default:
+            if value is rule.default or (value is None and rule.type == float | None):
                 continue
             if rule.type is bool and value not in (True, False):
                 raise InputError(f"{rule.name} must be True or False, not {value!r}.")
@@ -61,9 +65,17 @@ class Rules:
         return cls(**given)
 
     @property
+    def least_slippage_bps(self) -> float:
+        return LEAST_SLIPPAGE_BPS if self.slippage_bps is None else self.slippage_bps
+
+    @property
     def cost_bps(self) -> float:
-        """What one side of a trade costs, as far as it is proportional."""
-        return self.fee_bps + self.slippage_bps
+        """What one side of a small trade costs, as far as it is proportional."""
+        return self.fee_bps + self.least_slippage_bps
+
+    def with_endless_liquidity(self) -> "Rules":
+        """As if any order could trade at once, and cost no more than a small one."""
+        return replace(self, max_volume=0.0, slippage_bps=self.least_slippage_bps)
 
     def for_yardstick(self) -> "Rules":
         """The same cash and costs, without the stops, caps and fixed sizes that are part of a strategy."""

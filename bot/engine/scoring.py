@@ -13,6 +13,7 @@ from bot.engine.statistics.summary import BLOCKS, scan
 from bot.engine.terms import terms_of
 from data.bars import Bars, Matrix
 from sinnbot_runtime.compiling import compiled
+from strategies.contract import Strategy
 from strategies.targets import Plan, first_row_with_opinion
 
 SCORE = np.dtype(
@@ -24,16 +25,20 @@ GROUP_BYTES = 200_000  # of targets for one call: enough to share its cost, and 
 
 
 class Scorer:
-    def __init__(self, bars: Bars, band: float, first: int | None) -> None:
+    def __init__(self, strategy: Strategy, bars: Bars, first: int | None) -> None:
         rows, count = bars.close.shape
         self.group = min(max(GROUP_BYTES // bars.close.nbytes, 1), 32)
-        self._market, self._band, self._first = market_of(bars), band, -1 if first is None else first
+        self._market, self._strategy, self._first = market_of(bars), strategy, -1 if first is None else first
         self._targets = np.empty((self.group, count, rows))
+        self._rebalance_rows, self._rebalances = np.empty((self.group, rows), np.int64), np.zeros(self.group, np.int64)
         books, positions = np.zeros(2, Book.dtype), np.zeros(count + 1, Position.dtype)
         self._state = books, positions, np.empty(count, Buy.dtype), np.empty(rows), np.empty(0, Entry.dtype)
 
     def set(self, place: int, plan: Plan) -> None:
         """The plan of one candidate of the next group."""
+        count = self._rebalances[place] = len(plan.rebalance_rows)
+        if count:
+            self._rebalance_rows[place, :count] = plan.rebalance_rows
         if self.group == 1:
             self._targets = plan.targets.T[None]
         else:
@@ -41,19 +46,23 @@ class Scorer:
 
     def score(self, rules: Sequence[Rules], scores: Array) -> int:
         """Fill in a score for each candidate. Returns how many came before one whose targets are at fault."""
+        band, buy_once = self._strategy.band, self._strategy.buy_once
         if rules[0] is rules[-1]:
-            terms = terms_of(rules[0], self._band)
+            terms = terms_of(rules[0], band, buy_once)
         else:
-            terms = np.concatenate([terms_of(each, self._band) for each in rules])
+            terms = np.concatenate([terms_of(each, band, buy_once) for each in rules])
         targets = self._targets.view()
         targets.flags.writeable = False
-        return _score(self._market, targets, terms, *self._state, self._first, scores)
+        plans = targets, self._rebalance_rows, self._rebalances
+        return _score(self._market, *plans, terms, *self._state, self._first, scores)
 
 
 @compiled(nogil=True, allocates=False)
 def _score(
     market: Market,
     targets: Matrix,
+    rebalance_rows: Array,
+    rebalances: Array,
     terms: Array,
     books: Array,
     positions: Array,
@@ -73,10 +82,10 @@ def _score(
         book, score = books[0], scores[i]
         book.cash = own[0].cash
         first = start if start >= 0 else first_row_with_opinion(targets[i], market.close)
-        if (
-            first == end
-            or run(market, targets[i], own, books, positions[:count], buys, equity, no_ledger, first, end, ALL) < end
-        ):
+        if first == end:
+            return i
+        rows = rebalance_rows[i, : rebalances[i]]
+        if run(market, targets[i], rows, own, books, positions[:count], buys, equity, no_ledger, first, end, ALL) < end:
             return i
         score.first, score.closed_trades = first, book.closed_trades
         score.growth, score.final_equity = equity[end - 1] / equity[first], equity[end - 1] / 100

@@ -51,13 +51,14 @@ class Books:
         return Settlement(entries, outcomes, waiting, int(self.account.cash), int(self.account.equity[row]))
 
     def decide(
-        self, row: int, plan: Plan, frozen: Mapping[str, str], command: str | None, again: bool
+        self, row: int, targets: Matrix, rebalance: bool, frozen: Mapping[str, str], command: str | None, again: bool
     ) -> list[LedgerEntry]:
         """`command` is one not yet applied, and `again` is a second decision on one row."""
         if command == "flatten":
             self.account.flatten()
         elif command == "resume":
             self.account.resume()
+        plan = Plan(targets, np.array([row] if rebalance else [], np.int64))
         return self._entries(self.account.decide(row, plan, frozen, again))
 
     def holdings(self) -> dict[str, float]:

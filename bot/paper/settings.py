@@ -42,6 +42,7 @@ class Settings:
             "seed": self.seed,
             "parameters": dict(self.strategy.parameters),
             "band": self.strategy.band,
+            "buy_once": self.strategy.buy_once,
             "rules": vars(self.rules),
             "broker": self.broker,
             "trade": self.trade,

@@ -119,13 +119,15 @@ class Trader:
             return saved
         books = self._books(bars, saved)
         frozen = self._frozen(books, word)
-        entries = books.decide(row, plan, frozen, word if is_new_command else None, again)
+        undecided = row_of(bars, last.time) + 1 if last else row
+        rebalance = bool((plan.rebalance_rows >= undecided).any())  # one that fell in downtime is made up
+        entries = books.decide(row, plan.targets, rebalance, frozen, word if is_new_command else None, again)
         session = self.feed.next_open()  # last of all, because a refit can outlast the wait for an open
         due = session.isoformat() if session else None
         orders = self._with_ids(books.orders(row, due), f"{saved.time} {command_id}")
         with self.journal.writing():
             self.log.update_orders(changed, self._now())
-            decision = self.log.add_decision(saved.time, due, saved.settings.id, command, self._now())
+            decision = self.log.add_decision(saved.time, due, saved.settings.id, command, rebalance, self._now())
             self.log.add_targets(decision.id, books.targets(row, frozen, figures))
             self.log.add_orders(decision.id, orders)
             self.log.add_entries(entries)

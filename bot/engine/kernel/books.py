@@ -85,6 +85,12 @@ def volume_used(position: Position, row: int) -> float:
 
 
 @inlined
+def reserve(book: Book, position: Position, cash: float) -> None:
+    book.reserved_cash += cash - position.reserved_cash
+    position.reserved_cash = cash
+
+
+@inlined
 def note_cut(
     book: Book, position: Position, ledger: Records[Entry], row: int, symbol: int, reason: Reason, shares: float
 ) -> None:
@@ -102,19 +108,47 @@ def cancel(order: Order) -> None:
 
 @inlined
 def apply_event(
-    event: Event, market: Market, terms: Terms, book: Book, position: Position, ledger: Records[Entry]
+    event: Event, market: Market, terms: Terms, book: Book, positions: Records[Position], ledger: Records[Entry]
 ) -> None:
+    position = positions[event.symbol]
     position.quiet = False
     if event.kind == Kind.SPLIT:
         _split(event, market, terms, book, position, ledger)
     elif event.kind == Kind.DIVIDEND:
         _pay_dividend(event, market, book, position, ledger)
+    elif event.kind == Kind.DELISTING:
+        _delist(event, market, book, position, ledger)
     else:
-        position.delisted = event.kind == Kind.DELISTING
-        cancel(position.order)
-        if position.delisted and position.shares:
-            price = market.mark[event.symbol, event.row]
-            book_fill(book, position, ledger, event.row, event.symbol, Reason.DELISTED, -position.shares, price, 0.0)
+        _relist(event, market, book, positions, ledger)
+
+
+@inlined
+def _delist(event: Event, market: Market, book: Book, position: Position, ledger: Records[Entry]) -> None:
+    position.delisted, position.delisted_shares = True, position.shares
+    cancel(position.order)
+    if position.shares:
+        price = market.mark[event.symbol, event.row]
+        book_fill(book, position, ledger, event.row, event.symbol, Reason.DELISTED, -position.shares, price, 0.0)
+
+
+@inlined
+def _relist(event: Event, market: Market, book: Book, positions: Records[Position], ledger: Records[Entry]) -> None:
+    """It was only halted, so nobody could have been cashed out: the shares come back, and the cash goes."""
+    position, price = positions[event.symbol], market.mark[event.symbol, event.row - 1]
+    shares, position.delisted, position.delisted_shares = position.delisted_shares, False, 0.0
+    cancel(position.order)
+    if shares:
+        cash = -cents(shares, price)
+        post(book, ledger, event.row, event.symbol, Kind.CORRECTION, Reason.TRADING_AGAIN, shares, price, cash, 0.0)
+        position.shares = shares
+        if book.cash < 0:  # it was spent in the meantime
+            rebalance_all(positions)
+
+
+@inlined
+def rebalance_all(positions: Records[Position]) -> None:
+    for symbol in range(len(positions)):
+        positions[symbol].rebalancing, positions[symbol].quiet = True, False
 
 
 @inlined

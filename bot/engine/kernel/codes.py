@@ -15,6 +15,7 @@ class Kind(IntEnum):
     HALT = 6
     DELISTING = 7
     RELISTING = 8
+    CORRECTION = 9  # of cash and shares that were booked on a wrong belief
 
 
 class Reason(IntEnum):
@@ -41,6 +42,8 @@ class Reason(IntEnum):
     WITHIN_THE_BAND = 18
     TARGET_UNCHANGED = 19
     LAST_BUY_WAS_CUT = 20
+    REBALANCE = 21
+    TRADING_AGAIN = 22
 
 
 class OrderType(IntEnum):

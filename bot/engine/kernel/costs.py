@@ -6,10 +6,17 @@ from bot.engine.kernel.books import cents, round_down, tidy, volume_used
 from bot.engine.kernel.records import Buy, Market, Position, Records, Terms
 from sinnbot_runtime.compiling import inlined
 
+MOST_IMPACT = 0.5  # of the price
+
 
 @inlined
-def slipped(price: float, shares: float, terms: Terms) -> float:
-    return float(price * (1 + np.copysign(terms.slippage_bps * 1e-4, shares)))
+def slipped(price: float, shares: float, market: Market, terms: Terms, symbol: int, row: int) -> float:
+    slippage = terms.slippage_bps * 1e-4
+    if terms.has_impact:
+        impact = np.float64(market.impact[symbol, row])
+        if impact * impact * abs(shares) > slippage * slippage:  # spares most orders the root
+            slippage = min(impact * np.sqrt(abs(shares)), MOST_IMPACT)
+    return float(price * (1 + np.copysign(slippage, shares)))
 
 
 @inlined
@@ -22,10 +29,10 @@ def fee_for(shares: float, price: float, terms: Terms) -> float:
 
 @inlined
 def within_volume(shares: float, market: Market, terms: Terms, position: Position, symbol: int, row: int) -> float:
-    if not (terms.max_volume and market.volume[symbol, row] > 0):
+    if not (terms.max_volume and market.impact[symbol, row]):
         return shares
-    room = round_down(max(market.volume[symbol, row] * terms.max_volume - volume_used(position, row), 0.0), terms)
-    return min(max(shares, -room), room)
+    room = market.volume[symbol, row] * terms.max_volume - volume_used(position, row)
+    return shares if abs(shares) <= room else round_down(np.copysign(max(room, 0.0), shares), terms)
 
 
 @inlined

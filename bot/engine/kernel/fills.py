@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bot.engine.kernel.books import book_fill, cancel, note_cut, tidy
+from bot.engine.kernel.books import book_fill, cancel, cents, note_cut, reserve, tidy
 from bot.engine.kernel.codes import OrderStatus, Reason
 from bot.engine.kernel.costs import cut_to_cash, fee_for, slipped, within_volume
 from bot.engine.kernel.records import Book, Buy, Entry, Market, Order, Position, Records, Terms
@@ -26,6 +26,9 @@ def fill_order(
     book_fill(book, position, ledger, row, symbol, order.reason, shares, price, fee)
     order.filled, order.fill_price = tidy(order.filled + shares), price
     position.dividend_cash = 0.0
+    if position.reserved_cash:  # what a finished purchase leaves over is free
+        left = position.reserved_cash - cents(shares, price) - fee
+        reserve(book, position, max(left, 0.0) if position.unfinished else 0.0)
 
 
 @inlined
@@ -58,7 +61,7 @@ def fill_orders(
         open_ = market.open[symbol, row]
         allowed = 0.0 if np.isnan(open_) else within_volume(order.shares, market, terms, position, symbol, row)
         if allowed == order.shares:
-            position.traded_to, position.unfinished = position.wanted, False
+            position.traded_to, position.unfinished, position.rebalancing = position.wanted, False, False
         else:
             reason = Reason.NO_TRADING if np.isnan(open_) else Reason.VOLUME_CAP
             note_cut(book, position, ledger, row, symbol, reason, tidy(order.shares - allowed))
@@ -67,22 +70,24 @@ def fill_orders(
         while allowed < 0 or (allowed > 0 and position.shares < 0):
             flips = position.shares * (position.shares + allowed) < 0
             shares = -position.shares if flips else allowed
-            price = slipped(open_, shares, terms)
+            price = slipped(open_, shares, market, terms, symbol, row)
             fill_order(book, position, ledger, row, symbol, shares, price, fee_for(shares, price, terms))
             allowed = tidy(allowed - shares) if flips else 0.0
         if allowed:
             buy = buys[count]
-            buy.symbol, buy.shares, buy.asked, buy.price = symbol, allowed, allowed, slipped(open_, allowed, terms)
+            buy.symbol, buy.shares, buy.asked = symbol, allowed, allowed
+            buy.price = slipped(open_, allowed, market, terms, symbol, row)
             count += 1
         else:
             close_order(order)
     if count:
-        again |= _buy(terms, book, positions, ledger, buys, count, row)
+        again |= _buy(market, terms, book, positions, ledger, buys, count, row)
     return again
 
 
 @inlined
 def _buy(
+    market: Market,
     terms: Terms,
     book: Book,
     positions: Records[Position],
@@ -91,12 +96,17 @@ def _buy(
     count: int,
     row: int,
 ) -> bool:
-    cut_to_cash(buys, count, book.cash, terms)
+    cash = book.cash - book.reserved_cash
+    for i in range(count):
+        cash += positions[buys[i].symbol].reserved_cash
+    cut_to_cash(buys, count, cash, terms)
     again = False
     for i in range(count):
         buy = buys[i]
         position = positions[buy.symbol]
         if buy.shares:
+            if buy.shares != buy.asked:  # fewer shares have less impact
+                buy.price = slipped(market.open[buy.symbol, row], buy.shares, market, terms, buy.symbol, row)
             fee = fee_for(buy.shares, buy.price, terms)
             fill_order(book, position, ledger, row, buy.symbol, buy.shares, buy.price, fee)
         elif position.order.reason != Reason.REINVESTMENT:
@@ -123,7 +133,7 @@ def run_stops(
         position.stopped_side, position.stop_reason, position.cooldown = side, reason, terms.cooldown
         shares = within_volume(-position.shares, market, terms, position, symbol, row)
         if shares:
-            price = slipped(level, shares, terms)
+            price = slipped(level, shares, market, terms, symbol, row)
             book_fill(book, position, ledger, row, symbol, reason, shares, price, fee_for(shares, price, terms))
             cancel(position.order)  # one for a later open was sized on the shares that are gone
 

@@ -2,10 +2,13 @@
 
 from enum import IntEnum
 
-from bot.engine.kernel.books import accrue, apply_event, mark_to_market, tidy
+import numpy as np
+from numpy.typing import NDArray
+
+from bot.engine.kernel.books import accrue, apply_event, mark_to_market, rebalance_all, tidy
 from bot.engine.kernel.costs import cut_to_cash
 from bot.engine.kernel.fills import close_order, fill_order, fill_orders, run_stops
-from bot.engine.kernel.orders import check_halt, size_orders
+from bot.engine.kernel.orders import allot_cash, check_halt, size_orders
 from bot.engine.kernel.records import Book, Buy, Entry, Floats, Market, Position, Records, Terms
 from bot.engine.kernel.targets import find_targets, read_targets
 from sinnbot_runtime.compiling import compiled
@@ -26,6 +29,7 @@ class Step(IntEnum):
 def run(
     market: Market,
     targets: Floats,
+    rebalance_rows: NDArray[np.int64],
     all_terms: Records[Terms],
     books: Records[Book],
     positions: Records[Position],
@@ -44,6 +48,9 @@ def run(
     event, change, ordered = 0, row, True
     while events[event].row < row:
         event += 1
+    rebalance = 0
+    while rebalance < len(rebalance_rows) and rebalance_rows[rebalance] < row:
+        rebalance += 1
     if steps & Step.DECISION:
         find_targets(market, targets, positions, row)
     while row < end:
@@ -52,19 +59,26 @@ def run(
         book.opened = True
         while events[event].row == row:
             if steps & Step.EVENTS:
-                apply_event(events[event], market, terms, book, positions[events[event].symbol], ledger)
+                apply_event(events[event], market, terms, book, positions, ledger)
             event += 1
             change = row
         if steps & Step.ORDERS and ordered and fill_orders(market, terms, book, positions, ledger, buys, row):
             change = row
         if steps & Step.STOPS and terms.has_stops:
             run_stops(market, terms, book, positions, ledger, row)
-        last = row if terms.interest else min(change, events[event].row - 1, end - 1)
+        rebalance_row = rebalance_rows[rebalance] if rebalance < len(rebalance_rows) else end
+        last = row if terms.interest else min(change, rebalance_row, events[event].row - 1, end - 1)
         mark_to_market(market, book, positions, equity, row, last)
         if steps & Step.DECISION:
             change = read_targets(market, targets, terms, book, positions, last)
             if book.error:
                 return last
+            if last == rebalance_row:
+                rebalance_all(positions)
+                rebalance += 1
+            if terms.buy_once and not book.allotted:
+                allot_cash(market, book, positions, last)
+            book.allotted = True
             check_halt(terms, book, ledger, equity[last], last)
             ordered, waiting = size_orders(market, terms, book, positions, ledger, equity[last], last)
             if waiting:
@@ -88,10 +102,11 @@ def book_outside_fill(
     position = positions[symbol]
     # After a reverse split that the broker did not apply, it sells more shares than the books have.
     shares = max(shares, -position.shares)
-    if shares:
-        fill_order(books[0], position, ledger, row, symbol, shares, price, 0.0)
     position.traded_to = position.wanted
     position.unfinished = shares == 0 or tidy(shares + cut) != position.order.shares
+    position.rebalancing &= position.unfinished
+    if shares:
+        fill_order(books[0], position, ledger, row, symbol, shares, price, 0.0)
     close_order(position.order)
 
 

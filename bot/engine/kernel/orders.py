@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bot.engine.kernel.books import cents, note_cut, post, round_down, tidy
+from bot.engine.kernel.books import cents, note_cut, post, reserve, round_down, tidy
 from bot.engine.kernel.codes import Kind, OrderStatus, OrderType, Reason
 from bot.engine.kernel.records import Book, Entry, Market, Order, Position, Records, Terms
 from sinnbot_runtime.compiling import inlined
@@ -19,6 +19,18 @@ def check_halt(terms: Terms, book: Book, ledger: Records[Entry], equity: float, 
 
 
 @inlined
+def allot_cash(market: Market, book: Book, positions: Records[Position], row: int) -> None:
+    """Share out the starting cash by the first targets. What they leave waits for the symbols not yet listed."""
+    left, unlisted = 1.0, 0
+    for symbol in range(len(positions)):
+        left -= positions[symbol].target
+        unlisted += market.mark[symbol, row] == 0
+    for symbol in range(len(positions)):
+        weight = positions[symbol].target if market.mark[symbol, row] else left / unlisted
+        reserve(book, positions[symbol], np.floor(max(weight, 0.0) * book.cash * (1 + TOLERANCE)))
+
+
+@inlined
 def size_orders(
     market: Market,
     terms: Terms,
@@ -31,12 +43,15 @@ def size_orders(
     """Returns whether there are orders, and whether the next close needs a look even if no target changes."""
     scale = _exposure_scale(terms, positions) if terms.max_exposure else 1.0
     ordered, waiting, everyone = False, False, terms.max_exposure != 0 or book.halted != Reason.NONE
+    selling = unfunded = False
     for symbol in range(len(positions)):
         position = positions[symbol]
         if position.quiet and not everyone:
             continue
         order, price = position.order, market.mark[symbol, row]
         _constrain(terms, book, position, scale)
+        if position.reserved_cash and price:
+            reserve(book, position, min(position.reserved_cash, np.ceil(position.wanted * terms.cash)))
         order.status, order.obstacle = OrderStatus.NONE, _reason_to_stay(terms, position, equity, price)
         watched = position.stopped_side != 0
         if order.obstacle == Reason.NONE:
@@ -50,7 +65,32 @@ def size_orders(
         if has_order and position.frozen:
             order.status = OrderStatus.NONE
             note_cut(book, position, ledger, row, symbol, Reason.FROZEN, order.shares)
+        elif has_order:
+            selling |= order.shares < 0
+            unfunded |= _is_unfunded(terms, book, position, price)
+    if unfunded and not selling:
+        _drop_unfunded(market, terms, book, positions, ledger, row)
+        waiting = True
     return ordered, waiting
+
+
+@inlined
+def _is_unfunded(terms: Terms, book: Book, position: Position, price: float) -> bool:
+    """Whether its order is a buy of which the cash would not pay for the smallest part."""
+    cash = book.cash - book.reserved_cash + position.reserved_cash
+    least = max(price * 100, 1.0) if terms.lots_per_share == 1 else terms.min_order
+    return cash < least * (1 - TOLERANCE) and position.order.shares > 0 and position.shares >= 0
+
+
+@inlined
+def _drop_unfunded(
+    market: Market, terms: Terms, book: Book, positions: Records[Position], ledger: Records[Entry], row: int
+) -> None:
+    for symbol in range(len(positions)):
+        position = positions[symbol]
+        if position.order.status == OrderStatus.OPEN and _is_unfunded(terms, book, position, market.mark[symbol, row]):
+            position.order.status = OrderStatus.NONE
+            note_cut(book, position, ledger, row, symbol, Reason.NOT_ENOUGH_CASH, position.order.shares)
 
 
 @inlined
@@ -96,13 +136,20 @@ def _reason_to_stay(terms: Terms, position: Position, equity: float, price: floa
     wanted = position.wanted
     if wanted == 0 or position.shares == 0:
         return Reason.AT_TARGET if wanted == position.shares else Reason.NONE
+    if position.rebalancing:
+        return Reason.NONE
     if terms.band and not terms.shares:
         held = cents(position.shares, price) / equity
         is_off = abs(held - wanted) > abs(wanted) * terms.band * (1 + TOLERANCE) or held * wanted < 0
         return Reason.NONE if is_off else Reason.WITHIN_THE_BAND
-    if position.unfinished or abs(wanted - position.traded_to) > abs(wanted) * TOLERANCE:
+    if position.unfinished or (_has_changed(position) and not terms.buy_once):
         return Reason.NONE
     return Reason.LAST_BUY_WAS_CUT if position.last_cut == Reason.NOT_ENOUGH_CASH else Reason.TARGET_UNCHANGED
+
+
+@inlined
+def _has_changed(position: Position) -> bool:
+    return abs(position.wanted - position.traded_to) > abs(position.wanted) * TOLERANCE
 
 
 @inlined
@@ -118,7 +165,12 @@ def _order_to_target(
 ) -> bool:
     """Returns whether it is an entry that is too small for now."""
     wanted = position.wanted
-    goal = np.sign(wanted) * terms.shares if terms.shares else round_down(wanted * equity / 100 / price, terms)
+    if terms.shares:
+        goal = np.sign(wanted) * terms.shares
+    elif position.reserved_cash:
+        goal = position.shares + round_down(position.reserved_cash / 100 / price, terms)
+    else:
+        goal = round_down(wanted * equity / 100 / price, terms)
     shares = tidy(goal - position.shares)
     if shares and (goal == 0 or abs(cents(shares, price)) >= terms.min_order):
         _market_order(position.order, shares, Reason.TARGET)
@@ -126,9 +178,13 @@ def _order_to_target(
             position.order.reason = book.halted
         elif position.stopped_side:  # the rest of a stop that met the volume cap
             position.order.reason = position.stop_reason
+        elif position.rebalancing and position.shares and not _has_changed(position):
+            position.order.reason = Reason.REBALANCE
         return False
     if position.shares:
-        position.traded_to, position.unfinished, position.order.obstacle = wanted, False, Reason.AT_TARGET
+        position.traded_to, position.unfinished, position.rebalancing = wanted, False, False
+        position.order.obstacle = Reason.AT_TARGET
+        reserve(book, position, 0.0)
         return False
     note_cut(book, position, ledger, row, symbol, Reason.TOO_SMALL, shares)
     return True

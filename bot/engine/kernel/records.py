@@ -64,6 +64,8 @@ class Terms(Record):
     min_order: float  # in cents
     cooldown: int
     short: bool
+    has_impact: bool  # `slippage_bps` is only the least
+    buy_once: bool  # the strategy's own setting
     has_stops: bool
     watches_holdings: bool  # a holding can lead to an order on any bar, whatever the targets do
 
@@ -97,6 +99,8 @@ class Position(Record):
     wanted: float  # the target after caps, locks and halts
     traded_to: float  # the wanted weight that was last acted on
     dividend_cash: float  # waiting to be reinvested
+    reserved_cash: float  # set aside for its first purchase, by a strategy that buys once
+    delisted_shares: float  # those that were cashed out, in case it trades again
     entry_price: float  # on average
     best_price: float  # since the entry, for the trailing stop
     volume_used: float  # shares traded on the bar of `last_fill_row`
@@ -106,6 +110,7 @@ class Position(Record):
     stopped_side: int  # 1 or -1 while locked by a stop
     stop_reason: Reason
     cooldown: int  # the bars for which it stays locked
+    rebalancing: bool  # to be traded back to its target, changed or not
 
 
 class Book(Record):
@@ -115,9 +120,11 @@ class Book(Record):
     peak: float
     accrued_interest: float  # fractions of a cent, carried to the next day
     accrued_borrow_fee: float
+    reserved_cash: float  # the sum of the positions'
     closed_trades: int
     halted: Reason  # why everything is being closed
     opened: bool  # whether it has seen a close
+    allotted: bool  # whether the starting cash has been shared out
     entries: int  # made in this run, whether or not the ledger had room for them
     error: TargetError
     error_symbol: int
@@ -168,6 +175,7 @@ class Market(NamedTuple):
     low: Floats
     close: Floats
     volume: Floats
+    impact: NDArray[np.float32]  # the price moves by this times the root of the shares; 0 without a volume
     mark: Floats  # the last close known, 0 before the first
     day: NDArray[np.int64]  # each row's date, as a count of days
     events: Records[Event]  # in row order, ending with one past the last row

@@ -35,6 +35,8 @@ def read_targets(
             position.next_change = _next_change(market, targets, symbol, position.target, row)
             soon = symbol * targets.shape[1] + position.next_change + 1  # from slow memory, so asked for well ahead
             prefetch(at(market.open, soon))
+            prefetch(at(market.impact, soon))
+            prefetch(at(market.volume, soon))
             if np.isinf(position.target):
                 book.error, book.error_symbol = TargetError.INFINITE, symbol
             elif position.target < 0 and not terms.short:

@@ -15,7 +15,7 @@ class RoundTrips:
     """One value per trade. Profit is after all costs and dividends, with an open trade at the last close."""
 
     def __init__(self, ledger: Array, bars: Bars, borrow_fee: float) -> None:
-        entries = of_kinds(ledger, Kind.FILL, Kind.DIVIDEND, Kind.SPLIT)
+        entries = of_kinds(ledger, Kind.FILL, Kind.DIVIDEND, Kind.SPLIT, Kind.CORRECTION)
         self._bars, self._entries = bars, entries[np.argsort(entries["symbol"], kind="stable")]
         symbol, row = self._entries["symbol"], self._entries["row"]
         lots = np.rint(self._entries["shares"] * 1e6).astype(np.int64)

@@ -89,7 +89,7 @@ def _sums(bars: Bars, ledger: Sequence[LedgerEntry], closes: Sequence[Equity], s
     for entry in ledger:
         row = min(row_of(bars, entry.time) - first, len(cash) - 1)
         cash[row] += entry.cash_cents
-        if entry.symbol and entry.kind in ("fill", "split"):
+        if entry.symbol and entry.kind in ("fill", "split", "correction"):
             lots[row, columns[entry.symbol]] += round(entry.shares * 1e6)
         if entry.kind == "fill" and entry.cash_cents != -round(entry.shares * entry.price * 100) - entry.fee_cents:
             yield f"The cash for the fill in {entry.symbol} on {entry.time} is not its shares times its price."

@@ -55,8 +55,9 @@ class Rebuild:
         state: AccountState | None = None
         for settings_id, steps in itertools.groupby(self._steps(), lambda step: step.settings_id):
             period = self.periods[settings_id]
-            # The recorded targets are followed, so only the band is needed of the strategy.
-            strategy = Strategy(period.record["strategy"], len, band=period.record["band"])
+            # The recorded targets are followed, so only the settings of the strategy are needed.
+            record = period.record
+            strategy = Strategy(record["strategy"], len, band=record["band"], buy_once=record.get("buy_once", False))
             books = Books(strategy, period.settings, period.bars, state)
             recorded = np.full(period.bars.traded.close.shape, np.nan, order="F")
             expected = None if period.plan is None else standing(period.plan.targets, period.bars)
@@ -101,7 +102,8 @@ class Rebuild:
         is_new_command = decision.command_id != (last.command_id if last else None)
         frozen = {symbol: each.frozen for symbol, each in logged.items() if each.frozen}
         again = last is not None and last.time == decision.time
-        self.entries += books.decide(row, Plan(recorded), frozen, decision.command if is_new_command else None, again)
+        command = decision.command if is_new_command else None
+        self.entries += books.decide(row, recorded, decision.rebalance, frozen, command, again)
         self._pending, self._last = self.log.orders(decision.id), decision
         made = {order.symbol: order.shares for order in books.orders(row, decision.due)}
         if made != {order.symbol: order.shares for order in self._pending}:

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from bot.engine.market import DAYS_TO_DELISTING
 from bot.paper.clock import Clock
 from bot.paper.config import Config
 from bot.paper.feed.ingest import ingest
@@ -23,6 +22,7 @@ from data.yahoo.batch import unanswered
 from data.yahoo.client import YahooError
 from data.yahoo.store import listings
 from sinnbot_runtime.errors import InputError
+from strategies.eligibility import DAYS_TO_DELISTING
 
 DAY = timedelta(days=1)
 FIRST_RETRY, SLOWEST_RETRY = timedelta(minutes=1), timedelta(minutes=30)

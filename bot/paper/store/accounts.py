@@ -10,7 +10,7 @@ from bot.paper.store.database import Database
 from bot.paper.store.rows import Checkpoint, Command, Decision, Equity, LedgerEntry, Order, RecordedSettings, Target
 
 _DECISIONS = """
-    SELECT d.id, d.time, d.due, d.settings_id, d.command_id, c.command, d.at
+    SELECT d.id, d.time, d.due, d.settings_id, d.command_id, c.command, d.rebalance, d.at
     FROM decisions d LEFT JOIN commands c ON c.id = d.command_id WHERE d.account = :account"""
 _EQUITY = f"SELECT {', '.join(Equity._fields)} FROM equity WHERE account = :account"
 _PROGRESS = ("status", "sent", "filled", "fill_price", "detail")  # the fields of an order that its events change
@@ -79,10 +79,13 @@ class AccountLog:
             until=until or "",
         )
 
-    def add_decision(self, time: str, due: str | None, settings_id: int, command: Command | None, at: str) -> Decision:
+    def add_decision(
+        self, time: str, due: str | None, settings_id: int, command: Command | None, rebalance: bool, at: str
+    ) -> Decision:
         command_id, word = (command.id, command.word) if command else (None, None)
-        row = {"time": time, "due": due, "settings_id": settings_id, "command_id": command_id, "at": at}
-        return Decision(self._add("decisions", [row]), time, due, settings_id, command_id, word, at)
+        row = {"time": time, "due": due, "settings_id": settings_id, "command_id": command_id}
+        id_ = self._add("decisions", [row | {"rebalance": rebalance, "at": at}])
+        return Decision(id_, time, due, settings_id, command_id, word, rebalance, at)
 
     def targets(self, decision_id: int) -> dict[str, Target]:
         """By symbol."""

@@ -91,6 +91,7 @@ class Decision(NamedTuple):
     settings_id: int
     command_id: int | None
     command: str | None  # its word
+    rebalance: bool  # whether even unchanged targets were traded to
     at: str
 
 

@@ -49,6 +49,9 @@ def _from_version_1(old: Stored) -> Stored:
     renamed |= {"blocked": "last_cut", "stopped": "stopped_side"}
     same_for_all = {
         "constraint": Reason.NONE,
+        "rebalancing": False,
+        "reserved_cash": 0.0,
+        "delisted_shares": 0.0,
         "order.type": OrderType.MARKET,
         "order.good_for": 1,
         "order.obstacle": Reason.NONE,
@@ -64,7 +67,8 @@ def _from_version_1(old: Stored) -> Stored:
         "traded_to": [weight or 0.0 for weight in acted],
         "unfinished": [weight is None for weight in acted],
     }
-    return {"book": book | {"opened": True}, "symbols": symbols, "prices": prices, "positions": positions}
+    book |= {"opened": True, "allotted": True, "reserved_cash": 0.0}
+    return {"book": book, "symbols": symbols, "prices": prices, "positions": positions}
 
 
 _MIGRATIONS: dict[int, Callable[[Stored], Stored]] = {1: _from_version_1}

@@ -28,7 +28,9 @@ class Decision:
     """To bring a holding to a weight. One that the market did not let through is made again."""
 
     weight: float
+    row: int
     done: bool
+    placed: bool = False  # whether the market had room for all of it
 
 
 @dataclass
@@ -47,9 +49,11 @@ class Reference:
         self.marks = bars.frame(bars.traded.close).ffill().fillna(0).to_numpy()
         self.growth = bars.close / bars.traded.close
         self.lines, self.decisions, self.stops, self.watched = ([[] for _ in self.columns] for _ in range(4))
+        self.cashed_out, self.undone = {}, []
+        self.rebalanced = -1  # the last row that asked for it
         self.orders, self.equity, self.earned, self.owed = {}, [], 0.0, 0.0
 
-    def run(self, targets):
+    def run(self, targets, rebalance_rows=()):
         given = np.where(np.isnan(self.traded.close), np.nan, targets)
         self.targets = self.bars.frame(given).ffill().fillna(0).to_numpy()
         for self.row in range(len(targets)):
@@ -60,12 +64,15 @@ class Reference:
             for j in self.columns:
                 self.check_stops(j)
             self.equity.append(self.cash() + sum(cents(self.held(j), self.marks[self.row, j]) for j in self.columns))
-            self.orders = {j: order for j in self.columns if (order := self.decide(j))}
+            if self.row in rebalance_rows:
+                self.rebalanced = self.row
+            self.orders = self.funded({j: order for j in self.columns if (order := self.decide(j))})
         return self
 
     @property
     def fills(self):
-        return [(x.row, j, float(x.shares)) for j in self.columns for x in self.lines[j] if x.kind == "fill"]
+        standing = [(x.row, j, float(x.shares)) for j in self.columns for x in self.lines[j] if x.kind == "fill"]
+        return standing + self.undone
 
     # What the history says
 
@@ -97,9 +104,14 @@ class Reference:
         priced = np.flatnonzero(~np.isnan(self.traded.close[: self.row + 1, j]))
         return self.row - priced[-1] if len(priced) else 0
 
-    def can_trade(self, j):
+    def reports_volume(self, j):
+        """In these markets every bar moves, and volume is never missing for long."""
         volume = self.traded.volume[: self.row + 1, j]
-        return not math.isnan(self.traded.close[self.row, j]) and not (volume[-1] == 0 and (volume > 0).any())
+        return (volume > 0).sum() > (volume == 0).any()
+
+    def can_trade(self, j):
+        nobody_traded = self.traded.volume[self.row, j] == 0 and self.reports_volume(j)
+        return not (math.isnan(self.traded.close[self.row, j]) or nobody_traded)
 
     def is_locked(self, j, row):
         """At this row's close."""
@@ -123,7 +135,22 @@ class Reference:
         return shares and abs(cents(shares, price)) >= (1 if self.rules.whole_shares or self.rules.shares else 100)
 
     def price_for(self, j, shares, level):
-        return level * (1 + math.copysign(self.rules.slippage_bps / 1e4, shares))
+        slippage = self.rules.slippage_bps
+        if slippage is None:
+            slippage = max(5, 1e4 * self.impact(j, shares))
+        return level * (1 + math.copysign(slippage / 1e4, shares))
+
+    def impact(self, j, shares):
+        if not self.reports_volume(j):
+            return 0
+        own = self.bars.head(self.row).history(self.bars.symbols[j])
+        before = np.r_[own.close[0], own.close[:-1] / own.column("split")[1:]]
+        ranges = 1 - np.minimum(own.column("low"), before) / np.maximum(own.column("high"), before)
+        usual = ranges[:20].mean()
+        for each in ranges[20:]:
+            usual = 0.95 * usual + 0.05 * each
+        per_root = np.float32(0.5 * usual / 1.6 / math.sqrt(self.traded.volume[self.row, j]))  # as it is stored
+        return min(float(per_root) * math.sqrt(abs(shares)), 0.5)
 
     def cost(self, shares, price):
         rules, size = self.rules, abs(float(shares))
@@ -132,7 +159,7 @@ class Reference:
 
     def within_volume(self, j, shares):
         volume = self.traded.volume[self.row, j]
-        if not (self.rules.max_volume and volume > 0):
+        if not (self.rules.max_volume and self.reports_volume(j)):
             return shares
         used = sum(abs(line.shares) for line in self.lines[j] if line.row == self.row and line.kind == "fill")
         room = self.whole(max(volume * self.rules.max_volume - used, 0))
@@ -156,6 +183,14 @@ class Reference:
             self.orders.pop(j, None)
             if held:
                 self.lines[j].append(Line(row, "fill", -held, self.marks[row, j], cents(held, self.marks[row, j])))
+                self.cashed_out[j] = self.lines[j][-1]
+        if not self.days_without_a_bar(j) and (sale := self.cashed_out.pop(j, None)):
+            self.undone.append((sale.row, j, float(sale.shares)))
+            self.lines[j].remove(sale)
+            self.lines[j].append(Line(row, "attempt"))
+            held = self.held(j)
+            if self.cash() < 0:
+                self.rebalanced = row
         if ratio != 1:
             kept = self.whole(float(held) * ratio)
             if order := self.orders.get(j):
@@ -170,7 +205,7 @@ class Reference:
         for j, order in self.orders.items():
             shares = self.within_volume(j, order.shares) if self.can_trade(j) else 0
             if order.decision and order.shares:
-                order.decision.done = shares == order.shares
+                order.decision.done = order.decision.placed = shares == order.shares
                 self.decisions[j].append(order.decision)
             if not shares:
                 continue
@@ -234,10 +269,19 @@ class Reference:
         gross = round(np.abs(capped[listed]).sum(), 12)
         return capped[j] * (rules.max_exposure / gross if gross > (rules.max_exposure or gross) else 1)
 
+    def funded(self, orders):
+        """With nothing to sell, a buy needs the cash for its smallest part."""
+        if any(order.shares < 0 for order in orders.values()):
+            return orders
+        smallest = self.marks[self.row] * 100 if self.rules.whole_shares else [1 if self.rules.shares else 100] * 4
+        return {j: order for j, order in orders.items() if self.held(j) < 0 or self.cash() >= smallest[j]}
+
     def decide(self, j):
         held, weight, price, equity = self.held(j), self.wanted(j), self.marks[self.row, j], self.equity[-1]
         if not (held and weight):
             due = held or weight
+        elif self.rebalanced > max((each.row for each in self.decisions[j] if each.placed), default=-1):
+            due = True
         elif self.band and not self.rules.shares:
             due = abs(cents(held, price) / equity / weight - 1) > self.band
         else:
@@ -247,8 +291,8 @@ class Reference:
             if self.rules.shares:
                 goal = int(np.sign(weight)) * Fraction(self.rules.shares)
             if goal != held and (goal == 0 or self.is_worth_it(goal - held, price)):
-                return Order(goal - held, Decision(weight, False))
-            self.decisions[j].append(Decision(weight, True))
+                return Order(goal - held, Decision(weight, self.row, False))
+            self.decisions[j].append(Decision(weight, self.row, True, True))
         if (dividends := self.waiting_dividends(j)) and not self.rules.shares:
             shares = self.whole(dividends / 100 / price)
             return Order(shares, None) if self.is_worth_it(shares, price) else None

@@ -134,21 +134,6 @@ def test_a_late_listing_signals_when_its_own_window_is_full():
     assert bot.backtest("crossover", bars, set={"fast": 1, "slow": 3}).equity.notna().all()
 
 
-def test_an_order_waits_out_a_bar_with_no_trading():
-    result = trade(bars_of(A={"close": [100, 90, 100], "volume": [5, 0, 5]}), [1] * 3)
-    assert fills(result) == [(2, "A", 10, 100)]
-    assert result.cuts["reason"].iloc[0] == "no trading"
-
-
-def test_an_index_that_never_reports_volume_can_trade():
-    assert len(trade(bars_of(A={"close": [100, 100], "volume": 0}), [1, 1]).fills) == 1
-
-
-def test_the_volume_cap_spreads_an_order_over_bars():
-    result = trade(bars_of(A={"close": [100] * 5, "volume": 40}), [1] * 5, max_volume=0.1)
-    assert result.fills["shares"].tolist() == [4, 4, 2]
-
-
 def test_fees_add_up_and_have_a_minimum():
     bars = bars_of(A=[100, 100])
     assert trade(bars, [0.5] * 2, fee_bps=10, fee_per_share=0.02).fills["fee"].item() == 0.6
@@ -235,3 +220,54 @@ def test_agrees_with_other_engines_on_the_sp500():
 def test_a_trades_return_is_on_the_most_that_was_at_stake():
     result = trade(bars_of(A=[100, 100, 100, 100, 110]), [1, 0.5, 1, 0, 0])
     assert result.trades[["invested", "return"]].values.tolist() == [[1000, 0.1]]
+
+
+def test_a_halted_holding_that_reopens_lower_takes_the_loss():
+    result = trade(bars_of(A=[100, 100, *[nan] * 40, 20, 20], B=[1] * 44), [1] * 44, [0] * 44)
+    assert (result.positions["A"].iloc[-1], result.equity.iloc[-1]) == (10, 200)
+    assert result.trades["profit"].sum() == -800 and "traded again" in result.notes[-1]
+
+
+def test_cash_from_a_wrong_delisting_that_was_spent_is_raised_again():
+    bars = bars_of(A=[100, 100, *[nan] * 40, 20, 20, 20], B=[10] * 45)
+    result = trade(bars, [1] * 2 + [0] * 43, [0] * 35 + [1] * 10)
+    assert result.positions.iloc[40].tolist() == [0, 100]
+    assert (result.positions.iloc[-1].tolist(), result.equity.iloc[-1]) == ([0, 20], 200)
+
+
+def test_a_buy_with_no_cash_and_no_sale_is_not_ordered():
+    result = trade(bars_of(A=[100] * 5, B=[10] * 5), [1, 1, 1, 1, 1], [0, 0.5, 0.5, 0.5, 0.5], gross_limit=1.5)
+    assert result.cuts[["time", "reason"]].values.tolist() == [[result.times[1], "not enough cash"]]
+
+
+def hold(bars, **rules):
+    return bot.backtest("hold", bars, **{"slippage_bps": 0} | rules)
+
+
+def test_hold_spends_an_equal_share_of_the_starting_cash_on_each_listing():
+    bars = bars_of(A=[1, 1, 4, 4, 4, 4, 4, 4], B=[nan] * 3 + [1] * 5, C=[nan] * 5 + [1, 1, 10])
+    assert hold(bars).summary.final_equity == pytest.approx(500_000, abs=0.2)
+
+
+def test_a_late_listings_share_is_not_spent_on_a_gap_up_elsewhere():
+    result = hold(bars_of(A=[100, 125, 125, 125], B=[nan, nan, 10, 10]), cash=1000, whole_shares=True)
+    assert fills(result) == [(1, "A", 4, 125), (3, "B", 50, 10)]
+
+
+def test_hold_finishes_a_capped_purchase_with_its_own_share():
+    bars = bars_of(A={"close": [10] * 7, "volume": 200}, B=[10, 10, 50, 50, 50, 50, 50])
+    assert hold(bars, cash=1000).positions.iloc[-1].tolist() == [50, 50]
+
+
+def test_hold_buys_the_late_listings_among_real_stocks(shared):
+    bars = data.load(*(shared / f"market/stocks/{name}.csv" for name in ("AAPL", "GM", "JPM", "META", "TSLA")))
+    bought = bot.backtest("hold", bars).fills.groupby("symbol").first()
+    assert (bought["shares"] * bought["price"]).between(19_000, 20_200).tolist() == [True] * 5
+
+
+def test_alpha_and_beta_of_hold_with_a_stop_are_against_plain_hold():
+    bars = data.load()
+    stopped, plain = bot.backtest("hold", bars, trailing_stop=0.05), bot.backtest("hold", bars)
+    beta = stopped.returns.cov(plain.returns) / plain.returns.var()
+    assert stopped.statistics["beta"] == pytest.approx(beta) and beta < 0.5
+    assert plain.statistics["beta"] == pytest.approx(1)

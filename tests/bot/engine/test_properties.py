@@ -8,9 +8,12 @@ import pytest
 
 import bot
 from bot.engine.account import Account
+from bot.engine.result import simulate
 from bot.paper.store.state import decode, encode
 from data.bars import Bars, Traded
 from strategies import strategy
+from strategies.contract import Strategy
+from strategies.targets import Plan
 from tests.bot.engine.reference import Reference
 from tests.markets import rough_market
 
@@ -26,6 +29,7 @@ RULES = {
     "take_profit": 0.15,
     "cooldown": 4,
     "max_position": 0.2,
+    "slippage_bps": 3,
     "short": True,
     "borrow_fee": 0.04,
     "interest": 0.03,
@@ -53,8 +57,9 @@ def trade(bars, targets, rules):
 @pytest.mark.parametrize("seed", range(150))
 def test_equals_the_plain_reference(seed):
     bars, targets, rules = case(seed, RULES | {"shares": 20} if seed % 5 == 0 else RULES)
-    result = trade(bars, targets, rules)
-    reference = Reference(bars, result.rules, rules["band"]).run(targets)
+    plan, band = Plan(np.asfortranarray(targets), np.arange(0, len(bars), 7 + seed)), rules.pop("band")
+    result = simulate(Strategy("random", len, band=band), bars, bot.Rules(**rules), plan=plan)
+    reference = Reference(bars, result.rules, band).run(targets, plan.rebalance_rows)
     fills = result.fills.assign(
         row=bars.times.get_indexer(result.fills["time"]), column=result.fills["symbol"].str[1:].astype(int)
     )
@@ -70,7 +75,7 @@ def test_cash_is_conserved_and_trades_account_for_the_profit(seed):
     cash = result.rules.cash + ledger.groupby("time")["cash"].sum().reindex(result.times, fill_value=0).cumsum()
     holdings = (result.positions * bars.frame(bars.traded.close).ffill().fillna(0)).sum(axis=1)
     assert np.abs(cash + holdings - result.equity).max() < 0.025
-    assert "short" in rules or cash.min() > -1e-6
+    assert "short" in rules or "correction" in set(ledger["kind"]) or cash.min() > -1e-6
     profit = result.trades["profit"].sum() + ledger.loc[ledger["kind"] == "interest", "cash"].sum()
     assert profit == pytest.approx(
         result.equity.iloc[-1] - result.rules.cash, abs=0.1 if "borrow_fee" in rules else 1e-6
@@ -104,6 +109,7 @@ def test_a_split_never_changes_wealth(seed):
     bars, targets, rules = case(
         seed, {"fee_bps": 7, "stop_loss": 0.06, "trailing_stop": 0.1, "short": True}, events=False
     )
+    rules |= {"max_volume": 0, "slippage_bps": 5}
     split = np.where((np.arange(len(bars))[:, None] == 30 + seed) & ~np.isnan(bars.close), 3.0, 1.0)
     prices = {name: getattr(bars, name) / np.cumprod(split, axis=0) for name in ("open", "high", "low", "close")}
     after = replace(bars, traded=bars.traded._replace(split=split, **prices))

@@ -267,7 +267,9 @@ def test_bars_from_the_future_wait_and_say_so(tmp_path):
 
 
 def test_ten_minutes_without_a_network_are_a_few_retries_and_one_alert(tmp_path):
-    world = World(tmp_path, on_sessions(worked(A=[100] * 4), date(2024, 6, 3)), f'sources = ["AAA"]\n{FREE}{HOLD}')
+    world = World(
+        tmp_path, on_sessions(worked(A=[100] * 4), date(2024, 6, 3)), f'sources = ["AAA"]\nmax_volume = 0\n{FREE}{HOLD}'
+    )
     yahoo = FakeYahoo(AAA=chart([100, 101, 102]))
     world.session = yahoo.session
     world.after_close(2)

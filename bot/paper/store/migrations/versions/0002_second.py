@@ -12,9 +12,14 @@ NEW_COLUMNS = {
         "stop_price REAL",
         "good_for INTEGER NOT NULL DEFAULT 1",
     ],
+    "decisions": ["rebalance INTEGER NOT NULL DEFAULT 0"],
     "targets": ["no_order TEXT"],
 }
 VIEWS = {
+    "holdings": """
+        SELECT account, symbol, round(sum(shares), 6) AS shares
+        FROM ledger WHERE kind IN ('fill', 'split', 'correction')
+        GROUP BY account, symbol HAVING round(sum(shares), 6) != 0""",
     "order_status": """
         SELECT o.id, o.decision_id, d.account, d.time, d.due, o.symbol, o.shares, o.price, o.reason,
                coalesce(e.status, 'recorded') AS status, coalesce(e.sent, 0.0) AS sent,

@@ -1,0 +1,56 @@
+"""Which bars can be traded on, and how far an order moves the price. Nothing here depends on a later bar.
+
+Impact follows the square-root law: IMPACT × volatility × √(shares / the bar's volume).
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bot.engine.kernel.records import Floats
+from sinnbot_runtime.compiling import compiled
+
+IMPACT = 0.5
+MEMORY = 20  # bars over which the true range is averaged
+RANGES_PER_DEVIATION = 1.6  # a random walk's mean range, in standard deviations
+LEAST_VOLATILITY = 1e-4
+LONGEST_SILENCE = 20  # bars in a row that move with no volume, after which the source has stopped reporting it
+
+
+@compiled(nogil=True, allocates=False)
+def estimate_liquidity(
+    open_: Floats,
+    high: Floats,
+    low: Floats,
+    close: Floats,
+    volume: Floats,
+    split: Floats,
+    tradable: Floats,
+    impact: NDArray[np.float32],
+) -> None:
+    """Fill in the fields `open` and `impact` of a `Market`.
+
+    A volume of zero means that nobody traded, unless the symbol is like an index: its price moves without volume,
+    and at most one stray bar has had any.
+    """
+    for symbol in range(close.shape[0]):
+        before, usual_range, bars = 0.0, 0.0, 0
+        with_volume, silence, moves_silently = 0, 0, False
+        for row in range(close.shape[1]):
+            if np.isnan(close[symbol, row]):
+                tradable[symbol, row] = np.nan
+                continue
+            tradable[symbol, row] = open_[symbol, row]
+            before = before / split[symbol, row] if bars else close[symbol, row]
+            true_range = 1 - min(low[symbol, row], before) / max(high[symbol, row], before)
+            shares = volume[symbol, row]
+            silence = silence + 1 if shares == 0 and true_range > 0 else 0
+            moves_silently |= silence > 0
+            with_volume = 0 if silence >= LONGEST_SILENCE else with_volume + (shares > 0)
+            if with_volume > (1 if moves_silently else 0):
+                if shares == 0:
+                    tradable[symbol, row] = np.nan
+                elif shares > 0:
+                    volatility = max(usual_range / RANGES_PER_DEVIATION, LEAST_VOLATILITY)
+                    impact[symbol, row] = IMPACT * volatility / np.sqrt(shares)
+            before, bars = close[symbol, row], bars + 1
+            usual_range += (true_range - usual_range) * (1 / min(bars, MEMORY))
