@@ -82,7 +82,6 @@ def write_equity(result: "Result", path: Path) -> None:
 
 def _described(result: "Result") -> dict[str, Any]:
     from bot.research.backtest import Backtest
-    from bot.research.caveats import liquidity_note
     from bot.research.significance.deflated_sharpe import significance_of
 
     fills = result.fills.assign(
@@ -92,7 +91,7 @@ def _described(result: "Result") -> dict[str, Any]:
         "strategy": result.strategy.name,
         "parameters": dict(result.strategy.parameters),
         **result.statistics,
-        "liquidity_note": liquidity_note(result),
+        "liquidity_note": result.liquidity_note,
         "notes": [*result.bars.warnings, *result.notes],
     }
     if isinstance(result, Backtest):
@@ -104,13 +103,12 @@ def _described(result: "Result") -> dict[str, Any]:
 
 def _show_result(result: "Result") -> None:
     from bot.research.backtest import Backtest
-    from bot.research.caveats import liquidity_note
     from bot.research.significance.deflated_sharpe import significance_of
 
     figures = result.statistics | {"fill_count": len(result.fills)}
     show(f"{result.strategy.name} on {symbols(result.bars.symbols)}, {figures['start']} to {figures['end']}")
     show(settings({**result.strategy.parameters, **result.rules.changed()}))
-    opening, closing = [liquidity_note(result)], []
+    opening, closing = [result.liquidity_note], []
     if isinstance(result, Backtest):  # a replay is no trial, and has no benchmark
         opening.append(result.benchmark.sentence if result.benchmark else None)
         closing = [significance_of(result).sentence(result.summary), *result.caveats]

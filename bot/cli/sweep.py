@@ -85,7 +85,7 @@ def _described(result: "Sweep") -> dict[str, Any]:
         "strategy": result.job.strategy.name,
         "headline": result.headline,
         "answer": result.answer,
-        "liquidity_notes": result.comparison.liquidity_notes,
+        "liquidity_notes": result.liquidity_notes,
         "best": result.best,
         "walk_forward": result.walk_forward,
         "overfitting": result.overfitting,
@@ -96,7 +96,7 @@ def _described(result: "Sweep") -> dict[str, Any]:
 
 
 def _show(result: "Sweep", top: int, significance: "Significance") -> None:
-    show_answer(result.headline, [*result.comparison.liquidity_notes, *result.answer])
+    show_answer(result.headline, [*result.liquidity_notes, *result.answer])
     show(f"{result.job.strategy.name}: the best of {counted(len(result.table), 'candidate')}, in hindsight")
     settings = list(result.table.columns[: len(result.job.axes)])
     figures = ["sharpe", "cagr", "max_drawdown", "closed_trades"]

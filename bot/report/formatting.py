@@ -4,6 +4,8 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from bot.engine.rules import Rules
+
 PRICE = "price"  # a form for `number`: cents, or four significant digits where those are too few
 
 
@@ -77,6 +79,12 @@ def format_statistic(name: str, value: Any) -> str:
     if name == "break_even_bps" and value == math.inf:
         return "over 1,000"
     return number(value, STATISTICS[name].form)
+
+
+def cost_a_side(rules: Rules) -> str:
+    """Unless the slippage is given, a large order also pays for its impact."""
+    more = " or more" if rules.slippage_bps is None else ""
+    return f"{rules.cost_bps:g} bp{more} a side"
 
 
 def settings(values: Mapping[str, Any]) -> str:

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from bot.engine.result import Result
 from data.bars import Bars
 from data.sources import SAMPLE_NOTE
 from strategies.contract import Strategy
@@ -50,7 +49,3 @@ def survivorship_note(bars: Bars, first: int) -> str | None:
         "out those that failed or were bought, which flatters every result here. --members takes the list as it "
         "stood on each day."
     )
-
-
-def liquidity_note(result: Result) -> str | None:
-    return getattr(result, "liquidity_note", None)

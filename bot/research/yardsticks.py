@@ -5,12 +5,7 @@ import numpy as np
 from bot.engine.result import Result, simulate
 from bot.engine.statistics import metrics
 from bot.engine.statistics.summary import Summary, rate_per_period, summarise
-from data.bars import Bars
 from strategies.loading import find
-
-
-def passive_name(bars: Bars) -> str:
-    return "hold" if bars.membership is None else "equal-weight"
 
 
 def plain_run(name: str, among: list[Result]) -> Result:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from importlib.metadata import version
 
 from bot.engine.rules import Rules
-from bot.report.formatting import settings, symbols
+from bot.report.formatting import cost_a_side, settings, symbols
 from bot.report.html.blocks import Facts, Notes, Section
 from data.bars import Bars
 from strategies.contract import Strategy
@@ -15,7 +15,7 @@ MOST_SYMBOLS = 500
 
 
 def subtitle(bars: Bars, first: int, rules: Rules | None = None) -> str:
-    costs = f" · {rules.cost_bps:g} bp a side" if rules else ""
+    costs = f" · {cost_a_side(rules)}" if rules else ""
     return f"{symbols(bars.symbols)} · {bars.label(first)} to {bars.label(-1)}{costs}"
 
 

@@ -25,7 +25,7 @@ def verdict_section(sweep: Sweep, styles: Mapping[str, SeriesStyle]) -> Section:
         tiles[f"Sharpe of {comparison.passive}, same dates"] = format_statistic("sharpe", walk["yardstick"]["sharpe"])
     tiles["Best Sharpe, in hindsight"] = format_statistic("sharpe", sweep.best_result.summary.sharpe)
     tiles["Probability of overfitting"] = number(sweep.overfitting, ".0%")
-    urgent = comparison.liquidity_notes
+    urgent = sweep.liquidity_notes
     if sweep.interrupted:
         urgent = [f"Interrupted: {len(sweep.scores):,} of {sweep.planned:,} candidates finished.", *urgent]
     return Section(

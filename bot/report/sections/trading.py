@@ -6,7 +6,7 @@ from dataclasses import replace
 import pandas as pd
 
 from bot.engine.result import Result
-from bot.report.formatting import PRICE
+from bot.report.formatting import PRICE, cost_a_side
 from bot.report.html import charts
 from bot.report.html.blocks import Block, Cell, Chart, Notes, Section, Selector, TableBlock, table_of
 from bot.report.html.palette import GREY, SeriesStyle
@@ -53,7 +53,8 @@ def _sensitivity(comparison: Comparison, styles: Mapping[str, SeriesStyle]) -> C
         name: pd.Series({bps: summary.sharpe for bps, summary in costs.summaries.items()}, dtype=float)
         for name, costs in comparison.costs.items()
     }
-    note = f"The Sharpe ratio of the same targets. This run paid {comparison.first_result.rules.cost_bps:g} bp a side."
+    paid = cost_a_side(comparison.first_result.rules)
+    note = f"The Sharpe ratio of the same targets, if every fill cost this much in all. This run paid {paid}."
     chart = charts.lines("Sensitivity to costs", curves, styles, charts.axis(".2f"), note=note, half=True)
     chart.figure["layout"]["xaxis"] = {"ticksuffix": " bp"}
     return chart

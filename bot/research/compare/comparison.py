@@ -8,14 +8,14 @@ from typing import Any
 
 import pandas as pd
 
-from bot.engine.result import Result, ready_row, simulate
+from bot.engine.result import Result, ready_row, simulate, yardstick
 from bot.engine.rules import Rules
 from bot.engine.statistics.metrics import risk, simple_returns
 from bot.engine.statistics.summary import Summary
 from bot.research import yardsticks
 from bot.research.backtest import refuse_look_ahead, span
 from bot.research.benchmark import Benchmark, BenchmarkSource, benchmark_name
-from bot.research.caveats import is_neural, liquidity_note, survivorship_note, tuning_note
+from bot.research.caveats import is_neural, survivorship_note, tuning_note
 from bot.research.compare.costs import CostSensitivity, cost_sensitivity
 from bot.research.compare.headline import headline, network_line, worst_fall
 from bot.research.compare.naming import named_strategies
@@ -56,17 +56,17 @@ class Comparison:
         bars, first = among[0].bars, among[0].first
         beside: dict[str, Result] = {}
 
-        def add(name: str, yardstick: Result) -> str:
+        def add(name: str, account: Result) -> str:
             """Returns the name that it goes by."""
             for own, result in results.items():
-                if result is yardstick:
+                if result is account:
                     return own
             while name in results or name in beside:
                 name += " (yardstick)"
-            beside[name] = yardstick
+            beside[name] = account
             return name
 
-        name = yardsticks.passive_name(bars)
+        name = yardstick(bars).name
         passive = add(name, yardsticks.plain_run(name, among))
         sizing = yardsticks.plain_run("vol-target", among)
         waits = first_opinion(sizing.targets, bars) - first
@@ -180,7 +180,7 @@ class Comparison:
     @property
     def liquidity_notes(self) -> list[str]:
         """For each account whose result the volume cap or market impact changed by much."""
-        return [f"{name}: {note}" for name, result in self.all_results.items() if (note := liquidity_note(result))]
+        return [f"{name}: {note}" for name, result in self.all_results.items() if (note := result.liquidity_note)]
 
     @property
     def trials(self) -> int | None:
@@ -279,7 +279,7 @@ def compare(
     given: Any = (bars, strategies) if isinstance(strategies, Bars) else (strategies, bars)
     terms = Rules.of(rules)
     prices, first = span(given[1], start, end, members)
-    default = ("neural", "rise-fall", yardsticks.passive_name(prices), "vol-target")
+    default = ("neural", "rise-fall", yardstick(prices).name, "vol-target")
     chosen = named_strategies(default if given[0] is None else given[0], terms, set or {}, seed)
     index = None if benchmark is None else Benchmark.of(benchmark, prices, first)
     if check:

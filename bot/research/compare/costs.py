@@ -12,7 +12,7 @@ MOST_BPS = 1000  # that the rules allow
 
 
 class CostSensitivity(NamedTuple):
-    """A cost is in basis points a side, and stands in for both `fee_bps` and `slippage_bps`."""
+    """A cost is in basis points a side, and stands in for fee, slippage and impact. The volume cap still holds."""
 
     summaries: dict[int, Summary]  # at each of LEVELS
     break_even_bps: float | None  # 0 if there is no profit to lose, infinite if over MOST_BPS, None without a fill

@@ -145,6 +145,14 @@ class Sweep:
             lines += [*self.comparison.findings, *self.comparison.search_warning(len(self.scores))]
         return lines + self._doubts
 
+    @property
+    def liquidity_notes(self) -> list[str]:
+        """Of the walk-forward account and its yardsticks, and of the best candidate."""
+        notes = self.comparison.liquidity_notes
+        if self.walk_forward_result and (note := self.best_result.liquidity_note):
+            notes.append(f"The best setting: {note}")
+        return notes
+
     def __repr__(self) -> str:
         return f"<Sweep of {self.job.strategy.name}: {counted(len(self.scores), 'candidate')}, best {self.best}>"
 

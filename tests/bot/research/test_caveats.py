@@ -68,5 +68,21 @@ def test_many_notes_do_not_bury_the_result(command, tmp_path):
     assert "Notes left out" in shown
 
 
+def traded_in(volume):
+    close = random_walks(0, 400, 2).close
+    return bars_of(**{f"S{j}": {"close": close[:, j], "volume": volume} for j in range(2)})
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+@pytest.mark.parametrize(("volume", "said"), [(300, True), (1e9, False)])
+def test_too_little_volume_is_said_first(command, volume, said, tmp_path):
+    arguments = [*command.split(), write_files(traded_in(volume), tmp_path / "prices"), "--cash", 1e6]
+    opening = " ".join(sinnbot(*arguments, "--out", "page.html").out.splitlines()[:8])
+    printed, page = sinnbot(*arguments, "--json").json, Page(tmp_path / "page.html")
+    assert ("large for the volume" in opening) == said
+    assert ("large for the volume" in page.text.partition("Equity")[0]) == said
+    assert bool(printed.get("liquidity_note") or printed.get("liquidity_notes")) == said
+
+
 def test_other_strategies_were_not_tuned():
     assert not bot.backtest("crossover", data.load()).caveats

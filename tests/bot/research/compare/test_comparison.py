@@ -121,6 +121,14 @@ def test_costs_rerun_the_same_targets():
     assert summaries[25] == bot.backtest("rise-fall", bars, slippage_bps=25).summary
 
 
+def test_a_cost_level_replaces_the_impact_and_keeps_the_volume_cap():
+    bars = rough_market(1)
+    found = bot.compare("rise-fall", bars)
+    at_5, uncapped = (bot.backtest("rise-fall", bars, slippage_bps=5, max_volume=cap).summary for cap in (0.1, 0))
+    assert found.costs["rise-fall"].summaries[5] == at_5
+    assert at_5 not in (found.first_result.summary, uncapped)
+
+
 def test_holding_at_the_same_exposure():
     found = bot.compare(RULES, rising())
     share = found.statistics["crossover"]["exposure"] / found.statistics["hold"]["exposure"]

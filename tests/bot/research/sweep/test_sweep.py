@@ -1,3 +1,4 @@
+import itertools
 import os
 import signal
 import subprocess
@@ -51,6 +52,16 @@ def test_a_trading_rule_can_be_swept():
     table = bot.sweep("hold", bars, grid={"trailing_stop": [0.05, 0.2]}).table
     for stop, equity in table[["trailing_stop", "final_equity"]].values:
         assert equity == bot.backtest("hold", bars, trailing_stop=stop).summary.final_equity
+
+
+def test_the_liquidity_rules_can_be_swept():
+    bars, grid = rough_market(5, rows=400), {"max_volume": [0, 0.01, 0.1], "slippage_bps": [None, 0, 20]}
+    table = bot.sweep("crossover", bars, grid).table
+    alone = [
+        bot.backtest("crossover", bars, max_volume=cap, slippage_bps=bps).summary.final_equity
+        for cap, bps in itertools.product(*grid.values())
+    ]
+    assert sorted(table["final_equity"]) == sorted(set(alone))
 
 
 def test_a_strategy_may_write_to_a_shared_indicator():

@@ -158,3 +158,4 @@ def test_a_pick_keeps_its_own_rebalancing():
     expected = [*monthly[(monthly >= account.first) & (monthly < switch)], *quarterly[quarterly >= switch]]
     assert list(account.plan.rebalance_rows) == expected
     assert len(expected) > 30
+    assert {bars.times[row + 1] for row in expected if row + 1 < len(bars)} <= set(account.fills["time"])
