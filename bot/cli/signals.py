@@ -1,7 +1,7 @@
 from bot.cli.options import Check, GrossLimit, Json, Prices, Seed, Set, Sources, StrategyName, pairs
 from bot.cli.output import show, show_json, show_table
 from bot.engine.rules import Rules
-from bot.report.formatting import number
+from bot.report.formatting import PRICE, number
 
 
 def signals(
@@ -42,10 +42,10 @@ def signals(
     outside = table["change"] == NOT_A_MEMBER
     rows = [
         [row["symbol"], row["change"], number(row["target"], ".1%"), number(row["previous"], ".1%")]
-        + [number(row[name], ".4f" if 0 < abs(row[name]) < 1 else ",.2f") for name in levels]
+        + [number(row[name], PRICE) for name in levels]
         for row in table[~outside].reset_index().to_dict("records")
     ]
     show_table(["Symbol", "Change", "Target", "Before", *map(str.capitalize, levels)], rows, left=2)
     if outside.any():
         show(f"Left out for not being members: {outside.sum():,} of the {len(table):,} symbols.")
-    show("Prices are those that fills use: adjusted ones, if the source has an adjusted close.")
+    show("Prices are those that fills use.")

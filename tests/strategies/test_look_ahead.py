@@ -1,3 +1,5 @@
+import itertools
+import time
 from pathlib import Path
 
 import numpy as np
@@ -156,6 +158,22 @@ def test_later_members_are_altered_as_well_as_removed():
 
     with pytest.raises(InputError, match=r"looks ahead.*are altered"):
         bot.backtest(sells_before_leaving, members_on(random_walks(1, 300)))
+
+
+def test_the_quick_check_does_the_same_probes_however_slow_the_machine(monkeypatch):
+    def lengths_seen():
+        seen = []
+
+        def watched(bars):
+            seen.append(len(bars))
+            return hold(bars)
+
+        bot.backtest(watched, random_walks(1, 300))
+        return seen
+
+    at_leisure = lengths_seen()
+    monkeypatch.setattr(time, "monotonic", itertools.count(step=60).__next__)
+    assert lengths_seen() == at_leisure
 
 
 def test_fixed_targets_come_with_a_warning():

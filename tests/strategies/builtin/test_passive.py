@@ -11,6 +11,11 @@ nan = np.nan
 APRIL = 65  # the first row of the second quarter
 
 
+def test_equal_weight_trades_only_after_the_first_bar_of_a_quarter():
+    fills = bot.backtest("equal-weight", random_walks(1, 200, start="2024-01-01")).fills
+    assert fills["time"].dt.strftime("%m-%d").unique().tolist() == ["01-02", "04-02", "07-02", "10-02"]
+
+
 def test_a_joiner_takes_a_leavers_share_and_the_others_stay_as_they_are():
     bars = members_on(random_walks(1, 70, 4, start="2024-01-01"), S01=slice(10), S02=slice(30), S03=slice(20, None))
     targets = find("equal-weight").plan(bars).targets

@@ -2,6 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import bot
+import data
 from data import InputError
 from strategies import above, rebalance, returns, top_k
 from strategies.loading import find
@@ -103,3 +105,29 @@ def test_is_causal_through_gaps_and_changes_of_members(every):
         part = strategy.plan(bars.head(rows))
         np.testing.assert_array_equal(part.targets, whole.targets[:rows])
         np.testing.assert_array_equal(part.rebalance_rows, whole.rebalance_rows[whole.rebalance_rows < rows])
+
+
+def test_a_rotation_trims_the_winner_that_it_keeps():
+    bars = bars_of("2024-01-29", A=[100, 100, 300, 300, 300, 300], B=[100] * 6, C=[100] * 6)
+
+    def rotation(bars):
+        return rebalance(np.where((bars.times.month == 1)[:, None], [0.5, 0.5, 0], [0.5, 0, 0.5]), bars)
+
+    fills = bot.backtest(rotation, bars, slippage_bps=0).fills
+    held = fills.groupby("symbol")["shares"].sum() * bars.close[-1]
+    assert held.tolist() == pytest.approx([100_000, 0, 100_000])
+
+
+def test_sixty_forty_trades_every_month_like_a_plain_loop(shared):
+    bars = data.load(*(shared / f"market/etfs/{symbol}.csv" for symbol in ("SPY", "IEF")))
+    weights = {"SPY": 0.6, "IEF": 0.4}
+    result = bot.backtest(lambda bars: rebalance(pd.DataFrame(weights, bars.times), bars), bars, slippage_bps=0)
+    months = bars.times.to_period("M")
+    assert len(result.plan.rebalance_rows) == months.nunique() == 257
+    assert result.plan.rebalance_rows[-1] == len(bars) - 1  # so the last has no open to fill at
+    assert result.fills["time"].dt.to_period("M").nunique() == 256
+    closes = bars.frame(bars.close)
+    monthly = pd.concat([closes[~months.duplicated()], closes[-1:]]).pct_change()[1:]
+    looped = 100_000 * (1 + monthly @ pd.Series(weights)).prod()
+    assert result.equity.iloc[-1] == pytest.approx(looped, rel=0.02)
+    assert result.equity.iloc[-1] == pytest.approx(533_000, rel=0.01)
