@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from data.members import Members as Members
     from data.members import read_members as read_members
     from data.quality.alignment import check_together as check_together
+    from data.quality.alignment import line_up as line_up
     from data.quality.checks import examine as examine
     from data.quality.checks import suspect as suspect
     from data.quality.revisions import Joined as Joined
@@ -33,7 +34,7 @@ else:
             "quality.revisions": "Joined Revision join",
             "sources": "Loaded load load_histories",
             "quality.checks": "examine suspect",
-            "quality.alignment": "check_together",
+            "quality.alignment": "check_together line_up",
             "yahoo.store": "stored",
         },
     )

@@ -16,8 +16,8 @@ from data.files.frames import raw_bars_of
 from data.history import TIME, History, Times, some
 from data.members import MembersSource, read_members
 from data.options import Options
-from data.quality.alignment import check_together, warnings_for
-from data.quality.cleaning import clean
+from data.quality.alignment import line_up, warnings_for
+from data.quality.cleaning import check_chosen_columns, history_of
 from sinnbot_runtime.errors import InputError, unknown
 
 Matrix = NDArray[np.float64]
@@ -70,24 +70,27 @@ class Bars:
         frames: Mapping[str, pd.DataFrame | pd.Series],
         prices: str | None = None,
         *,
-        date_order: str | None = None,
-        decimal: str | None = None,
         members: MembersSource | None = None,
+        **options: str | None,
     ) -> Bars:
-        """Bars from one frame per symbol, each indexed by time, read and checked as a file would be."""
+        """Bars from one frame per symbol, each indexed by time, read and checked as a file would be.
+
+        The other keywords are the fields of `data.options.Options`.
+        """
         if not isinstance(frames, Mapping):
             raise InputError(
                 f"Expected {{symbol: frame}}, not a {type(frames).__name__}. "
                 "For a frame with one column of closes per symbol, pass dict(frame)."
             )
-        options = Options(date_order, decimal, prices)
+        given = Options(prices=prices, **options)
         histories = {
-            str(symbol): clean(raw_bars_of(frame, str(symbol), options), options.prices)
+            str(symbol): history_of(str(symbol), raw_bars_of(frame, str(symbol), given), given)
             for symbol, frame in frames.items()
         }
-        check_together(histories)
+        check_chosen_columns(histories, given)
+        histories = line_up(histories, given.sunday_bars)
         bars = cls.from_histories(histories, warnings_for(histories))
-        return bars if members is None else bars.with_members(read_members(members, date_order))
+        return bars if members is None else bars.with_members(read_members(members, given.date_order))
 
     @classmethod
     def from_histories(cls, histories: Mapping[str, History], warnings: Iterable[str] = ()) -> Bars:

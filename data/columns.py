@@ -2,9 +2,10 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
+from data.history import NoPricesError
 from sinnbot_runtime.errors import InputError
 
 # Where a table has two names of one field, the earlier wins: "close" before "last" before "price".
@@ -25,7 +26,7 @@ _NAMES = {
     "low": """low lowprice pricelow pxlow lwpric daylow lowest min minimum tief tagestief tiefstkurs mínimo mínima
         plusbas bas laag laagste najniższy lägsta düşük terendah минимум мин 最低 最低价 最低價 安値 저가""",
     "close": """close closeprice closingprice closing closelast priceclose pxlast clspric schluss schlusskurs cierre
-        fechamento clôture fermeture chiusura slot slotkoers zamknięcie stängning slutkurs kapanis закрытие
+        fechamento clôture clot fermeture chiusura slot slotkoers zamknięcie stängning slutkurs kapanis закрытие
         收盘 收盘价 收盤 收盤價 終値 종가 last lastprice último dernier zuletzt letzter laatste ostatnio senaste
         şimdi terakhir settle settlement nav price kurs precio preço prezzo cours koers цена value""",
     "adj_close": """adjclose adjustedclose closeadj closeadjusted adjcloseprice adjustedcloseprice adjusted
@@ -47,6 +48,10 @@ _ASIDES = re.compile(
     r"|(?<=\w)\s*[(\[][^(\[]*[)\]]|[ _](?:in )?(?:USD|EUR|GBP)$"  # Close (USD), Close USD
     r"|(?i: (?:adjusted )?close price adjusted .*)"  # a tooltip copied from a web page
 )
+QUOTE_CURRENCIES = re.compile(r"(?<![A-Z])(USD[TC]?|BUSD|EUR|GBP|JPY)(?![A-Z])|[$€£]", re.IGNORECASE)
+_VOLUME_IN = re.compile(
+    r"(?i:vol(ume)?)[ _.]+(?!MA$|[SE]MA)([A-Z]{2,5}|'?000s?|(?i:(in[ _])?(million|thousand|lot|tick|[mk])s?))"
+)
 NUMERIC = ("open", "high", "low", "close", "adj_close", "volume", "dividend", "split")
 
 
@@ -64,14 +69,18 @@ def field_of(name: str) -> str | None:
     return _FIELDS.get(plain(name), (None,))[0]
 
 
-def find_columns(names: Sequence[str]) -> dict[str, int]:
-    """The position of each field that a header has."""
+def find_columns(names: Sequence[str], chosen: Mapping[str, str] | None = None) -> dict[str, int]:
+    """The position of each field that a header has. The user's `chosen` names come before those known here."""
     keys = [plain(name) for name in names]
-    known = sorted((*_FIELDS[key], i) for i, key in enumerate(keys) if key in _FIELDS)
+    picked = positions_of(names, chosen or {})
+    known = sorted(
+        (*ranked, i) for i, name in enumerate(names) if (ranked := _ranked(name)) and i not in picked.values()
+    )
     best = {field: i for field, _, i in reversed(known)}
     found = dict(sorted(best.items(), key=lambda item: item[1]))
     if {"o", "h", "l", "c"} <= set(keys) and len(keys) <= 12:  # alone or among many, these are tickers
         found = {field: keys.index(key) for key, field in _INITIALS.items() if key in keys} | found
+    found |= picked
     if "date" not in found and "time" in found:
         found["date"] = found.pop("time")
     adjusted = {field[4:]: found.pop(field) for field in ("adj_open", "adj_high", "adj_low") if field in found}
@@ -80,10 +89,34 @@ def find_columns(names: Sequence[str]) -> dict[str, int]:
     return found
 
 
+def positions_of(names: Sequence[str], chosen: Mapping[str, str]) -> dict[str, int]:
+    """Where the columns that the user chose stand, by name in any case or by number, if this header has them."""
+    if not chosen:
+        return {}
+    positions = {str(i + 1): i for i in range(len(names))}
+    positions |= {name.strip(' "').casefold(): i for i, name in enumerate(names)}
+    return {field: positions[name.casefold()] for field, name in chosen.items() if name.casefold() in positions}
+
+
+@lru_cache(maxsize=4096)
+def _ranked(name: str) -> tuple[str, int] | None:
+    """A name's field and rank. Of Volume BTC and Volume USDT, the one that is not money wins."""
+    ranked = _FIELDS.get(plain(name))
+    if ranked is None and _VOLUME_IN.fullmatch(name.strip()):
+        ranked = "volume", len(_FIELDS)
+    if ranked and ranked[0] == "volume" and QUOTE_CURRENCIES.search(name):
+        return "volume", len(_FIELDS) + 1
+    return ranked
+
+
 def require_prices(found: dict[str, int], names: Sequence[str], source: str) -> None:
     """A table with a range but no open has lost a column, and must not pass for closes only."""
     required = ["close", "open"] if "high" in found and "low" in found else ["close"]
     for field in required:
         if field not in found:
             listed = ", ".join(name[:30] for name in names[:12] if name)
-            raise InputError(f"{source} has no {field.title()} column. Its columns are: {listed}.")
+            error = NoPricesError if field == "close" else InputError
+            raise error(
+                f"{source} has no {field.title()} column. Its columns are: {listed}. "
+                f"If one of them is the {field}, pass --columns {field}=NAME."
+            )

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+from sinnbot_runtime.errors import InputError
 
 Floats = NDArray[np.float64]
 Times = NDArray[np.datetime64]
@@ -21,10 +23,15 @@ PRICES = slice(OPEN, CLOSE + 1)
 MONEY = [OPEN, HIGH, LOW, CLOSE, DIVIDEND]  # what a split rescales
 
 
+class NoPricesError(InputError):
+    """A file with no usable bar in it, as opposed to one whose bars are ambiguous or in conflict."""
+
+
 class Adjustment(StrEnum):
     """What a source's prices were taken to be."""
 
     AS_TRADED = "as traded; splits and dividends applied"
+    IMPLIED = "as given; the splits and dividends that the adjusted close implies applied"
     SCALED = "total return; each bar scaled by adjusted close / close"
     ADJUSTED = "already adjusted; listed events not applied again"
     PLAIN = "as given; no splits or dividends listed"
@@ -46,6 +53,8 @@ class Provenance(NamedTuple):
     columns: tuple[tuple[str, str], ...] = ()  # our name, and the source's
     closes: tuple[float, float] | None = None  # the first and last, before any adjustment of ours
     past_splits: tuple[tuple[np.datetime64, float], ...] = ()  # listed, and said to be in the prices already
+    noise: float = 0.0  # how far rounding may have put the newest implied events off, as a share of the price
+    in_utc: bool = False  # intraday times are known to be UTC, rather than as written
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -76,6 +85,9 @@ class History:
 
     def with_rows(self, times: Times, values: Floats) -> History:
         return History(times, values, self.provenance, self.currency, self.findings)
+
+    def noting(self, kind: str, message: str) -> History:
+        return replace(self, findings=(*self.findings, Finding(kind, message)))
 
     def extended(self, later: History) -> History:
         return self.with_rows(

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import csv
-import io
 import itertools
 import os
 import unicodedata
@@ -20,7 +19,7 @@ from data.columns import field_of, plain
 from data.files.dates import read_unordered_dates
 from data.files.numbers import is_empty
 from data.files.schema import SEPARATORS, split
-from data.files.text import Text, texts, written
+from data.files.text import Text, from_frame, texts
 from data.history import TIME, Times
 from data.quality.timestamps import session_dates
 from sinnbot_runtime.errors import InputError
@@ -75,8 +74,7 @@ def read_members(source: MembersSource, date_order: str | None = None) -> Member
     if isinstance(source, Members):
         return source
     if isinstance(source, pd.DataFrame):
-        table = source.to_csv(index=any(source.index.names), lineterminator="\n")
-        return _read([written(io.StringIO(table))], "The frame of members", date_order)
+        return _read([from_frame(source)], "The frame of members", date_order)
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"Members come from a file or a DataFrame, not from a {type(source).__name__}.")
     with texts(Path(source).expanduser()) as sheets:
@@ -110,7 +108,11 @@ def _rows(sheets: list[Text], source: str) -> Iterator[tuple[int, dict[str, str]
         line = skip + reader.line_num
         row = {field: cells[i].strip() if i < len(cells) else "" for field, i in columns.items()}
         filled = [cell.strip() for cell in cells if cell.strip()]
-        if not filled or filled[0].startswith("#") or _columns(cells) == columns:
+        if (
+            not any(map(str.isalnum, "".join(filled)))
+            or filled[0].startswith(("#", "```"))
+            or _columns(cells) == columns
+        ):
             continue
         if len(filled) == 1 and " " in filled[0] and not any(mark in filled[0] for mark in ";\t|"):
             continue
@@ -150,4 +152,4 @@ def _columns(header: list[str]) -> Mapping[str, int]:
 
 def _key(symbol: str) -> str:
     """Lists and price files differ in case, and in how they write a class of shares: BRK.B, BRK-B, BRK/B."""
-    return unicodedata.normalize("NFKC", symbol).strip().casefold().replace("-", ".").replace("/", ".")
+    return unicodedata.normalize("NFKC", symbol).strip().casefold().rstrip(".").replace("-", ".").replace("/", ".")

@@ -5,13 +5,17 @@ import os
 import re
 from pathlib import Path
 
-from data.files.tables import SUFFIXES, stem
+from data.files.tables import SUFFIXES, is_table, stem
 from sinnbot_runtime.errors import InputError
 
 Source = str | os.PathLike[str]
 
 _TICKER = re.compile(r"\^?[A-Za-z0-9][A-Za-z0-9&=.-]{0,19}")
-_OTHER_TABLES = (".xls", ".ods", ".json", ".parquet", ".feather", ".zip", ".bz2", ".xz", ".pkl", ".h5")
+_USUAL_TICKER = re.compile(  # abc, brk-b, btc-usd, 7203.t, reliance.ns, eurusd=x, ^gspc
+    r"[a-z]{1,5}(-[a-z]{1,3})?|[a-z0-9]{1,10}-(usd|eur|gbp|btc)|[a-z0-9&-]{1,14}(\.[a-z]{1,3}|=[xf])|\^[a-z0-9.-]+",
+    re.IGNORECASE,
+)
+_OTHER_TABLES = (".xls", ".ods", ".json", ".feather", ".bz2", ".xz", ".pkl", ".h5")
 _FILE_SUFFIXES = (*SUFFIXES, *_OTHER_TABLES, ".cvs", ".dat", ".db", ".py", ".toml", ".html")
 
 
@@ -33,20 +37,24 @@ def resolve(source: Source) -> list[Path] | str:
     nearest = difflib.get_close_matches(path.name, neighbours, n=1, cutoff=0.8)
     nearest += [name for name in neighbours if stem(Path(name)).lower() == path.name.lower()]
     name = source if isinstance(source, str) and path.suffix.lower() not in _FILE_SUFFIXES else ""
-    if _TICKER.fullmatch(name) and (name == name.upper() or not nearest):  # capitals always mean a ticker
+    if _is_ticker(name, bool(nearest)):
         return name.upper()
     hint = f" Did you mean {path.with_name(nearest[0])}?" if nearest else ""
     raise InputError(f"No such file or folder: {source}.{hint}")
 
 
+def _is_ticker(name: str, is_near_a_file: bool) -> bool:
+    """Each of these speaks against it, and capitals outweigh one: an unusual shape, and a file named much like it."""
+    is_usual = bool(_USUAL_TICKER.fullmatch(name))
+    if not _TICKER.fullmatch(name):
+        return False
+    if name == name.upper():
+        return is_usual or not is_near_a_file
+    return is_usual and not is_near_a_file
+
+
 def _files_in(folder: Path) -> list[Path]:
-    """Tables in a format that cannot be read are included, so that they are refused rather than passed over."""
-    paths = [
-        path
-        for path in sorted(folder.iterdir())
-        if not path.name.lower().startswith((".", "~$", "readme", "license")) and not path.is_dir()
-    ]
-    files = [path for path in paths if path.suffix.lower() in (*SUFFIXES, ".xls")]
+    files = [path for path in sorted(folder.iterdir()) if is_table(path) and not path.is_dir()]
     if not files:
         raise InputError(f"{folder} has no price files ({', '.join(SUFFIXES)}).")
     return files

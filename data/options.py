@@ -1,11 +1,14 @@
 """What a user can say to settle an ambiguous file."""
 
+import math
 from dataclasses import dataclass, field, fields
 from typing import Any
+from zoneinfo import ZoneInfo, available_timezones
 
-from sinnbot_runtime.errors import unknown
+from sinnbot_runtime.errors import InputError, unknown
 
 CHOICES = {"date_order": ("dmy", "mdy", "ymd"), "decimal": (".", ","), "prices": ("as-traded", "adjusted")}
+COLUMNS = ("date", "time", "symbol", "open", "high", "low", "close", "adj_close", "volume", "dividend", "split")
 
 
 def flag(meaning: str, metavar: str) -> Any:
@@ -20,11 +23,55 @@ class Options:
     date_order: str | None = flag("How to read a date like 01/02/2024.", "dmy|mdy|ymd")
     decimal: str | None = flag("The decimal mark in a number like 1.234.", ".|,")
     prices: str | None = flag("Whether prices already include the listed events.", "as-traded|adjusted")
+    columns: str | None = flag("Which column holds what, such as close=Latest.", "FIELD=NAME,...")
+    zone: str | None = flag("The zone of times that give none, or SYMBOL=NAME,...", "NAME")
+    sunday_bars: str | None = flag("Which end of its week a bar dated Sunday is.", "start|end")
+    volume_unit: str | None = flag("Shares in one unit of volume; 0 ignores it.", "N")
 
     def keywords(self) -> dict[str, Any]:
         return {each.name: getattr(self, each.name) for each in fields(Options)}
 
     def __post_init__(self) -> None:
-        for name, choices in CHOICES.items():
+        for name, choices in (CHOICES | {"sunday_bars": ("start", "end")}).items():
             if (value := getattr(self, name)) not in (None, *choices):
                 raise unknown(f"--{name.replace('_', '-')}", str(value), choices)
+        if self.volume_unit is not None and not 0 <= _number(self.volume_unit) < math.inf:
+            raise InputError(f"--volume-unit is a number of shares, such as 100 or 1e6, not {self.volume_unit!r}.")
+        for name in self.chosen_columns:
+            if name not in COLUMNS:
+                raise unknown("field in --columns", name, COLUMNS)
+        for name in _pairs(self.zone, "--zone").values():
+            try:
+                ZoneInfo(name)
+            except (KeyError, ValueError, OSError):
+                raise unknown("--zone", name, ["America/New_York", "UTC", *sorted(available_timezones())]) from None
+
+    @property
+    def chosen_columns(self) -> dict[str, str]:
+        """The name, or the number from 1, of the column for each field that the user chose."""
+        pairs = _pairs(self.columns, "--columns")
+        if "" in pairs:
+            raise InputError(f"Write --columns FIELD=NAME, such as close={pairs['']}.")
+        return {name.lower().replace("-", "_").replace(" ", "_"): column for name, column in pairs.items()}
+
+    def zone_of(self, symbol: str) -> ZoneInfo | None:
+        zones = {name.upper(): zone for name, zone in _pairs(self.zone, "--zone").items()}
+        name = zones.get(symbol.upper(), zones.get(""))
+        return ZoneInfo(name) if name else None
+
+
+def _pairs(text: str | None, option: str) -> dict[str, str]:
+    """From `a=1,b=2`. A value that stands alone has the key ""."""
+    if text is None:
+        return {}
+    if not isinstance(text, str):
+        raise InputError(f"{option} takes text, as on the command line, not a {type(text).__name__}.")
+    items = (item.rpartition("=") for item in text.split(","))
+    return {key.strip(): value.strip() for key, _, value in items}
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except (TypeError, ValueError):
+        return math.nan

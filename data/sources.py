@@ -4,19 +4,19 @@ import os
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from data.bars import Bars
-from data.files.tables import stem, tables
-from data.history import Finding, History
+from data.files.tables import File, files_in, stem, tables
+from data.history import History, NoPricesError, some
 from data.members import MembersSource, read_members
 from data.names import Source, resolve
 from data.options import Options
-from data.quality.alignment import check_together, warnings_for
-from data.quality.cleaning import clean
+from data.quality.alignment import line_up, warnings_for
+from data.quality.cleaning import check_chosen_columns, history_of
+from data.quality.screening import screen
 from data.yahoo.batch import fetch_all
 from sinnbot_runtime.errors import InputError
 
@@ -32,131 +32,158 @@ class Loaded(NamedTuple):
     failures: dict[str, InputError]  # by symbol; by stem for a file that could not be read at all
 
 
-def load(
-    *sources: Source,
-    date_order: str | None = None,
-    decimal: str | None = None,
-    prices: str | None = None,
-    members: MembersSource | None = None,
-    progress: Progress | None = None,
-    **yahoo: Any,
-) -> Bars:
+class LeftOut(InputError):
+    """Why a dead file in a folder or an archive, or a dead symbol in a file, is done without."""
+
+
+def load(*sources: Source, members: MembersSource | None = None, **keywords: Any) -> Bars:
     """Bars from files, folders and Yahoo tickers, sorted by symbol. With no source, the built-in sample.
 
     `members` is a file or frame of symbol, start and end. The other keywords are those of `load_histories`.
-    If any symbol cannot be had, it raises InputError.
+    A dead file in a folder is left out with a warning. If any other symbol cannot be had, it raises InputError.
     """
-    listed = None if members is None else read_members(members, Options(date_order).date_order)
-    histories, failures = load_histories(
-        *sources, date_order=date_order, decimal=decimal, prices=prices, progress=progress, **yahoo
-    )
+    options = Options(**{name: keywords.get(name) for name in Options().keywords()})
+    listed = None if members is None else read_members(members, options.date_order)
+    histories, failures = load_histories(*sources, **keywords)
+    if listed and isinstance(failures.get(name := stem(Path(listed.source))), LeftOut):
+        del failures[name]  # the list is kept beside the prices
     raise_for(failures)
-    check_together(histories)
-    bars = Bars.from_histories(histories, warnings_for(histories) if sources else [SAMPLE_NOTE])
+    histories = line_up(histories, options.sunday_bars)
+    warnings = [*left_out(failures), *warnings_for(histories)] if sources else [SAMPLE_NOTE]
+    bars = Bars.from_histories(histories, warnings)
     return bars if listed is None else bars.with_members(listed)
 
 
 def load_histories(
     *sources: Source,
-    date_order: str | None = None,
-    decimal: str | None = None,
-    prices: str | None = None,
     progress: Progress | None = None,
     now: datetime | None = None,
     session: Any = None,
     sleep: Callable[[float], object] = time.sleep,
     full: bool = False,
+    **options: str | None,
 ) -> Loaded:
     """Each symbol's history, or why there is none. One bad symbol does not lose the rest.
 
-    `date_order`, `decimal` and `prices` settle ambiguous files. `progress(done, total)` counts files and
-    tickers. The rest are for Yahoo: `now` (with a zone) decides which bars are finished, `session` is the
+    `options`, the fields of `data.options.Options`, settle ambiguous files. `progress(done, total)` counts files
+    and tickers. The rest are for Yahoo: `now` (with a zone) decides which bars are finished, `session` is the
     HTTP session for yfinance, `sleep` pauses between attempts, and `full` fetches all of history again.
     """
-    options = Options(date_order, decimal, prices)
+    given = Options(**options)
     now = now or datetime.now(UTC)
     if now.tzinfo is None:
         raise InputError(f"The time {now} needs a zone.")
-    outcomes: _Outcomes = []
-    files: dict[str, Path] = {}
-    tickers: dict[str, None] = {}
-    for source in sources or [SAMPLE]:
-        try:
-            named = resolve(source)
-        except InputError as error:
-            outcomes.append((stem(Path(str(source))), error))
-        else:
-            if isinstance(named, str):
-                tickers[named] = None
-            else:
-                files |= {str(path.absolute()): path for path in named}
-
-    def each_source() -> Iterator[_Outcomes]:
-        yield from _read_all(list(files.values()), options)
-        for outcome in fetch_all(tickers, now, session, sleep, full):
-            yield [outcome]
-
-    for done, more in enumerate(each_source(), start=1):
-        outcomes += more
+    named, tickers, outcomes = _resolved(sources or [SAMPLE])
+    files = list({file.name.absolute(): file for group in named for file in group}.values())
+    total = len(files) + len(tickers)
+    read: dict[Path, _Outcomes] = {}
+    for file, found in zip(files, _read_all(files, given), strict=True):
+        read[file.name.absolute()] = found
         if progress:
-            progress(done, len(files) + len(tickers))
-    return _sorted_out(outcomes)
+            progress(len(read), total)
+    outcomes += _excusing_the_dead(named, read)
+    for done, (ticker, outcome) in enumerate(fetch_all(tickers, now, session, sleep, full), start=len(files) + 1):
+        outcomes.append((ticker, screen(outcome) if isinstance(outcome, History) else outcome))
+        if progress:
+            progress(done, total)
+    loaded = _sorted_out(outcomes)
+    if all(isinstance(error, LeftOut) for error in loaded.failures.values()):
+        check_chosen_columns(loaded.histories, given)
+    return loaded
 
 
 def raise_for(failures: dict[str, InputError]) -> None:
-    """One error for all the symbols that could not be had."""
-    if not failures:
+    """One error for all the symbols that could not be had, apart from those that can be left out."""
+    errors = {name: error for name, error in failures.items() if not isinstance(error, LeftOut)}
+    if not errors:
         return
-    (_, first), *others = failures.items()
+    first, *others = errors
     if not others:
-        raise first
-    names = ", ".join(name for name, _ in others[:10]) + (", ..." if len(others) > 10 else "")
-    raise InputError(f"{first} {len(others):,} more failed too: {names}.")
+        raise errors[first]
+    raise InputError(f"{errors[first]} {len(others):,} more failed too: {some(others, 10)}.")
 
 
-def _read_all(paths: list[Path], options: Options) -> Iterator[_Outcomes]:
-    if len(paths) < 2:
-        yield from (_read(path, options) for path in paths)
+def left_out(failures: dict[str, InputError]) -> list[str]:
+    """A warning that names what was left out, if anything was."""
+    dead = [name for name, error in failures.items() if isinstance(error, LeftOut)]
+    return [f"Left out for having no usable prices: {some(dead, 20)}. {failures[dead[0]]}"] if dead else []
+
+
+def _resolved(sources: Iterable[Source]) -> tuple[list[list[File]], list[str], _Outcomes]:
+    """The files of each source that has some, the tickers, and the errors of the rest."""
+    named, tickers, errors = [], {}, _Outcomes()
+    for source in sources:
+        try:
+            found = resolve(source)
+            if isinstance(found, str):
+                tickers[found] = source
+            else:
+                named.append(files_in(found))
+        except InputError as error:
+            errors.append((stem(Path(str(source))), error))
+    return named, list(tickers), errors
+
+
+def _read_all(files: list[File], options: Options) -> Iterator[_Outcomes]:
+    if len(files) < 2:
+        yield from (_read(file, options) for file in files)
         return
     pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 4))  # the parser works without the interpreter's lock
     try:
-        yield from pool.map(lambda path: _read(path, options), paths)
+        yield from pool.map(lambda file: _read(file, options), files)
     finally:
         pool.shutdown(cancel_futures=True)
 
 
-def _read(path: Path, options: Options) -> _Outcomes:
+def _read(file: File, options: Options) -> _Outcomes:
     outcomes: _Outcomes = []
     unlisted = []
     try:
-        for symbol, table in tables(path, options):
+        for symbol, table in tables(file, options):
             try:
-                if len(history := clean(table, options.prices)):
+                if len(history := history_of(symbol, table, options)):
                     outcomes.append((symbol, history))
                 else:
                     unlisted.append(symbol)
             except InputError as error:
                 outcomes.append((symbol, error))
     except InputError as error:
-        return [(stem(path), error)]
+        return [(stem(file.name), error)]
     if not outcomes:
-        return [(stem(path), InputError(f"{path} has no prices."))]
+        return [(stem(file.name), NoPricesError(f"{file.name} has no prices."))]
     if unlisted:  # as in a wide table that ends before some of its stocks were listed
-        note = Finding("no prices", f"{path} has no prices for {', '.join(unlisted)}, so they are left out.")
+        note = f"{file.name} has no prices for {', '.join(unlisted)}, so they are left out."
         return [
-            (symbol, replace(each, findings=(*each.findings, note)) if isinstance(each, History) else each)
-            for symbol, each in outcomes
+            (symbol, each.noting("no prices", note) if isinstance(each, History) else each) for symbol, each in outcomes
         ]
     return outcomes
+
+
+def _excusing_the_dead(named: list[list[File]], read: dict[Path, _Outcomes]) -> _Outcomes:
+    """A source may have dead parts, as long as some of it has prices."""
+    needed = set()
+    for files in named:
+        paths = [file.name.absolute() for file in files]
+        if not any(isinstance(outcome, History) for path in paths for _, outcome in read[path]):
+            needed.update(paths)
+    return [
+        (symbol, LeftOut(str(outcome)) if isinstance(outcome, NoPricesError) and path not in needed else outcome)
+        for path, outcomes in read.items()
+        for symbol, outcome in outcomes
+    ]
 
 
 def _sorted_out(outcomes: Iterable[tuple[str, History | InputError]]) -> Loaded:
     histories: dict[str, History] = {}
     failures: dict[str, InputError] = {}
+    dead: dict[str, InputError] = {}
     for symbol, outcome in outcomes:
-        if isinstance(outcome, InputError):
+        if isinstance(outcome, LeftOut):
+            dead.setdefault(symbol, outcome)
+        elif isinstance(outcome, InputError):
             failures.setdefault(symbol, outcome)
         elif (first := histories.setdefault(symbol, outcome)) is not outcome:
             both = f"{first.provenance.source} and {outcome.provenance.source}"
             failures.setdefault(symbol, InputError(f"{symbol} is in both {both}. Give it once."))
-    return Loaded({symbol: histories[symbol] for symbol in sorted(histories.keys() - failures.keys())}, failures)
+    kept = {symbol: histories[symbol] for symbol in sorted(histories.keys() - failures.keys())}
+    return Loaded(kept, {symbol: error for symbol, error in dead.items() if symbol not in kept} | failures)

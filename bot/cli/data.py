@@ -63,7 +63,7 @@ def _load(doing: str, sources: list[str], **options: Any) -> "Loaded":
 
 def _report(loaded: "Loaded", as_json: bool, *parts: Callable[[dict[str, dict[str, Any]]], None]) -> None:
     """Print what could be had, and then fail if anything could not."""
-    from data.sources import raise_for
+    from data.sources import left_out, raise_for
 
     symbols = {symbol: _describe(history) for symbol, history in loaded.histories.items()}
     if symbols and as_json:
@@ -72,6 +72,8 @@ def _report(loaded: "Loaded", as_json: bool, *parts: Callable[[dict[str, dict[st
     elif symbols:
         for show_part in parts:
             show_part(symbols)
+    for warning in left_out(loaded.failures):
+        output.say(f"Note: {warning}")
     raise_for(loaded.failures)
 
 

@@ -1,20 +1,27 @@
-"""The cells below a header, in one pass of the pandas parser."""
+"""The cells below a header."""
 
 import io
+import re
 from typing import IO, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa  # type: ignore[import-untyped]
 from numpy.typing import NDArray
+from pyarrow import csv as arrow_csv
 
 from data.files.numbers import EMPTY, proves_point
 from data.files.schema import Schema, split
 from data.files.text import Text
+from data.history import TIME, NoPricesError
 from sinnbot_runtime.errors import InputError
+
+_PLAIN_ISO = re.compile(r"\d{4}-\d\d-\d\d([ T][\d:.]+)?")
+_EARLIEST, _LATEST = np.array(["1700", "2300"], TIME).view(np.int64)
 
 
 class Cells(NamedTuple):
-    columns: dict[int, NDArray[Any]]  # by position: dates as bytes; numbers as floats if the file is clean, else text
+    columns: dict[int, NDArray[Any]]  # by position: times and floats if the file is clean, else bytes and text
     cut_short: bool  # the last line stops in mid-row, as when a file is still being written
 
 
@@ -42,8 +49,12 @@ def read_cells(text: Text, schema: Schema, source: str) -> Cells:
     # Dates stay bytes, because a Python string for each would cost more than all the rest.
     longest = max((len(row[date]) for row in sample if date < len(row)), default=0)
     keys = dict.fromkeys(schema.keys.values(), "O") | {date: "S32" if longest <= 25 else "S64"}
+    is_bare = any(proves_point(cell) for row in sample for i, cell in enumerate(row) if i in numeric)
+    first_date = sample[0][date] if is_bare and date < len(sample[0]) else ""
+    if first_date and len(keys) == 1 and (cells := _read_flawless(text, schema, numeric, first_date)):
+        return cells
     numeric.add(len(schema.names))  # the surplus column
-    if any(proves_point(cell) for row in sample for i, cell in enumerate(row) if i in numeric):
+    if is_bare:
         try:
             return _read(text, schema, source, dict.fromkeys(numeric, "f8") | keys)
         except InputError:
@@ -51,6 +62,39 @@ def read_cells(text: Text, schema: Schema, source: str) -> Cells:
         except ValueError:
             pass  # not every cell is a bare number
     return _read(text, schema, source, dict.fromkeys(numeric, "O") | keys)
+
+
+def _read_flawless(text: Text, schema: Schema, numeric: set[int], first_date: str) -> Cells | None:
+    """Arrow's parser is quicker, but takes only full rows of bare numbers in UTF-8. None for anything else."""
+    if text.utf8 is None:
+        return None
+    text.utf8.seek(0)
+    if b'"' in (content := text.utf8.read()):
+        return None
+    date = schema.keys["date"]
+    date_type = pa.timestamp("us") if _PLAIN_ISO.fullmatch(first_date) else pa.binary(len(first_date.encode()))
+    types = {str(i): pa.float64() for i in numeric} | {str(date): date_type}
+    names = list(map(str, range(len(schema.names))))
+    try:
+        table = arrow_csv.read_csv(
+            pa.py_buffer(content),
+            arrow_csv.ReadOptions(use_threads=False, skip_rows=schema.skip, column_names=names),
+            arrow_csv.ParseOptions(delimiter=schema.separator, ignore_empty_lines=False),
+            arrow_csv.ConvertOptions(column_types=types, include_columns=list(types), null_values=EMPTY),
+        )
+    except pa.ArrowException:
+        return None
+    dates = table[str(date)]
+    if dates.null_count or not len(dates):
+        return None
+    if pa.types.is_timestamp(date_type):
+        stamps = dates.to_numpy()
+        if not _EARLIEST <= stamps.view(np.int64).min() <= stamps.view(np.int64).max() < _LATEST:
+            return None
+    else:
+        width = date_type.byte_width
+        stamps = np.frombuffer(dates.combine_chunks().buffers()[1], f"S{width}", len(dates)).astype(f"S{width + 1}")
+    return Cells({i: table[str(i)].to_numpy() for i in numeric} | {date: stamps}, cut_short=False)
 
 
 def _read(text: Text, schema: Schema, source: str, kinds: dict[int, str]) -> Cells:
@@ -74,7 +118,7 @@ def _read(text: Text, schema: Schema, source: str, kinds: dict[int, str]) -> Cel
     columns = {int(str(name)): np.asarray(cells, kinds[int(str(name))]) for name, cells in frame.items()}
     extra = columns.pop(surplus)
     if not len(extra):
-        raise InputError(f"{source} has no rows.")
+        raise NoPricesError(f"{source} has no rows.")
     for row in np.flatnonzero(extra == extra):  # an empty cell is NaN
         if str(extra[row]).strip()[:1].isdigit():
             raise InputError(

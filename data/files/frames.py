@@ -1,6 +1,5 @@
 """A pandas frame as one symbol's table."""
 
-import io
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +8,7 @@ import pandas as pd
 from data.columns import NUMERIC, find_columns, require_prices
 from data.files.schema import find_schema
 from data.files.tables import Sheet
-from data.files.text import written
+from data.files.text import from_frame
 from data.history import TIME
 from data.options import Options
 from data.quality.cleaning import RawBars
@@ -27,8 +26,10 @@ def raw_bars_of(frame: pd.DataFrame | pd.Series, source: str, options: Options =
         raise InputError(f"{source} is a {type(frame).__name__}, not a DataFrame.")
     # yfinance labels its columns (field, ticker), or (ticker, field), even for one ticker.
     levels = [list(map(str, frame.columns.get_level_values(n))) for n in range(frame.columns.nlevels)]
-    names = max(levels, key=lambda level: len(find_columns(level)))
-    found = find_columns(names)
+    names = max(levels, key=lambda level: len(find_columns(level, options.chosen_columns)))
+    found = find_columns(names, options.chosen_columns)
+    if len(frame) and ("close" not in found or ("open" not in found and "high" in found)):
+        return _as_file(frame.set_axis(names, axis=1), source, options)  # which can tell them from their values
     require_prices(found, names, source)
     if names.count(names[found["close"]]) > 1:
         raise InputError(f"{source} has more than one {names[found['close']]} column.")
@@ -37,6 +38,8 @@ def raw_bars_of(frame: pd.DataFrame | pd.Series, source: str, options: Options =
     if not len(frame):
         times = pd.DatetimeIndex([])
     elif isinstance(times, pd.RangeIndex) and not dated:
+        if not all(map(pd.api.types.is_numeric_dtype, frame.dtypes)):  # one of them may hold dates
+            return _as_file(frame.set_axis(names, axis=1), source, options)
         raise InputError(f"{source} needs dates as its index, or in a Date column.")
     elif not isinstance(times, pd.DatetimeIndex) or "time" in found:
         return _as_file(frame.set_axis(names, axis=1), source, options)
@@ -54,10 +57,14 @@ def raw_bars_of(frame: pd.DataFrame | pd.Series, source: str, options: Options =
 
 def _as_file(frame: pd.DataFrame, source: str, options: Options) -> RawBars:
     """Dates or numbers that are still text are left to the file reader."""
-    if "date" not in find_columns([*map(str, frame.index.names), *frame.columns]):
+    has_date = "date" in find_columns([*map(str, frame.index.names), *frame.columns], options.chosen_columns)
+    if not has_date and not isinstance(frame.index, pd.RangeIndex):
         frame = frame.rename_axis([*frame.index.names[:-1], "date"])
-    text = written(io.StringIO(frame.to_csv(lineterminator="\n")))
-    (symbol, table), *others = Sheet(text, find_schema(text.head, source), source, options, []).tables(source)
+    text = from_frame(frame)
+    schema = find_schema(text.head, source, options.chosen_columns)
+    if schema.guessed:
+        require_prices({}, list(frame.columns), source)
+    (symbol, table), *others = Sheet(text, schema, source, options, []).tables(source)
     if others:
         raise InputError(f"{source} holds more than one symbol ({symbol}, {others[0][0]}). Give each its own frame.")
     return replace(table, lines=None)

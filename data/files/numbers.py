@@ -99,6 +99,13 @@ def read_numbers(
     return numbers
 
 
+def as_numbers(cells: list[str]) -> Floats:
+    """A first look at a column, with the decimal mark that fits more cells. NaN where there is no number."""
+    column = Column(np.array(cells, dtype=object))
+    numbers = max(column.read.values(), key=lambda numbers: np.isfinite(numbers).sum())[column.codes]
+    return np.where(np.isfinite(numbers), numbers, np.nan)
+
+
 def is_empty(cell: str) -> bool:
     return cell.strip().lower() in _EMPTY
 

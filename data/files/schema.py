@@ -2,10 +2,16 @@
 
 import csv
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from data.columns import NUMERIC, field_of, find_columns, require_prices
+import numpy as np
+
+from data.columns import NUMERIC, field_of, find_columns, plain, positions_of, require_prices
+from data.files.inference import infer_prices
+from data.files.numbers import as_numbers
+from data.history import NoPricesError
 from sinnbot_runtime.errors import InputError
 
 SEPARATORS = "\t;|,"  # in order of preference: a comma may be a decimal mark
@@ -13,7 +19,10 @@ _ANY_SEPARATOR = re.compile(f"[{SEPARATORS}]")
 _DATE = r"(?:\d{1,4}[-/. ]+\w+[-/., ]+\d\d|[^\W\d]{3,}[-., ]+\d\d?\w*[-, ]+\d\d|\d{4}-\d\d\b|-?\d{8,19}\b)"
 _STARTS_WITH_DATE = re.compile(rf"[\s\"'=]*{_DATE}")
 _ROW = re.compile(rf"(?:[^{SEPARATORS}]{{0,20}}[{SEPARATORS}])??[\s\"'=]*{_DATE}.*?[{SEPARATORS}].*\d")
+_DATE_ANYWHERE = re.compile(rf"\d[\"']?[{SEPARATORS}][\s\"'=]*{_DATE}")
+_INDEX_NAMES = ("", "index", "unnamed0")  # what pandas calls dates that have no name
 _CLOCK = re.compile(r"\d\d?:\d\d(:\d\d)?")
+_METATRADER_DATE = re.compile(r"\d{4}\.\d\d\.\d\d")
 _ROW_NUMBERS = re.compile(r"|#|index|Unnamed: \d+")
 _TICKER = re.compile(r"[A-Z0-9^][A-Z0-9.^=/_-]*")
 
@@ -26,26 +35,30 @@ class Schema:
     keys: dict[str, int]  # the positions of date, time, symbol and currency
     groups: dict[str | None, dict[str, int]]  # positions of numbers, by symbol if the header names symbols
     guessed: bool = False  # the header does not name the fields
+    inferred: tuple[str, ...] = ()  # fields that were told from their values
 
 
 def split(line: str, separator: str) -> list[str]:
     return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
 
 
-def find_schema(lines: list[str], source: str) -> Schema:
+def find_schema(lines: list[str], source: str, chosen: Mapping[str, str]) -> Schema:
     """The header is the first line that names a date and a close, or else what stands above the first row."""
+    by_name = {field: name for field, name in chosen.items() if not name.isdigit()}
     for n, line in enumerate(lines):
-        if {"date", "close"} <= find_columns(_ANY_SEPARATOR.split(line)).keys():
+        if {"date", "close"} <= find_columns(_ANY_SEPARATOR.split(line), by_name).keys():
             separator = _separator(line)
             names = split(line, separator)
-            if "close" in find_columns(names) and not _is_tickers(lines[n + 1 : n + 2], separator):
-                return _named(Schema(separator, n + 1, names, {}, {}), source)
+            if "close" in find_columns(names, by_name) and not _is_tickers(lines[n + 1 : n + 2], separator):
+                return _named(Schema(separator, n + 1, names, {}, {}), lines, source, chosen)
     first = next((n for n, line in enumerate(lines) if _ROW.match(line[:500])), None)
+    if first is None:
+        first = next((n for n, line in enumerate(lines) if _DATE_ANYWHERE.search(line[:500]) and n), None)
     if first is None:
         start = next((line.strip()[:60] for line in lines if line.strip()), None)
         if start is None:
-            raise InputError(f"{source} is empty.")
-        raise InputError(
+            raise NoPricesError(f"{source} is empty.")
+        raise NoPricesError(
             f"{source} has no table of prices: it needs a Date and a Close column, separated by commas, "
             f"semicolons or tabs. It starts with {start!r}."
         )
@@ -53,16 +66,21 @@ def find_schema(lines: list[str], source: str) -> Schema:
     row = split(lines[first], separator)
     above = [split(line, separator) for line in lines[:first] if not line.startswith("#")]
     headers = [cells for cells in above if any(cells[1:]) and len(cells) >= len(row) - 1][-2:]
-    date = next((i for i, cell in enumerate(row) if _STARTS_WITH_DATE.match(cell)), 0)
+    dated = [i for i, cell in enumerate(row) if _STARTS_WITH_DATE.match(cell)]
+    named = find_columns(headers[-1], chosen) if headers else positions_of(row, chosen)
+    # Eight digits under Volume are no date.
+    date = named["date"] if "date" in chosen and "date" in named else None
+    if date is None:
+        date = min(dated, key=lambda i: i == named.get("volume"), default=0)
     schema = Schema(separator, first, headers[-1] if headers else row, {"date": date}, {})
     if not headers:
-        return _unnamed(schema, source)
+        return _unnamed(schema, lines, source, chosen)
     if len(headers) == 2:
         for fields, symbols in headers, headers[::-1]:
             names_close = "close" in find_columns(fields[date + 1 :])
             if names_close and len(symbols) == len(fields) and all(symbols[date + 1 :]):
                 return _by_symbol(replace(schema, names=fields), symbols, source)
-    return _named(schema, source)
+    return _named(schema, lines, source, chosen)
 
 
 @lru_cache(maxsize=64)  # the files of a folder share their header
@@ -78,10 +96,11 @@ def _is_tickers(lines: list[str], separator: str) -> bool:
     return len(cells) > 1 and all(_TICKER.fullmatch(cell) and not cell[0].isdigit() for cell in cells)
 
 
-def _named(schema: Schema, source: str) -> Schema:
+def _named(schema: Schema, lines: list[str], source: str, chosen: Mapping[str, str]) -> Schema:
     names = schema.names
-    found = find_columns(names)
-    if _many_tickers(names):
+    found = find_columns(names, chosen)
+    date_is_named = "date" in found
+    if _many_tickers(names) and "close" not in chosen:
         found = {field: i for field, i in found.items() if field == "date"}
     found = schema.keys | {field: i for field, i in found.items() if field in NUMERIC or i != schema.keys.get("date")}
     if "date" not in found:
@@ -90,7 +109,11 @@ def _named(schema: Schema, source: str) -> Schema:
     numbers = {field: i for field, i in found.items() if field in NUMERIC}
     schema = replace(schema, keys=keys)
     if keys["date"] in numbers.values() or keys["date"] >= len(names):
-        raise InputError(f"{source} has a header that does not line up with its rows. Name the Date column.")
+        raise NoPricesError(f"{source} has a header that does not line up with its rows. Name the Date column.")
+    inferred = [] if date_is_named or plain(names[keys["date"]]) in _INDEX_NAMES else ["date"]
+    lacks_prices = "close" not in found or ("open" not in found and "high" in found and "low" in found)
+    if lacks_prices and (prices := infer_prices(names, _sample(schema, lines), found)):
+        return replace(schema, groups={None: numbers | prices}, inferred=(*inferred, *prices))
     others = [i for i, name in enumerate(names) if i not in keys.values() and not _ROW_NUMBERS.fullmatch(name)]
     if "close" not in found:
         fields, symbols = zip(*map(_field_and_symbol, names), strict=True)
@@ -105,7 +128,12 @@ def _named(schema: Schema, source: str) -> Schema:
             return replace(schema, groups={names[i]: {"close": i} for i in others}, guessed=True)
     require_prices(found, names, source)
     _refuse_repeats([name for name in names if name.lower() == names[found["close"]].lower()], source)
-    return replace(schema, groups={None: numbers})
+    return replace(schema, groups={None: numbers}, inferred=tuple(inferred))
+
+
+def _sample(schema: Schema, lines: list[str]) -> list[list[str]]:
+    """The first rows, without the last line of the head, which may be cut short."""
+    return [split(line, schema.separator) for line in lines[schema.skip : -1][:100]]
 
 
 def _many_tickers(names: list[str]) -> bool:
@@ -146,7 +174,7 @@ def _by_symbol(schema: Schema, symbols: list[str], source: str) -> Schema:
     return replace(schema, groups=groups)
 
 
-def _unnamed(schema: Schema, source: str) -> Schema:
+def _unnamed(schema: Schema, lines: list[str], source: str, chosen: Mapping[str, str]) -> Schema:
     """With no header, the usual order: symbol, date, time, then a close or open, high, low, close, volume."""
     row, keys = schema.names, dict(schema.keys)
     if keys["date"] == 1 and not row[0].isdigit() and row[0]:
@@ -154,14 +182,33 @@ def _unnamed(schema: Schema, source: str) -> Schema:
     first = keys["date"] + 1
     if first < len(row) and _CLOCK.fullmatch(row[first]):
         keys["time"], first = first, first + 1
-    count = sum(map(bool, row[first:]))
+    picked = positions_of(row, chosen)
+    keys |= {field: i for field, i in picked.items() if field not in NUMERIC}
+    numbers = {field: i for field, i in picked.items() if field in NUMERIC}
+    if "close" not in numbers:
+        usual = _usual_order(sum(map(bool, row[first:])), [cells[first:] for cells in _sample(schema, lines)], source)
+        numbers = {field: first + i for i, field in enumerate(usual) if first + i not in picked.values()} | numbers
+    names = [f"column {i + 1}" for i in range(len(row))]
+    if "volume" in numbers and "time" in keys and _METATRADER_DATE.fullmatch(row[keys["date"]]):
+        names[numbers["volume"]] += " (ticks)"
+    return replace(schema, names=names, keys=keys, groups={None: numbers}, guessed="close" not in picked)
+
+
+def _usual_order(count: int, rows: list[list[str]], source: str) -> list[str]:
     if count in (0, 2, 3):
-        raise InputError(f"{source} has no header. Add a first line such as Date,Close,Volume.")
-    fields = ["close"] if count == 1 else ["open", "high", "low", "close", "volume"][: 5 if count == 5 else 4]
-    return replace(
-        schema,
-        names=[f"column {i + 1}" for i in range(len(row))],
-        keys=keys,
-        groups={None: {field: first + i for i, field in enumerate(fields)}},
-        guessed=True,
-    )
+        raise InputError(
+            f"{source} has no header. Add a first line such as Date,Close,Volume, or pass --columns close=2,volume=3."
+        )
+    prices = ["open", "high", "low", "close"]
+    if count <= 5:
+        return ["close"] if count == 1 else [*prices, "volume"][:count]
+    close, fifth = (as_numbers([row[i] for row in rows if len(row) > 5]) for i in (3, 4))
+    both = (close > 0) & (fifth > 0)
+    if np.count_nonzero(both) < 3:
+        return prices
+    steps = np.abs(np.diff(np.log(fifth[both] / close[both])))
+    if np.median(steps) > 0.05:
+        return [*prices, "volume"]
+    if count == 6 and np.median(fifth[both] / close[both]) < 1.01:  # it follows the close, as in Yahoo's order
+        return [*prices, "adj_close", "volume"]
+    return prices

@@ -3,24 +3,37 @@
 import itertools
 import unicodedata
 from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
+from pathlib import Path, PurePath
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from data.columns import plain
 from data.files.cells import read_cells
 from data.files.dates import not_a_date, read_dates, with_times
 from data.files.numbers import Column, read_numbers
 from data.files.schema import Schema, find_schema
-from data.files.text import Text, texts
-from data.history import Finding, Floats
+from data.files.text import Text, packed_files, packed_texts, texts
+from data.history import TIME, Finding, Floats, NoPricesError
 from data.options import Options
 from data.quality.cleaning import RawBars
+from data.quality.timestamps import Timestamps
 from sinnbot_runtime.errors import InputError
 
-SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".gz")
+SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".gz", ".parquet", ".zip")
+
+
+class File(NamedTuple):
+    """A file on disk, or one in a zip archive."""
+
+    path: Path
+    member: str | None = None
+
+    @property
+    def name(self) -> Path:
+        return self.path / self.member.lstrip("/") if self.member else self.path
 
 
 def stem(path: Path) -> str:
@@ -30,18 +43,41 @@ def stem(path: Path) -> str:
     return path.name
 
 
-def tables(path: Path, options: Options) -> Iterator[tuple[str, RawBars]]:
-    """Each symbol and its table. In a workbook with prices on several sheets, a sheet's name is its symbol."""
-    with texts(path) as sheets:
+def is_table(path: PurePath) -> bool:
+    """Whether a file in a folder or an archive is read. An .xls is, so that it is refused rather than passed over."""
+    passed_over = path.name.lower().startswith((".", "~$", "readme", "license"))
+    return path.suffix.lower() in (*SUFFIXES, ".xls") and not passed_over
+
+
+def files_in(paths: list[Path]) -> list[File]:
+    """The files at these paths, with each zip archive replaced by the tables in it."""
+    # A folder often holds a table both as it was downloaded and as it was unpacked or converted.
+    plain_stems = {stem(path) for path in paths if path.suffix.lower() not in (".zip", ".parquet")}
+    files = []
+    for path in paths:
+        if path.suffix.lower() == ".zip":
+            members = [member for member in packed_files(path) if is_table(PurePath(member))]
+            files += [File(path, each) for each in members if stem(Path(each)) not in plain_stems]
+            if not members:
+                files.append(File(path))
+        elif path.suffix.lower() != ".parquet" or stem(path) not in plain_stems:
+            files.append(File(path))
+    return files
+
+
+def tables(file: File, options: Options) -> Iterator[tuple[str, RawBars]]:
+    """Each symbol and its rows. In a workbook with prices on several sheets, a sheet's name is its symbol."""
+    path = file.name
+    with packed_texts(file.path, file.member) if file.member else texts(path) as sheets:
         found, errors = [], []
         for text in sheets:
             source = f"{path} [{text.sheet}]" if len(sheets) > 1 else str(path)
             try:
-                found.append((text, find_schema(text.head, source), source))
+                found.append((text, find_schema(text.head, source, options.chosen_columns), source))
             except InputError as error:
                 errors.append(error)
         if not found:
-            raise errors[0] if errors else InputError(f"{path} is empty.")
+            raise errors[0] if errors else NoPricesError(f"{path} is empty.")
         skipped = [Finding("skipped", f"A sheet was skipped. {error}") for error in errors]
         for text, schema, source in found:
             name = text.sheet if text.sheet and len(found) > 1 else stem(path)
@@ -65,6 +101,11 @@ class Sheet:
         self.numbers = self._read_numbers(options.decimal)
         if schema.guessed:
             self._check_guess()
+        if schema.inferred:
+            positions = schema.keys | schema.groups[None]
+            taken = ", ".join(f"{schema.names[positions[field]]} as {field}" for field in schema.inferred)
+            message = f"{source}: by their values, read {taken}. --columns says otherwise."
+            self.findings.append(Finding("columns", message))
 
     def tables(self, name: str) -> Iterator[tuple[str, RawBars]]:
         schema = self.schema
@@ -79,6 +120,9 @@ class Sheet:
 
     def _read_dates(self, order: str | None) -> None:
         keys = self.schema.keys
+        if self.cells[keys["date"]].dtype == TIME:
+            self.stamps = Timestamps(self.cells[keys["date"]])
+            return
         self._drop_undated(self.cells[keys["date"]][:, None].view(np.uint8)[:, 0] == 0)
         self.stamps = read_dates(self.cells[keys["date"]], order, self._where)
         if "time" in keys:
@@ -97,7 +141,7 @@ class Sheet:
     def _drop_undated(self, undated: NDArray[np.bool_]) -> None:
         """Blank lines, footnotes and repeated headers go quietly; a row with a price does not."""
         if undated.all():
-            raise InputError(f"{self.source} has no rows with a date.")
+            raise NoPricesError(f"{self.source} has no rows with a date.")
         if len(rows := np.flatnonzero(undated)):
             if len(lost := rows[self._priced(rows)]):
                 more = f" So too {len(lost) - 1:,} more." if len(lost) > 1 else ""
@@ -136,7 +180,7 @@ class Sheet:
             if alike.sum(axis=1).max() >= 4 and not all(names[i].isupper() for i in self.closes):
                 raise InputError(
                     f"{self.source} has no Close column. Its columns look like the prices of one symbol: "
-                    "name them Open, High, Low and Close."
+                    "name them Open, High, Low and Close, or pass --columns close=NAME."
                 )
 
     def _rows_by_symbol(self) -> Iterator[tuple[str | None, slice | NDArray[np.intp]]]:
@@ -151,7 +195,9 @@ class Sheet:
         usual = {merged[k]: spellings[k] for k in np.argsort(np.bincount(codes[codes >= 0]), kind="stable")}
         symbols = [usual[code] for code in range(len(usual))]
         if len(symbols) <= 1:
-            yield symbols[0] if len(symbols) else None, slice(None)
+            # A number under Name is a vendor's id, where one under Code or Ticker is a symbol.
+            is_name = plain(self.schema.names[self.schema.keys["symbol"]]) == "name"
+            yield symbols[0] if symbols and not (is_name and symbols[0].isdigit()) else None, slice(None)
             return
         if (codes < 0).any():
             raise InputError(f"{self._where(int(codes.argmin()))}: the row has no symbol.")

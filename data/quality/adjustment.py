@@ -22,8 +22,10 @@ def adjustment_of(
     if prices == "as-traded":
         return Adjustment.AS_TRADED
     if has_adjusted_close:
-        traded = prices is None and len(events & _AS_TRADED) == 2 and _moves_at_splits(values) is not False
-        return Adjustment.AS_TRADED if traded else Adjustment.SCALED
+        if prices == "adjusted" or names["close"] == names["adj_close"]:
+            return Adjustment.SCALED
+        traded = len(events & _AS_TRADED) == 2 and _moves_at_splits(values) is not False
+        return Adjustment.AS_TRADED if traded else Adjustment.IMPLIED
     if prices == "adjusted" or events == _YFINANCE:
         return Adjustment.ADJUSTED
     if not events:

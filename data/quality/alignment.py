@@ -2,22 +2,39 @@
 
 from collections.abc import Mapping
 
-from data.history import History
+import numpy as np
+
+from data.history import History, Times, label
 from data.quality.checks import jumps
+from data.quality.periods import on_shared_dates
+from data.quality.timestamps import session_dates
 from sinnbot_runtime.errors import InputError
 
 _SHOWN = 3  # warnings of each kind
+_ONCE = ("jump", "closes only", "volume", "redated", "merged", "columns", "dates")  # kinds that whole folders share
+_ZONES_APART = np.timedelta64(55, "m")
+_ASK_ZONE = "Pass --zone, such as --zone America/New_York, or --zone {0}=America/New_York,{1}=UTC for each symbol."
+
+
+def line_up(histories: Mapping[str, History], sunday_bars: str | None = None) -> dict[str, History]:
+    """The histories, dated so that no bar is seen before another of the same time; or else an InputError."""
+    check_together(histories)
+    return on_shared_dates(histories, sunday_bars)
 
 
 def check_together(histories: Mapping[str, History]) -> None:
-    """Refuse mixed currencies, and daily bars among intraday ones, whose closes would be known too early."""
+    """Refuse mixed currencies, and intraday bars whose order in time is not certain."""
     currencies = {history.currency: symbol for symbol, history in histories.items() if history.currency}
     if len(currencies) > 1:
         listed = ", ".join(f"{symbol} is in {currency}" for currency, symbol in currencies.items())
         raise InputError(f"One account cannot mix currencies: {listed}.")
-    kinds = {history[-50:].intraday: symbol for symbol, history in histories.items() if len(history)}
+    histories = {symbol: history for symbol, history in histories.items() if len(history)}
+    kinds = {history[-50:].intraday: symbol for symbol, history in histories.items()}
     if len(kinds) > 1:
         raise InputError(f"{kinds[True]} has intraday bars and {kinds[False]} does not. Run them separately.")
+    if True in kinds and len(histories) > 1:
+        _check_zones(histories)
+        _check_overlap(histories)
 
 
 def warnings_for(histories: Mapping[str, History]) -> list[str]:
@@ -29,15 +46,61 @@ def warnings_for(histories: Mapping[str, History]) -> list[str]:
     empty = [symbol for symbol, history in histories.items() if not len(history)]
     warnings = [f"There are no bars for {', '.join(empty)}."] if empty else []
     for kind, messages in by_kind.items():
-        shown = list(messages)[: 1 if kind in ("jump", "closes only") else _SHOWN]
+        shown = list(messages)[: 1 if kind in _ONCE else _SHOWN]
         if more := len(messages) - len(shown):
             shown[-1] += f" ({more:,} more like this; `sinnbot data show` lists them.)"
         warnings += shown
-    intervals = {history.interval: symbol for symbol, history in histories.items() if len(history) > 5}
-    if len(intervals) > 1:
-        listed = ", ".join(f"{symbol} is {interval}" for interval, symbol in intervals.items())
-        warnings.append(
-            f"Bars of different lengths are mixed ({listed}). "
-            "If a longer bar is dated at its start, its close is known too early."
-        )
     return warnings
+
+
+def _check_zones(histories: Mapping[str, History]) -> None:
+    zoned = {history.provenance.in_utc: symbol for symbol, history in histories.items()}
+    if len(zoned) > 1:
+        raise InputError(
+            f"The times of {zoned[True]} have a zone and those of {zoned[False]} do not, so they cannot be lined up. "
+            f"Pass --zone with the zone of {zoned[False]}, such as --zone America/New_York."
+        )
+    if True in zoned:
+        return
+    longest = max(histories, key=lambda symbol: len(histories[symbol]))
+    days, hours = _hours(histories[longest].times)
+    for symbol, history in histories.items():
+        own_days, own_hours = _hours(history.times)
+        _, theirs, ours = np.intersect1d(days, own_days, return_indices=True)
+        if len(ours):
+            # A thin stock starts later and stops earlier. A clock in another zone moves both the same way.
+            shifts = np.sort(own_hours[:, ours] - hours[:, theirs])[:, len(ours) // 2]
+            if (shifts >= _ZONES_APART).all() or (shifts <= -_ZONES_APART).all():
+                raise InputError(
+                    f"{symbol} and {longest} trade at different hours and their times name no zone, so they cannot "
+                    f"be lined up. {_ASK_ZONE.format(symbol, longest)}"
+                )
+
+
+def _hours(times: Times) -> tuple[Times, Times]:
+    """Each session's date, and its first and last time."""
+    days = session_dates(times)
+    firsts = np.flatnonzero(np.r_[True, days[1:] != days[:-1]])
+    return days[firsts], times[[firsts, np.r_[firsts[1:], len(days)] - 1]]
+
+
+def _check_overlap(histories: Mapping[str, History]) -> None:
+    """A bar that starts inside another would trade on that one's close before it was known."""
+    grids: dict[tuple[int, int], str] = {}  # one symbol for each length of bar and place on the clock
+    for symbol in sorted(histories, key=lambda symbol: len(histories[symbol])):
+        times = histories[symbol].times[-2000:].view(np.int64)
+        steps, counts = np.unique(np.diff(times), return_counts=True)
+        if len(times) > 3 and counts.max() > len(times) / 2:
+            length = int(steps[counts.argmax()])
+            grids[length, int(np.sort(times % length)[len(times) // 2])] = symbol
+    for (length, _), symbol in grids.items():
+        starts = histories[symbol].times
+        ends = np.minimum(starts[:-1] + np.timedelta64(length, "us"), starts[1:])
+        for other, history in histories.items():
+            inside = history.times.searchsorted(ends) > history.times.searchsorted(starts[:-1], "right")
+            if np.count_nonzero(inside) > 2:  # a stray row, such as a vendor's newest quote, is no grid
+                raise InputError(
+                    f"{other} has {history.interval} bars that start inside the {histories[symbol].interval} bars of "
+                    f"{symbol}, as on {label(starts[inside.argmax()])}, so one would be seen too early. "
+                    "Use bars of one length that start at the same times, or run them separately."
+                )

@@ -1,8 +1,10 @@
 """The one way from a source's columns to a History, for files, frames and Yahoo alike."""
 
+import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +15,7 @@ from data.history import (
     FIELDS,
     HIGH,
     LOW,
+    OPEN,
     PRICES,
     SPLIT,
     VOLUME,
@@ -20,17 +23,26 @@ from data.history import (
     Finding,
     Floats,
     History,
+    NoPricesError,
     Provenance,
+    Times,
     label,
 )
+from data.options import Options
 from data.quality.adjustment import adjustment_of
-from data.quality.timestamps import Timestamps, bar_times
+from data.quality.implied import implied_events
+from data.quality.periods import with_last_row_merged
+from data.quality.screening import screen
+from data.quality.timestamps import Timestamps, in_zone, is_intraday, trading_dates, utc_times
+from data.quality.volume import in_shares
 from sinnbot_runtime.errors import InputError
 
 UNREADABLE = np.inf  # stands for a cell that is neither empty nor a number
 _SLACK = 1.02  # rounding and closing auctions put a price this far outside its bar's range
 _LARGEST = 1e30
+_PLACEHOLDERS = (-1, -99, -999, -9999, -99999, -99.99, -999.99)  # for "no price", when a whole bar is one of them
 _ADJUSTED = len(FIELDS)  # the row of the adjusted close, below the fields
+_SAYS_UTC = re.compile(r"(utc|gmt)(?!\s*[-+])", re.IGNORECASE)
 Mask = NDArray[np.bool_]
 
 
@@ -47,12 +59,33 @@ class RawBars:
     findings: tuple[Finding, ...] = ()
 
 
+def history_of(symbol: str, table: RawBars, options: Options) -> History:
+    """A file's or a frame's rows as bars that are fit to trade on."""
+    zone = options.zone_of(symbol)
+    if table.stamps.offset is None and _SAYS_UTC.search(table.names.get("date", "")):
+        zone = ZoneInfo("UTC")
+    if zone and len(table.stamps.clock):
+        table = replace(table, stamps=in_zone(table.stamps, zone, table.source))
+    history = with_last_row_merged(clean(table, options.prices))
+    return screen(in_shares(symbol, history, options.volume_unit))
+
+
+def check_chosen_columns(histories: Mapping[str, History], options: Options) -> None:
+    """A chosen name applies to the sources that have it. One that none has is a slip."""
+    used = {(field, name.casefold()) for each in histories.values() for field, name in each.provenance.columns}
+    for field, name in options.chosen_columns.items():
+        if histories and not name.isdigit() and (field, name.casefold()) not in used:
+            raise InputError(f"No source has the column {name!r} that --columns gives for the {field}.")
+
+
 def clean(table: RawBars, prices: str | None = None) -> History:
     """Sort the rows, drop those that cannot be bars, and put the prices on a footing that fills can use."""
     with np.errstate(all="ignore"):
         rows = _Rows(table)
         rows.sort()
         if not rows.flawless():
+            rows.refuse_negative_prices()
+            rows.blank_placeholders()
             rows.drop_unusable()
             rows.complete()
         return rows.history(prices)
@@ -62,7 +95,9 @@ class _Rows:
     def __init__(self, table: RawBars) -> None:
         self.table = table
         self.findings = list(table.findings)
-        self.times = bar_times(table.stamps)
+        intraday = is_intraday(table.stamps)
+        self.in_utc = intraday and table.stamps.offset is not None
+        self.times = utc_times(table.stamps) if intraday else self._dates()
         self.lines = np.arange(len(self.times)) if table.lines is None else table.lines
         self.has_adjusted = "adj_close" in table.columns and bool((table.columns["adj_close"] > 0).any())
         fields = (*FIELDS, "adj_close") if self.has_adjusted else FIELDS
@@ -72,6 +107,16 @@ class _Rows:
         dividend, split = self.values[DIVIDEND], self.values[SPLIT]
         dividend[np.isnan(dividend)] = 0
         split[np.isnan(split) | (split == 0)] = 1
+
+    def _dates(self) -> Times:
+        stamps, columns = self.table.stamps, self.table.columns
+        everywhere = np.ones(len(stamps.clock), dtype=bool)
+        moved = columns["high"] > columns["low"] if "high" in columns and "low" in columns else everywhere
+        dates = trading_dates(stamps, moved if moved.any() else everywhere)
+        if dates is not stamps.clock and (dates != stamps.clock.astype("datetime64[D]")).any():
+            message = f"{self.table.source} stamps its bars outside their own day. Each is dated by its session."
+            self.findings.append(Finding("dates", message))
+        return dates
 
     def sort(self) -> None:
         """Of rows that differ in volume at most, the fullest is kept. Other conflicts cannot be settled."""
@@ -109,6 +154,24 @@ class _Rows:
             and (np.maximum(open_, close) <= high).all()
         )
 
+    def refuse_negative_prices(self) -> None:
+        """A close below zero that its bar bears out is real, and to leave it out would hide the loss."""
+        open_, high, low, close = self.values[PRICES]
+        is_flat = ~(np.fmax(open_, high) > close) & ~(np.fmin(open_, low) < close)
+        placeholder = is_flat & np.isin(close, _PLACEHOLDERS)
+        if ((close > 0) & (close < 10)).any():  # a price that low can really reach -1
+            placeholder &= close != -1
+        real = np.flatnonzero((close < 0) & (close > -_LARGEST) & ~(close < low * _SLACK) & ~(low > 0) & ~placeholder)
+        if len(real):
+            raise InputError(
+                f"{self._where(real[0])}: the close is {close[real[0]]:.7g}. Negative prices are not supported."
+            )
+
+    def blank_placeholders(self) -> None:
+        """Beside a good close, vendors write 0 for an open, high, low or adjusted close that they do not have."""
+        for k in OPEN, HIGH, LOW, *range(_ADJUSTED, len(self.values)):
+            self.values[k, (self.values[k] <= 0) & (self.values[CLOSE] > 0)] = np.nan
+
     def drop_unusable(self) -> None:
         values = self.values
         open_, high, low, close = values[PRICES]
@@ -118,7 +181,7 @@ class _Rows:
         empty = np.isnan(close)
         faults = {
             "a cell that is not a number": np.isinf(values).any(axis=0),
-            "a price at or below zero": (values[PRICES] <= 0).any(axis=0) | (values[_ADJUSTED:] <= 0).any(axis=0),
+            "a price at or below zero": close <= 0,
             "a high under the low": high * 1.0001 < low,
             "an open or close outside the high and low": (np.fmax(open_, close) > high * _SLACK)
             | (np.fmin(open_, close) * _SLACK < low),
@@ -131,7 +194,7 @@ class _Rows:
         if not dropped.any():
             return
         if dropped.all() and not empty.all():
-            raise InputError(f"No usable bars. {self.findings[-1].message}")
+            raise NoPricesError(f"No usable bars. {self.findings[-1].message}")
         priced = np.flatnonzero(~empty)
         if len(priced):
             empty[: priced[0]] = False  # not listed yet
@@ -157,17 +220,30 @@ class _Rows:
         closes = (float(values[CLOSE, 0]), float(values[CLOSE, -1])) if len(self.times) else None
         has_adjusted = self.has_adjusted and not np.isnan(self.values[_ADJUSTED]).all()
         adjustment = adjustment_of(values, table.names, has_adjusted, prices, table.source)
-        past_splits: tuple[tuple[np.datetime64, float], ...] = ()
+        listed_splits, noise = values[SPLIT].copy(), 0.0
         if adjustment is Adjustment.SCALED:
             values[PRICES] *= _filled(self.values[_ADJUSTED] / values[CLOSE])
-        if adjustment is not Adjustment.AS_TRADED:
-            rows = np.flatnonzero(values[SPLIT] != 1)
-            past_splits = tuple(zip(self.times[rows], values[SPLIT, rows].tolist(), strict=True))
-            values[DIVIDEND], values[SPLIT] = 0, 1
         if len(self.times) and not 1 / _LARGEST < values[LOW].min() <= values[HIGH].max() < _LARGEST:
             raise InputError(f"{table.source} has numbers too large or too small to be prices.")
-        provenance = Provenance(table.source, adjustment, tuple(table.names.items()), closes, past_splits)
+        if adjustment is Adjustment.IMPLIED:
+            noise = self._imply_events()
+        elif adjustment is not Adjustment.AS_TRADED:
+            values[DIVIDEND], values[SPLIT] = 0, 1
+        rows = np.flatnonzero((listed_splits != 1) & (values[SPLIT] == 1))
+        past_splits = tuple(zip(self.times[rows], listed_splits[rows].tolist(), strict=True))
+        provenance = Provenance(
+            table.source, adjustment, tuple(table.names.items()), closes, past_splits, noise, self.in_utc
+        )
         return History(self.times, values, provenance, table.currency, tuple(self.findings))
+
+    def _imply_events(self) -> float:
+        values = self.values
+        events = implied_events(values[CLOSE], values[_ADJUSTED], values[DIVIDEND], values[SPLIT])
+        values[DIVIDEND], values[SPLIT] = events.dividend, events.split
+        if events.backward:
+            what = "where the adjusted close falls against the close, which is taken for a small reverse split"
+            self._report("adjusted close", np.isin(np.arange(len(self.times)), events.backward), what)
+        return events.noise
 
     def _carry_events(self, dropped: Mask) -> None:
         """The events of a dropped row take effect on the next bar."""

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from data.history import CLOSE, DIVIDEND, FIELDS, MONEY, PRICES, SPLIT, Floats, History, Times, label, later
+from data.history import CLOSE, DIVIDEND, FIELDS, MONEY, PRICES, SPLIT, Adjustment, Floats, History, Times, label, later
 
 NOISE = 1e-5
 _ANCHOR_ROWS = 5  # the newest shared rows, which set the scale
@@ -37,6 +37,15 @@ class Joined(NamedTuple):
     rescale: float = 1.0  # old price / new price
     revisions: tuple[Revision, ...] = ()
     revised: History | None = None  # the vendor's version of changed and added rows, in the units first seen
+    folded: tuple[np.datetime64, ...] = ()  # bars whose events `seen` has in its earlier prices, and so is not owed
+
+    def without_folded(self, fresh: History) -> History:
+        """The vendor's copy without those events, for a caller that looks through it for events listed late."""
+        if not self.folded:
+            return fresh
+        values, rows = fresh.values.copy(), fresh.times.searchsorted(np.array(self.folded))
+        values[DIVIDEND, rows], values[SPLIT, rows] = 0, 1
+        return fresh.with_rows(fresh.times, values)
 
 
 def join(seen: History, fresh: History) -> Joined:
@@ -55,10 +64,12 @@ def join(seen: History, fresh: History) -> Joined:
         return Joined(new, 0)
     ours, theirs = seen[rows[shared]], again[shared]
     ratios = ours.values[PRICES] / theirs.values[PRICES]
-    units = _units(seen, rows[shared], theirs, ratios[CLOSE])
+    implied, noise = fresh.provenance.adjustment is Adjustment.IMPLIED, max(NOISE, fresh.provenance.noise)
+    units = _units(seen, rows[shared], theirs, ratios[CLOSE], noise)
     rescale = _rescale(ratios / units, new)
     if rescale != 1 and len(new):
-        new = _with_event(new, rescale)
+        new = _with_new_units(new, rescale) if implied else _with_event(new, rescale)
+    folded = _folded(ours, theirs, ratios[CLOSE])
 
     restated = again.values.copy()
     nearest = np.maximum(np.cumsum(shared) - 1, 0)
@@ -71,11 +82,18 @@ def join(seen: History, fresh: History) -> Joined:
             moved = (np.abs(held[:, None] - elsewhere[elsewhere != none]) < NOISE * held[:, None]).any(axis=1)
             held = np.where((listed != none) | moved, listed, held)
         restated[event, shared] = held
-    revisions = _revisions(seen, again.times, restated)
+    # An implied dividend is as uncertain as the prices it comes from, and so is a price restated by one.
+    slack = NOISE * np.abs(restated)
+    if implied:
+        slack[DIVIDEND] = noise * restated[CLOSE]
+        slack[SPLIT] = noise * restated[SPLIT]
+        if rescale != 1 or (units != 1).any():
+            slack[PRICES] = noise * restated[PRICES]
+    revisions = _revisions(seen, again.times, restated, slack)
     if not revisions:
-        return Joined(new, len(ours), rescale)
+        return Joined(new, len(ours), rescale, folded=folded)
     changed = np.isin(again.times, [revision.time for revision in revisions])
-    return Joined(new, len(ours), rescale, revisions, again.with_rows(again.times, restated)[changed])
+    return Joined(new, len(ours), rescale, revisions, again.with_rows(again.times, restated)[changed], folded)
 
 
 def simple_ratio(ratio: float, tolerance: float = 1e-4) -> float | None:
@@ -90,20 +108,21 @@ def _unchanged(was: Floats, now: Floats) -> bool:
     return was[PRICES].tobytes() == now[PRICES].tobytes() and was[DIVIDEND:].tobytes() == now[DIVIDEND:].tobytes()
 
 
-def _units(seen: History, rows: NDArray[np.intp], theirs: History, ratios: Floats) -> Floats:
+def _units(seen: History, rows: NDArray[np.intp], theirs: History, ratios: Floats, noise: float) -> Floats:
     """Our price / the vendor's on each shared row, as far as events that we already hold explain it.
 
     The vendor may have folded none of them into its prices, only the splits, all, or all but those it lists.
+    The last also covers events that it lists and we hold folded into our prices.
     """
     unadjusted = np.ones(len(rows))
     growth = seen.growth
-    if (growth == 1).all():
+    if (growth == 1).all() and (theirs.growth == 1).all():
         return unadjusted
 
     def misfits(units: Floats) -> tuple[int, int]:
         left = ratios / units
         steps, levels = np.abs(left[1:] / left[:-1] - 1), np.abs(left / left[-1] - 1)
-        return int(np.count_nonzero(steps > 100 * NOISE)), int(np.count_nonzero(levels > NOISE))
+        return int(np.count_nonzero(steps > max(100 * NOISE, noise))), int(np.count_nonzero(levels > noise))
 
     total = later(growth)[rows]
     return min(unadjusted, later(seen.values[SPLIT])[rows], total, total / later(theirs.growth), key=misfits)
@@ -124,15 +143,35 @@ def _rescale(ratios: Floats, new: History) -> float:
     return scale if agree.all() and (large or (new.growth != 1).any()) else 1.0
 
 
+def _folded(ours: History, theirs: History, ratios: Floats) -> tuple[np.datetime64, ...]:
+    """Where our prices step against the vendor's by just the event that it lists and we do not."""
+    lacking = np.log(theirs.growth / ours.growth)[1:]
+    steps = np.diff(np.log(ratios))
+    return tuple(theirs.times[1:][(np.abs(steps - lacking) < np.abs(lacking) / 2) & (theirs.growth[1:] != 1)])
+
+
+def _with_new_units(new: History, rescale: float) -> History:
+    """For prices that never have dividends folded in, a rescale is a change in what one share is."""
+    values = new.values.copy()
+    listed = float(values[SPLIT].prod())
+    if _explains(listed, rescale):
+        values[MONEY] *= later(values[SPLIT])
+        rescale /= listed
+    if abs(rescale - 1) > NOISE:
+        values[SPLIT, 0] *= simple_ratio(rescale, NOISE) or rescale
+    return new.with_rows(new.times, values)
+
+
+def _explains(listed: float, factor: float) -> bool:
+    return bool(abs(np.log(factor / listed)) < abs(np.log(listed)) / 2)
+
+
 def _with_event(new: History, rescale: float) -> History:
     """Book a rescale once: as the listed events that it stands for, and the rest on the first row."""
     values = new.values.copy()
     folded = np.ones(len(new))  # on each row, the listed growth that the vendor has put into earlier prices
 
-    def explains(listed: float, factor: float) -> bool:
-        return bool(abs(np.log(factor / listed)) < abs(np.log(listed)) / 2)
-
-    if explains(split := float(values[SPLIT].prod()), rescale):
+    if _explains(split := float(values[SPLIT].prod()), rescale):
         folded = values[SPLIT].copy()
     elif 1 < rescale < _LARGEST_DIVIDEND:
         split = 1.0
@@ -141,7 +180,7 @@ def _with_event(new: History, rescale: float) -> History:
         values[SPLIT, 0] *= split
     rest = rescale / split
     paid = 1 + values[DIVIDEND] / values[CLOSE]
-    if explains(float(paid.prod()), rest):
+    if _explains(float(paid.prod()), rest):
         paid **= np.log(rest) / np.log(paid.prod())  # vendors differ in the price they reinvest at
         values[DIVIDEND] = values[CLOSE] * (paid - 1)
         folded *= paid
@@ -151,7 +190,7 @@ def _with_event(new: History, rescale: float) -> History:
     return new.with_rows(new.times, values)
 
 
-def _revisions(seen: History, times: Times, values: Floats) -> tuple[Revision, ...]:
+def _revisions(seen: History, times: Times, values: Floats, slack: Floats) -> tuple[Revision, ...]:
     """Volume is left out: vendors settle it for days, and it sets no price."""
     found = []
     was, now = seen.values, values
@@ -160,8 +199,8 @@ def _revisions(seen: History, times: Times, values: Floats) -> tuple[Revision, .
         lost = ~kept & (seen.times < times[-1])  # a copy that ends early is stale, not revised
         found += [Revision(seen.times[i], "close", float(was[CLOSE, i]), np.nan) for i in lost.nonzero()[0]]
         found += [Revision(times[i], "close", np.nan, float(now[CLOSE, i])) for i in (~known).nonzero()[0]]
-        times, was, now = times[known], was[:, kept], now[:, known]
-    for k, i in zip(*(np.abs(now - was) > NOISE * was).nonzero(), strict=True):
+        times, was, now, slack = times[known], was[:, kept], now[:, known], slack[:, known]
+    for k, i in zip(*(np.abs(now - was) > slack).nonzero(), strict=True):
         if FIELDS[k] != "volume":
             found.append(Revision(times[i], FIELDS[k], float(was[k, i]), float(now[k, i])))
     return tuple(sorted(found, key=lambda revision: revision.time))

@@ -1,14 +1,17 @@
 """From time stamps as a source writes them to the times of bars."""
 
 from typing import NamedTuple
+from zoneinfo import ZoneInfo
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from data.history import DAY, TIME, Times
+from sinnbot_runtime.errors import InputError
 
-_FRIDAY, _SUNDAY = 1, 3  # days since 1970-01-01, modulo 7
-_MINUTE = DAY // 1440
+_FRIDAY, _SATURDAY, _SUNDAY, _MONDAY = 1, 2, 3, 4  # days since 1970-01-01, modulo 7
+_HOUR, _MINUTE = DAY // 24, DAY // 1440
 _NIGHT = 270 * _MINUTE  # a shorter pause is lunch, or the step between bars
 
 
@@ -20,27 +23,65 @@ class Timestamps(NamedTuple):
         return Timestamps(self.clock[rows], None if self.offset is None else self.offset[rows])
 
 
-def bar_times(stamps: Timestamps) -> Times:
-    """One symbol's times: the trading date for daily and slower bars, otherwise UTC if the zone is known."""
+def is_intraday(stamps: Timestamps) -> bool:
     clock = stamps.clock.view(np.int64)
     days = clock // DAY
-    if (days * DAY == clock).all():
+    return not (days * DAY == clock).all() and _distinct(days) < 0.75 * _distinct(clock)
+
+
+def in_zone(stamps: Timestamps, zone: ZoneInfo, source: str) -> Timestamps:
+    """With the offsets of `zone`, if the source gave none. Daily stamps that are its midnights become its dates."""
+    clock = pd.DatetimeIndex(stamps.clock)
+    if stamps.offset is not None:
+        local = (clock - stamps.offset.view("timedelta64[us]")).tz_localize("UTC").tz_convert(zone).tz_localize(None)
+        return Timestamps(local.to_numpy()) if local.is_normalized else stamps
+    if clock.is_normalized:
+        return stamps
+    # When the clocks go back an hour comes twice, and only the order of the rows says which is which.
+    step = 1 if clock[0] <= clock[-1] else -1
+    is_first = ~clock[::step].duplicated()[::step]
+    zoned = clock.tz_localize(zone, ambiguous=is_first, nonexistent="NaT")
+    if zoned.hasnans:
+        raise InputError(f"{source}: there is no {clock[zoned.isna()][0]} in {zone}. Is that the right --zone?")
+    return Timestamps(stamps.clock, (stamps.clock - zoned.tz_convert(None).to_numpy()).view(np.int64))
+
+
+def utc_times(stamps: Timestamps) -> Times:
+    """As written, if the zone is not known."""
+    return stamps.clock if stamps.offset is None else (stamps.clock.view(np.int64) - stamps.offset).view(TIME)
+
+
+def trading_dates(stamps: Timestamps, traded: NDArray[np.bool_]) -> Times:
+    """The dates of daily and slower bars. Rows that are not `traded` only fill a weekend, and show nothing."""
+    clock = stamps.clock.view(np.int64)
+    days, hour = clock // DAY, clock % DAY / _HOUR
+    if not hour.any():
         return stamps.clock
-    if _distinct(days) < 0.75 * _distinct(clock):
-        return stamps.clock if stamps.offset is None else (clock - stamps.offset).view(TIME)
-    if stamps.offset is not None and not stamps.offset.any():
-        # Midnight east of Greenwich is the day before in UTC, which shows as a week from Sunday to Thursday.
-        late = clock % DAY >= DAY * 10 // 24
-        weekdays = np.bincount(days[late] % 7, minlength=7)
-        if weekdays[_SUNDAY] > 4 * weekdays[_FRIDAY]:
-            days = days + late
+    # Midnight east of Greenwich, and the evening start of a session, lie on the day before. Markets that do
+    # trade from Sunday to Thursday are east of it too, and have closed by their evening.
+    east = stamps.offset is not None and bool((stamps.offset > 0).any())
+    eve = hour >= (20 if east else 10)
+    on_eve, before_dawn = (np.bincount(days[rows & traded] % 7, minlength=7) for rows in (eve, hour < 10))
+    in_summer_only = np.isin(hour, (0, 23)).all() and np.count_nonzero(hour == 0) > 1  # London's midnight
+    if on_eve[_SUNDAY] > 4 * on_eve[_FRIDAY] or in_summer_only or _on_eves_of_months(days, hour):
+        days = days + eve
+    elif before_dawn[_SATURDAY] > 2 + 4 * before_dawn[_MONDAY] and before_dawn[_FRIDAY]:
+        days = days - (hour < 10)  # stamped as each day ended, on a clock further east
     return (days * DAY).view(TIME)
+
+
+def _on_eves_of_months(days: NDArray[np.int64], hour: NDArray[np.float64]) -> bool:
+    """Each on a month's last day, weekends too, at an hour that is midnight somewhere: no close is dated so."""
+    morrow = (days + 1).view("datetime64[D]")
+    at_midnight = ((hour >= 10) & (hour * 4 % 1 == 0)).all()
+    on_weekends = np.isin(days % 7, (_SATURDAY, _SUNDAY)).any()
+    return bool(at_midnight and on_weekends and (morrow == morrow.astype("datetime64[M]")).all())
 
 
 def session_dates(times: Times) -> Times:
     """The date of each bar's session. In UTC, New York's evening and Sydney's morning lie across midnight."""
     clock = times.view(np.int64)
-    minutes = np.unique(clock % DAY // _MINUTE) * _MINUTE
+    minutes = np.flatnonzero(np.bincount(clock % DAY // _MINUTE)) * _MINUTE
     if len(minutes) > 1:
         pauses = np.diff(minutes, append=minutes[0] + DAY)
         if pauses.max() >= _NIGHT and pauses.max() > pauses[-1]:

@@ -5,6 +5,7 @@ import pytest
 
 import data
 from data import InputError
+from data.names import resolve
 from tests.data.yahoo.fake_yahoo import FakeYahoo
 
 
@@ -40,12 +41,39 @@ def test_a_folder_is_sorted_and_reports_progress(folder):
     assert calls == [(1, 3), (2, 3), (3, 3)]
 
 
-def test_one_unreadable_file_fails_a_load_but_not_the_other_histories(folder):
-    (folder / "B.csv").write_text("")
+@pytest.mark.parametrize(
+    "content", ["", "Date,Close\n", "<html>404</html>", "Date,Close\n2024-01-12,0\n", "Date,Close\n2024-01-12,null\n"]
+)
+def test_a_dead_file_is_left_out_of_a_folder_but_not_when_named(folder, content):
+    (folder / "B.csv").write_text(content)
     histories, failures = data.load_histories(folder, folder / "C.csv")
     assert (list(histories), sorted(failures)) == (["A", "BRK.A"], ["B", "C"])
-    with pytest.raises(InputError, match=r"B\.csv is empty"):
+    bars = data.load(folder)
+    assert bars.symbols == ("A", "BRK.A") and "B.csv" in bars.warnings[0]
+    for others in [folder], [folder / "A.txt"], []:
+        with pytest.raises(InputError, match=r"B\.csv"):
+            data.load(folder / "B.csv", *others)
+
+
+def test_a_folder_fails_if_all_is_dead_or_a_file_with_prices_is_unclear(folder):
+    Path("dead").mkdir()
+    Path("dead/D.csv").write_text("")
+    with pytest.raises(InputError, match="is empty"):
+        data.load(folder, "dead")
+    (folder / "B.csv").write_text("Date,Close\n01/02/2024,1.5\n01/03/2024,1.6\n")
+    with pytest.raises(InputError, match="--date-order"):
         data.load(folder)
+
+
+def test_a_list_of_members_may_lie_beside_the_prices(folder):
+    (folder / "members.csv").write_text("symbol,start,end\nA,2024-01-02,\nB,2024-01-02,\nBRK.A,2024-01-02,\n")
+    bars = data.load(folder, members=folder / "members.csv")
+    assert (bars.symbols, bars.warnings) == (("A", "B", "BRK.A"), ())
+
+
+@pytest.mark.parametrize("name", ["aapl", "brk-b", "btc-usd", "7203.t", "reliance.ns", "eurusd=x", "^gspc", "GOOGL"])
+def test_a_ticker_may_be_typed_in_any_case(folder, name):
+    assert resolve(name) == name.upper()
 
 
 @pytest.mark.parametrize(
@@ -57,6 +85,11 @@ def test_one_unreadable_file_fails_a_load_but_not_the_other_histories(folder):
         (Path("AAPL"), "No such file"),
         ("pricse", "Did you mean prices"),
         ("prices/B", r"Did you mean prices/B\.csv"),
+        ("prices2", "No such file or folder"),
+        ("stocks2", "No such file or folder"),
+        ("my-data", "No such file or folder"),
+        ("Quotes", "No such file or folder"),
+        ("sp500", "No such file or folder"),
         ("", "A source is"),
         (".", "no price files"),
     ],
@@ -74,14 +107,9 @@ def test_a_symbol_in_two_files_is_refused(folder):
         data.load(folder)
 
 
-def test_bars_of_different_lengths(folder):
-    write(folder / "W.csv", "W")
-    assert "W is weekly" in data.load(folder).warnings[0]
-    write(folder / "H.csv", "h")
-    with pytest.raises(InputError, match="H has intraday bars"):
-        data.load(folder)
-
-
 def test_an_unknown_option_value():
     with pytest.raises(InputError, match="Did you mean 'as-traded'"):
         data.load(prices="astraded")
+    for option in {"zone": "New York"}, {"columns": "closing=X"}, {"columns": "X"}, {"volume_unit": "lots"}:
+        with pytest.raises(InputError, match=f"--{next(iter(option)).replace('_', '-')}"):
+            data.load(**option)

@@ -218,7 +218,7 @@ def test_a_wide_table_whose_tickers_look_like_column_names(load):
 @pytest.mark.parametrize(
     ("row", "said"),
     [
-        ("2024-01-16,0,11,9,10,5", "at or below zero"),
+        ("2024-01-16,10,11,9,0,5", "at or below zero"),
         ("2024-01-16,10,9,11,10,5", "high under the low"),
         ("2024-01-16,10,11,9,100,5", "outside the high and low"),
         ("2024-01-16,10,11,9,ten,5", "not a number"),

@@ -1,0 +1,112 @@
+"""The dividends and splits that a close and an adjusted close imply.
+
+Adjusted close / close stays level between events and steps at each, by what the event makes of one share.
+A bar's events come from it and earlier bars alone, and multiplying all adjusted closes by one number changes nothing.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from data.history import Floats
+
+_FLOAT_NOISE = 6e-6  # vendors compute in single precision, or print six digits
+_LAST_DIGIT = 10 ** np.sum([np.arange(10_000) % 10**n == 0 for n in range(1, 5)], axis=0)  # 100 for 2300
+_SPLITS = (5 / 4, 4 / 3, 5 / 3, 3 / 2, 5 / 2, 7 / 2)  # beside whole numbers; any other rise is taken for cash
+_PROOF = 16  # the logarithm of the odds against chance
+_RECENT = 250  # bars
+
+
+class Events(NamedTuple):
+    dividend: Floats
+    split: Floats
+    backward: list[int]  # rows on which the ratio falls by something that is no reverse split
+    noise: float  # how far rounding may have put the newest events off, as a share of the price
+
+
+def implied_events(close: Floats, adjusted: Floats, listed_dividend: Floats, listed_split: Floats) -> Events:
+    """Events that give the adjusted close's total return. Listed ones are used where they agree with it."""
+    dividend, split, backward = np.zeros(len(close)), np.ones(len(close)), []
+    known = np.flatnonzero(adjusted > 0)
+    prices = close[known]
+    level = np.log(adjusted[known] / prices)
+    moves = np.abs(level[1:] - level[:-1])
+    noise = _noise(prices, adjusted[known], moves)
+    steps = _steps(level, moves, noise)
+    # Each step is measured from the one before, so that rounding errors cancel rather than add up.
+    starts = np.append(0, steps)[:-1]
+    sizes, slacks = level[steps] - level[starts], noise[steps] + noise[starts]
+    worst = 2 * float(noise[-_RECENT:].max())
+    rows = known[steps]
+    columns = (rows, sizes, slacks, close[rows], listed_dividend[rows], listed_split[rows])
+    for row, size, slack, price, listed, listed_ratio in zip(*(column.tolist() for column in columns), strict=True):
+        ratio = _split_in(size, slack, listed_ratio)
+        rest = size - math.log(ratio)
+        misfit = abs(math.log1p(listed / price) - rest)
+        if listed and misfit <= slack + min(rest / 10, 0.002):  # vendors reinvest at the close before
+            dividend[row] = listed
+            if row >= len(close) - _RECENT:
+                worst = max(worst, 2 * misfit)
+        elif ratio == 1 and rest < 0:  # nobody is charged a dividend, so the loss is taken in shares
+            ratio = math.exp(rest)
+            backward.append(row)
+        elif ratio == 1 or rest > slack:
+            dividend[row] = price * math.expm1(rest)
+        split[row] = ratio
+    return Events(dividend, split, backward, worst)
+
+
+def _split_in(size: float, slack: float, listed: float) -> float:
+    """The split that a step of this logarithm stands for, or 1. A small dividend may share its day."""
+    if listed != 1 and -slack <= size - math.log(listed) <= slack + abs(math.log(listed)) / 4:
+        return listed
+    if not 0.2 < abs(size) < 50:
+        return 1.0
+    for factor in round(math.exp(abs(size))), *_SPLITS:
+        ratio = float(factor) if size > 0 else 1 / factor
+        room = 0.02 if factor == round(factor) else 0
+        if factor > 1 and -slack <= size - math.log(ratio) <= slack + room:
+            return ratio
+    return 1.0
+
+
+def _steps(level: Floats, moves: Floats, noise: Floats) -> NDArray[np.intp]:
+    """The rows where the level has moved by more than rounding explains: at once, or since the step before."""
+    sudden = np.flatnonzero(moves > noise[1:] + noise[:-1]) + 1
+    starts = np.append(0, sudden)
+    spans = np.maximum.reduceat(level, starts) - np.minimum.reduceat(level, starts)
+    if (spans <= noise[starts] + _FLOAT_NOISE).all():
+        return sudden
+    steps, start, is_sudden = [], 0, set(sudden.tolist())
+    levels, noises = level.tolist(), noise.tolist()
+    for row in range(len(levels)):
+        if row in is_sudden or abs(levels[row] - levels[start]) > noises[row] + noises[start]:
+            steps.append(start := row)
+    return np.array(steps, dtype=np.intp)
+
+
+def _noise(close: Floats, adjusted: Floats, moves: Floats) -> Floats:
+    """How far rounding can have moved each row's level."""
+    noise = _FLOAT_NOISE + _rounding(adjusted)
+    of_close = _rounding(close)
+    if (of_close < noise).all():
+        return noise + of_close
+    # A close in cents is exact, not rounded, if a finer adjusted close has kept step with it for longer than chance.
+    in_step = moves <= noise[1:] + noise[:-1]
+    changes = np.cumsum(close[1:] != close[:-1])
+    streak = np.append([0, 0], changes - np.maximum.accumulate(changes * ~in_step))[: len(close)]
+    exact = streak * np.log(of_close / (2 * noise)) > _PROOF
+    return noise + np.where(exact, 0, of_close)
+
+
+def _rounding(prices: Floats) -> Floats:
+    """Half of the last digit that each price and the seven before it show, a cent at most, as a share of it."""
+    digits = np.rint(np.minimum(prices, 1e8) * 1e10).astype(np.int64)
+    upper = digits // 10_000
+    tick = _LAST_DIGIT.take(digits - upper * 10_000)
+    tick *= np.where(tick == 10_000, _LAST_DIGIT.take(upper - upper // 10_000 * 10_000), 1)
+    for back in 1, 2, 4:
+        tick[back:] = np.minimum(tick[back:], tick[:-back])
+    return np.asarray(0.51e-10 * tick / prices)

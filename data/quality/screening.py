@@ -1,0 +1,124 @@
+"""Keep out of fills and books what a bar's own close, and the bars before it, contradict.
+
+No later bar is used, so a backtest and a paper account judge alike. The close is the witness and is not judged:
+without later bars, a wrong one cannot be told from a crash. All sizes here are logarithms of price ratios.
+"""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from data.history import CLOSE, DIVIDEND, FIELDS, HIGH, LOW, OPEN, SPLIT, VOLUME, Finding, Floats, History, label
+
+_MEMORY = 20  # bars that say how wild a symbol is
+_NEAR = 10  # bars by which a vendor can misdate an event
+_FAR = math.log(1.75)  # beyond both this close and the last, in a symbol that does not move at all
+_WILDEST = math.log(10)  # the most that is added for one that does
+_SURGE, _FAR_IN_SURGE = 5, math.log(8)  # so many times the usual volume, or a first day, vouches for a spike so large
+_SMALL_EVENT = 0.08  # is lost in an ordinary day's move
+_LARGE_EVENT = 0.35  # is lost in none
+
+
+def screen(history: History) -> History:
+    """Without impossible opens, highs and lows, and without events that the price does not bear out."""
+    if not len(history):
+        return history
+    screened = _Screening(history)
+    screened.judge_events()
+    screened.judge_prices()
+    if not screened.findings:
+        return history
+    return replace(history, values=screened.values, findings=(*history.findings, *screened.findings))
+
+
+class _Screening:
+    def __init__(self, history: History) -> None:
+        self.history, self.values = history, history.values
+        self.findings: list[Finding] = []
+
+    def judge_events(self) -> None:
+        large = (self.values[SPLIT] != 1) | (self.values[DIVIDEND] > _SMALL_EVENT * self.values[CLOSE])
+        for row in (np.flatnonzero(large[1:]) + 1).tolist():
+            self._judge_event(SPLIT, row)
+            self._judge_event(DIVIDEND, row)
+
+    def judge_prices(self) -> None:
+        _, high, low, close, _, dividend, split = self.values
+        rows = np.flatnonzero(high > low * math.exp(_FAR))  # the close is in the range, so no narrower bar can fail
+        for row in rows.tolist():
+            expected = self._before(row) / split[row] / (1 + dividend[row] / close[row])
+            room = math.exp(self._room(row))
+            lowest, highest = min(close[row], expected) / room, max(close[row], expected) * room
+            wrong = [k for k in (OPEN, HIGH, LOW) if not lowest <= self.values[k, row] <= highest]
+            if not wrong:
+                continue
+            named = " and ".join(f"{FIELDS[k]} of {self.values[k, row]:.7g}" for k in wrong)
+            closes = f"a close of {close[row]:.7g}" + (f" after {self._before(row):.7g}" if row else "")
+            self._report("impossible price", row, f"the {named} cannot go with {closes}. Nothing trades there.")
+            if OPEN in wrong:
+                self._set(OPEN, row, close[row])
+            if HIGH in wrong:
+                self._set(HIGH, row, max(self.values[OPEN, row], close[row]))
+            if LOW in wrong:
+                self._set(LOW, row, min(self.values[OPEN, row], close[row]))
+
+    def _set(self, field: int, row: int, value: float) -> None:
+        if self.values is self.history.values:
+            self.values = self.values.copy()
+        self.values[field, row] = value
+
+    def _before(self, rows: Any) -> Any:
+        """The close before each of these rows; for the first, its own."""
+        return self.values[CLOSE, np.maximum(rows - 1, 0)]
+
+    def _room(self, row: int) -> float:
+        """How far a price may lie beyond both this close and the last."""
+        room = _FAR + min(float(np.abs(self._returns(row - _MEMORY, row + 1)).max()), _WILDEST)
+        volumes = self.values[VOLUME, max(row - _MEMORY, 0) : row]
+        volumes = volumes[volumes > 0]
+        if row == 0 or (len(volumes) and self.values[VOLUME, row] >= _SURGE * np.median(volumes)):
+            return max(room, _FAR_IN_SURGE)
+        return room
+
+    def _judge_event(self, field: int, row: int) -> None:
+        listed, none = float(self.values[field, row]), 1.0 if field == SPLIT else 0.0
+        size = self._size(field, listed, row)
+        if abs(size) <= _SMALL_EVENT:
+            return
+        earlier = self._returns(row - _MEMORY, row)
+        usual = min(max(_SMALL_EVENT, 2 * float(np.abs(earlier).max())), _LARGE_EVENT)
+        with_it = float(self._returns(row, row + 1)[0])
+        at_open = with_it + math.log(self.values[OPEN, row] / self.values[CLOSE, row])
+        if abs(size) <= usual or any(abs(move) <= usual or abs(move) < abs(move - size) for move in (with_it, at_open)):
+            return  # too small to tell, or the close or the open makes more sense with it than without
+        if abs(with_it - size) < abs(size) / 4 and (np.abs(earlier[-_NEAR:] + size) < abs(size) / 4).any():
+            return  # listed a few bars after the price moved, which it now makes up for
+        self._set(field, row, none)
+        name = f"dividend of {listed:.7g}" if field == DIVIDEND else f"{listed:.7g}-for-1 split"
+        move = f"the close goes from {self._before(row):.7g} to {self.values[CLOSE, row]:.7g}"
+        self._report(f"impossible {FIELDS[field]}", row, f"the {name} is not booked, because {move}.")
+        for later in range(row + 1, min(row + 1 + _NEAR, len(self.history))):
+            size = self._size(field, listed, later)
+            is_free = self.values[SPLIT, later] == 1 and self.values[DIVIDEND, later] == 0
+            if is_free and abs(self._returns(later, later + 1)[0] + size) < abs(size) / 4:
+                self._set(field, later, listed)
+                self._report("moved event", later, f"the price now shows the {name} listed earlier, so it is booked.")
+                return
+
+    def _size(self, field: int, value: float, row: int) -> float:
+        return math.log(value) if field == SPLIT else math.log1p(value / self.values[CLOSE, row])
+
+    def _returns(self, start: int, stop: int) -> Floats:
+        """From close to close, with the events that have passed."""
+        rows = np.arange(max(start, 0), stop)
+        values = self.values[:, rows]
+        returns: Floats = np.log(values[SPLIT] * (values[CLOSE] + values[DIVIDEND]) / self._before(rows))
+        if start <= 0:
+            returns[0] = 0
+        return returns
+
+    def _report(self, kind: str, row: int, what: str) -> None:
+        time = self.history.times[row]
+        self.findings.append(Finding(kind, f"{self.history.provenance.source}, {label(time)}: {what}", time))
