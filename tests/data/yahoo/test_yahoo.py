@@ -117,6 +117,11 @@ def test_an_open_that_is_only_rounded_later_is_no_revision(live, settled, decima
     assert history.column("open")[1] == (settled if is_revision else live)
 
 
+def test_an_open_of_zero_is_unknown_and_its_bar_is_kept():
+    history = fetch(FakeYahoo(ABC=chart([100, 101, 102], opens=[100, 0, 102])), "2024-06-05")
+    assert history.close.tolist() == history.column("open").tolist() == [100, 101, 102]
+
+
 def test_a_bar_served_empty_is_filled_in_later():
     yahoo = FakeYahoo(ABC=chart([100, None, 102, None]))
     assert fetch(yahoo, "2024-06-06").close.tolist() == [100, 102]
