@@ -99,7 +99,7 @@ def _history(stored: StoredBars, before: StoredBars | None, now: datetime, error
     # A revision is news once. It stays on record in the store.
     known = before.findings if before else ()
     findings = [each for each in stored.findings if each.kind != "revised" or each not in known]
-    history, age = stored.history(), (now.date() - stored.last_day).days
+    history, age = stored.with_volume_in_units(), (now.date() - stored.last_day).days
     if error or (age > _LONG_WEEKEND and not stored.is_current(now)):
         days = "1 day" if age == 1 else f"{age} days"
         cause = f"{error} Using the stored bars. " if error else ""

@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 import numpy as np
 
-from data.history import FIELDS, TIME, Finding, Floats, History, Provenance, Times
+from data.history import CLOSE, FIELDS, TIME, VOLUME, Finding, Floats, History, Provenance, Times
 from data.yahoo.listing import Listing
 from sinnbot_runtime.atomic import replacing
 from sinnbot_runtime.errors import InputError
@@ -65,12 +65,19 @@ class StoredBars:
         values = self.values.take(known[::-1][newest], axis=1)
         return History(times, values, Provenance(f"Yahoo {self.symbol}"), self.currency, self.findings)
 
+    def with_volume_in_units(self, as_of: datetime | None = None) -> History:
+        """The history for trading on. Yahoo gives a coin's volume in money, but an order's size is in coins."""
+        history = self.history(as_of)
+        if self.listing and self.listing.instrument == "CRYPTOCURRENCY":
+            history.values[VOLUME] /= history.values[CLOSE]
+        return history
+
 
 def stored(symbol: str, as_of: datetime | None = None) -> History:
     """A ticker's bars from the store alone: as they are now, or as they were known at `as_of`."""
     if (bars := read(symbol.upper())) is None:
         raise InputError(f"{symbol} is not in the store. Run: sinnbot data fetch {symbol}")
-    return bars.history(as_of)
+    return bars.with_volume_in_units(as_of)
 
 
 def listings(symbols: Iterable[str]) -> dict[str, Listing]:

@@ -26,6 +26,7 @@ def chart(
     zone="America/New_York",
     opens=None,
     every="B",
+    volume=1000,
     **more_meta,
 ):
     """A reply with these closes on consecutive weekdays (or `every="D"` day), exactly as given.
@@ -49,7 +50,7 @@ def chart(
         "meta": meta | more_meta,
         "timestamp": stamps[: len(closes)],
         "indicators": {
-            "quote": [quote | {"volume": [close and 1000 for close in closes]}],
+            "quote": [quote | {"volume": [None if close is None else volume for close in closes]}],
             "adjclose": [{"adjclose": list(closes)}],
         },
         "events": {kind: listed for kind, listed in events.items() if listed},

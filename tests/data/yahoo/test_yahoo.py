@@ -211,6 +211,19 @@ def test_optional_metadata_may_be_null_but_not_nonsense(key):
         data.load("XYZ", **FakeYahoo(XYZ=chart([100, 101], **{key: "soon"})).on("2024-06-04"))
 
 
+def test_the_volume_of_a_coin_is_counted_in_coins():
+    yahoo = FakeYahoo(ABC=chart([100, 125, 200], zone="UTC", instrumentType="CRYPTOCURRENCY"))
+    assert fetch(yahoo, "2024-06-05").column("volume").tolist() == [10, 8]
+    assert fetch(yahoo, "2024-06-06").column("volume").tolist() == [10, 8, 5]
+    assert data.stored("ABC").column("volume").tolist() == [10, 8, 5]
+
+
+def test_a_volume_as_large_as_bitcoins_is_converted_once():
+    reply = chart([50_000] * 40, zone="UTC", instrumentType="CRYPTOCURRENCY", every="D", volume=3 * 10**10)
+    bars = data.load("BTC-USD", **FakeYahoo(**{"BTC-USD": reply}).on("2024-07-13"))
+    assert bars.traded.volume[:, 0].tolist() == [600_000] * 40
+
+
 def test_mixed_currencies_are_refused():
     yahoo = FakeYahoo(A=chart([1, 1], currency="GBP"), B=chart([1, 1], currency="GBp"))
     with pytest.raises(InputError, match="A is in GBP, B is in GBp"):

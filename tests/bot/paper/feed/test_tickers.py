@@ -10,7 +10,7 @@ from tests.data.yahoo.fake_yahoo import FakeYahoo, chart
 
 CLOSES = [100 + day for day in range(30)]
 LONDON = {"zone": "Europe/London"}
-COIN = {"zone": "UTC", "instrumentType": "CRYPTOCURRENCY", "every": "D"}
+COIN = {"zone": "UTC", "instrumentType": "CRYPTOCURRENCY", "every": "D", "volume": 10**9}
 
 
 def world_of(folder, yahoo, more=()):
