@@ -19,6 +19,7 @@ _WILDEST = math.log(10)  # the most that is added for one that does
 _SURGE, _FAR_IN_SURGE = 5, math.log(8)  # so many times the usual volume, or a first day, vouches for a spike so large
 _SMALL_EVENT = 0.08  # is lost in an ordinary day's move
 _LARGE_EVENT = 0.35  # is lost in none
+_COMMON_SPLITS = (1.5, 2.0, 3.0, 4.0, 5.0, 10.0)
 
 
 def screen(history: History) -> History:
@@ -83,22 +84,42 @@ class _Screening:
         return room
 
     def _judge_event(self, field: int, row: int) -> None:
-        listed, none = float(self.values[field, row]), 1.0 if field == SPLIT else 0.0
+        listed = float(self.values[field, row])
         size = self._size(field, listed, row)
         if abs(size) <= _SMALL_EVENT:
             return
         earlier = self._returns(row - _MEMORY, row)
         usual = min(max(_SMALL_EVENT, 2 * float(np.abs(earlier).max())), _LARGE_EVENT)
-        with_it = float(self._returns(row, row + 1)[0])
-        at_open = with_it + math.log(self.values[OPEN, row] / self.values[CLOSE, row])
-        if abs(size) <= usual or any(abs(move) <= usual or abs(move) < abs(move - size) for move in (with_it, at_open)):
-            return  # too small to tell, or the close or the open makes more sense with it than without
-        if abs(with_it - size) < abs(size) / 4 and (np.abs(earlier[-_NEAR:] + size) < abs(size) / 4).any():
-            return  # listed a few bars after the price moved, which it now makes up for
-        self._set(field, row, none)
+        at_close = float(self._returns(row, row + 1)[0])
+        at_open = at_close + math.log(self.values[OPEN, row] / self.values[CLOSE, row])
+        if min(abs(size), abs(at_close), abs(at_open)) <= usual:
+            return
         name = f"dividend of {listed:.7g}" if field == DIVIDEND else f"{listed:.7g}-for-1 split"
-        move = f"the close goes from {self._before(row):.7g} to {self.values[CLOSE, row]:.7g}"
-        self._report(f"impossible {FIELDS[field]}", row, f"the {name} is not booked, because {move}.")
+        cause = f"because the close goes from {self._before(row):.7g} to {self.values[CLOSE, row]:.7g}"
+        kind = f"impossible {FIELDS[field]}"
+        if (meant := self._meant(field, listed, row, at_close - size, usual)) is not None:
+            self._set(field, row, meant)
+            self._report(kind, row, f"the {name} is booked as {meant:.7g}, {cause}.")
+            return
+        if any(abs(move) < abs(move - size) for move in (at_close, at_open)):
+            return  # a wild day, which makes more sense with it than without
+        if abs(at_close - size) < abs(size) / 4 and (np.abs(earlier[-_NEAR:] + size) < abs(size) / 4).any():
+            return  # listed a few bars after the price moved, which it now makes up for
+        self._set(field, row, 1.0 if field == SPLIT else 0.0)
+        self._report(kind, row, f"the {name} is not booked, {cause}.")
+        self._book_when_shown(field, listed, name, row)
+
+    def _meant(self, field: int, listed: float, row: int, move: float, usual: float) -> float | None:
+        """What was meant by an event that is mistyped or in other units, if the price's `move` shows just that."""
+        values = (1 / listed, *_COMMON_SPLITS) if field == SPLIT else (listed / 100, listed / 10)
+        for value in values:
+            size = self._size(field, value, row)
+            if abs(size) > 2 * usual and abs(move + size) < _SMALL_EVENT / 2:
+                return value
+        return None
+
+    def _book_when_shown(self, field: int, listed: float, name: str, row: int) -> None:
+        """An event that was listed too early goes on the bar whose price shows it, judged when that bar comes."""
         for later in range(row + 1, min(row + 1 + _NEAR, len(self.history))):
             size = self._size(field, listed, later)
             is_free = self.values[SPLIT, later] == 1 and self.values[DIVIDEND, later] == 0

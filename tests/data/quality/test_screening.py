@@ -83,6 +83,15 @@ def test_real_events_are_booked(read, factor, event):
     assert read(with_event(moved(walk(), factor), **event))[0].column(field)[30] == size
 
 
+@pytest.mark.parametrize(
+    ("factor", "event", "meant"),
+    [(0.5, {"split": 0.5}, 2), (0.5, {"split": 3}, 2), (10, {"split": 10}, 0.1), (0.3, {"dividend": 7000}, 70)],
+)
+def test_an_event_of_the_wrong_size_is_booked_as_the_price_shows_it(read, factor, event, meant):
+    found, said = read(with_event(moved(walk(swing=0.001), factor), **event))
+    assert found.column(next(iter(event)))[30] == meant and DAY in said
+
+
 @pytest.mark.parametrize("since", ["2023-02-09", "2023-02-15"])
 def test_a_split_listed_on_the_wrong_day_counts_once(since):
     assert history(with_event(moved(walk(), 0.5, since), split=2)).growth.prod() == 2
