@@ -42,16 +42,16 @@ class _Body(io.TextIOBase):
         return chunk.replace("\0", "\ufffd")  # pandas would end the cell there, and keep half a number
 
 
-def read_cells(text: Text, schema: Schema, source: str) -> Cells:
+def read_cells(text: Text, schema: Schema, source: str, decimal: str | None) -> Cells:
     numeric = {i for group in schema.groups.values() for i in group.values()}
     sample = [split(line, schema.separator) for line in text.head[schema.skip : schema.skip + 10]]
     date = schema.keys["date"]
     # Dates stay bytes, because a Python string for each would cost more than all the rest.
     longest = max((len(row[date]) for row in sample if date < len(row)), default=0)
     keys = dict.fromkeys(schema.keys.values(), "O") | {date: "S32" if longest <= 25 else "S64"}
-    is_bare = any(proves_point(cell) for row in sample for i, cell in enumerate(row) if i in numeric)
+    is_bare = _has_decimal_points(text, schema, sample, numeric, decimal)
     first_date = sample[0][date] if is_bare and date < len(sample[0]) else ""
-    if first_date and len(keys) == 1 and (cells := _read_flawless(text, schema, numeric, first_date)):
+    if first_date and "time" not in schema.keys and (cells := _read_flawless(text, schema, numeric, first_date)):
         return cells
     numeric.add(len(schema.names))  # the surplus column
     if is_bare:
@@ -64,6 +64,19 @@ def read_cells(text: Text, schema: Schema, source: str) -> Cells:
     return _read(text, schema, source, dict.fromkeys(numeric, "O") | keys)
 
 
+def _has_decimal_points(
+    text: Text, schema: Schema, sample: list[list[str]], numeric: set[int], decimal: str | None
+) -> bool:
+    """Whether the first rows prove that mark. Between commas and unquoted, even a price of 1.234 does."""
+    cells = [(i, cell) for row in sample for i, cell in enumerate(row) if i in numeric and "." in cell]
+    if any(proves_point(cell) for _, cell in cells):
+        return True
+    volumes = {group.get("volume") for group in schema.groups.values()}
+    unquoted = schema.separator == "," and '"' not in "".join(text.head[schema.skip :])
+    only_prices = all(i not in volumes and cell.replace(".", "", 1).isdigit() for i, cell in cells)
+    return bool(cells) and only_prices and unquoted and decimal != ","
+
+
 def _read_flawless(text: Text, schema: Schema, numeric: set[int], first_date: str) -> Cells | None:
     """Arrow's parser is quicker, but takes only full rows of bare numbers in UTF-8. None for anything else."""
     if text.utf8 is None:
@@ -73,7 +86,8 @@ def _read_flawless(text: Text, schema: Schema, numeric: set[int], first_date: st
         return None
     date = schema.keys["date"]
     date_type = pa.timestamp("us") if _PLAIN_ISO.fullmatch(first_date) else pa.binary(len(first_date.encode()))
-    types = {str(i): pa.float64() for i in numeric} | {str(date): date_type}
+    types = dict.fromkeys(map(str, schema.keys.values()), pa.dictionary(pa.int32(), pa.string()))
+    types |= dict.fromkeys(map(str, numeric), pa.float64()) | {str(date): date_type}
     names = list(map(str, range(len(schema.names))))
     try:
         table = arrow_csv.read_csv(
@@ -94,7 +108,13 @@ def _read_flawless(text: Text, schema: Schema, numeric: set[int], first_date: st
     else:
         width = date_type.byte_width
         stamps = np.frombuffer(dates.combine_chunks().buffers()[1], f"S{width}", len(dates)).astype(f"S{width + 1}")
-    return Cells({i: table[str(i)].to_numpy() for i in numeric} | {date: stamps}, cut_short=False)
+    columns = {i: table[str(i)].to_numpy() for i in numeric} | {date: stamps}
+    for i in set(schema.keys.values()) - {date}:
+        words = table[str(i)].combine_chunks()
+        if "" in (distinct := words.dictionary.to_pylist()):
+            return None
+        columns[i] = np.array(distinct, dtype=object)[words.indices.to_numpy()]
+    return Cells(columns, cut_short=False)
 
 
 def _read(text: Text, schema: Schema, source: str, kinds: dict[int, str]) -> Cells:

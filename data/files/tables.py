@@ -89,7 +89,7 @@ class Sheet:
 
     def __init__(self, text: Text, schema: Schema, source: str, options: Options, notes: list[Finding]) -> None:
         self.schema, self.source, self.findings = schema, source, list(notes)
-        self.cells, cut_short = read_cells(text, schema, source)
+        self.cells, cut_short = read_cells(text, schema, source, options.decimal)
         self.lines = np.arange(len(self.cells[schema.keys["date"]])) + schema.skip + 1
         self.currency: str | None = None
         self.bare = schema.separator == "," and ',"' not in "".join(text.head[schema.skip :])

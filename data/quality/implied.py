@@ -15,6 +15,7 @@ from data.history import Floats
 _FLOAT_NOISE = 6e-6  # vendors compute in single precision, or print six digits
 _LAST_DIGIT = 10 ** np.sum([np.arange(10_000) % 10**n == 0 for n in range(1, 5)], axis=0)  # 100 for 2300
 _SPLITS = (5 / 4, 4 / 3, 5 / 3, 3 / 2, 5 / 2, 7 / 2)  # beside whole numbers; any other rise is taken for cash
+_LEAST_SPLIT = 0.2  # as a logarithm
 _PROOF = 16  # the logarithm of the odds against chance
 _RECENT = 250  # bars
 
@@ -28,18 +29,24 @@ class Events(NamedTuple):
 
 def implied_events(close: Floats, adjusted: Floats, listed_dividend: Floats, listed_split: Floats) -> Events:
     """Events that give the adjusted close's total return. Listed ones are used where they agree with it."""
-    dividend, split, backward = np.zeros(len(close)), np.ones(len(close)), []
+    dividend, split = np.zeros(len(close)), np.ones(len(close))
+    backward: list[int] = []
     known = np.flatnonzero(adjusted > 0)
-    prices = close[known]
-    level = np.log(adjusted[known] / prices)
+    prices, adjusted = (close, adjusted) if len(known) == len(close) else (close[known], adjusted[known])
+    level = np.log(adjusted / prices)
+    if np.ptp(level) <= 2 * _FLOAT_NOISE:
+        return Events(dividend, split, backward, 2 * _FLOAT_NOISE)
     moves = np.abs(level[1:] - level[:-1])
-    noise = _noise(prices, adjusted[known], moves)
+    noise = _noise(prices, adjusted, moves)
     steps = _steps(level, moves, noise)
     # Each step is measured from the one before, so that rounding errors cancel rather than add up.
     starts = np.append(0, steps)[:-1]
     sizes, slacks = level[steps] - level[starts], noise[steps] + noise[starts]
     worst = 2 * float(noise[-_RECENT:].max())
     rows = known[steps]
+    is_plain = (sizes > 0) & (sizes <= _LEAST_SPLIT) & (listed_dividend[rows] == 0) & (listed_split[rows] == 1)
+    dividend[rows[is_plain]] = close[rows[is_plain]] * np.expm1(sizes[is_plain])
+    rows, sizes, slacks = rows[~is_plain], sizes[~is_plain], slacks[~is_plain]
     columns = (rows, sizes, slacks, close[rows], listed_dividend[rows], listed_split[rows])
     for row, size, slack, price, listed, listed_ratio in zip(*(column.tolist() for column in columns), strict=True):
         ratio = _split_in(size, slack, listed_ratio)
@@ -62,7 +69,7 @@ def _split_in(size: float, slack: float, listed: float) -> float:
     """The split that a step of this logarithm stands for, or 1. A small dividend may share its day."""
     if listed != 1 and -slack <= size - math.log(listed) <= slack + abs(math.log(listed)) / 4:
         return listed
-    if not 0.2 < abs(size) < 50:
+    if not _LEAST_SPLIT < abs(size) < 50:
         return 1.0
     for factor in round(math.exp(abs(size))), *_SPLITS:
         ratio = float(factor) if size > 0 else 1 / factor
