@@ -31,7 +31,7 @@ def load(tab, path):
 
 
 def picture(destination):
-    """The top of the sample's report, down to the intervals."""
+    """The top of the sample's report, down to the equity chart."""
     import bot
     import data
     from bot.report.pages import comparison_page
@@ -41,7 +41,7 @@ def picture(destination):
         os.environ["SINNBOT_HOME"] = folder  # an empty trial log
         tab = browser.new_page(viewport={"width": 1000, "height": 800})
         load(tab, comparison_page(Path(folder, "report.html"), bot.compare(data.load())))
-        last = tab.get_by_label("Gap in Sharpe ratio").bounding_box()
+        last = tab.get_by_label("Equity", exact=True).bounding_box()
         clip = {"x": 0, "y": 16, "width": 1000, "height": last["y"] + last["height"]}
         tab.screenshot(path=destination, full_page=True, clip=clip)
         trials.write()
