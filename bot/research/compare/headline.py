@@ -53,8 +53,8 @@ def worst_fall(name: str, result: Result) -> str:
     def date(row: int) -> str:
         return result.bars.label(result.first + row)
 
-    recovery = f"It was made up on {date(recoveries[0])}." if len(recoveries) else "It has not been made up."
+    recovery = f"It recovered on {date(recoveries[0])}." if len(recoveries) else "It has not recovered."
     return (
-        f"The worst fall of {name} was {money((cents[peak] - cents[trough]) / 100)} ({-falls[trough]:.1%}), from "
+        f"{name}'s worst fall was {money((cents[peak] - cents[trough]) / 100)} ({-falls[trough]:.1%}), from "
         f"{money(cents[peak] / 100)} on {date(peak)} to {money(cents[trough] / 100)} on {date(trough)}. {recovery}"
     )

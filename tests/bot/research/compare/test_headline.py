@@ -90,9 +90,9 @@ def test_a_win_does_not_hide_a_loss_or_that_holding_did_better(drifts, strategie
     [
         (
             [100, 100, 120, 110, 120, 90, 100, 125],
-            "was 30,000 (25.0%), from 120,000 on 2024-01-05 to 90,000 on 2024-01-08. It was made up on 2024-01-10.",
+            "was 30,000 (25.0%), from 120,000 on 2024-01-05 to 90,000 on 2024-01-08. It recovered on 2024-01-10.",
         ),
-        ([100, 100, 80, 99], "to 80,000 on 2024-01-03. It has not been made up."),
+        ([100, 100, 80, 99], "to 80,000 on 2024-01-03. It has not recovered."),
         ([100, 100, 101], "never fell"),
     ],
 )
