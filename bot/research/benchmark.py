@@ -10,7 +10,7 @@ import pandas as pd
 
 import data
 from bot.engine.result import Result, simulate
-from bot.research.head_to_head import HeadToHead, judge
+from bot.research.head_to_head import HeadToHead, verdicts_between
 from data.bars import Bars, Traded
 from sinnbot_runtime.errors import InputError
 from strategies.loading import find
@@ -71,7 +71,7 @@ class Benchmark:
         name = benchmark_name(held)
         if name == own:
             name += " (yardstick)"
-        (verdict,) = judge({own: result, name: held}, [(own, name)], seed, primary=False)
+        (verdict,) = verdicts_between({own: result, name: held}, [(own, name)], seed, primary=False)
         return HeadToHead(result, held, verdict)
 
     def _refuse_unshared(self, bars: Bars, first: int) -> None:

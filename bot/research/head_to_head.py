@@ -22,7 +22,7 @@ def shared_returns(result: Result, yardstick: Result) -> Floats:
     return simple_returns(result.cents)[late : late + len(yardstick.cents) - 1]
 
 
-def judge(
+def verdicts_between(
     results: Mapping[str, Result], pairs: list[tuple[str, str]], seed: int, primary: bool = True
 ) -> list[Verdict]:
     """A verdict on each pair, over the shortest result's dates. A win by the network where it was tuned says so."""

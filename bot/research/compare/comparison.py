@@ -20,7 +20,7 @@ from bot.research.compare.costs import CostSensitivity, cost_sensitivity
 from bot.research.compare.headline import headline, network_line, worst_fall
 from bot.research.compare.naming import named_strategies
 from bot.research.forecast.skill import Skill
-from bot.research.head_to_head import HeadToHead, judge, shared_returns
+from bot.research.head_to_head import HeadToHead, shared_returns, verdicts_between
 from bot.research.significance.deflated_sharpe import Significance, logged_trials, significance_after
 from bot.research.significance.trials import Trials, record
 from bot.research.significance.verdict import Verdict
@@ -105,11 +105,11 @@ class Comparison:
         same_dates = {name: result for name, result in self.all_results.items() if name != self.benchmark}
         built_in = [name for name in self.yardsticks if name != self.benchmark]
         pairs = [*itertools.combinations(self.results, 2), *itertools.product(self.results, built_in)]
-        verdicts = judge(same_dates, pairs, self.seed)
+        verdicts = verdicts_between(same_dates, pairs, self.seed)
         if self.benchmark:
             pairs = [(name, self.benchmark) for name in self.results]
             results = {**self.results, self.benchmark: self.yardsticks[self.benchmark]}
-            verdicts += judge(results, pairs, self.seed, primary=not verdicts)
+            verdicts += verdicts_between(results, pairs, self.seed, primary=not verdicts)
         return verdicts
 
     @property
