@@ -18,6 +18,7 @@ from data.members import MembersSource, read_members
 from data.options import Options
 from data.quality.alignment import line_up, warnings_for
 from data.quality.cleaning import check_chosen_columns, history_of
+from data.sessions import ASK_ZONE, TradingHours
 from sinnbot_runtime.errors import InputError, unknown
 
 Matrix = NDArray[np.float64]
@@ -57,6 +58,7 @@ class Bars:
     traded: Traded
     warnings: tuple[str, ...] = ()  # what a reader of any result should know about these prices
     membership: NDArray[np.bool_] | None = None  # `members`, if a list of them was given
+    hours: TradingHours | None = None  # of intraday bars whose times are known to be UTC
     _universe: Bars | None = field(default=None)
 
     def __post_init__(self) -> None:
@@ -71,7 +73,7 @@ class Bars:
         prices: str | None = None,
         *,
         members: MembersSource | None = None,
-        **options: str | None,
+        **options: Any,
     ) -> Bars:
         """Bars from one frame per symbol, each indexed by time, read and checked as a file would be.
 
@@ -111,7 +113,13 @@ class Bars:
                 block[:, j] = _NO_BAR
                 block[:, j, _rows(times, history.times)] = history.values
         traded = Traded(*(matrix.T for matrix in block))
-        return cls(pd.DatetimeIndex(times), tuple(histories), traded, tuple(warnings))
+        return cls(
+            pd.DatetimeIndex(times),
+            tuple(histories),
+            traded,
+            tuple(warnings),
+            hours=TradingHours.of(histories.values()),
+        )
 
     def history(self, symbol: str) -> History:
         """One symbol's bars as traded, without the rows on which it has none."""
@@ -216,27 +224,49 @@ class Bars:
         """The bars up to and including `end`. A date, month or year is included whole; None is all of them."""
         if end is None:
             return self
-        time = parse_time(end)
+        time, times = self._on_clock(end)
         unit = {4: "Y", 7: "M"}.get(len(str(end)), "D")
         last = time.to_period(unit).end_time if time == time.normalize() else time
-        if not (rows := int(np.searchsorted(self.times.to_numpy(), last.to_datetime64(), "right"))):
+        if not (rows := int(np.searchsorted(times.to_numpy(), last.to_datetime64(), "right"))):
             raise InputError(f"No bars up to {end}: the first is {self.label(0)}.")
         return self.head(rows)
 
     def row_from(self, start: Any) -> int:
         """The first row at or after `start`."""
-        row = int(np.searchsorted(self.times.to_numpy(), parse_time(start).to_datetime64()))
+        time, times = self._on_clock(start)
+        row = int(np.searchsorted(times.to_numpy(), time.to_datetime64()))
         if row == len(self):
             raise InputError(f"No bars from {start} on: they end on {self.label(-1)}, with the prices or at --end.")
         return row
 
     def label(self, row: int) -> str:
+        """A row's time for people to read: intraday, on the exchange's clock and with the name of its zone."""
+        return self.hours.label(self.times.to_numpy()[row]) if self.hours else self.iso_time(row)
+
+    def iso_time(self, row: int) -> str:
         """A row's time in ISO form: just the date, unless the bars are intraday."""
         return self.times[row].isoformat() if self.intraday else self.times[row].date().isoformat()
 
     @cached_property
     def intraday(self) -> bool:
         return not self.times.is_normalized
+
+    @cached_property
+    def local_times(self) -> pd.DatetimeIndex:
+        """`times` on the exchange's clock, where that is known. Like them, they have no zone."""
+        return self.hours.local(self.times.to_numpy()) if self.hours else self.times
+
+    @cached_property
+    def minutes_to_close(self) -> NDArray[np.float64]:
+        """For each row, from its bar's end to that day's scheduled close: 0 on the last bar, and negative after it."""
+        if not self.intraday:
+            return _frozen(np.zeros(len(self)))
+        return _frozen(self._known_hours().minutes_to_close(self.times.to_numpy()))
+
+    @cached_property
+    def minutes_since_open(self) -> NDArray[np.float64]:
+        """For each intraday row, from that day's scheduled open to its bar's end: 0 or less before the open."""
+        return _frozen(self._known_hours().minutes_since_open(self.times.to_numpy()))
 
     def frame(self, values: NDArray[Any]) -> pd.DataFrame:
         """A `time × symbol` array with its labels."""
@@ -256,6 +286,19 @@ class Bars:
             return None
         paid = np.where(traded.dividend != 0, traded.dividend / traded.close, 0.0)
         return np.cumprod(traded.split * (1 + paid), axis=0)
+
+    def _known_hours(self) -> TradingHours:
+        if not self.intraday:
+            raise InputError("This needs intraday bars, and these are daily or slower.")
+        if self.hours is None:
+            raise InputError(f"The times of these bars name no zone, so their sessions are not known. {ASK_ZONE}")
+        return self.hours
+
+    def _on_clock(self, value: Any) -> tuple[pd.Timestamp, pd.DatetimeIndex]:
+        """A user's date or time, and the times to look for it in. A date is the exchange's, and a time as `times`."""
+        if ":" not in str(value):
+            return parse_time(value), self.local_times
+        return parse_time(value, "UTC" if self.hours else None), self.times
 
     def _total_return(self, prices: Matrix) -> Matrix:
         return prices if self._growth is None else _frozen(prices * self._growth)
@@ -287,13 +330,15 @@ def _frozen(values: NDArray[Any], dtype: type = np.float64) -> NDArray[Any]:
     return values
 
 
-def parse_time(value: Any) -> pd.Timestamp:
-    """A date or time that a user gave, without a zone."""
+def parse_time(value: Any, zone: str | None = None) -> pd.Timestamp:
+    """A date or time that a user gave, without a zone. One with an offset is first put on the clock of `zone`."""
     if re.match(r"(0?\d|1[012])[./-](0?\d|1[012])[./-]", str(value)):
         raise InputError(f"{value!r} could have the day or the month first. Write it like 2020-01-31.")
     time = pd.to_datetime(str(value), errors="coerce", format="mixed")
     if pd.isna(time):
         raise InputError(f"{value!r} is not a date. Write it like 2020-01-31.")
+    if zone and time.tzinfo:
+        time = time.tz_convert(zone)
     return time.tz_localize(None)
 
 

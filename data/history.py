@@ -55,6 +55,8 @@ class Provenance(NamedTuple):
     past_splits: tuple[tuple[np.datetime64, float], ...] = ()  # listed, and said to be in the prices already
     noise: float = 0.0  # how far rounding may have put the newest implied events off, as a share of the price
     in_utc: bool = False  # intraday times are known to be UTC, rather than as written
+    exchange: str | None = None  # whose sessions intraday bars follow, by its MIC code
+    minutes: int | None = None  # the length of an intraday bar, if the source says
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -93,6 +95,18 @@ class History:
         return self.with_rows(
             np.concatenate((self.times, later.times)), np.concatenate((self.values, later.values), axis=1)
         )
+
+    def without(self, left_out: NDArray[np.bool_]) -> History:
+        """Without some rows, whose splits and dividends move on to the next bar that stays."""
+        if not left_out.any():
+            return self
+        kept = np.flatnonzero(~left_out)
+        values = self.values.take(kept, axis=1)
+        for row in np.flatnonzero(left_out & (self.growth != 1))[::-1]:
+            if (bar := kept.searchsorted(row)) < len(kept):
+                values[DIVIDEND, bar] += self.values[DIVIDEND, row] / values[SPLIT, bar]
+                values[SPLIT, bar] *= self.values[SPLIT, row]
+        return self.with_rows(self.times[kept], values)
 
     def until(self, time: Any) -> History:
         """The bars up to and including `time`."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 from zoneinfo import ZoneInfo, available_timezones
 
+from data.calendar import Calendar
 from sinnbot_runtime.errors import InputError, unknown
 
 CHOICES = {"date_order": ("dmy", "mdy", "ymd"), "decimal": (".", ","), "prices": ("as-traded", "adjusted")}
@@ -27,6 +28,8 @@ class Options:
     zone: str | None = flag("The zone of times that give none, or SYMBOL=NAME,...", "NAME")
     sunday_bars: str | None = flag("Which end of its week a bar dated Sunday is.", "start|end")
     volume_unit: str | None = flag("Shares in one unit of volume; 0 ignores it.", "N")
+    regular_hours: bool = field(default=False, metadata={"help": "Keep only the exchange's own session."})
+    exchange: str | None = flag("Whose sessions intraday files follow, such as XLON.", "MIC")
 
     def keywords(self) -> dict[str, Any]:
         return {each.name: getattr(self, each.name) for each in fields(Options)}
@@ -37,6 +40,10 @@ class Options:
                 raise unknown(f"--{name.replace('_', '-')}", str(value), choices)
         if self.volume_unit is not None and not 0 <= _number(self.volume_unit) < math.inf:
             raise InputError(f"--volume-unit is a number of shares, such as 100 or 1e6, not {self.volume_unit!r}.")
+        if self.regular_hours not in (True, False, None):
+            raise InputError(f"regular_hours is true or false, not {self.regular_hours!r}.")
+        if self.exchange is not None:
+            Calendar(self.exchange)
         for name in self.chosen_columns:
             if name not in COLUMNS:
                 raise unknown("field in --columns", name, COLUMNS)

@@ -42,7 +42,7 @@ def load(*sources: Source, members: MembersSource | None = None, **keywords: Any
     `members` is a file or frame of symbol, start and end. The other keywords are those of `load_histories`.
     A dead file in a folder is left out with a warning. If any other symbol cannot be had, it raises InputError.
     """
-    options = Options(**{name: keywords.get(name) for name in Options().keywords()})
+    options = Options(**{name: keywords[name] for name in Options().keywords() if name in keywords})
     listed = None if members is None else read_members(members, options.date_order)
     histories, failures = load_histories(*sources, **keywords)
     if listed and isinstance(failures.get(name := stem(Path(listed.source))), LeftOut):
@@ -61,7 +61,7 @@ def load_histories(
     session: Any = None,
     sleep: Callable[[float], object] = time.sleep,
     full: bool = False,
-    **options: str | None,
+    **options: Any,
 ) -> Loaded:
     """Each symbol's history, or why there is none. One bad symbol does not lose the rest.
 

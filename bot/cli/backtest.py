@@ -106,7 +106,8 @@ def _show_result(result: "Result") -> None:
     from bot.research.significance.deflated_sharpe import significance_of
 
     figures = result.statistics | {"fill_count": len(result.fills)}
-    show(f"{result.strategy.name} on {symbols(result.bars.symbols)}, {figures['start']} to {figures['end']}")
+    bars = result.bars
+    show(f"{result.strategy.name} on {symbols(bars.symbols)}, {bars.label(result.first)} to {bars.label(-1)}")
     show(settings({**result.strategy.parameters, **result.rules.changed()}))
     opening, closing = [result.liquidity_note], []
     if isinstance(result, Backtest):  # a replay is no trial, and has no benchmark

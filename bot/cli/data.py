@@ -1,7 +1,9 @@
 """`sinnbot data`: see how prices were read, and fill the store from Yahoo."""
 
 from collections.abc import Callable
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Annotated, Any
+from zoneinfo import ZoneInfo
 
 import typer
 
@@ -79,13 +81,17 @@ def _report(loaded: "Loaded", as_json: bool, *parts: Callable[[dict[str, dict[st
 
 def _describe(history: "History") -> dict[str, Any]:
     from data import examine
+    from data.sessions import TradingHours
 
     first, last = history.times[[0, -1]].astype("datetime64[s]" if history.intraday else "datetime64[D]")
+    hours = TradingHours.of([history])
     first_close, last_close = history.provenance.closes or history.close[[0, -1]].tolist()
     return {
         "bars": len(history),
         "first": str(first),
         "last": str(last),
+        "exchange": history.provenance.exchange,
+        "zone": hours.zone if hours else None,
         "first_close": first_close,
         "last_close": last_close,
         "interval": history.interval,
@@ -104,12 +110,18 @@ def _show_ranges(symbols: dict[str, dict[str, Any]]) -> None:
         (
             symbol,
             f"{each['bars']:,}",
-            *(each[key][:16].replace("T", " ") for key in ("first", "last")),
+            *(_on_clock(each[key], each["zone"]) for key in ("first", "last")),
             *(f"{each[key]:.7g}" for key in ("first_close", "last_close")),
         )
         for symbol, each in symbols.items()
     ]
     output.show_table(("Symbol", "Bars", "First", "Last", "First close", "Last close"), rows)
+
+
+def _on_clock(time: str, zone: str | None) -> str:
+    if zone:
+        time = datetime.fromisoformat(time).replace(tzinfo=UTC).astimezone(ZoneInfo(zone)).isoformat()
+    return time[:16].replace("T", " ")
 
 
 def _show_readings(symbols: dict[str, dict[str, Any]]) -> None:
@@ -119,7 +131,8 @@ def _show_readings(symbols: dict[str, dict[str, Any]]) -> None:
         named = {field: name for field, name in each["columns"].items() if name != symbol}
         columns = ", ".join(name if name.lower() == field else f"{name} ({field})" for field, name in named.items())
         currency = f" in {each['currency']}" if each["currency"] else ""
-        how = f"{each['interval']} bars{currency}. Prices: {each['prices']}."
+        zone = f", shown in {each['zone']} time" if each["zone"] else ""
+        how = f"{each['interval']} bars{currency}{zone}. Prices: {each['prices']}."
         alike.setdefault(how + (f" Columns: {columns}." if columns else ""), []).append(symbol)
     for how, names in alike.items():
         output.show()

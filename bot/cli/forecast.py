@@ -44,7 +44,7 @@ def forecast(
     if history:
         write_csv(skill.history(), history)
     if as_json:
-        dates = {"start": bars.label(skill.first), "end": bars.label(-1)}
+        dates = {"start": bars.iso_time(skill.first), "end": bars.iso_time(-1)}
         years = skill.by_year.reset_index().to_dict("records")
         latest = skill.latest().to_dict("records")
         verdict = {"verdict": skill.sentence, **skill.by_liquidity, "notes": [*bars.warnings, *skill.caveats]}

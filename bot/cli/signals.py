@@ -32,7 +32,7 @@ def signals(
         show_json(
             {
                 "strategy": chosen.name,
-                "time": bars.label(-1),
+                "time": bars.iso_time(-1),
                 "signals": table.reset_index().to_dict("records"),
             }
         )

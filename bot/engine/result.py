@@ -184,8 +184,8 @@ class Result:
         returns, market = metrics.simple_returns(self.cents), metrics.simple_returns(self._yardstick().cents)
         trips = self._round_trips
         return {
-            "start": self.bars.label(self.first),
-            "end": self.bars.label(-1),
+            "start": self.bars.iso_time(self.first),
+            "end": self.bars.iso_time(-1),
             **summary._asdict(),
             **metrics.risk(returns, market, periods, self.rules.risk_free),
             "calmar": metrics.ratio(summary.cagr, -summary.max_drawdown),

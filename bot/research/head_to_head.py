@@ -100,8 +100,8 @@ class HeadToHead:
         relative = risk(shared_returns(self.result, self.yardstick), simple_returns(self.yardstick.cents), *self._basis)
         return {
             "name": verdict.b,
-            "start": bars.label(self.yardstick.first),
-            "end": bars.label(-1),
+            "start": bars.iso_time(self.yardstick.first),
+            "end": bars.iso_time(-1),
             **{name: theirs[name] for name in FIGURES},
             "strategy": {name: ours[name] for name in FIGURES} | {name: relative[name] for name in ("alpha", "beta")},
             **{name: getattr(verdict, name) for name in ("verdict", "difference", "low", "high", "tuned")},

@@ -35,6 +35,7 @@ from data.quality.periods import with_last_row_merged
 from data.quality.screening import screen
 from data.quality.timestamps import Timestamps, in_zone, is_intraday, trading_dates, utc_times
 from data.quality.volume import in_shares
+from data.sessions import with_sessions
 from sinnbot_runtime.errors import InputError
 
 UNREADABLE = np.inf  # stands for a cell that is neither empty nor a number
@@ -67,7 +68,7 @@ def history_of(symbol: str, table: RawBars, options: Options) -> History:
     if zone and len(table.stamps.clock):
         table = replace(table, stamps=in_zone(table.stamps, zone, table.source))
     history = with_last_row_merged(clean(table, options.prices))
-    return screen(in_shares(symbol, history, options.volume_unit))
+    return screen(with_sessions(symbol, in_shares(symbol, history, options.volume_unit), options))
 
 
 def check_chosen_columns(histories: Mapping[str, History], options: Options) -> None:

@@ -232,7 +232,7 @@ def _identify(bars: Bars) -> _DataSet:
         symbols = sorted(bars.symbols)
         rises = np.diff(bars.close[:32, order], axis=0) > 0
         label = ", ".join(symbols[:3]) + (f" and {len(symbols) - 3} more" if len(symbols) > 3 else "")
-        identity = _digest(repr((symbols, bars.label(0))).encode() + rises.tobytes()).hex()
+        identity = _digest(repr((symbols, bars.iso_time(0))).encode() + rises.tobytes()).hex()
         _data_sets[bars] = _DataSet(identity, label, Fingerprint.of(bars), _members_digest(bars))
     return _data_sets[bars]
 
@@ -243,5 +243,5 @@ def _members_digest(bars: Bars) -> str | None:
         return None
     ever = sorted(bars.symbols[column] for column in np.flatnonzero(bars.members.any(axis=0)))
     cells = np.argwhere(bars.members[1:] != bars.members[:-1]).tolist()
-    changes = sorted((bars.label(row + 1), bars.symbols[column]) for row, column in cells)
+    changes = sorted((bars.iso_time(row + 1), bars.symbols[column]) for row, column in cells)
     return _digest(repr((ever, changes)).encode()).hex()

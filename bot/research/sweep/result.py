@@ -100,8 +100,8 @@ class Sweep:
         assert passive
         bars = self.job.bars
         return {
-            "start": bars.label(account.first),
-            "end": bars.label(-1),
+            "start": bars.iso_time(account.first),
+            "end": bars.iso_time(-1),
             **account.summary._asdict(),
             "hindsight_sharpe": self._hindsight_sharpe,
             "verdict": passive.verdict.verdict,
@@ -109,7 +109,7 @@ class Sweep:
             "benchmark": benchmark.statistics if benchmark else None,
             "switches": len(switches(self._picks)) - 1,
             "picks": [
-                {"from": bars.label(row), "settings": self.job.settings(pick)} for row, pick in self._picks.items()
+                {"from": bars.iso_time(row), "settings": self.job.settings(pick)} for row, pick in self._picks.items()
             ],
         }
 

@@ -66,7 +66,7 @@ def dated(*cells):
 
 
 def labels(bars):
-    return [bars.label(row) for row in range(len(bars))]
+    return [bars.iso_time(row) for row in range(len(bars))]
 
 
 def assert_same_bars(bars):

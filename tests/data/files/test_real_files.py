@@ -56,7 +56,7 @@ def test_rough_data_loads_with_warnings(shared):
 
 def test_intraday_files_share_a_timeline(shared):
     bars = data.load(shared / "market/intraday")
-    assert (len(bars.symbols), bars.label(0)) == (3, "2019-12-13T16:00:00")
+    assert (len(bars.symbols), bars.iso_time(0)) == (3, "2019-12-13T16:00:00")
 
 
 @pytest.mark.parametrize(

@@ -90,7 +90,7 @@ def test_frames_keep_their_order_and_their_own_dates():
 )
 def test_frames_are_read_as_their_files_would_be(frame, first):
     bars = Bars.from_frames({"A": frame})
-    assert (bars.label(0), bars.close[:, 0].tolist()) == (first, [10, 11])
+    assert (bars.iso_time(0), bars.close[:, 0].tolist()) == (first, [10, 11])
 
 
 def test_an_empty_frame_is_named():
