@@ -10,7 +10,7 @@ from typing import Any, TypeVar, cast, overload
 import numba
 
 from sinnbot_runtime.folders import cache_folder
-from sinnbot_runtime.numba_internals import NO_ALLOCATION, cache_in
+from sinnbot_runtime.numba_internals import NO_ALLOCATION, cache_in, cached_callback
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -42,6 +42,12 @@ def inlined(function: F) -> F:
     """A piece of a compiled loop. It cannot allocate, and so costs nothing to call. Never call it from Python."""
     options = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, **NO_ALLOCATION}
     return cast(F, numba.njit(error_model="numpy", **options)(function))
+
+
+def callback(function: Callable[..., Any], signature: Any, identity: str) -> Any:
+    """Compile a function now, to be called through a pointer. `identity` stands for what it uses of others' code."""
+    digest = hashlib.sha256(f"{_source_digest(Path(function.__code__.co_filename))} {identity}".encode())
+    return cached_callback(cache_folder() / "compiled" / digest.hexdigest()[:24], function, signature)
 
 
 @functools.cache

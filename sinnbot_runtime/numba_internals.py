@@ -7,12 +7,13 @@ from typing import Any
 import numba
 from numba.core import cgutils
 from numba.core.caching import FunctionCache
+from numba.core.ccallback import CFunc
 from numba.core.codegen import get_host_cpu_features
 from numba.core.runtime import rtsys
 
 from sinnbot_runtime.progress import COMPILING, report
 
-__all__ = ["NO_ALLOCATION", "cache_in", "cgutils", "cpu_features"]
+__all__ = ["NO_ALLOCATION", "cache_in", "cached_callback", "cgutils", "cpu_features"]
 
 NO_ALLOCATION: dict[str, Any] = {"_nrt": False}  # without reference counts, an array costs nothing to pass
 
@@ -43,8 +44,16 @@ def cache_in(folder: Path, dispatcher: Any) -> None:
     theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
     with contextlib.suppress(RuntimeError, OSError):
         folder.mkdir(parents=True, exist_ok=True)
-        dispatcher._cache = _ForgivingCache(dispatcher.py_func)
+        dispatcher._cache = _ForgivingCache(dispatcher.__wrapped__)
     numba.config.CACHE_DIR = theirs
+
+
+def cached_callback(folder: Path, function: Any, signature: Any) -> Any:
+    """What `numba.cfunc` gives, but with its machine code kept in this folder."""
+    made = CFunc(function, (signature.args, signature.return_type), {}, {})
+    cache_in(folder, made)
+    made.compile()
+    return made
 
 
 def cpu_features() -> str:

@@ -49,3 +49,16 @@ def prefetch(_: Any, pointer: Any) -> Any:
         builder.call(function, [address, read, keep_close, is_data])
 
     return types.void(pointer), emit
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def call_back(_: Any, address: Any, array: Any, record: Any) -> Any:
+    """Call the C function `int32 (void *, void *)` at this address, with an array's data and a record."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = ir.FunctionType(ir.IntType(32), [cgutils.voidptr_t] * 2)
+        pointers = context.make_array(array)(context, builder, args[1]).data, args[2]
+        function = builder.inttoptr(args[0], kind.as_pointer())
+        return builder.call(function, [builder.bitcast(each, cgutils.voidptr_t) for each in pointers])
+
+    return types.int32(address, array, record), emit

@@ -24,6 +24,8 @@ from strategies.indicators.technical import (
     sma,
     volatility,
 )
+from strategies.stepping.orders import buy, flatten, move_stops, sell
+from strategies.stepping.signals import per_bar
 
 __all__ = [
     "above",
@@ -31,15 +33,19 @@ __all__ = [
     "below",
     "between",
     "bollinger",
+    "buy",
     "crossover",
     "ema",
     "equal_share",
     "equal_weight",
+    "flatten",
     "forecast",
     "hold",
     "lag",
     "macd",
+    "move_stops",
     "neural",
+    "per_bar",
     "rank",
     "rebalance",
     "returns",
@@ -48,6 +54,7 @@ __all__ = [
     "rolling_low",
     "rolling_std",
     "rsi",
+    "sell",
     "sma",
     "strategy",
     "top_k",

@@ -11,6 +11,7 @@ import sys
 import traceback
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from numbers import Integral, Real
 from typing import Any, TypeVar
 
 import numpy as np
@@ -21,24 +22,28 @@ from sinnbot_runtime.errors import InputError, unknown
 from strategies.arrays import as_numbers
 from strategies.context import StrategyCall
 from strategies.parameters import read_value, type_of
+from strategies.stepping.signals import PerBar, Signals
 from strategies.targets import Plan, members_only
 
 F = TypeVar("F", bound=Callable[..., Any])
 Explain = Callable[..., Mapping[str, Any]]
 
 
-def strategy(*, band: float = 0.0, explain: Explain | None = None, needs: str = "") -> Callable[[F], F]:
+def strategy(
+    *, band: float = 0.0, explain: Explain | None = None, needs: str = "", short: bool = False
+) -> Callable[[F], F]:
     """Attach settings to a strategy function, which stays a plain function.
 
     band: trade only when a weight is off by more than this fraction of its target.
     explain: takes the strategy's arguments, and gives `{name: one number per symbol}` behind the last row.
     needs: how much history it takes, for the message when there is too little.
+    short: it sells short by its nature, so an account allows that without being told.
     """
     if not 0 <= band < math.inf:
         raise InputError(f"band must be a fraction of the target, 0 or more, not {band!r}.")
 
     def attach(function: F) -> F:
-        function.__dict__["strategy_options"] = {"band": band, "explainer": explain, "needs": needs}
+        function.__dict__["strategy_options"] = {"band": band, "explainer": explain, "needs": needs, "short": short}
         return function
 
     return attach
@@ -55,6 +60,7 @@ class Strategy:
     band: float = 0.0
     explainer: Explain | None = None
     needs: str = ""
+    short: bool = False
     buy_once: bool = False  # a symbol's weight is a share of the starting cash, spent once and never resized
     built_in: bool = False
     source: str = ""  # a digest of the file it was loaded from
@@ -94,6 +100,9 @@ class Strategy:
         """Call the strategy, with its own parameters unless others are given."""
         with StrategyCall(bars) as call:
             result = self._call(self.function, bars, self.parameters if parameters is None else parameters)
+        if type(result) is PerBar:
+            signals = self._signals(result, bars)
+            return Plan(members_only(signals.readiness(), bars), signals=signals)
         if type(result) is not np.ndarray or result.dtype != np.float64:  # the usual case must be quick, for sweeps
             result = self._as_array(result, bars)
         if result.shape != bars.traded.close.shape:
@@ -114,9 +123,30 @@ class Strategy:
         rule = f"{self.name} must explain itself in real numbers"
         return {name: as_numbers(values, rule) for name, values in figures.items()}
 
+    def _signals(self, given: PerBar, bars: Bars) -> Signals:
+        numbers = {name: value for name, value in given.named.items() if isinstance(value, Real | np.bool_)}
+        series = {name: value for name, value in given.named.items() if name not in numbers}
+        arrays, shape = np.empty((len(series), len(bars.symbols), len(bars))), bars.traded.close.shape
+        for array, (name, values) in zip(arrays, series.items(), strict=True):
+            if isinstance(values, pd.DataFrame):
+                values = self._by_label(values, bars)
+            values = as_numbers(values, f"{self.name}: the signal {name} must be real numbers")
+            if values.shape == shape[:1]:  # one for the whole market
+                values = values[:, None]
+            if values.shape not in (shape, shape[1:], (shape[0], 1), (1, shape[1]), ()):
+                raise InputError(f"{self.name}: the signal {name} has shape {values.shape}, but the bars have {shape}.")
+            array.T[:] = values
+        fields: list[tuple[str, type]] = [
+            (name, bool if getattr(values, "dtype", None) == np.bool_ else float) for name, values in series.items()
+        ]
+        fields += [(name, _kind_of(value)) for name, value in numbers.items()]
+        return Signals(given.step, tuple(fields), arrays, tuple(map(float, numbers.values())))
+
     def _as_array(self, result: Any, bars: Bars) -> Matrix:
         if result is None:
-            raise InputError(f"{self.name} returned nothing. It must return an array of target weights.")
+            raise InputError(
+                f"{self.name} returned nothing. It must return an array of target weights, or per_bar(...)."
+            )
         if isinstance(result, pd.DataFrame | pd.Series):
             result = self._by_label(pd.DataFrame(result), bars)
         return as_numbers(result, f"{self.name} must return real numbers")
@@ -150,15 +180,23 @@ class Strategy:
             raise failure(self.name, error, getattr(getattr(inner, "__code__", None), "co_filename", "")) from error
 
 
-def failure(name: str, error: BaseException, path: str) -> InputError:
+def _kind_of(number: Any) -> type:
+    if isinstance(number, bool | np.bool_):
+        return bool
+    return int if isinstance(number, Integral) else float
+
+
+def failure(name: str, error: BaseException, path: str, occasion: str = "") -> InputError:
     """An error in a user's code, pointing at the last line of theirs that ran."""
     lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == path]
     cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
     if isinstance(error, SyntaxError):
         lines, cause = [error.lineno], f"SyntaxError: {error.msg}"
     if not lines or lines[-1] is None:
-        return InputError(f"{name} failed: {cause}")
+        return InputError(f"{name} failed: {occasion}{cause}")
+    return failure_at(name, f"{occasion}{cause}", path, lines[-1])
+
+
+def failure_at(name: str, cause: str, path: str, line: int) -> InputError:
     linecache.checkcache(path)
-    return InputError(
-        f"{name} failed at {path}, line {lines[-1]}: {cause}\n    {linecache.getline(path, lines[-1]).strip()}"
-    )
+    return InputError(f"{name} failed at {path}, line {line}: {cause}\n    {linecache.getline(path, line).strip()}")

@@ -14,6 +14,8 @@ from numpy.typing import NDArray
 from data.bars import Bars, Matrix, Traded
 from sinnbot_runtime.errors import InputError
 from strategies.contract import Strategy
+from strategies.stepping.fingerprint import fingerprint
+from strategies.stepping.signals import Signals
 from strategies.targets import Plan, first_opinion
 from strategies.tolerance import TOLERANCE
 
@@ -54,8 +56,26 @@ class RebalanceLeak:
 
 
 @dataclass(frozen=True)
+class SignalLeak:
+    """The first value that a step function sees differently when only later bars changed."""
+
+    signal: str
+    time: str | None  # None for a number, which is the same on every bar
+    symbol: str | None
+    value: float | None
+    other: float | None
+    when: str
+
+    def __str__(self) -> str:
+        if self.value is None:
+            return f"{self.signal} changes when {self.when}"
+        place = f" for {self.symbol} on {self.time}" if self.time else ""
+        return f"its signal {self.signal}{place} is {self.value:.6g}, but {self.other:.6g} when {self.when}"
+
+
+@dataclass(frozen=True)
 class Check:
-    leak: Leak | RebalanceLeak | None
+    leak: Leak | RebalanceLeak | SignalLeak | None
     probed: int  # the rows after which the future was cut and altered
     rows: int  # the rows there were to probe
     repeatable: bool = True
@@ -101,12 +121,28 @@ def look_ahead(
     return Check(None, probed, len(bars) - 1)
 
 
-def _difference(plan: Plan, other: Plan, bars: Bars, rows: int, when: str) -> Leak | RebalanceLeak | None:
+def _difference(plan: Plan, other: Plan, bars: Bars, rows: int, when: str) -> Leak | RebalanceLeak | SignalLeak | None:
+    if plan.signals and other.signals:
+        return _signal_difference(plan.signals, other.signals, bars, rows, when)
     if leak := _target_difference(plan.targets, other.targets, bars, rows, when):
         return leak
     differing = np.setxor1d(plan.rebalance_rows, other.rebalance_rows)
     if len(differing) and differing[0] < rows:
         return RebalanceLeak(bars.label(differing[0]), differing[0] in plan.rebalance_rows, when)
+    return None
+
+
+def _signal_difference(ours: Signals, theirs: Signals, bars: Bars, rows: int, when: str) -> SignalLeak | None:
+    """A step sees one bar at a time, so it can know the future only through what it is given."""
+    if ours.fields != theirs.fields or fingerprint(ours.step) != fingerprint(theirs.step):
+        return SignalLeak(f"what {ours.step.__name__} takes from outside its arguments", None, None, None, None, when)
+    names = [name for name, _ in ours.fields]
+    for name, values, others in zip(names, ours.arrays, theirs.arrays, strict=False):
+        if leak := _target_difference(values.T, others.T, bars, rows, when):
+            return SignalLeak(name, leak.time, leak.symbol, leak.target, leak.other, when)
+    for name, value, other in zip(names[len(ours.arrays) :], ours.numbers, theirs.numbers, strict=True):
+        if not np.isclose(value, other, rtol=TOLERANCE, atol=0, equal_nan=True):
+            return SignalLeak(name, None, None, value, other, when)
     return None
 
 
@@ -124,9 +160,9 @@ def _target_difference(targets: Matrix, other: Matrix, bars: Bars, rows: int, wh
 def _rows_to_probe(plan: Plan, bars: Bars, rng: np.random.Generator) -> Iterator[int]:
     """Every row but the last, taking turns between the kinds of row on which a leak tends to show."""
     targets = plan.targets
-    filled = np.nan_to_num(targets)
     changed = np.zeros(targets.shape, bool, order="F")
-    changed[1:] = filled[1:] != filled[:-1]
+    for values in np.nan_to_num(plan.signals.arrays).transpose(0, 2, 1) if plan.signals else [np.nan_to_num(targets)]:
+        changed[1:] |= values[1:] != values[:-1]
     move = np.nan_to_num(np.abs(bars.close[1:] / bars.close[:-1] - 1))
     events = (bars.traded.split[1:] != 1) | (bars.traded.dividend[1:] != 0)
     gaps = np.isnan(bars.close[:-1]) & ~np.isnan(bars.close[1:])  # the last row before a symbol's bars resume

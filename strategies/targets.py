@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from data.bars import Bars, Matrix
 from sinnbot_runtime.compiling import compiled
 from strategies.arrays import by_symbol
+from strategies.stepping.signals import Signals
 
 
 class Plan(NamedTuple):
@@ -15,6 +16,7 @@ class Plan(NamedTuple):
 
     targets: Matrix  # row t is the weight wanted in each symbol, knowing the bars up to t. NaN is no opinion
     rebalance_rows: NDArray[np.int64] = np.empty(0, np.int64)  # rising; on these even unchanged targets are traded to
+    signals: Signals | None = None  # of a per-bar strategy, whose `targets` are 1 wherever its step is to run
 
 
 def standing(targets: Matrix, bars: Bars) -> Matrix:

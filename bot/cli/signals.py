@@ -38,14 +38,17 @@ def signals(
         )
         return
     show(f"{chosen.name} after the close of {bars.label(-1)}, for the next open")
-    levels = ["close", *(str(name) for name in table if name not in ("change", "close", "target", "previous"))]
+    weights = {name: title for name, title in (("target", "Target"), ("previous", "Before")) if name in table}
+    levels = ["close", *(str(name) for name in table if name not in ("change", "close", *weights))]
     outside = table["change"] == NOT_A_MEMBER
     rows = [
-        [row["symbol"], row["change"], number(row["target"], ".1%"), number(row["previous"], ".1%")]
+        [row["symbol"], row["change"], *(number(row[name], ".1%") for name in weights)]
         + [number(row[name], PRICE) for name in levels]
         for row in table[~outside].reset_index().to_dict("records")
     ]
-    show_table(["Symbol", "Change", "Target", "Before", *map(str.capitalize, levels)], rows, left=2)
+    show_table(["Symbol", "Change", *weights.values(), *map(str.capitalize, levels)], rows, left=2)
+    if not weights:
+        show("Its orders depend on its positions. These are for an account that has followed it from the start.")
     if outside.any():
         show(f"Left out for not being members: {outside.sum():,} of the {len(table):,} symbols.")
     show("Prices are those that fills use.")

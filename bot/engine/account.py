@@ -5,13 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bot.engine.kernel.codes import OrderStatus, Reason, TargetError
-from bot.engine.kernel.loop import Step, book_outside_fill, fund, run
-from bot.engine.kernel.records import Array, Book, Buy, Entry, Position
+from bot.engine.flows import flows_of
+from bot.engine.kernel.codes import OrderStatus, Reason, StrategyError
+from bot.engine.kernel.loop import Step, run
+from bot.engine.kernel.outside import book_outside_fill, fund, restate, transfer
+from bot.engine.kernel.records import Array, Book, Entry, Opening, Position, Stepper
 from bot.engine.market import market_of
 from bot.engine.rules import Rules
 from bot.engine.state import AccountState, fields
-from bot.engine.terms import terms_of
+from bot.engine.stepping import Stepping, without_a_step
+from bot.engine.terms import Traits, terms_of
 from data.bars import Bars
 from sinnbot_runtime.errors import InputError
 from strategies.contract import Strategy
@@ -34,11 +37,14 @@ class Account:
 
     def __init__(self, strategy: Strategy, bars: Bars, rules: Rules, state: AccountState | None = None) -> None:
         self.strategy, self.bars, self.market = strategy, bars, market_of(bars)
+        self._plan = Plan(bars.traded.close)  # until there is a decision, nothing reads it
+        self._stepping: Stepping | None = None
+        self._stepper: Stepper | None = None
         self.set_rules(rules)
         self._books = np.zeros(1, Book.dtype)
-        self._books["cash"] = self._terms["cash"]
+        self._books["cash"] = round(rules.cash * 100)
         self._positions = np.zeros(len(bars.symbols), Position.dtype)
-        self._buys = np.empty(len(bars.symbols), Buy.dtype)
+        self._openings = np.empty(len(bars.symbols), Opening.dtype)
         self.equity = np.empty(len(bars))  # in cents, on the rows that were run
         if state:
             self._restore(state)
@@ -60,11 +66,12 @@ class Account:
         return view
 
     def set_rules(self, rules: Rules) -> None:
-        self.rules, self._terms = rules, terms_of(rules, self.strategy.band, self.strategy.buy_once)
+        self.rules, self.flows = rules, flows_of(self.bars, rules)
 
     def trade(self, plan: Plan, first: int, end: int) -> Array:
         """Settle and decide on each row from `first` up to `end`."""
-        return self._run(first, end, Step.ALL, plan)
+        self._follow(plan)
+        return self._run(first, end, Step.ALL)
 
     def settle(self, row: int, orders_due: bool = True, fills: Sequence[Fill] | None = None) -> Array:
         """Book a bar's events and fills, and value the account.
@@ -72,22 +79,22 @@ class Account:
         Given `fills` take the place of the engine's own. Orders that are not due sit this bar out; stops do not.
         """
         if fills is None:
-            steps = Step.EVENTS | Step.STOPS
+            steps = Step.EVENTS | Step.STOPS | Step.FLOWS
             return self._run(row, row + 1, steps | Step.ORDERS if orders_due else steps)
         events, ledger = self._run(row, row + 1, Step.EVENTS), self._new_ledger(len(fills))
         for fill in sorted(fills, key=lambda fill: fill.shares > 0):
             column = self.bars.symbols.index(fill.symbol)
-            book_outside_fill(self._books, self._positions, ledger, row, column, *map(float, fill[1:]))
-        entries = np.concatenate([events, ledger[: self._books["entries"][0]]])
-        self._run(row, row + 1, Step.VALUATION)
-        return entries
+            book_outside_fill(self._terms, self._books, self._positions, ledger, row, column, *map(float, fill[1:]))
+        booked = ledger[: self._books["lines"][0]]
+        return np.concatenate([events, booked, self._run(row, row + 1, Step.FLOWS)])
 
     def decide(self, row: int, plan: Plan, frozen: Collection[str] = (), again: bool = False) -> Array:
         """Make the orders for the next bar, but none in `frozen`. `again` is a second decision on one row."""
         if again:  # which must not shorten a cool-down
             self._positions["cooldown"] += self._positions["stopped_side"] != 0
         self._positions["frozen"] = [symbol in frozen for symbol in self.bars.symbols]
-        return self._run(row, row + 1, Step.DECISION, plan)
+        self._follow(plan)
+        return self._run(row, row + 1, Step.DECISION)
 
     def flatten(self) -> None:
         """Close everything from the next decision on."""
@@ -97,11 +104,33 @@ class Account:
         if self._books["halted"][0]:
             self._books["halted"] = self._books["peak"] = 0  # from the old peak, it would halt again at once
 
+    def set_holding(self, row: int, symbol: str, shares: float, price: float) -> Array:
+        """Bring a holding to what its owner states, paying `price` for the difference."""
+        ledger = self._new_ledger(2)
+        column = self.bars.symbols.index(symbol)
+        restate(self.market, self._books, self._positions, ledger, row, column, float(shares), float(price))
+        return ledger[: self._books["lines"][0]]
+
+    def rename(self, row: int, old: str, new: str) -> Array:
+        """Move a position to another symbol, at no cost."""
+        ledger, columns = self._new_ledger(4), (self.bars.symbols.index(old), self.bars.symbols.index(new))
+        transfer(self.market, self._books, self._positions, ledger, row, *columns)
+        return ledger[: self._books["lines"][0]]
+
     def state(self, row: int) -> AccountState:
         """As it stands, with the prices of this row."""
         book = {name: values.item() for name, values in fields(self._books)}
         positions = {name: values.tolist() for name, values in fields(self._positions)}
         return AccountState(book, self.bars.symbols, self.market.mark[:, row].tolist(), positions)
+
+    @property
+    def _terms(self) -> Array:
+        return terms_of(self.rules, Traits.of(self.strategy, self._stepper is not None))
+
+    def _follow(self, plan: Plan) -> None:
+        self._plan = plan
+        self._stepping = Stepping(plan.signals, self.bars) if plan.signals else None
+        self._stepper = self._stepping.stepper if self._stepping else None
 
     def _restore(self, state: AccountState) -> None:
         book, positions = dict(fields(self._books)), dict(fields(self._positions))
@@ -119,21 +148,25 @@ class Account:
         for name, values in positions.items():
             values[places[kept]] = np.array(state.positions[name])[kept]
         self._books["reserved_cash"] = self._positions["reserved_cash"].sum()  # without the symbols left out
+        if state.book["per_bar"]:
+            self._stepper = without_a_step(self.bars)
 
-    def _run(self, first: int, end: int, steps: int, plan: Plan | None = None) -> Array:
+    def _run(self, first: int, end: int, steps: int) -> Array:
         """If the ledger proves too small, the run is done again from the same state with one that fits."""
-        plan = plan or Plan(self.bars.traded.close)  # only a decision reads it
+        plan, stepper = self._plan, self._stepper
         targets = plan.targets.T
         targets.flags.writeable = False  # one array type, one compilation
         before = self._books.tobytes(), self._positions.tobytes()
         room = min((end - first + 4) * len(self._positions) + 16, MOST_GUESSED_ENTRIES)
         while True:
             ledger = self._new_ledger(room)
-            records = self._terms, self._books, self._positions, self._buys, self.equity, ledger
-            reached = run(self.market, targets, plan.rebalance_rows, *records, first, end, int(steps))
+            records = self._terms, self._books, self._positions, self._openings, self.equity, ledger
+            reached = run(
+                self.market, targets, plan.rebalance_rows, stepper, self.flows, *records, first, end, int(steps)
+            )
             if reached < end:
-                raise self._target_error(reached)
-            if (room := self._books["entries"][0]) <= len(ledger):
+                raise self._mistake(reached)
+            if (room := self._books["lines"][0]) <= len(ledger):
                 return ledger[:room]
             self._books[:], self._positions[:] = (
                 np.frombuffer(before[0], Book.dtype),
@@ -141,17 +174,20 @@ class Account:
             )
 
     def _new_ledger(self, room: int) -> Array:
-        self._books["entries"] = 0
+        self._books["lines"] = 0
         return np.empty(room, Entry.dtype)
 
-    def _target_error(self, row: int) -> InputError:
+    def _mistake(self, row: int) -> BaseException:
         error, column, targets = self._books["error"][0], self._books["error_symbol"][0], self._positions["target"]
+        if self._stepping:
+            occasion = f"for {self.bars.symbols[column]} on {self.bars.label(row)}"
+            return self._stepping.mistake(error, self.strategy.name, occasion)
         asked = (
             f"{self.strategy.name} wants {targets[column]:g} of {self.bars.symbols[column]} on {self.bars.label(row)}"
         )
-        if error == TargetError.INFINITE:
+        if error == StrategyError.INFINITE:
             return InputError(f"{asked}. A target must be a finite number, or NaN for no opinion.")
-        if error == TargetError.SHORT:
+        if error == StrategyError.SHORT:
             return InputError(f"{asked}. Short selling is off: allow it with --short.")
         gross = np.abs(targets[~np.isnan(self.bars.close[row])]).sum()
         return InputError(
@@ -162,7 +198,7 @@ class Account:
 
 def affordable(shares: Sequence[float], prices: Sequence[float], cash: float, rules: Rules) -> list[float]:
     """The shares of each buy that `cash` dollars pay for, when all are cut in the same proportion."""
-    buys = np.zeros(len(shares), Buy.dtype)
+    buys = np.zeros(len(shares), Opening.dtype)
     buys["shares"], buys["price"] = shares, prices
-    fund(buys, cash * 100.0, terms_of(rules))
+    fund(buys, cash * 100.0, terms_of(rules, Traits()))
     return list(buys["shares"].tolist())

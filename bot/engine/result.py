@@ -4,12 +4,13 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from bot.engine.account import Account
+from bot.engine.flows import time_weighted
 from bot.engine.kernel.codes import Kind, Reason, words
 from bot.engine.kernel.records import Array, of_kinds
 from bot.engine.market import market_of
@@ -18,14 +19,23 @@ from bot.engine.statistics import metrics
 from bot.engine.statistics.summary import Floats, Summary, summarise
 from bot.engine.statistics.trades import RoundTrips
 from data.bars import Bars, Matrix
+from data.deposits import parse_deposits
 from sinnbot_runtime.errors import InputError
 from strategies.contract import Strategy
 from strategies.eligibility import listed
 from strategies.loading import find
+from strategies.stepping.callbacks import callback_for
 from strategies.targets import Plan, first_opinion, standing
 
 MUCH = 0.01  # of final equity, and
 MUCH_A_YEAR = 0.002  # of each year's growth: liquidity that changes a result by more than both is worth a note
+
+
+class Stage(NamedTuple):
+    """What an account goes by, from the decision at some row's close."""
+
+    plan: Plan
+    rules: Rules
 
 
 def simulate(
@@ -34,26 +44,33 @@ def simulate(
     rules: Rules,
     first: int | None = None,
     plan: Plan | None = None,
-    rule_changes: Mapping[int, Rules] | None = None,
+    stages: Mapping[int, Stage] | None = None,
 ) -> "Result":
     """Trade `plan` (by default the strategy's own) in an account opened at the close of row `first`.
 
-    `rule_changes` are other rules by row. Each holds from the decision at that row's close.
+    `stages` take over from it on later rows.
     """
     plan = strategy.plan(bars) if plan is None else plan
     first = ready_row(strategy, bars, plan) if first is None else first
-    account, ledgers, row = Account(strategy, bars, rules), [], first
-    for change, new_rules in sorted((rule_changes or {}).items()):
-        ledgers += [account.trade(plan, row, change), account.settle(change)]
-        account.set_rules(new_rules)
-        ledgers.append(account.decide(change, plan))
-        row = change + 1
-    entries = account.trade(plan, row, len(bars))
+    account, ledgers, row, current = Account(strategy, bars, rules), [], first, plan
+    for change, stage in sorted((stages or {}).items()):
+        ledgers += [account.trade(current, row, change), account.settle(change)]
+        account.set_rules(stage.rules)
+        ledgers.append(account.decide(change, stage.plan))
+        row, current = change + 1, stage.plan
+    entries = account.trade(current, row, len(bars))
     if ledgers:
         entries = np.concatenate([*ledgers, entries])
     equity = account.equity[first:]
-    summary = summarise(equity, account.closed_trades, bars.periods_per_year, rules.risk_free)
-    return Result(strategy, bars, rules, first, plan, entries, equity, summary, rule_changes or {})
+    summary = summary_of(equity, entries, first, account.closed_trades, bars, rules)
+    return Result(strategy, bars, rules, first, plan, entries, equity, summary, stages or {})
+
+
+def summary_of(equity: Floats, entries: Array, first: int, closed_trades: int, bars: Bars, rules: Rules) -> Summary:
+    """Returns are time-weighted, so that a deposit is no gain."""
+    growth = time_weighted(equity, entries, first) if rules.deposit or rules.deposits else equity
+    summary = summarise(growth, closed_trades, bars.periods_per_year, rules.risk_free)
+    return summary if growth is equity else summary._replace(final_equity=float(equity[-1]) / 100)
 
 
 def yardstick(bars: Bars) -> Strategy:
@@ -79,11 +96,12 @@ class Result:
     entries: Array  # the raw ledger
     cents: Floats  # the raw equity, from `first` on
     summary: Summary
-    rule_changes: Mapping[int, Rules] = field(default_factory=dict)
+    stages: Mapping[int, Stage] = field(default_factory=dict)
 
     @property
     def targets(self) -> Matrix:
-        return self.plan.targets
+        """The strategy's own array. A per-bar strategy has none, so its are NaN."""
+        return np.full_like(self.plan.targets, np.nan) if self.plan.signals else self.plan.targets
 
     @property
     def times(self) -> pd.DatetimeIndex:
@@ -94,13 +112,23 @@ class Result:
         return pd.Series(self.cents / 100, self.times, name=self.strategy.name)
 
     @cached_property
+    def growth(self) -> Floats:
+        """`cents` without deposits and withdrawals: what the starting cash would have become at the same returns."""
+        return time_weighted(self.cents, self.entries, self.first)
+
+    @cached_property
+    def deposited(self) -> float:
+        """After the starting cash, less withdrawals."""
+        return float(self._of(Kind.DEPOSIT)["cash"].sum()) / 100
+
+    @cached_property
     def returns(self) -> "pd.Series[float]":
         """Simple returns per bar, in the form QuantStats takes."""
-        return pd.Series(metrics.simple_returns(self.cents), self.times[1:], name=self.strategy.name)
+        return pd.Series(metrics.simple_returns(self.growth), self.times[1:], name=self.strategy.name)
 
     @cached_property
     def drawdown(self) -> "pd.Series[float]":
-        return pd.Series(metrics.drawdowns(self.cents), self.times, name=self.strategy.name)
+        return pd.Series(metrics.drawdowns(self.growth), self.times, name=self.strategy.name)
 
     @cached_property
     def ledger(self) -> pd.DataFrame:
@@ -117,9 +145,9 @@ class Result:
         """Shares that were ordered and did not trade, with the reason."""
         return self._table(self._of(Kind.CUT))[["time", "symbol", "shares", "reason"]]
 
-    @property
+    @cached_property
     def trades(self) -> pd.DataFrame:
-        return self._round_trips.table
+        return self._round_trips.table(self._reasons)
 
     @cached_property
     def positions(self) -> pd.DataFrame:
@@ -159,12 +187,20 @@ class Result:
         for entry in self._of(Kind.CORRECTION):
             symbol, time = self.bars.symbols[entry["symbol"]], self.bars.label(entry["row"])
             notes.append(f"{symbol} traded again on {time}, so its shares were restored and that cash taken back.")
+        if len(calls := np.unique(self.entries["row"][self.entries["reason"] == Reason.MARGIN_CALL])):
+            notes.append(
+                f"Margin calls forced sales on {len(calls):,} of its bars, first on {self.bars.label(calls[0])}."
+            )
+        if early := [day for day, _ in parse_deposits(self.rules.deposits) if day <= self.bars.times[self.first]]:
+            notes.append(f"Deposits dated up to the first bar were left out: {len(early):,}. Add them to --cash.")
+        if self.plan.signals and (note := callback_for(self.plan.signals).note):
+            notes.append(note)
         return notes
 
     @cached_property
     def liquidity_note(self) -> str | None:
         """A sentence, if the volume cap and the impact of orders changed the result by much."""
-        changes = {row: rules.with_endless_liquidity() for row, rules in self.rule_changes.items()}
+        changes = {row: Stage(plan, rules.with_endless_liquidity()) for row, (plan, rules) in self.stages.items()}
         endless = simulate(
             self.strategy, self.bars, self.rules.with_endless_liquidity(), self.first, self.plan, changes
         )
@@ -181,20 +217,23 @@ class Result:
     def statistics(self) -> dict[str, Any]:
         """The summary and every other figure, as plain values. Alpha and beta are against the `yardstick`."""
         periods, summary = self.bars.periods_per_year, self.summary
-        returns, market = metrics.simple_returns(self.cents), metrics.simple_returns(self._yardstick().cents)
+        returns, market = metrics.simple_returns(self.growth), metrics.simple_returns(self._yardstick().growth)
         trips = self._round_trips
         return {
             "start": self.bars.iso_time(self.first),
             "end": self.bars.iso_time(-1),
             **summary._asdict(),
             **metrics.risk(returns, market, periods, self.rules.risk_free),
+            "deposited": self.deposited,
+            "money_weighted_return": self._money_weighted_return(),
             "calmar": metrics.ratio(summary.cagr, -summary.max_drawdown),
-            "longest_drawdown": metrics.longest_drawdown(self.cents),
+            "longest_drawdown": metrics.longest_drawdown(self.growth),
             "exposure": float(self._exposure["held"].mean()),
             "wanted_exposure": float(self._exposure["wanted"].mean()),
             "turnover": metrics.ratio(float(self._turnover[1].sum()), len(returns) / periods),
             **metrics.trade_record(trips.profit[~trips.is_open]),
             "fees": float(self.entries["fee"].sum() - self._of(Kind.BORROW_FEE)["cash"].sum()) / 100,
+            "margin_interest": float(-self._of(Kind.MARGIN_INTEREST)["cash"].sum()) / 100 + 0.0,
             "dividends": float(self._of(Kind.DIVIDEND)["cash"].sum()) / 100,
             "orders_cut": len(self._of(Kind.CUT)),
         }
@@ -212,8 +251,11 @@ class Result:
     @cached_property
     def _exposure(self) -> dict[str, Floats]:
         invested = np.einsum("sr,sr->r", np.abs(self._shares_held()), market_of(self.bars).mark[:, self.first :])
-        wanted = np.nansum(np.abs(standing(self.targets, self.bars) * listed(self.bars))[self.first :], axis=1)
-        return {"wanted": wanted, "held": metrics.share_of(invested * 100, self.cents)}
+        held = metrics.share_of(invested * 100, self.cents)
+        if self.plan.signals:
+            return {"wanted": held, "held": held}
+        wanted = np.abs(standing(self.targets, self.bars) * listed(self.bars))[self.first :]
+        return {"wanted": np.nansum(wanted, axis=1), "held": held}
 
     @cached_property
     def _turnover(self) -> tuple[Array, Floats]:
@@ -230,9 +272,26 @@ class Result:
 
     def _yardstick(self) -> "Result":
         strategy, rules = yardstick(self.bars), self.rules.for_yardstick()
-        if self.strategy is strategy and self.rules == rules and not self.rule_changes:
+        if self.strategy is strategy and self.rules == rules and not self.stages:
             return self
         return simulate(strategy, self.bars, rules, self.first)
+
+    def _money_weighted_return(self) -> float | None:
+        if not len(flows := self._of(Kind.DEPOSIT)):
+            return self.summary.cagr
+        years_left = (len(self.bars) - 1 - np.append(self.first, flows["row"])) / self.bars.periods_per_year
+        return metrics.money_weighted_return(np.append(self.cents[0], flows["cash"]), years_left, self.cents[-1])
+
+    def _reasons(self, entries: Array) -> Array:
+        """In words. An order of a step function's has the signals that it saw."""
+        reasons: Array = np.array([words(reason) for reason in Reason], object)[entries["reason"]]
+        plans = {self.first: self.plan} | {row: stage.plan for row, stage in self.stages.items()}
+        for i in np.flatnonzero(entries["reason"] == Reason.SIGNAL):
+            row, symbol = int(entries["decided"][i]), int(entries["symbol"][i])
+            signals = plans[max(start for start in plans if start <= row)].signals
+            if signals and (seen := signals.describe(symbol, row)):
+                reasons[i] = f"signal: {seen}"
+        return reasons
 
     def _of(self, *kinds: Kind) -> Array:
         return of_kinds(self.entries, *kinds)

@@ -2,17 +2,23 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import Field, dataclass, field, fields, replace
 from numbers import Real
-from typing import Any
+from types import NoneType
+from typing import Any, get_args
 
 from sinnbot_runtime.errors import InputError, unknown
 
 LEAST_SLIPPAGE_BPS = 5.0
+PERIODS = {"week": "W", "month": "M", "quarter": "Q", "year": "Y"}  # as pandas names them
 
 
 def _rule(default: Any, meaning: str, low: float = 0.0, high: float = math.inf) -> Any:
     return field(default=default, metadata={"help": meaning, "low": low, "high": high})
+
+
+def _text(default: str | None, meaning: str, metavar: str) -> Any:
+    return field(default=default, metadata={"help": meaning, "metavar": metavar})
 
 
 @dataclass(frozen=True)
@@ -20,6 +26,9 @@ class Rules:
     """Rates and limits are fractions (0.05 is 5%), unless the name says basis points. None is off."""
 
     cash: float = _rule(100_000.0, "Starting cash.", 0.01, 1e12)
+    deposit: float = _rule(0.0, "Pay this in each period; a negative amount is withdrawn.", -1e12, 1e12)
+    deposit_every: str = _text("month", "That period.", "|".join(PERIODS))
+    deposits: str | None = _text(None, "Pay in by a table of dates and amounts.", "FILE")
     fee_bps: float = _rule(0.0, "Fee on each fill, in basis points.", high=1000)
     fee_per_share: float = _rule(0.0, "Fee on each share traded.")
     min_fee: float = _rule(0.0, "Smallest fee on a fill.")
@@ -38,21 +47,27 @@ class Rules:
     cooldown: int = _rule(21, "Bars for which a stopped symbol stays locked.", high=1e9)
     max_position: float | None = _rule(None, "Cap each target at this weight.", 1e-9, 10)
     max_exposure: float | None = _rule(None, "Scale targets down to this gross weight.", 1e-9, 10)
-    gross_limit: float = _rule(1.0, "Refuse a strategy that wants more gross weight.", 1e-9, 10)
+    max_positions: int | None = _rule(None, "Open no position while there are this many.", 1, 1e9)
+    gross_limit: float = _rule(1.0, "The most gross weight that a strategy may have. Above 1, it borrows.", 1e-9, 10)
+    margin_rate: float = _rule(0.06, "Yearly interest on what is borrowed.", high=1)
+    maintenance_margin: float | None = _rule(
+        None, "Sell once equity is under this share of the positions. By default 0.25, or less above 2 times.", 1e-9, 1
+    )
     halt_drawdown: float | None = _rule(None, "Close everything and stop after this drawdown.", 1e-9, 1)
     risk_free: float = _rule(0.0, "Yearly rate that Sharpe, Sortino and alpha must beat.", high=1)
 
     def __post_init__(self) -> None:
-        for rule in _RULES.values():
-            value = getattr(self, rule.name)
-            if value is rule.default or (value is None and rule.type == float | None):
-                continue
-            if rule.type is bool and value not in (True, False):
-                raise InputError(f"{rule.name} must be True or False, not {value!r}.")
-            low, high = rule.metadata["low"], rule.metadata["high"]
-            if rule.type is not bool and not (isinstance(value, Real) and low <= value <= min(high, 1e15)):
-                span = f"at least {low:g}" if high == math.inf else f"between {low:g} and {high:g}"
-                raise InputError(f"{rule.name} must be {span}, not {value!r}. {rule.metadata['help']}")
+        for name, value in vars(self).items():
+            if value is not _RULES[name].default:
+                _check(_RULES[name], value)
+        if self.deposits is not None:  # so that the rules say all that decides a result, whatever becomes of a file
+            from data.deposits import as_text
+
+            object.__setattr__(self, "deposits", as_text(self.deposits) or None)
+        if self.deposit_every not in PERIODS:
+            raise unknown("deposit_every", str(self.deposit_every), PERIODS)
+        if (self.maintenance_margin or 0) * self.gross_limit >= 1 and self.gross_limit > 1:
+            raise InputError(f"maintenance_margin must be under 1 / gross_limit, which is {1 / self.gross_limit:.3g}.")
         if self.whole_shares and self.shares and self.shares % 1:
             raise InputError(f"shares must be a whole number with whole_shares, not {self.shares:g}.")
 
@@ -78,10 +93,19 @@ class Rules:
         return replace(self, max_volume=0.0, slippage_bps=self.least_slippage_bps)
 
     def for_yardstick(self) -> "Rules":
-        """The same cash and costs, without the stops, caps and fixed sizes that are part of a strategy."""
-        own = ("shares", "stop_loss", "trailing_stop", "take_profit", "max_position", "max_exposure", "halt_drawdown")
+        """The same cash, flows and costs, without the stops, caps, loans and fixed sizes of a strategy."""
+        own: tuple[str, ...] = (
+            "shares",
+            "stop_loss",
+            "trailing_stop",
+            "take_profit",
+            "max_position",
+            "max_exposure",
+            "halt_drawdown",
+        )
+        own += ("max_positions", "gross_limit", "maintenance_margin")
         defaults: dict[str, Any] = {name: _RULES[name].default for name in own}
-        return replace(self, **defaults, gross_limit=max(self.gross_limit, 1.0))
+        return replace(self, **defaults)
 
     def changed(self) -> dict[str, Any]:
         """The rules that differ from their defaults."""
@@ -89,3 +113,15 @@ class Rules:
 
 
 _RULES = {rule.name: rule for rule in fields(Rules)}
+
+
+def _check(rule: Field[Any], value: Any) -> None:
+    if "low" not in rule.metadata or (value is None and NoneType in get_args(rule.type)):
+        return
+    low, high = rule.metadata["low"], rule.metadata["high"]
+    if rule.type is bool:
+        if value not in (True, False):
+            raise InputError(f"{rule.name} must be True or False, not {value!r}.")
+    elif not (isinstance(value, Real) and low <= value <= min(high, 1e15)):
+        span = f"at least {low:g}" if high == math.inf else f"between {low:g} and {high:g}"
+        raise InputError(f"{rule.name} must be {span}, not {value!r}. {rule.metadata['help']}")

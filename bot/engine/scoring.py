@@ -5,15 +5,18 @@ from typing import Any
 
 import numpy as np
 
+from bot.engine.flows import flows_of, remove_flows
 from bot.engine.kernel.loop import Step, run
-from bot.engine.kernel.records import Array, Book, Buy, Entry, Market, Position, Records
+from bot.engine.kernel.records import Array, Book, Entry, Flow, Market, Opening, Position, Records, Stepper
 from bot.engine.market import market_of
 from bot.engine.rules import Rules
 from bot.engine.statistics.summary import BLOCKS, scan
-from bot.engine.terms import terms_of
+from bot.engine.stepping import Stepping
+from bot.engine.terms import Traits, terms_of
 from data.bars import Bars, Matrix
 from sinnbot_runtime.compiling import compiled
 from strategies.contract import Strategy
+from strategies.stepping.signals import Signals
 from strategies.targets import Plan, first_row_with_opinion
 
 SCORE = np.dtype(
@@ -25,17 +28,21 @@ GROUP_BYTES = 200_000  # of targets for one call: enough to share its cost, and 
 
 
 class Scorer:
-    def __init__(self, strategy: Strategy, bars: Bars, first: int | None) -> None:
+    def __init__(self, strategy: Strategy, bars: Bars, rules: Rules, first: int | None) -> None:
+        """All candidates have the deposits of these `rules`."""
         rows, count = bars.close.shape
         self.group = min(max(GROUP_BYTES // bars.close.nbytes, 1), 32)
-        self._market, self._strategy, self._first = market_of(bars), strategy, -1 if first is None else first
+        self._strategy, self._bars, self._first = strategy, bars, -1 if first is None else first
+        self._market, self._flows = market_of(bars), flows_of(bars, rules)
         self._targets = np.empty((self.group, count, rows))
         self._rebalance_rows, self._rebalances = np.empty((self.group, rows), np.int64), np.zeros(self.group, np.int64)
+        self._signals: list[Signals | None] = [None] * self.group
         books, positions = np.zeros(2, Book.dtype), np.zeros(count + 1, Position.dtype)
-        self._state = books, positions, np.empty(count, Buy.dtype), np.empty(rows), np.empty(0, Entry.dtype)
+        self._state = books, positions, np.empty(count, Opening.dtype), np.empty(rows), np.empty(0, Entry.dtype)
 
     def set(self, place: int, plan: Plan) -> None:
         """The plan of one candidate of the next group."""
+        self._signals[place] = plan.signals
         count = self._rebalances[place] = len(plan.rebalance_rows)
         if count:
             self._rebalance_rows[place, :count] = plan.rebalance_rows
@@ -45,16 +52,27 @@ class Scorer:
             self._targets[place] = plan.targets.T
 
     def score(self, rules: Sequence[Rules], scores: Array) -> int:
-        """Fill in a score for each candidate. Returns how many came before one whose targets are at fault."""
-        band, buy_once = self._strategy.band, self._strategy.buy_once
+        """Fill in a score for each candidate. Returns how many came before one that is at fault."""
+        if not any(self._signals):
+            return self._score(slice(len(rules)), rules, None, scores)
+        for place, signals in enumerate(self._signals[: len(rules)]):  # each has a stepper of its own
+            one, stepping = slice(place, place + 1), Stepping(signals, self._bars) if signals else None
+            if not self._score(one, rules[one], stepping.stepper if stepping else None, scores[one]):
+                if stepping:
+                    stepping.callback.raise_interruption()
+                return place
+        return len(rules)
+
+    def _score(self, places: slice, rules: Sequence[Rules], stepper: Stepper | None, scores: Array) -> int:
+        traits = Traits.of(self._strategy, stepper is not None)
         if rules[0] is rules[-1]:
-            terms = terms_of(rules[0], band, buy_once)
+            terms = terms_of(rules[0], traits)
         else:
-            terms = np.concatenate([terms_of(each, band, buy_once) for each in rules])
-        targets = self._targets.view()
+            terms = np.concatenate([terms_of(each, traits) for each in rules])
+        targets = self._targets[places]
         targets.flags.writeable = False
-        plans = targets, self._rebalance_rows, self._rebalances
-        return _score(self._market, *plans, terms, *self._state, self._first, scores)
+        plans = targets, self._rebalance_rows[places], self._rebalances[places], stepper
+        return _score(self._market, *plans, self._flows, terms, *self._state, self._first, scores)
 
 
 @compiled(nogil=True, allocates=False)
@@ -63,17 +81,19 @@ def _score(
     targets: Matrix,
     rebalance_rows: Array,
     rebalances: Array,
+    stepper: Stepper | None,
+    flows: Records[Flow],
     terms: Array,
     books: Array,
     positions: Array,
-    buys: Records[Buy],
+    openings: Records[Opening],
     equity: Matrix,
     no_ledger: Records[Entry],
     start: int,
     scores: Array,
 ) -> int:
     """The last of `books` and of `positions` stays blank, to reset the others from."""
-    end, count = len(equity), len(buys)
+    end, count = len(equity), len(openings)
     for i in range(len(scores)):
         own = terms[min(i, len(terms) - 1) :]
         books[0] = books[1]
@@ -84,10 +104,15 @@ def _score(
         first = start if start >= 0 else first_row_with_opinion(targets[i], market.close)
         if first == end:
             return i
-        rows = rebalance_rows[i, : rebalances[i]]
-        if run(market, targets[i], rows, own, books, positions[:count], buys, equity, no_ledger, first, end, ALL) < end:
+        rows, held = rebalance_rows[i, : rebalances[i]], positions[:count]
+        reached = run(
+            market, targets[i], rows, stepper, flows, own, books, held, openings, equity, no_ledger, first, end, ALL
+        )
+        if reached < end:
             return i
-        score.first, score.closed_trades = first, book.closed_trades
-        score.growth, score.final_equity = equity[end - 1] / equity[first], equity[end - 1] / 100
+        score.first, score.closed_trades, score.final_equity = first, book.closed_trades, equity[end - 1] / 100
+        if len(flows) > 1:
+            remove_flows(equity, flows, first)
+        score.growth = equity[end - 1] / equity[first]
         score.max_drawdown = scan(equity[first:], first - max(start, 0), score.moments)
     return len(scores)

@@ -1,28 +1,55 @@
 """From a user's rules to the record of them that the compiled steps read."""
 
 import functools
+import math
 from dataclasses import asdict
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bot.engine.kernel.records import Array, Terms
 from bot.engine.rules import Rules
+from strategies.contract import Strategy
+
+
+class Traits(NamedTuple):
+    """What the engine must know of a strategy."""
+
+    band: float = 0.0
+    buy_once: bool = False
+    short: bool = False
+    per_bar: bool = False
+
+    @classmethod
+    def of(cls, strategy: Strategy, per_bar: bool) -> "Traits":
+        return cls(strategy.band, strategy.buy_once, strategy.short, per_bar)
 
 
 @functools.lru_cache(maxsize=64)
-def terms_of(rules: Rules, band: float = 0.0, buy_once: bool = False) -> Array:
+def terms_of(rules: Rules, traits: Traits) -> Array:
+    band, buy_once, short, per_bar = traits
+    short = short or rules.short
     has_stops = bool(rules.stop_loss or rules.trailing_stop or rules.take_profit)
+    borrows = rules.gross_limit > 1
+    # Targets are held to their limits as they are read. Orders are held to them as they fill.
+    leverage = min(rules.gross_limit, rules.max_exposure or math.inf) if per_bar else max(rules.gross_limit, 1)
     derived: dict[str, Any] = {
         "cash": round(rules.cash * 100),
         "slippage_bps": rules.least_slippage_bps,
         "has_impact": rules.slippage_bps is None,
+        "short": short,
         "band": band,
         "buy_once": buy_once and not rules.shares,
         "lots_per_share": 1 if rules.whole_shares else 1e6,
         "min_order": 1 if rules.whole_shares or rules.shares else 100,
+        "leverage": leverage,
+        "margin_rate": rules.margin_rate if borrows else 0,
+        "maintenance_margin": (rules.maintenance_margin or min(0.25, 0.5 / rules.gross_limit)) if borrows else 0,
+        "per_bar": per_bar,
+        "rations_shorts": per_bar or rules.max_positions is not None,
+        "accrues": bool(rules.interest or rules.borrow_fee or borrows),
         "has_stops": has_stops,
-        "watches_holdings": bool(has_stops or band or rules.short or rules.halt_drawdown),
+        "watches_holdings": bool(has_stops or band or short or rules.halt_drawdown or borrows),
     }
     values = asdict(rules) | derived
     return np.array([tuple(values[name] or 0 for name in Terms.__annotations__)], Terms.dtype)

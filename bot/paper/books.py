@@ -114,7 +114,7 @@ class Books:
     def _entries(self, ledger: Array, due: Sequence[Order] = ()) -> list[LedgerEntry]:
         ids = {(order.symbol, order.reason): order.id for order in due}
         entries = []
-        for shares, price, cash, fee, row, column, kind, code in ledger.tolist():
+        for shares, price, cash, fee, row, column, _, kind, code in ledger.tolist():
             symbol, reason = self.bars.symbols[column] if column >= 0 else None, REASONS[code]
             order_id = ids.get((symbol, reason)) if symbol and kind == Kind.FILL else None
             time = time_of(self.bars, row)

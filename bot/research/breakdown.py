@@ -105,4 +105,4 @@ def _periods(result: Result, unit: str) -> tuple[Any, Any]:
 
 def _compounded(result: Result, unit: str) -> "pd.Series[float]":
     periods, last = _periods(result, unit)
-    return pd.Series(simple_returns(result.cents[np.append(0, last)]), periods)
+    return pd.Series(simple_returns(result.growth[np.append(0, last)]), periods)

@@ -19,7 +19,7 @@ FIGURES = ("final_equity", "total_return", "cagr", "sharpe", "max_drawdown")
 def shared_returns(result: Result, yardstick: Result) -> Floats:
     """The result's returns on the yardstick's rows, which are the same rows or a stretch of them."""
     late = yardstick.first - result.first
-    return simple_returns(result.cents)[late : late + len(yardstick.cents) - 1]
+    return simple_returns(result.growth)[late : late + len(yardstick.cents) - 1]
 
 
 def verdicts_between(
@@ -97,7 +97,9 @@ class HeadToHead:
         """Plain values: the yardstick's figures, the `strategy`'s on the same dates, and the verdict on it."""
         bars, verdict = self.yardstick.bars, self.verdict
         ours, theirs = self.summary._asdict(), self.yardstick.summary._asdict()
-        relative = risk(shared_returns(self.result, self.yardstick), simple_returns(self.yardstick.cents), *self._basis)
+        relative = risk(
+            shared_returns(self.result, self.yardstick), simple_returns(self.yardstick.growth), *self._basis
+        )
         return {
             "name": verdict.b,
             "start": bars.iso_time(self.yardstick.first),

@@ -3,25 +3,34 @@
 import numpy as np
 import pandas as pd
 
-from bot.engine.result import simulate
+from bot.engine.account import Account
+from bot.engine.kernel.codes import OrderStatus
+from bot.engine.result import ready_row, simulate
 from bot.engine.rules import Rules
-from data.bars import Bars, Matrix
+from bot.engine.wording import describe_order
+from data.bars import Bars
 from strategies.contract import Strategy
 from strategies.eligibility import listed
+from strategies.stepping.signals import Signals
 from strategies.targets import standing
 from strategies.tolerance import TOLERANCE
 
 NOT_A_MEMBER = "not a member"
 
 
-def refuse_bad_targets(strategy: Strategy, bars: Bars, gross_limit: float) -> Matrix:
-    """The targets, if an account that may sell short would take them."""
-    return simulate(strategy, bars, Rules(short=True, gross_limit=gross_limit)).targets
+def refuse_bad_targets(strategy: Strategy, bars: Bars, gross_limit: float) -> None:
+    """Those that not even an account that may sell short would take, and a step's senseless orders."""
+    simulate(strategy, bars, Rules(short=True, gross_limit=gross_limit))
 
 
 def next_open(strategy: Strategy, bars: Bars, gross_limit: float = 1.0) -> pd.DataFrame:
     """By symbol: the target after the last close, the one before, the change in a word, and the figures behind it."""
-    held = standing(refuse_bad_targets(strategy, bars, gross_limit), bars)
+    plan = strategy.plan(bars)
+    account = Account(strategy, bars, Rules(short=True, gross_limit=gross_limit))
+    account.trade(plan, ready_row(strategy, bars, plan), len(bars))
+    if plan.signals:
+        return _next_orders(account, plan.signals)
+    held = standing(plan.targets, bars)
     held[:, ~listed(bars)[-1]] = np.nan
     target = held[-1]
     previous = held[-2] if len(bars) > 1 else np.full_like(target, np.nan)
@@ -37,4 +46,14 @@ def next_open(strategy: Strategy, bars: Bars, gross_limit: float = 1.0) -> pd.Da
     change = np.select(list(cases.values()), list(cases), "sell")
     columns = {"change": change, "target": target, "previous": previous, "close": bars.traded.close[-1]}
     figures = {name: np.where(member, values, np.nan) for name, values in strategy.explain(bars).items()}
+    return pd.DataFrame(figures | columns, pd.Index(bars.symbols, name="symbol"))
+
+
+def _next_orders(account: Account, signals: Signals) -> pd.DataFrame:
+    """A step's order depends on its position, so these are an account's that has followed it from the start."""
+    bars, positions = account.bars, account.positions
+    orders = [describe_order(each) if each["status"] == OrderStatus.OPEN else "none" for each in positions["order"]]
+    change = np.where(bars.members[-1] | (positions["shares"] != 0), orders, NOT_A_MEMBER)
+    columns = {"change": change, "held": positions["shares"], "close": bars.traded.close[-1]}
+    figures = signals.at(-1) | account.strategy.explain(bars)
     return pd.DataFrame(figures | columns, pd.Index(bars.symbols, name="symbol"))

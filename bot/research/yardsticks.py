@@ -23,5 +23,5 @@ def at_same_exposure(result: Result, passive: Result) -> Summary:
     periods, rules = result.bars.periods_per_year, result.rules
     scale = metrics.ratio(result.statistics["exposure"], passive.statistics["exposure"]) or 0.0
     cash = rate_per_period(rules.interest, periods)
-    growth = np.maximum(1 + cash + scale * (metrics.simple_returns(passive.cents) - cash), 0)
+    growth = np.maximum(1 + cash + scale * (metrics.simple_returns(passive.growth) - cash), 0)
     return summarise(np.cumprod(np.append(result.cents[0], growth)), 0, periods, rules.risk_free)

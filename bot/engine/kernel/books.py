@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bot.engine.kernel.codes import Kind, OrderStatus, Reason
+from bot.engine.kernel.codes import Kind, OrderStatus, OrderType, Reason
 from bot.engine.kernel.records import Book, Entry, Event, Floats, Market, Order, Position, Records, Terms
 from sinnbot_runtime.compiling import inlined
 from strategies.tolerance import TOLERANCE
@@ -38,13 +38,15 @@ def post(
     price: float,
     cash: float,
     fee: float,
+    decided: int,
 ) -> None:
-    """Move the cash and count the entry. It is written only if there is room; `book.entries` tells the caller."""
+    """Move the cash and count the entry. It is written only if there is room; `book.lines` tells the caller."""
     book.cash += cash
-    book.entries += 1
-    if book.entries <= len(ledger):
-        entry = ledger[book.entries - 1]
+    book.lines += 1
+    if book.lines <= len(ledger):
+        entry = ledger[book.lines - 1]
         entry.row, entry.symbol, entry.kind, entry.reason = row, symbol, kind, reason
+        entry.decided = decided
         entry.shares, entry.price, entry.cash, entry.fee = shares, price, cash, fee
 
 
@@ -53,7 +55,8 @@ def set_shares(book: Book, position: Position, shares: float) -> None:
     position.shares = shares
     if shares == 0:
         book.closed_trades += 1
-        position.dividend_cash = 0.0
+        position.dividend_cash = position.deposit_cash = 0.0
+        position.entries = position.bars_held = 0
 
 
 @inlined
@@ -67,15 +70,18 @@ def book_fill(
     shares: float,
     price: float,
     fee: float,
+    decided: int,
 ) -> None:
     """A fill never crosses zero: a flip is two of them."""
-    post(book, ledger, row, symbol, Kind.FILL, reason, shares, price, -cents(shares, price) - fee, fee)
+    post(book, ledger, row, symbol, Kind.FILL, reason, shares, price, -cents(shares, price) - fee, fee, decided)
     if position.shares == 0:
         position.entry_price = position.best_price = price
+        position.stop_loss_price = position.take_profit_price = 0.0
     elif position.shares * shares > 0:
         position.entry_price += (price - position.entry_price) * shares / (position.shares + shares)
     position.volume_used = volume_used(position, row) + abs(shares)
-    position.last_fill_row, position.last_cut = row, Reason.NONE
+    position.last_fill_row, position.last_fill_price, position.entry_level = row, price, 0.0
+    position.last_cut = Reason.NONE
     set_shares(book, position, tidy(position.shares + shares))
 
 
@@ -96,21 +102,29 @@ def note_cut(
 ) -> None:
     """Say why shares did not trade. The ledger says it once for as long as the reason stays the same."""
     if position.last_cut != reason:
-        post(book, ledger, row, symbol, Kind.CUT, reason, shares, 0.0, 0.0, 0.0)
+        post(book, ledger, row, symbol, Kind.CUT, reason, shares, 0.0, 0.0, 0.0, row)
     position.last_cut = position.order.obstacle = reason
+
+
+@inlined
+def place(order: Order, kind: OrderType, shares: float, reason: Reason, row: int) -> None:
+    """A new order for one bar, with no prices yet, in place of whatever was there."""
+    order.status, order.type, order.shares, order.good_for, order.row = OrderStatus.OPEN, kind, shares, 1, row
+    order.reason, order.obstacle, order.follows_target, order.triggered = reason, Reason.NONE, False, False
+    order.limit_price = order.stop_price = order.stop_loss_price = order.take_profit_price = 0.0
+    order.filled = order.fill_price = order.priority = 0.0
 
 
 @inlined
 def cancel(order: Order) -> None:
     if order.status == OrderStatus.OPEN:
-        order.status, order.shares = OrderStatus.UNFILLED, 0.0
+        order.status, order.shares = OrderStatus.CUT if order.filled else OrderStatus.UNFILLED, order.filled
 
 
 @inlined
 def apply_event(
-    event: Event, market: Market, terms: Terms, book: Book, positions: Records[Position], ledger: Records[Entry]
+    event: Event, market: Market, terms: Terms, book: Book, position: Position, ledger: Records[Entry]
 ) -> None:
-    position = positions[event.symbol]
     position.quiet = False
     if event.kind == Kind.SPLIT:
         _split(event, market, terms, book, position, ledger)
@@ -119,7 +133,7 @@ def apply_event(
     elif event.kind == Kind.DELISTING:
         _delist(event, market, book, position, ledger)
     else:
-        _relist(event, market, book, positions, ledger)
+        relist(market, book, position, ledger, event.row, event.symbol)
 
 
 @inlined
@@ -128,27 +142,33 @@ def _delist(event: Event, market: Market, book: Book, position: Position, ledger
     cancel(position.order)
     if position.shares:
         price = market.mark[event.symbol, event.row]
-        book_fill(book, position, ledger, event.row, event.symbol, Reason.DELISTED, -position.shares, price, 0.0)
+        book_fill(
+            book, position, ledger, event.row, event.symbol, Reason.DELISTED, -position.shares, price, 0.0, event.row
+        )
 
 
 @inlined
-def _relist(event: Event, market: Market, book: Book, positions: Records[Position], ledger: Records[Entry]) -> None:
+def relist(market: Market, book: Book, position: Position, ledger: Records[Entry], row: int, symbol: int) -> None:
     """It was only halted, so nobody could have been cashed out: the shares come back, and the cash goes."""
-    position, price = positions[event.symbol], market.mark[event.symbol, event.row - 1]
     shares, position.delisted, position.delisted_shares = position.delisted_shares, False, 0.0
     cancel(position.order)
     if shares:
-        cash = -cents(shares, price)
-        post(book, ledger, event.row, event.symbol, Kind.CORRECTION, Reason.TRADING_AGAIN, shares, price, cash, 0.0)
-        position.shares = shares
-        if book.cash < 0:  # it was spent in the meantime
-            rebalance_all(positions)
+        correct(book, position, ledger, row, symbol, Reason.TRADING_AGAIN, shares, market.mark[symbol, row - 1])
 
 
 @inlined
-def rebalance_all(positions: Records[Position]) -> None:
-    for symbol in range(len(positions)):
-        positions[symbol].rebalancing, positions[symbol].quiet = True, False
+def correct(
+    book: Book,
+    position: Position,
+    ledger: Records[Entry],
+    row: int,
+    symbol: int,
+    reason: Reason,
+    shares: float,
+    price: float,
+) -> None:
+    post(book, ledger, row, symbol, Kind.CORRECTION, reason, shares, price, -cents(shares, price), 0.0, row)
+    set_shares(book, position, tidy(position.shares + shares))
 
 
 @inlined
@@ -157,29 +177,40 @@ def _split(event: Event, market: Market, terms: Terms, book: Book, position: Pos
     kept = round_down(shares * ratio, terms)
     if order.status == OrderStatus.OPEN:
         # Through the holding that it leads to, so that an exit still ends at zero.
-        order.shares = tidy(round_down((shares + order.shares) * ratio, terms) - kept)
-        order.limit_price /= ratio
-        order.stop_price /= ratio
-        if order.shares == 0:
+        left = tidy(round_down(tidy(shares + order.shares - order.filled) * ratio, terms) - kept)
+        order.shares = tidy(order.filled + left)
+        if left == 0:
             cancel(order)
-    position.entry_price /= ratio
-    position.best_price /= ratio
+    _rescale_levels(position, 1.0, ratio)
     if shares:
         in_lieu = cents(shares * ratio - kept, market.mark[symbol, row - 1] / ratio)
-        post(book, ledger, row, symbol, Kind.SPLIT, Reason.NONE, tidy(kept - shares), ratio, in_lieu, 0.0)
+        post(book, ledger, row, symbol, Kind.SPLIT, Reason.NONE, tidy(kept - shares), ratio, in_lieu, 0.0, row)
         set_shares(book, position, kept)
 
 
 @inlined
 def _pay_dividend(event: Event, market: Market, book: Book, position: Position, ledger: Records[Entry]) -> None:
+    row, symbol = event.row, event.symbol
     if position.shares:
-        paid, close = cents(position.shares, event.value), market.mark[event.symbol, event.row]
-        post(book, ledger, event.row, event.symbol, Kind.DIVIDEND, Reason.NONE, 0.0, event.value, paid, 0.0)
+        paid = cents(position.shares, event.value)
+        post(book, ledger, row, symbol, Kind.DIVIDEND, Reason.NONE, 0.0, event.value, paid, 0.0, row)
         position.dividend_cash += max(paid, 0.0)
-        # The price drops by the dividend, and that is no reason to stop out.
-        drop = close / (close + event.value)
-        position.entry_price *= drop
-        position.best_price *= drop
+    # The price drops by the dividend, and that is no reason for a stop or an order to trade.
+    _rescale_levels(position, market.mark[symbol, row] / (market.mark[symbol, row] + event.value), 1.0)
+
+
+@inlined
+def _rescale_levels(position: Position, times: float, over: float) -> None:
+    order = position.order
+    position.entry_price = position.entry_price * times / over
+    position.best_price = position.best_price * times / over
+    position.last_fill_price = position.last_fill_price * times / over
+    position.stop_loss_price = position.stop_loss_price * times / over
+    position.take_profit_price = position.take_profit_price * times / over
+    order.limit_price = order.limit_price * times / over
+    order.stop_price = order.stop_price * times / over
+    order.stop_loss_price = order.stop_loss_price * times / over
+    order.take_profit_price = order.take_profit_price * times / over
 
 
 @inlined
@@ -193,13 +224,18 @@ def accrue(
         borrowed -= cents(min(positions[symbol].shares, 0.0), market.mark[symbol, row - 1])
     book.accrued_interest += max(book.cash - borrowed, 0.0) * terms.interest * years
     book.accrued_borrow_fee += borrowed * terms.borrow_fee * years
+    book.accrued_margin_interest += max(borrowed - book.cash, 0.0) * terms.margin_rate * years
     earned, owed = np.floor(book.accrued_interest), np.floor(book.accrued_borrow_fee)
     if earned:
         book.accrued_interest -= earned
-        post(book, ledger, row, -1, Kind.INTEREST, Reason.NONE, 0.0, 0.0, earned, 0.0)
+        post(book, ledger, row, -1, Kind.INTEREST, Reason.NONE, 0.0, 0.0, earned, 0.0, row)
     if owed:
         book.accrued_borrow_fee -= owed
-        post(book, ledger, row, -1, Kind.BORROW_FEE, Reason.NONE, 0.0, 0.0, -owed, 0.0)
+        post(book, ledger, row, -1, Kind.BORROW_FEE, Reason.NONE, 0.0, 0.0, -owed, 0.0, row)
+    due = np.floor(book.accrued_margin_interest)
+    if due:
+        book.accrued_margin_interest -= due
+        post(book, ledger, row, -1, Kind.MARGIN_INTEREST, Reason.NONE, 0.0, 0.0, -due, 0.0, row)
 
 
 @inlined

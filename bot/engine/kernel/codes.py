@@ -16,6 +16,8 @@ class Kind(IntEnum):
     DELISTING = 7
     RELISTING = 8
     CORRECTION = 9  # of cash and shares that were booked on a wrong belief
+    DEPOSIT = 10  # or a withdrawal
+    MARGIN_INTEREST = 11
 
 
 class Reason(IntEnum):
@@ -44,6 +46,16 @@ class Reason(IntEnum):
     LAST_BUY_WAS_CUT = 20
     REBALANCE = 21
     TRADING_AGAIN = 22
+    SIGNAL = 23
+    NO_SIGNAL = 24
+    EXPIRED = 25
+    NOT_A_MEMBER = 26
+    TOO_MANY_POSITIONS = 27
+    DEPOSIT = 28
+    WITHDRAWAL = 29
+    MARGIN_CALL = 30
+    OVERDRAWN = 31
+    STATED = 32
 
 
 class OrderType(IntEnum):
@@ -62,13 +74,16 @@ class OrderStatus(IntEnum):
     UNFILLED = 4
 
 
-class TargetError(IntEnum):
-    """What is wrong with a strategy's targets."""
+class StrategyError(IntEnum):
+    """What is wrong with what a strategy asked for."""
 
     NONE = 0
     INFINITE = 1
     SHORT = 2
     GROSS = 3
+    STEP_FAILED = 4
+    STOP_LOSS_ON_THE_WRONG_SIDE = 5
+    TAKE_PROFIT_ON_THE_WRONG_SIDE = 6
 
 
 def words(code: IntEnum) -> str:

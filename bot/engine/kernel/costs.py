@@ -1,9 +1,9 @@
-"""What a trade costs, and how much of it the market and the cash allow."""
+"""What a trade costs, and how much of it the market has room for."""
 
 import numpy as np
 
-from bot.engine.kernel.books import cents, round_down, tidy, volume_used
-from bot.engine.kernel.records import Buy, Market, Position, Records, Terms
+from bot.engine.kernel.books import round_down, volume_used
+from bot.engine.kernel.records import Market, Position, Terms
 from sinnbot_runtime.compiling import inlined
 
 MOST_IMPACT = 0.5  # of the price
@@ -33,21 +33,3 @@ def within_volume(shares: float, market: Market, terms: Terms, position: Positio
         return shares
     room = market.volume[symbol, row] * terms.max_volume - volume_used(position, row)
     return shares if abs(shares) <= room else round_down(np.copysign(max(room, 0.0), shares), terms)
-
-
-@inlined
-def cut_to_cash(buys: Records[Buy], count: int, cash: float, terms: Terms) -> None:
-    """Cut the first `count` buys, all in the same proportion, until they can be paid for with their fees."""
-    cash, scale = max(cash, 0.0), 1.0
-    while True:
-        cost = 0.0
-        for i in range(count):
-            buy = buys[i]
-            if scale < 1:
-                shares = min(round_down(buy.shares * scale, terms), tidy(buy.shares - 1 / terms.lots_per_share))
-                buy.shares = shares if shares > 0 and cents(shares, buy.price) >= terms.min_order else 0.0
-            if buy.shares:
-                cost += cents(buy.shares, buy.price) + fee_for(buy.shares, buy.price, terms)
-        if cost <= cash:
-            return
-        scale = cash / cost

@@ -1,17 +1,123 @@
-"""During a bar: orders fill at the open, then stops rest until the close."""
+"""During a bar: orders fill at the open, at their own prices or at the close, and stops rest in between."""
 
 import numpy as np
 
 from bot.engine.kernel.books import book_fill, cancel, cents, note_cut, reserve, tidy
-from bot.engine.kernel.codes import OrderStatus, Reason
-from bot.engine.kernel.costs import cut_to_cash, fee_for, slipped, within_volume
-from bot.engine.kernel.records import Book, Buy, Entry, Market, Order, Position, Records, Terms
+from bot.engine.kernel.codes import OrderStatus, OrderType, Reason
+from bot.engine.kernel.costs import fee_for, slipped, within_volume
+from bot.engine.kernel.funding import buying_power, free_places, ration
+from bot.engine.kernel.records import Book, Entry, Market, Opening, Order, Position, Records, Terms
+from bot.engine.kernel.triggers import Moment, order_level, stop_comes_first, stop_hit
 from sinnbot_runtime.compiling import inlined
-from strategies.tolerance import TOLERANCE
+
+
+@inlined
+def fill_orders(
+    market: Market,
+    terms: Terms,
+    book: Book,
+    positions: Records[Position],
+    ledger: Records[Entry],
+    openings: Records[Opening],
+    row: int,
+    moment: int,
+) -> bool:
+    """What closes a position goes first; then what opens one, cut to the cash and the places that there are.
+
+    Returns whether an order is to be tried again.
+    """
+    count, again, power, places = 0, False, 0.0, 0
+    if moment == Moment.DURING:  # a sale may come later in the bar than the buy that it would pay for
+        power, places = buying_power(market, terms, book, positions, row, moment), free_places(terms, positions)
+    for symbol in range(len(positions)):
+        position = positions[symbol]
+        order = position.order
+        if order.status != OrderStatus.OPEN or order.obstacle != Reason.NONE:
+            continue
+        left, level = tidy(order.shares - order.filled), 0.0
+        if not np.isnan(market.open[symbol, row]):
+            level = order_level(order, market, symbol, row, moment)
+            if not level or (moment == Moment.DURING and stop_comes_first(terms, position, market, symbol, row, level)):
+                continue
+        allowed = within_volume(left, market, terms, position, symbol, row) if level else 0.0
+        if allowed != left:
+            reason = Reason.VOLUME_CAP if level else Reason.NO_TRADING
+            note_cut(book, position, ledger, row, symbol, reason, tidy(left - allowed))
+            again = True
+        if order.follows_target:
+            position.unfinished = allowed != left
+            if allowed == left:
+                position.traded_to, position.rebalancing = position.wanted, False
+        # Short sales by target need no cover, because the targets' gross weight is limited instead.
+        while allowed * position.shares < 0 or (allowed < 0 and not terms.rations_shorts):
+            flips = position.shares * (position.shares + allowed) < 0
+            shares = -position.shares if flips else allowed
+            price = _price(order, level, shares, market, terms, symbol, row)
+            fill_order(terms, book, position, ledger, row, symbol, shares, price, fee_for(shares, price, terms))
+            allowed = tidy(allowed - shares) if flips else 0.0
+            if flips and moment == Moment.DURING:  # its own two halves are in a known order
+                power, places = power + abs(cents(shares, price)) * terms.leverage, places + 1
+        if allowed:
+            opening = openings[count]
+            opening.symbol, opening.level, opening.priority = symbol, level, order.priority
+            opening.shares = opening.asked = abs(allowed)
+            opening.price = _price(order, level, allowed, market, terms, symbol, row)
+            count += 1
+        elif not terms.per_bar or order.filled == order.shares:
+            close_order(order)
+    if count:
+        if moment != Moment.DURING:
+            power, places = buying_power(market, terms, book, positions, row, moment), free_places(terms, positions)
+        ration(market, terms, positions, openings, count, power, places)
+        again |= _open_positions(market, terms, book, positions, ledger, openings, count, row, moment)
+    return again
+
+
+@inlined
+def _open_positions(
+    market: Market,
+    terms: Terms,
+    book: Book,
+    positions: Records[Position],
+    ledger: Records[Entry],
+    openings: Records[Opening],
+    count: int,
+    row: int,
+    moment: int,
+) -> bool:
+    again = False
+    for i in range(count):
+        opening = openings[i]
+        symbol, position = opening.symbol, positions[opening.symbol]
+        order = position.order
+        shares, price = np.copysign(opening.shares, order.shares), opening.price
+        if shares:
+            if opening.shares != opening.asked:  # fewer shares have less impact
+                price = _price(order, opening.level, shares, market, terms, symbol, row)
+            fill_order(terms, book, position, ledger, row, symbol, shares, price, fee_for(shares, price, terms))
+            position.entry_level = opening.level if moment == Moment.DURING else 0.0
+        elif order.follows_target:
+            position.unfinished = again = True
+        if opening.shares != opening.asked:
+            cut = np.copysign(tidy(opening.asked - opening.shares), order.shares)
+            note_cut(book, position, ledger, row, symbol, opening.obstacle, cut)
+            position.dividend_cash = position.deposit_cash = 0.0
+        if not terms.per_bar or order.filled == order.shares or 0 < opening.shares < opening.asked:
+            close_order(order)
+    return again
+
+
+@inlined
+def _price(order: Order, level: float, shares: float, market: Market, terms: Terms, symbol: int, row: int) -> float:
+    if order.type == OrderType.LIMIT:
+        return level
+    price = slipped(level, shares, market, terms, symbol, row)
+    return order.limit_price if order.limit_price and (price - order.limit_price) * shares > 0 else price
 
 
 @inlined
 def fill_order(
+    terms: Terms,
     book: Book,
     position: Position,
     ledger: Records[Entry],
@@ -22,13 +128,20 @@ def fill_order(
     fee: float,
 ) -> None:
     """Book a fill of the position's own order."""
-    order = position.order
-    book_fill(book, position, ledger, row, symbol, order.reason, shares, price, fee)
+    order, opens, is_first = position.order, position.shares * shares >= 0, position.order.filled == 0
+    book_fill(book, position, ledger, row, symbol, order.reason, shares, price, fee, order.row)
     order.filled, order.fill_price = tidy(order.filled + shares), price
+    if opens:
+        position.entries += is_first or position.entries == 0
+        position.stop_loss_price = order.stop_loss_price or position.stop_loss_price
+        position.take_profit_price = order.take_profit_price or position.take_profit_price
+    cost = abs(cents(shares, price)) + fee
+    # A deposit's remainder waits until it is enough for a share, or the market has room.
+    waits = order.reason == Reason.DEPOSIT and (terms.lots_per_share == 1 or order.obstacle == Reason.VOLUME_CAP)
+    position.deposit_cash = max(position.deposit_cash + position.dividend_cash - cost, 0.0) if waits else 0.0
     position.dividend_cash = 0.0
     if position.reserved_cash:  # what a finished purchase leaves over is free
-        left = position.reserved_cash - cents(shares, price) - fee
-        reserve(book, position, max(left, 0.0) if position.unfinished else 0.0)
+        reserve(book, position, max(position.reserved_cash - cost, 0.0) if position.unfinished else 0.0)
 
 
 @inlined
@@ -42,119 +155,26 @@ def close_order(order: Order) -> None:
 
 
 @inlined
-def fill_orders(
-    market: Market,
-    terms: Terms,
-    book: Book,
-    positions: Records[Position],
-    ledger: Records[Entry],
-    buys: Records[Buy],
-    row: int,
-) -> bool:
-    """Sales and covers go first; then buys, cut to the cash there is. Returns whether any is to be tried again."""
-    count, again = 0, False
-    for symbol in range(len(positions)):
-        position = positions[symbol]
-        order = position.order
-        if order.status != OrderStatus.OPEN:
-            continue
-        open_ = market.open[symbol, row]
-        allowed = 0.0 if np.isnan(open_) else within_volume(order.shares, market, terms, position, symbol, row)
-        if allowed == order.shares:
-            position.traded_to, position.unfinished, position.rebalancing = position.wanted, False, False
-        else:
-            reason = Reason.NO_TRADING if np.isnan(open_) else Reason.VOLUME_CAP
-            note_cut(book, position, ledger, row, symbol, reason, tidy(order.shares - allowed))
-            position.unfinished |= order.reason != Reason.REINVESTMENT
-            again = True
-        while allowed < 0 or (allowed > 0 and position.shares < 0):
-            flips = position.shares * (position.shares + allowed) < 0
-            shares = -position.shares if flips else allowed
-            price = slipped(open_, shares, market, terms, symbol, row)
-            fill_order(book, position, ledger, row, symbol, shares, price, fee_for(shares, price, terms))
-            allowed = tidy(allowed - shares) if flips else 0.0
-        if allowed:
-            buy = buys[count]
-            buy.symbol, buy.shares, buy.asked = symbol, allowed, allowed
-            buy.price = slipped(open_, allowed, market, terms, symbol, row)
-            count += 1
-        else:
-            close_order(order)
-    if count:
-        again |= _buy(market, terms, book, positions, ledger, buys, count, row)
-    return again
-
-
-@inlined
-def _buy(
-    market: Market,
-    terms: Terms,
-    book: Book,
-    positions: Records[Position],
-    ledger: Records[Entry],
-    buys: Records[Buy],
-    count: int,
-    row: int,
-) -> bool:
-    cash = book.cash - book.reserved_cash
-    for i in range(count):
-        cash += positions[buys[i].symbol].reserved_cash
-    cut_to_cash(buys, count, cash, terms)
-    again = False
-    for i in range(count):
-        buy = buys[i]
-        position = positions[buy.symbol]
-        if buy.shares:
-            if buy.shares != buy.asked:  # fewer shares have less impact
-                buy.price = slipped(market.open[buy.symbol, row], buy.shares, market, terms, buy.symbol, row)
-            fee = fee_for(buy.shares, buy.price, terms)
-            fill_order(book, position, ledger, row, buy.symbol, buy.shares, buy.price, fee)
-        elif position.order.reason != Reason.REINVESTMENT:
-            position.unfinished = again = True
-        if buy.shares != buy.asked:
-            note_cut(book, position, ledger, row, buy.symbol, Reason.NOT_ENOUGH_CASH, tidy(buy.asked - buy.shares))
-        position.dividend_cash = 0.0
-        close_order(position.order)
-    return again
-
-
-@inlined
 def run_stops(
     market: Market, terms: Terms, book: Book, positions: Records[Position], ledger: Records[Entry], row: int
 ) -> None:
     for symbol in range(len(positions)):
-        position, open_ = positions[symbol], market.open[symbol, row]
-        if position.shares == 0 or position.stopped_side or np.isnan(open_):
+        position = positions[symbol]
+        if position.shares == 0 or position.stopped_side or np.isnan(market.open[symbol, row]):
             continue
         side = 1 if position.shares > 0 else -1
-        reason, level = _touched(terms, position, side, open_, market.high[symbol, row], market.low[symbol, row])
+        reason, level, best = stop_hit(terms, position, market, symbol, row)
+        # Only now: a bar does not say whether its high came before its low.
+        position.best_price = side * max(side * position.best_price, side * best)
         if reason == Reason.NONE:
             continue
-        position.stopped_side, position.stop_reason, position.cooldown = side, reason, terms.cooldown
+        own = position.take_profit_price if reason == Reason.TAKE_PROFIT else position.stop_loss_price
+        passed = side * (level - own) * (1 if reason == Reason.TAKE_PROFIT else -1) >= 0
+        # A strategy knows of its own stops, and needs no lock to keep it from going straight back in.
+        position.cooldown = 0 if own and passed else terms.cooldown
+        position.stopped_side, position.stop_reason = side, reason
+        cancel(position.order)  # it was meant for the holding that is going
         shares = within_volume(-position.shares, market, terms, position, symbol, row)
         if shares:
             price = slipped(level, shares, market, terms, symbol, row)
-            book_fill(book, position, ledger, row, symbol, reason, shares, price, fee_for(shares, price, terms))
-            cancel(position.order)  # one for a later open was sized on the shares that are gone
-
-
-@inlined
-def _touched(
-    terms: Terms, position: Position, side: int, open_: float, high: float, low: float
-) -> tuple[Reason, float]:
-    """The level this bar hit, and the price it fills at. Prices are multiplied by `side`, so up is always good."""
-    worst, best = (low, high) if side > 0 else (-high, -low)
-    open_ *= side
-    fixed = position.entry_price * (side - terms.stop_loss) if terms.stop_loss else -np.inf
-    trailing = position.best_price * (side - terms.trailing_stop) if terms.trailing_stop else -np.inf
-    goal = position.entry_price * (side + terms.take_profit) if terms.take_profit else np.inf
-    stop, slack = max(fixed, trailing), position.entry_price * TOLERANCE
-    # Only now: a bar does not say whether its high came before its low.
-    position.best_price = side * max(side * position.best_price, best)
-    if open_ >= goal - slack:
-        return Reason.TAKE_PROFIT, side * open_
-    if worst <= stop + slack:
-        return Reason.STOP_LOSS if fixed >= trailing else Reason.TRAILING_STOP, side * min(open_, stop)
-    if best >= goal - slack:
-        return Reason.TAKE_PROFIT, side * goal
-    return Reason.NONE, 0.0
+            book_fill(book, position, ledger, row, symbol, reason, shares, price, fee_for(shares, price, terms), row)

@@ -1,28 +1,35 @@
-"""The kernel's entry points. Where nothing can happen, the loop only values the holdings, many rows at a time."""
+"""The compiled loop over bars. Where nothing can happen it only values the holdings, many rows at a time."""
 
 from enum import IntEnum
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bot.engine.kernel.books import accrue, apply_event, mark_to_market, rebalance_all, tidy
-from bot.engine.kernel.costs import cut_to_cash
-from bot.engine.kernel.fills import close_order, fill_order, fill_orders, run_stops
-from bot.engine.kernel.orders import allot_cash, check_halt, size_orders
-from bot.engine.kernel.records import Book, Buy, Entry, Floats, Market, Position, Records, Terms
+from bot.engine.kernel.books import accrue, apply_event, mark_to_market
+from bot.engine.kernel.codes import OrderType
+from bot.engine.kernel.fills import fill_orders, run_stops
+from bot.engine.kernel.margin import force_sales, pay_in
+from bot.engine.kernel.orders import allot_cash, check_halt, rebalance_all, size_orders
+from bot.engine.kernel.records import Book, Entry, Floats, Flow, Market, Opening, Position, Records, Stepper, Terms
+from bot.engine.kernel.steps import begin_bar, expire_orders, take_steps
 from bot.engine.kernel.targets import find_targets, read_targets
+from bot.engine.kernel.triggers import Moment
 from sinnbot_runtime.compiling import compiled
+
+AT_THE_OPEN, AT_THE_CLOSE = 1 << OrderType.MARKET, 1 << OrderType.AT_CLOSE  # sets of types of order, as bits
+PRICED = 1 << OrderType.LIMIT | 1 << OrderType.STOP | 1 << OrderType.STOP_LIMIT
+FILLS_AT = (AT_THE_OPEN | PRICED, PRICED, AT_THE_CLOSE)  # each `Moment`
 
 
 class Step(IntEnum):
     """The parts of a bar, in order. A backtest takes them all; a paper account takes them as they fall due."""
 
-    VALUATION = 0  # which every run includes
     EVENTS = 1  # interest, splits, dividends, delistings
     ORDERS = 2
     STOPS = 4
-    DECISION = 8  # orders for the next bar
-    ALL = 15
+    FLOWS = 8  # deposits and withdrawals, at the close
+    DECISION = 16  # orders for the next bar
+    ALL = 31
 
 
 @compiled(nogil=True, allocates=False)
@@ -30,10 +37,12 @@ def run(
     market: Market,
     targets: Floats,
     rebalance_rows: NDArray[np.int64],
+    stepper: Stepper | None,
+    flows: Records[Flow],
     all_terms: Records[Terms],
     books: Records[Book],
     positions: Records[Position],
-    buys: Records[Buy],
+    openings: Records[Opening],
     equity: Floats,
     ledger: Records[Entry],
     row: int,
@@ -42,75 +51,70 @@ def run(
 ) -> int:
     """Take the steps on each bar from `row` up to `end`, writing equity in cents.
 
-    Returns the row reached, which is short of `end` if the targets are at fault.
+    Returns the row reached, which is short of `end` if the strategy is at fault. numba compiles this once with a
+    `stepper` and once without, each time leaving out what only the other needs.
     """
     terms, book, events = all_terms[0], books[0], market.events
-    event, change, ordered = 0, row, True
+    event = rebalance = flow = 0
+    change, types = row, -1  # the next row that needs a decision, and the types of order that may be open
     while events[event].row < row:
         event += 1
-    rebalance = 0
+    while flows[flow].row < row + (not book.opened):  # the starting cash is the first bar's only deposit
+        flow += 1
     while rebalance < len(rebalance_rows) and rebalance_rows[rebalance] < row:
         rebalance += 1
-    if steps & Step.DECISION:
+    if stepper is None and steps & Step.DECISION:
         find_targets(market, targets, positions, row)
     while row < end:
-        if steps & Step.EVENTS and book.opened and (terms.interest or terms.borrow_fee):
+        if steps & Step.EVENTS and book.opened and terms.accrues:
             accrue(market, terms, book, positions, ledger, row)
         book.opened = True
         while events[event].row == row:
             if steps & Step.EVENTS:
-                apply_event(events[event], market, terms, book, positions, ledger)
+                apply_event(events[event], market, terms, book, positions[events[event].symbol], ledger)
             event += 1
             change = row
-        if steps & Step.ORDERS and ordered and fill_orders(market, terms, book, positions, ledger, buys, row):
-            change = row
-        if steps & Step.STOPS and terms.has_stops:
-            run_stops(market, terms, book, positions, ledger, row)
+        if stepper is not None and steps & Step.EVENTS:
+            begin_bar(market, positions, row)
+        for moment in range(1 if stepper is None else len(FILLS_AT)):
+            if steps & Step.ORDERS and types & FILLS_AT[moment]:  # noqa: SIM102
+                if fill_orders(market, terms, book, positions, ledger, openings, row, moment):
+                    change = row
+            if steps & Step.STOPS and (terms.has_stops if stepper is None else moment == Moment.DURING):
+                run_stops(market, terms, book, positions, ledger, row)
+        if stepper is not None and steps & Step.ORDERS and types:
+            expire_orders(market, positions, row)
         rebalance_row = rebalance_rows[rebalance] if rebalance < len(rebalance_rows) else end
-        last = row if terms.interest else min(change, rebalance_row, events[event].row - 1, end - 1)
+        last = min(change, rebalance_row, flows[flow].row, events[event].row - 1, end - 1)
+        if stepper is not None or terms.interest or book.cash < 0:
+            last = row
         mark_to_market(market, book, positions, equity, row, last)
+        book.equity = equity[last]
+        if flows[flow].row == last:
+            if steps & Step.FLOWS:
+                pay_in(book, ledger, flows[flow])
+                equity[last] = book.equity
+            flow += 1
         if steps & Step.DECISION:
-            change = read_targets(market, targets, terms, book, positions, last)
+            check_halt(terms, book, ledger, last)
+            if stepper is not None:
+                types = take_steps(market, stepper, targets, terms, book, positions, ledger, last)
+            else:
+                change = read_targets(market, targets, terms, book, positions, last)
+                if book.error:
+                    return last
+                if last == rebalance_row:
+                    rebalance_all(positions)
+                    rebalance += 1
+                if terms.buy_once and not book.allotted:
+                    allot_cash(market, book, positions, last)
+                ordered, waiting = size_orders(market, terms, book, positions, ledger, last)
+                types = AT_THE_OPEN if ordered else 0
+                change = last + 1 if waiting else change
             if book.error:
                 return last
-            if last == rebalance_row:
-                rebalance_all(positions)
-                rebalance += 1
-            if terms.buy_once and not book.allotted:
-                allot_cash(market, book, positions, last)
-            book.allotted = True
-            check_halt(terms, book, ledger, equity[last], last)
-            ordered, waiting = size_orders(market, terms, book, positions, ledger, equity[last], last)
-            if waiting:
-                change = last + 1
+            if force_sales(market, terms, book, positions, last):
+                types, change = types | AT_THE_OPEN, last + 1
+            book.allotted, book.per_bar, book.inflow = True, terms.per_bar, 0.0
         row = last + 1
     return row
-
-
-@compiled(allocates=False)
-def book_outside_fill(
-    books: Records[Book],
-    positions: Records[Position],
-    ledger: Records[Entry],
-    row: int,
-    symbol: int,
-    shares: float,
-    price: float,
-    cut: float,
-) -> None:
-    """End an order with what an outside broker filled of it. `cut` shares were held back for want of cash."""
-    position = positions[symbol]
-    # After a reverse split that the broker did not apply, it sells more shares than the books have.
-    shares = max(shares, -position.shares)
-    position.traded_to = position.wanted
-    position.unfinished = shares == 0 or tidy(shares + cut) != position.order.shares
-    position.rebalancing &= position.unfinished
-    if shares:
-        fill_order(books[0], position, ledger, row, symbol, shares, price, 0.0)
-    close_order(position.order)
-
-
-@compiled(allocates=False)
-def fund(buys: Records[Buy], cash: float, all_terms: Records[Terms]) -> None:
-    """Cut buys that go to an outside broker, as the loop cuts its own."""
-    cut_to_cash(buys, len(buys), cash, all_terms[0])

@@ -2,20 +2,28 @@
 
 import numpy as np
 
-from bot.engine.kernel.books import cents, note_cut, post, reserve, round_down, tidy
+from bot.engine.kernel.books import cents, note_cut, place, post, reserve, round_down, tidy
 from bot.engine.kernel.codes import Kind, OrderStatus, OrderType, Reason
-from bot.engine.kernel.records import Book, Entry, Market, Order, Position, Records, Terms
+from bot.engine.kernel.margin import share_out_deposit
+from bot.engine.kernel.records import Book, Entry, Market, Position, Records, Terms
 from sinnbot_runtime.compiling import inlined
 from strategies.tolerance import TOLERANCE
 
 
 @inlined
-def check_halt(terms: Terms, book: Book, ledger: Records[Entry], equity: float, row: int) -> None:
+def check_halt(terms: Terms, book: Book, ledger: Records[Entry], row: int) -> None:
+    equity = book.equity
     book.peak = max(book.peak, equity)
     floor = book.peak * (1 - terms.halt_drawdown * (1 - TOLERANCE)) if terms.halt_drawdown else 0.0
     if equity <= floor and not book.halted:
         book.halted = Reason.DRAWDOWN_HALT if equity > 0 else Reason.BANKRUPT
-        post(book, ledger, row, -1, Kind.HALT, book.halted, 0.0, 0.0, 0.0, 0.0)
+        post(book, ledger, row, -1, Kind.HALT, book.halted, 0.0, 0.0, 0.0, 0.0, row)
+
+
+@inlined
+def rebalance_all(positions: Records[Position]) -> None:
+    for symbol in range(len(positions)):
+        positions[symbol].rebalancing, positions[symbol].quiet = True, False
 
 
 @inlined
@@ -37,12 +45,12 @@ def size_orders(
     book: Book,
     positions: Records[Position],
     ledger: Records[Entry],
-    equity: float,
     row: int,
 ) -> tuple[bool, bool]:
     """Returns whether there are orders, and whether the next close needs a look even if no target changes."""
     scale = _exposure_scale(terms, positions) if terms.max_exposure else 1.0
-    ordered, waiting, everyone = False, False, terms.max_exposure != 0 or book.halted != Reason.NONE
+    ordered, waiting, everyone = False, False, terms.max_exposure != 0 or book.halted != Reason.NONE or book.inflow > 0
+    equity = book.equity
     selling = unfunded = False
     for symbol in range(len(positions)):
         position = positions[symbol]
@@ -50,14 +58,20 @@ def size_orders(
             continue
         order, price = position.order, market.mark[symbol, row]
         _constrain(terms, book, position, scale)
+        if book.inflow > 0:
+            share_out_deposit(book, position, price > 0, len(positions))
         if position.reserved_cash and price:
-            reserve(book, position, min(position.reserved_cash, np.ceil(position.wanted * terms.cash)))
+            reserve(
+                book,
+                position,
+                min(position.reserved_cash, np.ceil(position.wanted * max(terms.cash + book.deposited, 0.0))),
+            )
         order.status, order.obstacle = OrderStatus.NONE, _reason_to_stay(terms, position, equity, price)
         watched = position.stopped_side != 0
         if order.obstacle == Reason.NONE:
             watched |= _order_to_target(terms, book, position, ledger, row, symbol, equity, price)
-        if position.dividend_cash and order.status == OrderStatus.NONE and not terms.shares:
-            watched |= _reinvest(terms, position, price)
+        if (position.dividend_cash or position.deposit_cash) and order.status == OrderStatus.NONE and not terms.shares:
+            watched |= _top_up(terms, position, price, row)
         has_order = order.status != OrderStatus.NONE
         watched |= terms.watches_holdings and (position.shares != 0 or has_order)
         position.quiet = not (watched or has_order)
@@ -77,7 +91,7 @@ def size_orders(
 @inlined
 def _is_unfunded(terms: Terms, book: Book, position: Position, price: float) -> bool:
     """Whether its order is a buy of which the cash would not pay for the smallest part."""
-    cash = book.cash - book.reserved_cash + position.reserved_cash
+    cash = book.cash - book.reserved_cash + position.reserved_cash + (terms.leverage - 1) * book.equity
     least = max(price * 100, 1.0) if terms.lots_per_share == 1 else terms.min_order
     return cash < least * (1 - TOLERANCE) and position.order.shares > 0 and position.shares >= 0
 
@@ -173,7 +187,8 @@ def _order_to_target(
         goal = round_down(wanted * equity / 100 / price, terms)
     shares = tidy(goal - position.shares)
     if shares and (goal == 0 or abs(cents(shares, price)) >= terms.min_order):
-        _market_order(position.order, shares, Reason.TARGET)
+        place(position.order, OrderType.MARKET, shares, Reason.TARGET, row)
+        position.order.follows_target = True
         if book.halted:
             position.order.reason = book.halted
         elif position.stopped_side:  # the rest of a stop that met the volume cap
@@ -191,17 +206,11 @@ def _order_to_target(
 
 
 @inlined
-def _reinvest(terms: Terms, position: Position, price: float) -> bool:
-    """Returns whether the dividends are too small for now."""
-    shares = round_down(position.dividend_cash / 100 / price, terms)
+def _top_up(terms: Terms, position: Position, price: float, row: int) -> bool:
+    """Put its dividends and deposits to work. Returns whether they are too small for now."""
+    shares = round_down((position.dividend_cash + position.deposit_cash) / 100 / price, terms)
     if shares and cents(shares, price) >= terms.min_order:
-        _market_order(position.order, shares, Reason.REINVESTMENT)
+        reason = Reason.DEPOSIT if position.deposit_cash else Reason.REINVESTMENT
+        place(position.order, OrderType.MARKET, np.copysign(shares, position.shares), reason, row)
         return False
     return True
-
-
-@inlined
-def _market_order(order: Order, shares: float, reason: Reason) -> None:
-    order.status, order.type, order.shares, order.good_for = OrderStatus.OPEN, OrderType.MARKET, shares, 1
-    order.reason, order.obstacle = reason, Reason.NONE
-    order.limit_price = order.stop_price = order.filled = order.fill_price = 0.0

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from bot.engine.kernel.codes import Kind, OrderStatus, OrderType, Reason, TargetError
+from bot.engine.kernel.codes import Kind, OrderStatus, OrderType, Reason, StrategyError
 
 Floats = NDArray[np.float64]
 Array = NDArray[Any]
@@ -37,7 +37,9 @@ def _stored_as(kind: type) -> Any:
         return kind.dtype
     if kind is float:
         return np.float64
-    return np.bool_ if kind is bool else np.int32
+    if kind is int:
+        return np.int32
+    return np.bool_ if kind is bool else np.int8  # a code
 
 
 class Terms(Record):
@@ -58,12 +60,19 @@ class Terms(Record):
     max_position: float
     max_exposure: float
     gross_limit: float
+    leverage: float  # the most that positions may be worth, in multiples of equity
+    margin_rate: float
+    maintenance_margin: float
     halt_drawdown: float
     band: float
     lots_per_share: float
     min_order: float  # in cents
     cooldown: int
+    max_positions: int
     short: bool
+    per_bar: bool  # the strategy has a step function
+    rations_shorts: bool  # a short sale needs buying power and a place, as a buy does
+    accrues: bool  # some rate is paid or earned by the day
     has_impact: bool  # `slippage_bps` is only the least
     buy_once: bool  # the strategy's own setting
     has_stops: bool
@@ -75,14 +84,20 @@ class Order(Record):
 
     status: OrderStatus
     type: OrderType
-    shares: float  # negative sells
-    limit_price: float
-    stop_price: float
-    filled: float
-    fill_price: float
-    good_for: int  # the bars left until it expires
     reason: Reason  # why it was made
     obstacle: Reason  # why it did not trade in full, or why there is no order
+    follows_target: bool  # it brings the holding to its wanted weight
+    triggered: bool  # the price has reached its stop
+    shares: float  # negative sells
+    filled: float
+    fill_price: float
+    limit_price: float  # 0 for none, as for the next three
+    stop_price: float
+    stop_loss_price: float  # for the position that it opens
+    take_profit_price: float
+    priority: float
+    good_for: int  # the bars left until it expires
+    row: int  # at whose close it was made
 
 
 class Position(Record):
@@ -99,12 +114,19 @@ class Position(Record):
     wanted: float  # the target after caps, locks and halts
     traded_to: float  # the wanted weight that was last acted on
     dividend_cash: float  # waiting to be reinvested
+    deposit_cash: float  # its share of deposits, likewise
     reserved_cash: float  # set aside for its first purchase, by a strategy that buys once
     delisted_shares: float  # those that were cashed out, in case it trades again
     entry_price: float  # on average
     best_price: float  # since the entry, for the trailing stop
+    last_fill_price: float
+    stop_loss_price: float  # its own, beside those of the rules; 0 for none
+    take_profit_price: float
+    entry_level: float  # where it was entered, if that was during the bar of `last_fill_row`
     volume_used: float  # shares traded on the bar of `last_fill_row`
     last_fill_row: int
+    entries: int  # the orders that opened or added to it
+    bars_held: int
     constraint: Reason  # why `wanted` is not the target
     last_cut: Reason  # why the last order fell short, so that its retries say it once
     stopped_side: int  # 1 or -1 while locked by a stop
@@ -117,22 +139,27 @@ class Book(Record):
     """All that an account knows apart from its positions."""
 
     cash: float
+    equity: float  # at the last close
     peak: float
+    deposited: float  # since the start, less withdrawals
+    inflow: float  # the same since the last decision
+    accrued_margin_interest: float
     accrued_interest: float  # fractions of a cent, carried to the next day
     accrued_borrow_fee: float
     reserved_cash: float  # the sum of the positions'
     closed_trades: int
     halted: Reason  # why everything is being closed
     opened: bool  # whether it has seen a close
+    per_bar: bool  # whether its last decision was a step function's
     allotted: bool  # whether the starting cash has been shared out
-    entries: int  # made in this run, whether or not the ledger had room for them
-    error: TargetError
+    lines: int  # the entries made in this run, whether or not the ledger had room for them
+    error: StrategyError
     error_symbol: int
 
 
 # Fields that mean nothing from one run of the steps to the next. All the others are an account's state.
 SCRATCH = frozenset(
-    {"next_change", "quiet", "frozen", "volume_used", "last_fill_row", "entries", "error", "error_symbol"}
+    {"next_change", "quiet", "frozen", "entry_level", "volume_used", "last_fill_row", "lines", "error", "error_symbol"}
 )
 
 
@@ -145,6 +172,7 @@ class Entry(Record):
     fee: float
     row: int
     symbol: int  # -1 for the account as a whole
+    decided: int  # the row at whose close its order was made
     kind: Kind
     reason: Reason
 
@@ -158,13 +186,53 @@ class Event(Record):
     kind: Kind
 
 
-class Buy(Record):
-    """One of the purchases that share the cash."""
+class Flow(Record):
+    """A deposit, or if negative a withdrawal."""
+
+    amount: float
+    paid: float  # less than that, if the account had too little
+    row: int
+
+
+class Opening(Record):
+    """One of the orders that share the buying power: a buy or a short sale, in shares above 0."""
 
     shares: float
-    asked: float  # the shares before any cut for cash
-    price: float  # with slippage
+    asked: float  # the shares before any cut
+    level: float  # the price before slippage
+    price: float
+    priority: float
     symbol: int
+    obstacle: Reason  # to blame for a cut
+
+
+class Request(Record):
+    """What a step function returned. It writes these fields itself, in the order of its own `Request`."""
+
+    action: float
+    weight: float
+    shares: float
+    limit_price: float
+    stop_price: float
+    stop_loss_price: float
+    take_profit_price: float
+    at_close: float
+    good_for: float
+    priority: float
+
+
+class Stepper(NamedTuple):
+    """How to ask a per-bar strategy. Prices are total-return, `symbol × row`."""
+
+    address: int  # of its step function. With 0, the `requests` are followed as they stand
+    inputs: Floats  # what the step reads: the position, the account, the bar's prices, its signals, its numbers
+    requests: Records[Request]  # the last for each symbol
+    signals: Floats  # `array × symbol × row`
+    open: Floats
+    high: Floats
+    low: Floats
+    close: Floats
+    volume: Floats
 
 
 class Market(NamedTuple):
@@ -178,6 +246,7 @@ class Market(NamedTuple):
     impact: NDArray[np.float32]  # the price moves by this times the root of the shares; 0 without a volume
     mark: Floats  # the last close known, 0 before the first
     day: NDArray[np.int64]  # each row's date, as a count of days
+    name_rank: NDArray[np.int64]  # each symbol's place in the alphabet
     events: Records[Event]  # in row order, ending with one past the last row
 
 

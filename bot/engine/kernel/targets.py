@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bot.engine.kernel.codes import TargetError
+from bot.engine.kernel.codes import StrategyError
 from bot.engine.kernel.records import Book, Floats, Market, Position, Records, Terms
 from sinnbot_runtime.compiling import inlined
 from sinnbot_runtime.pointers import at, prefetch
@@ -38,9 +38,9 @@ def read_targets(
             prefetch(at(market.impact, soon))
             prefetch(at(market.volume, soon))
             if np.isinf(position.target):
-                book.error, book.error_symbol = TargetError.INFINITE, symbol
+                book.error, book.error_symbol = StrategyError.INFINITE, symbol
             elif position.target < 0 and not terms.short:
-                book.error, book.error_symbol = TargetError.SHORT, symbol
+                book.error, book.error_symbol = StrategyError.SHORT, symbol
         change = min(change, position.next_change)
         gross += abs(position.target)
     if gross > terms.gross_limit * (1 + TOLERANCE) and not terms.shares and not book.error:
@@ -80,4 +80,4 @@ def _check_gross(market: Market, terms: Terms, book: Book, positions: Records[Po
         if weight > largest:
             largest, book.error_symbol = weight, symbol
     if gross > terms.gross_limit * (1 + TOLERANCE):
-        book.error = TargetError.GROSS
+        book.error = StrategyError.GROSS

@@ -1,5 +1,7 @@
 """The statistics beyond the headline ones. Each is None where it is not defined."""
 
+import math
+
 import numpy as np
 
 from bot.engine.statistics.summary import Floats, defined, rate_per_period
@@ -51,3 +53,19 @@ def trade_record(profits: Floats) -> dict[str, float | None]:
         "win_rate": ratio(float((profits > 0).sum()), len(profits)),
         "profit_factor": ratio(float(profits[profits > 0].sum()), float(-profits[profits < 0].sum())),
     }
+
+
+def money_weighted_return(paid_in: Floats, years_left: Floats, final: float) -> float | None:
+    """The one yearly rate at which these payments, each invested for its own time, come to `final`."""
+
+    def surplus(log_rate: float) -> float:
+        return float(paid_in @ np.exp(log_rate * years_left) - final)
+
+    reach = 30 / max(years_left.max(), 1e-9)  # beyond any growth, and short of overflow
+    low, high = -reach, reach
+    if not surplus(low) < 0 < surplus(high):
+        return None
+    for _ in range(60):
+        middle = (low + high) / 2
+        low, high = (middle, high) if surplus(middle) < 0 else (low, middle)
+    return defined(math.expm1(low)) if low < 700 else None

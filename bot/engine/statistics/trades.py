@@ -1,11 +1,11 @@
 """Round trips: a symbol's ledger entries from flat to flat."""
 
-from functools import cached_property
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
 
-from bot.engine.kernel.codes import Kind, Reason, words
+from bot.engine.kernel.codes import Kind
 from bot.engine.kernel.records import Array, of_kinds
 from bot.engine.market import market_of
 from data.bars import Bars, Matrix
@@ -34,15 +34,13 @@ class RoundTrips:
         value = np.rint(held[last] / 1e6 * self._mark * 100) / 100
         self.profit = np.round(self._total(self._entries["cash"]) + value - self._borrowing, 2)
 
-    @cached_property
-    def table(self) -> pd.DataFrame:
-        """By entry time."""
+    def table(self, reasons: Callable[[Array], Array]) -> pd.DataFrame:
+        """By entry time. `reasons` puts those of some ledger entries in words."""
         bars, entries = self._bars, self._entries
         entry, leaving = entries[self._first], entries[self._last]
         paid = np.cumsum(entries["cash"])
         before = np.repeat(paid[self._first] - entry["cash"], self._last - self._first + 1)
         invested = np.maximum.reduceat((before - paid) * self._sides, self._first) / 100  # the most at one time
-        reasons = np.array([words(reason) for reason in Reason])
         columns = {
             "symbol": np.array(bars.symbols, object)[entry["symbol"]],
             "side": np.where(entry["shares"] > 0, "long", "short"),
@@ -56,7 +54,8 @@ class RoundTrips:
             "dividends": self._total(np.where(entries["kind"] == Kind.DIVIDEND, entries["cash"], 0.0)),
             "profit": self.profit,
             "return": self.profit / np.maximum(invested, 0.01),
-            "exit_reason": np.where(self.is_open, "open", reasons[leaving["reason"]]),
+            "exit_reason": np.where(self.is_open, "open", reasons(leaving)),
+            "entry_reason": reasons(entry),
         }
         return pd.DataFrame(columns).iloc[np.argsort(entry["row"], kind="stable")].reset_index(drop=True)
 

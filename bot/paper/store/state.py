@@ -50,6 +50,10 @@ def _from_version_1(old: Stored) -> Stored:
     same_for_all = {
         "constraint": Reason.NONE,
         "rebalancing": False,
+        "order.triggered": False,
+        **dict.fromkeys(("entries", "bars_held", "order.row"), 0),
+        **dict.fromkeys(("deposit_cash", "last_fill_price", "stop_loss_price", "take_profit_price"), 0.0),
+        **dict.fromkeys(("order.stop_loss_price", "order.take_profit_price", "order.priority"), 0.0),
         "reserved_cash": 0.0,
         "delisted_shares": 0.0,
         "order.type": OrderType.MARKET,
@@ -63,11 +67,14 @@ def _from_version_1(old: Stored) -> Stored:
         "order.shares": orders,
         "order.status": [OrderStatus.OPEN if shares else OrderStatus.NONE for shares in orders],
         "order.reason": reasons,
+        "order.follows_target": [reason != Reason.REINVESTMENT for reason in reasons],
         "stop_reason": reasons,
         "traded_to": [weight or 0.0 for weight in acted],
         "unfinished": [weight is None for weight in acted],
     }
     book |= {"opened": True, "allotted": True, "reserved_cash": 0.0}
+    book |= {"per_bar": False, "deposited": 0.0, "inflow": 0.0, "accrued_margin_interest": 0.0}
+    book["equity"] = book["cash"] + sum(round(n * price * 100) for n, price in zip(old["shares"], prices, strict=True))
     return {"book": book, "symbols": symbols, "prices": prices, "positions": positions}
 
 

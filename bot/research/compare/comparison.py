@@ -225,7 +225,7 @@ class Comparison:
             index = self.yardsticks[self.benchmark]
             market = shared_returns(self.all_results[self.passive], index)
             figures[self.benchmark] |= risk(
-                simple_returns(index.cents), market, index.bars.periods_per_year, index.rules.risk_free
+                simple_returns(index.growth), market, index.bars.periods_per_year, index.rules.risk_free
             )
         for name, held in self.same_exposure.items():
             diluted = {"same_exposure_cagr": held.cagr, "same_exposure_drawdown": held.max_drawdown}

@@ -43,7 +43,7 @@ def network_line(against_sizing: HeadToHead) -> str:
 
 def worst_fall(name: str, result: Result) -> str:
     """The deepest drawdown, in money and with its dates."""
-    cents, falls = result.cents, drawdowns(result.cents)
+    cents, falls = result.cents, drawdowns(result.growth)
     trough = int(falls.argmin())
     if falls[trough] == 0:
         return f"{name} never fell below an earlier peak."

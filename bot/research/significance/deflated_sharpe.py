@@ -104,7 +104,7 @@ def significance_of(result: Result) -> Significance:
 
 def significance_after(tried: trials.Trials | None, result: Result) -> Significance:
     count = None if tried is None else max(tried.count, 1)
-    returns, periods = simple_returns(result.cents), result.bars.periods_per_year
+    returns, periods = simple_returns(result.growth), result.bars.periods_per_year
     if result.summary.sharpe is None or len(returns) < LEAST_BARS:
         return Significance(count)
     sharpe = result.summary.sharpe / math.sqrt(periods)

@@ -42,7 +42,7 @@ class Job:
     def score(self, choices: NDArray[np.int64]) -> NDArray[Any]:
         scores, scorer, listed = (
             np.empty(len(choices), SCORE),
-            Scorer(self.strategy, self.bars, self.first),
+            Scorer(self.strategy, self.bars, self.rules, self.first),
             choices.tolist(),
         )
         try:

@@ -105,6 +105,8 @@ def _score_all(job: Job, planned: NDArray[np.int64], workers: int, cluster: str 
 def _typed(strategy: Strategy, name: str, values: list[Any]) -> list[Any]:
     if name == "risk_free":
         raise InputError("risk_free changes the yardstick, not the trades, so it cannot be swept.")
+    if name in ("deposit", "deposit_every", "deposits") and name not in strategy.parameters:
+        raise InputError(f"{name} cannot be swept: candidates are ranked by returns that leave deposits out.")
     if name in strategy.parameters or not hasattr(Rules, name):
         return [strategy.read(name, value) for value in values]
     return [read_value(name, bool if isinstance(getattr(Rules, name), bool) else float, value) for value in values]

@@ -1,12 +1,14 @@
 """One account that trades each stretch of time with the candidate that was picked for it."""
 
+import itertools
 from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
-from bot.engine.result import Result, simulate
+from bot.engine.result import Result, Stage, simulate
 from bot.research.sweep.candidates import Job
+from data.bars import Bars
 from strategies.targets import Plan, standing
 
 NAME = "walk-forward"
@@ -26,17 +28,23 @@ def switches(picks: Mapping[int, Choice]) -> dict[int, Choice]:
 def walk_forward_account(job: Job, picks: Mapping[int, Choice]) -> Result:
     """`picks` are by the row at whose close each takes over. It pays to change the holdings that it finds."""
     bars, changes = job.bars, switches(picks)
-    starts = list(changes)
     candidates = {row: job.candidate(choice) for row, choice in changes.items()}
+    plans = {row: strategy.plan(bars) for row, (strategy, _) in candidates.items()}
+    if not any(plan.signals for plan in plans.values()):  # a step function takes over whatever it finds by itself
+        plans = dict.fromkeys(plans, _stitched(plans, bars))
+    first, *later = changes
+    strategy, rules = candidates[first]
+    stages = {row: Stage(plans[row], candidates[row][1]) for row in later}
+    return simulate(replace(strategy, name=NAME), bars, rules, first, plans[first], stages)
+
+
+def _stitched(plans: Mapping[int, Plan], bars: Bars) -> Plan:
     targets, rebalance_rows = np.full(bars.close.shape, np.nan, order="F"), []
-    for start, end in zip(starts, [*starts[1:], len(bars)], strict=True):
-        plan = candidates[start][0].plan(bars)
+    for start, end in itertools.pairwise([*plans, len(bars)]):
+        plan = plans[start]
         in_force = standing(plan.targets, bars)[start:end]
         # A candidate with no opinion yet holds nothing, whatever the one before it bought.
         inherited = ~np.isnan(targets[start - 1])
         targets[start:end] = np.where(np.isnan(in_force) & inherited, 0.0, in_force)
         rebalance_rows.append(plan.rebalance_rows[(start <= plan.rebalance_rows) & (plan.rebalance_rows < end)])
-    strategy, rules = candidates[starts[0]]
-    stitched = Plan(targets, np.concatenate(rebalance_rows))
-    rule_changes = {row: candidates[row][1] for row in starts[1:]}
-    return simulate(replace(strategy, name=NAME), bars, rules, starts[0], stitched, rule_changes=rule_changes)
+    return Plan(targets, np.concatenate(rebalance_rows))

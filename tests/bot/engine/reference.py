@@ -21,6 +21,7 @@ class Line:
     shares: Fraction = Fraction(0)
     price: float = 0.0
     cents: int = 0
+    order: object = None
 
 
 @dataclass
@@ -36,7 +37,7 @@ class Decision:
 @dataclass
 class Order:
     shares: Fraction
-    decision: Decision | None  # None reinvests dividends
+    decision: Decision | None = None  # None reinvests dividends, or is forced
 
 
 class Reference:
@@ -49,6 +50,7 @@ class Reference:
         self.marks = bars.frame(bars.traded.close).ffill().fillna(0).to_numpy()
         self.growth = bars.close / bars.traded.close
         self.lines, self.decisions, self.stops, self.watched = ([[] for _ in self.columns] for _ in range(4))
+        self.paid_in, self.returns, self.margin_interest = [], [], 0.0
         self.cashed_out, self.undone = {}, []
         self.rebalanced = -1  # the last row that asked for it
         self.orders, self.equity, self.earned, self.owed = {}, [], 0.0, 0.0
@@ -63,10 +65,11 @@ class Reference:
             self.open()
             for j in self.columns:
                 self.check_stops(j)
-            self.equity.append(self.cash() + sum(cents(self.held(j), self.marks[self.row, j]) for j in self.columns))
+            self.close_the_books()
             if self.row in rebalance_rows:
                 self.rebalanced = self.row
             self.orders = self.funded({j: order for j in self.columns if (order := self.decide(j))})
+            self.force_sales(Order, lambda order, shares: order.decision or order.shares / shares >= 1)
         return self
 
     @property
@@ -78,7 +81,8 @@ class Reference:
 
     def cash(self):
         booked = sum(line.cents for lines in self.lines for line in lines)
-        return round(self.rules.cash * 100) + booked + math.floor(self.earned) - math.floor(self.owed)
+        charges = math.floor(self.earned) - math.floor(self.owed) - math.floor(self.margin_interest)
+        return round(self.rules.cash * 100) + sum(self.paid_in) + booked + charges
 
     def held(self, j):
         return sum(line.shares for line in self.lines[j] if line.shares)
@@ -121,8 +125,18 @@ class Reference:
         return row < since + self.rules.cooldown and (self.targets[since : row + 1, j] * side > 0).all()
 
     def is_halted(self):
-        peaks = np.maximum.accumulate(self.equity)
-        return (np.array(self.equity) <= peaks * (1 - (self.rules.halt_drawdown or 1))).any()
+        growth = np.cumprod(self.returns)
+        fallen = growth <= np.maximum.accumulate(growth) * (1 - (self.rules.halt_drawdown or 1))
+        return fallen.any() or min(self.equity) <= 0
+
+    def entry_price(self, j):
+        """In total-return prices."""
+        held, entry = 0, 0.0
+        for line in self.open_trade(j):
+            if line.kind == "fill" and line.shares * held >= 0:
+                entry = (entry * held + line.price * self.growth[line.row, j] * line.shares) / (held + line.shares)
+            held += line.shares
+        return entry
 
     # Arithmetic
 
@@ -174,8 +188,46 @@ class Reference:
         if self.row:
             years = (self.bars.times[self.row] - self.bars.times[self.row - 1]).days / 365
             short = sum(-cents(min(self.held(j), 0), self.marks[self.row - 1, j]) for j in self.columns)
+            debt = max(short - self.cash(), 0) if self.rules.gross_limit > 1 else 0
             self.earned += max(self.cash() - short, 0) * self.rules.interest * years
             self.owed += short * self.rules.borrow_fee * years
+            self.margin_interest += debt * self.rules.margin_rate * years
+
+    def close_the_books(self):
+        worth = self.cash() + sum(cents(self.held(j), self.marks[self.row, j]) for j in self.columns)
+        self.returns.append(worth / self.equity[-1] if self.equity and self.equity[-1] > 0 else 1.0)
+        period = self.bars.times[: self.row + 1][-2:].to_period(self.rules.deposit_every[0].upper())
+        self.paid_in.append(max(self.rules.deposit * 100, -max(worth, 0)) if period[0] != period[-1] else 0)
+        self.equity.append(worth + self.paid_in[-1])
+
+    def force_sales(self, new_order, will_do, withdrawals=True):
+        rules, equity, paid_in = self.rules, self.equity[-1], self.paid_in[-1]
+        values = {j: cents(self.held(j), self.marks[self.row, j]) for j in self.columns if self.held(j)}
+        gross = sum(map(abs, values.values()))
+        if rules.gross_limit > 1 and gross and equity < (rules.maintenance_margin or 0.25) * gross:
+            fraction = 1 - rules.gross_limit * equity / gross
+        elif paid_in < 0 and withdrawals and not rules.shares:
+            fraction = paid_in / (paid_in - equity)
+        elif self.cash() < 0 and rules.gross_limit <= 1:
+            values = {j: value for j, value in values.items() if value > 0}
+            fraction = -1.02 * self.cash() / (sum(values.values()) or 1)
+        else:
+            return
+        for j in values:
+            held = self.held(j)
+            size = abs(float(held)) * fraction + rules.min_fee / self.marks[self.row, j]
+            shares = min(math.ceil(size / self.lot - 1e-3) * self.lot, abs(held)) * (-1 if held > 0 else 1)
+            if shares and not (j in self.orders and will_do(self.orders[j], shares)):
+                self.orders[j] = new_order(shares)
+
+    def cut_to(self, cash, buys, prices):
+        while (cost := sum(self.cost(shares, prices[j]) for j, shares in buys.items() if shares)) > max(cash, 0):
+            buys = {j: min(self.whole(float(n) * (max(cash, 0) / cost)), n - self.lot) for j, n in buys.items()}
+            buys = {j: n if n > 0 and self.is_worth_it(n, prices[j]) else 0 for j, n in buys.items()}
+        return buys
+
+    def credit(self):
+        return (self.rules.gross_limit - 1) * self.equity[-1] if self.equity else 0
 
     def corporate_actions(self, j):
         row, held, ratio = self.row, self.held(j), self.traded.split[self.row, j]
@@ -185,16 +237,17 @@ class Reference:
                 self.lines[j].append(Line(row, "fill", -held, self.marks[row, j], cents(held, self.marks[row, j])))
                 self.cashed_out[j] = self.lines[j][-1]
         if not self.days_without_a_bar(j) and (sale := self.cashed_out.pop(j, None)):
+            self.orders.pop(j, None)
             self.undone.append((sale.row, j, float(sale.shares)))
             self.lines[j].remove(sale)
             self.lines[j].append(Line(row, "attempt"))
             held = self.held(j)
-            if self.cash() < 0:
-                self.rebalanced = row
         if ratio != 1:
             kept = self.whole(float(held) * ratio)
             if order := self.orders.get(j):
                 order.shares = self.whole(float(held + order.shares) * ratio) - kept
+                if not order.shares:
+                    del self.orders[j]
             in_lieu = cents(float(held) * ratio - float(kept), self.marks[row - 1, j] / ratio)
             self.lines[j].append(Line(row, "split", kept - held, cents=in_lieu))
         if dividend := self.traded.dividend[row, j]:
@@ -219,11 +272,7 @@ class Reference:
                 self.fill(j, opening, self.price_for(j, opening, level))
             elif opening > 0:
                 buys[j], prices[j] = opening, self.price_for(j, opening, level)
-        cash = max(self.cash(), 0)
-        while (cost := sum(self.cost(shares, prices[j]) for j, shares in buys.items() if shares)) > cash:
-            buys = {j: min(self.whole(float(n) * (cash / cost)), n - self.lot) for j, n in buys.items()}
-            buys = {j: n if n > 0 and self.is_worth_it(n, prices[j]) else 0 for j, n in buys.items()}
-        for j, shares in buys.items():
+        for j, shares in self.cut_to(self.cash() + self.credit(), buys, prices).items():
             if shares:
                 self.fill(j, shares, self.price_for(j, shares, self.traded.open[self.row, j]))
             elif self.orders[j].decision:
@@ -233,11 +282,8 @@ class Reference:
         rules, row, trade = self.rules, self.row, self.open_trade(j)
         if not trade or not self.can_trade(j) or self.is_locked(j, row - 1):
             return
-        side, held, entry = 1 if trade[0].shares > 0 else -1, 0, 0.0
-        for line in trade:
-            if line.kind == "fill" and line.shares * side > 0:
-                entry = (entry * held + line.price * self.growth[line.row, j] * line.shares) / (held + line.shares)
-            held += line.shares
+        held, entry = self.held(j), self.entry_price(j)
+        side = 1 if held > 0 else -1
         # Mirrored for a short, so that up is always good.
         highs, lows = (self.bars.high, self.bars.low) if side > 0 else (-self.bars.low, -self.bars.high)
         open_, entry = side * self.bars.open[row, j], side * entry
@@ -274,7 +320,9 @@ class Reference:
         if any(order.shares < 0 for order in orders.values()):
             return orders
         smallest = self.marks[self.row] * 100 if self.rules.whole_shares else [1 if self.rules.shares else 100] * 4
-        return {j: order for j, order in orders.items() if self.held(j) < 0 or self.cash() >= smallest[j]}
+        return {
+            j: order for j, order in orders.items() if self.held(j) < 0 or self.cash() + self.credit() >= smallest[j]
+        }
 
     def decide(self, j):
         held, weight, price, equity = self.held(j), self.wanted(j), self.marks[self.row, j], self.equity[-1]

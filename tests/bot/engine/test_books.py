@@ -232,11 +232,11 @@ def test_cash_from_a_wrong_delisting_that_was_spent_is_raised_again():
     bars = bars_of(A=[100, 100, *[nan] * 40, 20, 20, 20], B=[10] * 45)
     result = trade(bars, [1] * 2 + [0] * 43, [0] * 35 + [1] * 10)
     assert result.positions.iloc[40].tolist() == [0, 100]
-    assert (result.positions.iloc[-1].tolist(), result.equity.iloc[-1]) == ([0, 20], 200)
+    assert (result.positions.iloc[-1].tolist(), result.equity.iloc[-1]) == ([0, 15], 200)
 
 
 def test_a_buy_with_no_cash_and_no_sale_is_not_ordered():
-    result = trade(bars_of(A=[100] * 5, B=[10] * 5), [1, 1, 1, 1, 1], [0, 0.5, 0.5, 0.5, 0.5], gross_limit=1.5)
+    result = trade(bars_of(A=[100, 200, 200, 200], B=[10] * 4), [0.5] * 4, [0, 0.5, 0.5, 0.5])
     assert result.cuts[["time", "reason"]].values.tolist() == [[result.times[1], "not enough cash"]]
 
 
@@ -262,7 +262,8 @@ def test_hold_finishes_a_capped_purchase_with_its_own_share():
 def test_hold_buys_the_late_listings_among_real_stocks(shared):
     bars = data.load(*(shared / f"market/stocks/{name}.csv" for name in ("AAPL", "GM", "JPM", "META", "TSLA")))
     bought = bot.backtest("hold", bars).fills.groupby("symbol").first()
-    assert (bought["shares"] * bought["price"]).between(19_000, 20_200).tolist() == [True] * 5
+    # Each is sized at its first close, and TSLA opened 8% above that.
+    assert (bought["shares"] * bought["price"]).between(19_000, 21_500).tolist() == [True] * 5
 
 
 def test_alpha_and_beta_of_hold_with_a_stop_are_against_plain_hold():
@@ -271,3 +272,10 @@ def test_alpha_and_beta_of_hold_with_a_stop_are_against_plain_hold():
     beta = stopped.returns.cov(plain.returns) / plain.returns.var()
     assert stopped.statistics["beta"] == pytest.approx(beta) and beta < 0.5
     assert plain.statistics["beta"] == pytest.approx(1)
+
+
+def test_a_strategy_can_say_that_it_sells_short():
+    assert (
+        bot.backtest(strategy(short=True)(lambda bars: -bars.close / 200), bars_of(A=[100] * 2)).positions.iat[-1, 0]
+        < 0
+    )

@@ -56,7 +56,9 @@ def trade(bars, targets, rules):
 
 @pytest.mark.parametrize("seed", range(150))
 def test_equals_the_plain_reference(seed):
-    bars, targets, rules = case(seed, RULES | {"shares": 20} if seed % 5 == 0 else RULES)
+    bars, targets, rules = case(seed, RULES | ({"shares": 20} if seed % 5 == 0 else {"deposit": -200}))
+    if seed % 4 == 1:
+        targets, rules = targets * 2, rules | {"gross_limit": 2, "maintenance_margin": 0.49}
     plan, band = Plan(np.asfortranarray(targets), np.arange(0, len(bars), 7 + seed)), rules.pop("band")
     result = simulate(Strategy("random", len, band=band), bars, bot.Rules(**rules), plan=plan)
     reference = Reference(bars, result.rules, band).run(targets, plan.rebalance_rows)

@@ -1,0 +1,47 @@
+"""A per-bar strategy as the compiled steps call it, and its mistakes in the user's terms."""
+
+import numpy as np
+
+from bot.engine.kernel.codes import StrategyError
+from bot.engine.kernel.records import Array, Floats, Request, Stepper
+from data.bars import Bars
+from strategies.contract import failure, failure_at
+from strategies.stepping.callbacks import FIRST_PRICE, callback_for
+from strategies.stepping.signals import PRICES, Signals
+
+_MISTAKES = {
+    StrategyError.SHORT: "it sells more than it holds. Use flatten() to close a position, or allow shorts with --short",
+    StrategyError.STOP_LOSS_ON_THE_WRONG_SIDE: "its stop-loss is on the wrong side of the order's price",
+    StrategyError.TAKE_PROFIT_ON_THE_WRONG_SIDE: "its take-profit is on the wrong side of the order's price",
+}
+
+
+class Stepping:
+    """Holds the callback for as long as the `stepper` points at it."""
+
+    def __init__(self, signals: Signals, bars: Bars) -> None:
+        self.signals, self.callback = signals, callback_for(signals)
+        inputs = np.empty(FIRST_PRICE + len(PRICES) + len(signals.fields))
+        inputs[len(inputs) - len(signals.numbers) :] = signals.numbers
+        requests = np.zeros(len(bars.symbols), Request.dtype)
+        self.stepper = Stepper(self.callback.address, inputs, requests, signals.arrays, *_prices(bars))
+
+    def mistake(self, error: StrategyError, name: str, occasion: str) -> BaseException:
+        """The stepper still holds what the step saw when it went wrong."""
+        callback, inputs = self.callback, self.stepper.inputs.tolist()
+        if error != StrategyError.STEP_FAILED:
+            return failure_at(name, f"{occasion}, {_MISTAKES[error]}.", *callback.line_of_order(inputs))
+        raised = callback.failure(inputs)
+        if not isinstance(raised, Exception | SystemExit):
+            return raised
+        return failure(name, raised, self.signals.step.__code__.co_filename, f"{occasion}, ")
+
+
+def without_a_step(bars: Bars, requests: Array | None = None) -> Stepper:
+    """To settle a bar, which asks the strategy nothing; or to follow these `requests` in place of its own."""
+    requests = np.zeros(len(bars.symbols), Request.dtype) if requests is None else requests
+    return Stepper(0, np.empty(FIRST_PRICE), requests, np.empty((0, 0, 0)), *_prices(bars))
+
+
+def _prices(bars: Bars) -> list[Floats]:
+    return [getattr(bars, name).T for name in PRICES]

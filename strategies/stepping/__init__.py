@@ -1,0 +1,1 @@
+"""Strategies that decide bar by bar: they see their position, and answer with an order."""
