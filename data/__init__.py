@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from data.sources import Loaded as Loaded
     from data.sources import load as load
     from data.sources import load_histories as load_histories
-    from data.yahoo.store import stored as stored
+    from data.vendors.store import stored as stored
 else:
     __all__, __getattr__ = lazy_names(
         __name__,
@@ -35,7 +35,7 @@ else:
             "sources": "Loaded load load_histories",
             "quality.checks": "examine suspect",
             "quality.alignment": "check_together line_up",
-            "yahoo.store": "stored",
+            "vendors.store": "stored",
         },
     )
     __all__.append("InputError")

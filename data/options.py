@@ -6,6 +6,7 @@ from typing import Any
 from zoneinfo import ZoneInfo, available_timezones
 
 from data.calendar import Calendar
+from data.vendors.feeds import feed_named, minutes_in
 from sinnbot_runtime.errors import InputError, unknown
 
 CHOICES = {"date_order": ("dmy", "mdy", "ymd"), "decimal": (".", ","), "prices": ("as-traded", "adjusted")}
@@ -30,6 +31,8 @@ class Options:
     volume_unit: str | None = flag("Shares in one unit of volume; 0 ignores it.", "N")
     regular_hours: bool = field(default=False, metadata={"help": "Keep only the exchange's own session."})
     exchange: str | None = flag("Whose sessions intraday files follow, such as XLON.", "MIC")
+    feed: str | None = flag("Where tickers come from: yahoo, alpaca, alpaca-iex or alpaca-realtime.", "NAME")
+    interval: str | None = flag("The length of a ticker's bars: 1d, or 1m to 60m.", "5m")
 
     def keywords(self) -> dict[str, Any]:
         return {each.name: getattr(self, each.name) for each in fields(Options)}
@@ -42,6 +45,8 @@ class Options:
             raise InputError(f"--volume-unit is a number of shares, such as 100 or 1e6, not {self.volume_unit!r}.")
         if self.regular_hours not in (True, False, None):
             raise InputError(f"regular_hours is true or false, not {self.regular_hours!r}.")
+        feed_named(self.feed)
+        minutes_in(self.interval)
         if self.exchange is not None:
             Calendar(self.exchange)
         for name in self.chosen_columns:

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from data.alpaca import batch as alpaca
 from data.bars import Bars
 from data.files.tables import File, files_in, stem, tables
 from data.history import History, NoPricesError, some
@@ -17,7 +18,9 @@ from data.options import Options
 from data.quality.alignment import line_up, warnings_for
 from data.quality.cleaning import check_chosen_columns, history_of
 from data.quality.screening import screen
-from data.yahoo.batch import fetch_all
+from data.vendors.feeds import YAHOO, feed_named, minutes_in
+from data.vendors.store import Store
+from data.yahoo import batch as yahoo
 from sinnbot_runtime.errors import InputError
 
 SAMPLE = Path(__file__).parent / "sample" / "stocks.csv.gz"
@@ -37,7 +40,7 @@ class LeftOut(InputError):
 
 
 def load(*sources: Source, members: MembersSource | None = None, **keywords: Any) -> Bars:
-    """Bars from files, folders and Yahoo tickers, sorted by symbol. With no source, the built-in sample.
+    """Bars from files, folders and tickers, sorted by symbol. With no source, the built-in sample.
 
     `members` is a file or frame of symbol, start and end. The other keywords are those of `load_histories`.
     A dead file in a folder is left out with a warning. If any other symbol cannot be had, it raises InputError.
@@ -61,13 +64,15 @@ def load_histories(
     session: Any = None,
     sleep: Callable[[float], object] = time.sleep,
     full: bool = False,
+    store: Store | None = None,
     **options: Any,
 ) -> Loaded:
     """Each symbol's history, or why there is none. One bad symbol does not lose the rest.
 
     `options`, the fields of `data.options.Options`, settle ambiguous files. `progress(done, total)` counts files
-    and tickers. The rest are for Yahoo: `now` (with a zone) decides which bars are finished, `session` is the
-    HTTP session for yfinance, `sleep` pauses between attempts, and `full` fetches all of history again.
+    and tickers. The rest are for tickers: `now` (with a zone) decides which bars are finished, `session` is the
+    HTTP session for yfinance, `sleep` pauses between attempts, `full` fetches all of history again,
+    and `store` stands in for the one that the feed and the interval name.
     """
     given = Options(**options)
     now = now or datetime.now(UTC)
@@ -82,7 +87,12 @@ def load_histories(
         if progress:
             progress(len(read), total)
     outcomes += _excusing_the_dead(named, read)
-    for done, (ticker, outcome) in enumerate(fetch_all(tickers, now, session, sleep, full), start=len(files) + 1):
+    store = store or Store(feed_named(given.feed), minutes_in(given.interval))
+    if store.feed is YAHOO:
+        fetched = yahoo.fetch_all(tickers, store, now, session, sleep, full)
+    else:
+        fetched = alpaca.fetch_all(tickers, store, now, sleep, full)
+    for done, (ticker, outcome) in enumerate(fetched, start=len(files) + 1):
         outcomes.append((ticker, screen(outcome) if isinstance(outcome, History) else outcome))
         if progress:
             progress(done, total)

@@ -1,4 +1,4 @@
-"""`sinnbot data`: see how prices were read, and fill the store from Yahoo."""
+"""`sinnbot data`: see how prices were read, and fill the store from Yahoo or Alpaca."""
 
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -14,9 +14,16 @@ from data.options import Options
 if TYPE_CHECKING:
     from data import History, Loaded
 
-app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Inspect prices, or fetch them from Yahoo.")
+app = typer.Typer(
+    no_args_is_help=True, rich_markup_mode=None, help="Inspect prices, or fetch them from Yahoo or Alpaca."
+)
 
 _SHOWN = 5  # findings of each kind for each symbol; --json has them all
+
+
+def _flag(name: str) -> Any:
+    about = Options.__dataclass_fields__[name].metadata
+    return typer.Option(help=about["help"], metavar=about["metavar"])
 
 
 @app.command()
@@ -38,19 +45,22 @@ def show(options: Options, sources: Sources = None, as_json: Json = False) -> No
 
 @app.command()
 def fetch(
-    tickers: Annotated[list[str], typer.Argument(metavar="TICKER...", help="Yahoo tickers, such as BRK-B.")],
-    full: Annotated[bool, typer.Option("--full", help="Fetch all of history again, and take Yahoo's version.")] = False,
+    tickers: Annotated[list[str], typer.Argument(metavar="TICKER...", help="Tickers, such as BRK-B.")],
+    full: Annotated[bool, typer.Option("--full", help="Fetch all of history again, and take that version.")] = False,
+    feed: Annotated[str | None, _flag("feed")] = None,
+    interval: Annotated[str | None, _flag("interval")] = None,
     as_json: Json = False,
 ) -> None:
-    """Bring the local store of daily bars up to date from Yahoo.
+    """Bring the local store of bars up to date from Yahoo or Alpaca.
 
     \b
     Example:
       sinnbot data fetch AAPL MSFT SPY
+      sinnbot data fetch AAPL MSFT --feed alpaca --interval 5m
     """
     from data.quality.alignment import warnings_for
 
-    loaded = _load("Fetching prices", tickers, full=full)
+    loaded = _load("Fetching prices", tickers, full=full, feed=feed, interval=interval)
     for warning in warnings_for(loaded.histories):
         output.say(f"Note: {warning}")
     _report(loaded, as_json, _show_ranges)

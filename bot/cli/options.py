@@ -23,7 +23,7 @@ StrategyName = Annotated[
 ]
 Sources = Annotated[
     list[str] | None,
-    typer.Argument(metavar="SOURCE", help="Files, folders or Yahoo tickers. None means the built-in sample."),
+    typer.Argument(metavar="SOURCE", help="Files, folders or tickers. None means the built-in sample."),
 ]
 Start = Annotated[str | None, typer.Option(metavar="DATE", help="Open the account here; earlier bars are history.")]
 Set = Annotated[list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="A strategy parameter.")]

@@ -58,6 +58,7 @@ class RawBars:
     lines: NDArray[np.intp] | None = None  # of each row, in a file
     currency: str | None = None
     findings: tuple[Finding, ...] = ()
+    intraday: bool = False  # if the source says so; otherwise the stamps show it
 
 
 def history_of(symbol: str, table: RawBars, options: Options) -> History:
@@ -96,7 +97,7 @@ class _Rows:
     def __init__(self, table: RawBars) -> None:
         self.table = table
         self.findings = list(table.findings)
-        intraday = is_intraday(table.stamps)
+        intraday = table.intraday or is_intraday(table.stamps)
         self.in_utc = intraday and table.stamps.offset is not None
         self.times = utc_times(table.stamps) if intraday else self._dates()
         self.lines = np.arange(len(self.times)) if table.lines is None else table.lines

@@ -1,1 +1,1 @@
-"""Daily bars from Yahoo, kept in a local store as they traded."""
+"""Daily and intraday bars from Yahoo, kept in the local store as they traded."""

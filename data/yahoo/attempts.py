@@ -19,23 +19,24 @@ class Attempt(NamedTuple):
 NEVER = Attempt(0.0, False)
 
 
-def read() -> dict[str, Attempt]:
+def read(minutes: int | None) -> dict[str, Attempt]:
     try:
-        listed = json.loads(_path().read_bytes())
+        listed = json.loads(_path(minutes).read_bytes())
         return {ticker: Attempt(float(at), bool(answered), str(error)) for ticker, at, answered, error in listed}
     except (OSError, ValueError, TypeError):
         return {}
 
 
-def add(attempts: Mapping[str, Attempt]) -> None:
+def add(attempts: Mapping[str, Attempt], minutes: int | None) -> None:
     if not attempts:
         return
-    listed = [(ticker, *attempt) for ticker, attempt in {**read(), **attempts}.items()]
+    listed = [(ticker, *attempt) for ticker, attempt in {**read(minutes), **attempts}.items()]
     with contextlib.suppress(OSError):
-        _path().parent.mkdir(parents=True, exist_ok=True)
-        with replacing(_path()) as draft:
+        _path(minutes).parent.mkdir(parents=True, exist_ok=True)
+        with replacing(_path(minutes)) as draft:
             draft.write_text(json.dumps(listed))
 
 
-def _path() -> Path:
-    return cache_folder() / "yahoo-attempts.json"
+def _path(minutes: int | None) -> Path:
+    """Daily bars, and intraday ones of each length, have their own."""
+    return cache_folder() / (f"yahoo-attempts-{minutes}m.json" if minutes else "yahoo-attempts.json")

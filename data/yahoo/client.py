@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from data.yahoo.listing import Listing
-from sinnbot_runtime.errors import InputError
+from data.vendors.feeds import VendorError
+from data.vendors.listing import Listing
+from data.yahoo.listing import listing_of
 from sinnbot_runtime.folders import cache_folder
 
 PACE = 0.25  # seconds between one ticker and the next
@@ -42,11 +43,10 @@ _HALTING = (Failure.RATE_LIMIT, Failure.NO_NETWORK)  # they would hit every symb
 _OUTAGES = (Failure.TIMEOUT, Failure.ERROR_PAGE)  # they may, so they halt a batch that has spent its budget
 
 
-class YahooError(InputError):
+class YahooError(VendorError):
     def __init__(self, symbol: str, failure: Failure, detail: str = "") -> None:
-        super().__init__(f"Could not fetch {symbol}: {failure}{detail}.")
+        super().__init__(f"Could not fetch {symbol}: {failure}{detail}.", may_pass=failure in _PAUSES)
         self.failure = failure
-        self.may_pass = failure in _PAUSES  # so that asking again can help
 
 
 class Reply(NamedTuple):
@@ -56,6 +56,7 @@ class Reply(NamedTuple):
     quote: float | None  # the last price that Yahoo knows
     quoted_at: datetime | None
     decimals: int  # of a settled price
+    minutes: int | None = None  # the length that its intraday bars are to be merged to
 
 
 class Client:
@@ -71,8 +72,10 @@ class Client:
     def has_halted(self) -> bool:
         return self._halt is not None
 
-    def bars(self, symbol: str, start: datetime | None) -> Reply:
-        """Daily bars from `start`, or from the first there is, up to today."""
+    def bars(
+        self, symbol: str, start: datetime | None, minutes: int | None = None, end: datetime | None = None
+    ) -> Reply:
+        """Bars from `start`, or from the first there is, up to now. They are daily, unless `minutes` is given."""
         if self._has_asked and not self._halt:
             self._sleep(PACE)
         self._has_asked = True
@@ -80,7 +83,7 @@ class Client:
         while not self._halt:
             began = time.monotonic()
             try:
-                return self._ask(symbol, start)
+                return self._ask(symbol, start, minutes, end)
             except YahooError as error:
                 self._lost += time.monotonic() - began
                 pauses = _PAUSES.get(error.failure, ())[attempt:] if self._lost < RETRY_BUDGET else ()
@@ -93,7 +96,7 @@ class Client:
             attempt += 1
         raise YahooError(symbol, self._halt)
 
-    def _ask(self, symbol: str, start: datetime | None) -> Reply:
+    def _ask(self, symbol: str, start: datetime | None, minutes: int | None, end: datetime | None) -> Reply:
         import yfinance
 
         _set_up(cache_folder() / "yfinance")
@@ -104,16 +107,20 @@ class Client:
             # Told no zone, yfinance spends a request on it and memoises the answer, even an error page. The bars
             # are dated in the reply's own zone anyway. A version without this attribute just makes that request.
             ticker._tz = "UTC"
-            # yfinance drops the splits after `end`, though the prices may already allow for one that is to come.
-            # It also memoises a reply whose end has passed, by the machine's own clock.
-            end = (datetime.now(UTC) + _AHEAD).date().isoformat()
-            span = {"start": start} if start else {"period": "max"}
-            frame = ticker.history(**span, end=end, auto_adjust=False, keepna=True)
+            span: dict[str, Any] = {"start": start} if start else {"period": "max"}
+            if minutes:
+                span |= {"interval": f"{minutes}m", "end": end}
+            else:
+                # yfinance drops the splits after `end`, though the prices may already allow for one that is to come.
+                # It also memoises a reply whose end has passed, by the machine's own clock.
+                span |= {"interval": "1d", "end": (datetime.now(UTC) + _AHEAD).date().isoformat()}
+            frame = ticker.history(**span, auto_adjust=False, keepna=True)
             about = ticker.history_metadata
             if frame.empty:
                 raise YahooError(symbol, Failure.EMPTY)
-            if about.get("dataGranularity", "1d") != "1d":
-                raise YahooError(symbol, Failure.MALFORMED, " (its bars are not daily)")
+            if about.get("dataGranularity", span["interval"]).replace("1h", "60m") != span["interval"]:
+                kind = f"{minutes}-minute ones" if minutes else "daily"
+                raise YahooError(symbol, Failure.MALFORMED, f" (its bars are not {kind})")
             return _reply_of(frame, about)
         except YahooError:
             raise
@@ -129,7 +136,7 @@ def _reply_of(frame: pd.DataFrame, metadata: Mapping[str, Any]) -> Reply:
     return Reply(
         frame,
         metadata.get("currency"),
-        Listing.of(metadata),
+        listing_of(metadata),
         float(quote) if quote else None,
         pd.to_datetime(quoted_at, unit="s", utc=True) if quoted_at else None,
         int(decimals or 2),

@@ -1,115 +1,34 @@
-"""Where a ticker trades, as Yahoo's reply tells it, and so when its bar of a day is final."""
+"""Where a ticker trades, as Yahoo's reply tells it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import datetime, time, timedelta
 from typing import Any
-from zoneinfo import ZoneInfo
 
-from data.calendar import MARGIN, Calendar, exchange_in
+from data.calendar import Calendar, exchange_in
+from data.vendors.listing import EXCHANGE_TRADED, MIDNIGHT, ROUND_THE_CLOCK, Listing
 
-QUOTE_LAG = timedelta(minutes=30)  # the most by which Yahoo's quotes trail an exchange
-
-_DAY = timedelta(days=1)
-_MIDNIGHT = 24 * 60  # in minutes, at the end of the day
-_AUCTION = timedelta(minutes=5)  # where quotes lag, the closing price can be set this long after the close
-_REAL_TIME = ("XNYS", "XTSE")
-_EXCHANGE_TRADED = ("EQUITY", "ETF")
-_WITH_A_CLOSE = (*_EXCHANGE_TRADED, "INDEX")
-_ROUND_THE_CLOCK = {"CRYPTOCURRENCY": "24/7", "CURRENCY": "24/5"}
+_WITH_A_CLOSE = (*EXCHANGE_TRADED, "INDEX")
 # By Yahoo's name, the exchanges that the zone alone would get wrong.
 _EXCHANGES = {"BVC": "XBOG", "DUS": "XDUS", "FRA": "XFRA", "HAM": "XHAM", "MIL": "XMIL", "STU": "XSTU"}
 
 
-@dataclass(frozen=True)
-class Listing:
-    instrument: str  # Yahoo's word, such as EQUITY or MUTUALFUND
-    zone: str
-    exchange: str  # whose calendar has its sessions
-    late_close: int | None  # the minute of the local day at which it ends, if that is after the exchange's close
-
-    @classmethod
-    def of(cls, metadata: Mapping[str, Any]) -> "Listing":
-        instrument, zone = metadata["instrumentType"], metadata["exchangeTimezoneName"]
-        exchange = _EXCHANGES.get(metadata.get("exchangeName", "")) or exchange_in(zone)
-        if exchange is None or instrument in _ROUND_THE_CLOCK:
-            return cls(instrument, zone, _ROUND_THE_CLOCK.get(instrument, "24/5"), _MIDNIGHT)
-        if instrument not in _WITH_A_CLOSE:  # a fund is priced some hours after the close
-            return cls(instrument, zone, exchange, _MIDNIGHT)
-        hours = metadata.get("currentTradingPeriod", {}).get("regular")
-        if hours is None:
-            return cls(instrument, zone, exchange, None)
-        return cls(instrument, zone, exchange, _late_close(Calendar(exchange), hours["start"], hours["end"]))
-
-    @property
-    def calendar(self) -> Calendar:
-        return Calendar(self.exchange)
-
-    @property
-    def is_exchange_traded(self) -> bool:
-        """Whether it trades in the hours of its calendar, as a fund, an index or a currency does not."""
-        return self.instrument in _EXCHANGE_TRADED and self.late_close != _MIDNIGHT
-
-    @property
-    def is_round_the_clock(self) -> bool:
-        """Whether its calendar has only days, and no hours."""
-        return self.exchange in _ROUND_THE_CLOCK.values()
-
-    def opens_at(self, session: date) -> datetime:
-        """Round the clock, a day opens before the last one's bar is final, so its first hour counts as the open."""
-        if self.is_round_the_clock:
-            return self._local(session, 60)
-        return self.calendar.open(session)
-
-    def due_at(self, day: date) -> datetime:
-        """When Yahoo should have that day's final bar."""
-        if self._ends_at_midnight(day) or self.exchange in _REAL_TIME:
-            return self._close(day) + MARGIN
-        return self._close(day) + MARGIN + QUOTE_LAG
-
-    def last_due(self, now: datetime) -> date:
-        """The newest session whose bar is due."""
-        day = self.calendar.previous_session(self._date_at(now) + _DAY)
-        while self.due_at(day) > now:
-            day = self.calendar.previous_session(day)
-        return day
-
-    def last_final(self, now: datetime, quoted_at: datetime | None) -> date:
-        """The newest day whose bar is final, in a reply whose last quote is of `quoted_at`."""
-        day = self._date_at(now)
-        while self._final_at(day, quoted_at) > now:
-            day -= _DAY
-        return day
-
-    def _final_at(self, day: date, quoted_at: datetime | None) -> datetime:
-        if quoted_at is None or self._ends_at_midnight(day):
-            return self.due_at(day)
-        close = self._close(day)
-        priced_at = close if self.exchange in _REAL_TIME else close + _AUCTION
-        if quoted_at >= priced_at:
-            return close + MARGIN
-        return close + MARGIN + QUOTE_LAG  # by then an early quote is the day's last trade, and not a late one
-
-    def _close(self, day: date) -> datetime:
-        minute = self.late_close if self.calendar.is_session(day) else _MIDNIGHT
-        if minute is None:
-            return self.calendar.close(day)
-        return self._local(day, minute)
-
-    def _local(self, day: date, minute: int) -> datetime:
-        return (datetime.combine(day, time(), ZoneInfo(self.zone)) + timedelta(minutes=minute)).astimezone(UTC)
-
-    def _ends_at_midnight(self, day: date) -> bool:
-        return self.late_close == _MIDNIGHT or not self.calendar.is_session(day)
-
-    def _date_at(self, now: datetime) -> date:
-        return now.astimezone(ZoneInfo(self.zone)).date()
+def listing_of(metadata: Mapping[str, Any]) -> Listing:
+    instrument, zone = metadata["instrumentType"], metadata["exchangeTimezoneName"]
+    exchange = _EXCHANGES.get(metadata.get("exchangeName", "")) or exchange_in(zone)
+    if exchange is None or instrument in ROUND_THE_CLOCK:
+        return Listing(instrument, zone, ROUND_THE_CLOCK.get(instrument, "24/5"), MIDNIGHT)
+    if instrument not in _WITH_A_CLOSE:  # a fund is priced some hours after the close
+        return Listing(instrument, zone, exchange, MIDNIGHT)
+    hours = metadata.get("currentTradingPeriod", {}).get("regular")
+    if hours is None:
+        return Listing(instrument, zone, exchange, None)
+    return Listing(instrument, zone, exchange, _late_close(Calendar(exchange), hours["start"], hours["end"]))
 
 
 def _late_close(calendar: Calendar, start: datetime, end: datetime) -> int | None:
     """The minute at which a ticker's own hours end, if that is after its exchange's close on a full day."""
     if end.date() != start.date():
-        return _MIDNIGHT
-    recent = calendar.sessions(end.date() - 14 * _DAY, end.date())
+        return MIDNIGHT
+    recent = calendar.sessions(end.date() - timedelta(days=14), end.date())
     usual = max((calendar.close(day).astimezone(end.tzinfo).time() for day in recent), default=time.max)
     return end.hour * 60 + end.minute if end.time() > usual else None

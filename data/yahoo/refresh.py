@@ -8,23 +8,27 @@ import numpy as np
 
 from data.history import PRICES, Finding, History, label
 from data.quality.revisions import NOISE, join
-from data.yahoo import splits, store
+from data.vendors.store import Store, StoredBars, differences
+from data.yahoo import splits
 from data.yahoo.client import Client, Failure, Reply, YahooError
+from data.yahoo.intraday import intraday_reply
 from data.yahoo.reply import as_traded
-from data.yahoo.store import StoredBars
 from sinnbot_runtime.errors import InputError
 
-OVERLAP = 10  # stored bars that each refresh asks for again
 _EARLIEST_ZONE = "Pacific/Kiritimati"
 _SINGLE_PRECISION = 3e-7  # the noise in Yahoo's prices
 
 
-def refresh(symbol: str, before: StoredBars | None, client: Client, now: datetime, full: bool) -> StoredBars:
+def refresh(
+    symbol: str, before: StoredBars | None, store: Store, client: Client, now: datetime, full: bool
+) -> StoredBars:
     """Ask for the bars that follow those stored `before`, or with `full` for all, and store what is new."""
-    start = None if before is None or full else _start_of_overlap(before)
-    reply = client.bars(symbol, start)
+    if store.minutes:
+        reply = intraday_reply(symbol, before, store.minutes, client, now, full)
+    else:
+        reply = client.bars(symbol, None if before is None or full else _start_of_overlap(before))
     with store.locked(symbol):
-        stored = store.read(symbol) or StoredBars.empty(symbol, reply.currency)  # another process may have been quicker
+        stored = store.read(symbol) or store.empty(symbol, reply.currency)  # another process may have been quicker
         if reply.currency != stored.currency:
             raise InputError(f"Yahoo now quotes {symbol} in {reply.currency}; it is stored in {stored.currency}.")
         updated = _replaced(stored, reply, now) if full or not len(stored.times) else _extended(stored, reply, now)
@@ -37,17 +41,17 @@ def refresh(symbol: str, before: StoredBars | None, client: Client, now: datetim
 
 def _start_of_overlap(stored: StoredBars) -> datetime:
     zone = stored.listing.zone if stored.listing else _EARLIEST_ZONE
-    return datetime.combine(stored.history().times[-OVERLAP:][0].item().date(), time(), ZoneInfo(zone))
+    return datetime.combine(stored.start_of_overlap.date(), time(), ZoneInfo(zone))
 
 
 def _replaced(stored: StoredBars, reply: Reply, now: datetime) -> StoredBars:
     """With Yahoo's version of every bar."""
     seen = stored.history()
     fresh = _finished_bars(stored, reply, now, splits.not_applied(reply, now.date() - splits.UNSETTLED))
-    changed = _differences(seen, fresh)
+    changed = differences(seen, fresh)
     count = int(np.isin(changed.times, seen.times).sum())
     notes = [f"a full fetch on {now.date()} replaced {count:,} stored bars"] if count else []
-    return _noting(stored.adding(changed, now), fresh, notes)
+    return stored.adding(changed, now).noting(fresh.findings, notes)
 
 
 def _extended(stored: StoredBars, reply: Reply, now: datetime) -> StoredBars:
@@ -58,7 +62,7 @@ def _extended(stored: StoredBars, reply: Reply, now: datetime) -> StoredBars:
     # Bars first fetched close to a split had nothing to vouch for their units. The bars after it show them.
     notes, fetched_on = [], stored.first_bar_seen
     for day, ratio in listed.items():
-        if abs(day - fetched_on) <= splits.UNSETTLED and np.datetime64(day) <= fresh.times[-1]:
+        if not reply.minutes and abs(day - fetched_on) <= splits.UNSETTLED and np.datetime64(day) <= fresh.times[-1]:
             restated = splits.restated(stored.history(), fresh, day, ratio)
             if len(restated):
                 stored = stored.adding(restated, now)
@@ -71,7 +75,12 @@ def _extended(stored: StoredBars, reply: Reply, now: datetime) -> StoredBars:
         fresh = max(fresh, *versions, key=lambda version: _agreement(seen, version))
 
     joined = join(seen, fresh)
-    if not joined.overlap:
+    if reply.minutes and fresh.times[0] > seen.times[-1]:
+        message = (
+            f"Yahoo no longer has the bars of {symbol} between {label(seen.times[-1])} and {label(fresh.times[0])}."
+        )
+        fresh = replace(fresh, findings=(*fresh.findings, Finding("gap", message, fresh.times[0])))
+    elif not joined.overlap:
         raise InputError(
             f"Yahoo's bars for {symbol} do not overlap the stored ones. Run: sinnbot data fetch --full {symbol}"
         )
@@ -80,7 +89,7 @@ def _extended(stored: StoredBars, reply: Reply, now: datetime) -> StoredBars:
     if joined.rescale != 1 and len(joined.new):
         booked_on = label(joined.new.times[0])
         notes.append(f"past prices were divided by {joined.rescale:.6g}, which is booked as an event on {booked_on}")
-    return _noting(stored.adding(changed, now), fresh, notes)
+    return stored.adding(changed, now).noting(fresh.findings, notes)
 
 
 def _finished_bars(stored: StoredBars, reply: Reply, now: datetime, not_applied: list[date]) -> History:
@@ -95,28 +104,6 @@ def _finished_bars(stored: StoredBars, reply: Reply, now: datetime, not_applied:
     return fresh.with_rows(fresh.times, values)
 
 
-def _noting(stored: StoredBars, fresh: History, notes: list[str]) -> StoredBars:
-    """With the findings of `fresh`, and one more for the notes on what was revised."""
-    findings = list(stored.findings)
-    # An empty newest row is a bar that has not come yet.
-    noted = {(each.kind, each.time) for each in findings}
-    findings += [each for each in fresh.findings if each.kind != "empty" and (each.kind, each.time) not in noted]
-    if notes:
-        more = f"; and {len(notes) - 3:,} more" if len(notes) > 3 else ""
-        message = f"Yahoo revised {stored.symbol}: {'; '.join(notes[:3])}{more}."
-        if all(message != each.message for each in findings):
-            findings.append(Finding("revised", message, fresh.times[-1]))
-    return replace(stored, findings=tuple(findings))
-
-
 def _agreement(seen: History, fresh: History) -> int:
     _, ours, theirs = np.intersect1d(seen.times, fresh.times, return_indices=True)
     return int(np.isclose(seen.close[ours], fresh.close[theirs], rtol=NOISE, atol=0).sum())
-
-
-def _differences(seen: History, fresh: History) -> History:
-    if not len(seen):
-        return fresh
-    same_row = seen[np.minimum(seen.times.searchsorted(fresh.times), len(seen) - 1)]
-    same = np.isclose(same_row.values, fresh.values, rtol=NOISE, atol=0, equal_nan=True).all(axis=0)
-    return fresh[~same | (same_row.times != fresh.times)]

@@ -6,10 +6,13 @@ from datetime import date, datetime
 
 import numpy as np
 
+from data.calendar import MARGIN
 from data.files.frames import raw_bars_of
 from data.history import CLOSE, DIVIDEND, FIELDS, MONEY, SPLIT, Finding, History, label, later
 from data.quality.cleaning import clean
 from data.quality.revisions import simple_ratio
+from data.quality.timestamps import utc_times
+from data.vendors.grid import Grid
 from data.yahoo.client import Reply
 
 
@@ -29,10 +32,23 @@ def as_traded(symbol: str, reply: Reply, now: datetime, not_applied: Sequence[da
     for k in MONEY:
         columns[FIELDS[k]] *= shares
     columns["volume"] /= shares
-    finished = days <= np.datetime64(reply.listing.last_final(now, reply.quoted_at))
+    grid = reply.listing.grid(reply.minutes) if reply.minutes else None
+    if grid:
+        finished = grid.starts_of(utc_times(table.stamps)) <= np.datetime64(_last_final(grid, now, reply.quoted_at))
+        finished &= ~np.isnan(columns["close"])
+    else:
+        finished = days <= np.datetime64(reply.listing.last_final(now, reply.quoted_at))
     columns = {field: values[finished] for field, values in columns.items()}
     table = replace(table, stamps=table.stamps.take(finished), columns=columns, currency=reply.currency)
-    return _with_spin_offs(clean(table, "as-traded"))
+    history = clean(replace(table, intraday=grid is not None), "as-traded")
+    return _with_spin_offs(grid.merged(history) if grid else history)
+
+
+def _last_final(grid: Grid, now: datetime, quoted_at: datetime | None) -> datetime:
+    """A bar with no quote after it may still be filling, until that is long enough ago to be its last trade."""
+    if quoted_at is None:
+        return grid.last_final(now)
+    return max(min(grid.last_final(now), grid.last_ended(quoted_at)), grid.last_final(now - MARGIN))
 
 
 def _with_spin_offs(history: History) -> History:

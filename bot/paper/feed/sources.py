@@ -18,9 +18,9 @@ from data.history import History
 from data.names import resolve
 from data.quality.alignment import check_together
 from data.sources import SAMPLE, load_histories, raise_for
+from data.vendors.store import Store
 from data.yahoo.batch import unanswered
 from data.yahoo.client import YahooError
-from data.yahoo.store import listings
 from sinnbot_runtime.errors import InputError
 from strategies.eligibility import DAYS_TO_DELISTING
 
@@ -108,7 +108,9 @@ class SourceFeed:
         return self._timetable.opens_at(self._timetable.next_session(session - DAY)) <= self._clock.now()
 
     def _read_timetable(self) -> Timetable:
-        return Timetable(self._calendar, listings(self._tickers), has_files=len(self._sources) > len(self._tickers))
+        return Timetable(
+            self._calendar, Store().listings(self._tickers), has_files=len(self._sources) > len(self._tickers)
+        )
 
     def _expected(self) -> date:
         """The newest session that should have all its bars."""
@@ -153,7 +155,7 @@ class SourceFeed:
         """An account spends its cash on the symbols of its first row, so that row waits for all that may yet come."""
         late = self._late(fresh, max(history.times[-1] for history in fresh.values()).item().date())
         lacking = [ticker for ticker in self._tickers if ticker in late or ticker not in fresh]
-        awaited = unanswered(self._tickers, self._clock.now())
+        awaited = unanswered(self._tickers, Store(), self._clock.now())
         if not awaited and 2 * len(lacking) >= len({*fresh, *self._tickers}):
             awaited = lacking
         if awaited:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from datetime import date, datetime, timedelta
 
 from data.calendar import MARGIN, Calendar
-from data.yahoo.listing import Listing
+from data.vendors.listing import Listing
 
 DAY = timedelta(days=1)
 

@@ -2,11 +2,13 @@
 
 import json
 import math
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from urllib.parse import parse_qs, unquote, urlparse
 
 import pandas as pd
 import requests
+
+from tests.data.vendors.exchange import new_york, seconds
 
 NOT_FOUND = 404, json.dumps({"chart": {"result": None, "error": {"description": "No data found"}}})
 RATE_LIMIT = 429, "Too Many Requests"
@@ -106,4 +108,53 @@ class FakeYahoo(requests.adapters.BaseAdapter):
             skip = sum(stamp < start for stamp in result["timestamp"])
             for series in result, *result["indicators"]["quote"], *result["indicators"]["adjclose"]:
                 series.update({name: each[skip:] for name, each in series.items() if isinstance(each, list)})
+        return 200, json.dumps(reply)
+
+
+class ExchangeYahoo(FakeYahoo):
+    """Reports a simulated exchange at its own time: adjusted for splits, unfinished at the end, and within reach.
+
+    `replies` take the place of that. Its quotes are `lag` behind, and its intraday replies list no events.
+    """
+
+    def __init__(self, exchange):
+        super().__init__()
+        self.exchange, self.lag, self.intervals = exchange, timedelta(), []
+
+    def at(self, local_time):
+        return {"session": self.session, "sleep": self.exchange.sleep, "now": self.exchange.at(local_time).now}
+
+    def _chart(self, symbol, query):
+        self.intervals.append(interval := query["interval"][0])
+        if symbol in self.replies or symbol not in self.exchange.trades or self.quota <= 0:
+            return super()._chart(symbol, query)
+        self.quota -= 1
+        now, minutes = self.exchange.now, None if interval == "1d" else int(interval[:-1])
+        start, end = (datetime.fromtimestamp(int(query[key][0]), UTC) for key in ("period1", "period2"))
+        reach = timedelta(days={None: 50_000, 1: 30, 60: 730}.get(minutes, 60))
+        if start < now - reach or (minutes == 1 and min(end, now) - start > timedelta(days=8)):
+            error = {"description": f"{interval} data not available for that range."}
+            return 422, json.dumps({"chart": {"result": None, "error": error}})
+        printed = self.exchange.printed(symbol, now - self.lag)
+        frame = self.exchange.regular(printed.loc[start - timedelta(days=1) :], minutes).loc[start:end]
+        quoted_at = min(
+            now - self.lag, self.exchange.hours["close"][self.exchange.hours["open"] < now - self.lag].max()
+        )
+        if minutes and len(frame) and end > now:
+            frame.loc[quoted_at.replace(microsecond=0)] = [frame["close"].iloc[-1]] * 4 + [0]  # the last trade
+        events = {"splits": {}, "dividends": {}}
+        for (owner, day), amount in self.exchange.dividends.items():
+            if owner == symbol and (time := new_york(f"{day} 09:30")) <= now:
+                events["dividends"][day] = {"date": seconds(time), "amount": amount}
+        for (owner, day), ratio in self.exchange.splits.items():
+            if owner == symbol and (time := new_york(f"{day} 09:30")) <= now:
+                events["splits"][day] = {"date": seconds(time), "numerator": ratio, "denominator": 1}
+                frame.loc[frame.index < time] *= [1 / ratio] * 4 + [ratio]
+                for each in events["dividends"].values():
+                    each["amount"] /= ratio if each["date"] < seconds(time) else 1
+        reply = chart([], regularMarketTime=seconds(quoted_at), dataGranularity=interval.replace("60m", "1h"))
+        (result,) = reply["chart"]["result"]
+        result["indicators"] = {"quote": [frame.to_dict("list") if len(frame) else {}]}
+        result["timestamp"] = [seconds(time) for time in frame.index]
+        result["events"] = {} if minutes else {kind: listed for kind, listed in events.items() if listed}
         return 200, json.dumps(reply)

@@ -1,0 +1,78 @@
+"""The times at which intraday bars start, and when each is final. Bars' times are UTC, without a zone."""
+
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, timedelta
+
+import numpy as np
+
+from data.calendar import Calendar
+from data.history import CLOSE, DIVIDEND, HIGH, LOW, SPLIT, VOLUME, History, Times
+from data.sessions import session_bounds
+
+SETTLING = timedelta(seconds=35)
+"""How long after its end a bar is taken to be final, where quotes do not lag. Trades are reported a little late."""
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Bars of one length from each session's open. The close cuts the last one short."""
+
+    calendar: Calendar
+    minutes: int
+    lag: timedelta = timedelta()  # by which the feed trails the market
+
+    @property
+    def length(self) -> timedelta:
+        return timedelta(minutes=self.minutes)
+
+    def session_of(self, start: datetime) -> date:
+        return self.calendar.next_session(self.calendar.last_finished(start.replace(tzinfo=UTC), timedelta()))
+
+    def end(self, start: datetime) -> datetime:
+        """With its zone, as all moments are."""
+        return min(start.replace(tzinfo=UTC) + self.length, self.calendar.close(self.session_of(start)))
+
+    def final_at(self, start: datetime) -> datetime:
+        return self.end(start) + self.lag + SETTLING
+
+    def last_final(self, now: datetime) -> datetime:
+        """The newest bar that the feed should have whole."""
+        return self.last_ended(now - self.lag - SETTLING)
+
+    def last_ended(self, moment: datetime) -> datetime:
+        closed = self.calendar.last_finished(moment, timedelta())
+        opened = self.calendar.open(self.calendar.next_session(closed))
+        ended = (moment - opened) // self.length
+        if ended < 1:
+            opened = self.calendar.open(closed)
+            ended = -((opened - self.calendar.close(closed)) // self.length)  # rounded up
+        return (opened + (ended - 1) * self.length).replace(tzinfo=None)
+
+    def first_after(self, moment: datetime) -> datetime:
+        """The first bar that has not begun."""
+        session = self.calendar.next_session(self.calendar.last_finished(moment, timedelta()))
+        opened = self.calendar.open(session)
+        start = opened + max((moment - opened) // self.length + 1, 0) * self.length
+        if start >= self.calendar.close(session):
+            start = self.calendar.open(self.calendar.next_session(session))
+        return start.replace(tzinfo=None)
+
+    def starts_of(self, times: Times) -> Times:
+        """The start of the bar that each time lies in, or NaT outside the sessions."""
+        opens, closes = session_bounds(self.calendar, times)
+        into = (times - opens) % np.timedelta64(self.minutes, "m")
+        return np.where((opens <= times) & (times < closes), times - into, np.datetime64("NaT", "us"))
+
+    def merged(self, history: History) -> History:
+        """Shorter bars as bars of this grid, without those outside the sessions."""
+        starts = self.starts_of(history.times)
+        history, starts = history.without(np.isnat(starts)), starts[~np.isnat(starts)]
+        if np.array_equal(starts, history.times):
+            return history
+        times, first = np.unique(starts, return_index=True)
+        values = history.values.take(first, axis=1)
+        values[CLOSE] = history.close[np.r_[first[1:], len(starts)] - 1]
+        combining = {HIGH: np.maximum, LOW: np.minimum, VOLUME: np.add, DIVIDEND: np.add, SPLIT: np.multiply}
+        for field, combine in combining.items():
+            values[field] = combine.reduceat(history.values[field], first)
+        return history.with_rows(times, values)
