@@ -8,7 +8,7 @@ import numpy as np
 from sinn.kernels.arrays import Array
 from sinn.kernels.decorators import macro, routine
 from sinn.kernels.elementary import exp, log, sigmoid, softplus
-from sinn.kernels.matrix import MatrixView
+from sinn.kernels.matrix import MatrixView, column
 
 LOSSES = ("squared", "huber", "binary_cross_entropy", "cross_entropy", "student_t")
 SQUARED, HUBER, BINARY_CROSS_ENTROPY, CROSS_ENTROPY, STUDENT_T = range(len(LOSSES))
@@ -64,17 +64,17 @@ def student_t(miss: float, log_scale: float, nu: float, constant: float) -> tupl
 @macro
 def cross_entropy(outputs: MatrixView, targets: MatrixView, i: int) -> float:
     """-sum(target log p) for row i, where p = softmax(outputs). Each output becomes its slope, p - target."""
-    top = np.float64(outputs.column(0)[i])  # taken from every output, so that exp cannot overflow
+    top = np.float64(column(outputs, 0)[i])  # taken from every output, so that exp cannot overflow
     for j in range(outputs.columns):
-        if outputs.column(j)[i] > top:
-            top = outputs.column(j)[i]
+        if column(outputs, j)[i] > top:
+            top = column(outputs, j)[i]
     total = 0.0
     for j in range(outputs.columns):
-        total += exp(outputs.column(j)[i] - top)
+        total += exp(column(outputs, j)[i] - top)
     log_total = top + log(total)
     error = 0.0
     for j in range(outputs.columns):
-        output, target = outputs.column(j), targets.column(j)
+        output, target = column(outputs, j), column(targets, j)
         log_p = output[i] - log_total
         error -= target[i] * log_p
         output[i] = exp(log_p) - target[i]
@@ -92,7 +92,7 @@ def apply_loss(loss: Loss, outputs: MatrixView, targets: MatrixView, errors: Arr
     for i in range(rows):
         errors[i] = 0.0
     for j in range(targets.columns):
-        output, target = outputs.column(j), targets.column(j)
+        output, target = column(outputs, j), column(targets, j)
         if loss.kind == SQUARED:
             for i in range(rows):
                 error, output[i] = squared(np.float64(output[i] - target[i]))
@@ -106,7 +106,7 @@ def apply_loss(loss: Loss, outputs: MatrixView, targets: MatrixView, errors: Arr
                 error, output[i] = binary_cross_entropy(np.float64(output[i]), target[i])
                 errors[i] += error
         else:
-            log_scale = outputs.column(targets.columns + j)
+            log_scale = column(outputs, targets.columns + j)
             for i in range(rows):
                 miss = output[i] - target[i]
                 error, output[i], log_scale[i] = student_t(miss, np.float64(log_scale[i]), loss.shape, loss.constant)

@@ -6,7 +6,7 @@ import numpy as np
 
 from sinn.kernels.arrays import CACHE_LINE, Array
 from sinn.kernels.decorators import macro
-from sinn.kernels.matrix import MatrixView
+from sinn.kernels.matrix import MatrixView, column
 from sinnbot_runtime.pointers import at, copy, prefetch
 
 Batch = tuple[Array, int, int]  # row numbers, and where in them this batch begins and ends
@@ -41,4 +41,4 @@ def take_rows(inputs: MatrixView, targets: MatrixView, x: Array, y: Array, order
         copy(at(x, chosen[i] * x_width), at(inputs.flat, i * inputs.row_step), x_width)
     for j in range(y_width):
         for i in range(inputs.rows):
-            targets.column(j)[i] = at(y, j)[chosen[i] * y_width]
+            column(targets, j)[i] = at(y, j)[chosen[i] * y_width]

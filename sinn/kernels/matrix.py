@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numba import types
-from numba.extending import overload_attribute, overload_method
+from numba.extending import overload_attribute
 
-from sinn.kernels.decorators import routine
+from sinn.kernels.decorators import macro, routine
 from sinnbot_runtime.numba_internals import NO_ALLOCATION
 from sinnbot_runtime.pointers import Pointer, at
 
@@ -37,29 +37,35 @@ class MatrixView(NamedTuple):
         """The length of `flat`, padding included, for a matrix stored by row."""
         return self.rows * self.row_step
 
-    def column(self, j: int) -> Pointer:
-        """Column j, of a matrix stored by column."""
-        return at(self.flat, j * self.column_step)
+
+@macro
+def column(matrix: MatrixView, j: int) -> Pointer:
+    """Column j, of a matrix stored by column."""
+    return at(matrix.flat, j * matrix.column_step)
 
 
-# numba knows a named tuple's fields, but has to be told of its properties and methods.
+# numba knows a named tuple's fields, but has to be told of its properties.
 _INLINED = {
     "strict": False,
     "jit_options": {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, **NO_ALLOCATION},
 }
 
 
-def _member(owner: Any, name: str) -> Any:
-    """The function behind one of them, if `owner` is numba's type for a `MatrixView`."""
+def _getter(owner: Any, name: str) -> Any:
+    """The function behind one of them, if `owner` is numba's type for a `MatrixView`.
+
+    numba asks about every named tuple in the process, so another's field of the same name has to be handed on.
+    """
+    if name in owner.fields:
+        index = owner.fields.index(name)
+        return lambda self: self[index]
     if owner.instance_class is not MatrixView:
         return None
-    member = getattr(MatrixView, name)
-    return member.fget if isinstance(member, property) else member
+    return getattr(MatrixView, name).fget
 
 
-overload_attribute(types.NamedTuple, "T", **_INLINED)(lambda self: _member(self, "T"))
-overload_attribute(types.NamedTuple, "size", **_INLINED)(lambda self: _member(self, "size"))
-overload_method(types.NamedTuple, "column", **_INLINED)(lambda self, j: _member(self, "column"))
+overload_attribute(types.NamedTuple, "T", **_INLINED)(lambda self: _getter(self, "T"))
+overload_attribute(types.NamedTuple, "size", **_INLINED)(lambda self: _getter(self, "size"))
 
 
 @routine
