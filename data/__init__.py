@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from data.calendar import Calendar as Calendar
     from data.history import Finding as Finding
     from data.history import History as History
+    from data.loading import load as load
     from data.members import Members as Members
     from data.members import read_members as read_members
     from data.quality.alignment import check_together as check_together
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
     from data.quality.revisions import Revision as Revision
     from data.quality.revisions import join as join
     from data.sources import Loaded as Loaded
-    from data.sources import load as load
     from data.sources import load_histories as load_histories
     from data.vendors.store import stored as stored
 else:
@@ -32,7 +32,8 @@ else:
             "history": "Finding History",
             "members": "Members read_members",
             "quality.revisions": "Joined Revision join",
-            "sources": "Loaded load load_histories",
+            "loading": "load",
+            "sources": "Loaded load_histories",
             "quality.checks": "examine suspect",
             "quality.alignment": "check_together line_up",
             "vendors.store": "stored",

@@ -12,13 +12,20 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from data.columns import symbol_key
 from data.files.frames import raw_bars_of
-from data.history import TIME, History, Times, some
+from data.history import TIME, History, Provenance, Times, some
 from data.members import MembersSource, read_members
+from data.names import Source
 from data.options import Options
 from data.quality.alignment import line_up, warnings_for
 from data.quality.cleaning import check_chosen_columns, history_of
+from data.series.observations import Observations, Timeline
+from data.series.reading import SeriesSources, named_sources, read_all_series
+from data.series.table import SeriesTable, extra_columns
+from data.series.watched import Watched, lined_up, on_rows
 from data.sessions import ASK_ZONE, TradingHours
+from data.sources import load_histories, raise_for
 from sinnbot_runtime.errors import InputError, unknown
 
 Matrix = NDArray[np.float64]
@@ -59,6 +66,8 @@ class Bars:
     warnings: tuple[str, ...] = ()  # what a reader of any result should know about these prices
     membership: NDArray[np.bool_] | None = None  # `members`, if a list of them was given
     hours: TradingHours | None = None  # of intraday bars whose times are known to be UTC
+    observations: Mapping[str, Observations] = field(default_factory=dict)  # what `series` is made from
+    watched_histories: Mapping[str, History] = field(default_factory=dict)  # and `watched`
     _universe: Bars | None = field(default=None)
 
     def __post_init__(self) -> None:
@@ -73,11 +82,13 @@ class Bars:
         prices: str | None = None,
         *,
         members: MembersSource | None = None,
+        series: SeriesSources | None = None,
+        watch: WatchSources | None = None,
         **options: Any,
     ) -> Bars:
         """Bars from one frame per symbol, each indexed by time, read and checked as a file would be.
 
-        The other keywords are the fields of `data.options.Options`.
+        `members`, `series` and `watch` are as in `load`. The other keywords are the fields of `data.options.Options`.
         """
         if not isinstance(frames, Mapping):
             raise InputError(
@@ -85,13 +96,14 @@ class Bars:
                 "For a frame with one column of closes per symbol, pass dict(frame)."
             )
         given = Options(prices=prices, **options)
-        histories = {
-            str(symbol): history_of(str(symbol), raw_bars_of(frame, str(symbol), given), given)
-            for symbol, frame in frames.items()
-        }
+        histories = _read_frames(frames, given)
         check_chosen_columns(histories, given)
         histories = line_up(histories, given.sunday_bars)
         bars = cls.from_histories(histories, warnings_for(histories))
+        if watch is not None:
+            bars = bars.with_watched(watch, **given.keywords())
+        if series is not None:
+            bars = bars.with_series(series, **given.keywords())
         return bars if members is None else bars.with_members(read_members(members, given.date_order))
 
     @classmethod
@@ -119,6 +131,7 @@ class Bars:
             traded,
             tuple(warnings),
             hours=TradingHours.of(histories.values()),
+            observations=extra_columns(histories),
         )
 
     def history(self, symbol: str) -> History:
@@ -174,6 +187,59 @@ class Bars:
         return replace(self, membership=membership, warnings=tuple(warnings), _universe=universe)
 
     @cached_property
+    def series(self) -> SeriesTable:
+        """`series[NAME]` is `time × symbol`, holding on each row the last value known by its close."""
+        return SeriesTable(self.observations, self.timeline, self.symbols)
+
+    def with_series(self, series: SeriesSources, **options: Any) -> Bars:
+        """With more series: `{name: a file, a Series or a DataFrame}`. The keywords settle ambiguous files."""
+        sources = named_sources(series)
+        if not sources:
+            return self
+        added, notes = read_all_series(sources, self.universe.symbols, self.timeline, Options(**options))
+        names = set(map(str.casefold, added))
+        kept = {name: each for name, each in self.observations.items() if name.casefold() not in names}
+        return self.seeing(observations=kept | added, warnings=(*notes, *self.warnings))
+
+    @cached_property
+    def watched(self) -> Watched[Bars]:
+        """`watched[SYMBOL]` is that symbol's bars on these rows. Its arrays have one column, so they fit any others."""
+        return Watched({symbol: self._on_own_rows(symbol, each) for symbol, each in self.watched_histories.items()})
+
+    def with_watched(self, watch: WatchSources, **keywords: Any) -> Bars:
+        """With more watched symbols: sources, `{symbol: frame}` or `Bars`. Any of them that was traded no longer is.
+
+        The keywords are those of `load_histories`.
+        """
+        options = Options.among(keywords)
+        histories = self._read_watched(watch, options, keywords)
+        if not histories:
+            return self
+        keys = set(map(symbol_key, histories))
+        traded = [symbol for symbol in self.symbols if symbol_key(symbol) not in keys]
+        if not traded:
+            raise InputError(
+                f"A watched symbol is not traded, so watching {some(list(histories))} leaves nothing to trade. "
+                f'A strategy can read a traded one as bars["{self.symbols[0]}"].'
+            )
+        bars = self.universe.only(symbol for symbol in self.universe.symbols if symbol_key(symbol) not in keys)
+        if len(bars.symbols) < len(self.universe.symbols):
+            bars = bars.rows(np.flatnonzero(~np.isnan(bars.traded.close).all(axis=1)))
+        histories = lined_up(histories, bars.timeline, options.sunday_bars)
+        notes = [note for note in warnings_for(histories) if note not in bars.warnings and "orders fill" not in note]
+        bars = bars.seeing(watched_histories={**bars.watched_histories, **histories}, warnings=(*bars.warnings, *notes))
+        return bars if self._universe is None else bars.trading(traded)
+
+    def seeing(self, **outside: Any) -> Bars:
+        """With other `observations`, `watched_histories` or `warnings`, in the `universe` too."""
+        universe = None if self._universe is None else self._universe.seeing(**outside)
+        return replace(self, **outside, _universe=universe)
+
+    @cached_property
+    def timeline(self) -> Timeline:
+        return Timeline(self.times.to_numpy().astype(TIME), self.intraday, self.hours is not None)
+
+    @cached_property
     def periods_per_year(self) -> float:
         return periods_per_year(self.times)
 
@@ -205,7 +271,7 @@ class Bars:
         """The first rows: what was known then."""
         return self if rows >= len(self) else self.rows(slice(rows))
 
-    def rows(self, which: slice) -> Bars:
+    def rows(self, which: slice | NDArray[np.intp]) -> Bars:
         """A stretch of the rows. Its total-return prices start afresh from the traded ones."""
         universe = None if self._universe is None else self._universe.rows(which)
         traded = Traded(*(values[which] for values in self.traded))
@@ -218,7 +284,14 @@ class Bars:
         traded = Traded(*map(_stacked, self.traded, later.traded))
         listed = self.membership is not None or later.membership is not None
         membership = np.concatenate((self.members, later.members)) if listed else None
-        return replace(self, times=times, traded=traded, membership=membership, _universe=None)
+        observations, watched = {**later.observations, **self.observations}, {**later.watched_histories}
+        for name in self.observations.keys() & later.observations.keys():
+            observations[name] = self.observations[name].extended(later.observations[name])
+        for symbol, history in self.watched_histories.items():
+            more = watched.get(symbol, history)
+            watched[symbol] = history.extended(more[more.times > history.times[-1]])
+        longer = replace(self, times=times, traded=traded, membership=membership, _universe=None)
+        return longer.seeing(observations=observations, watched_histories=watched)
 
     def until(self, end: Any) -> Bars:
         """The bars up to and including `end`. A date, month or year is included whole; None is all of them."""
@@ -272,6 +345,22 @@ class Bars:
         """A `time × symbol` array with its labels."""
         return pd.DataFrame(values, index=self.times, columns=list(self.symbols))
 
+    def __getitem__(self, symbol: str) -> pd.DataFrame:
+        """One traded or watched symbol's open, high, low, close and volume, as strategies see them, on every row."""
+        if not isinstance(symbol, str):
+            raise InputError('Bars are indexed by symbol, as in bars["SPY"]. For rows, use bars.rows or bars.until.')
+        if symbol in self.watched_histories:
+            return self.watched[symbol][symbol]
+        if symbol not in self.symbols:
+            raise unknown("symbol", symbol, (*self.symbols, *self.watched_histories))
+        column = self.symbols.index(symbol)
+        return pd.DataFrame({name: getattr(self, name)[:, column] for name in Traded._fields[:5]}, self.times)
+
+    def __contains__(self, symbol: object) -> bool:
+        return symbol in self.symbols or symbol in self.watched_histories
+
+    __iter__ = None  # or Python would count through `__getitem__`
+
     def __len__(self) -> int:
         return len(self.traded.close)
 
@@ -300,8 +389,41 @@ class Bars:
             return parse_time(value), self.local_times
         return parse_time(value, "UTC" if self.hours else None), self.times
 
+    def _on_own_rows(self, symbol: str, history: History) -> Bars:
+        values = np.repeat(_NO_BAR, len(self), axis=1)
+        rows, seen = on_rows(history, self.timeline)
+        values[:, rows] = seen
+        return Bars(self.times, (symbol,), Traded(*values[:, :, None]), hours=self.hours)
+
+    def _read_watched(self, watch: WatchSources, options: Options, keywords: dict[str, Any]) -> dict[str, History]:
+        if isinstance(watch, Bars):
+            provenance = Provenance(in_utc=watch.timeline.in_utc)
+            return {symbol: replace(watch.history(symbol), provenance=provenance) for symbol in watch.symbols}
+        if isinstance(watch, Mapping):
+            return _read_frames(watch, options)
+        if isinstance(watch, pd.DataFrame | pd.Series):
+            raise InputError('A watched frame needs its symbol: write watch={"SPY": frame}.')
+        sources = list(watch) if isinstance(watch, Iterable) and not isinstance(watch, str) else [watch]
+        at_hand = [source for source in sources if isinstance(source, str) and source in self.universe.symbols]
+        histories = self._read_watched(self.universe.only(at_hand), options, keywords) if at_hand else {}
+        if others := [source for source in sources if not isinstance(source, str) or source not in at_hand]:
+            loaded = load_histories(*others, **keywords)
+            raise_for(loaded.failures)
+            histories |= loaded.histories
+        return histories
+
     def _total_return(self, prices: Matrix) -> Matrix:
         return prices if self._growth is None else _frozen(prices * self._growth)
+
+
+WatchSources = Source | Iterable[Source] | Mapping[str, pd.DataFrame | pd.Series] | Bars
+
+
+def _read_frames(frames: Mapping[str, pd.DataFrame | pd.Series], options: Options) -> dict[str, History]:
+    return {
+        str(symbol): history_of(str(symbol), raw_bars_of(frame, str(symbol), options), options)
+        for symbol, frame in frames.items()
+    }
 
 
 def _rows(timeline: Times, times: Times) -> slice | NDArray[np.intp]:

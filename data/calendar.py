@@ -6,6 +6,9 @@ from functools import cache
 from typing import Any
 from zoneinfo import ZoneInfo
 
+import numpy as np
+from numpy.typing import NDArray
+
 from sinnbot_runtime.errors import InputError, unknown
 
 MARGIN = timedelta(minutes=15)
@@ -99,6 +102,13 @@ def exchange_in(zone: str) -> str | None:
             return str(kind.name)
         kinds += kind.__subclasses__()
     return None
+
+
+@cache
+def regular_holidays(exchange: str) -> NDArray[np.datetime64]:
+    """Those that follow from its rules, and so were known beforehand, unlike a closure for a storm."""
+    rules = _rules(exchange)(start="2022-01-01", end="2022-02-01").regular_holidays
+    return np.asarray(rules.holidays("1970-01-01", "2099-12-31"), "datetime64[D]")
 
 
 @cache

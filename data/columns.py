@@ -120,3 +120,8 @@ def require_prices(found: dict[str, int], names: Sequence[str], source: str) -> 
                 f"{source} has no {field.title()} column. Its columns are: {listed}. "
                 f"If one of them is the {field}, pass --columns {field}=NAME."
             )
+
+
+def symbol_key(symbol: str) -> str:
+    """Lists and price files differ in case, and in how they write a class of shares: BRK.B, BRK-B, BRK/B."""
+    return unicodedata.normalize("NFKC", symbol).strip().casefold().rstrip(".").replace("-", ".").replace("/", ".")

@@ -10,10 +10,8 @@ import numpy as np
 import pandas as pd
 
 from data.bars import parse_time
-from data.files.dates import read_unordered_dates
-from data.files.numbers import Column, read_numbers
-from data.files.schema import SEPARATORS, split
-from data.files.text import texts
+from data.files.dated import read_dated
+from data.options import Options
 from sinnbot_runtime.errors import InputError
 
 _WRITTEN = re.compile(r"\s*\d{4}-\d\d-\d\d\s*=")
@@ -49,29 +47,12 @@ def _checked(day: Any, amount: Any) -> str:
 
 
 def _read(path: Path) -> list[tuple[Any, Any]]:
-    """Of the first two columns, on the lines that have a number in both."""
-    with texts(path) as sheets:
-        sheets[0].stream.seek(0)
-        lines = sheets[0].stream.read().splitlines()
-    for separator in SEPARATORS:
-        rows = {number: split(line, separator) for number, line in enumerate(lines, start=1)}
-        rows = {n: row for n, row in rows.items() if len(row) > 1 and re.search(r"\d", row[0]) and any(row[1:])}
-        if rows:
-            break
-    else:
+    """The amounts are the first column of numbers."""
+    table = read_dated(path, Options())
+    if not table.numbers:
         raise InputError(f"{path} has no deposits: it needs a date and an amount on each line.")
-
-    def where(k: int) -> str:
-        return f"{path}, line {list(rows)[k]}"
-
-    if len({len(row) for row in rows.values()}) > 1:
-        raise InputError(
-            f"{path}: its lines differ in length. A number with {separator!r} in it needs quotation marks."
-        )
-    days = read_unordered_dates([row[0] for row in rows.values()], None, where)
-    cells = Column(np.array([row[1] for row in rows.values()], object))
-    amounts = read_numbers({1: cells}, set(), None, separator == ",", where)[1]
-    if not np.isfinite(amounts).all():
-        bad = int(np.isfinite(amounts).argmin())
-        raise InputError(f"{where(bad)}: {list(rows.values())[bad][1]!r} is not an amount.")
-    return list(zip(days, amounts, strict=True))
+    amounts = next(iter(table.numbers.values()))
+    if np.isinf(amounts).any():
+        raise InputError(f"{table.where(int(np.isinf(amounts).argmax()))}: that is not an amount.")
+    given = ~np.isnan(amounts)
+    return list(zip(table.stamps.clock[given], amounts[given], strict=True))

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any, NamedTuple
 
@@ -68,6 +68,7 @@ class History:
     provenance: Provenance = Provenance()  # noqa: RUF009 (immutable)
     currency: str | None = None  # None if the source does not say
     findings: tuple[Finding, ...] = ()
+    extras: Mapping[str, tuple[Times, Floats]] = field(default_factory=dict)  # the source's other columns of numbers
 
     @classmethod
     def of(cls, times: Any, close: Any, **fields: Any) -> History:
@@ -86,7 +87,7 @@ class History:
         return self.with_rows(self.times[rows], self.values[:, rows])
 
     def with_rows(self, times: Times, values: Floats) -> History:
-        return History(times, values, self.provenance, self.currency, self.findings)
+        return History(times, values, self.provenance, self.currency, self.findings, self.extras)
 
     def noting(self, kind: str, message: str) -> History:
         return replace(self, findings=(*self.findings, Finding(kind, message)))

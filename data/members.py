@@ -5,7 +5,6 @@ from __future__ import annotations
 import csv
 import itertools
 import os
-import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +14,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from data.columns import field_of, plain
+from data.columns import field_of, plain, symbol_key
 from data.files.dates import read_unordered_dates
 from data.files.numbers import is_empty
 from data.files.schema import SEPARATORS, split
@@ -52,17 +51,17 @@ class Members:
         days = session_dates(np.asarray(times, dtype=TIME))
         columns: dict[str, list[int]] = {}
         for j, symbol in enumerate(symbols):
-            columns.setdefault(_key(symbol), []).append(j)
+            columns.setdefault(symbol_key(symbol), []).append(j)
         members = np.zeros((len(days), len(symbols)), dtype=bool, order="F")
         for symbol, start, end in self.spells:
-            members[days.searchsorted(start) : days.searchsorted(end), columns.get(_key(symbol), [])] = True
+            members[days.searchsorted(start) : days.searchsorted(end), columns.get(symbol_key(symbol), [])] = True
         return members
 
     def without_prices(self, times: Times | pd.DatetimeIndex, symbols: Sequence[str]) -> list[str]:
         """Those who were members between the first and last of `times`, and are not among `symbols`."""
         first, last = session_dates(np.asarray(times, dtype=TIME))[[0, -1]]
-        priced = set(map(_key, symbols))
-        listed = {_key(symbol): symbol for symbol, start, end in self.spells if start <= last and first < end}
+        priced = set(map(symbol_key, symbols))
+        listed = {symbol_key(symbol): symbol for symbol, start, end in self.spells if start <= last and first < end}
         return sorted(symbol for key, symbol in listed.items() if key not in priced)
 
 
@@ -148,8 +147,3 @@ def _columns(header: list[str]) -> Mapping[str, int]:
         if positions := [i for i, name in enumerate(header) if plain(name) in names.split()]:
             columns[field] = positions[0]
     return columns
-
-
-def _key(symbol: str) -> str:
-    """Lists and price files differ in case, and in how they write a class of shares: BRK.B, BRK-B, BRK/B."""
-    return unicodedata.normalize("NFKC", symbol).strip().casefold().rstrip(".").replace("-", ".").replace("/", ".")

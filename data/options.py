@@ -34,6 +34,10 @@ class Options:
     feed: str | None = flag("Where tickers come from: yahoo, alpaca, alpaca-iex or alpaca-realtime.", "NAME")
     interval: str | None = flag("The length of a ticker's bars: 1d, or 1m to 60m.", "5m")
 
+    @staticmethod
+    def among(keywords: dict[str, Any]) -> "Options":
+        return Options(**{each.name: keywords[each.name] for each in fields(Options) if each.name in keywords})
+
     def keywords(self) -> dict[str, Any]:
         return {each.name: getattr(self, each.name) for each in fields(Options)}
 

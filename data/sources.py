@@ -1,4 +1,4 @@
-"""From the names that a user gives to histories, and to bars."""
+"""From the names that a user gives to histories."""
 
 import os
 import time
@@ -9,13 +9,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from data.alpaca import batch as alpaca
-from data.bars import Bars
 from data.files.tables import File, files_in, stem, tables
 from data.history import History, NoPricesError, some
-from data.members import MembersSource, read_members
 from data.names import Source, resolve
 from data.options import Options
-from data.quality.alignment import line_up, warnings_for
 from data.quality.cleaning import check_chosen_columns, history_of
 from data.quality.screening import screen
 from data.vendors.feeds import YAHOO, feed_named, minutes_in
@@ -39,24 +36,6 @@ class LeftOut(InputError):
     """Why a dead file in a folder or an archive, or a dead symbol in a file, is done without."""
 
 
-def load(*sources: Source, members: MembersSource | None = None, **keywords: Any) -> Bars:
-    """Bars from files, folders and tickers, sorted by symbol. With no source, the built-in sample.
-
-    `members` is a file or frame of symbol, start and end. The other keywords are those of `load_histories`.
-    A dead file in a folder is left out with a warning. If any other symbol cannot be had, it raises InputError.
-    """
-    options = Options(**{name: keywords[name] for name in Options().keywords() if name in keywords})
-    listed = None if members is None else read_members(members, options.date_order)
-    histories, failures = load_histories(*sources, **keywords)
-    if listed and isinstance(failures.get(name := stem(Path(listed.source))), LeftOut):
-        del failures[name]  # the list is kept beside the prices
-    raise_for(failures)
-    histories = line_up(histories, options.sunday_bars)
-    warnings = [*left_out(failures), *warnings_for(histories)] if sources else [SAMPLE_NOTE]
-    bars = Bars.from_histories(histories, warnings)
-    return bars if listed is None else bars.with_members(listed)
-
-
 def load_histories(
     *sources: Source,
     progress: Progress | None = None,
@@ -65,6 +44,7 @@ def load_histories(
     sleep: Callable[[float], object] = time.sleep,
     full: bool = False,
     store: Store | None = None,
+    passing_over: Iterable[Path] = (),
     **options: Any,
 ) -> Loaded:
     """Each symbol's history, or why there is none. One bad symbol does not lose the rest.
@@ -73,12 +53,13 @@ def load_histories(
     and tickers. The rest are for tickers: `now` (with a zone) decides which bars are finished, `session` is the
     HTTP session for yfinance, `sleep` pauses between attempts, `full` fetches all of history again,
     and `store` stands in for the one that the feed and the interval name.
+    `passing_over` are files that hold no prices to trade, such as a series, though they may lie in a source's folder.
     """
     given = Options(**options)
     now = now or datetime.now(UTC)
     if now.tzinfo is None:
         raise InputError(f"The time {now} needs a zone.")
-    named, tickers, outcomes = _resolved(sources or [SAMPLE])
+    named, tickers, outcomes = _resolved(sources or [SAMPLE], {path.expanduser().resolve() for path in passing_over})
     files = list({file.name.absolute(): file for group in named for file in group}.values())
     total = len(files) + len(tickers)
     read: dict[Path, _Outcomes] = {}
@@ -119,7 +100,7 @@ def left_out(failures: dict[str, InputError]) -> list[str]:
     return [f"Left out for having no usable prices: {some(dead, 20)}. {failures[dead[0]]}"] if dead else []
 
 
-def _resolved(sources: Iterable[Source]) -> tuple[list[list[File]], list[str], _Outcomes]:
+def _resolved(sources: Iterable[Source], passing_over: set[Path]) -> tuple[list[list[File]], list[str], _Outcomes]:
     """The files of each source that has some, the tickers, and the errors of the rest."""
     named, tickers, errors = [], {}, _Outcomes()
     for source in sources:
@@ -128,7 +109,8 @@ def _resolved(sources: Iterable[Source]) -> tuple[list[list[File]], list[str], _
             if isinstance(found, str):
                 tickers[found] = source
             else:
-                named.append(files_in(found))
+                kept = [path for path in found if path.resolve() not in passing_over] if passing_over else found
+                named.append(files_in(kept or found))
         except InputError as error:
             errors.append((stem(Path(str(source))), error))
     return named, list(tickers), errors

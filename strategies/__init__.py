@@ -7,9 +7,12 @@ from strategies.builtin.vol_target import vol_target
 from strategies.contract import strategy
 from strategies.eligibility import equal_share
 from strategies.forecasting.forecaster import forecast
+from strategies.indicators.events import bars_since, bars_until, crosses_above, crosses_below, latest
+from strategies.indicators.ranges import adx, directional, donchian, keltner, obv, stochastic, vwap
 from strategies.indicators.ranking import rank, top_k
 from strategies.indicators.rebalancing import rebalance
 from strategies.indicators.selection import above, below, between
+from strategies.indicators.statistics import rolling_beta, rolling_correlation, zscore
 from strategies.indicators.technical import (
     atr,
     bollinger,
@@ -24,40 +27,57 @@ from strategies.indicators.technical import (
     sma,
     volatility,
 )
+from strategies.indicators.timeframes import timeframe
 from strategies.stepping.orders import buy, flatten, move_stops, sell
 from strategies.stepping.signals import per_bar
 
 __all__ = [
     "above",
+    "adx",
     "atr",
+    "bars_since",
+    "bars_until",
     "below",
     "between",
     "bollinger",
     "buy",
+    "crosses_above",
+    "crosses_below",
     "crossover",
+    "directional",
+    "donchian",
     "ema",
     "equal_share",
     "equal_weight",
     "flatten",
     "forecast",
     "hold",
+    "keltner",
     "lag",
+    "latest",
     "macd",
     "move_stops",
     "neural",
+    "obv",
     "per_bar",
     "rank",
     "rebalance",
     "returns",
     "rise_fall",
+    "rolling_beta",
+    "rolling_correlation",
     "rolling_high",
     "rolling_low",
     "rolling_std",
     "rsi",
     "sell",
     "sma",
+    "stochastic",
     "strategy",
+    "timeframe",
     "top_k",
     "vol_target",
     "volatility",
+    "vwap",
+    "zscore",
 ]

@@ -1,4 +1,4 @@
-"""Finding a strategy: a built-in name, `file.py:function`, or the function itself."""
+"""Finding a strategy: a built-in name, `file.py:function`, the function itself, or a DataFrame of weights."""
 
 import contextlib
 import functools
@@ -10,10 +10,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from sinnbot_runtime.errors import InputError, unknown
 from strategies.contract import Strategy, failure
+from strategies.weights import FixedWeights
 
-StrategyLike = str | Callable[..., Any] | Strategy
+StrategyLike = str | Callable[..., Any] | Strategy | pd.DataFrame | pd.Series
 
 BUILT_IN = {
     "neural": "strategies.builtin.neural",
@@ -28,13 +31,18 @@ BUILT_IN = {
 def find(strategy: StrategyLike) -> Strategy:
     if isinstance(strategy, Strategy):
         return strategy
+    if isinstance(strategy, pd.DataFrame | pd.Series):
+        return Strategy.of(FixedWeights(strategy))
     if callable(strategy):
         name = getattr(strategy, "__name__", "").replace("_", "-")
         if name in BUILT_IN and strategy is _built_in(name).function:
             return _built_in(name)
         return Strategy.of(strategy)
     if not isinstance(strategy, str):
-        raise InputError(f"A strategy is a name, 'file.py:function' or a function, not a {type(strategy).__name__}.")
+        raise InputError(
+            "A strategy is a name, 'file.py:function', a function or a DataFrame of weights, "
+            f"not a {type(strategy).__name__}."
+        )
     if strategy in BUILT_IN:
         return _built_in(strategy)
     path, _, name = strategy.rpartition(":")

@@ -11,16 +11,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from data.bars import Bars, Matrix, Traded
+from data.bars import Bars, Matrix
 from sinnbot_runtime.errors import InputError
 from strategies.contract import Strategy
+from strategies.futures import altered, removed
 from strategies.stepping.fingerprint import fingerprint
 from strategies.stepping.signals import Signals
 from strategies.targets import Plan, first_opinion
 from strategies.tolerance import TOLERANCE
 
-ALTERED_BARS = 25
-SHOCK = 1.6  # large, so that a leak that waits for a rare move sees one
 LEAST_PROBES = 4
 QUICK_PROBES = 12  # before a run. A count and not a time, so that a busy machine lets no more through
 
@@ -109,7 +108,7 @@ def look_ahead(
         if tried >= LEAST_PROBES and time.monotonic() > deadline:
             break
         answered = False
-        for changed, how in ((bars.head(row + 1), "removed"), (_altered(bars, row, tried, rng), "altered")):
+        for changed, how in ((removed(bars, row), "removed"), (altered(bars, row, tried, rng), "altered")):
             try:
                 other = ask(changed, afresh=how == "altered" and tried < LEAST_PROBES)
             except InputError:  # it may refuse so short a history, which shows nothing either way
@@ -167,6 +166,9 @@ def _rows_to_probe(plan: Plan, bars: Bars, rng: np.random.Generator) -> Iterator
     events = (bars.traded.split[1:] != 1) | (bars.traded.dividend[1:] != 0)
     gaps = np.isnan(bars.close[:-1]) & ~np.isnan(bars.close[1:])  # the last row before a symbol's bars resume
     reshuffles = bars.members[:-1] != bars.members[1:]  # the last row before a symbol joins or leaves
+    news = np.zeros(len(bars) - 1, bool)  # the last row before a series has a new value or event
+    for name in filter(bars.series.was_read, bars.series):
+        news |= bars.series.arrivals(name)[1:].any(axis=1)
     months = bars.times.to_numpy().astype("datetime64[M]").view(np.int64)
     ready = min(first_opinion(targets, bars), len(bars) - 1)
 
@@ -181,6 +183,7 @@ def _rows_to_probe(plan: Plan, bars: Bars, rng: np.random.Generator) -> Iterator
         rng.permutation(np.flatnonzero(events.any(axis=1))),
         rng.permutation(np.flatnonzero(gaps.any(axis=1))),
         rng.permutation(np.flatnonzero(reshuffles.any(axis=1))),
+        rng.permutation(np.flatnonzero(news[ready:]) + ready),
         rng.permutation(plan.rebalance_rows[plan.rebalance_rows < len(bars) - 1]),
         rng.permutation(np.flatnonzero(changed[:-1].any(axis=1))),
         rng.permutation(np.arange(ready, len(bars) - 1)),
@@ -191,29 +194,3 @@ def _rows_to_probe(plan: Plan, bars: Bars, rng: np.random.Generator) -> Iterator
         if row not in seen:
             seen.add(row)
             yield int(row)
-
-
-def _altered(bars: Bars, row: int, turn: int, rng: np.random.Generator) -> Bars:
-    """The same bars up to `row`, then a short and very different future.
-
-    It has a jump, noise, a split and a dividend, and every other symbol joins or leaves the members.
-    """
-    known = bars.universe.head(row + 1 + ALTERED_BARS)
-    traded = Traded(*(values.copy("F") for values in known.traded))
-    future = Traded(*(values[row + 1 :] for values in traded))
-    up = (np.arange(len(known.symbols)) + turn) % 2 == 0
-    factor = np.where(up, SHOCK, 1 / SHOCK) * np.exp(np.cumsum(rng.normal(0, 0.03, future.close.shape), axis=0))
-    split = np.where(np.isnan(future.close), 1.0, 1.0 + (np.arange(len(factor)) == 0)[:, None])
-    for prices in future[:4]:
-        prices *= factor / np.cumprod(split, axis=0)
-    future.high[:] *= 1.05
-    future.low[:] *= 0.95
-    future.volume[:] *= rng.uniform(0.1, 10, factor.shape)
-    future.split[:] *= split
-    future.dividend[:] = np.nan_to_num(future.close * (split - 1) * 0.01)
-    membership = None
-    if known.membership is not None:
-        membership = known.membership.copy("F")
-        membership[row + 1 :] ^= up
-    altered = replace(known, traded=traded, membership=membership)
-    return altered if bars.universe is bars else altered.trading(bars.symbols)

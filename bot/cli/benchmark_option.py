@@ -21,5 +21,5 @@ def load_benchmark(name: str | None, bars: "Bars", prices: Prices) -> "Bars | No
 
     if name is None:
         return None
-    whole = replace(prices, members=None, trade=None, end=None)
+    whole = replace(prices, members=None, series=None, watch=None, trade=None, end=None)
     return benchmark_bars(name, bars, lambda source: whole.load([source]))

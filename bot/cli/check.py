@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from bot.cli.options import GrossLimit, Json, Prices, Seed, Set, Sources, StrategyName, pairs
-from bot.cli.output import progress, show, show_json
+from bot.cli.output import progress, say, show, show_json
 from bot.engine.rules import Rules
 from sinnbot_runtime.errors import InputError
 
@@ -32,27 +32,38 @@ def check(
 
     from bot.research.backtest import configure
     from bot.research.signals import refuse_bad_targets
+    from data.history import some
     from strategies.forecasting.forecaster import forget
     from strategies.look_ahead import look_ahead
+    from strategies.outside import noting_reads
 
-    chosen, bars = configure(strategy, Rules(), pairs(values), seed), prices.load(sources)
+    with noting_reads() as on_import:
+        chosen = configure(strategy, Rules(), pairs(values), seed)
+    bars = prices.load(sources)
     began = time.monotonic()
-    with progress("Probing for look-ahead") as update:
+    with progress("Probing for look-ahead") as update, noting_reads() as while_running:
 
         def afresh() -> None:
             forget()  # remembered forecasts would agree with themselves whatever they had seen
             update(int(time.monotonic() - began), int(seconds))
 
         found = look_ahead(chosen, bars, seconds=seconds, before_each=afresh)
+    opened = list(on_import | while_running)
     if not found.leak:
         refuse_bad_targets(chosen, bars, gross_limit)
         if found.rows and not found.probed:
             raise InputError(f"{chosen.name} fails on every shorter history, so it cannot be checked.")
     if as_json:
-        show_json({"strategy": chosen.name, "passed": found.leak is None, **asdict(found)})
+        show_json({"strategy": chosen.name, "passed": found.leak is None, **asdict(found), "opened": opened})
     elif found.leak:
         show(f"{chosen.name} {'looks ahead' if found.repeatable else 'is not repeatable'}: {found.leak}.")
     else:
         probed = f"{found.probed:,} of {found.rows:,} rows"
         show(f"No look-ahead found in {chosen.name}: the future was cut and altered after {probed}.")
+    if opened and not found.leak:
+        tell = say if as_json else show
+        tell(
+            f"But it opened {some(opened, 3)} by itself, and this check cannot vouch for what it read there. "
+            "Give such data with --series NAME=FILE or --watch SOURCE, which keep each value back until it was known."
+        )
     raise typer.Exit(1 if found.leak else 0)

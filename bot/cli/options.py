@@ -39,6 +39,12 @@ class Prices(Options):
     """Which bars a command works on."""
 
     members: str | None = flag("Who may be traded when: a table of symbol,start,end.", "FILE")
+    series: list[str] | None = dataclasses.field(
+        default=None, metadata={"help": "Dated numbers or events that a strategy may read.", "metavar": "NAME=FILE"}
+    )
+    watch: list[str] | None = dataclasses.field(
+        default=None, metadata={"help": "Bars that a strategy may read but not trade.", "metavar": "SOURCE"}
+    )
     end: str | None = flag("The last date to use.", "DATE")
     trade: str | None = flag("Trade only these; the network still learns from all.", "SYMBOL,...")
 
@@ -46,7 +52,14 @@ class Prices(Options):
         import data
 
         with progress("Reading prices") as update:
-            bars = data.load(*sources or (), members=self.members, progress=update, **self.keywords())
+            bars = data.load(
+                *sources or (),
+                members=self.members,
+                series=self.series,
+                watch=self.watch or None,
+                progress=update,
+                **self.keywords(),
+            )
         for warning in bars.warnings[:8]:
             say(f"Note: {warning}")
         if len(bars.warnings) > 8:
@@ -89,6 +102,11 @@ def with_flags(command: Callable[..., None]) -> Callable[..., None]:
 def _refuse_overwriting(values: dict[str, Any]) -> None:
     """No file that a command writes may be one that it reads."""
     named = [*(values.get("sources") or ()), values.get("members"), str(values.get("strategy")).rpartition(":")[0]]
+    named += [*(values.get("watch") or ()), values.get("deposits")]
+    if values.get("series"):
+        from data.series.reading import named_sources
+
+        named += [source.path for source in named_sources(values["series"]).values()]
     inputs = {Path(name).resolve() for name in named if name}
     for name, path in values.items():
         if isinstance(path, Path) and name not in ("config", "db") and path.is_file():

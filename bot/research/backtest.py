@@ -12,12 +12,14 @@ from bot.research.benchmark import Benchmark, BenchmarkSource
 from bot.research.caveats import is_neural, survivorship_note, tuning_note
 from bot.research.head_to_head import HeadToHead
 from bot.research.significance import trials
-from data.bars import Bars
+from data.bars import Bars, WatchSources
 from data.members import MembersSource
+from data.series.reading import SeriesSources
 from sinnbot_runtime.errors import InputError
 from strategies.contract import Strategy
 from strategies.loading import StrategyLike, find
 from strategies.look_ahead import QUICK_PROBES, look_ahead
+from strategies.weights import UNCHECKED, FixedWeights
 
 _passed: WeakKeyDictionary[Bars, set[tuple[Any, str]]] = WeakKeyDictionary()
 
@@ -33,7 +35,8 @@ class Backtest(Result):
         """Reasons to doubt it that its figures cannot show."""
         tuning = tuning_note(self.bars, self.first) if is_neural(self.strategy) else None
         benchmark = self.benchmark.yardstick.bars.warnings if self.benchmark else ()
-        return [note for note in (tuning, survivorship_note(self.bars, self.first), *benchmark) if note]
+        unchecked = UNCHECKED if isinstance(self.strategy.function, FixedWeights) else None
+        return [note for note in (unchecked, tuning, survivorship_note(self.bars, self.first), *benchmark) if note]
 
 
 def backtest(
@@ -46,18 +49,21 @@ def backtest(
     seed: int | None = None,
     check: bool = True,
     members: MembersSource | None = None,
+    series: SeriesSources | None = None,
+    watch: WatchSources | None = None,
     benchmark: BenchmarkSource | None = None,
     **rules: Any,
 ) -> Backtest:
-    """Trade a strategy (a built-in name, "file.py:function" or a function) over the bars.
+    """Trade a strategy (a built-in name, "file.py:function", a function or a DataFrame of weights) over the bars.
 
     `start` is when the account opens; earlier bars still serve as history. `set` gives the strategy's
-    parameters. `members` is a file or frame of who may be traded when. `benchmark` is a symbol, a source or `Bars`
-    to hold beside it. Other keywords are the fields of `Rules`, such as `cash`, `fee_bps` and `stop_loss`.
+    parameters. `members` is a file or frame of who may be traded when. `series` is `{name: file or frame}`, and
+    `watch` gives bars to read but not to trade. `benchmark` is a symbol, a source or `Bars` to hold beside it.
+    Other keywords are the fields of `Rules`, such as `cash`, `fee_bps` and `stop_loss`.
     """
     terms = Rules.of(rules)
     chosen = configure(strategy, terms, set, seed)
-    bars, first = span(bars, start, end, members)
+    bars, first = span(bars, start, end, members, series, watch)
     index = None if benchmark is None else Benchmark.of(benchmark, bars, first)
     if check:
         refuse_look_ahead(chosen, bars)
@@ -74,10 +80,21 @@ def configure(
     return find(strategy).offer({"seed": seed, "cost_bps": rules.cost_bps}).set(values or {})
 
 
-def span(bars: Bars, start: Any, end: Any, members: MembersSource | None = None) -> tuple[Bars, int | None]:
-    """The bars up to `end` with their members, and the row of `start` if one is given."""
+def span(
+    bars: Bars,
+    start: Any,
+    end: Any,
+    members: MembersSource | None = None,
+    series: SeriesSources | None = None,
+    watch: WatchSources | None = None,
+) -> tuple[Bars, int | None]:
+    """The bars up to `end` with their members, series and watched symbols, and the row of `start` if one is given."""
     if not isinstance(bars, Bars):
         raise InputError(f"Expected Bars, not a {type(bars).__name__}: use data.load or data.Bars.from_frames.")
+    if watch is not None:
+        bars = bars.with_watched(watch)
+    if series is not None:
+        bars = bars.with_series(series)
     if members is not None:
         bars = bars.with_members(members)
     bars = bars.until(end)
@@ -87,6 +104,9 @@ def span(bars: Bars, start: Any, end: Any, members: MembersSource | None = None)
 def refuse_look_ahead(strategy: Strategy, bars: Bars) -> None:
     """The quick form of `sinnbot check`, once for each user's strategy, its parameters and these bars."""
     if strategy.built_in:
+        return
+    if isinstance(strategy.function, FixedWeights):
+        warnings.warn(UNCHECKED, stacklevel=3)
         return
     key = (strategy.function, repr(strategy.parameters))
     if key in _passed.get(bars, ()):

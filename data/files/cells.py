@@ -50,6 +50,7 @@ def read_cells(text: Text, schema: Schema, source: str, decimal: str | None) -> 
     longest = max((len(row[date]) for row in sample if date < len(row)), default=0)
     keys = dict.fromkeys(schema.keys.values(), "O") | {date: "S32" if longest <= 25 else "S64"}
     is_bare = _has_decimal_points(text, schema, sample, numeric, decimal)
+    numeric |= schema.extras.keys()
     first_date = sample[0][date] if is_bare and date < len(sample[0]) else ""
     if first_date and "time" not in schema.keys and (cells := _read_flawless(text, schema, numeric, first_date)):
         return cells

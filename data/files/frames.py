@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from data.columns import NUMERIC, find_columns, require_prices
-from data.files.schema import find_schema
+from data.files.schema import find_schema, is_extra
 from data.files.tables import Sheet
 from data.files.text import from_frame
 from data.history import TIME
@@ -52,7 +52,13 @@ def raw_bars_of(frame: pd.DataFrame | pd.Series, source: str, options: Options =
         return _as_file(frame.set_axis(names, axis=1), source, options)
     by_position = dict(zip(positions, numbers, strict=True))
     columns = {field: by_position[found[field]] for field in fields}
-    return RawBars(source, _stamps(times, source), columns, {field: names[found[field]] for field in fields})
+    extras = {
+        name: frame.iloc[:, i].to_numpy(dtype=np.float64, na_value=np.nan)
+        for i, name in enumerate(names)
+        if i not in found.values() and is_extra(name) and pd.api.types.is_numeric_dtype(frame.dtypes.iloc[i])
+    }
+    named = {field: names[found[field]] for field in fields}
+    return RawBars(source, _stamps(times, source), columns, named, extras=extras)
 
 
 def _as_file(frame: pd.DataFrame, source: str, options: Options) -> RawBars:

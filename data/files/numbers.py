@@ -41,9 +41,10 @@ class _Cell(NamedTuple):
 class Column:
     """A column of text, read both ways. Each distinct cell is parsed once."""
 
-    def __init__(self, cells: NDArray[Any], is_split: bool = False) -> None:
+    def __init__(self, cells: NDArray[Any], is_split: bool = False, percent: bool = False) -> None:
+        """With `percent`, 4.5% is the number 4.5."""
         self.codes, self.texts = pd.factorize(cells)
-        parsed = [_parse(text, is_split) for text in self.texts]
+        parsed = [_parse(text.replace("%", "") if percent else text, is_split) for text in self.texts]
         self.currencies = {cell.currency for cell in parsed if cell.currency}
         # An empty cell has the code -1, which picks the NaN at the end.
         self.read = {

@@ -1,6 +1,7 @@
 """Where a file's table starts, and which column holds what, from its first lines."""
 
 import csv
+import dataclasses
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -10,20 +11,20 @@ import numpy as np
 
 from data.columns import NUMERIC, field_of, find_columns, plain, positions_of, require_prices
 from data.files.inference import infer_prices
-from data.files.numbers import as_numbers
+from data.files.numbers import as_numbers, is_empty
 from data.history import NoPricesError
 from sinnbot_runtime.errors import InputError
 
 SEPARATORS = "\t;|,"  # in order of preference: a comma may be a decimal mark
 _ANY_SEPARATOR = re.compile(f"[{SEPARATORS}]")
 _DATE = r"(?:\d{1,4}[-/. ]+\w+[-/., ]+\d\d|[^\W\d]{3,}[-., ]+\d\d?\w*[-, ]+\d\d|\d{4}-\d\d\b|-?\d{8,19}\b)"
-_STARTS_WITH_DATE = re.compile(rf"[\s\"'=]*{_DATE}")
+STARTS_WITH_DATE = re.compile(rf"[\s\"'=]*{_DATE}")
 _ROW = re.compile(rf"(?:[^{SEPARATORS}]{{0,20}}[{SEPARATORS}])??[\s\"'=]*{_DATE}.*?[{SEPARATORS}].*\d")
 _DATE_ANYWHERE = re.compile(rf"\d[\"']?[{SEPARATORS}][\s\"'=]*{_DATE}")
 _INDEX_NAMES = ("", "index", "unnamed0")  # what pandas calls dates that have no name
-_CLOCK = re.compile(r"\d\d?:\d\d(:\d\d)?")
+CLOCK = re.compile(r"\d\d?:\d\d(:\d\d)?")
 _METATRADER_DATE = re.compile(r"\d{4}\.\d\d\.\d\d")
-_ROW_NUMBERS = re.compile(r"|#|index|Unnamed: \d+")
+ROW_NUMBERS = re.compile(r"|#|index|Unnamed: \d+")
 _TICKER = re.compile(r"[A-Z0-9^][A-Z0-9.^=/_-]*")
 
 
@@ -36,6 +37,9 @@ class Schema:
     groups: dict[str | None, dict[str, int]]  # positions of numbers, by symbol if the header names symbols
     guessed: bool = False  # the header does not name the fields
     inferred: tuple[str, ...] = ()  # fields that were told from their values
+    extras: Mapping[int, str | None] = dataclasses.field(
+        default_factory=dict
+    )  # other columns of numbers, and the group of each
 
 
 def split(line: str, separator: str) -> list[str]:
@@ -43,6 +47,31 @@ def split(line: str, separator: str) -> list[str]:
 
 
 def find_schema(lines: list[str], source: str, chosen: Mapping[str, str]) -> Schema:
+    schema = _find_prices(lines, source, chosen)
+    if list(schema.groups) == [None] and not schema.guessed and schema.names[0] != "column 1":
+        used = {*schema.keys.values(), *schema.groups[None].values()}
+        schema = replace(schema, extras={i: None for i in range(len(schema.names)) if i not in used})
+    extras = {i: group for i, group in schema.extras.items() if is_extra(schema.names[i])}
+    if extras:
+        sample = _sample(schema, lines)[:20]
+        extras = {
+            i: group for i, group in extras.items() if _may_be_numbers([row[i] for row in sample if i < len(row)])
+        }
+    return replace(schema, extras=extras)
+
+
+def is_extra(name: str) -> bool:
+    """Adjusted prices and volumes are not offered to strategies: later splits and dividends show in them."""
+    return not (ROW_NUMBERS.fullmatch(name) or "adj" in plain(name) or (field_of(name) or "").startswith("adj"))
+
+
+def _may_be_numbers(cells: list[str]) -> bool:
+    """A column that starts empty may have numbers further down."""
+    filled = [cell.removesuffix("%") for cell in cells if not is_empty(cell)]
+    return 2 * int(np.isfinite(as_numbers(filled)).sum()) >= len(filled)
+
+
+def _find_prices(lines: list[str], source: str, chosen: Mapping[str, str]) -> Schema:
     """The header is the first line that names a date and a close, or else what stands above the first row."""
     by_name = {field: name for field, name in chosen.items() if not name.isdigit()}
     for n, line in enumerate(lines):
@@ -66,7 +95,7 @@ def find_schema(lines: list[str], source: str, chosen: Mapping[str, str]) -> Sch
     row = split(lines[first], separator)
     above = [split(line, separator) for line in lines[:first] if not line.startswith("#")]
     headers = [cells for cells in above if any(cells[1:]) and len(cells) >= len(row) - 1][-2:]
-    dated = [i for i, cell in enumerate(row) if _STARTS_WITH_DATE.match(cell)]
+    dated = [i for i, cell in enumerate(row) if STARTS_WITH_DATE.match(cell)]
     named = find_columns(headers[-1], chosen) if headers else positions_of(row, chosen)
     # Eight digits under Volume are no date.
     date = named["date"] if "date" in chosen and "date" in named else None
@@ -114,7 +143,7 @@ def _named(schema: Schema, lines: list[str], source: str, chosen: Mapping[str, s
     lacks_prices = "close" not in found or ("open" not in found and "high" in found and "low" in found)
     if lacks_prices and (prices := infer_prices(names, _sample(schema, lines), found)):
         return replace(schema, groups={None: numbers | prices}, inferred=(*inferred, *prices))
-    others = [i for i, name in enumerate(names) if i not in keys.values() and not _ROW_NUMBERS.fullmatch(name)]
+    others = [i for i, name in enumerate(names) if i not in keys.values() and not ROW_NUMBERS.fullmatch(name)]
     if "close" not in found:
         fields, symbols = zip(*map(_field_and_symbol, names), strict=True)
         if "close" in find_columns(fields[keys["date"] + 1 :]):
@@ -166,12 +195,14 @@ def _by_symbol(schema: Schema, symbols: list[str], source: str) -> Schema:
         if symbol and i > schema.keys["date"] and i not in schema.keys.values():
             positions.setdefault(symbol, []).append(i)
     groups: dict[str | None, dict[str, int]] = {}
+    extras: dict[int, str | None] = {}
     for symbol, columns in positions.items():
         names = [schema.names[i] for i in columns]
         found = find_columns(names)
         require_prices(found, names, f"{source} ({symbol})")
         groups[symbol] = {field: columns[i] for field, i in found.items() if field in NUMERIC}
-    return replace(schema, groups=groups)
+        extras |= {i: symbol for i in columns if i not in groups[symbol].values()}
+    return replace(schema, groups=groups, extras=extras)
 
 
 def _unnamed(schema: Schema, lines: list[str], source: str, chosen: Mapping[str, str]) -> Schema:
@@ -180,7 +211,7 @@ def _unnamed(schema: Schema, lines: list[str], source: str, chosen: Mapping[str,
     if keys["date"] == 1 and not row[0].isdigit() and row[0]:
         keys["symbol"] = 0
     first = keys["date"] + 1
-    if first < len(row) and _CLOCK.fullmatch(row[first]):
+    if first < len(row) and CLOCK.fullmatch(row[first]):
         keys["time"], first = first, first + 1
     picked = positions_of(row, chosen)
     keys |= {field: i for field, i in picked.items() if field not in NUMERIC}

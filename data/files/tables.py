@@ -99,6 +99,7 @@ class Sheet:
             self._keep(slice(-1))
         self._read_dates(options.date_order)
         self.numbers = self._read_numbers(options.decimal)
+        self.extras = self._read_extras(options.decimal)
         if schema.guessed:
             self._check_guess()
         if schema.inferred:
@@ -116,7 +117,9 @@ class Sheet:
             names = {field: schema.names[i] for field, i in (schema.keys | group).items()}
             columns = {field: self.numbers[i][rows] for field, i in group.items()}
             stamps, currency = self.stamps.take(rows), self._currency(rows, source)
-            yield symbol, RawBars(source, stamps, columns, names, self.lines[rows], currency, tuple(self.findings))
+            extras = {schema.names[i]: each[rows] for i, each in self.extras.items() if schema.extras[i] == in_header}
+            findings = tuple(self.findings)
+            yield symbol, RawBars(source, stamps, columns, names, self.lines[rows], currency, findings, extras=extras)
 
     def _read_dates(self, order: str | None) -> None:
         keys = self.schema.keys
@@ -166,6 +169,19 @@ class Sheet:
         self.currency = _only(currencies, self.source)
         volumes = {i for i, field in fields.items() if field == "volume"}
         return read_numbers(columns, volumes, decimal, self.bare, self._where)
+
+    def _read_extras(self, decimal: str | None) -> dict[int, Floats]:
+        """Most runs do not use them, so one that cannot be read costs a note, and never the prices."""
+        if self.cells[self.closes[0]].dtype != object:
+            return {i: self.cells[i] for i in self.schema.extras}
+        extras = {}
+        for i in self.schema.extras:
+            columns = {i: Column(self.cells[i], percent=True), self.closes[0]: Column(self.cells[self.closes[0]][:100])}
+            try:
+                extras[i] = read_numbers(columns, set(), decimal, self.bare, self._where)[i]
+            except InputError as error:
+                self.findings.append(Finding("extra column", f"The column {self.schema.names[i]} is left out. {error}"))
+        return extras
 
     def _check_guess(self) -> None:
         """Say how columns with no known name were taken, and refuse what cannot be one close per symbol."""

@@ -1,10 +1,9 @@
 """The one way from a source's columns to a History, for files, frames and Yahoo alike."""
 
-import re
+import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
-from zoneinfo import ZoneInfo
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,7 +32,7 @@ from data.quality.adjustment import adjustment_of
 from data.quality.implied import implied_events
 from data.quality.periods import with_last_row_merged
 from data.quality.screening import screen
-from data.quality.timestamps import Timestamps, in_zone, is_intraday, trading_dates, utc_times
+from data.quality.timestamps import Timestamps, in_zone, is_intraday, says_utc, trading_dates, utc_times
 from data.quality.volume import in_shares
 from data.sessions import with_sessions
 from sinnbot_runtime.errors import InputError
@@ -43,7 +42,6 @@ _SLACK = 1.02  # rounding and closing auctions put a price this far outside its 
 _LARGEST = 1e30
 _PLACEHOLDERS = (-1, -99, -999, -9999, -99999, -99.99, -999.99)  # for "no price", when a whole bar is one of them
 _ADJUSTED = len(FIELDS)  # the row of the adjusted close, below the fields
-_SAYS_UTC = re.compile(r"(utc|gmt)(?!\s*[-+])", re.IGNORECASE)
 Mask = NDArray[np.bool_]
 
 
@@ -59,13 +57,12 @@ class RawBars:
     currency: str | None = None
     findings: tuple[Finding, ...] = ()
     intraday: bool = False  # if the source says so; otherwise the stamps show it
+    extras: Mapping[str, Floats] = dataclasses.field(default_factory=dict)  # the other columns of numbers, by name
 
 
 def history_of(symbol: str, table: RawBars, options: Options) -> History:
     """A file's or a frame's rows as bars that are fit to trade on."""
-    zone = options.zone_of(symbol)
-    if table.stamps.offset is None and _SAYS_UTC.search(table.names.get("date", "")):
-        zone = ZoneInfo("UTC")
+    zone = says_utc(table.names.get("date", ""), table.stamps) or options.zone_of(symbol)
     if zone and len(table.stamps.clock):
         table = replace(table, stamps=in_zone(table.stamps, zone, table.source))
     history = with_last_row_merged(clean(table, options.prices))
@@ -101,6 +98,7 @@ class _Rows:
         self.in_utc = intraday and table.stamps.offset is not None
         self.times = utc_times(table.stamps) if intraday else self._dates()
         self.lines = np.arange(len(self.times)) if table.lines is None else table.lines
+        self.extras = _extras(table.extras, self.times)
         self.has_adjusted = "adj_close" in table.columns and bool((table.columns["adj_close"] > 0).any())
         fields = (*FIELDS, "adj_close") if self.has_adjusted else FIELDS
         self.values = np.empty((len(fields), len(self.times)))
@@ -236,7 +234,7 @@ class _Rows:
         provenance = Provenance(
             table.source, adjustment, tuple(table.names.items()), closes, past_splits, noise, self.in_utc
         )
-        return History(self.times, values, provenance, table.currency, tuple(self.findings))
+        return History(self.times, values, provenance, table.currency, tuple(self.findings), self.extras)
 
     def _imply_events(self) -> float:
         values = self.values
@@ -283,6 +281,16 @@ class _Rows:
             ]
             message += f" So too {len(rows) - 1:,} more: {', '.join(others)}{', ...' if len(rows) > 4 else '.'}"
         self.findings.append(Finding(kind, message, self.times[rows[-1]]))
+
+
+def _extras(columns: Mapping[str, Floats], times: Times) -> dict[str, tuple[Times, Floats]]:
+    extras = {}
+    for name, values in columns.items():
+        rows = np.flatnonzero(np.isfinite(values))
+        if len(rows):
+            rows = rows[np.argsort(times[rows], kind="stable")]
+            extras[name] = times[rows], values[rows]
+    return extras
 
 
 def _filled(ratios: Floats) -> Floats:

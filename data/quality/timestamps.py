@@ -1,5 +1,6 @@
 """From time stamps as a source writes them to the times of bars."""
 
+import re
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -12,6 +13,7 @@ from sinnbot_runtime.errors import InputError
 
 _FRIDAY, _SATURDAY, _SUNDAY, _MONDAY = 1, 2, 3, 4  # days since 1970-01-01, modulo 7
 _HOUR, _MINUTE = DAY // 24, DAY // 1440
+_SAYS_UTC = re.compile(r"(utc|gmt)(?!\s*[-+])", re.IGNORECASE)
 _NIGHT = 270 * _MINUTE  # a shorter pause is lunch, or the step between bars
 
 
@@ -27,6 +29,11 @@ def is_intraday(stamps: Timestamps) -> bool:
     clock = stamps.clock.view(np.int64)
     days = clock // DAY
     return not (days * DAY == clock).all() and _distinct(days) < 0.75 * _distinct(clock)
+
+
+def says_utc(header: str, stamps: Timestamps) -> ZoneInfo | None:
+    """UTC, if the header of stamps without an offset names it."""
+    return ZoneInfo("UTC") if stamps.offset is None and _SAYS_UTC.search(header) else None
 
 
 def in_zone(stamps: Timestamps, zone: ZoneInfo, source: str) -> Timestamps:

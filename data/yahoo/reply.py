@@ -39,7 +39,7 @@ def as_traded(symbol: str, reply: Reply, now: datetime, not_applied: Sequence[da
     else:
         finished = days <= np.datetime64(reply.listing.last_final(now, reply.quoted_at))
     columns = {field: values[finished] for field, values in columns.items()}
-    table = replace(table, stamps=table.stamps.take(finished), columns=columns, currency=reply.currency)
+    table = replace(table, stamps=table.stamps.take(finished), columns=columns, currency=reply.currency, extras={})
     history = clean(replace(table, intraday=grid is not None), "as-traded")
     return _with_spin_offs(grid.merged(history) if grid else history)
 

@@ -10,6 +10,7 @@ from sinnbot_runtime.errors import InputError
 from strategies.arrays import as_numbers
 from strategies.context import current_bars
 from strategies.eligibility import DAYS_TO_DELISTING, Mask, as_of_last_bar, eligible
+from strategies.indicators.labels import with_labels_of
 from strategies.tolerance import TOLERANCE
 
 LONG_WEEKEND = 4  # days
@@ -23,7 +24,7 @@ def rank(values: ArrayLike, bars: Bars | None = None) -> Matrix:
     scores, _ = _competing_scores(values, bars)
     places: Matrix = pd.DataFrame(scores).rank(axis=1).to_numpy()
     others: Matrix = np.isfinite(places).sum(axis=1, keepdims=True) - 1
-    return np.where(others > 0, (places - 1) / np.maximum(others, 1), places / 2)
+    return with_labels_of(values, np.where(others > 0, (places - 1) / np.maximum(others, 1), places / 2))
 
 
 def top_k(values: ArrayLike, k: int, bars: Bars | None = None) -> Matrix:
@@ -44,7 +45,7 @@ def top_k(values: ArrayLike, k: int, bars: Bars | None = None) -> Matrix:
         _keep_places(picks, scores, shut, np.flatnonzero(shut.any(axis=1)), float(k))
     # A symbol without a score is not picked, even if it was before; a row without any is not ready.
     picks[missing.all(axis=1)] = np.nan
-    return picks
+    return with_labels_of(values, picks)
 
 
 def _competing_scores(values: ArrayLike, bars: Bars | None) -> tuple[Matrix, Mask]:

@@ -1,5 +1,7 @@
 """Rebalancing: new targets on a calendar, and a trade back to them even where they are the old ones."""
 
+from typing import cast
+
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
@@ -25,7 +27,8 @@ def rebalance(targets: ArrayLike, bars: Bars, every: str = "month") -> Matrix:
     request_rebalances(bars, rows)
     taken = _targets_on(rows, _like_bars(targets, bars), bars)
     latest = np.searchsorted(rows, np.arange(len(bars)), "right")
-    return np.vstack([np.full(len(bars.symbols), np.nan), taken])[latest]
+    kept = np.vstack([np.full(len(bars.symbols), np.nan), taken])[latest]
+    return cast(Matrix, bars.frame(kept)) if isinstance(targets, pd.DataFrame | pd.Series) else kept
 
 
 def rebalance_rows(bars: Bars, every: str) -> NDArray[np.int64]:

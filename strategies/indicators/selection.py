@@ -7,9 +7,11 @@ from numpy.typing import ArrayLike
 from data.bars import Matrix
 from sinnbot_runtime.compiling import compiled
 from strategies.arrays import as_numbers
+from strategies.indicators.labels import labelled
 from strategies.tolerance import TOLERANCE
 
 
+@labelled
 def above(a: ArrayLike, b: ArrayLike) -> Matrix:
     """1 where `a` is above `b`, 0 where it is not, and NaN where either is NaN."""
     a, b = as_numbers(a), as_numbers(b)
@@ -26,6 +28,7 @@ def below(a: ArrayLike, b: ArrayLike) -> Matrix:
     return above(b, a)
 
 
+@labelled
 def between(enter: ArrayLike, leave: ArrayLike) -> Matrix:
     """1 from each row where `enter` is true until one where `leave` is, else 0. Leaving wins a tie."""
     enter, leave = as_numbers(enter), as_numbers(leave)

@@ -14,6 +14,7 @@ from data.bars import Bars, Matrix
 from sinnbot_runtime.compiling import compiled, inlined
 from strategies.arrays import as_numbers
 from strategies.indicators.cache import cached
+from strategies.indicators.labels import labelled, of_bars
 from strategies.indicators.windows import each_symbol, whole_bars
 
 SWAMPING = 1e6  # a term this many times the rest of a running sum has taken too many of its digits
@@ -31,24 +32,28 @@ class Bands(NamedTuple):
     upper: Matrix
 
 
+@labelled
 @cached
 def sma(values: ArrayLike, window: int) -> Matrix:
     """The mean of the last `window` bars."""
     return each_symbol(_mean, values, whole_bars("sma", window))
 
 
+@labelled
 @cached
 def ema(values: ArrayLike, window: int) -> Matrix:
     """An exponential average with weight 2 / (window + 1), started from the mean of the first window."""
     return each_symbol(_smooth, values, whole_bars("ema", window), 2 / (window + 1))
 
 
+@labelled
 @cached
 def lag(values: ArrayLike, bars: int = 1) -> Matrix:
     """The value this many bars ago."""
     return each_symbol(_lag, values, whole_bars("lag", bars, least=0))
 
 
+@labelled
 @cached
 def returns(values: ArrayLike, bars: int = 1) -> Matrix:
     """The change over this many bars, as a fraction."""
@@ -56,46 +61,53 @@ def returns(values: ArrayLike, bars: int = 1) -> Matrix:
         return as_numbers(values) / lag(values, bars) - 1
 
 
+@labelled
 @cached
 def rolling_high(values: ArrayLike, window: int) -> Matrix:
     """The highest of the last `window` bars, this one included."""
     return each_symbol(_highest, values, whole_bars("rolling_high", window))
 
 
+@labelled
 @cached
 def rolling_low(values: ArrayLike, window: int) -> Matrix:
     """The lowest of the last `window` bars, this one included."""
     return -each_symbol(_highest, -as_numbers(values), whole_bars("rolling_low", window))
 
 
+@labelled
 @cached
 def rolling_std(values: ArrayLike, window: int) -> Matrix:
     """The sample standard deviation of the last `window` bars."""
     return each_symbol(_deviation, values, whole_bars("rolling_std", window, least=2))
 
 
+@labelled
 @cached
 def volatility(prices: ArrayLike, window: int = 21) -> Matrix:
     """The sample standard deviation of the last `window` returns: per bar, not annualised."""
     return rolling_std(returns(prices), window)
 
 
+@labelled
 @cached
 def rsi(prices: ArrayLike, window: int = 14) -> Matrix:
     """Wilder's relative strength, from 0 to 100; 50 while the price has not moved."""
     with np.errstate(invalid="ignore"):
         change = as_numbers(prices) - lag(prices)
     change[np.isinf(change)] = np.nan
-    gain, movement = _wilder("rsi", np.maximum(change, 0), window), _wilder("rsi", np.abs(change), window)
+    gain, movement = wilder("rsi", np.maximum(change, 0), window), wilder("rsi", np.abs(change), window)
     return 100 * np.divide(gain, movement, out=np.full_like(gain, 0.5), where=movement != 0)
 
 
+@labelled
 def macd(prices: ArrayLike, fast: int = 12, slow: int = 26, signal: int = 9) -> Macd:
     line = ema(prices, fast) - ema(prices, slow)
     average = ema(line, signal)
     return Macd(line, average, line - average)
 
 
+@labelled
 def bollinger(prices: ArrayLike, window: int = 20, width: float = 2.0) -> Bands:
     """The mean, and `width` population standard deviations each side of it."""
     middle = sma(prices, window)
@@ -103,14 +115,19 @@ def bollinger(prices: ArrayLike, window: int = 20, width: float = 2.0) -> Bands:
     return Bands(middle - reach, middle, middle + reach)
 
 
+@of_bars
 @cached
 def atr(bars: Bars, window: int = 14) -> Matrix:
     """Wilder's average true range, in price units. The first bar has no close before it, and so no true range."""
+    return wilder("atr", true_range(bars), window)
+
+
+def true_range(bars: Bars) -> Matrix:
     before = lag(bars.close)
-    return _wilder("atr", np.maximum(bars.high, before) - np.minimum(bars.low, before), window)
+    return np.maximum(bars.high, before) - np.minimum(bars.low, before)
 
 
-def _wilder(name: str, values: Matrix, window: int) -> Matrix:
+def wilder(name: str, values: Matrix, window: int) -> Matrix:
     return each_symbol(_smooth, values, whole_bars(name, window), 1 / window)
 
 

@@ -25,8 +25,9 @@ from bot.research.significance.deflated_sharpe import Significance, logged_trial
 from bot.research.significance.trials import Trials, record
 from bot.research.significance.verdict import Verdict
 from bot.research.wording import counted
-from data.bars import Bars
+from data.bars import Bars, WatchSources
 from data.members import MembersSource
+from data.series.reading import SeriesSources
 from strategies.loading import StrategyLike
 from strategies.targets import first_opinion
 
@@ -268,6 +269,8 @@ def compare(
     seed: int | None = None,
     check: bool = True,
     members: MembersSource | None = None,
+    series: SeriesSources | None = None,
+    watch: WatchSources | None = None,
     benchmark: BenchmarkSource | None = None,
     **rules: Any,
 ) -> Comparison:
@@ -278,7 +281,7 @@ def compare(
     """
     given: Any = (bars, strategies) if isinstance(strategies, Bars) else (strategies, bars)
     terms = Rules.of(rules)
-    prices, first = span(given[1], start, end, members)
+    prices, first = span(given[1], start, end, members, series, watch)
     default = ("neural", "rise-fall", yardstick(prices).name, "vol-target")
     chosen = named_strategies(default if given[0] is None else given[0], terms, set or {}, seed)
     index = None if benchmark is None else Benchmark.of(benchmark, prices, first)

@@ -4,6 +4,8 @@ import itertools
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import pandas as pd
+
 from bot.engine.rules import Rules
 from bot.research.backtest import configure
 from sinnbot_runtime.errors import InputError, unknown
@@ -15,7 +17,9 @@ def named_strategies(
     strategies: Iterable[StrategyLike] | StrategyLike, rules: Rules, values: Mapping[str, Any], seed: int | None
 ) -> dict[str, Strategy]:
     """A repeated name gets a number: `crossover`, `crossover-2`. "strategy.name" in `values` outranks "name"."""
-    listed = [strategies] if isinstance(strategies, str) or not isinstance(strategies, Iterable) else list(strategies)
+    if isinstance(strategies, str | pd.DataFrame | pd.Series) or not isinstance(strategies, Iterable):
+        strategies = [strategies]
+    listed = list(strategies)
     if not listed:
         raise InputError("Name at least one strategy to compare.")
     named: dict[str, Strategy] = {}

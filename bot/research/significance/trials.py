@@ -25,6 +25,7 @@ from data.bars import Bars
 from sinnbot_runtime.errors import InputError
 from sinnbot_runtime.folders import data_folder
 from strategies.contract import Strategy
+from strategies.weights import FixedWeights
 
 FORMAT = 2  # the first had no fingerprints
 SCHEMA = f"""
@@ -88,6 +89,8 @@ def record_many(strategy: Strategy, bars: Bars, rules: Rules, varied: Varied, sh
     data_set = _identify(bars)
     if data_set.members:  # the same prices with another list of members are another trial
         settings["members (list)"] = data_set.members
+    if not strategy.built_in:  # and so they are with other series or watched symbols
+        settings |= _outside_digests(bars)
     _waiting.append(_Run(os.environ.get("SINNBOT_HOME"), data_set, strategy.name, settings, varied, sharpes))
     if time.monotonic() - _written_at > WRITE_EVERY:
         write()
@@ -219,6 +222,8 @@ def _digest(content: bytes) -> bytes:
 
 def _code_of(strategy: Strategy) -> str:
     """A function edited in a notebook is a new trial under its old name."""
+    if isinstance(strategy.function, FixedWeights):
+        return strategy.function.digest
     code = getattr(strategy.function, "__code__", None)
     if strategy.built_in or code is None:
         return ""
@@ -245,3 +250,15 @@ def _members_digest(bars: Bars) -> str | None:
     cells = np.argwhere(bars.members[1:] != bars.members[:-1]).tolist()
     changes = sorted((bars.iso_time(row + 1), bars.symbols[column]) for row, column in cells)
     return _digest(repr((ever, changes)).encode()).hex()
+
+
+def _outside_digests(bars: Bars) -> dict[str, str]:
+    """Of how each begins, so that it stays as its file grows. A watched symbol's first moves outlast a restatement."""
+    digests = {
+        f"{name} (series)": series.digest
+        for name, series in bars.observations.items()
+        if not series.in_prices or bars.series.was_read(name)
+    }
+    for symbol, history in bars.watched_histories.items():
+        digests[f"{symbol} (watched)"] = _digest((np.diff(history.close[:32]) > 0).tobytes()).hex()
+    return digests

@@ -18,8 +18,9 @@ from bot.research.sweep.candidates import Job
 from bot.research.sweep.grid import axes, choices
 from bot.research.sweep.result import Sweep
 from bot.research.sweep.workers import Scored, on_cluster, on_cores
-from data.bars import Bars
+from data.bars import Bars, WatchSources
 from data.members import MembersSource
+from data.series.reading import SeriesSources
 from sinnbot_runtime.errors import InputError
 from sinnbot_runtime.threads import thread_count
 from strategies.contract import Strategy
@@ -45,6 +46,8 @@ def sweep(
     seed: int | None = None,
     check: bool = True,
     members: MembersSource | None = None,
+    series: SeriesSources | None = None,
+    watch: WatchSources | None = None,
     benchmark: BenchmarkSource | None = None,
     workers: int | None = None,
     cluster: str | None = None,
@@ -57,7 +60,7 @@ def sweep(
     """
     terms = Rules.of(rules)
     chosen = configure(strategy, terms, set, seed)
-    bars, first = span(bars, start, end, members)
+    bars, first = span(bars, start, end, members, series, watch)
     index = None if benchmark is None else Benchmark.of(benchmark, bars, first)
     values = {name: _typed(chosen, name, given) for name, given in axes(grid, random).items()}
     follows_costs = "cost_bps" in chosen.parameters and "cost_bps" not in {**values, **(set or {})}

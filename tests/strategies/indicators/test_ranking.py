@@ -37,7 +37,7 @@ def test_rank_and_top_k():
         best,
         lambda bars: (rank(returns(bars.close, 10)) > 0.4) * 1.0,
         lambda bars: top_k(np.nan_to_num(returns(bars.close, 10), nan=-9), 1),
-        lambda bars: top_k(bars.frame(returns(bars.close, 10))[["STOCK", "COIN"]], 1)[:, ::-1],
+        lambda bars: top_k(bars.frame(returns(bars.close, 10))[["STOCK", "COIN"]], 1),
     ],
     ids=["top_k", "rank", "gaps filled", "labelled"],
 )

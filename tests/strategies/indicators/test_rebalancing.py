@@ -91,7 +91,7 @@ def test_a_symbol_that_is_dead_or_not_yet_listed_gets_nothing():
 
 
 def test_a_frame_is_matched_by_its_labels_and_a_wrong_shape_is_named():
-    assert (rebalance(pd.DataFrame({"B": 0.4, "A": 0.6}, FLAT.times), FLAT) == [0.6, 0.4]).all()
+    assert (rebalance(pd.DataFrame({"B": 0.4, "A": 0.6}, FLAT.times), FLAT) == [0.6, 0.4]).all(axis=None)
     with pytest.raises(InputError, match=r"shape \(50, 2\)"):
         rebalance([0.6, 0.4], FLAT)
 

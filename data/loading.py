@@ -1,0 +1,40 @@
+"""From the names that a user gives to bars."""
+
+from pathlib import Path
+from typing import Any
+
+from data.bars import Bars, WatchSources
+from data.members import MembersSource, read_members
+from data.names import Source
+from data.options import Options
+from data.quality.alignment import line_up, warnings_for
+from data.series.reading import SeriesSources, named_sources
+from data.sources import SAMPLE_NOTE, left_out, load_histories, raise_for
+
+
+def load(
+    *sources: Source,
+    members: MembersSource | None = None,
+    series: SeriesSources | None = None,
+    watch: WatchSources | None = None,
+    **keywords: Any,
+) -> Bars:
+    """Bars from files, folders and tickers, sorted by symbol. With no source, the built-in sample.
+
+    `members`, `series` and `watch` are as in `Bars.with_members`, `with_series` and `with_watched`. The other
+    keywords are those of `load_histories`. A dead file in a folder is left out with a warning. If any other symbol
+    cannot be had, it raises InputError.
+    """
+    options = Options.among(keywords)
+    listed = None if members is None else read_members(members, options.date_order)
+    named = {} if series is None else named_sources(series)
+    tables = [each.path for each in named.values() if each.path] + ([Path(listed.source)] if listed else [])
+    histories, failures = load_histories(*sources, passing_over=tables, **keywords)
+    raise_for(failures)
+    histories = line_up(histories, options.sunday_bars)
+    warnings = [*left_out(failures), *warnings_for(histories)] if sources else [SAMPLE_NOTE]
+    bars = Bars.from_histories(histories, warnings)
+    if watch is not None:
+        bars = bars.with_watched(watch, **keywords)
+    bars = bars.with_series(named, **options.keywords())
+    return bars if listed is None else bars.with_members(listed)

@@ -1,0 +1,150 @@
+"""Dated values or events, and the row of a timeline on which each becomes known."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from data.history import TIME, Floats, Times, label
+from data.quality.timestamps import session_dates
+
+Rows = NDArray[np.intp]
+
+MARKET = ""  # in place of a symbol, for what holds for all of them
+ALWAYS, NEVER = np.array(["1700-01-01", "2300-01-01"], TIME)
+_DAY = np.timedelta64(1, "D")
+_RECENT_DATES = 60
+_PATIENCE = 1.5  # times one of the longer gaps between recent dates
+_LONG_WEEKEND = 5  # days
+
+
+@dataclass(frozen=True, eq=False)
+class Timeline:
+    times: Times
+    intraday: bool
+    in_utc: bool = False  # intraday times are known to be UTC, rather than as written
+
+    @cached_property
+    def days(self) -> Times:
+        """The date of each row's session."""
+        return session_dates(self.times).astype(TIME) if self.intraday else self.times
+
+
+class Record(NamedTuple):
+    """One symbol's observations, in the order of their dates."""
+
+    days: Times  # as dated, at midnight
+    times: Times  # to the moment, where the source has one; else the same as `days`
+    values: Floats  # 1 for an event
+    # A paper account notes the first bar that it decided with each, and the first without an event that was called off.
+    seen: Times
+    withdrawn: Times
+
+    @classmethod
+    def of(cls, times: Times, values: Floats, days: Times | None = None) -> Record:
+        days = times.astype("datetime64[D]").astype(TIME) if days is None else days
+        return cls(days, times, values, np.broadcast_to(ALWAYS, len(times)), np.broadcast_to(NEVER, len(times)))
+
+    def take(self, which: NDArray[Any] | slice) -> Record:
+        return Record._make(column[which] for column in self)
+
+    def joined(self, other: Record) -> Record:
+        both = Record._make(map(np.concatenate, zip(self, other, strict=True)))
+        return both.take(np.argsort(both.times, kind="stable"))
+
+
+@dataclass(frozen=True, eq=False)
+class Observations:
+    """A series as it was read, before it is put on any timeline."""
+
+    records: Mapping[str, Record]  # by symbol, or the one record of the MARKET
+    delay: int = 1  # days from a date to the first close at which its value is known
+    ahead: int = 0  # days for which the dates are known in advance
+    timed: bool = False  # the times of day count, among intraday bars
+    events: bool = False
+    in_prices: bool = False  # a column of a price file, which is known with its own bar
+    in_percent: bool = False  # the source says so
+    source: str = ""
+
+    def rows(self, record: Record, timeline: Timeline) -> Rows:
+        """The first row by whose close each observation is known; the number of rows for those that are not yet."""
+        if self.in_prices:
+            rows = timeline.times.searchsorted(record.times)
+        elif self.timed and timeline.intraday and self.delay <= 1:
+            # A time may be the start of a bar as long as ours, whose value is known only when ours closes.
+            rows = timeline.times.searchsorted(record.times, "right" if self.delay else "left")
+        else:
+            # A figure that is known by the day's close is not known during the day.
+            delay = max(self.delay, 1) if timeline.intraday and not (self.events and self.ahead) else self.delay
+            rows = timeline.days.searchsorted(record.days + np.timedelta64(delay, "D"))
+        rows = np.maximum(rows, timeline.times.searchsorted(record.seen))
+        return np.where(rows < timeline.times.searchsorted(record.withdrawn), rows, len(timeline.times))
+
+    def announced(self, record: Record, timeline: Timeline) -> Rows:
+        """The first row on which each date is known, which is before the date itself if they are known `ahead`."""
+        if not self.ahead:
+            return self.rows(record, timeline)
+        rows = timeline.days.searchsorted(record.days - np.timedelta64(self.ahead, "D"))
+        return np.maximum(rows, timeline.times.searchsorted(record.seen))
+
+    def latest(self, record: Record, timeline: Timeline) -> Floats:
+        """For each row, the value with the newest date among those known by its close."""
+        newest = np.full(len(timeline.times) + 1, -1)
+        valued = np.flatnonzero(~np.isnan(record.values))
+        np.maximum.at(newest, self.rows(record, timeline)[valued], valued)
+        return np.append(record.values, np.nan)[np.maximum.accumulate(newest[:-1])]
+
+    def arrivals(self, record: Record, timeline: Timeline) -> Floats:
+        """1 on each row on which an observation became known, and 0 on the others."""
+        arrived = np.zeros(len(timeline.times) + 1)
+        is_news = record.days + np.timedelta64(self.delay, "D") >= timeline.days[0]  # and not all that came before
+        arrived[self.rows(record, timeline)[is_news]] = 1
+        return arrived[:-1]
+
+    def upcoming(self, record: Record, timeline: Timeline) -> Times:
+        """For each row, the nearest date on or after its own that is known by then, or NEVER."""
+        days = np.full(len(timeline.times), NEVER)
+        starts = self.announced(record, timeline)
+        ends = np.minimum(
+            timeline.days.searchsorted(record.days, "right"), timeline.times.searchsorted(record.withdrawn)
+        )
+        for k in np.flatnonzero(starts < ends):
+            days[starts[k] : ends[k]] = np.minimum(days[starts[k] : ends[k]], record.days[k])
+        return days
+
+    def extended(self, later: Observations) -> Observations:
+        """With the observations of `later` that are newer than the last of these."""
+        records = dict(self.records)
+        for symbol, record in later.records.items():
+            if symbol in records and len(records[symbol].times):
+                records[symbol] = records[symbol].joined(record.take(record.times > records[symbol].times[-1]))
+            else:
+                records[symbol] = record
+        return replace(self, records=records)
+
+    @cached_property
+    def digest(self) -> str:
+        """Of its timing and its first observations, so that it stays as the file grows."""
+        digest = hashlib.blake2b(repr((self.delay, self.ahead, sorted(self.records))).encode(), digest_size=8)
+        for symbol in sorted(self.records):
+            first = self.records[symbol].take(slice(32))
+            digest.update(first.times.tobytes() + first.values.tobytes())
+        return digest.hexdigest()
+
+
+def staleness(observations: Observations, today: np.datetime64) -> str | None:
+    """In words, if far more time has passed since its newest date than usually passes between two."""
+    days = np.unique(np.concatenate([np.empty(0, TIME), *(record.days for record in observations.records.values())]))
+    if len(days) < 3:
+        return None
+    gaps = np.diff(days[-_RECENT_DATES:]) / _DAY
+    waited = (today - days[-1]) / _DAY - observations.delay
+    if waited <= max(_PATIENCE * np.quantile(gaps, 0.9), _LONG_WEEKEND):
+        return None
+    return f"ends on {label(days[-1])}"

@@ -1,0 +1,57 @@
+"""A DataFrame of weights as a strategy."""
+
+import hashlib
+
+import numpy as np
+import pandas as pd
+
+from data.bars import Bars, Matrix
+from data.history import TIME, some
+from sinnbot_runtime.errors import InputError
+from strategies.arrays import as_numbers
+
+UNCHECKED = (
+    "A DataFrame of weights cannot be checked for look-ahead: each row is trusted to use nothing after its own close."
+)
+
+
+class FixedWeights:
+    """Rows by time and columns by symbol. A row stands until the next, and a symbol without a column is not held."""
+
+    __name__ = "weights"
+
+    def __init__(self, weights: pd.DataFrame | pd.Series) -> None:
+        if not isinstance(weights.index, pd.DatetimeIndex) or weights.index.hasnans or weights.empty:
+            raise InputError("A DataFrame of weights needs dates as its index and symbols as its columns.")
+        if weights.index.has_duplicates:
+            raise InputError(f"The weights have two rows for {weights.index[weights.index.duplicated()][0]}.")
+        frame = pd.DataFrame(weights).sort_index()
+        self.times, self.symbols = pd.DatetimeIndex(frame.index), list(map(str, frame.columns))
+        if len(set(self.symbols)) < len(self.symbols):
+            raise InputError("The weights have two columns for one symbol.")
+        self.is_series = isinstance(weights, pd.Series)
+        self.values = pd.DataFrame(as_numbers(frame, "Weights must be real numbers")).ffill().to_numpy()
+
+    @property
+    def digest(self) -> str:
+        content = repr(self.symbols).encode() + self.times.to_numpy().tobytes() + self.values.tobytes()
+        return hashlib.blake2b(content, digest_size=8).hexdigest()
+
+    def __call__(self, bars: Bars) -> Matrix:
+        symbols = bars.symbols if self.is_series and len(bars.symbols) == 1 else self.symbols
+        if strangers := [symbol for symbol in symbols if symbol not in bars.symbols]:
+            raise InputError(f"There are weights for {some(strangers)}, but the symbols are {some(bars.symbols)}.")
+        newest = np.searchsorted(self._first_rows(bars), np.arange(len(bars)), "right") - 1
+        targets = np.full(bars.traded.close.shape, np.nan, order="F")
+        for symbol, weights in zip(symbols, self.values.T, strict=True):
+            targets[:, bars.symbols.index(symbol)] = np.append(weights, np.nan)[newest]
+        return targets
+
+    def _first_rows(self, bars: Bars) -> Matrix:
+        written = self.times.tz_localize(None)
+        if not bars.intraday:
+            return np.asarray(bars.timeline.times.searchsorted(written.normalize().to_numpy().astype(TIME)))
+        if written.is_normalized:  # a day's weights rest on its close
+            return np.asarray(bars.timeline.days.searchsorted(written.to_numpy().astype(TIME), "right"))
+        times = self.times.tz_convert(None) if self.times.tz and bars.timeline.in_utc else written
+        return np.asarray(bars.timeline.times.searchsorted(times.to_numpy().astype(TIME)))
