@@ -98,7 +98,7 @@ class Bars:
         given = Options(prices=prices, **options)
         histories = _read_frames(frames, given)
         check_chosen_columns(histories, given)
-        histories = line_up(histories, given.sunday_bars)
+        histories = line_up(histories, given.dated_at)
         bars = cls.from_histories(histories, warnings_for(histories))
         if watch is not None:
             bars = bars.with_watched(watch, **given.keywords())

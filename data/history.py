@@ -57,6 +57,7 @@ class Provenance(NamedTuple):
     in_utc: bool = False  # intraday times are known to be UTC, rather than as written
     exchange: str | None = None  # whose sessions intraday bars follow, by its MIC code
     minutes: int | None = None  # the length of an intraday bar, if the source says
+    stamped_late: bool = False  # daily bars are stamped at an hour that may be the start of the next day's
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -139,7 +140,9 @@ class History:
             return f"{step / 60e6:g}-minute" if step >= 60e6 else f"{step / 1e6:g}-second"
         if step < 5 * DAY:
             return "daily"
-        return "weekly" if step < 25 * DAY else "monthly or slower"
+        if step < 10 * DAY:
+            return "weekly"
+        return f"{step // DAY:.0f}-day" if step < 25 * DAY else "monthly or slower"
 
 
 def later(factors: Floats) -> Floats:

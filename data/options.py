@@ -27,7 +27,8 @@ class Options:
     prices: str | None = flag("Whether prices already include the listed events.", "as-traded|adjusted")
     columns: str | None = flag("Which column holds what, such as close=Latest.", "FIELD=NAME,...")
     zone: str | None = flag("The zone of times that give none, or SYMBOL=NAME,...", "NAME")
-    sunday_bars: str | None = flag("Which end of its week a bar dated Sunday is.", "start|end")
+    dated_at: str | None = flag("Which end of itself a bar is dated at, or SYMBOL=start,...", "start|end")
+    events: str | None = flag("Whether splits and dividends are checked against the price.", "checked|listed")
     volume_unit: str | None = flag("Shares in one unit of volume; 0 ignores it.", "N")
     regular_hours: bool = field(default=False, metadata={"help": "Keep only the exchange's own session."})
     exchange: str | None = flag("Whose sessions intraday files follow, such as XLON.", "MIC")
@@ -42,7 +43,7 @@ class Options:
         return {each.name: getattr(self, each.name) for each in fields(Options)}
 
     def __post_init__(self) -> None:
-        for name, choices in (CHOICES | {"sunday_bars": ("start", "end")}).items():
+        for name, choices in (CHOICES | {"events": ("checked", "listed")}).items():
             if (value := getattr(self, name)) not in (None, *choices):
                 raise unknown(f"--{name.replace('_', '-')}", str(value), choices)
         if self.volume_unit is not None and not 0 <= _number(self.volume_unit) < math.inf:
@@ -53,6 +54,9 @@ class Options:
         minutes_in(self.interval)
         if self.exchange is not None:
             Calendar(self.exchange)
+        for side in _pairs(self.dated_at, "--dated-at").values():
+            if side not in ("start", "end"):
+                raise unknown("--dated-at", side, ("start", "end"))
         for name in self.chosen_columns:
             if name not in COLUMNS:
                 raise unknown("field in --columns", name, COLUMNS)
@@ -71,9 +75,17 @@ class Options:
         return {name.lower().replace("-", "_").replace(" ", "_"): column for name, column in pairs.items()}
 
     def zone_of(self, symbol: str) -> ZoneInfo | None:
-        zones = {name.upper(): zone for name, zone in _pairs(self.zone, "--zone").items()}
-        name = zones.get(symbol.upper(), zones.get(""))
+        name = _for_symbol(self.zone, "--zone", symbol) or _for_symbol(self.zone, "--zone", "")
         return ZoneInfo(name) if name else None
+
+    def dated_at_of(self, symbol: str, by_name: bool = False) -> str | None:
+        """With `by_name`, only what was said of this very symbol."""
+        own = _for_symbol(self.dated_at, "--dated-at", symbol)
+        return own if own or by_name else _for_symbol(self.dated_at, "--dated-at", "")
+
+
+def _for_symbol(text: str | None, option: str, symbol: str) -> str | None:
+    return {name.upper(): value for name, value in _pairs(text, option).items()}.get(symbol.upper())
 
 
 def _pairs(text: str | None, option: str) -> dict[str, str]:

@@ -74,7 +74,7 @@ def load_histories(
     else:
         fetched = alpaca.fetch_all(tickers, store, now, sleep, full)
     for done, (ticker, outcome) in enumerate(fetched, start=len(files) + 1):
-        outcomes.append((ticker, screen(outcome) if isinstance(outcome, History) else outcome))
+        outcomes.append((ticker, screen(outcome, given.events) if isinstance(outcome, History) else outcome))
         if progress:
             progress(done, total)
     loaded = _sorted_out(outcomes)

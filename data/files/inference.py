@@ -14,6 +14,7 @@ from sinnbot_runtime.errors import InputError
 
 _PRICES = ("open", "high", "low", "close")
 _NO_BAR_PRICE = re.compile(r"wap|aver|avg|mean|mid|typical|prev|bid|ask|[se]ma", re.IGNORECASE)  # in the range too
+_ABOUT_VOLUME = re.compile(r"volum|turnover|umsatz|qty|quantity", re.IGNORECASE)
 _FEWEST_ROWS, _MOST_COLUMNS = 5, 12
 _WIDEST = 1.5  # a usual bar's high / low
 
@@ -44,6 +45,33 @@ def infer_prices(names: list[str], rows: list[list[str]], found: Mapping[str, in
         gaps = [_gap(dates, columns[bar["open"]], columns[bar["close"]]) for bar in choices]
         choices = [bar for bar, gap in zip(choices, gaps, strict=True) if gap < 0.7 * max(gaps)]
     return {field: choices[0][field] for field in missing} if len(choices) == 1 else {}
+
+
+def order_of_prices(dates: list[str], rows: list[list[str]]) -> list[str] | None:
+    """The fields of four columns with no header: the usual order, unless the values speak against it.
+
+    None if they rule it out, and fit no single other.
+    """
+    usual = list(_PRICES)
+    if len(rows) < _FEWEST_ROWS:
+        return usual
+    open_, high, low, close = (as_numbers([row[i] for row in rows]) for i in range(4))
+    priced = (high > 0) & (low > 0) & (open_ > 0)
+    fits = np.mean(priced & ((np.maximum(open_, close) > high) | (np.minimum(open_, close) < low))) < 0.5
+    moves = np.diff(close)
+    if fits and min(np.count_nonzero(moves > 0), np.count_nonzero(moves < 0)) < _FEWEST_ROWS:
+        return usual  # in a steady trend, an open cannot be told from a close
+    found = infer_prices([""] * 5, [[*row[:4], date] for row, date in zip(rows, dates, strict=True)], {"date": 4})
+    if found:
+        return sorted(found, key=lambda field: found[field])
+    return usual if fits else None
+
+
+def could_be_volume(name: str, cells: list[str]) -> bool:
+    """By its name, or by holding large whole numbers."""
+    numbers = as_numbers(cells)
+    numbers = numbers[numbers > 0]
+    return len(numbers) > 0 and bool(_ABOUT_VOLUME.search(name) or ((numbers % 1 == 0).all() and numbers.max() > 1e4))
 
 
 def _is_just_under(lower: Floats, upper: Floats) -> bool:

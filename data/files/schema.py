@@ -10,7 +10,7 @@ from functools import lru_cache
 import numpy as np
 
 from data.columns import NUMERIC, field_of, find_columns, plain, positions_of, require_prices
-from data.files.inference import infer_prices
+from data.files.inference import could_be_volume, infer_prices, order_of_prices
 from data.files.numbers import as_numbers, is_empty
 from data.history import NoPricesError
 from sinnbot_runtime.errors import InputError
@@ -125,6 +125,16 @@ def _is_tickers(lines: list[str], separator: str) -> bool:
     return len(cells) > 1 and all(_TICKER.fullmatch(cell) and not cell[0].isdigit() for cell in cells)
 
 
+def unread_volume(schema: Schema, lines: list[str]) -> str | None:
+    """The name of a column that may be the volume, in a table of one symbol's fields for which none was found."""
+    if None not in schema.groups or "volume" in schema.groups[None]:
+        return None
+    used = {*schema.keys.values(), *schema.groups[None].values()}
+    unused = [i for i, name in enumerate(schema.names) if i not in used and not ROW_NUMBERS.fullmatch(name)]
+    rows = [row for row in _sample(schema, lines) if len(row) >= len(schema.names)] if unused else []
+    return next((schema.names[i] for i in unused if could_be_volume(schema.names[i], [row[i] for row in rows])), None)
+
+
 def _named(schema: Schema, lines: list[str], source: str, chosen: Mapping[str, str]) -> Schema:
     names = schema.names
     found = find_columns(names, chosen)
@@ -217,7 +227,9 @@ def _unnamed(schema: Schema, lines: list[str], source: str, chosen: Mapping[str,
     keys |= {field: i for field, i in picked.items() if field not in NUMERIC}
     numbers = {field: i for field, i in picked.items() if field in NUMERIC}
     if "close" not in numbers:
-        usual = _usual_order(sum(map(bool, row[first:])), [cells[first:] for cells in _sample(schema, lines)], source)
+        sample = [cells for cells in _sample(schema, lines) if len(cells) >= first + 4]
+        dates, rows = [cells[keys["date"]] for cells in sample], [cells[first:] for cells in sample]
+        usual = _usual_order(sum(map(bool, row[first:])), dates, rows, source)
         numbers = {field: first + i for i, field in enumerate(usual) if first + i not in picked.values()} | numbers
     names = [f"column {i + 1}" for i in range(len(row))]
     if "volume" in numbers and "time" in keys and _METATRADER_DATE.fullmatch(row[keys["date"]]):
@@ -225,15 +237,17 @@ def _unnamed(schema: Schema, lines: list[str], source: str, chosen: Mapping[str,
     return replace(schema, names=names, keys=keys, groups={None: numbers}, guessed="close" not in picked)
 
 
-def _usual_order(count: int, rows: list[list[str]], source: str) -> list[str]:
-    if count in (0, 2, 3):
+def _usual_order(count: int, dates: list[str], rows: list[list[str]], source: str) -> list[str]:
+    if count == 1:
+        return ["close"]
+    prices = order_of_prices(dates, rows) if count >= 4 else None
+    if prices is None:
         raise InputError(
             f"{source} has no header. Add a first line such as Date,Close,Volume, or pass --columns close=2,volume=3."
         )
-    prices = ["open", "high", "low", "close"]
     if count <= 5:
-        return ["close"] if count == 1 else [*prices, "volume"][:count]
-    close, fifth = (as_numbers([row[i] for row in rows if len(row) > 5]) for i in (3, 4))
+        return [*prices, "volume"][:count]
+    close, fifth = (as_numbers([row[i] for row in rows if len(row) > 5]) for i in (prices.index("close"), 4))
     both = (close > 0) & (fifth > 0)
     if np.count_nonzero(both) < 3:
         return prices

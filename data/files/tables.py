@@ -14,7 +14,7 @@ from data.columns import plain
 from data.files.cells import read_cells
 from data.files.dates import not_a_date, read_dates, with_times
 from data.files.numbers import Column, read_numbers
-from data.files.schema import Schema, find_schema
+from data.files.schema import Schema, find_schema, unread_volume
 from data.files.text import Text, packed_files, packed_texts, texts
 from data.history import TIME, Finding, Floats, NoPricesError
 from data.options import Options
@@ -102,6 +102,9 @@ class Sheet:
         self.extras = self._read_extras(options.decimal)
         if schema.guessed:
             self._check_guess()
+        if name := unread_volume(schema, text.head):
+            message = f"{source}: {name} is not read, so there is no volume. If it counts shares, pass --columns"
+            self.findings.append(Finding("volume", f"{message} 'volume={name}'."))
         if schema.inferred:
             positions = schema.keys | schema.groups[None]
             taken = ", ".join(f"{schema.names[positions[field]]} as {field}" for field in schema.inferred)

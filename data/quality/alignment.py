@@ -5,21 +5,25 @@ from collections.abc import Mapping
 import numpy as np
 
 from data.history import History, Times, label
+from data.options import Options
 from data.quality.checks import jumps
 from data.quality.periods import on_shared_dates
 from data.quality.timestamps import session_dates
 from sinnbot_runtime.errors import InputError
 
 _SHOWN = 3  # warnings of each kind
-_ONCE = ("jump", "closes only", "volume", "redated", "merged", "columns", "dates")  # kinds that whole folders share
+# Kinds that whole folders share.
+_ONCE = ("jump", "spike", "closes only", "volume", "redated", "merged", "columns", "dates")
 _ZONES_APART = np.timedelta64(55, "m")
 _ASK_ZONE = "Pass --zone, such as --zone America/New_York, or --zone {0}=America/New_York,{1}=UTC for each symbol."
 
 
-def line_up(histories: Mapping[str, History], sunday_bars: str | None = None) -> dict[str, History]:
+def line_up(histories: Mapping[str, History], dated_at: str | None = None) -> dict[str, History]:
     """The histories, dated so that no bar is seen before another of the same time; or else an InputError."""
     check_together(histories)
-    return on_shared_dates(histories, sunday_bars)
+    if len(histories) < 2 or max(histories.values(), key=len)[-50:].intraday:
+        return dict(histories)
+    return on_shared_dates(histories, Options(dated_at=dated_at))
 
 
 def check_together(histories: Mapping[str, History]) -> None:

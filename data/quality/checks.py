@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from data.history import DAY, Finding, History, label
+from data.history import DAY, Finding, Floats, History, label
 
 _NEAR = 10  # bars between a listed split and a jump that is blamed on it
 _SMALLEST = math.log(1.22)  # a smaller split is lost in ordinary moves
@@ -16,11 +16,12 @@ def suspect(history: History, newest: int = 1) -> list[Finding]:
     if len(history) < 2:
         return []
     since = history.times[max(len(history) - newest, 0)]
-    return [jump for jump in jumps(history[-newest - _NEAR - 1 :]) if jump.time is not None and jump.time >= since]
+    found = jumps(history[-newest - _NEAR - 1 :])
+    return [jump for jump in found if jump.kind != "spike" and jump.time is not None and jump.time >= since]
 
 
 def jumps(history: History) -> list[Finding]:
-    """Moves, after events, the size of a split or of a mix-up between pounds and pence."""
+    """Moves, after events, the size of a split or of a mix-up between pounds and pence, and lone spikes."""
     close, times, split = history.close, history.times, history.column("split")
     moves = close[1:] / close[:-1] * history.growth[1:]
     rows = np.flatnonzero((moves > math.exp(_SMALLEST)) | (moves < math.exp(-_SMALLEST))) + 1
@@ -42,6 +43,10 @@ def jumps(history: History) -> list[Finding]:
             kind, like = "100x", "prices are 100 times off on one side of it"
         elif size > 1.8 or abs(move * 1.5 - 1) < 0.015:
             kind, like = "jump", "there was a split that is not listed"
+            if split[row] != 1:
+                like = "the split listed that day were of another size"
+        elif _is_spike(moves, row - 1):
+            kind, like = "spike", "that close were wrong, for the next bar takes it back"
         else:
             continue
         change = f"{move - 1:+.0%}" if size < 10 else f"by a factor of {move:.3g}"
@@ -53,6 +58,15 @@ def jumps(history: History) -> list[Finding]:
 def examine(history: History) -> list[Finding]:
     """Everything found when the history was read, and everything that looks wrong in it."""
     return [*history.findings, *jumps(history), *_gaps(history), *_idle(history)]
+
+
+def _is_spike(moves: Floats, at: int) -> bool:
+    """A move that the next one undoes, and that dwarfs all the others around it."""
+    size = abs(math.log(moves[at]))
+    if at + 1 == len(moves) or abs(math.log(moves[at] * moves[at + 1])) > size / 5:
+        return False
+    around = np.concatenate((moves[max(at - _NEAR, 0) : at], moves[at + 2 : at + 2 + _NEAR]))
+    return bool((np.abs(np.log(around)) < size / 4).all())
 
 
 def _same_size(move: float, ratio: float) -> bool:

@@ -32,7 +32,7 @@ from data.quality.adjustment import adjustment_of
 from data.quality.implied import implied_events
 from data.quality.periods import with_last_row_merged
 from data.quality.screening import screen
-from data.quality.timestamps import Timestamps, in_zone, is_intraday, says_utc, trading_dates, utc_times
+from data.quality.timestamps import Timestamps, could_open_next_day, in_zone, is_intraday, says_utc, trading_dates, utc_times
 from data.quality.volume import in_shares
 from data.sessions import with_sessions
 from sinnbot_runtime.errors import InputError
@@ -66,7 +66,7 @@ def history_of(symbol: str, table: RawBars, options: Options) -> History:
     if zone and len(table.stamps.clock):
         table = replace(table, stamps=in_zone(table.stamps, zone, table.source))
     history = with_last_row_merged(clean(table, options.prices))
-    return screen(with_sessions(symbol, in_shares(symbol, history, options.volume_unit), options))
+    return screen(with_sessions(symbol, in_shares(symbol, history, options.volume_unit), options), options.events)
 
 
 def check_chosen_columns(histories: Mapping[str, History], options: Options) -> None:
@@ -96,6 +96,7 @@ class _Rows:
         self.findings = list(table.findings)
         intraday = table.intraday or is_intraday(table.stamps)
         self.in_utc = intraday and table.stamps.offset is not None
+        self.stamped_late = False
         self.times = utc_times(table.stamps) if intraday else self._dates()
         self.lines = np.arange(len(self.times)) if table.lines is None else table.lines
         self.extras = _extras(table.extras, self.times)
@@ -115,7 +116,8 @@ class _Rows:
         dates = trading_dates(stamps, moved if moved.any() else everywhere)
         if dates is not stamps.clock and (dates != stamps.clock.astype("datetime64[D]")).any():
             message = f"{self.table.source} stamps its bars outside their own day. Each is dated by its session."
-            self.findings.append(Finding("dates", message))
+            self.findings.append(Finding("dates", f"{message} If that is wrong, give its market's --zone."))
+        self.stamped_late = dates is not stamps.clock and could_open_next_day(stamps, dates)
         return dates
 
     def sort(self) -> None:
@@ -211,6 +213,11 @@ class _Rows:
             self.findings.append(Finding("closes only", message))
         else:
             self._report("no open", missing, "without an open, where orders fill at the close")
+        rangeless = (np.isnan(high) | np.isnan(low)) & ~missing
+        if "high" in self.table.columns and "low" in self.table.columns:
+            self._report(
+                "no range", rangeless, "without a high or low above zero, which the open and close stand in for"
+            )
         np.copyto(open_, close, where=missing)
         np.fmax(high, np.maximum(open_, close), out=high)
         np.fmin(low, np.minimum(open_, close), out=low)
@@ -232,7 +239,14 @@ class _Rows:
         rows = np.flatnonzero((listed_splits != 1) & (values[SPLIT] == 1))
         past_splits = tuple(zip(self.times[rows], listed_splits[rows].tolist(), strict=True))
         provenance = Provenance(
-            table.source, adjustment, tuple(table.names.items()), closes, past_splits, noise, self.in_utc
+            table.source,
+            adjustment,
+            tuple(table.names.items()),
+            closes,
+            past_splits,
+            noise,
+            self.in_utc,
+            stamped_late=self.stamped_late,
         )
         return History(self.times, values, provenance, table.currency, tuple(self.findings), self.extras)
 

@@ -40,8 +40,14 @@ def in_zone(stamps: Timestamps, zone: ZoneInfo, source: str) -> Timestamps:
     """With the offsets of `zone`, if the source gave none. Daily stamps that are its midnights become its dates."""
     clock = pd.DatetimeIndex(stamps.clock)
     if stamps.offset is not None:
-        local = (clock - stamps.offset.view("timedelta64[us]")).tz_localize("UTC").tz_convert(zone).tz_localize(None)
-        return Timestamps(local.to_numpy()) if local.is_normalized else stamps
+        utc = utc_times(stamps)
+        local = pd.DatetimeIndex(utc).tz_localize("UTC").tz_convert(zone).tz_localize(None)
+        if local.is_normalized:
+            return Timestamps(local.to_numpy())
+        # UTC hides that a market lies east of it, which decides what its afternoon stamps mean.
+        offset = (local.to_numpy() - utc).view(np.int64)
+        is_hidden = not stamps.offset.any() and offset.min() > 0
+        return Timestamps(local.to_numpy(), offset) if is_hidden else stamps
     if clock.is_normalized:
         return stamps
     # When the clocks go back an hour comes twice, and only the order of the rows says which is which.
@@ -67,20 +73,38 @@ def trading_dates(stamps: Timestamps, traded: NDArray[np.bool_]) -> Times:
     # Midnight east of Greenwich, and the evening start of a session, lie on the day before. Markets that do
     # trade from Sunday to Thursday are east of it too, and have closed by their evening.
     east = stamps.offset is not None and bool((stamps.offset > 0).any())
-    eve = hour >= (20 if east else 10)
+    eve = hour >= (10 if not east and _could_be_midnight(hour) else 20)
     on_eve, before_dawn = (np.bincount(days[rows & traded] % 7, minlength=7) for rows in (eve, hour < 10))
     in_summer_only = np.isin(hour, (0, 23)).all() and np.count_nonzero(hour == 0) > 1  # London's midnight
-    if on_eve[_SUNDAY] > 4 * on_eve[_FRIDAY] or in_summer_only or _on_eves_of_months(days, hour):
+    if on_eve[_SUNDAY] > 4 * on_eve[_FRIDAY] or in_summer_only:
         days = days + eve
+    elif (hour >= (20 if east else 10)).all() and _on_eves_of_months(days, hour):
+        days = days + 1
     elif before_dawn[_SATURDAY] > 2 + 4 * before_dawn[_MONDAY] and before_dawn[_FRIDAY]:
         days = days - (hour < 10)  # stamped as each day ended, on a clock further east
     return (days * DAY).view(TIME)
 
 
+def could_open_next_day(stamps: Timestamps, dates: Times) -> bool:
+    """Whether bars that kept their dates are stamped at a far midnight. Without weekends, nothing shows if so."""
+    clock = stamps.clock.view(np.int64)
+    hour = clock % DAY / _HOUR
+    kept = (dates.view(np.int64) == clock - clock % DAY).all()
+    return bool(kept and hour.min() >= 10 and (hour * 2 % 1 == 0).all())
+
+
+def _could_be_midnight(hour: NDArray[np.float64]) -> bool:
+    """Further east, on the clock of Greenwich. The Gulf closes by 12:00, so New Zealand must show its summer too."""
+    late = hour[hour >= 10]
+    if np.count_nonzero(late * 2 % 1) > len(late) / 2:
+        return False
+    return bool((late >= 13).any() or {11, 12} <= set(late.tolist()))
+
+
 def _on_eves_of_months(days: NDArray[np.int64], hour: NDArray[np.float64]) -> bool:
     """Each on a month's last day, weekends too, at an hour that is midnight somewhere: no close is dated so."""
     morrow = (days + 1).view("datetime64[D]")
-    at_midnight = ((hour >= 10) & (hour * 4 % 1 == 0)).all()
+    at_midnight = (hour * 4 % 1 == 0).all()
     on_weekends = np.isin(days % 7, (_SATURDAY, _SUNDAY)).any()
     return bool(at_midnight and on_weekends and (morrow == morrow.astype("datetime64[M]")).all())
 

@@ -12,6 +12,8 @@ _UNITS = {
     r"billion|\bbn?\b": 1e9,
     r"million|\b(m|mm|mn|mln|mio|mil)\b|000[,' ]?000": 1e6,
     r"thousand|\b(k|tsd)\b|000": 1e3,
+    r"crore": 1e7,
+    r"lakh|\blacs?\b": 1e5,
     "万手": 1e6,
     "万": 1e4,
     r"手|hundred|\b(100|00)s?\b": 100.0,

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 import data
@@ -127,3 +128,70 @@ def test_a_stray_minus_or_a_placeholder_costs_only_its_bar():
     stray.loc[DAY, "close"] *= -1
     placeholder.loc[DAY, PRICES] = -999
     assert len(history(stray)) == len(history(placeholder)) == 59
+
+
+@pytest.mark.parametrize(
+    ("row", "factor", "volume"), [(30, 1.7, 1), (30, 0.6, 1), (30, 5, 60), (30, 0.2, 6), (0, 5, 1)]
+)
+def test_an_open_far_from_a_calm_close_is_not_traded_on(row, factor, volume):
+    frame = walk()
+    frame.loc[frame.index[row], ["open", "high" if factor > 1 else "low", "volume"]] *= [factor, factor, volume]
+    assert history(frame).values[:4, row] == pytest.approx([frame.close.iloc[row]] * 4, rel=0.04)
+
+
+def test_a_wrong_close_does_not_vouch_for_a_later_open():
+    frame = walk()
+    frame.loc["2023-01-30", PRICES] *= 100
+    frame.loc[DAY, ["open", "high"]] *= 10
+    assert history(frame).values[:2, 30].tolist() == [frame.close[DAY]] * 2
+
+
+def test_a_daily_range_has_more_room_than_an_intraday_one():
+    for freq, kept in ("B", True), ("5min", False):
+        frame = walk(times=pd.date_range("2023-01-03 10:00", periods=60, freq=freq), swing=0.001)
+        frame.iloc[30, 2] /= 1.6
+        assert (history(frame).values[2, 30] == frame.low.iloc[30]) == kept
+
+
+def test_a_close_that_the_next_bar_takes_back_is_named_but_stays(read):
+    frame = walk()
+    frame.loc[DAY, PRICES] *= 1.7
+    found, _ = read(frame)
+    assert [(each.kind, str(each.time)[:10]) for each in data.examine(found)] == [("spike", DAY)]
+    assert found.close == pytest.approx(frame.close) and not data.suspect(found, 60)
+
+
+@pytest.mark.parametrize("implied", [False, True])
+@pytest.mark.parametrize(("split", "move"), [(0.2, 0.4), (0.5, 0.68), (1.5, 1.25), (1.25, 1.14), (0.1, 0.25)])
+def test_a_true_split_stands_when_the_price_moves_against_it(split, move, implied):
+    true = moved(walk(swing=0.002), move)
+    traded = moved(true.copy(), 1 / split)
+    frame = traded.assign(adj_close=true.close / split) if implied else with_event(traded, split=split)
+    assert Bars.from_frames({"A": frame}).close[:, 0] == pytest.approx(true.close)
+
+
+def test_a_dividend_needs_to_show_more_than_a_calm_day_can_hide():
+    assert history(with_event(walk(), dividend=7)).growth.prod() == 1
+    assert history(with_event(moved(walk(), 0.8), dividend=60)).growth.prod() == 1
+    assert history(with_event(walk(), dividend=3)).column("dividend")[30] == 3
+
+
+def test_an_unrelated_crash_does_not_pay_a_refused_dividend():
+    assert history(with_event(moved(walk(), 0.56, "2023-02-20"), dividend=50)).growth.prod() == 1
+    frame = walk()
+    frame.loc["2023-02-20":, PRICES] -= 50
+    assert history(with_event(frame, dividend=50)).column("dividend")[35] == 50
+
+
+def test_a_late_split_names_the_day_that_showed_it(read):
+    assert "showed it on 2023-02-08" in read(with_event(moved(walk(), 0.5, "2023-02-08"), split=2))[1]
+
+
+def test_the_user_can_vouch_for_the_events():
+    assert history(with_event(walk(), split=2), events="listed").column("split")[30] == 2
+
+
+def test_a_low_of_zero_is_named(read):
+    frame = walk()
+    frame.loc[DAY, "low"] = 0
+    assert DAY in read(frame)[1]

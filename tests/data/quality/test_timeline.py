@@ -8,6 +8,7 @@ from tests.data.prices import history, saved, walk
 
 NEW_YORK = "America/New_York"
 DAYS = pd.bdate_range("2023-03-01", periods=40)  # the clocks change among them
+ALL_WEEK = pd.date_range("2023-03-01", periods=40)
 HOURS = pd.DatetimeIndex([day + pd.Timedelta(hours=hour) for day in DAYS for hour in range(10, 16)])
 
 
@@ -109,10 +110,10 @@ def test_a_sunday_is_placed_by_the_prices_or_by_the_user():
     sundays, fridays = (pd.date_range("2017-12-31", periods=60, freq=freq) for freq in ("W", "W-FRI"))
     assert_lined_up(Bars.from_frames({"A": at(sundays), "B": at(fridays)}), 60)
     unrelated = {"A": at(sundays, walk(seed=1)), "B": at(fridays)}
-    with pytest.raises(InputError, match="--sunday-bars"):
+    with pytest.raises(InputError, match="--dated-at"):
         Bars.from_frames(unrelated)
-    assert [len(Bars.from_frames(unrelated, sunday_bars=end)) for end in ("start", "end")] == [60, 61]
-    with pytest.raises(InputError, match="mid-period"):
+    assert [len(Bars.from_frames(unrelated, dated_at=end)) for end in ("start", "end")] == [60, 61]
+    with pytest.raises(InputError, match="--dated-at"):
         Bars.from_frames({"A": at(fridays - pd.Timedelta("2D")), "B": at(fridays)})
 
 
@@ -135,3 +136,94 @@ def test_a_last_row_from_within_the_period_is_merged_into_it(freq, later):
     last = frame[-2:]
     expected = [last.open.iloc[0], last.high.max(), last.low.min(), last.close.iloc[1], last.volume.sum()]
     assert found.values[:5, -1].tolist() == expected
+
+
+def resampled(daily, freq, **how):
+    return daily.resample(freq, **how).agg({"open": "first", "close": "last"}).dropna()
+
+
+LEFT = {"label": "left", "closed": "left"}
+LONG_BARS = [
+    *((freq, LEFT) for freq in ("2D", "3D", "3B", "10D", "2W-MON", "W-WED", "W-SAT", "W-SUN", "SMS", "2MS", "QS-FEB")),
+    *((freq, {"label": "left"}) for freq in ("W-FRI", "W-MON", "ME")),
+    *((freq, {}) for freq in ("W-MON", "W-WED", "2W-FRI", "2ME", "YS")),
+]
+
+
+@pytest.mark.parametrize(("freq", "how"), LONG_BARS)
+def test_a_bar_of_any_length_is_seen_on_the_day_of_its_close(freq, how):
+    daily = walk(520 if freq == "YS" else 1000).drop(pd.to_datetime(["2023-04-07", "2023-05-29"]))
+    slow = resampled(daily, freq, **how)
+    bars = Bars.from_frames({"D": daily, "S": slow}).until(daily.index[-1])
+    rows = ~np.isnan(bars.close[:, 1])
+    assert len(bars) == len(daily) and rows.sum() >= len(slow) - 1
+    assert bars.close[rows, 1].tolist() == bars.open[rows, 1].tolist() == bars.close[rows, 0].tolist()
+
+
+@pytest.mark.parametrize("freq", ["3D", "2W-MON", "W-SAT", "2MS", "6MS"])
+def test_long_bars_that_nothing_places_need_the_users_word(freq):
+    daily = walk(600, seed=1)
+    frames = {"D": walk(600), "S": resampled(daily, freq, **LEFT)}
+    with pytest.raises(InputError, match="--dated-at S=start"):
+        Bars.from_frames(frames)
+    placed = Bars.from_frames(frames, dated_at="S=start").until(daily.index[-1]).history("S")
+    assert placed.close.tolist() == daily.close[placed.times].tolist()
+
+
+def test_months_dated_in_their_middle_are_seen_at_their_end():
+    daily = walk(1500)
+    slow = resampled(daily, "MS")
+    placed = Bars.from_frames({"D": daily, "S": at(slow.index + pd.Timedelta("14D"), slow)}).history("S")[:-1]
+    assert placed.close.tolist() == daily.close[placed.times].tolist()
+
+
+def test_weeks_dated_on_the_saturday_before_share_their_row():
+    fridays = pd.date_range("2018-01-05", periods=60, freq="W-FRI")
+    assert_lined_up(Bars.from_frames({"A": at(fridays), "B": at(fridays - pd.Timedelta("6D"))}), 60)
+    frames = {"A": at(fridays), "B": at(fridays - pd.Timedelta("7D"))}
+    assert_lined_up(Bars.from_frames(frames, dated_at="B=start"), 60)
+
+
+def test_thin_stocks_and_long_bars_that_share_their_dates_are_left_alone():
+    thin = walk(300, seed=1).sample(40, random_state=1).sort_index()
+    assert (Bars.from_frames({"A": walk(300), "B": thin}).history("B").times == thin.index).all()
+    slow = resampled(walk(300), "2W-MON", **LEFT)
+    bars = Bars.from_frames({"A": slow, "B": slow[3:]})
+    assert (bars.times == slow.index).all() and bars.open[:, 0].tolist() == slow.open.tolist()
+
+
+@pytest.mark.parametrize(
+    ("days", "stamps"),
+    [
+        (DAYS, DAYS - pd.Timedelta("1D")),
+        (ALL_WEEK, ALL_WEEK.tz_localize("Asia/Tokyo").tz_convert("UTC")),
+        (ALL_WEEK, ALL_WEEK - pd.Timedelta("2h")),
+    ],
+)
+def test_days_that_may_be_dated_on_the_eve_are_placed_by_the_prices_or_by_the_user(days, stamps):
+    assert_lined_up(Bars.from_frames({"A": at(days), "B": at(stamps)}), 40)
+    unrelated = {"A": at(days), "B": at(stamps, walk(40, seed=1))}
+    with pytest.raises(InputError, match="--dated-at B=start"):
+        Bars.from_frames(unrelated)
+    first = [Bars.from_frames(unrelated, dated_at=side).history("B").times[0] for side in ("start", "end")]
+    assert first == [days[0], days[0] - pd.Timedelta("1D")]
+
+
+def test_following_the_day_before_does_not_prove_a_date():
+    west = walk(1000)
+    east = walk(1000, seed=1).close * west.close.shift().bfill() ** 0.6
+    with pytest.raises(InputError, match="--dated-at"):
+        Bars.from_frames({"W": west, "E": at(west.index - pd.Timedelta("1D"), east.to_frame("close"))})
+
+
+def test_days_dated_from_tuesday_to_saturday_move_back():
+    assert_lined_up(Bars.from_frames({"A": at(DAYS), "B": at(DAYS + pd.Timedelta("1D"))}), 40)
+
+
+@pytest.mark.parametrize(
+    ("close", "written_in", "zone"),
+    [("17:25:00", None, None), ("12:00:00", "UTC", None), ("14:30:00", "UTC", "Asia/Jerusalem")],
+)
+def test_a_sunday_to_thursday_market_stamped_at_its_close(close, written_in, zone):
+    days = DAYS - pd.Timedelta("1D")
+    assert (history(at((days + pd.Timedelta(close)).tz_localize(written_in)), zone=zone).times == days).all()
