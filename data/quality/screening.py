@@ -18,6 +18,7 @@ _FAR = math.log(1.4)  # beyond both this close and the last, in a symbol that do
 _FLASH = math.log(1.25)  # more for a day's high and low, which a flash crash can set
 _FAR_AT_FIRST = math.log(4)  # on a first day of trading
 _WILDEST = math.log(10)  # the most that is added for a symbol that does move
+_FEW_TRADES = 100_000  # in money: a surge in less than this vouches for nothing
 _SMALL_EVENT = 0.05  # is lost in an ordinary day's move
 _MATCH = 0.04  # between a move and the event that was meant
 _LARGE_EVENT = 0.35  # is lost in none
@@ -93,10 +94,15 @@ class _Screening:
             return _FAR_AT_FIRST
         *earlier, own = np.abs(self._returns(row - _MEMORY, row + 1)).tolist()
         usual = sorted([0, 0, *earlier])[-3]  # one wrong close makes two large moves
+        return _FAR + min(max(own, usual), _WILDEST) + math.log(self._surge(row)) / 4
+
+    def _surge(self, row: int) -> float:
+        """How many times the usual volume vouches for this bar's prices; 1 if nothing does."""
         volumes = self.values[VOLUME, max(row - _MEMORY, 0) : row]
-        volumes = volumes[volumes > 0]
-        surge = self.values[VOLUME, row] / np.median(volumes) if len(volumes) else 1.0
-        return _FAR + min(max(own, usual), _WILDEST) + (math.log(surge) / 4 if surge > 1 else 0)
+        volumes, volume = volumes[volumes > 0], self.values[VOLUME, row]
+        if len(volumes) and volume * self.values[CLOSE, row] >= _FEW_TRADES:
+            return max(float(volume / np.median(volumes)), 1)
+        return 1
 
     def _judge_event(self, field: int, row: int) -> None:
         listed = float(self.values[field, row])

@@ -195,3 +195,9 @@ def test_a_low_of_zero_is_named(read):
     frame = walk()
     frame.loc[DAY, "low"] = 0
     assert DAY in read(frame)[1]
+
+
+def test_a_surge_of_a_few_trades_vouches_for_nothing():
+    frame = walk().assign(volume=10.0)
+    frame.loc[DAY, ["open", "high", "volume"]] *= [2, 2, 50]
+    assert history(frame).column("open")[30] == frame.close[DAY]
