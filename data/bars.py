@@ -225,7 +225,7 @@ class Bars:
         bars = self.universe.only(symbol for symbol in self.universe.symbols if symbol_key(symbol) not in keys)
         if len(bars.symbols) < len(self.universe.symbols):
             bars = bars.rows(np.flatnonzero(~np.isnan(bars.traded.close).all(axis=1)))
-        histories = lined_up(histories, bars.timeline, options.sunday_bars)
+        histories = lined_up(histories, bars.timeline, options.dated_at)
         notes = [note for note in warnings_for(histories) if note not in bars.warnings and "orders fill" not in note]
         bars = bars.seeing(watched_histories={**bars.watched_histories, **histories}, warnings=(*bars.warnings, *notes))
         return bars if self._universe is None else bars.trading(traded)

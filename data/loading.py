@@ -31,7 +31,7 @@ def load(
     tables = [each.path for each in named.values() if each.path] + ([Path(listed.source)] if listed else [])
     histories, failures = load_histories(*sources, passing_over=tables, **keywords)
     raise_for(failures)
-    histories = line_up(histories, options.sunday_bars)
+    histories = line_up(histories, options.dated_at)
     warnings = [*left_out(failures), *warnings_for(histories)] if sources else [SAMPLE_NOTE]
     bars = Bars.from_histories(histories, warnings)
     if watch is not None:

@@ -32,7 +32,15 @@ from data.quality.adjustment import adjustment_of
 from data.quality.implied import implied_events
 from data.quality.periods import with_last_row_merged
 from data.quality.screening import screen
-from data.quality.timestamps import Timestamps, could_open_next_day, in_zone, is_intraday, says_utc, trading_dates, utc_times
+from data.quality.timestamps import (
+    Timestamps,
+    could_open_next_day,
+    in_zone,
+    is_intraday,
+    says_utc,
+    trading_dates,
+    utc_times,
+)
 from data.quality.volume import in_shares
 from data.sessions import with_sessions
 from sinnbot_runtime.errors import InputError
