@@ -58,6 +58,7 @@ class Provenance(NamedTuple):
     exchange: str | None = None  # whose sessions intraday bars follow, by its MIC code
     minutes: int | None = None  # the length of an intraday bar, if the source says
     stamped_late: bool = False  # daily bars are stamped at an hour that may be the start of the next day's
+    lined_up: bool = False  # these are rows of a timeline, whose dates are no longer in doubt
 
 
 @dataclass(frozen=True, eq=False, slots=True)

@@ -52,6 +52,8 @@ def on_their_own_days(daily: Mapping[str, History], options: Options) -> dict[st
         return placed
     for symbol, (what, days) in doubts.items():
         history = daily[symbol]
+        if history.provenance.lined_up:
+            continue
         moved = history.times + days * ONE_DAY
         side = options.dated_at_of(symbol) or _side_of_day(history, moved, max(others, key=len))
         if days > 0 and side is None:

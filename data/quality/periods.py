@@ -198,6 +198,8 @@ def _ends(
     side = _given(symbol, spans, options)
     if side is None:
         side = shown(*(spans.ends.keys() - {"eve"})) or spans.custom
+        if side is None and history.provenance.lined_up:
+            return history.times
         if side is None or (spans.custom not in (None, side) and not is_sure):
             raise uncertain(symbol, f"bars of about {spans.days:.0f} days that may be dated at either end")
     if side == "start" and "eve" in spans.ends:

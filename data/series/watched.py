@@ -23,12 +23,13 @@ class Watched(dict[str, T]):
 
 def lined_up(watched: Mapping[str, History], timeline: Timeline, dated_at: str | None) -> dict[str, History]:
     """Dated so that none is seen too early beside the traded bars, under the rules that hold among those."""
-    traded = replace(History.of(timeline.times, 1.0), provenance=Provenance(in_utc=timeline.in_utc))
+    traded = replace(History.of(timeline.times, 1.0), provenance=Provenance(in_utc=timeline.in_utc, lined_up=True))
+    days = replace(History.of(np.unique(timeline.days), 1.0), provenance=Provenance(lined_up=True))
     dated = {}
     for symbol, history in watched.items():
         if history.intraday and not timeline.intraday:
             raise InputError(f"{symbol} has intraday bars, and the traded ones are not. Watch its daily bars.")
-        rows = History.of(np.unique(timeline.days), 1.0) if timeline.intraday and not history.intraday else traded
+        rows = days if timeline.intraday and not history.intraday else traded
         dated[symbol] = line_up({"the traded symbols": rows, symbol: history}, dated_at)[symbol]
         if not len(history) or history.times[0] > timeline.times[-1] or history.times[-1] < timeline.days[0] - _WEEK:
             raise InputError(f"The watched symbol {symbol} has no bars on the dates of the traded ones.")
