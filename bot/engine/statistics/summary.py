@@ -41,8 +41,7 @@ def scan(equity: Floats, late: int, moments: Floats) -> float:
     peak, worst = equity[0], 1.0
     for i in range(len(equity)):
         peak = max(peak, equity[i])
-        if equity[i] < worst * peak:
-            worst = equity[i] / peak
+        worst = min(worst, equity[i] / peak)
     return float(worst - 1)
 
 
