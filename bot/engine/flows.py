@@ -14,7 +14,7 @@ _NONE = np.array([(0.0, 0.0, _NEVER)], Flow.dtype)
 
 
 def flows_of(bars: Bars, rules: Rules) -> Array:
-    """A `Flow` for each row that has one, and a last that never comes."""
+    """A `Flow` for each row on which money is asked for or moves, and a last that never comes."""
     if not (rules.deposit or rules.deposits):
         return _NONE
     cents = np.zeros(len(bars) + 1)
@@ -23,7 +23,8 @@ def flows_of(bars: Bars, rules: Rules) -> Array:
         cents[np.flatnonzero(np.diff(period)) + 1] = round(rules.deposit * 100)
     for day, amount in parse_deposits(rules.deposits):
         cents[bars.times.to_numpy().searchsorted(day)] += round(amount * 100)
-    rows = np.flatnonzero(cents[:-1])
+    follows_withdrawal = np.append(False, cents[:-2] < 0)
+    rows = np.flatnonzero((cents[:-1] != 0) | follows_withdrawal)
     flows = np.zeros(len(rows) + 1, Flow.dtype)
     flows["amount"][:-1], flows["row"] = cents[rows], [*rows, _NEVER]
     return flows
@@ -34,8 +35,9 @@ def time_weighted(equity: Floats, ledger: Array, first: int) -> Floats:
     paid = ledger[ledger["kind"] == Kind.DEPOSIT]
     if not len(paid):
         return equity
-    flows = np.zeros(len(paid) + 1, Flow.dtype)
-    flows["paid"][:-1], flows["row"] = paid["cash"], [*(paid["row"] - first), _NEVER]
+    rows, places = np.unique(paid["row"] - first, return_inverse=True)
+    flows = np.zeros(len(rows) + 1, Flow.dtype)
+    flows["paid"][:-1], flows["row"] = np.bincount(places, paid["cash"]), [*rows, _NEVER]
     growth = equity.copy()
     remove_flows(growth, flows, 0)
     return growth

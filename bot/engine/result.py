@@ -191,8 +191,17 @@ class Result:
             notes.append(
                 f"Margin calls forced sales on {len(calls):,} of its bars, first on {self.bars.label(calls[0])}."
             )
-        if early := [day for day, _ in parse_deposits(self.rules.deposits) if day <= self.bars.times[self.first]]:
-            notes.append(f"Deposits dated up to the first bar were left out: {len(early):,}. Add them to --cash.")
+        days = [day for day, _ in parse_deposits(self.rules.deposits)]
+        if early := sum(day <= self.bars.times[self.first] for day in days):
+            notes.append(f"Deposits dated up to the first bar were left out: {early:,}. Add them to --cash.")
+        if late := sum(day > self.bars.times[-1] for day in days):
+            notes.append(f"Deposits dated after the last bar were left out: {late:,}.")
+        if self.deposited < 0 and len(empty := np.flatnonzero(self.cents == 0)):
+            notes.insert(
+                0,
+                f"Withdrawals emptied the account on {self.bars.label(self.first + empty[0])}. "
+                f"Its yearly figures count the {len(empty):,} bars without money as earning nothing.",
+            )
         if self.plan.signals and (note := callback_for(self.plan.signals).note):
             notes.append(note)
         return notes

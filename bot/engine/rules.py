@@ -66,7 +66,7 @@ class Rules:
             object.__setattr__(self, "deposits", as_text(self.deposits) or None)
         if self.deposit_every not in PERIODS:
             raise unknown("deposit_every", str(self.deposit_every), PERIODS)
-        if (self.maintenance_margin or 0) * self.gross_limit >= 1 and self.gross_limit > 1:
+        if (self.maintenance_margin or 0) * self.gross_limit >= 1:
             raise InputError(f"maintenance_margin must be under 1 / gross_limit, which is {1 / self.gross_limit:.3g}.")
         if self.whole_shares and self.shares and self.shares % 1:
             raise InputError(f"shares must be a whole number with whole_shares, not {self.shares:g}.")

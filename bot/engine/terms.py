@@ -44,7 +44,7 @@ def terms_of(rules: Rules, traits: Traits) -> Array:
         "min_order": 1 if rules.whole_shares or rules.shares else 100,
         "leverage": leverage,
         "margin_rate": rules.margin_rate if borrows else 0,
-        "maintenance_margin": (rules.maintenance_margin or min(0.25, 0.5 / rules.gross_limit)) if borrows else 0,
+        "maintenance_margin": (rules.maintenance_margin or min(0.25, 0.5 / rules.gross_limit)) * (borrows or short),
         "per_bar": per_bar,
         "rations_shorts": per_bar or rules.max_positions is not None,
         "accrues": bool(rules.interest or rules.borrow_fee or borrows),

@@ -3,7 +3,7 @@
 import numpy as np
 
 from bot.engine.kernel.books import book_fill, cancel, cents, note_cut, reserve, tidy
-from bot.engine.kernel.codes import OrderStatus, OrderType, Reason
+from bot.engine.kernel.codes import OrderStatus, Reason
 from bot.engine.kernel.costs import fee_for, slipped, within_volume
 from bot.engine.kernel.funding import buying_power, free_places, ration
 from bot.engine.kernel.records import Book, Entry, Market, Opening, Order, Position, Records, Terms
@@ -109,8 +109,6 @@ def _open_positions(
 
 @inlined
 def _price(order: Order, level: float, shares: float, market: Market, terms: Terms, symbol: int, row: int) -> float:
-    if order.type == OrderType.LIMIT:
-        return level
     price = slipped(level, shares, market, terms, symbol, row)
     return order.limit_price if order.limit_price and (price - order.limit_price) * shares > 0 else price
 

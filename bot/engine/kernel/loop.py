@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from bot.engine.kernel.books import accrue, apply_event, mark_to_market
 from bot.engine.kernel.codes import OrderType
 from bot.engine.kernel.fills import fill_orders, run_stops
-from bot.engine.kernel.margin import force_sales, pay_in
+from bot.engine.kernel.margin import force_sales, move_money, set_aside
 from bot.engine.kernel.orders import allot_cash, check_halt, rebalance_all, size_orders
 from bot.engine.kernel.records import Book, Entry, Floats, Flow, Market, Opening, Position, Records, Stepper, Terms
 from bot.engine.kernel.steps import begin_bar, expire_orders, take_steps
@@ -86,17 +86,18 @@ def run(
             expire_orders(market, positions, row)
         rebalance_row = rebalance_rows[rebalance] if rebalance < len(rebalance_rows) else end
         last = min(change, rebalance_row, flows[flow].row, events[event].row - 1, end - 1)
-        if stepper is not None or terms.interest or book.cash < 0:
+        if stepper is not None or terms.interest or book.cash < 0 or book.leaving:
             last = row
         mark_to_market(market, book, positions, equity, row, last)
         book.equity = equity[last]
-        if flows[flow].row == last:
-            if steps & Step.FLOWS:
-                pay_in(book, ledger, flows[flow])
-                equity[last] = book.equity
-            flow += 1
+        is_due = flows[flow].row == last
+        if steps & Step.FLOWS and (is_due or book.leaving):
+            flows[flow].paid = move_money(market, terms, book, positions, ledger, last, flows[flow].amount * is_due)
+            equity[last] = book.equity
+        flow += is_due
         if steps & Step.DECISION:
             check_halt(terms, book, ledger, last)
+            set_aside(book, book.leaving)
             if stepper is not None:
                 types = take_steps(market, stepper, targets, terms, book, positions, ledger, last)
             else:
@@ -115,6 +116,7 @@ def run(
                 return last
             if force_sales(market, terms, book, positions, last):
                 types, change = types | AT_THE_OPEN, last + 1
+            set_aside(book, -book.leaving)
             book.allotted, book.per_bar, book.inflow = True, terms.per_bar, 0.0
         row = last + 1
     return row

@@ -4,24 +4,53 @@ import numpy as np
 
 from bot.engine.kernel.books import cents, place, post, reserve, tidy
 from bot.engine.kernel.codes import Kind, OrderStatus, OrderType, Reason
-from bot.engine.kernel.records import Book, Entry, Flow, Market, Position, Records, Terms
+from bot.engine.kernel.records import Book, Entry, Market, Position, Records, Terms
 from sinnbot_runtime.compiling import inlined
 
 CUSHION = 1.02  # a sale that must raise a sum is this much larger, for slippage and the night's move
 
 
 @inlined
-def pay_in(book: Book, ledger: Records[Entry], flow: Flow) -> None:
-    """At a close, after the valuation. A withdrawal takes no more than there is."""
-    flow.paid = max(flow.amount, -max(book.equity, 0.0))
-    if flow.paid:
-        reason = Reason.DEPOSIT if flow.paid > 0 else Reason.WITHDRAWAL
-        post(book, ledger, flow.row, -1, Kind.DEPOSIT, reason, 0.0, 0.0, flow.paid, 0.0, flow.row)
+def move_money(
+    market: Market,
+    terms: Terms,
+    book: Book,
+    positions: Records[Position],
+    ledger: Records[Entry],
+    row: int,
+    amount: float,
+) -> float:
+    """At a close, after the valuation. Returns what came in, less what left.
+
+    A deposit arrives at once. A withdrawal leaves a bar later, when the sales for it have been made.
+    """
+    before = book.equity
+    if book.leaving:
+        # If the sales fell far short, paying it all would leave the rest of the holdings on no equity.
+        spare = book.equity - np.ceil(_values(market, positions, row)[1] / (2 * max(terms.leverage, 1.0)))
+        _pay(book, ledger, row, Reason.WITHDRAWAL, -min(book.leaving, max(spare, 0.0)))
+    _pay(book, ledger, row, Reason.DEPOSIT, max(amount, 0.0))
+    book.inflow += max(amount, 0.0)
+    book.leaving = max(min(-amount, book.equity), 0.0)
+    return book.equity - before
+
+
+@inlined
+def _pay(book: Book, ledger: Records[Entry], row: int, reason: Reason, amount: float) -> None:
+    if amount:
+        post(book, ledger, row, -1, Kind.DEPOSIT, reason, 0.0, 0.0, amount, 0.0, row)
         if book.equity > 0:  # it is neither a gain nor a fall
-            book.peak = max(book.peak, book.equity) * (book.equity + flow.paid) / book.equity
-        book.equity += flow.paid
-        book.deposited += flow.paid
-        book.inflow += flow.paid
+            book.peak = max(book.peak, book.equity) * (book.equity + amount) / book.equity
+        book.equity += amount
+        book.deposited += amount
+
+
+@inlined
+def set_aside(book: Book, amount: float) -> None:
+    """So that a decision is made as if this money had already left."""
+    book.cash -= amount
+    book.equity -= amount
+    book.inflow -= amount
 
 
 @inlined
@@ -39,17 +68,15 @@ def force_sales(market: Market, terms: Terms, book: Book, positions: Records[Pos
     """Cut every holding by one fraction, if a margin call, a withdrawal or an overdraft needs it."""
     if book.inflow >= 0 and book.cash >= 0 and not terms.maintenance_margin:
         return False
-    long = gross = 0.0
-    for symbol in range(len(positions)):
-        value = cents(positions[symbol].shares, market.mark[symbol, row])
-        long, gross = long + max(value, 0.0), gross + abs(value)
+    long, gross = _values(market, positions, row)
     fraction, reason = 0.0, Reason.WITHDRAWAL
-    if book.equity < terms.maintenance_margin * gross:
-        fraction, reason = 1 - terms.leverage * book.equity / gross, Reason.MARGIN_CALL
-    elif book.inflow < 0 and not (terms.per_bar or terms.shares):  # which leaves the weights as they were
-        fraction = book.inflow / (book.inflow - book.equity)
+    if book.inflow < 0 and (book.equity <= 0 or not (terms.per_bar or terms.shares)):
+        fraction = book.inflow / (book.inflow - book.equity)  # which leaves the weights as they were
     elif book.cash < 0 and terms.leverage <= 1 and long:
         fraction, reason = -book.cash * CUSHION / long, Reason.OVERDRAWN
+    kept = gross * (1 - fraction) if reason == Reason.WITHDRAWAL else gross
+    if kept > 0 and book.equity < terms.maintenance_margin * kept:
+        fraction, reason = 1 - terms.leverage * book.equity / gross, Reason.MARGIN_CALL
     if fraction <= 0:
         return False
     for symbol in range(len(positions)):
@@ -57,6 +84,16 @@ def force_sales(market: Market, terms: Terms, book: Book, positions: Records[Pos
         if position.shares > 0 or (position.shares < 0 and reason != Reason.OVERDRAWN):
             _cut_holding(terms, position, market.mark[symbol, row], fraction, reason, row)
     return True
+
+
+@inlined
+def _values(market: Market, positions: Records[Position], row: int) -> tuple[float, float]:
+    """Of the long holdings, and of all."""
+    long = gross = 0.0
+    for symbol in range(len(positions)):
+        value = cents(positions[symbol].shares, market.mark[symbol, row])
+        long, gross = long + max(value, 0.0), gross + abs(value)
+    return long, gross
 
 
 @inlined

@@ -15,7 +15,7 @@ def check_halt(terms: Terms, book: Book, ledger: Records[Entry], row: int) -> No
     equity = book.equity
     book.peak = max(book.peak, equity)
     floor = book.peak * (1 - terms.halt_drawdown * (1 - TOLERANCE)) if terms.halt_drawdown else 0.0
-    if equity <= floor and not book.halted:
+    if (equity < 0 or (floor > 0 and equity <= floor)) and not book.halted:  # withdrawals may leave exactly 0
         book.halted = Reason.DRAWDOWN_HALT if equity > 0 else Reason.BANKRUPT
         post(book, ledger, row, -1, Kind.HALT, book.halted, 0.0, 0.0, 0.0, 0.0, row)
 

@@ -142,7 +142,8 @@ class Book(Record):
     equity: float  # at the last close
     peak: float
     deposited: float  # since the start, less withdrawals
-    inflow: float  # the same since the last decision
+    inflow: float  # deposited since the last decision
+    leaving: float  # a withdrawal that is being sold for, and leaves at the next close
     accrued_margin_interest: float
     accrued_interest: float  # fractions of a cent, carried to the next day
     accrued_borrow_fee: float
@@ -190,7 +191,7 @@ class Flow(Record):
     """A deposit, or if negative a withdrawal."""
 
     amount: float
-    paid: float  # less than that, if the account had too little
+    paid: float  # what did come in on this row, less what left
     row: int
 
 

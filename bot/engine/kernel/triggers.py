@@ -85,7 +85,11 @@ def stop_comes_first(terms: Terms, position: Position, market: Market, symbol: i
     to_order, to_stop = side * (level - open_), side * (stop - open_)
     if to_order * to_stop >= 0:  # both lie the same way from the open, so the nearer was passed first
         return bool(abs(to_stop) < abs(to_order))
-    adds = position.order.shares * side > 0
+    order = position.order
+    adds = order.shares * side > 0
+    if adds and to_stop < 0 and order.stop_loss_price:  # adding first would also move the stop, which may save more
+        moved = order.stop_loss_price
+        return bool(position.shares * (moved - stop) + (order.shares - order.filled) * (moved - level) > 0)
     # The worse order of events: adding comes before a loss and after a gain, and of two exits the poorer is first.
     return bool(to_stop > 0 if adds else to_stop < 0)
 

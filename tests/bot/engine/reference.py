@@ -51,6 +51,7 @@ class Reference:
         self.growth = bars.close / bars.traded.close
         self.lines, self.decisions, self.stops, self.watched = ([[] for _ in self.columns] for _ in range(4))
         self.paid_in, self.returns, self.margin_interest = [], [], 0.0
+        self.asked_for = self.set_aside = 0  # a withdrawal, which decisions treat as gone
         self.cashed_out, self.undone = {}, []
         self.rebalanced = -1  # the last row that asked for it
         self.orders, self.equity, self.earned, self.owed = {}, [], 0.0, 0.0
@@ -82,7 +83,7 @@ class Reference:
     def cash(self):
         booked = sum(line.cents for lines in self.lines for line in lines)
         charges = math.floor(self.earned) - math.floor(self.owed) - math.floor(self.margin_interest)
-        return round(self.rules.cash * 100) + sum(self.paid_in) + booked + charges
+        return round(self.rules.cash * 100) + sum(self.paid_in) + booked + charges - self.set_aside
 
     def held(self, j):
         return sum(line.shares for line in self.lines[j] if line.shares)
@@ -127,7 +128,7 @@ class Reference:
     def is_halted(self):
         growth = np.cumprod(self.returns)
         fallen = growth <= np.maximum.accumulate(growth) * (1 - (self.rules.halt_drawdown or 1))
-        return fallen.any() or min(self.equity) <= 0
+        return (self.rules.halt_drawdown and fallen.any()) or min(self.equity) < 0
 
     def entry_price(self, j):
         """In total-return prices."""
@@ -197,21 +198,30 @@ class Reference:
         worth = self.cash() + sum(cents(self.held(j), self.marks[self.row, j]) for j in self.columns)
         self.returns.append(worth / self.equity[-1] if self.equity and self.equity[-1] > 0 else 1.0)
         period = self.bars.times[: self.row + 1][-2:].to_period(self.rules.deposit_every[0].upper())
-        self.paid_in.append(max(self.rules.deposit * 100, -max(worth, 0)) if period[0] != period[-1] else 0)
+        gross = sum(abs(cents(self.held(j), self.marks[self.row, j])) for j in self.columns)
+        spare = max(worth - math.ceil(gross / 2 / self.rules.gross_limit), 0)
+        due = self.rules.deposit * 100 if period[0] != period[-1] else 0
+        self.paid_in.append(max(due, 0) - min(self.asked_for, spare))
         self.equity.append(worth + self.paid_in[-1])
+        self.asked_for = self.set_aside = max(min(-due, self.equity[-1]), 0)
+
+    def free_equity(self):
+        return self.equity[-1] - self.set_aside
 
     def force_sales(self, new_order, will_do, withdrawals=True):
-        rules, equity, paid_in = self.rules, self.equity[-1], self.paid_in[-1]
+        """The last part of a decision."""
+        rules, equity, fraction = self.rules, self.free_equity(), 0
         values = {j: cents(self.held(j), self.marks[self.row, j]) for j in self.columns if self.held(j)}
-        gross = sum(map(abs, values.values()))
-        if rules.gross_limit > 1 and gross and equity < (rules.maintenance_margin or 0.25) * gross:
+        gross, overdraft = sum(map(abs, values.values())), -self.cash()
+        if self.set_aside and (equity <= 0 or (withdrawals and not rules.shares)):
+            fraction = self.set_aside / self.equity[-1]
+        self.set_aside, kept = 0, gross * (1 - fraction)
+        if kept and equity < (rules.maintenance_margin or 0.25) * kept * (rules.gross_limit > 1 or rules.short):
             fraction = 1 - rules.gross_limit * equity / gross
-        elif paid_in < 0 and withdrawals and not rules.shares:
-            fraction = paid_in / (paid_in - equity)
-        elif self.cash() < 0 and rules.gross_limit <= 1:
+        elif not fraction and overdraft > 0 and rules.gross_limit <= 1:
             values = {j: value for j, value in values.items() if value > 0}
-            fraction = -1.02 * self.cash() / (sum(values.values()) or 1)
-        else:
+            fraction = 1.02 * overdraft / (sum(values.values()) or 1)
+        elif not fraction:
             return
         for j in values:
             held = self.held(j)
@@ -227,7 +237,7 @@ class Reference:
         return buys
 
     def credit(self):
-        return (self.rules.gross_limit - 1) * self.equity[-1] if self.equity else 0
+        return (self.rules.gross_limit - 1) * self.free_equity() if self.equity else 0
 
     def corporate_actions(self, j):
         row, held, ratio = self.row, self.held(j), self.traded.split[self.row, j]
@@ -325,13 +335,13 @@ class Reference:
         }
 
     def decide(self, j):
-        held, weight, price, equity = self.held(j), self.wanted(j), self.marks[self.row, j], self.equity[-1]
+        held, weight, price, equity = self.held(j), self.wanted(j), self.marks[self.row, j], self.free_equity()
         if not (held and weight):
             due = held or weight
         elif self.rebalanced > max((each.row for each in self.decisions[j] if each.placed), default=-1):
             due = True
         elif self.band and not self.rules.shares:
-            due = abs(cents(held, price) / equity / weight - 1) > self.band
+            due = abs(cents(held, price) - equity * weight) > self.band * abs(equity * weight)
         else:
             due = not (self.decisions[j][-1].done and math.isclose(self.decisions[j][-1].weight, weight))
         if due:

@@ -26,7 +26,7 @@ class Ticket:
     tried_on: int = -1
 
     def __post_init__(self):
-        self.was_stop, self.was_priced = bool(self.stop), bool(self.stop or self.limit)
+        self.was_priced = bool(self.stop or self.limit)
 
     @property
     def side(self):
@@ -52,7 +52,7 @@ class OrderReference(Reference):
             self.expire()
             self.close_the_books()
             account = SimpleNamespace(
-                equity=self.equity[-1] / 100,
+                equity=self.free_equity() / 100,
                 cash=self.cash() / 100,
                 open_positions=sum(self.held(j) != 0 for j in self.columns),
             )
@@ -91,7 +91,7 @@ class OrderReference(Reference):
             (self.exits[j] if held else vars(self.orders.get(j, Ticket(0)))).update(given)
             return
         price = (asked.limit_price or asked.stop_price or bar.close) / self.growth[row, j]
-        shares = self.whole(asked.shares or asked.weight * self.equity[-1] / 100 / price)
+        shares = self.whole(asked.shares or asked.weight * self.free_equity() / 100 / price)
         shares = {BUY: shares, SELL: -shares, FLATTEN: -held}[asked.action]
         self.orders.pop(j, None)
         if shares and (shares == -held or self.is_worth_it(shares, price)):
@@ -133,6 +133,9 @@ class OrderReference(Reference):
         if min(open_, exit_) <= level <= max(open_, exit_):
             return level
         exit_loses, adds = (exit_ < open_) == (held > 0), ticket.shares * held > 0
+        if adds and exit_loses and ticket.stop_loss:
+            added_first = (held + ticket.shares) * ticket.stop_loss - ticket.shares * level
+            return level if added_first <= held * exit_ else None
         return level if exit_loses == adds else None
 
     def level_at_the_close(self, j, ticket):
@@ -163,8 +166,6 @@ class OrderReference(Reference):
 
     def ticket_price(self, j, ticket, shares, level):
         growth = self.growth[self.row, j]
-        if ticket.limit and not ticket.was_stop:
-            return level / growth
         price = self.price_for(j, shares, level / growth)
         return ticket.side * min(ticket.side * price, ticket.side * ticket.limit / growth) if ticket.limit else price
 

@@ -50,9 +50,26 @@ def test_returns_are_time_weighted_and_the_money_weighted_one_is_beside_them(dep
 
 def test_a_withdrawal_is_no_drawdown_and_takes_no_more_than_there_is():
     result = trade(bars_of(freq="W", A=[10] * 6), [1] * 6, deposit=-400, deposit_every="week", halt_drawdown=0.1)
-    assert result.equity.tolist() == [1000, 600, 200, 0, 0, 0]
+    assert result.equity.tolist() == [1000, 1000, 600, 200, 0, 0]
     assert result.fills["shares"].tolist() == [100, -40, -40, -20]
     assert (result.deposited, result.summary.total_return, result.summary.max_drawdown) == (-1000, 0, 0)
+
+
+def test_the_whole_account_bears_the_night_before_a_withdrawal():
+    result = trade(bars_of(A=[100, 100, 100, 95, 100, 100]), [1] * 6, deposits={"2024-01-03": -500})
+    assert result.summary.max_drawdown == pytest.approx(-0.05) and abs(result.summary.total_return) < 0.003
+    assert result.deposited == -500
+
+
+def test_a_fall_before_the_sales_makes_a_withdrawal_smaller_and_bankrupts_nobody():
+    result = trade(bars_of(A=[100, 100, 100, 80, 70, 70]), [1] * 6, deposits={"2024-01-03": -900})
+    assert result.deposited == -760 and result.equity.min() == 30
+
+
+def test_an_emptied_account_invests_a_later_deposit():
+    result = trade(bars_of(A=[10] * 7), [1] * 7, deposits={"2024-01-02": -5000, "2024-01-05": 300, "2030-01-01": 1})
+    assert result.equity.tolist() == [1000, 1000, 0, 0, 300, 300, 300] and result.positions["A"].iloc[-1] == 30
+    assert "emptied the account on 2024-01-03" in result.notes[0] and "after the last bar" in result.notes[1]
 
 
 @pytest.mark.parametrize(
@@ -68,7 +85,7 @@ def test_a_dated_table(tmp_path, text):
     series = pd.Series([1500.5, -200], pd.to_datetime(["2024-01-06", "2024-01-03"]))
     for table in series, tmp_path / "saved.csv":
         result = trade(bars_of(A=[10] * 6), [0] * 6, deposits=table)
-        assert result.equity.tolist() == [1000, 1000, 800, 800, 800, 2300.5]
+        assert result.equity.tolist() == [1000, 1000, 1000, 800, 800, 2300.5]
     assert "left out: 1" in result.notes[0]
 
 
@@ -122,6 +139,11 @@ def test_a_margin_call_sells_down_to_the_limit():
     result = trade(bars_of(A=[10, 10, 7, 6.5, 6.5, 6.5]), [2] * 6, gross_limit=2, margin_rate=0)
     assert fills(result)[1:] == [(4, "A", -108, 6.5)] and "Margin calls" in result.notes[0]
     assert result.exposure["held"].iloc[-1] == pytest.approx(2, abs=0.01)
+
+
+def test_a_short_account_gets_a_margin_call_without_a_loan():
+    result = trade(bars_of(A=[10, 10, 17, 17, 30]), [-1] * 5, short=True, whole_shares=True)
+    assert fills(result) == [(1, "A", -100, 10), (3, "A", 83, 17)] and result.equity.iloc[-1] == 300 - 17 * 13
 
 
 def test_max_positions_holds_a_target_strategy_back_until_there_is_a_place():

@@ -51,7 +51,8 @@ def prices(orders, *rows, **rules):
         ({"at_close": True}, (101, 103, 97, 102), (102, True)),
         ({"limit_price": 98}, (101, 103, 98, 102), (98, False)),
         ({"limit_price": 98}, (101, 103, 98.01, 102), None),
-        ({"limit_price": 98}, (96, 103, 95, 102), (96, False)),
+        ({"limit_price": 98}, (96, 103, 95, 102), (96, True)),
+        ({"limit_price": 98}, (97.95, 103, 95, 102), (98, False)),
         ({"stop_price": 103}, (101, 103, 97, 102), (103, True)),
         ({"stop_price": 103}, (101, 102.99, 97, 102), None),
         ({"stop_price": 103}, (105, 106, 97, 102), (105, True)),
@@ -280,3 +281,13 @@ def test_equals_the_plain_reference(seed):
     assert found == sorted(reference.fills) and len(found) > 5
     assert result.cents.tolist() == reference.equity
     assert not any("plain Python" in note for note in result.notes)
+
+
+@pytest.mark.parametrize(
+    ("moved_to", "expected"),
+    [(101, [(2, -10, 95)]), (96, [(2, 10, 105), (2, -20, 96)])],
+    ids=["the old stop loses more", "adding loses more"],
+)
+def test_a_bar_that_reaches_an_add_and_the_stop_takes_the_worse_sequence(moved_to, expected):
+    orders = {0: buy(shares=10, stop_loss_price=95), 1: buy(shares=10, stop_price=105, stop_loss_price=moved_to)}
+    assert prices(orders, (100, 100, 100, 100), (100, 106, 94, 100))[1:] == expected
