@@ -1,5 +1,6 @@
 """From the names that a user gives to bars."""
 
+import functools
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from data.options import Options
 from data.quality.alignment import line_up, warnings_for
 from data.series.reading import SeriesSources, named_sources
 from data.sources import SAMPLE_NOTE, left_out, load_histories, raise_for
+from sinnbot_runtime.progress import report
 
 
 def load(
@@ -28,6 +30,8 @@ def load(
     options = Options.among(keywords)
     listed = None if members is None else read_members(members, options.date_order)
     named = {} if series is None else named_sources(series)
+    if keywords.get("progress") is None:
+        keywords["progress"] = functools.partial(report, "Reading prices")
     tables = [each.path for each in named.values() if each.path] + ([Path(listed.source)] if listed else [])
     histories, failures = load_histories(*sources, passing_over=tables, **keywords)
     raise_for(failures)

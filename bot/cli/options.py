@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from bot.cli.output import progress, say
+from bot.engine.rules import RATES
 from data.options import Options, flag
 from sinnbot_runtime.errors import InputError
 
@@ -88,6 +89,8 @@ def with_flags(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def gathering(**values: Any) -> None:
+        if set(RATES) <= values.keys():
+            _read_rates(values)
         _refuse_overwriting(values)
         for name, group in groups.items():
             values[name] = group(**{each.name: values.pop(each.name) for each in dataclasses.fields(group)})
@@ -97,6 +100,14 @@ def with_flags(command: Callable[..., None]) -> Callable[..., None]:
     gathering.__dict__["__signature__"] = inspect.Signature(parameters)
     gathering.__annotations__ = {each.name: each.annotation for each in parameters}
     return gathering
+
+
+def _read_rates(values: dict[str, Any]) -> None:
+    """Each rate becomes a number, or the name of a series. A file joins the series, to be read as they are."""
+    from bot.engine.rates import name_rates
+
+    rates, values["series"] = name_rates({rate: values[rate] for rate in RATES}, values["series"])
+    values |= rates
 
 
 def _refuse_overwriting(values: dict[str, Any]) -> None:
@@ -117,11 +128,13 @@ def _refuse_overwriting(values: dict[str, Any]) -> None:
 
 def _parameter(each: "dataclasses.Field[Any]") -> inspect.Parameter:
     metavar = None if each.type is bool else each.metadata.get("metavar", "N")
+    if each.name in RATES:
+        metavar = "RATE|FILE"
     name = f"--{each.name.replace('_', '-')}"
     option = typer.Option(name, help=each.metadata["help"], metavar=metavar, show_default=bool(each.default))
     return inspect.Parameter(
         each.name,
         inspect.Parameter.KEYWORD_ONLY,
         default=each.default,
-        annotation=Annotated[each.type, option],
+        annotation=Annotated[str if each.name in RATES else each.type, option],
     )

@@ -10,7 +10,7 @@ from bot.engine.kernel.codes import OrderStatus, Reason, StrategyError
 from bot.engine.kernel.loop import Step, run
 from bot.engine.kernel.outside import book_outside_fill, fund, restate, transfer
 from bot.engine.kernel.records import Array, Book, Entry, Opening, Position, Stepper
-from bot.engine.market import market_of
+from bot.engine.rates import with_rates
 from bot.engine.rules import Rules
 from bot.engine.state import AccountState, fields
 from bot.engine.stepping import Stepping, without_a_step
@@ -36,7 +36,7 @@ class Account:
     """Each step returns the ledger entries that it made, as an array of `Entry`."""
 
     def __init__(self, strategy: Strategy, bars: Bars, rules: Rules, state: AccountState | None = None) -> None:
-        self.strategy, self.bars, self.market = strategy, bars, market_of(bars)
+        self.strategy, self.bars = strategy, bars
         self._plan = Plan(bars.traded.close)  # until there is a decision, nothing reads it
         self._stepping: Stepping | None = None
         self._stepper: Stepper | None = None
@@ -66,7 +66,7 @@ class Account:
         return view
 
     def set_rules(self, rules: Rules) -> None:
-        self.rules, self.flows = rules, flows_of(self.bars, rules)
+        self.rules, self.flows, self.market = rules, flows_of(self.bars, rules), with_rates(self.bars, rules)
 
     def trade(self, plan: Plan, first: int, end: int) -> Array:
         """Settle and decide on each row from `first` up to `end`."""

@@ -32,7 +32,20 @@ def _prepare(bars: Bars) -> Market:
     tradable, impact = np.empty(close.shape), np.zeros(close.shape, np.float32)
     estimate_liquidity(open_, high, low, close, volume, split, tradable, impact)
     events = events[np.argsort(events["row"], kind="stable")]
-    return Market(tradable, high, low, close, volume, impact, mark, day, np.argsort(np.argsort(bars.symbols)), events)
+    return Market(
+        tradable,
+        high,
+        low,
+        close,
+        volume,
+        impact,
+        mark,
+        day,
+        np.argsort(np.argsort(bars.symbols)),
+        events,
+        np.empty(0),
+        np.empty(0),
+    )
 
 
 @compiled

@@ -14,6 +14,7 @@ from bot.engine.flows import time_weighted
 from bot.engine.kernel.codes import Kind, Reason, words
 from bot.engine.kernel.records import Array, of_kinds
 from bot.engine.market import market_of
+from bot.engine.rates import rate_notes, refuse_unknown_rates, yearly_rate
 from bot.engine.rules import Rules
 from bot.engine.statistics import metrics
 from bot.engine.statistics.summary import Floats, Summary, summarise
@@ -52,6 +53,7 @@ def simulate(
     """
     plan = strategy.plan(bars) if plan is None else plan
     first = ready_row(strategy, bars, plan) if first is None else first
+    refuse_unknown_rates(bars, rules, first)
     account, ledgers, row, current = Account(strategy, bars, rules), [], first, plan
     for change, stage in sorted((stages or {}).items()):
         ledgers += [account.trade(current, row, change), account.settle(change)]
@@ -69,7 +71,9 @@ def simulate(
 def summary_of(equity: Floats, entries: Array, first: int, closed_trades: int, bars: Bars, rules: Rules) -> Summary:
     """Returns are time-weighted, so that a deposit is no gain."""
     growth = time_weighted(equity, entries, first) if rules.deposit or rules.deposits else equity
-    summary = summarise(growth, closed_trades, bars.periods_per_year, rules.risk_free)
+    summary = summarise(
+        growth, closed_trades, bars.periods_per_year, yearly_rate(bars, rules.risk_free, first, first + len(equity))
+    )
     return summary if growth is equity else summary._replace(final_equity=float(equity[-1]) / 100)
 
 
@@ -125,6 +129,11 @@ class Result:
     def returns(self) -> "pd.Series[float]":
         """Simple returns per bar, in the form QuantStats takes."""
         return pd.Series(metrics.simple_returns(self.growth), self.times[1:], name=self.strategy.name)
+
+    @property
+    def risk_free(self) -> float | Floats:
+        """The yearly rate; from a series, one for each of the returns."""
+        return yearly_rate(self.bars, self.rules.risk_free, self.first)
 
     @cached_property
     def drawdown(self) -> "pd.Series[float]":
@@ -204,7 +213,7 @@ class Result:
             )
         if self.plan.signals and (note := callback_for(self.plan.signals).note):
             notes.append(note)
-        return notes
+        return notes + rate_notes(self.bars, self.rules, self.first)
 
     @cached_property
     def liquidity_note(self) -> str | None:
@@ -232,7 +241,7 @@ class Result:
             "start": self.bars.iso_time(self.first),
             "end": self.bars.iso_time(-1),
             **summary._asdict(),
-            **metrics.risk(returns, market, periods, self.rules.risk_free),
+            **metrics.risk(returns, market, periods, self.risk_free),
             "deposited": self.deposited,
             "money_weighted_return": self._money_weighted_return(),
             "calmar": metrics.ratio(summary.cagr, -summary.max_drawdown),

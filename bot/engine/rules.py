@@ -10,6 +10,7 @@ from typing import Any, get_args
 from sinnbot_runtime.errors import InputError, unknown
 
 LEAST_SLIPPAGE_BPS = 5.0
+RATES = ("interest", "risk_free")  # each may be the name of a series
 PERIODS = {"week": "W", "month": "M", "quarter": "Q", "year": "Y"}  # as pandas names them
 
 
@@ -38,7 +39,7 @@ class Rules:
     whole_shares: bool = _rule(False, "Round orders down to whole shares.")
     shares: float | None = _rule(None, "Hold this many shares for any non-zero target.", 1e-6, 1e9)
     max_volume: float | None = _rule(0.1, "Largest share of a bar's volume to trade; 0 for no cap.", high=1)
-    interest: float = _rule(0.0, "Yearly interest on cash (0.03 is 3%).", high=1)
+    interest: float | str = _rule(0.0, "Yearly interest on cash (0.03 is 3%), or a series of it.", high=1)
     short: bool = _rule(False, "Allow negative targets.")
     borrow_fee: float = _rule(0.0, "Yearly fee on the value sold short.", high=1)
     stop_loss: float | None = _rule(None, "Close a position this far behind its entry (0.1 is 10%).", 1e-9, 1)
@@ -54,7 +55,9 @@ class Rules:
         None, "Sell once equity is under this share of the positions. By default 0.25, or less above 2 times.", 1e-9, 1
     )
     halt_drawdown: float | None = _rule(None, "Close everything and stop after this drawdown.", 1e-9, 1)
-    risk_free: float = _rule(0.0, "Yearly rate that Sharpe, Sortino and alpha must beat.", high=1)
+    risk_free: float | str = _rule(
+        0.0, "Yearly rate that Sharpe, Sortino and alpha must beat, or a series of it.", high=1
+    )
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
@@ -117,6 +120,8 @@ _RULES = {rule.name: rule for rule in fields(Rules)}
 
 def _check(rule: Field[Any], value: Any) -> None:
     if "low" not in rule.metadata or (value is None and NoneType in get_args(rule.type)):
+        return
+    if rule.name in RATES and isinstance(value, str):
         return
     low, high = rule.metadata["low"], rule.metadata["high"]
     if rule.type is bool:

@@ -8,9 +8,9 @@ import numpy as np
 from bot.engine.flows import flows_of, remove_flows
 from bot.engine.kernel.loop import Step, run
 from bot.engine.kernel.records import Array, Book, Entry, Flow, Market, Opening, Position, Records, Stepper
-from bot.engine.market import market_of
+from bot.engine.rates import with_rates
 from bot.engine.rules import Rules
-from bot.engine.statistics.summary import BLOCKS, scan
+from bot.engine.statistics.summary import BLOCKS, scan, scan_excess
 from bot.engine.stepping import Stepping
 from bot.engine.terms import Traits, terms_of
 from data.bars import Bars, Matrix
@@ -29,11 +29,11 @@ GROUP_BYTES = 200_000  # of targets for one call: enough to share its cost, and 
 
 class Scorer:
     def __init__(self, strategy: Strategy, bars: Bars, rules: Rules, first: int | None) -> None:
-        """All candidates have the deposits of these `rules`."""
+        """All candidates have the deposits and series of rates of these `rules`."""
         rows, count = bars.close.shape
         self.group = min(max(GROUP_BYTES // bars.close.nbytes, 1), 32)
         self._strategy, self._bars, self._first = strategy, bars, -1 if first is None else first
-        self._market, self._flows = market_of(bars), flows_of(bars, rules)
+        self._market, self._flows = with_rates(bars, rules), flows_of(bars, rules)
         self._targets = np.empty((self.group, count, rows))
         self._rebalance_rows, self._rebalances = np.empty((self.group, rows), np.int64), np.zeros(self.group, np.int64)
         self._signals: list[Signals | None] = [None] * self.group
@@ -115,4 +115,6 @@ def _score(
             remove_flows(equity, flows, first)
         score.growth = equity[end - 1] / equity[first]
         score.max_drawdown = scan(equity[first:], first - max(start, 0), score.moments)
+        if len(market.risk_free):
+            scan_excess(equity[first:], market.risk_free[first + 1 :], first - max(start, 0), score.moments)
     return len(scores)

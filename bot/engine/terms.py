@@ -47,6 +47,8 @@ def terms_of(rules: Rules, traits: Traits) -> Array:
         "maintenance_margin": (rules.maintenance_margin or min(0.25, 0.5 / rules.gross_limit)) * (borrows or short),
         "per_bar": per_bar,
         "rations_shorts": per_bar or rules.max_positions is not None,
+        "interest": 1.0 if isinstance(rules.interest, str) else rules.interest,
+        "interest_varies": isinstance(rules.interest, str),
         "accrues": bool(rules.interest or rules.borrow_fee or borrows),
         "has_stops": has_stops,
         "watches_holdings": bool(has_stops or band or short or rules.halt_drawdown or borrows),

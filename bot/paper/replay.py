@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from bot.engine.kernel.records import Entry
+from bot.engine.rates import yearly_rate
 from bot.engine.result import Result, ready_row
 from bot.engine.statistics.summary import summarise
 from bot.paper.books import KINDS, REASONS
@@ -110,5 +111,7 @@ def _result(journal: Journal, settings: Settings, bars: Bars, first: int, plan: 
     entries["reason"] = [REASONS.index(entry.reason) for entry in ledger]
     cents, saved = np.array([close.equity_cents for close in log.equity()], float), log.checkpoint()
     closed = saved.state.book["closed_trades"] if saved else 0
-    summary = summarise(cents, closed, bars.periods_per_year, settings.rules.risk_free)
+    summary = summarise(
+        cents, closed, bars.periods_per_year, yearly_rate(bars, settings.rules.risk_free, len(bars) - len(cents))
+    )
     return Result(settings.strategy, bars, settings.rules, first, plan, entries, cents, summary)

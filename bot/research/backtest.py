@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from bot.engine.rates import name_rates
 from bot.engine.result import Result, simulate
 from bot.engine.rules import Rules
 from bot.research.benchmark import Benchmark, BenchmarkSource
@@ -61,6 +62,7 @@ def backtest(
     `watch` gives bars to read but not to trade. `benchmark` is a symbol, a source or `Bars` to hold beside it.
     Other keywords are the fields of `Rules`, such as `cash`, `fee_bps` and `stop_loss`.
     """
+    rules, series = name_rates(rules, series, getattr(bars, "series", ()))
     terms = Rules.of(rules)
     chosen = configure(strategy, terms, set, seed)
     bars, first = span(bars, start, end, members, series, watch)

@@ -8,7 +8,7 @@ import pandas as pd
 from bot.engine.kernel.codes import Kind, Reason
 from bot.engine.result import Result
 from bot.engine.statistics.metrics import simple_returns
-from bot.engine.statistics.summary import Floats, sharpe_ratio
+from bot.engine.statistics.summary import Floats, rate_per_period, sharpe_ratio
 from bot.research.forecast.skill import Skill
 from bot.research.sweep.result import Sweep
 from data.bars import Bars
@@ -38,11 +38,11 @@ def rolling_window(result: Result) -> int:
 
 
 def rolling_sharpe(result: Result, window: int) -> "pd.Series[float]":
-    returns = result.returns
+    returns = result.returns - rate_per_period(result.risk_free, result.bars.periods_per_year)
     moments = np.array(
         [np.full(len(returns), window), *(each.rolling(window).sum() for each in (returns, returns * returns))]
     )
-    ratios = sharpe_ratio(moments, result.bars.periods_per_year, result.rules.risk_free)
+    ratios = sharpe_ratio(moments, result.bars.periods_per_year)
     return pd.Series(ratios, returns.index).iloc[window - 1 :]
 
 

@@ -28,7 +28,7 @@ def verdicts_between(
     """A verdict on each pair, over the shortest result's dates. A win by the network where it was tuned says so."""
     shortest = min(results.values(), key=lambda result: len(result.cents))
     returns = {name: shared_returns(result, shortest) for name, result in results.items()}
-    verdicts = sharpe_verdicts(returns, pairs, shortest.bars.periods_per_year, shortest.rules.risk_free, seed, primary)
+    verdicts = sharpe_verdicts(returns, pairs, shortest.bars.periods_per_year, shortest.risk_free, seed, primary)
     if not tuning_note(shortest.bars, shortest.first):
         return verdicts
     networks = [name for name, result in results.items() if is_neural(result.strategy)]
@@ -114,5 +114,5 @@ class HeadToHead:
         return f"<{self.sentence}>"
 
     @property
-    def _basis(self) -> tuple[float, float]:
-        return self.yardstick.bars.periods_per_year, self.yardstick.rules.risk_free
+    def _basis(self) -> tuple[float, float | Floats]:
+        return self.yardstick.bars.periods_per_year, self.yardstick.risk_free

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from bot.engine.rates import yearly_rate
 from bot.engine.result import Result, simulate
 from bot.engine.statistics import metrics
 from bot.engine.statistics.summary import Summary, rate_per_period, summarise
@@ -22,6 +23,6 @@ def at_same_exposure(result: Result, passive: Result) -> Summary:
     """Holding, scaled on every bar at no cost so that its average exposure is the result's. The rest is cash."""
     periods, rules = result.bars.periods_per_year, result.rules
     scale = metrics.ratio(result.statistics["exposure"], passive.statistics["exposure"]) or 0.0
-    cash = rate_per_period(rules.interest, periods)
+    cash = rate_per_period(yearly_rate(result.bars, rules.interest, result.first), periods)
     growth = np.maximum(1 + cash + scale * (metrics.simple_returns(passive.growth) - cash), 0)
-    return summarise(np.cumprod(np.append(result.cents[0], growth)), 0, periods, rules.risk_free)
+    return summarise(np.cumprod(np.append(result.cents[0], growth)), 0, periods, result.risk_free)

@@ -38,7 +38,7 @@ class DatedTable:
     date_name: str
     numbers: dict[str, Floats]  # NaN where a cell is empty, and infinite where it is no number
     words: dict[str, NDArray[Any]]  # the other columns; NaN where a cell is empty
-    in_percent: frozenset[str]  # the columns of numbers whose name or cells say so
+    in_percent: frozenset[str]  # the columns of numbers whose name, cells or file's name say so
     lines: NDArray[np.intp]
 
     def where(self, row: int) -> str:
@@ -112,7 +112,7 @@ def _read(sheets: list[Text], source: str, options: Options, date: str | None) -
         names[keys["date"]],
         {names[i]: values for i, values in numbers.items()},
         {names[i]: values for i, values in columns.items() if i not in numbers},
-        frozenset(names[i] for i in numbers if i in percent or _PERCENT.search(names[i])),
+        frozenset(names[i] for i in numbers if i in percent or _PERCENT.search(f"{names[i]} {Path(source).name}")),
         lines,
     )
 

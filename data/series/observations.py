@@ -69,7 +69,7 @@ class Observations:
     timed: bool = False  # the times of day count, among intraday bars
     events: bool = False
     in_prices: bool = False  # a column of a price file, which is known with its own bar
-    in_percent: bool = False  # the source says so
+    unit: str | None = None  # "percent" or "fraction", if the source or the user says
     source: str = ""
 
     def rows(self, record: Record, timeline: Timeline) -> Rows:

@@ -150,8 +150,8 @@ def read_series(name: str, given: SeriesSource, symbols: Sequence[str], options:
 
     def observations(records: Mapping[str, tuple[NDArray[np.intp], Floats]], column: str = "") -> Observations:
         made = {symbol: _record(table, days, times, rows, values, given) for symbol, (rows, values) in records.items()}
-        in_percent = column in table.in_percent
-        return Observations(made, delay, given.ahead, timed, not numbers, False, in_percent, table.source)
+        unit = given.unit or ("percent" if column in table.in_percent else None)
+        return Observations(made, delay, given.ahead, timed, not numbers, False, unit, table.source)
 
     everything = np.arange(len(days))
     by_header = _matching(numbers, symbols) if len(numbers) > 1 and _symbol_column(table, symbols) is None else {}

@@ -23,7 +23,7 @@ class SeriesTable(Mapping[str, Floats]):
         self._made: dict[tuple[str, str], NDArray[Any]] = {}
 
     def __getitem__(self, name: str) -> Floats:
-        if self._find(name).events:
+        if self.source_of(name).events:
             return self.arrivals(name)
         return self._array(name, Observations.latest, np.float64(np.nan))
 
@@ -33,7 +33,7 @@ class SeriesTable(Mapping[str, Floats]):
 
     def upcoming(self, name: str) -> Times:
         """The date of the next event that is known, which may be the row's own; NaT if none is."""
-        if not self._find(name).ahead:
+        if not self.source_of(name).ahead:
             raise InputError(
                 f"The dates of {name} are not declared as known in advance. If they were, say for how many days, "
                 f"as in --series {name}=FILE,ahead=14."
@@ -59,7 +59,7 @@ class SeriesTable(Mapping[str, Floats]):
     def __repr__(self) -> str:
         return f"<Series: {some(list(self)) or 'none'}>"
 
-    def _find(self, name: str) -> Observations:
+    def source_of(self, name: str) -> Observations:
         if name in self:
             return self._observations[self._names[str(name).casefold()]]
         if columns := [each for each in self if each.casefold().startswith(f"{name}.".casefold())]:
@@ -67,7 +67,7 @@ class SeriesTable(Mapping[str, Floats]):
         raise InputError(f"{unknown('series', str(name), self)} Give one with --series {name}=FILE.")
 
     def _array(self, name: str, make: Callable[[Observations, Record, Timeline], Any], nothing: Any) -> NDArray[Any]:
-        observations, key = self._find(name), (str(name).casefold(), make.__name__)
+        observations, key = self.source_of(name), (str(name).casefold(), make.__name__)
         if key not in self._made:
             array = np.full((len(self._timeline.times), len(self._symbols)), nothing, order="F")
             if MARKET in observations.records:

@@ -222,7 +222,8 @@ def accrue(
     borrowed = 0.0
     for symbol in range(len(positions)):
         borrowed -= cents(min(positions[symbol].shares, 0.0), market.mark[symbol, row - 1])
-    book.accrued_interest += max(book.cash - borrowed, 0.0) * terms.interest * years
+    rate = market.interest[row] if terms.interest_varies else terms.interest
+    book.accrued_interest += max(book.cash - borrowed, 0.0) * rate * years
     book.accrued_borrow_fee += borrowed * terms.borrow_fee * years
     book.accrued_margin_interest += max(borrowed - book.cash, 0.0) * terms.margin_rate * years
     earned, owed = np.floor(book.accrued_interest), np.floor(book.accrued_borrow_fee)

@@ -72,6 +72,7 @@ class Terms(Record):
     short: bool
     per_bar: bool  # the strategy has a step function
     rations_shorts: bool  # a short sale needs buying power and a place, as a buy does
+    interest_varies: bool  # then `interest` is 1, and the rate is the market's
     accrues: bool  # some rate is paid or earned by the day
     has_impact: bool  # `slippage_bps` is only the least
     buy_once: bool  # the strategy's own setting
@@ -249,6 +250,8 @@ class Market(NamedTuple):
     day: NDArray[np.int64]  # each row's date, as a count of days
     name_rank: NDArray[np.int64]  # each symbol's place in the alphabet
     events: Records[Event]  # in row order, ending with one past the last row
+    interest: Floats  # the yearly rate for the time up to each row, if it varies; else empty
+    risk_free: Floats  # likewise, but for one bar
 
 
 def of_kinds(ledger: Array, *kinds: Kind) -> Array:

@@ -31,7 +31,7 @@ def ratio(above: float | None, below: float) -> float | None:
     return None if above is None or not below > 0 else defined(above / below)
 
 
-def risk(returns: Floats, market: Floats, periods: float, risk_free: float) -> dict[str, float | None]:
+def risk(returns: Floats, market: Floats, periods: float, risk_free: float | Floats) -> dict[str, float | None]:
     """Volatility and Sortino, and yearly alpha and beta against the `market` returns."""
     if len(returns) < 2:
         return dict.fromkeys(("volatility", "sortino", "alpha", "beta"))

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sinnbot_runtime.compiling import compiled
+from sinnbot_runtime.compiling import compiled, inlined
 
 Floats = NDArray[np.float64]
 BLOCKS = 16  # returns are summed by stretch of time, so that a sweep can pick on some and score on others
@@ -23,6 +23,11 @@ class Summary(NamedTuple):
     closed_trades: int
 
 
+@inlined
+def _change(before: float, after: float) -> float:
+    return max(after, 0.0) / before - 1 if before > 0 else 0.0
+
+
 @compiled(nogil=True, allocates=False, fastmath={"reassoc", "nnan", "nsz"})
 def scan(equity: Floats, late: int, moments: Floats) -> float:
     """Fill `moments` (3 × BLOCKS) with the count, sum and sum of squares of returns; return the worst drawdown.
@@ -34,7 +39,7 @@ def scan(equity: Floats, late: int, moments: Floats) -> float:
         stretch = equity[max(count * block // BLOCKS - late, 0) : max(count * (block + 1) // BLOCKS - late, 0) + 1]
         total = squares = 0.0
         for i in range(len(stretch) - 1):
-            change = max(stretch[i + 1], 0.0) / stretch[i] - 1 if stretch[i] > 0 else 0.0
+            change = _change(stretch[i], stretch[i + 1])
             total += change
             squares += change * change
         moments[0, block], moments[1, block], moments[2, block] = len(stretch) - 1, total, squares
@@ -43,6 +48,19 @@ def scan(equity: Floats, late: int, moments: Floats) -> float:
         peak = max(peak, equity[i])
         worst = min(worst, equity[i] / peak)
     return float(worst - 1)
+
+
+@compiled(nogil=True, allocates=False)
+def scan_excess(equity: Floats, rates: Floats, late: int, moments: Floats) -> None:
+    """After `scan`, make its moments those of the returns less `rates`, of which each return has one."""
+    count = late + len(equity) - 1
+    for block in range(BLOCKS):
+        total = squares = 0.0
+        for i in range(max(count * block // BLOCKS - late, 0), max(count * (block + 1) // BLOCKS - late, 0)):
+            excess = _change(equity[i], equity[i + 1]) - rates[i]
+            total += excess
+            squares += excess * excess
+        moments[1, block], moments[2, block] = total, squares
 
 
 def sharpe_ratio(moments: Floats, periods: float, risk_free: float = 0.0) -> Any:
@@ -55,8 +73,8 @@ def sharpe_ratio(moments: Floats, periods: float, risk_free: float = 0.0) -> Any
         return np.where(variance > 1e-12 * mean * mean + 1e-24, ratio, np.nan)
 
 
-def rate_per_period(yearly: float, periods: float) -> float:
-    return float((1 + yearly) ** (1 / periods) - 1)
+def rate_per_period(yearly: float | Floats, periods: float) -> Any:
+    return (1 + yearly) ** (1 / periods) - 1
 
 
 def growth_rate(growth: Any, years: Any) -> Any:
@@ -69,10 +87,13 @@ def defined(value: Any) -> float | None:
     return float(value) if math.isfinite(value) else None
 
 
-def summarise(equity: Floats, closed_trades: int, periods: float, risk_free: float = 0.0) -> Summary:
-    """`equity` is in cents, from the close on which the account opened."""
+def summarise(equity: Floats, closed_trades: int, periods: float, risk_free: float | Floats = 0.0) -> Summary:
+    """`equity` is in cents, from the close on which the account opened. `risk_free` may have a rate for each return."""
     moments = np.empty((3, BLOCKS))
     drawdown = scan(equity, 0, moments)
+    if isinstance(risk_free, np.ndarray):
+        scan_excess(equity, rate_per_period(risk_free, periods), 0, moments)
+        risk_free = 0.0
     growth = float(equity[-1] / equity[0])
     cagr = growth_rate(growth, (len(equity) - 1) / periods)
     sharpe = sharpe_ratio(moments.sum(axis=1), periods, risk_free)

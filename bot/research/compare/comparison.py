@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from bot.engine.rates import name_rates
 from bot.engine.result import Result, ready_row, simulate, yardstick
 from bot.engine.rules import Rules
 from bot.engine.statistics.metrics import risk, simple_returns
@@ -226,7 +227,7 @@ class Comparison:
             index = self.yardsticks[self.benchmark]
             market = shared_returns(self.all_results[self.passive], index)
             figures[self.benchmark] |= risk(
-                simple_returns(index.growth), market, index.bars.periods_per_year, index.rules.risk_free
+                simple_returns(index.growth), market, index.bars.periods_per_year, index.risk_free
             )
         for name, held in self.same_exposure.items():
             diluted = {"same_exposure_cagr": held.cagr, "same_exposure_drawdown": held.max_drawdown}
@@ -280,6 +281,7 @@ def compare(
     every strategy with that parameter and "strategy.name" to one. Other keywords are those of `backtest`.
     """
     given: Any = (bars, strategies) if isinstance(strategies, Bars) else (strategies, bars)
+    rules, series = name_rates(rules, series, getattr(given[1], "series", ()))
     terms = Rules.of(rules)
     prices, first = span(given[1], start, end, members, series, watch)
     default = ("neural", "rise-fall", yardstick(prices).name, "vol-target")

@@ -67,7 +67,7 @@ def sharpe_verdicts(
     returns: Mapping[str, Any],
     pairs: Sequence[tuple[str, str]],
     periods: float = 252,
-    risk_free: float = 0.0,
+    risk_free: float | Floats = 0.0,
     seed: int = 0,
     primary: bool = True,
 ) -> list[Verdict]:
@@ -77,18 +77,20 @@ def sharpe_verdicts(
     all hold at once.
     """
     series = {name: np.asarray(values, np.float64) for name, values in returns.items()}
+    excess = {name: each - rate_per_period(risk_free, periods) for name, each in series.items()}
     sharpes = {
-        name: float(sharpe_ratio(np.array([len(each), each.sum(), np.sum(each * each)]), periods, risk_free))
-        for name, each in series.items()
+        name: float(sharpe_ratio(np.array([len(each), each.sum(), np.sum(each * each)]), periods))
+        for name, each in excess.items()
     }
     obstacles = [_obstacle(a, b, series, sharpes) for a, b in pairs]
     tested = [i for i, obstacle in enumerate(obstacles) if not obstacle]
     margins: dict[int, float] = {}
     if tested:
         names = list(series)
-        excess = np.array(list(series.values())) - rate_per_period(risk_free, periods)
         errors, t_statistics = resample(
-            excess, [(names.index(pairs[i][0]), names.index(pairs[i][1])) for i in tested], seed
+            np.array(list(excess.values())),
+            [(names.index(pairs[i][0]), names.index(pairs[i][1])) for i in tested],
+            seed,
         )
         critical = _critical_values(t_statistics, has_primary=primary and tested[0] == 0) * math.sqrt(periods)
         margins = {

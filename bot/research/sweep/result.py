@@ -158,7 +158,8 @@ class Sweep:
 
     @property
     def _basis(self) -> tuple[float, float]:
-        return self.job.bars.periods_per_year, self.job.rules.risk_free
+        rate = self.job.rules.risk_free  # a series has been taken off the returns already
+        return self.job.bars.periods_per_year, 0.0 if isinstance(rate, str) else rate
 
     @cached_property
     def _order(self) -> NDArray[np.intp]:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from bot.engine.rates import name_rates
 from bot.engine.rules import Rules
 from bot.engine.scoring import SCORE
 from bot.research.backtest import configure, refuse_look_ahead, span
@@ -58,6 +59,7 @@ def sweep(
 
     Other keywords are those of `backtest`. Ctrl-C returns the candidates that had finished.
     """
+    rules, series = name_rates(rules, series, getattr(bars, "series", ()))
     terms = Rules.of(rules)
     chosen = configure(strategy, terms, set, seed)
     bars, first = span(bars, start, end, members, series, watch)

@@ -1,0 +1,76 @@
+import empyrical
+import numpy as np
+import pandas as pd
+import pytest
+
+import bot
+from data import InputError
+from tests.commands import sinnbot
+from tests.markets import bars_of, random_walks, write_files
+
+BARS = random_walks(1, rows=400)
+YIELDS = pd.Series(3 + 3.1 * np.sin(np.arange(400) / 50), BARS.times)  # in percent, and at times below zero
+
+
+def in_cash(bars):
+    return np.zeros(bars.close.shape)
+
+
+def test_cash_earns_the_yield_of_the_close_before():
+    bars = bars_of("2024-01-04", A=[10.0] * 4)  # from Thursday to Tuesday
+    yields = pd.Series([3.65, 7.3, -3.65, 99], bars.times)
+    equity = bot.backtest(in_cash, bars, interest=yields).equity
+    assert equity.diff()[1:].tolist() == pytest.approx([10, 3 * 20.002, -10.007], abs=0.011)
+
+
+def test_a_level_series_is_that_number():
+    level = pd.Series(4.0, BARS.times)
+    by_series = bot.backtest("crossover", BARS, interest=level, risk_free=level)
+    assert by_series.statistics == pytest.approx(
+        bot.backtest("crossover", BARS, interest=0.04, risk_free=0.04).statistics
+    )
+    assert "read as percent: 4.00% a year" in by_series.notes[0]
+
+
+def test_ratios_are_those_of_the_excess_returns_everywhere():
+    given = {"interest": YIELDS, "risk_free": YIELDS, "start": "2000-03-01", "benchmark": "S01"}
+    result = bot.backtest("crossover", BARS, **given)
+    excess = result.returns - ((1 + YIELDS.shift() / 100) ** (1 / 252) - 1)[result.returns.index]
+    assert result.summary.sharpe == pytest.approx(empyrical.sharpe_ratio(excess))
+    assert result.statistics["sortino"] == pytest.approx(empyrical.sortino_ratio(excess))
+    swept = bot.sweep("crossover", BARS, {"fast": [5, 10]}, **given)
+    assert swept.sharpes[1] == pytest.approx(result.summary.sharpe)
+    assert swept.table["final_equity"].isin([result.summary.final_equity]).any()
+    comparison = bot.compare(["crossover", "hold"], BARS, **given)
+    hold = comparison.results["hold"].summary.sharpe
+    assert comparison.verdicts[0].difference == pytest.approx(result.summary.sharpe - hold)
+
+
+@pytest.mark.parametrize(
+    ("rate", "message"),
+    [
+        (YIELDS / 100, "unit=percent"),
+        ({"source": YIELDS, "unit": "fraction"}, "over 100%"),
+        (YIELDS * 100, "over 100%"),
+        (YIELDS[100:], "--start 2000-05-22"),
+        (BARS.frame(BARS.close), "no rate of interest"),
+        ("3%", "a number such as 0.03"),
+    ],
+)
+def test_a_rate_that_could_be_far_off_is_refused(rate, message):
+    with pytest.raises(InputError, match=message):
+        bot.backtest("hold", BARS, risk_free=rate)
+
+
+def test_a_file_a_named_series_and_a_fraction_agree_in_the_commands(tmp_path):
+    prices = write_files(BARS, tmp_path / "prices")
+    YIELDS.to_csv(percent := prices / "bills.csv")
+    (YIELDS / 100).to_csv(fraction := tmp_path / "bills.csv")
+    expected = bot.backtest("crossover", BARS, interest=YIELDS, risk_free=YIELDS).summary
+    for flags in (
+        ["--interest", percent, "--risk-free", f"{fraction},unit=fraction"],
+        ["--series", f"bills={percent}", "--interest", "bills", "--risk-free", "bills"],
+    ):
+        ran = sinnbot("backtest", "crossover", prices, *flags, "--json").json
+        assert (ran["final_equity"], ran["sharpe"]) == pytest.approx((expected.final_equity, expected.sharpe))
+    assert sinnbot("compare", prices, "--strategy", "crossover", *flags, "--out", tmp_path / "report.html").code == 0
