@@ -6,9 +6,6 @@ from functools import cache
 from typing import Any
 from zoneinfo import ZoneInfo
 
-import numpy as np
-from numpy.typing import NDArray
-
 from sinnbot_runtime.errors import InputError, unknown
 
 MARGIN = timedelta(minutes=15)
@@ -104,11 +101,10 @@ def exchange_in(zone: str) -> str | None:
     return None
 
 
-@cache
-def regular_holidays(exchange: str) -> NDArray[np.datetime64]:
+def regular_holidays(exchange: str) -> tuple[date, ...]:
     """Those that follow from its rules, and so were known beforehand, unlike a closure for a storm."""
     rules = _rules(exchange)(start="2022-01-01", end="2022-02-01").regular_holidays
-    return np.asarray(rules.holidays("1970-01-01", "2099-12-31"), "datetime64[D]")
+    return tuple(rules.holidays("1970-01-01", "2099-12-31").date)
 
 
 @cache

@@ -125,7 +125,7 @@ def _layout(head: list[str]) -> tuple[str, int, list[str]] | None:
         separator = next((mark for mark in SEPARATORS if any(mark in line for _, line in lines[-2:])), ",")
     rows = [(n, split(line, separator)) for n, line in lines]
     for k, (n, names) in enumerate(rows[:-1]):
-        is_header = any(field_of(name) == "date" for name in names) and not any(map(_is_date, names))
+        is_header = any(map(_names_dates, names)) and not any(map(_is_date, names))
         if is_header and _is_dated(rows[k + 1][1], names):
             return separator, n + 1, names
     dated = [k for k, (_, row) in enumerate(rows) if _is_dated(row, [])]
@@ -143,13 +143,17 @@ def _shape(row: list[str]) -> int:
     return next((i for i, cell in enumerate(row) if _is_date(cell)), 0)
 
 
+def _names_dates(name: str) -> bool:
+    return field_of(name) == "date" or plain(name).endswith("date")
+
+
 def _is_date(cell: str) -> bool:
     """Beyond doubt: 20240131 could be a volume."""
     return bool(STARTS_WITH_DATE.match(cell)) and np.isnan(as_numbers([cell])[0])
 
 
 def _is_dated(row: list[str], names: list[str]) -> bool:
-    named = [cell for cell, name in zip(row, names, strict=False) if field_of(name) in ("date", "time")]
+    named = [cell for cell, name in zip(row, names, strict=False) if _names_dates(name) or field_of(name) == "time"]
     if any(cell[:1].isdigit() for cell in named) or (row and STARTS_WITH_DATE.fullmatch(row[0])):
         return True
     return any(map(_is_date, row))
@@ -163,7 +167,7 @@ def _keys(names: list[str], sample: list[list[str]], source: str, chosen: str | 
         return 2 * sum(bool(test(cell)) for cell in cells) > len(cells)
 
     clocks = [i for i in range(len(names)) if mostly(CLOCK.match, i)]
-    named = [i for i, name in enumerate(names) if field_of(name) == "date" or plain(name).endswith("date")]
+    named = [i for i, name in enumerate(names) if _names_dates(name)]
     dates = [i for i in range(len(names)) if mostly(_is_date, i) or (i in named and mostly(str.isdigit, i))]
     dates = dates or named or [i for i, name in enumerate(names) if field_of(name) == "time"] or [0]
     if chosen is not None:

@@ -125,9 +125,12 @@ def _unpacked(path: Path, file: IO[bytes], size: int) -> IO[bytes]:
 def _decoded(path: Path, file: IO[bytes]) -> Text:
     head = file.read(2**12) + b"".join(file.readline(2**20) for _ in range(20))  # lines can be long
     head += file.read(-len(head) % 2)  # UTF-16 comes in pairs of bytes
-    match = charset_normalizer.from_bytes(
+    matches = charset_normalizer.from_bytes(
         head, steps=1, chunk_size=64, threshold=1, cp_isolation=_ENCODINGS, preemptive_behaviour=False
-    ).best()
+    )
+    match = matches.best()
+    if match is not None and match.encoding == "cp1252":  # which can decode UTF-8 too, wrongly
+        match = next((each for each in matches if each.encoding == "utf_8"), match)
     if match is None:
         raise NoPricesError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV in UTF-8.")
     file.seek(0)

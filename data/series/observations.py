@@ -19,9 +19,9 @@ Rows = NDArray[np.intp]
 MARKET = ""  # in place of a symbol, for what holds for all of them
 ALWAYS, NEVER = np.array(["1700-01-01", "2300-01-01"], TIME)
 _DAY = np.timedelta64(1, "D")
-_RECENT_DATES = 60
+_RECENT_DATES = 120
 _PATIENCE = 1.5  # times one of the longer gaps between recent dates
-_LONG_WEEKEND = 5  # days
+_LONG_WEEKEND = 4  # days
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +69,8 @@ class Observations:
     timed: bool = False  # the times of day count, among intraday bars
     events: bool = False
     in_prices: bool = False  # a column of a price file, which is known with its own bar
-    unit: str | None = None  # "percent" or "fraction", if the source or the user says
+    unit: str | None = None  # "percent" or "fraction", where that is clear, should it serve as a rate
+    stale_after: int | None = None  # days
     source: str = ""
 
     def rows(self, record: Record, timeline: Timeline) -> Rows:
@@ -141,10 +142,13 @@ class Observations:
 def staleness(observations: Observations, today: np.datetime64) -> str | None:
     """In words, if far more time has passed since its newest date than usually passes between two."""
     days = np.unique(np.concatenate([np.empty(0, TIME), *(record.days for record in observations.records.values())]))
-    if len(days) < 3:
+    if not len(days):
         return None
-    gaps = np.diff(days[-_RECENT_DATES:]) / _DAY
-    waited = (today - days[-1]) / _DAY - observations.delay
-    if waited <= max(_PATIENCE * np.quantile(gaps, 0.9), _LONG_WEEKEND):
-        return None
-    return f"ends on {label(days[-1])}"
+    limit: float | None = observations.stale_after
+    if limit is None:
+        if len(days) < 3:
+            return None
+        gaps = np.diff(days[-_RECENT_DATES:]) / _DAY
+        longer_gap = gaps.max() if observations.events else np.quantile(gaps, 0.9)  # events come in seasons
+        limit = observations.delay + max(_PATIENCE * longer_gap, _LONG_WEEKEND)
+    return f"ends on {label(days[-1])}" if (today - days[-1]) / _DAY > limit else None

@@ -34,6 +34,7 @@ class SeriesSource:
     column: str | None = None
     date: str | None = None  # the column of dates, where there are several
     unit: str | None = None  # of a rate of interest
+    stale_after: int | None = None  # days without a new date. By default, somewhat more than is usual for it
 
     @classmethod
     def of(cls, given: Any) -> SeriesSource:
@@ -47,7 +48,7 @@ class SeriesSource:
             raise unknown("setting of a series", str(name), names)
         if "source" not in settings:
             raise InputError("A series that is given as a table of settings needs a `source`: its file or frame.")
-        for name in {"delay", "ahead"} & settings.keys():
+        for name in {"delay", "ahead", "stale_after"} & settings.keys():
             if not (str(settings[name]).isdecimal() and int(settings[name]) <= LONGEST_DELAY):
                 raise InputError(
                     f"A series' {name} is a whole number of days from 0 to {LONGEST_DELAY}, not {settings[name]!r}."
@@ -150,8 +151,12 @@ def read_series(name: str, given: SeriesSource, symbols: Sequence[str], options:
 
     def observations(records: Mapping[str, tuple[NDArray[np.intp], Floats]], column: str = "") -> Observations:
         made = {symbol: _record(table, days, times, rows, values, given) for symbol, (rows, values) in records.items()}
-        unit = given.unit or ("percent" if column in table.in_percent else None)
-        return Observations(made, delay, given.ahead, timed, not numbers, False, unit, table.source)
+        # No rate is over 100% a year. Settled here, so that it cannot depend on how much of the series is seen.
+        in_percent = column in table.in_percent or any((np.abs(each.values) > 1).any() for each in made.values())
+        unit = given.unit or ("percent" if in_percent else None)
+        return Observations(
+            made, delay, given.ahead, timed, not numbers, unit=unit, stale_after=given.stale_after, source=table.source
+        )
 
     everything = np.arange(len(days))
     by_header = _matching(numbers, symbols) if len(numbers) > 1 and _symbol_column(table, symbols) is None else {}

@@ -5,6 +5,8 @@ days until it has had a bar on one of New York's holidays, then on every weekday
 once it has had a bar on one.
 """
 
+from functools import cache
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -20,7 +22,7 @@ def trading_days_until(days: Times, has_bar: NDArray[np.bool_], targets: Times) 
     `days` has one for each row. The others are `time × symbol`.
     """
     days, targets = days.astype("datetime64[D]"), targets.astype("datetime64[D]")
-    holidays, weekday = regular_holidays("XNYS"), (days.view(np.int64) + 3) % 7
+    holidays, weekday = _holidays(), (days.view(np.int64) + 3) % 7
     unusual = np.select([weekday == 5, weekday == 6, np.isin(days, holidays)], [_SATURDAYS, _SUNDAYS, _HOLIDAYS])
     habits = np.bitwise_or.accumulate(has_bar * unusual.astype(np.uint8)[:, None], axis=0)
     starts, counts = np.broadcast_to(days[:, None], targets.shape), np.zeros(targets.shape, np.int64)
@@ -29,3 +31,8 @@ def trading_days_until(days: Times, has_bar: NDArray[np.bool_], targets: Times) 
         cells = habits == habit
         counts[cells] = np.busday_count(starts[cells] + 1, targets[cells] + 1, week, [] if habit else holidays)
     return counts
+
+
+@cache
+def _holidays() -> Times:
+    return np.array(regular_holidays("XNYS"), "datetime64[D]")

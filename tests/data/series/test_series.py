@@ -48,6 +48,8 @@ def test_a_value_is_known_after_its_day_and_stands_until_the_next(read, settings
         "Date,B,A,Z\n2024-01-02,,1.5,9\n2024-01-03,-2,,\n",
         "Scores\nExported;2024-02-01\n\nDatum;Firma;Wert\n02.01.2024;A;1,5\n03.01.2024;B;-2\n30.01.2024;B;7\n",
         "ticker,date,x\nA,20240102,1.5%\nB,20240103,(2)\n\nSource: a survey\n",
+        "date,symbol,spread\n2024-01-02,A,1.5\n" + "2024-01-03,B,−2\n" * 30,
+        "symbol,report_date,x\nA,45293,1.5\nB,45294,-2\n",
         "2024-01-02\tA\t1.5\n2024-01-03\tB\t-2\n",
     ],
 )
