@@ -26,6 +26,7 @@ from data.series.table import SeriesTable, extra_columns
 from data.series.watched import Watched, lined_up, on_rows
 from data.sessions import ASK_ZONE, TradingHours
 from data.sources import load_histories, raise_for
+from sinnbot_runtime.display import Displayed
 from sinnbot_runtime.errors import InputError, unknown
 
 Matrix = NDArray[np.float64]
@@ -54,7 +55,7 @@ class Traded(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Bars:
+class Bars(Displayed):
     """`open`, `high`, `low`, `close` and `volume` are read-only `time × symbol` arrays, NaN where there is no bar.
 
     They are total-return and adjusted forward: a new split or dividend never changes an old row.

@@ -27,15 +27,23 @@ from strategies.targets import Plan, members_only
 
 F = TypeVar("F", bound=Callable[..., Any])
 Explain = Callable[..., Mapping[str, Any]]
+Reasons = Callable[..., tuple[str, str]]
 
 
 def strategy(
-    *, band: float = 0.0, explain: Explain | None = None, needs: str = "", short: bool = False
+    *,
+    band: float = 0.0,
+    explain: Explain | None = None,
+    reasons: Reasons | None = None,
+    needs: str = "",
+    short: bool = False,
 ) -> Callable[[F], F]:
     """Attach settings to a strategy function, which stays a plain function.
 
     band: trade only when a weight is off by more than this fraction of its target.
     explain: takes the strategy's arguments, and gives `{name: one number per symbol}` behind the last row.
+        A `time × symbol` array in its place is also drawn by `plot`.
+    reasons: takes the strategy's parameters, and gives the words for why it enters and why it leaves.
     needs: how much history it takes, for the message when there is too little.
     short: it sells short by its nature, so an account allows that without being told.
     """
@@ -43,7 +51,13 @@ def strategy(
         raise InputError(f"band must be a fraction of the target, 0 or more, not {band!r}.")
 
     def attach(function: F) -> F:
-        function.__dict__["strategy_options"] = {"band": band, "explainer": explain, "needs": needs, "short": short}
+        function.__dict__["strategy_options"] = {
+            "band": band,
+            "explainer": explain,
+            "reasons": reasons,
+            "needs": needs,
+            "short": short,
+        }
         return function
 
     return attach
@@ -59,6 +73,7 @@ class Strategy:
     types: Mapping[str, Any] = field(default_factory=dict)
     band: float = 0.0
     explainer: Explain | None = None
+    reasons: Reasons | None = None
     needs: str = ""
     short: bool = False
     buy_once: bool = False  # a symbol's weight is a share of the starting cash, spent once and never resized
@@ -116,6 +131,10 @@ class Strategy:
 
     def explain(self, bars: Bars) -> dict[str, Matrix]:
         """The figures behind the last row, such as a forecast or a trigger level: `{name: one per symbol}`."""
+        return {name: values[-1] if values.ndim == 2 else values for name, values in self.figures(bars).items()}
+
+    def figures(self, bars: Bars) -> dict[str, Matrix]:
+        """As its `explain` gives them: each for the last row, or for every row."""
         if self.explainer is None:
             return {}
         with StrategyCall(bars):

@@ -6,7 +6,7 @@ from bot.cli.benchmark_option import BenchmarkName, load_benchmark
 from bot.cli.options import Check, Json, Prices, Seed, Set, Sources, Start, StrategyName, pairs
 from bot.cli.output import report, show, show_json, show_notes, show_table
 from bot.engine.rules import Rules
-from bot.report.formatting import PERFORMANCE, format_statistic, settings, symbols
+from bot.report.formatting import format_statistic, performance_of, settings, symbols
 
 if TYPE_CHECKING:
     from bot.engine.result import Result
@@ -117,6 +117,6 @@ def _show_result(result: "Result") -> None:
         show()
         show(line)
     show()
-    cells = [(statistic.label, format_statistic(name, figures[name])) for name, statistic in PERFORMANCE.items()]
+    cells = [(each.label, format_statistic(name, figures[name])) for name, each in performance_of(figures).items()]
     show_table(["", ""], cells)
     show_notes([*closing, *result.notes])

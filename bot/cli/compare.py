@@ -7,7 +7,7 @@ from bot.cli.benchmark_option import BenchmarkName, load_benchmark
 from bot.cli.options import Check, Json, Prices, Seed, Sources, Start, pairs
 from bot.cli.output import report, show, show_answer, show_json, show_notes, show_table
 from bot.engine.rules import Rules
-from bot.report.formatting import STATISTICS, format_statistic, number, symbols
+from bot.report.formatting import FUNDING, STATISTICS, format_statistic, number, performance_of, symbols
 
 if TYPE_CHECKING:
     from bot.research.compare.comparison import Comparison
@@ -96,8 +96,10 @@ def _show(found: "Comparison") -> None:
     show(f"{symbols(bars.symbols)}, {bars.label(found.first_result.first)} to {bars.label(-1)}")
     show()
     show_answer(found.headline, [*found.liquidity_notes, *found.answer])
+    funding = [key for key in performance_of(*figures.values()) if key in FUNDING]
     rows = [
-        [STATISTICS[key].label, *(format_statistic(key, each.get(key)) for each in figures.values())] for key in SHOWN
+        [STATISTICS[key].label, *(format_statistic(key, each.get(key)) for each in figures.values())]
+        for key in (*SHOWN, *funding)
     ]
     show_table(["", *figures], rows)
     show()

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from sinnbot_runtime.progress import listeners
+from sinnbot_runtime.progress import QUICK, listeners
 
 MOST_NOTES = 6
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
@@ -126,7 +126,7 @@ def progress(doing: str) -> Iterator[Callable[[int, int], None]]:
 
     def update(done: int, total: int) -> None:
         nonlocal bar, announced
-        if not announced and done < total and time.monotonic() - began > 0.5:
+        if not announced and done < total and time.monotonic() - began > QUICK:
             announced = True
             if sys.stderr.isatty():
                 from rich.console import Console

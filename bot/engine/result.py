@@ -15,12 +15,14 @@ from bot.engine.kernel.codes import Kind, Reason, words
 from bot.engine.kernel.records import Array, of_kinds
 from bot.engine.market import market_of
 from bot.engine.rates import rate_notes, refuse_unknown_rates, yearly_rate
+from bot.engine.reasons import plain_reasons, reasons_of
 from bot.engine.rules import Rules
 from bot.engine.statistics import metrics
 from bot.engine.statistics.summary import Floats, Summary, summarise
 from bot.engine.statistics.trades import RoundTrips
 from data.bars import Bars, Matrix
 from data.deposits import parse_deposits
+from sinnbot_runtime.display import Displayed
 from sinnbot_runtime.errors import InputError
 from strategies.contract import Strategy
 from strategies.eligibility import listed
@@ -91,7 +93,7 @@ def ready_row(strategy: Strategy, bars: Bars, plan: Plan) -> int:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Result:
+class Result(Displayed):
     strategy: Strategy
     bars: Bars
     rules: Rules
@@ -156,7 +158,7 @@ class Result:
 
     @cached_property
     def trades(self) -> pd.DataFrame:
-        return self._round_trips.table(self._reasons)
+        return self._round_trips.table(self.reasons)
 
     @cached_property
     def positions(self) -> pd.DataFrame:
@@ -256,6 +258,12 @@ class Result:
             "orders_cut": len(self._of(Kind.CUT)),
         }
 
+    def reasons(self, entries: Array) -> Array:
+        """Why the orders behind some of `entries` were made: a change of target, or the signals that a step saw."""
+        plans = {self.first: self.plan} | {row: stage.plan for row, stage in self.stages.items()}
+        describe = None if self.stages else self.strategy.reasons  # a later stage has other parameters
+        return reasons_of(entries, self.bars, plans, describe(**self.strategy.parameters) if describe else None)
+
     def __repr__(self) -> str:
         figures = ", ".join(
             f"{name}={value:.6g}" for name, value in self.summary._asdict().items() if value is not None
@@ -300,17 +308,6 @@ class Result:
         years_left = (len(self.bars) - 1 - np.append(self.first, flows["row"])) / self.bars.periods_per_year
         return metrics.money_weighted_return(np.append(self.cents[0], flows["cash"]), years_left, self.cents[-1])
 
-    def _reasons(self, entries: Array) -> Array:
-        """In words. An order of a step function's has the signals that it saw."""
-        reasons: Array = np.array([words(reason) for reason in Reason], object)[entries["reason"]]
-        plans = {self.first: self.plan} | {row: stage.plan for row, stage in self.stages.items()}
-        for i in np.flatnonzero(entries["reason"] == Reason.SIGNAL):
-            row, symbol = int(entries["decided"][i]), int(entries["symbol"][i])
-            signals = plans[max(start for start in plans if start <= row)].signals
-            if signals and (seen := signals.describe(symbol, row)):
-                reasons[i] = f"signal: {seen}"
-        return reasons
-
     def _of(self, *kinds: Kind) -> Array:
         return of_kinds(self.entries, *kinds)
 
@@ -324,6 +321,6 @@ class Result:
                 "price": entries["price"],
                 "fee": entries["fee"] / 100,
                 "cash": entries["cash"] / 100,
-                "reason": np.array([words(reason) for reason in Reason], object)[entries["reason"]],
+                "reason": plain_reasons(entries),
             }
         )

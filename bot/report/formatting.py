@@ -2,9 +2,12 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from bot.engine.rules import Rules
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 PRICE = "price"  # a form for `number`: cents, or four significant digits where those are too few
 
@@ -17,8 +20,12 @@ class Statistic(NamedTuple):
 
 PERFORMANCE = {
     "final_equity": Statistic("Final equity", ",.2f", "Cash plus holdings at the last close."),
+    "deposited": Statistic("Deposited", ",.2f", "After the starting cash, less withdrawals. Returns leave it out."),
     "total_return": Statistic("Total return", ",.1%", "Growth over the whole span, after costs and with dividends."),
     "cagr": Statistic("CAGR", ",.1%", "The steady yearly growth that gives the same total."),
+    "money_weighted_return": Statistic(
+        "Money-weighted return", ",.1%", "The steady yearly rate at which the same deposits give the same final equity."
+    ),
     "volatility": Statistic("Volatility", ".1%", "The yearly standard deviation of returns."),
     "sharpe": Statistic("Sharpe", ".2f", "Yearly return above the risk-free rate, for each unit of volatility."),
     "sortino": Statistic("Sortino", ".2f", "Like Sharpe, but counting only the swings downward."),
@@ -37,11 +44,13 @@ PERFORMANCE = {
         "Profit factor", ",.2f", "What the winning positions made for each unit the losing ones lost."
     ),
     "fees": Statistic("Fees", ",.2f", "Commissions and borrow fees. Slippage is in the fill prices."),
+    "margin_interest": Statistic("Margin interest", ",.2f", "Paid on borrowed cash."),
     "dividends": Statistic(
         "Dividends", ",.2f", "Paid in cash. Prices that are only given adjusted include them instead."
     ),
     "orders_cut": Statistic("Orders cut", ",d", "Orders made smaller or dropped, mostly for want of cash or volume."),
 }
+FUNDING = ("deposited", "money_weighted_return", "margin_interest")  # those that not every account has
 
 # What a comparison adds to a backtest's figures.
 SIGNIFICANCE = {
@@ -65,14 +74,46 @@ YARDSTICKS = {
 STATISTICS = PERFORMANCE | SIGNIFICANCE | YARDSTICKS
 
 
+def performance_of(*accounts: Mapping[str, Any]) -> dict[str, Statistic]:
+    """The statistics worth a row, given some accounts' figures: deposits and borrowing only where there were any."""
+    unused = set()
+    if not any(each["deposited"] or each["money_weighted_return"] != each["cagr"] for each in accounts):
+        unused |= {"deposited", "money_weighted_return"}
+    if not any(each["margin_interest"] for each in accounts):
+        unused.add("margin_interest")
+    return {name: statistic for name, statistic in PERFORMANCE.items() if name not in unused}
+
+
 def number(value: Any, form: str) -> str:
     """A dash stands for a value that is not defined."""
     if value is None or not math.isfinite(value):
         return "-"
     if form == PRICE:
-        form = ",.2f" if abs(value) >= 10 or not value else f".{max(4, 3 - math.floor(math.log10(abs(value))))}f"
+        form = _price_form(abs(value))
     text = format(value, ".2e" if abs(value) >= 1e15 else form)
     return text if text.strip("-0.%") else text.lstrip("-")  # no minus before a zero
+
+
+def column_texts(column: "pd.Series[Any]", form: str | None = None) -> list[str]:
+    """Its numbers all have the same decimals, so that they line up."""
+    if column.dtype.kind == "M":
+        times = column.dropna()
+        dates_only = (times == times.dt.normalize()).all()
+        return list(column.dt.strftime("%Y-%m-%d" if dates_only else "%Y-%m-%d %H:%M").fillna("-").tolist())
+    if not form and column.dtype.kind != "f":
+        return [str(value) for value in column.astype(object).where(column.notna(), "-").tolist()]
+    if form == PRICE:
+        form = _price_form(min((abs(value) for value in column.dropna().tolist() if value), default=0))
+    elif not form:
+        decimals = next((count for count in range(6) if column.round(count).equals(column.round(6))), 6)
+        form = f",.{decimals}f"
+    return [number(value, form) for value in column.tolist()]
+
+
+def _price_form(smallest: float) -> str:
+    if smallest >= 10 or not smallest:
+        return ",.2f"
+    return f",.{max(4, 3 - math.floor(math.log10(smallest)))}f"
 
 
 def format_statistic(name: str, value: Any) -> str:

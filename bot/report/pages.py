@@ -29,6 +29,10 @@ def comparison_page(path: Destination, comparison: Comparison, command: str = ""
     result, styles = comparison.first_result, series_styles(comparison.all_results)
     used = {f"Strategy {name}": format_strategy(result.strategy) for name, result in comparison.results.items()}
     used["Seed"] = str(comparison.seed)
+    records = []
+    for name, skill in comparison.skills.items():
+        records.append(forecasts.next_section(skill, styles[name], f"Next close by {name}"))
+        records.append(forecasts.skill_section(name, skill, styles[name]))
     sections = [
         verdict_section(comparison, styles),
         performance.statistics_section(comparison, styles),
@@ -36,7 +40,7 @@ def comparison_page(path: Destination, comparison: Comparison, command: str = ""
         performance.returns_section(comparison, styles),
         trading.trading_section(comparison, styles),
         trading.trades_section(comparison, styles),
-        *(forecasts.skill_section(name, skill, styles[name]) for name, skill in comparison.skills.items()),
+        *records,
         provenance_section(result.bars, command, used, result.rules, comparison.notes),
     ]
     kind = "Comparison" if len(comparison.results) > 1 else "Backtest"
@@ -73,9 +77,10 @@ def forecast_page(
     command: str = "",
 ) -> Path:
     """`parameters` are the network's, and `record` is what `baselines.record` gives."""
+    style = series_styles(["neural"])["neural"]
     sections = [
-        forecasts.skill_section("neural", skill, series_styles(["neural"])["neural"]),
-        forecasts.next_section(skill),
+        forecasts.next_section(skill, style),
+        forecasts.skill_section("neural", skill, style),
         forecasts.baselines_section(record) if record else None,
         provenance_section(skill.bars, command, {"Network": settings(parameters)}),
     ]

@@ -1,6 +1,6 @@
 """Results by period, by symbol and by setting, in the shapes that charts take."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,7 @@ from bot.research.sweep.result import Sweep
 from data.bars import Bars
 
 MOST_STEPS = 100  # along one setting
+Table = TypeVar("Table", pd.DataFrame, "pd.Series[float]")
 
 
 def yearly_returns(result: Result) -> "pd.Series[float]":
@@ -43,7 +44,7 @@ def rolling_sharpe(result: Result, window: int) -> "pd.Series[float]":
         [np.full(len(returns), window), *(each.rolling(window).sum() for each in (returns, returns * returns))]
     )
     ratios = sharpe_ratio(moments, result.bars.periods_per_year)
-    return pd.Series(ratios, returns.index).iloc[window - 1 :]
+    return on_clock(result.bars, pd.Series(ratios, returns.index).iloc[window - 1 :])
 
 
 def profit_by_symbol(result: Result) -> "pd.Series[float]":
@@ -51,28 +52,72 @@ def profit_by_symbol(result: Result) -> "pd.Series[float]":
     return result.trades.groupby("symbol")["profit"].sum().reindex(list(result.bars.symbols), fill_value=0.0).round(2)
 
 
-def prices(result: Result, symbol: str) -> "pd.Series[float]":
-    """Closes over the result's span, adjusted for later splits and dividends."""
-    column = result.bars.symbols.index(symbol)
-    close = result.bars.traded.close[:, column] * _adjustment(result.bars, column)
-    return pd.Series(close[result.first :], result.times).dropna()
+def adjusted_prices(bars: Bars, symbol: str, first: int = 0) -> pd.DataFrame:
+    """Open, high, low and close from row `first` on, adjusted for later splits and dividends."""
+    column = bars.symbols.index(symbol)
+    fields = {name: getattr(bars.traded, name)[first:, column] for name in ("open", "high", "low", "close")}
+    return pd.DataFrame(fields, bars.local_times[first:]).mul(_adjustment(bars, column)[first:], axis=0).dropna()
 
 
-def adjusted_fills(result: Result, symbol: str) -> pd.DataFrame:
-    """The symbol's fills by time, but for reinvested dividends: `shares`, and `price` adjusted as in `prices`."""
-    bars, entries, column = result.bars, result.entries, result.bars.symbols.index(symbol)
-    entries = entries[entries["symbol"] == column]
+def adjusted_fills(result: Result) -> dict[str, pd.DataFrame]:
+    """Each symbol's fills by time, but for reinvested dividends: `shares`, `reason` and the adjusted `price`."""
+    bars, entries = result.bars, result.entries
     fills = entries[(entries["kind"] == Kind.FILL) & (entries["reason"] != Reason.REINVESTMENT)]
-    price = fills["price"] * _adjustment(bars, column)[fills["row"]]
-    return pd.DataFrame({"price": price, "shares": fills["shares"]}, bars.times[fills["row"]])
+    fills = fills[np.argsort(fills["symbol"], kind="stable")]
+    reasons, starts = result.reasons(fills), np.searchsorted(fills["symbol"], np.arange(len(bars.symbols) + 1))
+    tables = {}
+    for column, symbol in enumerate(bars.symbols):
+        own = slice(starts[column], starts[column + 1])
+        rows = fills["row"][own]
+        price = fills["price"][own] * _adjustment(bars, column)[rows]
+        tables[symbol] = pd.DataFrame(
+            {"price": price, "shares": fills["shares"][own], "reason": reasons[own]}, bars.local_times[rows]
+        )
+    return tables
+
+
+def named_signals(result: Result, symbol: str) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The arrays that a strategy named, by time: the price levels, adjusted as in `adjusted_prices`, and the rest."""
+    bars, column, signals = result.bars, result.bars.symbols.index(symbol), result.plan.signals
+    close = pd.Series(bars.close[:, column], bars.times).dropna()
+    adjusted = adjusted_prices(bars, symbol)["close"]
+    if signals:  # in the units of `bars.close`
+        named = {name: values[column] for (name, _), values in zip(signals.fields, signals.arrays, strict=False)}
+        scale = adjusted.iloc[-1] / close.iloc[-1] if len(close) else 1.0
+    else:  # in those of the last trade
+        named = {name: values[:, column] for name, values in result.strategy.figures(bars).items() if values.ndim == 2}
+        scale = 1.0
+    table = on_clock(bars, pd.DataFrame(named, bars.times).loc[close.index])
+    levels = [name for name in table if _follows(table[name] * scale, adjusted)]
+    table = table[close.index >= bars.times[result.first]]
+    return table[levels] * scale, table.drop(columns=levels)
+
+
+def on_clock(bars: Bars, values: Table) -> Table:
+    """With its index on the exchange's clock, if the bars are intraday and that is known."""
+    return values.set_axis(bars.hours.local(values.index.to_numpy())) if bars.hours else values
+
+
+def columns_on_clock(bars: Bars, table: pd.DataFrame) -> pd.DataFrame:
+    """Likewise for its columns of times."""
+    if not bars.hours:
+        return table
+    return table.assign(
+        **{name: bars.hours.local(table[name].to_numpy()) for name in table.select_dtypes("datetime").columns}
+    )
 
 
 def forecasts_and_outcomes(skill: Skill, symbol: str) -> pd.DataFrame:
-    """Each `close` beside what was forecast for it one bar earlier, adjusted as in `prices`, by time."""
+    """Each `close` beside what was forecast for it one bar earlier, adjusted as in `adjusted_prices`.
+
+    The last row is the bar to come, which has no close yet.
+    """
     made = skill.history(symbol).drop(columns="symbol").set_index("time")
     rows = skill.bars.times.searchsorted(made.index)
     made = made.mul(_adjustment(skill.bars, skill.bars.symbols.index(symbol))[rows], axis=0)
-    return made.shift().assign(close=made["close"]).iloc[1:]
+    closes = np.append(made["close"].to_numpy()[1:], np.nan)
+    times = skill.bars.local_times
+    return made.assign(close=closes).set_axis(times[rows[1:]].append(_next_time(times[: rows[-1] + 1])))
 
 
 def sharpe_by_setting(sweep: Sweep) -> pd.DataFrame:
@@ -80,20 +125,50 @@ def sharpe_by_setting(sweep: Sweep) -> pd.DataFrame:
 
     With one setting there is one row. A long axis is cut into stretches, each named by its first value.
     """
+    places, labels = _places(sweep)
+    best = np.full((len(labels[1]), len(labels[0])), np.nan)
+    np.fmax.at(best, (places[1], places[0]), sweep.sharpes)
+    return pd.DataFrame(best, labels[1], labels[0])
+
+
+def best_place(sweep: Sweep) -> tuple[int, int] | None:
+    """The row and column of the best candidate in `sharpe_by_setting`. None if no candidate has a Sharpe ratio."""
+    if np.isnan(sweep.sharpes).all():
+        return None
+    (columns, rows), _ = _places(sweep)
+    best = np.nanargmax(sweep.sharpes)
+    return int(rows[best]), int(columns[best])
+
+
+def _places(sweep: Sweep) -> tuple[list[Any], list[Any]]:
+    """Each candidate's column and row, and the labels of the columns and of the rows."""
     sizes = [len(values) for values in sweep.job.axes.values()]
     places, labels = [np.zeros(len(sweep.sharpes), np.int64)] * 2, [pd.Index([""])] * 2
     for side, axis in enumerate(np.argsort(np.negative(sizes), kind="stable")[:2]):
         name, values = list(sweep.job.axes.items())[axis]
         step = -(-len(values) // MOST_STEPS)
         places[side], labels[side] = sweep.choices[:, axis] // step, pd.Index(values[::step], name=name)
-    best = np.full((len(labels[1]), len(labels[0])), np.nan)
-    np.fmax.at(best, (places[1], places[0]), sweep.sharpes)
-    return pd.DataFrame(best, labels[1], labels[0])
+    return places, labels
+
+
+def _follows(signal: "pd.Series[float]", close: "pd.Series[float]") -> bool:
+    """Whether a signal is a price, such as an average or a band: it stays near the close, and jumps little more."""
+    ratios, steps = (signal / close).dropna(), signal.diff().abs() / close
+    return bool(ratios.between(0.5, 2).mean() > 0.9 and steps.mean() < 1.5 * (close.diff().abs() / close).mean())
+
+
+def _next_time(times: pd.DatetimeIndex) -> pd.DatetimeIndex:
+    """One usual step later, on a day of the week that has bars. Holidays are not known here."""
+    recent = times[-100:]
+    step = np.median(np.diff(recent.to_numpy()))
+    coming = pd.date_range(times[-1] + step, periods=7, freq="D")
+    return coming[coming.day_of_week.isin(recent.day_of_week)][:1]
 
 
 def _adjustment(bars: Bars, column: int) -> Floats:
-    growth = np.asarray(pd.Series(bars.close[:, column] / bars.traded.close[:, column]).ffill(), np.float64)
-    return growth / float(growth[-1])
+    growth = bars.close[:, column] / bars.traded.close[:, column]
+    known = growth[~np.isnan(growth)]
+    return growth / float(known[-1]) if len(known) else growth
 
 
 def _periods(result: Result, unit: str) -> tuple[Any, Any]:

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from bot.engine.kernel.codes import Kind
 from bot.engine.result import Result
-from bot.engine.statistics.metrics import risk, simple_returns
+from bot.engine.statistics.metrics import risk, share_of, simple_returns
 from bot.engine.statistics.summary import Floats, Summary, summarise
 from bot.research.caveats import is_neural, tuning_note
 from bot.research.significance.verdict import CANNOT_TELL, Verdict, sharpe_verdicts
-from bot.research.wording import money
+from bot.research.wording import flow, money
 
 FIGURES = ("final_equity", "total_return", "cagr", "sharpe", "max_drawdown")
 
@@ -48,11 +49,13 @@ class HeadToHead:
 
     @property
     def summary(self) -> Summary:
-        """The result's figures on the shared dates, as if it had begun them with the yardstick's cash."""
+        """The result's figures on the shared dates, as if it had been given the yardstick's cash and deposits."""
         if not self.shortened:
             return self.result.summary
         cents = np.cumprod(np.append(self.yardstick.cents[0], 1 + shared_returns(self.result, self.yardstick)))
-        return summarise(np.rint(cents), 0, *self._basis)
+        paid = self.yardstick.entries[self.yardstick.entries["kind"] == Kind.DEPOSIT]
+        grown = paid["cash"] * share_of(np.full(len(paid), cents[-1]), cents[paid["row"] - self.yardstick.first])
+        return summarise(np.rint(cents), 0, *self._basis)._replace(final_equity=round(cents[-1] + grown.sum()) / 100)
 
     @property
     def behind(self) -> bool:
@@ -69,15 +72,14 @@ class HeadToHead:
     @property
     def in_money(self) -> str:
         name, other = self.verdict.a, self.verdict.b
-        cash, ours, theirs = (
-            self.yardstick.cents[0] / 100,
-            self.summary.final_equity,
-            self.yardstick.summary.final_equity,
-        )
+        ours, theirs = self.summary.final_equity, self.yardstick.summary.final_equity
+        cash = money(self.yardstick.cents[0] / 100)
+        if self.yardstick.deposited:
+            cash += f", with {flow(self.yardstick.deposited)},"
         if ours == theirs:
-            sentence = f"{money(cash)} became {money(ours)} in both {other} and {name}."
+            sentence = f"{cash} became {money(ours)} in both {other} and {name}."
         else:
-            sentence = f"{other} {self.outcome}: {money(cash)} became {money(theirs)}, against {money(ours)} in {name}."
+            sentence = f"{other} {self.outcome}: {cash} became {money(theirs)}, against {money(ours)} in {name}."
         if not self.shortened:
             return sentence
         bars = self.yardstick.bars

@@ -11,6 +11,11 @@ def money(amount: float) -> str:
     return f"{amount:,.0f}" if abs(amount) >= 1000 else f"{amount:,.2f}"
 
 
+def flow(amount: float) -> str:
+    """Deposits less withdrawals, such as "1,200 paid in"."""
+    return f"{money(abs(amount))} {'paid in' if amount > 0 else 'taken out'}"
+
+
 def signed(ratio: float) -> str:
     """Two decimals, and no sign before a zero."""
     return f"{ratio:+.2f}" if round(ratio, 2) else "0.00"

@@ -15,12 +15,16 @@ from strategies.tolerance import TOLERANCE
 def _averages(bars: Bars, fast: int, slow: int) -> dict[str, Matrix]:
     as_traded = bars.traded.close[-1] / bars.close[-1]
     return {
-        "fast average": sma(bars.close, fast)[-1] * as_traded,
-        "slow average": sma(bars.close, slow)[-1] * as_traded,
+        "fast average": sma(bars.close, fast) * as_traded,
+        "slow average": sma(bars.close, slow) * as_traded,
     }
 
 
-@strategy(explain=_averages, needs="as many bars as its slow average")
+def _crossings(fast: int, slow: int) -> tuple[str, str]:
+    return f"{fast}-bar average rose above the {slow}-bar", f"{fast}-bar average fell to the {slow}-bar or below"
+
+
+@strategy(explain=_averages, reasons=_crossings, needs="as many bars as its slow average")
 def crossover(bars: Bars, fast: int = 10, slow: int = 30) -> Matrix:
     """Hold a stock while its fast average is above its slow one."""
     targets = above(sma(bars.close, fast), sma(bars.close, slow))
@@ -37,7 +41,11 @@ def _triggers(bars: Bars, rise: float, fall: float) -> dict[str, Matrix]:
     }
 
 
-@strategy(explain=_triggers)
+def _turns(rise: float, fall: float) -> tuple[str, str]:
+    return f"rose {rise * 100:g}% from its low", f"fell {fall * 100:g}% from its high"
+
+
+@strategy(explain=_triggers, reasons=_turns)
 def rise_fall(bars: Bars, rise: float = 0.05, fall: float = 0.05) -> Matrix:
     """Buy once a stock is `rise` above its low, and sell once it is `fall` below its high."""
     targets, _ = _follow_all(bars, rise, fall)

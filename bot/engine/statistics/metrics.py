@@ -69,3 +69,13 @@ def money_weighted_return(paid_in: Floats, years_left: Floats, final: float) -> 
         middle = (low + high) / 2
         low, high = (middle, high) if surplus(middle) < 0 else (low, middle)
     return defined(math.expm1(low)) if low < 700 else None
+
+
+def deepest_drawdown(equity: Floats) -> tuple[int, int, int | None] | None:
+    """The rows of its peak, its trough and its recovery, if there was one. None if equity never fell."""
+    falls = drawdowns(equity)
+    trough = int(falls.argmin())
+    if falls[trough] == 0:
+        return None
+    recoveries = trough + np.flatnonzero(falls[trough:] == 0)
+    return int(np.flatnonzero(falls[:trough] == 0)[-1]), trough, int(recoveries[0]) if len(recoveries) else None

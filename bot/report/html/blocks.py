@@ -5,12 +5,11 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
-from urllib.parse import quote
 
 import pandas as pd
 
 from bot.report.csv_export import write_csv
-from bot.report.formatting import number
+from bot.report.formatting import column_texts
 from bot.report.html.palette import SeriesStyle
 
 
@@ -19,25 +18,34 @@ class Cell(NamedTuple):
     detail: str = ""  # small print under the text, in a header or a left column
     style: SeriesStyle | None = None  # a swatch before it, likewise
     heat: float | None = None  # a tint behind it, from -1 to 1
+    link: str = ""
 
 
 @dataclass(frozen=True)
 class TableBlock:
     title: str
     header: Sequence[Cell]
-    rows: Sequence[Sequence[Cell]]
+    rows: Sequence[Sequence[Cell | str]]
     values: pd.DataFrame  # unrounded, for the CSV
     note: str = ""
     left: int = 1  # columns aligned left
-    long: bool = False  # scrolls within the page
+    long: bool = False  # scrolls within the page, and sorts by any column
+    words: int = 0  # columns of prose at the end, also aligned left
 
     @property
-    def download(self) -> tuple[str, str]:
-        """A file name, and the CSV as a link that needs no server."""
+    def file_name(self) -> str:
+        return re.sub(r"\W+", "-", self.title.lower()).strip("-") + ".csv"
+
+    @property
+    def csv(self) -> str:
         text = io.StringIO()
         write_csv(self.values, text)
-        name = re.sub(r"\W+", "-", self.title.lower()).strip("-")
-        return f"{name}.csv", "data:text/csv;charset=utf-8," + quote(text.getvalue(), safe=",:", errors="replace")
+        return text.getvalue()
+
+    @property
+    def explained(self) -> bool:
+        """Whether its rows begin with a term and what it means."""
+        return any(isinstance(row[0], Cell) and row[0].detail for row in self.rows[:1])
 
 
 @dataclass(frozen=True)
@@ -52,7 +60,12 @@ class Chart:
 
     def __bool__(self) -> bool:
         """A chart with nothing to draw is left out."""
-        return any(value is not None for trace in self.figure["data"] for value in trace["y"])
+        return any(pd.notna(trace.get("y", trace.get("close"))).any() for trace in self.figure["data"])
+
+    @property
+    def over_time(self) -> bool:
+        """Such a chart can be zoomed."""
+        return all(trace["x"].dtype.kind == "M" for trace in self.figure["data"])
 
 
 @dataclass(frozen=True)
@@ -61,13 +74,19 @@ class Selector:
 
     label: str
     options: Mapping[str, "Block"]
+    filters: bool = False  # any option but the first leaves only its own rows in the long tables that follow
+
+
+class Tile(NamedTuple):
+    figure: str
+    detail: str
 
 
 @dataclass(frozen=True)
 class Tiles:
     """A few figures in large type, by label."""
 
-    figures: Mapping[str, str]
+    figures: Mapping[str, Tile | str]
 
 
 @dataclass(frozen=True)
@@ -90,6 +109,8 @@ class Headline:
     label: str
     headline: str
     lines: Sequence[str]
+    tiles: Tiles | None = None
+    note: str = ""
 
 
 Block = TableBlock | Chart | Selector | Tiles | Facts | Notes | Headline
@@ -104,17 +125,6 @@ class Section:
 
 def table_of(title: str, values: pd.DataFrame, forms: Mapping[str, str] | None = None, **details: Any) -> TableBlock:
     """A frame as it stands. `forms` gives the format of numbers by column."""
-    columns = [_texts(values[name], (forms or {}).get(str(name))) for name in values]
+    columns = [column_texts(values[name], (forms or {}).get(str(name))) for name in values]
     header = [Cell(str(name).replace("_", " ").capitalize()) for name in values]
-    return TableBlock(
-        title, header, [[Cell(text) for text in row] for row in zip(*columns, strict=True)], values, **details
-    )
-
-
-def _texts(column: "pd.Series[Any]", form: str | None) -> list[str]:
-    if pd.api.types.is_datetime64_any_dtype(column):
-        dates_only = pd.DatetimeIndex(column.dropna()).is_normalized
-        return list(column.dt.strftime("%Y-%m-%d" if dates_only else "%Y-%m-%d %H:%M").fillna("-"))
-    if form or pd.api.types.is_float_dtype(column):
-        return [number(value, form or ",.6g") for value in column.tolist()]
-    return ["-" if pd.isna(value) else str(value) for value in column.tolist()]
+    return TableBlock(title, header, list(zip(*columns, strict=True)), values, **details)

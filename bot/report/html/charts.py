@@ -1,15 +1,15 @@
-"""Plotly figures as plain dicts, which are far quicker to build than its validated objects."""
+"""Plotly figures as plain dicts of arrays, which are far quicker to build than its validated objects."""
 
 import html
-import math
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from bot.report.html.blocks import Chart
-from bot.report.html.downsampling import downsample
+from bot.report.html.downsampling import downsample, note_on_thinning
 from bot.report.html.palette import SeriesStyle
 
 DAY = 86_400_000  # in Plotly's milliseconds
@@ -24,15 +24,17 @@ def label(text: object) -> str:
     return html.escape(str(text), quote=False).replace("%{", "%&#123;")
 
 
-def points(values: Any) -> list[Any]:
-    """Times, labels or numbers for JSON. What is not a finite number leaves a gap."""
+def points(values: Any) -> NDArray[Any]:
+    """Times, labels or numbers. A number keeps seven digits and its cents; one that is not finite leaves a gap."""
     array = np.asarray(values)
     if array.dtype.kind == "M":
-        unit: Any = "D" if (array == array.astype("datetime64[D]")).all() else "s"
-        return list(np.datetime_as_string(array, unit).tolist())
-    if array.dtype.kind in "fiu":
-        return [float(f"{value:.7g}") if math.isfinite(value) else None for value in array.tolist()]
-    return [label(value) for value in array.tolist()]
+        return array
+    if array.dtype.kind not in "fiu":
+        return np.array([label(value) for value in array.tolist()], object)
+    array = np.where(np.isfinite(array), array, np.nan)
+    with np.errstate(divide="ignore"):
+        scale = 10 ** np.clip(6 - np.floor(np.log10(np.abs(array))), 2, 20)
+    return np.asarray(np.rint(array * scale) / scale)
 
 
 def trace(name: str, x: Any, y: Any, **options: Any) -> Trace:
@@ -41,12 +43,38 @@ def trace(name: str, x: Any, y: Any, **options: Any) -> Trace:
 
 
 def line(name: str, curve: "pd.Series[float]", style: SeriesStyle, **options: Any) -> Trace:
-    shown = curve.iloc[downsample(np.asarray(curve, np.float64))]
     look = {
-        "mode": "lines" if len(shown) > 12 else "lines+markers",
+        "mode": "lines" if len(curve) > 12 else "lines+markers",
         "line": {"color": style.colour, "dash": style.dash, "width": 1.5},
     }
-    return trace(name, shown.index, shown, **look | options)
+    return trace(name, curve.index, curve, **look | options)
+
+
+def candles(name: str, prices: pd.DataFrame) -> Trace:
+    """`prices` has open, high, low and close, by time."""
+    return {
+        "type": "candlestick",
+        "name": label(name),
+        "x": points(prices.index),
+        **{field: points(prices[field]) for field in ("open", "high", "low", "close")},
+        "increasing": {"line": {"color": "--grey", "width": 1}, "fillcolor": "--paper"},
+        "decreasing": {"line": {"color": "--grey", "width": 1}, "fillcolor": "--grey"},
+    }
+
+
+def marks(name: str, fills: pd.DataFrame, style: SeriesStyle) -> list[Trace]:
+    """Purchases and sales. `fills` has shares, price and reason, by time."""
+    times, shares, price, reason = fills.index, *(fills[name].to_numpy() for name in ("shares", "price", "reason"))
+    traces = []
+    for shape, word, chosen in (("triangle-up", "Bought", shares > 0), ("triangle-down-open", "Sold", shares < 0)):
+        look = {
+            "mode": "markers",
+            "marker": {"symbol": shape, "size": 9, "color": style.colour},
+            "text": points(reason[chosen]),
+            "hovertemplate": f"{word} at %{{y}}: %{{text}}",
+        }
+        traces.append(trace(name, times[chosen], price[chosen], **look))
+    return traces
 
 
 def bar(name: str, x: Any, y: Any, style: SeriesStyle, **options: Any) -> Trace:
@@ -64,10 +92,14 @@ def log_axis(curves: Curves) -> dict[str, Any]:
     values = np.concatenate([curve.to_numpy() for curve in curves.values()])
     logs = np.log10(values[values > 0])
     decades = float(np.ptp(logs)) if len(logs) else 0.0
-    ticks: dict[str, Any] = {"dtick": "D2"} if 0.7 < decades < 4 else {}
+    ticks: dict[str, Any] = {"dtick": "D2"} if 1.1 < decades < 4 else {}
     if len(logs) and not decades:  # Plotly would give a flat line two decades
         ticks["range"] = [logs[0] - 0.01, logs[0] + 0.01]
     return {"type": "log", "hoverformat": ",.2f", "tickformat": ",.6~r" if decades < 8 else ".0e", **ticks}
+
+
+def price_axis(close: "pd.Series[float]") -> dict[str, Any]:
+    return log_axis({"close": close}) | {"hoverformat": ",.2f" if close.min() >= 10 else ",.5~r"}
 
 
 def figure(traces: list[Trace], **layout: Any) -> dict[str, Any]:
@@ -75,15 +107,17 @@ def figure(traces: list[Trace], **layout: Any) -> dict[str, Any]:
 
 
 def lines(
-    title: str, curves: Curves, styles: Mapping[str, SeriesStyle], yaxis: dict[str, Any], **details: Any
+    title: str, curves: Curves, styles: Mapping[str, SeriesStyle], yaxis: dict[str, Any], note: str = "", **details: Any
 ) -> Chart:
-    traces = [line(name, curve, styles[name]) for name, curve in reversed(list(curves.items()))]  # the first on top
-    times = next(iter(curves.values())).index
+    whole = pd.DataFrame(dict(curves))
+    shown = downsample(whole)
+    note += note_on_thinning(len(shown), len(whole))
+    traces = [line(name, shown[name], styles[name]) for name in reversed(list(curves))]  # the first on top
+    times = shown.index
     days_only = isinstance(times, pd.DatetimeIndex) and times.is_normalized
     xaxis = {"dtick": DAY} if days_only and len(times) and (times[-1] - times[0]).days < 7 else {}  # no ticks at noon
-    return Chart(
-        title, figure(traces, xaxis=xaxis, yaxis=yaxis), legend={name: styles[name] for name in curves}, **details
-    )
+    legend = {name: styles[name] for name in curves}
+    return Chart(title, figure(traces, xaxis=xaxis, yaxis=yaxis), note, legend, **details)
 
 
 def columns(

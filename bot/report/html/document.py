@@ -6,11 +6,14 @@ import os
 from collections.abc import Iterable
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import jinja2
 
 from bot.report.html.blocks import Section
 from bot.report.html.charts import label
+from bot.report.html.packing import pack, pack_text
+from bot.report.html.palette import STATIC
 from data.files.tables import SUFFIXES
 from sinnbot_runtime.atomic import replacing
 from sinnbot_runtime.errors import InputError
@@ -22,14 +25,7 @@ def write_page(path: Destination, kind: str, title: str, subtitle: str, sections
     """Atomically: a reader sees the old page or the new one, never a part."""
     if Path(path).suffix.lower() in SUFFIXES:
         raise InputError(f"The report is a web page, and {path} is named like a table. Give it a name ending in .html.")
-    page = _template().render(
-        kind=kind,
-        title=title,
-        subtitle=subtitle,
-        sections=[section for section in sections if section],
-        version=version("sinnbot"),
-        plotly=_plotly(),
-    )
+    page = render("file.html", kind=kind, title=title, subtitle=subtitle, sections=sections, plotly=_packed_plotly())
     try:
         with replacing(Path(path)) as draft:
             draft.write_bytes(page.encode(errors="replace"))
@@ -38,22 +34,37 @@ def write_page(path: Destination, kind: str, title: str, subtitle: str, sections
     return Path(path)
 
 
+def render(template: str, **values: Any) -> str:
+    return _environment().get_template(template).render(values)
+
+
+def plotly_file() -> Path:
+    """Its JavaScript, found without importing its Python."""
+    package = importlib.util.find_spec("plotly")
+    assert package and package.origin
+    return Path(package.origin).parent / "package_data" / "plotly.min.js"
+
+
 @functools.cache
-def _template() -> jinja2.Template:
+def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        loader=jinja2.FileSystemLoader([Path(__file__).with_name("templates"), STATIC]),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    environment.filters |= {"kind": lambda block: type(block).__name__, "label": label}
-    return environment.get_template("page.html")
+    environment.globals["version"] = version("sinnbot")
+    environment.filters |= {
+        "kind": lambda block: type(block).__name__,
+        "label": label,
+        "pack": pack,
+        "pack_text": pack_text,
+        "texts": lambda rows: [[cell if isinstance(cell, str) else cell.text for cell in row] for row in rows],
+    }
+    return environment
 
 
-def _plotly() -> str:
-    """Its JavaScript, found without importing its Python."""
-    package = importlib.util.find_spec("plotly")
-    assert package and package.origin
-    return (Path(package.origin).parent / "package_data" / "plotly.min.js").read_text(encoding="utf-8")
+@functools.cache
+def _packed_plotly() -> str:
+    return pack_text(plotly_file().read_text(encoding="utf-8"))

@@ -1,18 +1,32 @@
-"""Fewer points for a chart, with the same outline."""
+"""Fewer rows for a chart of a really long history, with the same outline."""
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
-MOST_POINTS = 1200
+MOST_POINTS = 25_000  # on one chart's time axis: a century of daily bars
 
 
-def downsample(values: NDArray[np.float64], most: int = MOST_POINTS) -> NDArray[np.intp]:
-    """The rows to draw: both ends, and the highest and lowest of each stretch, so that no peak or trough is lost."""
-    if len(values) <= most:
-        return np.arange(len(values))
-    width = -(-len(values) // (most // 2 - 1))
+def downsample(curves: pd.DataFrame, most: int = MOST_POINTS) -> pd.DataFrame:
+    """Whole rows, so that all lines share their dates and every value is exact. No peak or trough is lost."""
+    if len(curves) <= most:
+        return curves
+    stretches = max(1, most // (4 * curves.shape[1]))
+    rows = [_extremes(values, stretches) for values in curves.to_numpy(np.float64).T]
+    return curves.iloc[np.unique(np.concatenate([[0, len(curves) - 1], *rows]))]
+
+
+def _extremes(values: NDArray[np.float64], count: int) -> NDArray[np.intp]:
+    """The rows of the highest and the lowest value in each of `count` stretches."""
+    width = -(-len(values) // count)
     stretches = np.pad(values, (0, -len(values) % width), constant_values=np.nan).reshape(-1, width)
     gaps, starts = np.isnan(stretches), np.arange(0, len(values), width)
     highest = starts + np.where(gaps, -np.inf, stretches).argmax(axis=1)
     lowest = starts + np.where(gaps, np.inf, stretches).argmin(axis=1)
-    return np.unique(np.concatenate([[0, len(values) - 1], highest, lowest]))
+    return np.concatenate([highest, lowest])
+
+
+def note_on_thinning(shown: int, count: int) -> str:
+    if shown == count:
+        return ""
+    return f" Drawn on {shown:,} of {count:,} bars, which include the highs and lows."

@@ -1,7 +1,11 @@
 """One colour for each strategy, on every chart of every page. The colours themselves are in `style.css`."""
 
+import re
 from collections.abc import Iterable
+from pathlib import Path
 from typing import NamedTuple
+
+STATIC = Path(__file__).with_name("static")  # the styles and scripts
 
 
 class SeriesStyle(NamedTuple):
@@ -36,3 +40,11 @@ def series_styles(names: Iterable[str]) -> dict[str, SeriesStyle]:
     others = [name for name in names if name not in taken]
     taken |= {name: free[i % len(free)] for i, name in enumerate(others)}
     return {name: taken[name] for name in names}
+
+
+def light_colour(name: str) -> str:
+    """What "--blue", or "--blue/0.2" for a wash of it, is on a light page."""
+    variable, _, opacity = name.partition("/")
+    digits = re.findall(rf"{variable}: #(\w+)", (STATIC / "style.css").read_text(encoding="utf-8"))[0]
+    red, green, blue = bytes.fromhex(digits)
+    return f"rgba({red},{green},{blue},{opacity or 1})"

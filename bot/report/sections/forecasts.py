@@ -12,7 +12,6 @@ from bot.report.html.palette import GREY, SeriesStyle
 from bot.research import breakdown
 from bot.research.forecast.skill import Skill
 
-MOST_SYMBOLS = 12
 RECENT = 120  # forecasts on a chart: over a longer span the bands are thinner than the line
 R2 = 'R² is the share of squared error that the forecasts remove, against saying "no change" every time.'
 
@@ -26,17 +25,12 @@ def skill_section(name: str, skill: Skill, style: SeriesStyle) -> Section:
         '"Always up" right': number(scores["always_up"], ".1%"),
         "Inside the 90% range": number(scores["coverage"], ".1%"),
     }
-    symbols = skill.latest()["symbol"].tolist()
-    capped = ""
-    if len(symbols) > MOST_SYMBOLS:
-        capped = f" Only the first {MOST_SYMBOLS} of {len(symbols):,} symbols are drawn."
     return Section(
         f"Forecasts of {name}",
         [
             Headline("Can it forecast the next close?", "", [skill.sentence, R2, *skill.caveats]),
             Tiles(tiles),
             _by_liquidity(skill) if skill.by_liquidity else None,
-            Selector("Symbol", {symbol: _bands(skill, symbol, style, capped) for symbol in symbols[:MOST_SYMBOLS]}),
             charts.columns(
                 "Skill by year",
                 years["r2"].to_frame(name),
@@ -88,8 +82,8 @@ def _against_ideal(
     return Chart(title, charts.figure(traces, xaxis=xaxis, yaxis=charts.axis(".1%")), note, styles, half=True)
 
 
-def _bands(skill: Skill, symbol: str, style: SeriesStyle, capped: str) -> Chart:
-    outcomes = breakdown.forecasts_and_outcomes(skill, symbol).tail(RECENT)
+def bands_chart(skill: Skill, symbol: str, style: SeriesStyle) -> Chart:
+    outcomes = breakdown.forecasts_and_outcomes(skill, symbol).tail(RECENT + 1)
     edge = {"mode": "lines", "line": {"width": 0, "color": style.colour}}
     traces = []
     for low, high in (("q05", "q95"), ("q25", "q75")):
@@ -100,14 +94,32 @@ def _bands(skill: Skill, symbol: str, style: SeriesStyle, capped: str) -> Chart:
     dots = {"mode": "markers", "marker": {"size": 4, "color": "--text"}}
     traces.append(charts.trace("close", outcomes.index, outcomes["close"], **dots))
     note = "Dots are closes. The line and the 50% and 90% bands are what was forecast for each, one bar earlier."
-    return Chart(f"Recent forecasts of {symbol}", charts.figure(traces, yaxis=charts.axis(",.6r")), note + capped)
+    coming = outcomes.iloc[-1]
+    expected, low, high = (number(coming[name], PRICE) for name in ("expected", "q05", "q95"))
+    look = {
+        "mode": "lines+markers",
+        "line": {"color": style.colour, "width": 3},
+        "marker": {"symbol": "diamond", "size": [0, 11, 0], "color": style.colour, "opacity": 1},
+        "hoverinfo": "skip",
+    }
+    traces.append(charts.trace("next close", outcomes.index[[-1] * 3], coming[["q05", "expected", "q95"]], **look))
+    note = f"◆ is the next close: {expected}, and nine times in ten from {low} to {high}. {note}"
+    return Chart(f"Forecasts of {symbol}", charts.figure(traces, yaxis=charts.axis(",.6r")), note)
 
 
-def next_section(skill: Skill) -> Section:
+def latest_table(skill: Skill) -> TableBlock:
+    latest = breakdown.columns_on_clock(skill.bars, skill.latest())
+    latest["change"] = latest["expected"] / latest["close"] - 1
     names = {"time": "last bar", "q05": "90% from", "q95": "to"}
-    latest = skill.latest()[["symbol", "time", "close", "expected", "q05", "q95"]].rename(columns=names)
-    forms = dict.fromkeys(latest.columns[2:], PRICE)
-    return Section("Next close", [table_of("Latest forecasts", latest, forms, left=2, long=True)])
+    latest = latest[["symbol", "expected", "change", "q05", "q95", "close", "time"]].rename(columns=names)
+    forms = dict.fromkeys(("expected", "90% from", "to", "close"), PRICE) | {"change": "+.2%"}
+    return table_of("Latest forecasts", latest, forms, long=True)
+
+
+def next_section(skill: Skill, style: SeriesStyle, title: str = "Next close") -> Section:
+    symbols = sorted(skill.latest()["symbol"])
+    bands = Selector("Symbol", {symbol: bands_chart(skill, symbol, style) for symbol in symbols})
+    return Section(title, [latest_table(skill), bands], skill.sentence)
 
 
 def baselines_section(record: Mapping[str, Any]) -> Section:

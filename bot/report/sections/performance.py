@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from bot.engine.result import Result
-from bot.report.formatting import PERFORMANCE, SIGNIFICANCE, YARDSTICKS, Statistic, format_statistic, number
+from bot.report.formatting import SIGNIFICANCE, YARDSTICKS, Statistic, format_statistic, number, performance_of
 from bot.report.html import charts
 from bot.report.html.blocks import Cell, Chart, Section, Selector, TableBlock
 from bot.report.html.palette import SeriesStyle
@@ -20,8 +20,13 @@ FULL_TINT = 0.1  # the monthly return that gets the deepest colour
 
 
 def equity_chart(comparison: Comparison, styles: Mapping[str, SeriesStyle]) -> Chart:
-    curves = {name: result.equity.where(result.equity > 0) for name, result in comparison.all_results.items()}
+    curves = {
+        name: breakdown.on_clock(result.bars, result.equity.where(result.equity > 0))
+        for name, result in comparison.all_results.items()
+    }
     note = "On a log scale: equal steps are equal percentages."
+    if comparison.first_result.deposited:
+        note += " Deposits and withdrawals are in it."
     subject = curves[comparison.subject]
     if (
         comparison.benchmark
@@ -39,7 +44,7 @@ def equity_chart(comparison: Comparison, styles: Mapping[str, SeriesStyle]) -> C
 
 
 def drawdown_chart(results: Mapping[str, Result], styles: Mapping[str, SeriesStyle]) -> Chart:
-    curves = {name: result.drawdown for name, result in results.items()}
+    curves = {name: breakdown.on_clock(result.bars, result.drawdown) for name, result in results.items()}
     return charts.lines("Drawdown", curves, styles, charts.axis(".2%"), note="The fall from the highest peak so far.")
 
 
@@ -78,7 +83,7 @@ def statistics_section(comparison: Comparison, styles: Mapping[str, SeriesStyle]
     return Section(
         "Statistics",
         [
-            statistics_table("Performance", PERFORMANCE, figures, comparison, styles),
+            statistics_table("Performance", performance_of(*figures.values()), figures, comparison, styles),
             statistics_table("Luck and yardsticks", SIGNIFICANCE | YARDSTICKS, figures, comparison, styles, tried),
         ],
     )

@@ -9,16 +9,19 @@ from bot.engine.result import Result
 from bot.report.formatting import PRICE, cost_a_side
 from bot.report.html import charts
 from bot.report.html.blocks import Block, Cell, Chart, Notes, Section, Selector, TableBlock, table_of
+from bot.report.html.downsampling import MOST_POINTS, downsample, note_on_thinning
 from bot.report.html.palette import GREY, SeriesStyle
 from bot.research import breakdown
 from bot.research.compare.comparison import Comparison
 
 MOST_BARS = 20  # symbols on the chart of profits
-MOST_PRICES = 8  # symbols with a price chart
-MOST_MARKS = 400  # for one strategy on one of them
-MOST_TRADES = 200
-TRADE_FORMS = dict.fromkeys(("entry_price", "exit_price"), PRICE) | {"bars": ",d", "profit": ",.2f", "return": ".1%"}
-TRADE_COLUMNS = ["symbol", "side", "entry_time", "exit_time", *TRADE_FORMS, "exit_reason"]
+ALL = "All symbols"
+# Shared out among the symbols, so that each has a chart however many there are.
+MOST_PRICES = 600_000
+MOST_MARKS = 150_000
+MOST_TRADES = 100_000  # of one strategy
+TRADE_FORMS = {"profit": ",.2f", "return": ".1%", "entry_price": PRICE, "exit_price": PRICE, "bars": ",d"}
+TRADE_COLUMNS = ["symbol", "side", "entry_time", "exit_time", *TRADE_FORMS, "entry_reason", "exit_reason"]
 
 
 def trading_section(comparison: Comparison, styles: Mapping[str, SeriesStyle]) -> Section:
@@ -40,12 +43,12 @@ def trading_section(comparison: Comparison, styles: Mapping[str, SeriesStyle]) -
 
 def _exposure(name: str, result: Result, style: SeriesStyle, half: bool) -> Chart:
     """A chart each: drawn together, they hide one another."""
-    held = result.exposure["held"]
+    held = breakdown.on_clock(result.bars, downsample(result.exposure[["held"]])["held"])
     look = {"fill": "tozeroy", "fillcolor": f"{style.colour}/0.2", "line": {"color": style.colour, "width": 0.8}}
     figure = charts.figure(
         [charts.line(name, held, style, **look)], yaxis=charts.axis(".1%", range=[0, max(1, held.max()) * 1.03])
     )
-    return Chart(f"Exposure of {name}", figure, half=half, height=150)
+    return Chart(f"Exposure of {name}", figure, note_on_thinning(len(held), len(result.cents)), half=half, height=150)
 
 
 def _sensitivity(comparison: Comparison, styles: Mapping[str, SeriesStyle]) -> Chart:
@@ -66,17 +69,20 @@ def trades_section(comparison: Comparison, styles: Mapping[str, SeriesStyle]) ->
         return None
     profits = pd.DataFrame({name: breakdown.profit_by_symbol(result) for name, result in results.items()})
     by_weight = profits.loc[profits.abs().sum(axis=1).sort_values(ascending=False, kind="stable").index]
-    note = "After costs and with dividends." + _capped(MOST_BARS, len(profits))
-    capped = _capped(MOST_PRICES, len(profits))
-    prices = {symbol: _price(symbol, results, styles, capped) for symbol in by_weight.index[:MOST_PRICES]}
+    note = "After costs and with dividends."
+    if len(profits) > MOST_BARS:
+        note += f" Only the {MOST_BARS} of {len(profits):,} symbols with the largest profits and losses are drawn."
+    overall = charts.columns("Profit by symbol", by_weight.head(MOST_BARS), styles, charts.axis(",.2f"), note=note)
+    fills = {name: breakdown.adjusted_fills(result) for name, result in results.items()}
+    prices = {symbol: _price(symbol, comparison.first_result, fills, styles) for symbol in sorted(profits.index)}
     return Section(
         "Symbols and trades",
         [
-            charts.columns("Profit by symbol", by_weight.head(MOST_BARS), styles, charts.axis(",.2f"), note=note),
+            Selector("Symbol", {ALL: overall, **prices}, filters=True),
+            Selector("Strategy", {name: trades_table(name, result) for name, result in results.items()}),
             _profits(profits, styles) if len(profits) > MOST_BARS else None,
-            Selector("Symbol", prices),
-            Selector("Strategy", {name: _trades(name, result) for name, result in results.items()}),
         ],
+        "Pick a symbol to see its price and only its trades. Press a column's name to sort by it.",
     )
 
 
@@ -86,44 +92,37 @@ def _profits(profits: pd.DataFrame, styles: Mapping[str, SeriesStyle]) -> TableB
     return replace(table, header=[Cell("Symbol"), *(Cell(name, style=styles[name]) for name in profits.columns)])
 
 
-def _capped(most: int, count: int) -> str:
-    if count <= most:
-        return ""
-    return f" Only the {most} of {count:,} symbols with the largest profits and losses are drawn."
-
-
-def _price(symbol: str, results: Mapping[str, Result], styles: Mapping[str, SeriesStyle], capped: str) -> Chart:
-    close = breakdown.prices(next(iter(results.values())), symbol)
-    traces, crowded = [charts.line("close", close, GREY, legendgroup="", opacity=0.7)], False
-    for name, result in results.items():
-        fills = breakdown.adjusted_fills(result, symbol)
-        crowded |= len(fills) > MOST_MARKS
-        fills = fills.tail(MOST_MARKS)
-        for shape, word, side in (("triangle-up", "buy", 1), ("triangle-down-open", "sell", -1)):
-            some = fills[fills["shares"] * side > 0]
-            marker = {"symbol": shape, "size": 8, "color": styles[name].colour}
-            look = {"mode": "markers", "marker": marker, "hovertemplate": f"{word} at %{{y}} on %{{x}}"}
-            traces.append(charts.trace(name, some.index, some["price"], **look))
-    note = "▲ is a buy and ▽ a sale, at prices adjusted for splits and dividends."
-    if len(results) > 1:
+def _price(
+    symbol: str, first: Result, fills: Mapping[str, Mapping[str, pd.DataFrame]], styles: Mapping[str, SeriesStyle]
+) -> Chart:
+    """`fills` are by strategy, and then by symbol."""
+    count = len(first.bars.symbols)
+    whole = breakdown.adjusted_prices(first.bars, symbol, first.first)[["close"]]
+    close = downsample(whole, min(MOST_POINTS, MOST_PRICES // count))["close"]
+    most = min(MOST_POINTS, MOST_MARKS // count) // len(fills) + 1
+    traces = [charts.line("close", close, GREY, legendgroup="", opacity=0.7)]
+    for name, own in fills.items():
+        traces += charts.marks(name, own[symbol].tail(most), styles[name])
+    note = "▲ is a buy and ▽ a sale, at prices adjusted for splits and dividends. Point at one for its reason."
+    if len(fills) > 1:
         note += " Pick strategies in the legend."
-    if crowded:
-        note += f" Marks are each strategy's last {MOST_MARKS} fills."
-    note += capped
-    figure = charts.figure(
-        traces, yaxis=charts.log_axis({symbol: close}) | {"hoverformat": ",.6~r"}, hovermode="closest"
-    )
-    return Chart(
-        f"Price of {symbol}", figure, note, {name: styles[name] for name in results}, off=list(results)[1:], height=360
-    )
+    if any(len(own[symbol]) > most for own in fills.values()):
+        note += f" Marks are each strategy's last {most:,} fills."
+    note += note_on_thinning(len(close), len(whole))
+    figure = charts.figure(traces, yaxis=charts.price_axis(close), hoverdistance=6)
+    legend = {name: styles[name] for name in fills}
+    return Chart(f"Price of {symbol}", figure, note, legend, off=list(fills)[1:], height=360)
 
 
-def _trades(name: str, result: Result) -> Block:
-    trades = result.trades
+def trades_table(name: str, result: Result) -> Block:
+    trades = breakdown.columns_on_clock(result.bars, result.trades[TRADE_COLUMNS].iloc[::-1])
     if trades.empty:
         return Notes([f"{name} made no trades."])
     note = "Each runs from no position to none again, newest first. An open one is valued at the last close."
     if len(trades) > MOST_TRADES:
-        note += f" These are the last {MOST_TRADES} of {len(trades):,}; `sinnbot backtest --trades FILE` writes all."
-    newest = trades[TRADE_COLUMNS].tail(MOST_TRADES).iloc[::-1]
-    return table_of(f"Trades of {name}", newest, TRADE_FORMS, note=note, left=4, long=True)
+        note += (
+            f" These are the {MOST_TRADES:,} of {len(trades):,} with the largest profits and losses; "
+            "`sinnbot backtest --trades FILE` writes all."
+        )
+        trades = trades[trades["profit"].abs().rank(method="first", ascending=False) <= MOST_TRADES]
+    return table_of(f"Trades of {name}", trades, TRADE_FORMS, note=note, left=4, words=2, long=True)

@@ -4,12 +4,21 @@ from collections.abc import Mapping
 
 import pandas as pd
 
+from bot.engine.result import Result
+from bot.engine.statistics.metrics import deepest_drawdown
+from bot.report.formatting import number
 from bot.report.html import charts
-from bot.report.html.blocks import Cell, Chart, Headline, Notes, Section, TableBlock
+from bot.report.html.blocks import Cell, Chart, Headline, Notes, Section, TableBlock, Tile, Tiles
 from bot.report.html.palette import SeriesStyle
 from bot.report.sections.performance import equity_chart
 from bot.research.compare.comparison import Comparison
 from bot.research.significance.verdict import CANNOT_TELL, Verdict
+from bot.research.wording import flow, money
+
+SHARPE = (
+    "The Sharpe ratio is yearly return divided by how much the account swings, so higher is better. "
+    "A gap in it could be luck unless its whole interval is on one side of zero."
+)
 
 
 def verdict_section(comparison: Comparison, styles: Mapping[str, SeriesStyle]) -> Section:
@@ -21,10 +30,36 @@ def verdict_section(comparison: Comparison, styles: Mapping[str, SeriesStyle]) -
         "Verdict",
         [
             Notes(comparison.liquidity_notes, urgent=True),
-            Headline(question, comparison.headline, comparison.answer),
+            Headline(question, comparison.headline, comparison.answer, outcome_tiles(comparison), SHARPE),
             equity_chart(comparison, styles),
         ],
     )
+
+
+def outcome_tiles(comparison: Comparison) -> Tiles:
+    """In money: what the strategies made, what the yardstick made, and the worst that had to be sat through."""
+    results, subject = comparison.all_results, comparison.subject
+    names = dict.fromkeys([subject, *list(comparison.results)[:2], comparison.passive])
+    tiles = {
+        f"Profit of {name}{', the yardstick' if name == comparison.passive else ''}": profit_tile(results[name])
+        for name in names
+    }
+    return Tiles(tiles | {f"Worst fall of {subject}": fall_tile(results[subject])})
+
+
+def profit_tile(result: Result) -> Tile:
+    cash, summary = result.cents[0] / 100, result.summary
+    profit = summary.final_equity - cash - result.deposited
+    base = f"{money(cash)} and {flow(result.deposited)}" if result.deposited else money(cash)
+    yearly = "" if summary.cagr is None else f", {number(summary.cagr, ',.1%')} a year"
+    return Tile(number(profit, "+,.0f" if abs(profit) >= 1000 else "+,.2f"), f"on {base}{yearly}")
+
+
+def fall_tile(result: Result) -> Tile:
+    if not (rows := deepest_drawdown(result.growth)):
+        return Tile("0%", "it never fell")
+    peak, trough = (result.bars.label(result.first + row) for row in rows[:2])
+    return Tile(number(result.summary.max_drawdown, ".1%"), f"{peak} to {trough}")
 
 
 def pairs_section(comparison: Comparison, styles: Mapping[str, SeriesStyle]) -> Section:

@@ -29,6 +29,7 @@ from bot.research.wording import counted
 from data.bars import Bars, WatchSources
 from data.members import MembersSource
 from data.series.reading import SeriesSources
+from sinnbot_runtime.display import Displayed
 from strategies.loading import StrategyLike
 from strategies.targets import first_opinion
 
@@ -36,7 +37,7 @@ MOST_WAITING = 0.05  # of the span, for a yardstick that is still warming up
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Comparison:
+class Comparison(Displayed):
     results: Mapping[str, Result]  # of the strategies that were asked for, in that order
     yardsticks: Mapping[str, Result]  # those that are not among them
     passive: str  # the name, among either, of `hold`; or with members, of `equal-weight`

@@ -1,12 +1,11 @@
 """The sentences that a comparison opens with."""
 
-import numpy as np
-
+from bot.engine.kernel.codes import Kind
 from bot.engine.result import Result
-from bot.engine.statistics.metrics import drawdowns
+from bot.engine.statistics.metrics import deepest_drawdown, drawdowns
 from bot.research.head_to_head import HeadToHead
 from bot.research.significance.verdict import BETTER, CANNOT_TELL, WORSE, Verdict
-from bot.research.wording import money
+from bot.research.wording import flow, money
 
 
 def headline(primary: Verdict, passive: HeadToHead | None) -> str:
@@ -43,18 +42,19 @@ def network_line(against_sizing: HeadToHead) -> str:
 
 def worst_fall(name: str, result: Result) -> str:
     """The deepest drawdown, in money and with its dates."""
-    cents, falls = result.cents, drawdowns(result.growth)
-    trough = int(falls.argmin())
-    if falls[trough] == 0:
+    if not (rows := deepest_drawdown(result.growth)):
         return f"{name} never fell below an earlier peak."
-    peak = int(np.flatnonzero(falls[:trough] == 0)[-1])
-    recoveries = trough + np.flatnonzero(falls[trough:] == 0)
+    (peak, trough, recovered), cents, falls = rows, result.cents, drawdowns(result.growth)
 
     def date(row: int) -> str:
         return result.bars.label(result.first + row)
 
-    recovery = f"It recovered on {date(recoveries[0])}." if len(recoveries) else "It has not recovered."
+    recovery = "It has not recovered." if recovered is None else f"It recovered on {date(recovered)}."
+    paid = result.entries[result.entries["kind"] == Kind.DEPOSIT]
+    between = paid["cash"][(result.first + peak < paid["row"]) & (paid["row"] <= result.first + trough)].sum()
+    meanwhile = f", with {flow(between / 100)} meanwhile" if between else ""
     return (
-        f"{name}'s worst fall was {money((cents[peak] - cents[trough]) / 100)} ({-falls[trough]:.1%}), from "
-        f"{money(cents[peak] / 100)} on {date(peak)} to {money(cents[trough] / 100)} on {date(trough)}. {recovery}"
+        f"{name}'s worst fall was {money((cents[peak] + between - cents[trough]) / 100)} ({-falls[trough]:.1%}), from "
+        f"{money(cents[peak] / 100)} on {date(peak)} to {money(cents[trough] / 100)} on {date(trough)}{meanwhile}. "
+        f"{recovery}"
     )

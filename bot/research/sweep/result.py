@@ -17,11 +17,12 @@ from bot.research.sweep import overfitting
 from bot.research.sweep.candidates import Job
 from bot.research.sweep.walk_forward import NAME, Choice, switches, walk_forward_account
 from bot.research.wording import counted
+from sinnbot_runtime.display import Displayed
 from strategies.contract import Strategy
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Sweep:
+class Sweep(Displayed):
     job: Job
     choices: NDArray[np.int64]  # of the candidates that finished
     scores: NDArray[Any]

@@ -23,6 +23,7 @@ from data.bars import Bars, WatchSources
 from data.members import MembersSource
 from data.series.reading import SeriesSources
 from sinnbot_runtime.errors import InputError
+from sinnbot_runtime.progress import report
 from sinnbot_runtime.threads import thread_count
 from strategies.contract import Strategy
 from strategies.indicators.cache import IndicatorCache
@@ -33,6 +34,10 @@ WORTH_FORKING = 0.05  # seconds of work
 BATCH_SECONDS = 0.25
 BATCHES_EACH = 16  # or more, so that the workers finish together
 MOST_BATCHES = 10_000
+
+
+def _report_progress(done: int, total: int) -> None:
+    report("Sweeping", done, total)
 
 
 def sweep(
@@ -52,7 +57,7 @@ def sweep(
     benchmark: BenchmarkSource | None = None,
     workers: int | None = None,
     cluster: str | None = None,
-    progress: Callable[[int, int], None] = lambda done, total: None,
+    progress: Callable[[int, int], None] = _report_progress,
     **rules: Any,
 ) -> Sweep:
     """Backtest every combination in `grid`, or `random` of them. A name in it is a parameter or a trading rule.
@@ -74,6 +79,7 @@ def sweep(
 
     scores, done = np.empty(len(planned), SCORE), np.zeros(len(planned), bool)
     try:
+        progress(0, len(planned))
         for batch, scored in _score_all(job, planned, thread_count(workers), cluster):
             scores[batch], done[batch] = scored, True
             progress(int(np.count_nonzero(done)), len(planned))

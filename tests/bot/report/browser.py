@@ -15,6 +15,17 @@ QUIET = [
     "--disable-gpu", "--disable-quic", "--no-first-run",
     "--disable-background-networking", "--disable-component-update", "--disable-sync",
 ]  # fmt: skip
+MARKS = ".trace path, .heatmaplayer image"
+BLANK = f"plots => plots.filter(plot => !plot.querySelector('{MARKS}')).map(plot => plot.ariaLabel)"
+OVERFLOW = "document.documentElement.scrollWidth - innerWidth"
+SMALL_TARGETS = """[...document.querySelectorAll("button, select, input, a")]
+    .filter(each => each.offsetWidth && Math.min(each.offsetWidth, each.offsetHeight) < 44)
+    .map(each => each.outerHTML)"""
+PLACE = """(plot, time) => {
+    const area = plot.querySelector(".nsewdrag").getBoundingClientRect();
+    const [from, to] = plot.layout.xaxis.range.map(millisecondsOf);
+    return { x: area.left + (area.width * (millisecondsOf(time) - from)) / (to - from), y: area.top + area.height / 2 };
+}"""
 
 
 @contextlib.contextmanager
@@ -28,6 +39,30 @@ def chromium():
 def load(tab, path):
     tab.goto(path.as_uri())
     tab.wait_for_selector("html[data-drawn]", timeout=120_000)
+
+
+def place(plot, time):
+    """Where a time is on the screen."""
+    plot.scroll_into_view_if_needed()
+    return plot.evaluate(PLACE, time)
+
+
+def drag(plot, start, end):
+    """From one time to another: with a finger on a touch screen, else with the mouse."""
+    tab, (first, last) = plot.page, (place(plot, time) for time in (start, end))
+    before = plot.evaluate("plot => String(plot.layout.xaxis.range)")
+    if tab.evaluate("navigator.maxTouchPoints"):
+        session = tab.context.new_cdp_session(tab)
+        for kind, points in ("touchStart", [first]), ("touchMove", [last]), ("touchEnd", []):
+            session.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
+    else:
+        tab.mouse.move(**first)
+        tab.mouse.down()
+        tab.mouse.move(**last, steps=3)
+        tab.mouse.up()
+    tab.wait_for_function(
+        "([plot, was]) => String(plot.layout.xaxis.range) != was", arg=[plot.element_handle(), before]
+    )
 
 
 def picture(destination):

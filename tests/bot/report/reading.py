@@ -1,10 +1,12 @@
 """A written page, read back as its reader would see it."""
 
+import base64
+import gzip
 import io
 import json
 from html.parser import HTMLParser
-from urllib.parse import unquote
 
+import numpy as np
 import pandas as pd
 
 from tests.markets import bars_of, random_walks
@@ -17,31 +19,37 @@ def oddly_named():
     return bars_of(**dict(zip(ODD_NAMES, closes.T, strict=True)))
 
 
-class Page(HTMLParser):
-    """`text`, the `tags` used, and by title the `charts`; by file name the `tables`."""
+def times_of(value):
+    if list(value) != ["steps"]:
+        return value
+    return list(pd.to_datetime(np.cumsum(value["steps"], dtype=np.int64), unit="ms").astype(str))
 
-    def __init__(self, path):
+
+class Page(HTMLParser):
+    """`text`, the `tags` used, and by title the `charts` and their `layouts`; by file name the `tables`."""
+
+    def __init__(self, source):
         super().__init__()
-        self.text, self.tags, self.charts, self.tables = "", set(), {}, {}
-        self._inside = self._chart = None
-        self.feed(path.read_text("utf-8"))
+        self.text, self.tags, self.charts, self.layouts, self.tables = "", set(), {}, {}, {}
+        self._inside = self._title = self._file = None
+        self.feed(source if isinstance(source, str) else source.read_text("utf-8"))
 
     def handle_starttag(self, tag, attrs):
         attributes = dict(attrs)
         self.tags.add(tag)
-        self._inside = attributes.get("type", tag)
-        if attributes.get("class") == "plot":
-            self._chart = attributes["aria-label"]
-        if "download" in attributes:
-            self.tables[attributes["download"]] = pd.read_csv(
-                io.StringIO(unquote(attributes["href"].partition(",")[2]))
-            )
+        self._inside = attributes.get("class", tag) if tag == "script" else tag
+        self._title = attributes.get("data-title", self._title)
+        self._file = attributes.get("data-file", self._file)
 
     def handle_endtag(self, tag):
         self._inside = None
 
     def handle_data(self, data):
-        if self._inside == "application/json":
-            self.charts[self._chart] = {trace["name"]: trace for trace in json.loads(data)["data"]}
-        elif self._inside not in ("script", "style"):
+        if self._inside == "figure" and data.strip():
+            figure = json.loads(gzip.decompress(base64.b64decode(data)), object_hook=times_of)
+            self.charts[self._title] = {trace["name"]: trace for trace in figure["data"]}
+            self.layouts[self._title] = figure["layout"]
+        elif self._inside == "csv-text":
+            self.tables[self._file] = pd.read_csv(io.BytesIO(gzip.decompress(base64.b64decode(data))))
+        elif self._inside not in ("script", "style", "more-rows"):
             self.text += f" {data}"

@@ -9,14 +9,16 @@ import pandas as pd
 import pytest
 
 import bot
-from bot.report.formatting import STATISTICS
+from bot.report.formatting import FUNDING, STATISTICS
 from bot.report.pages import AccountStatus, backtest_page, comparison_page, status_page, sweep_page
+from bot.report.sections import trading
 from data import InputError
 from tests.bot.report.reading import ODD_NAMES, Page, oddly_named
 from tests.commands import sinnbot
 from tests.markets import bars_of, from_returns, random_walks, rough_market
 
 RULES = ["rise-fall", "crossover"]
+FREE = {"slippage_bps": 0}
 
 
 @pytest.fixture
@@ -28,7 +30,7 @@ def test_a_comparison_has_its_verdicts_figures_and_settings(path):
     found = bot.compare(RULES, random_walks(0), seed=7, fee_bps=2)
     page = Page(comparison_page(path, found, "sinnbot compare --seed 7"))
     assert all(verdict.sentence in page.text for verdict in found.all_verdicts)
-    assert all(statistic.meaning in page.text for statistic in STATISTICS.values())
+    assert all((each.meaning in page.text) != (name in FUNDING) for name, each in STATISTICS.items())
     assert all(words in page.text for words in ("--seed 7", "fee_bps=2", "fast=10 slow=30", "prices: 2"))
     assert list(page.tables["performance.csv"]["sharpe"]) == pytest.approx(list(found.table["sharpe"]))
     trades = found.results["crossover"].trades
@@ -58,13 +60,44 @@ def test_a_long_series_is_thinned_and_keeps_its_peak_and_trough(path):
     assert (min(drawn), max(drawn), drawn[-1]) == pytest.approx((equity.min(), equity.max(), equity.iloc[-1]))
     assert min(page.charts["Drawdown"]["hold"]["y"]) == pytest.approx(found.all_results["hold"].summary.max_drawdown)
     assert path.stat().st_size < 10e6
-    assert "These are the last 200 of" in page.text
+    lines = page.charts["Equity"]
+    assert lines["hold"]["x"] == lines["crossover"]["x"]
+    assert lines["hold"]["y"] == list(equity[pd.to_datetime(lines["hold"]["x"])])
+    assert f"Drawn on {len(drawn):,} of {len(equity):,} bars" in page.text
+    assert len(page.tables["trades-of-crossover.csv"]) == len(found.results["crossover"].trades) > 10_000
+
+
+def test_past_their_cap_the_trades_that_matter_most_are_kept(path, monkeypatch):
+    monkeypatch.setattr(trading, "MOST_TRADES", 5)
+    result = bot.backtest("crossover", random_walks(0))
+    page = Page(backtest_page(path, result))
+    kept = page.tables["trades-of-crossover.csv"]["profit"]
+    assert sorted(kept.abs()) == sorted(result.trades["profit"].abs())[-5:]
+    assert f"the 5 of {len(result.trades)} with the largest" in page.text
+
+
+def test_the_top_gives_profit_the_yardstick_and_the_worst_fall_in_plain_words(path):
+    page = Page(backtest_page(path, bot.backtest("hold", bars_of(A=[100, 100, 150, 120, 90, 130]), **FREE)))
+    top = " ".join(page.text.partition("Equity")[0].split())
+    assert "Profit of hold, the yardstick +30,000 on 100,000" in top
+    assert re.search(r"Worst fall of hold -40.0% \d{4}-01-\d\d to \d{4}-01-\d\d", top)
+    assert "The Sharpe ratio is" in top
+
+
+def test_deposits_and_borrowing_get_rows_only_where_they_apply(path):
+    labels = ["Deposited", "Money-weighted return", "Margin interest"]
+    for command in ["backtest", "hold"], ["compare", "--strategy", "crossover"]:
+        for flags, expected in ([], []), (["--deposit", 100], labels[:2]):
+            ran = sinnbot(*command, "--end", "2001-06-29", "--out", path, *flags)
+            assert [label for label in labels if label in ran.out] == expected, ran.err
+            assert [label for label in labels if label in Page(path).text] == expected
 
 
 def test_many_symbols_are_capped_and_the_page_says_so(path):
     page = Page(comparison_page(path, bot.compare(RULES, random_walks(0, 120, 30))))
     assert "Only the 20 of 30 symbols" in page.text
     assert len(page.tables["profit-of-every-symbol.csv"]) == 30
+    assert sum(title.startswith("Price of") for title in page.charts) == 30
 
 
 def idle(bars):
@@ -114,6 +147,8 @@ def test_a_sweep_page_ranks_and_maps_its_candidates(path):
     cells = page.charts["Sharpe ratio by setting"]["Sharpe"]
     assert (cells["y"], cells["x"]) == (["5", "10"], ["20", "40", "60"])
     assert np.allclose(cells["z"], sweep.table.pivot(index="fast", columns="slow", values="sharpe"))
+    (star,) = page.layouts["Sharpe ratio by setting"]["annotations"]
+    assert {"fast": int(cells["y"][star["y"]]), "slow": int(cells["x"][star["x"]])} == sweep.best
     assert list(page.tables["ranking.csv"]["sharpe"]) == pytest.approx(list(sweep.table["sharpe"]))
     assert f"Probability of overfitting: {sweep.overfitting:.0%}" in page.text
     assert "after 6 configurations" in page.text
@@ -129,10 +164,11 @@ def test_forecast_bands_stand_on_the_bar_they_were_made_for(path, tmp_path):
     ran = sinnbot("forecast", "--end", "2002-06-28", "--trade", "IBM", "--out", path, "--history", tmp_path / "h.csv")
     assert ran.code == 0, ran.err
     page, history = Page(path), pd.read_csv(tmp_path / "h.csv")
-    bands = page.charts["Recent forecasts of IBM"]
-    assert bands["95%"]["x"][-1] == history["time"].iloc[-1]
-    assert bands["95%"]["y"][-1] == pytest.approx(history["q95"].iloc[-2])
-    assert bands["close"]["y"][-1] == pytest.approx(history["close"].iloc[-1])
+    bands = page.charts["Forecasts of IBM"]
+    assert bands["95%"]["x"][-2:] == [history["time"].iloc[-1], "2002-07-01"]  # a Friday, and the Monday to come
+    assert bands["95%"]["y"][-2:] == pytest.approx(list(history["q95"].iloc[-2:]))
+    assert bands["close"]["y"][-2:] == [pytest.approx(history["close"].iloc[-1]), None]
+    assert bands["next close"]["y"] == pytest.approx(list(history[["q05", "expected", "q95"]].iloc[-1]))
     assert "no change" in set(page.tables["the-expected-close.csv"]["model"])
 
 

@@ -98,3 +98,16 @@ def test_a_win_does_not_hide_a_loss_or_that_holding_did_better(drifts, strategie
 )
 def test_the_worst_fall_is_given_in_money_with_its_dates(closes, words):
     assert words in bot.compare([only(0)], bars_of(A=closes), slippage_bps=0).answer[-1]
+
+
+def test_sentences_in_money_allow_for_deposits(tmp_path):
+    bars = bars_of(A=[100, 100, 100, 80, 80, 80, 80])
+    (tmp_path / "deposits.csv").write_text(f"date,amount\n{bars.label(3)},5000\n")
+    rules = {"slippage_bps": 0, "deposits": str(tmp_path / "deposits.csv")}
+    found = bot.compare(["rise-fall", "hold"], bars, **rules)
+    assert "100,000, with 5,000 paid in, became 85,000, against 105,000 in rise-fall" in found.answer[0]
+    fall = bot.compare(["hold"], bars, **rules).answer[0]
+    assert "worst fall was 20,000 (20.0%), from 100,000" in fall
+    assert f"to 85,000 on {bars.label(3)}, with 5,000 paid in meanwhile" in fall
+    late = bars_of(B=[np.nan, 10, 10, 10, 10, 10, 10])
+    assert bot.backtest("hold", bars, benchmark=late, **rules).benchmark.summary.final_equity == 85_000

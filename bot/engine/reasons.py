@@ -1,0 +1,49 @@
+"""Why each order was made, in words."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from bot.engine.kernel.codes import Reason, words
+from bot.engine.kernel.records import Array
+from data.bars import Bars
+from strategies.targets import Plan, standing
+
+
+def plain_reasons(entries: Array) -> Array:
+    return np.asarray(np.array([words(reason) for reason in Reason], object)[entries["reason"]])
+
+
+def reasons_of(entries: Array, bars: Bars, plans: Mapping[int, Plan], own: tuple[str, str] | None) -> Array:
+    """`plans` are by the row from which each decides. `own` is the strategy's words for entering and for leaving."""
+    reasons, starts = plain_reasons(entries), sorted(plans)
+    stage = np.maximum(np.searchsorted(starts, entries["decided"], "right") - 1, 0)
+    for number, start in enumerate(starts):
+        plan = plans[start]
+        if plan.signals:
+            for i in np.flatnonzero((stage == number) & (entries["reason"] == Reason.SIGNAL)):
+                if seen := plan.signals.describe(int(entries["symbol"][i]), int(entries["decided"][i])):
+                    reasons[i] = f"signal: {seen}"
+        elif (chosen := (stage == number) & (entries["reason"] == Reason.TARGET)).any():
+            reasons[chosen] = _of_targets(entries[chosen], bars, plan, own)
+    return reasons
+
+
+def _of_targets(entries: Array, bars: Bars, plan: Plan, own: tuple[str, str] | None) -> Array:
+    targets, row, symbol = standing(plan.targets, bars), entries["decided"], entries["symbol"]
+    now = np.nan_to_num(targets[row, symbol])
+    before = np.where(row > 0, np.nan_to_num(targets[row - 1, symbol]), 0.0)
+    changes, which = np.unique(np.round(before, 4) + 1j * np.round(now, 4), return_inverse=True)
+    reasons = np.array([_change(pair.real, pair.imag) for pair in changes.tolist()], object)[which]
+    member = bars.members[row, symbol]
+    if own:
+        # A newcomer's target rises because it joined, whatever the strategy saw on that bar.
+        reasons[(before == 0) & (now != 0) & bars.members[np.maximum(row - 1, 0), symbol]] = own[0]
+        reasons[now == 0] = own[1]
+    reasons[~member] = words(Reason.NOT_A_MEMBER)
+    return reasons
+
+
+def _change(before: float, now: float) -> str:
+    old, new = (f"{weight * 100 + 0.0:.3g}%" for weight in (before, now))
+    return f"target of {new}" if old == new else f"target from {old} to {new}"
