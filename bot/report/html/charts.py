@@ -71,7 +71,7 @@ def marks(name: str, fills: pd.DataFrame, style: SeriesStyle) -> list[Trace]:
             "mode": "markers",
             "marker": {"symbol": shape, "size": 9, "color": style.colour},
             "text": points(reason[chosen]),
-            "hovertemplate": f"{word} at %{{y}}: %{{text}}",
+            "hovertemplate": f"{word} on %{{x}} at %{{y}}:<br>%{{text}}",
         }
         traces.append(trace(name, times[chosen], price[chosen], **look))
     return traces

@@ -26,7 +26,7 @@ def candle_chart(
     for name, own in fills.items():
         traces += charts.marks(name, own, styles[name])
     xaxis = {"rangeslider": {"visible": False}}
-    figure = charts.figure(traces, xaxis=xaxis, yaxis=charts.price_axis(prices["close"]), hoverdistance=6)
+    figure = charts.figure(traces, xaxis=xaxis, yaxis=charts.price_axis(prices["close"]))
     legend = {name: styles[name] for name in (*fills, *levels.columns)}
     return Chart(f"Price of {symbol}", figure, note, legend, height=400)
 

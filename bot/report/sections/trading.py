@@ -109,7 +109,7 @@ def _price(
     if any(len(own[symbol]) > most for own in fills.values()):
         note += f" Marks are each strategy's last {most:,} fills."
     note += note_on_thinning(len(close), len(whole))
-    figure = charts.figure(traces, yaxis=charts.price_axis(close), hoverdistance=6)
+    figure = charts.figure(traces, yaxis=charts.price_axis(close))
     legend = {name: styles[name] for name in fills}
     return Chart(f"Price of {symbol}", figure, note, legend, off=list(fills)[1:], height=360)
 

@@ -83,7 +83,7 @@ def point_at(plot, time):
         tab.touchscreen.tap(**where)
     else:
         tab.mouse.move(**where)
-    plot.locator(".hoverlayer text").first.wait_for()
+    plot.locator(".hoverlayer text", has_text=time).first.wait_for(timeout=10_000)
     return " ".join(plot.locator(".hoverlayer text").all_text_contents())
 
 
@@ -144,7 +144,9 @@ def test_every_trade_can_be_sorted_filtered_saved_and_explained(tab, tmp_path):
     plot.locator(".js-line").wait_for()
     for days in 400, 15:
         drag(plot, *(f"{sold + pd.Timedelta(days=side * days):%Y-%m-%d}" for side in (-1, 1)))
-    assert re.search(rf"{sold:%Y-%m-%d}.*Sold at [\d.,]+: fell 2.5% from its high", point_at(plot, f"{sold:%Y-%m-%d}"))
+    assert re.search(
+        rf"Sold on \w+ {sold:%Y-%m-%d} at [\d.,]+:fell 2.5% from its high", point_at(plot, f"{sold:%Y-%m-%d}")
+    )
 
 
 @pytest.mark.parametrize("tab", ["phone"], indirect=True)

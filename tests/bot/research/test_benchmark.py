@@ -83,7 +83,9 @@ def test_the_terminal_the_json_and_the_page_agree(command, tmp_path):
     assert found["sentence"] in shown
     assert found["sentence"] in page.text
     first, *_, subject = page.charts["Equity"].values()  # the benchmark is drawn from where the strategy stood
-    assert first["y"][0] == pytest.approx(subject["y"][subject["x"].index(first["x"][0])])
+    start = next(row for row, value in enumerate(first["y"]) if value)
+    assert start > 0
+    assert first["y"][start] == pytest.approx(subject["y"][start])
 
 
 def test_a_benchmark_that_ends_before_the_walk_forward_does_not_cost_the_sweep():

@@ -48,7 +48,7 @@ function layoutOf(plot, layout, traces, zoom) {
   const overTime = Boolean(plot.closest("figure").querySelector(".reset"));
   const axis = { gridcolor: colour("--rule"), zerolinecolor: colour("--grey"), ticklabelstandoff: 4 };
   const nticks = layout.xaxis?.tickangle === 0 ? Math.floor(plot.offsetWidth / 50) : 0;
-  const xaxis = { ...axis, automargin: "height+bottom", showgrid: false, zeroline: false, nticks, fixedrange: !overTime, ...layout.xaxis };
+  const xaxis = { ...axis, automargin: "height+bottom", showgrid: false, zeroline: false, nticks, fixedrange: true, ...layout.xaxis };
   let yaxis = { ...axis, automargin: "width+left", fixedrange: true, ...layout.yaxis };
   if (overTime) {
     const daily = traces.every((trace) => !(trace.x[0]?.length > 10));
@@ -90,13 +90,14 @@ async function draw(figure) {
   for (const hint of figure.querySelectorAll(".hint")) hint.hidden = Boolean(zoom);
   for (const reset of figure.querySelectorAll(".reset")) reset.hidden = !zoom;
   const traces = data.filter((trace) => !off.has(trace.legendgroup));
-  const options = { displayModeBar: false, showTips: false, doubleClick: false, showAxisDragHandles: false };
-  const first = !plot.drawnAt;
+  const options = { displayModeBar: false, showTips: false };
   plot.drawnAt = plot.offsetWidth;
   await Plotly.react(plot, traces, layoutOf(plot, layout, traces, zoom), options);
-  if (first && figure.querySelector(".reset")) {
-    plot.on("plotly_relayout", () => zoomTo(figure, plot.layout.xaxis.autorange ? null : plot.layout.xaxis.range));
-  }
+  plot.removeAllListeners("plotly_relayout");
+  plot.on("plotly_relayout", (change) => {
+    const { autorange, range } = plot.layout.xaxis;
+    if (Object.keys(change).some((key) => /^xaxis\.(auto)?range/.test(key))) zoomTo(figure, autorange ? null : range);
+  });
 }
 
 function zoomTo(figure, range) {
