@@ -58,9 +58,15 @@ class HeadToHead:
         return summarise(np.rint(cents), 0, *self._basis)._replace(final_equity=round(cents[-1] + grown.sum()) / 100)
 
     @property
+    def deposited(self) -> float:
+        """Into the result on the shared dates. It is not the yardstick's if withdrawals ran one of the two dry."""
+        return (self.yardstick if self.shortened else self.result).deposited
+
+    @property
     def behind(self) -> bool:
-        """Whether the yardstick ended with more money."""
-        return self.yardstick.summary.final_equity > self.summary.final_equity
+        """Whether the yardstick made more money, counting what was paid in and taken out."""
+        theirs = self.yardstick.summary.final_equity - self.yardstick.deposited
+        return theirs > self.summary.final_equity - self.deposited
 
     @property
     def outcome(self) -> str:
@@ -74,9 +80,14 @@ class HeadToHead:
         name, other = self.verdict.a, self.verdict.b
         ours, theirs = self.summary.final_equity, self.yardstick.summary.final_equity
         cash = money(self.yardstick.cents[0] / 100)
-        if self.yardstick.deposited:
-            cash += f", with {flow(self.yardstick.deposited)},"
-        if ours == theirs:
+        if self.deposited and self.deposited == self.yardstick.deposited:
+            cash += f", with {flow(self.deposited)},"
+        if self.deposited != self.yardstick.deposited:
+            sentence = (
+                f"{other} {self.outcome}: {cash} became {money(theirs)} with {flow(self.yardstick.deposited)}, "
+                f"against {money(ours)} with {flow(self.deposited)} in {name}."
+            )
+        elif ours == theirs:
             sentence = f"{cash} became {money(ours)} in both {other} and {name}."
         else:
             sentence = f"{other} {self.outcome}: {cash} became {money(theirs)}, against {money(ours)} in {name}."

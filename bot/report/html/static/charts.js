@@ -90,7 +90,7 @@ async function draw(figure) {
   for (const hint of figure.querySelectorAll(".hint")) hint.hidden = Boolean(zoom);
   for (const reset of figure.querySelectorAll(".reset")) reset.hidden = !zoom;
   const traces = data.filter((trace) => !off.has(trace.legendgroup));
-  const options = { displayModeBar: false, showTips: false };
+  const options = { displayModeBar: false, showTips: false, doubleClick: false };
   plot.drawnAt = plot.offsetWidth;
   await Plotly.react(plot, traces, layoutOf(plot, layout, traces, zoom), options);
   plot.removeAllListeners("plotly_relayout");
@@ -137,7 +137,8 @@ function dragToZoom(start) {
     stop();
     const [left, right] = ends(event);
     if (right - left > 6) return zoomTo(figure, [timeAt(left), timeAt(right)]);
-    Plotly.Fx.hover(plot, { xpx: left - area.left, ypx: event.clientY - area.top });
+    // Later, because Plotly clears its label as the touch ends.
+    setTimeout(() => Plotly.Fx.hover(plot, { xpx: left - area.left, ypx: event.clientY - area.top }));
     plot.dispatchEvent(new CustomEvent("pick", { bubbles: true, detail: timeAt(left) }));
   });
 }

@@ -111,3 +111,10 @@ def test_sentences_in_money_allow_for_deposits(tmp_path):
     assert f"to 85,000 on {bars.label(3)}, with 5,000 paid in meanwhile" in fall
     late = bars_of(B=[np.nan, 10, 10, 10, 10, 10, 10])
     assert bot.backtest("hold", bars, benchmark=late, **rules).benchmark.summary.final_equity == 85_000
+
+
+def test_an_account_that_withdrawals_ran_dry_is_judged_by_what_it_paid_out():
+    bars = bars_of(A=[100, 100, 50] + [50] * 400)
+    found = bot.compare([only(0, 0.0), "hold"], bars, deposit=-10_000, slippage_bps=0)
+    assert "holding" not in found.headline
+    assert "0.00 with 50,000 taken out, against 0.00 with 100,000 taken out" in " ".join(found.answer)
