@@ -65,6 +65,11 @@ class Account:
         view.flags.writeable = False
         return view
 
+    @property
+    def requests(self) -> Array | None:
+        """What a step function asked for in each symbol at the last decision. None for a strategy of targets."""
+        return self._stepper.requests if self._stepper else None  # type: ignore[return-value]
+
     def set_rules(self, rules: Rules) -> None:
         self.rules, self.flows, self.market = rules, flows_of(self.bars, rules), with_rates(self.bars, rules)
 
@@ -88,13 +93,36 @@ class Account:
         booked = ledger[: self._books["lines"][0]]
         return np.concatenate([events, booked, self._run(row, row + 1, Step.FLOWS)])
 
-    def decide(self, row: int, plan: Plan, frozen: Collection[str] = (), again: bool = False) -> Array:
-        """Make the orders for the next bar, but none in `frozen`. `again` is a second decision on one row."""
-        if again:  # which must not shorten a cool-down
-            self._positions["cooldown"] += self._positions["stopped_side"] != 0
-        self._positions["frozen"] = [symbol in frozen for symbol in self.bars.symbols]
+    def decide(
+        self,
+        row: int,
+        plan: Plan,
+        frozen: Collection[str] = (),
+        kept_out: Collection[str] = (),
+        again: bool = False,
+        requests: Array | None = None,
+    ) -> Array:
+        """Make the orders for the next bar: none in `frozen`, and only exits in `kept_out`.
+
+        `again` is a second decision on one row. Given `requests` take the place of a step function's.
+        """
+        positions = self._positions
+        if again:  # which must not shorten a cool-down, nor keep the orders of the first
+            positions["cooldown"] += positions["stopped_side"] != 0
+            positions["order"]["status"][positions["order"]["row"] >= row] = OrderStatus.NONE
+        positions["frozen"] = [symbol in frozen for symbol in self.bars.symbols]
+        positions["kept_out"] = [symbol in kept_out for symbol in self.bars.symbols]
+        positions["quiet"] = False
         self._follow(plan)
+        if requests is not None:
+            self._stepper = without_a_step(self.bars, requests)
         return self._run(row, row + 1, Step.DECISION)
+
+    def deposit(self, amount: float) -> None:
+        """Have this many dollars arrive at the next close, or if negative, be sold for and leave then."""
+        book, cents = self._books[0], round(amount * 100)
+        net = book["arriving"] - book["leaving"] + cents
+        book["arriving"], book["leaving"] = max(net, 0), max(min(-net, book["equity"]), 0)
 
     def flatten(self) -> None:
         """Close everything from the next decision on."""

@@ -59,7 +59,7 @@ class Books:
         elif command == "resume":
             self.account.resume()
         plan = Plan(targets, np.array([row] if rebalance else [], np.int64))
-        return self._entries(self.account.decide(row, plan, frozen, again))
+        return self._entries(self.account.decide(row, plan, frozen, again=again))
 
     def holdings(self) -> dict[str, float]:
         return dict(zip(self.bars.symbols, self.account.positions["shares"].tolist(), strict=True))

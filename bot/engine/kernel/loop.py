@@ -91,7 +91,7 @@ def run(
         mark_to_market(market, book, positions, equity, row, last)
         book.equity = equity[last]
         is_due = flows[flow].row == last
-        if steps & Step.FLOWS and (is_due or book.leaving):
+        if steps & Step.FLOWS and (is_due or book.arriving or book.leaving):
             flows[flow].paid = move_money(market, terms, book, positions, ledger, last, flows[flow].amount * is_due)
             equity[last] = book.equity
         flow += is_due

@@ -29,9 +29,10 @@ def move_money(
         # If the sales fell far short, paying it all would leave the rest of the holdings on no equity.
         spare = book.equity - np.ceil(_values(market, positions, row)[1] / (2 * max(terms.leverage, 1.0)))
         _pay(book, ledger, row, Reason.WITHDRAWAL, -min(book.leaving, max(spare, 0.0)))
-    _pay(book, ledger, row, Reason.DEPOSIT, max(amount, 0.0))
-    book.inflow += max(amount, 0.0)
-    book.leaving = max(min(-amount, book.equity), 0.0)
+    deposit = max(amount, 0.0) + book.arriving
+    _pay(book, ledger, row, Reason.DEPOSIT, deposit)
+    book.inflow += deposit
+    book.arriving, book.leaving = 0.0, max(min(-amount, book.equity), 0.0)
     return book.equity - before
 
 

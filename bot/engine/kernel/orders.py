@@ -111,7 +111,8 @@ def _drop_unfunded(
 def _exposure_scale(terms: Terms, positions: Records[Position]) -> float:
     gross = 0.0
     for symbol in range(len(positions)):
-        if not positions[symbol].delisted:  # in whole trillionths, so that the sum is the same in any order
+        if not (positions[symbol].delisted or positions[symbol].kept_out):
+            # In whole trillionths, so that the sum is the same in any order.
             gross += np.rint(abs(_capped(positions[symbol], terms)) * 1e12)
     gross /= 1e12
     return terms.max_exposure / gross if gross > terms.max_exposure else 1.0
@@ -134,6 +135,8 @@ def _constrain(terms: Terms, book: Book, position: Position, scale: float) -> No
     position.wanted = 0.0
     if book.halted:
         position.constraint = book.halted
+    elif position.kept_out:
+        position.constraint = Reason.FLATTENED
     elif position.delisted:
         position.constraint = Reason.DELISTED
     elif position.stopped_side:
@@ -189,8 +192,8 @@ def _order_to_target(
     if shares and (goal == 0 or abs(cents(shares, price)) >= terms.min_order):
         place(position.order, OrderType.MARKET, shares, Reason.TARGET, row)
         position.order.follows_target = True
-        if book.halted:
-            position.order.reason = book.halted
+        if book.halted or position.kept_out:
+            position.order.reason = position.constraint
         elif position.stopped_side:  # the rest of a stop that met the volume cap
             position.order.reason = position.stop_reason
         elif position.rebalancing and position.shares and not _has_changed(position):

@@ -111,6 +111,7 @@ class Position(Record):
     unfinished: bool  # its last order is to be sized again
     delisted: bool
     frozen: bool  # set from outside: make no order
+    kept_out: bool  # likewise: hold none
     order: Order
     wanted: float  # the target after caps, locks and halts
     traded_to: float  # the wanted weight that was last acted on
@@ -144,6 +145,7 @@ class Book(Record):
     peak: float
     deposited: float  # since the start, less withdrawals
     inflow: float  # deposited since the last decision
+    arriving: float  # a deposit that the owner has announced, and arrives at the next close
     leaving: float  # a withdrawal that is being sold for, and leaves at the next close
     accrued_margin_interest: float
     accrued_interest: float  # fractions of a cent, carried to the next day
@@ -161,7 +163,8 @@ class Book(Record):
 
 # Fields that mean nothing from one run of the steps to the next. All the others are an account's state.
 SCRATCH = frozenset(
-    {"next_change", "quiet", "frozen", "entry_level", "volume_used", "last_fill_row", "lines", "error", "error_symbol"}
+    {"next_change", "quiet", "frozen", "kept_out", "entry_level", "volume_used", "last_fill_row"}
+    | {"lines", "error", "error_symbol"}
 )
 
 

@@ -61,7 +61,7 @@ def take_steps(
     for symbol in range(len(positions)):
         position, request = positions[symbol], stepper.requests[symbol]
         order = position.order
-        if order.status != OrderStatus.OPEN:
+        if order.status != OrderStatus.OPEN or (position.frozen and not np.isnan(market.close[symbol, row])):
             order.status, order.obstacle = OrderStatus.NONE, Reason.NO_SIGNAL
         position.target = position.wanted = 0.0
         if stepper.address:
@@ -72,12 +72,14 @@ def take_steps(
         position.constraint = Reason.NONE
         if book.halted:
             _force_out(position, book.halted, book.halted, row)
+        elif position.kept_out:
+            _force_out(position, Reason.FLATTENED, Reason.FLATTENED, row)
         elif position.stopped_side:
             _force_out(position, Reason.LOCKED_AFTER_A_STOP, position.stop_reason, row)
         elif ready[symbol, row] == 0:
             _force_out(position, Reason.NOT_A_MEMBER, Reason.NOT_A_MEMBER, row)
         elif int(request.action) != Action.NONE and not book.error:
-            _follow(terms, book, position, request, ledger, symbol, row, market.mark[symbol, row])
+            _follow(terms, book, position, request, ledger, symbol, row, market.mark[symbol, row], stepper.address != 0)
         if book.error:
             book.error_symbol = symbol
             return 0
@@ -138,19 +140,23 @@ def _follow(
     symbol: int,
     row: int,
     close: float,
+    is_fresh: bool,
 ) -> None:
+    """A request from the log may not fit bars that have been corrected since, which is no mistake of the strategy's."""
     order = position.order
     if int(request.action) == Action.MOVE_STOPS:
         _move_stops(position, request)
         return
     price = request.limit_price or request.stop_price or close
     shares = _size(terms, book, position, request, price)
+    if not (is_fresh or terms.short):
+        shares = max(shares, -max(position.shares, 0.0))
     after, side = tidy(position.shares + shares), 1 if int(request.action) == Action.BUY else -1
     if after < 0 and shares < 0 and not terms.short:
         book.error = StrategyError.SHORT
-    elif request.stop_loss_price and side * (request.stop_loss_price - price) >= -price * TOLERANCE:
+    elif is_fresh and request.stop_loss_price and side * (request.stop_loss_price - price) >= -price * TOLERANCE:
         book.error = StrategyError.STOP_LOSS_ON_THE_WRONG_SIDE
-    elif request.take_profit_price and side * (request.take_profit_price - price) <= price * TOLERANCE:
+    elif is_fresh and request.take_profit_price and side * (request.take_profit_price - price) <= price * TOLERANCE:
         book.error = StrategyError.TAKE_PROFIT_ON_THE_WRONG_SIDE
     elif position.frozen:
         if shares:

@@ -46,6 +46,21 @@ def order_level(order: Order, market: Market, symbol: int, row: int, moment: int
     return side * limit if order.limit_price and cheapest <= limit + slack else 0.0
 
 
+def exit_levels(terms: Terms, position: Position, side: float) -> tuple[float, float, float]:
+    """A holding's stop-loss, trailing stop and take-profit, times its side. Infinite where it has none."""
+    fixed = position.entry_price * (side - terms.stop_loss) if terms.stop_loss else -np.inf
+    trailing = position.best_price * (side - terms.trailing_stop) if terms.trailing_stop else -np.inf
+    goal = position.entry_price * (side + terms.take_profit) if terms.take_profit else np.inf
+    if position.stop_loss_price:
+        fixed = max(fixed, side * position.stop_loss_price)
+    if position.take_profit_price:
+        goal = min(goal, side * position.take_profit_price)
+    return fixed, trailing, goal
+
+
+_exit_levels = inlined(exit_levels)  # the plain one serves for showing them
+
+
 @inlined
 def stop_hit(terms: Terms, position: Position, market: Market, symbol: int, row: int) -> tuple[Reason, float, float]:
     """Which of a holding's stops this bar hit, the price before slippage, and the best price that it surely saw."""
@@ -56,13 +71,7 @@ def stop_hit(terms: Terms, position: Position, market: Market, symbol: int, row:
         if entered < open_:  # on the way down, so the high may have come before
             best = max(entered, side * market.close[symbol, row])
         open_ = entered
-    fixed = position.entry_price * (side - terms.stop_loss) if terms.stop_loss else -np.inf
-    trailing = position.best_price * (side - terms.trailing_stop) if terms.trailing_stop else -np.inf
-    goal = position.entry_price * (side + terms.take_profit) if terms.take_profit else np.inf
-    if position.stop_loss_price:
-        fixed = max(fixed, side * position.stop_loss_price)
-    if position.take_profit_price:
-        goal = min(goal, side * position.take_profit_price)
+    fixed, trailing, goal = _exit_levels(terms, position, side)
     stop, slack = max(fixed, trailing), position.entry_price * TOLERANCE
     if open_ >= goal - slack:
         return Reason.TAKE_PROFIT, side * open_, side * best

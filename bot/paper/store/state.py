@@ -74,6 +74,7 @@ def _from_version_1(old: Stored) -> Stored:
     }
     book |= {"opened": True, "allotted": True, "reserved_cash": 0.0}
     book |= {"per_bar": False, "deposited": 0.0, "inflow": 0.0, "accrued_margin_interest": 0.0}
+    book |= {"arriving": 0.0, "leaving": 0.0}
     book["equity"] = book["cash"] + sum(round(n * price * 100) for n, price in zip(old["shares"], prices, strict=True))
     return {"book": book, "symbols": symbols, "prices": prices, "positions": positions}
 
