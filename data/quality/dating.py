@@ -1,6 +1,7 @@
 """Whether a bar is dated at its start or at its end, where its dates do not say. Its moves beside another's can."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -36,6 +37,16 @@ def shown_by_moves(history: History, readings: Mapping[str, Times], witness: His
     return best if fits[best] - rival > _PLAINLY else None
 
 
+def redated(history: History, times: Times) -> History:
+    """The same bars at other times. The numbers of its other columns go with their bars."""
+    extras = {}
+    for name, (written, values) in history.extras.items():
+        bars = history.times.searchsorted(written)
+        kept = bars < len(history)
+        extras[name] = times[bars[kept]], values[kept]
+    return replace(history, times=times, extras=extras)
+
+
 def uncertain(symbol: str, what: str, advice: str = "") -> InputError:
     return InputError(
         f"{symbol} has {what}, so they cannot be lined up with the others. {advice}Pass --dated-at {symbol}=start if "
@@ -61,7 +72,7 @@ def on_their_own_days(daily: Mapping[str, History], options: Options) -> dict[st
             raise uncertain(symbol, what, advice if history.provenance.stamped_late else "")
         if days < 0 or side == "start":
             message = f"{history.provenance.source} has {what}. Each is dated by its session, as the others are."
-            placed[symbol] = history.with_rows(moved, history.values).noting("dates", message)
+            placed[symbol] = redated(history, moved).noting("dates", message)
     return placed
 
 

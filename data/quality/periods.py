@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from data.history import CLOSE, DAY, DIVIDEND, HIGH, LOW, PRICES, SPLIT, TIME, VOLUME, Floats, History, Times, label
 from data.options import Options
-from data.quality.dating import ONE_DAY, on_their_own_days, shown_by_moves, uncertain, weekdays
+from data.quality.dating import ONE_DAY, on_their_own_days, redated, shown_by_moves, uncertain, weekdays
 from sinnbot_runtime.errors import InputError
 
 Ints = NDArray[np.int64]
@@ -219,7 +219,7 @@ def _one_row_each(
         times = _last_rows(timeline, period.start(numbers), last_days)
         if (times != history.times).any():
             message = f"has its bars dated as the others are, so that there is one row a {period.name}."
-            placed[symbol] = _redated(history, times, history.values, message)
+            placed[symbol] = _moved(history, times, history.values, message)
     return placed
 
 
@@ -235,14 +235,14 @@ def _at_closes(history: History, ends: Times, days: float, timeline: Times) -> H
         f"has bars of about {days:.0f} days that do not start and end with the others'. Each is dated at its end and "
         "trades only at its close, because its other prices came before rows that precede it."
     )
-    return _redated(history, times, values, message)
+    return _moved(history, times, values, message)
 
 
-def _redated(history: History, times: Times, values: Floats, message: str) -> History:
+def _moved(history: History, times: Times, values: Floats, message: str) -> History:
     source = history.provenance.source
     if len(twice := times[1:][times[1:] <= times[:-1]]):
         raise InputError(f"{source} has two bars that end on {label(twice[0])}, so it cannot be lined up with others.")
-    return history.with_rows(times, values).noting("redated", f"{source} {message}")
+    return redated(history, times).with_rows(times, values).noting("redated", f"{source} {message}")
 
 
 def _last_rows(timeline: Times, starts: Times, ends: Times) -> Times:
