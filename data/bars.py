@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from data.columns import symbol_key
 from data.files.frames import raw_bars_of
-from data.history import TIME, History, Provenance, Times, some
+from data.history import TIME, History, Provenance, Times, rows_at, some
 from data.members import MembersSource, read_members
 from data.names import Source
 from data.options import Options
@@ -124,7 +124,7 @@ class Bars(Displayed):
                 block[:, j] = history.values
             else:
                 block[:, j] = _NO_BAR
-                block[:, j, _rows(times, history.times)] = history.values
+                block[:, j, _run(times, history.times) or rows_at(times, history.times)] = history.values
         traded = Traded(*(matrix.T for matrix in block))
         return cls(
             pd.DatetimeIndex(times),
@@ -427,20 +427,20 @@ def _read_frames(frames: Mapping[str, pd.DataFrame | pd.Series], options: Option
     }
 
 
-def _rows(timeline: Times, times: Times) -> slice | NDArray[np.intp]:
-    """Where `times` stand on a timeline: a slice, which is much quicker, if they run without a gap."""
+def _run(timeline: Times, times: Times) -> slice | None:
+    """Where `times` stand on a timeline, if they run along it without a gap. A slice is much quicker than rows."""
     first = int(timeline.searchsorted(times[0])) if len(times) else 0
     run = slice(first, first + len(times))
-    return run if timeline[run].tobytes() == times.tobytes() else timeline.searchsorted(times)
+    return run if timeline[run].tobytes() == times.tobytes() else None
 
 
 def _timeline(each: list[Times]) -> Times:
     """The union of rising times. Most symbols fit on the longest one's, and need no sorting."""
     longest = max(each, key=len)
-    others = [times for times in each if not isinstance(_rows(longest, times), slice)]
+    others = [times for times in each if _run(longest, times) is None]
     if not others:
         return longest
-    return np.sort(pd.unique(np.concatenate([longest, *others])))
+    return np.sort(pd.unique(np.concatenate([longest, *others]).view(np.int64)), kind="stable").view(TIME)
 
 
 def _stacked(earlier: Matrix, later: Matrix) -> Matrix:

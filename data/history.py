@@ -151,6 +151,13 @@ def later(factors: Floats) -> Floats:
     return np.append(factors[:0:-1].cumprod()[::-1], 1.0)
 
 
+def rows_at(timeline: Times, times: Times) -> NDArray[np.intp]:
+    """For each of some rising times, the first row of a timeline that is at or after it."""
+    if len(times) == len(timeline) and (times.view(np.int64) == timeline.view(np.int64)).all():
+        return np.arange(len(times))
+    return timeline.view(np.int64).searchsorted(times.view(np.int64))  # integers are searched much faster
+
+
 def label(time: np.datetime64) -> str:
     """A bar's time in ISO form: just the date, at midnight."""
     return str(time.astype("datetime64[s]")).removesuffix("T00:00:00")

@@ -134,7 +134,7 @@ def _fit(calendar: Calendar, times: Times) -> bool:
 
 
 def _is_round_the_clock(times: Times) -> bool:
-    return len(np.unique(times.astype("datetime64[h]").view(np.int64) % 24)) > _MOST_HOURS
+    return int(np.count_nonzero(np.bincount(times.view(np.int64) // (DAY // 24) % 24))) > _MOST_HOURS
 
 
 def _usual_step(times: Times) -> float:

@@ -23,6 +23,7 @@ _CELL = re.compile(
     rf"(?P<sign>[-+−(]?)(?P<before>{_MONEY})?(?P<inner>[-−]?)(?P<digits>[0-9.,]*[0-9][.,]?)"
     rf"(?P<power>[eE][-+]?[0-9]{{1,3}})?(?P<scale>(?i:{'|'.join(_SCALES)}))?\.?(?P<after>{_MONEY})?(?P<end>[-)]?)"
 )
+_USUAL = re.compile(r"(\$?)([0-9]{1,20}(?:\.(?:[0-9]{1,2}|[0-9]{4,20}))?)")  # needs none of the work below
 _PADDING = re.compile("[\\s'\u2019\"=\u200b]")
 _RATIO = re.compile(r"([0-9]+(?:\.[0-9]+)?)(?::|/|-?for-?)([0-9]+(?:\.[0-9]+)?)")
 _GROUPING = {".": ",", ",": "."}
@@ -117,6 +118,9 @@ def proves_point(cell: str) -> bool:
 
 
 def _parse(text: str, is_split: bool) -> _Cell:
+    if usual := _USUAL.fullmatch(text):
+        value = float(usual[2])
+        return _Cell(value, UNREADABLE if "." in text else value, _CURRENCIES.get(usual[1]))
     if is_empty(text):
         return _Cell(np.nan, np.nan)
     text = _PADDING.sub("", text[:100].translate(NARROW))

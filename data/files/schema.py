@@ -43,6 +43,8 @@ class Schema:
 
 
 def split(line: str, separator: str) -> list[str]:
+    if line and '"' not in line:
+        return [cell.strip() for cell in line.split(separator)]
     return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
 
 
@@ -53,7 +55,7 @@ def find_schema(lines: list[str], source: str, chosen: Mapping[str, str]) -> Sch
         schema = replace(schema, extras={i: None for i in range(len(schema.names)) if i not in used})
     extras = {i: group for i, group in schema.extras.items() if is_extra(schema.names[i])}
     if extras:
-        sample = _sample(schema, lines)[:20]
+        sample = _sample(schema, lines, 20)
         extras = {
             i: group for i, group in extras.items() if _may_be_numbers([row[i] for row in sample if i < len(row)])
         }
@@ -170,9 +172,9 @@ def _named(schema: Schema, lines: list[str], source: str, chosen: Mapping[str, s
     return replace(schema, groups={None: numbers}, inferred=tuple(inferred))
 
 
-def _sample(schema: Schema, lines: list[str]) -> list[list[str]]:
+def _sample(schema: Schema, lines: list[str], rows: int = 100) -> list[list[str]]:
     """The first rows, without the last line of the head, which may be cut short."""
-    return [split(line, schema.separator) for line in lines[schema.skip : -1][:100]]
+    return [split(line, schema.separator) for line in lines[schema.skip : -1][:rows]]
 
 
 def _many_tickers(names: list[str]) -> bool:

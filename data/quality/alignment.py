@@ -33,10 +33,12 @@ def check_together(histories: Mapping[str, History]) -> None:
         listed = ", ".join(f"{symbol} is in {currency}" for currency, symbol in currencies.items())
         raise InputError(f"One account cannot mix currencies: {listed}.")
     histories = {symbol: history for symbol, history in histories.items() if len(history)}
+    if len(histories) < 2:
+        return
     kinds = {history[-50:].intraday: symbol for symbol, history in histories.items()}
     if len(kinds) > 1:
         raise InputError(f"{kinds[True]} has intraday bars and {kinds[False]} does not. Run them separately.")
-    if True in kinds and len(histories) > 1:
+    if True in kinds:
         _check_zones(histories)
         _check_overlap(histories)
 
@@ -97,7 +99,9 @@ def _check_overlap(histories: Mapping[str, History]) -> None:
         if len(times) > 3 and counts.max() > len(times) / 2:
             length = int(steps[counts.argmax()])
             grids[length, int(np.sort(times % length)[len(times) // 2])] = symbol
-    for (length, _), symbol in grids.items():
+    for (length, phase), symbol in grids.items():
+        if all((history.times.view(np.int64) % length == phase).all() for history in histories.values()):
+            continue  # all start on one grid
         starts = histories[symbol].times
         ends = np.minimum(starts[:-1] + np.timedelta64(length, "us"), starts[1:])
         for other, history in histories.items():

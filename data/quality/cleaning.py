@@ -130,9 +130,13 @@ class _Rows:
 
     def sort(self) -> None:
         """Of rows that differ in volume at most, the fullest is kept. Other conflicts cannot be settled."""
-        if (self.times[1:] > self.times[:-1]).all():
+        clock = self.times.view(np.int64)
+        if (clock[1:] > clock[:-1]).all():
             return
-        self._keep(np.lexsort((-self.values[VOLUME], np.isnan(self.values[CLOSE]), self.times)))
+        if (clock[1:] < clock[:-1]).all():
+            self._keep(np.arange(len(clock))[::-1])
+            return
+        self._keep(np.lexsort((-self.values[VOLUME], np.isnan(self.values[CLOSE]), clock)))
         later = np.flatnonzero(self.times[1:] == self.times[:-1]) + 1
         a, b = self.values[:, later - 1], self.values[:, later]
         has_bar = ~np.isnan(b[CLOSE])
@@ -310,7 +314,7 @@ def _extras(columns: Mapping[str, Floats], times: Times) -> dict[str, tuple[Time
     for name, values in columns.items():
         rows = np.flatnonzero(np.isfinite(values))
         if len(rows):
-            rows = rows[np.argsort(times[rows], kind="stable")]
+            rows = rows[np.argsort(times.view(np.int64)[rows], kind="stable")]
             extras[name] = times[rows], values[rows]
     return extras
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from data.history import DAY, History, Times
+from data.history import DAY, History, Times, rows_at
 from data.options import Options
 from sinnbot_runtime.errors import InputError
 
@@ -41,7 +41,7 @@ def redated(history: History, times: Times) -> History:
     """The same bars at other times. The numbers of its other columns go with their bars."""
     extras = {}
     for name, (written, values) in history.extras.items():
-        bars = history.times.searchsorted(written)
+        bars = rows_at(history.times, written)
         kept = bars < len(history)
         extras[name] = times[bars[kept]], values[kept]
     return replace(history, times=times, extras=extras)

@@ -56,16 +56,20 @@ class _Screening:
     def judge_prices(self) -> None:
         _, high, low, close, _, dividend, split = self.values
         rows = np.flatnonzero(high > low * math.exp(_FAR))  # the close is in the range, so no narrower bar can fail
-        for row in rows.tolist():
+        if not len(rows):
+            return
+        expected = self._before(rows) / split[rows] / (1 + dividend[rows] / close[rows])
+        prices = self.values[:CLOSE, rows]
+        distances = np.log(
+            np.maximum(prices / np.maximum(close[rows], expected), np.minimum(close[rows], expected) / prices)
+        )
+        far = distances.max(axis=0) > _FAR
+        for row, beyond in zip(rows[far].tolist(), distances.T[far], strict=True):
             is_daily = self.history.times[row].astype(np.int64) % DAY == 0
-            expected = self._before(row) / split[row] / (1 + dividend[row] / close[row])
-            lower, upper = sorted((close[row], expected))
-            prices = {k: self.values[k, row] for k in (OPEN, HIGH, LOW)}
-            beyond = {k: math.log(max(price / upper, lower / price)) for k, price in prices.items()}
             room = self._room(row)
             if beyond[OPEN] <= room and is_daily:
                 room += _FLASH
-            wrong = [k for k in beyond if beyond[k] > room]
+            wrong = [k for k in (OPEN, HIGH, LOW) if beyond[k] > room]
             if not wrong:
                 continue
             named = " and ".join(f"{FIELDS[k]} of {self.values[k, row]:.7g}" for k in wrong)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from data.history import TIME, Floats, History, Times, some
+from data.history import TIME, Floats, History, Times, rows_at, some
 from data.series.observations import MARKET, NEVER, Observations, Record, Timeline
 from sinnbot_runtime.errors import InputError, unknown
 
@@ -87,7 +87,7 @@ def extra_columns(histories: Mapping[str, History]) -> dict[str, Observations]:
     for symbol, history in histories.items():
         for name, (times, values) in history.extras.items():
             # Its bar may since have been dated at the end of its week, or left out. Then it waits for the next.
-            bars = history.times.searchsorted(times)
+            bars = rows_at(history.times, times)
             kept = bars < len(history)
             record = Record.of(history.times[bars[kept]], values[kept])
             records.setdefault(names.setdefault(name.casefold(), name), {})[symbol] = record

@@ -1,6 +1,6 @@
 """Bring a list of tickers up to date, asking Yahoo only for those that lack a bar."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -16,7 +16,7 @@ _DORMANT = timedelta(days=7)  # a ticker with no bar for this long is delisted o
 
 
 def fetch_all(
-    tickers: Iterable[str],
+    tickers: Collection[str],
     store: Store,
     now: datetime,
     session: Any,
@@ -27,6 +27,8 @@ def fetch_all(
 
     If Yahoo fails and there are stored bars, the history is those, with a "stale" finding.
     """
+    if not tickers:
+        return
     past = attempts.read(store.minutes)
     wanted: dict[str, StoredBars | None] = {}
     for ticker in tickers:
