@@ -124,7 +124,9 @@ class Bars(Displayed):
                 block[:, j] = history.values
             else:
                 block[:, j] = _NO_BAR
-                block[:, j, _run(times, history.times) or rows_at(times, history.times)] = history.values
+                rows = _run(times, history.times) or rows_at(times, history.times)
+                for column, values in zip(block[:, j], history.values, strict=True):  # quicker than all at once
+                    column[rows] = values
         traded = Traded(*(matrix.T for matrix in block))
         return cls(
             pd.DatetimeIndex(times),
@@ -440,7 +442,7 @@ def _timeline(each: list[Times]) -> Times:
     others = [times for times in each if _run(longest, times) is None]
     if not others:
         return longest
-    return np.sort(pd.unique(np.concatenate([longest, *others]).view(np.int64)), kind="stable").view(TIME)
+    return np.sort(pd.unique(np.concatenate([longest, *others]).view(np.int64))).view(TIME)
 
 
 def _stacked(earlier: Matrix, later: Matrix) -> Matrix:

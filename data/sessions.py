@@ -79,8 +79,8 @@ def session_bounds(calendar: Calendar, times: Times) -> tuple[Times, Times]:
         return times, times
     dates = TradingHours(calendar.exchange, 0).local(times).to_numpy().astype("datetime64[D]")
     days = calendar.sessions(dates[0].item(), calendar.next_session(dates[-1].item() + timedelta(days=1)))
-    opens = np.array([calendar.open(day).replace(tzinfo=None) for day in days], TIME)
-    closes = np.array([calendar.close(day).replace(tzinfo=None) for day in days], TIME)
+    seconds = [[calendar.open(day).timestamp(), calendar.close(day).timestamp()] for day in days]
+    opens, closes = np.array(seconds, np.int64).T.astype("datetime64[s]").astype(TIME)
     sessions = np.array(days, "datetime64[D]")
     unfinished, dated = closes.searchsorted(times, "right"), sessions.searchsorted(dates)
     is_open = opens[unfinished] <= times  # a future's session can open on the evening before its date

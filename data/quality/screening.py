@@ -60,9 +60,8 @@ class _Screening:
             return
         expected = self._before(rows) / split[rows] / (1 + dividend[rows] / close[rows])
         prices = self.values[:CLOSE, rows]
-        distances = np.log(
-            np.maximum(prices / np.maximum(close[rows], expected), np.minimum(close[rows], expected) / prices)
-        )
+        lower, upper = np.minimum(close[rows], expected), np.maximum(close[rows], expected)
+        distances = np.log(np.maximum(prices / upper, lower / prices))
         far = distances.max(axis=0) > _FAR
         for row, beyond in zip(rows[far].tolist(), distances.T[far], strict=True):
             is_daily = self.history.times[row].astype(np.int64) % DAY == 0

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from data.history import TIME, Floats, Times, label
+from data.history import DAY, TIME, Floats, Times, label
 from data.quality.timestamps import session_dates
 
 Rows = NDArray[np.intp]
@@ -48,7 +48,7 @@ class Record(NamedTuple):
 
     @classmethod
     def of(cls, times: Times, values: Floats, days: Times | None = None) -> Record:
-        days = times.astype("datetime64[D]").astype(TIME) if days is None else days
+        days = (times.astype(TIME, copy=False).view(np.int64) // DAY * DAY).view(TIME) if days is None else days
         return cls(days, times, values, np.broadcast_to(ALWAYS, len(times)), np.broadcast_to(NEVER, len(times)))
 
     def take(self, which: NDArray[Any] | slice) -> Record:

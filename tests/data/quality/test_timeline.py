@@ -227,3 +227,8 @@ def test_days_dated_from_tuesday_to_saturday_move_back():
 def test_a_sunday_to_thursday_market_stamped_at_its_close(close, written_in, zone):
     days = DAYS - pd.Timedelta("1D")
     assert (history(at((days + pd.Timedelta(close)).tz_localize(written_in)), zone=zone).times == days).all()
+
+
+def test_other_columns_move_with_bars_dated_on_the_eve():
+    eve = at(DAYS - pd.Timedelta("1D")).assign(mood=np.arange(40.0))
+    assert Bars.from_frames({"A": at(DAYS), "B": eve}).series["mood"][:, 1].tolist() == list(range(40))
