@@ -113,7 +113,9 @@ def _rounding(prices: Floats) -> Floats:
     digits = np.rint(np.minimum(prices, 1e8) * 1e10).astype(np.int64)
     upper = digits // 10_000
     tick = _LAST_DIGIT.take(digits - upper * 10_000)
-    tick *= np.where(tick == 10_000, _LAST_DIGIT.take(upper - upper // 10_000 * 10_000), 1)
+    short = np.flatnonzero(tick == 10_000)  # of six decimals or fewer
+    upper = upper[short]
+    tick[short] *= _LAST_DIGIT.take(upper - upper // 10_000 * 10_000)
     for back in 1, 2, 4:
         tick[back:] = np.minimum(tick[back:], tick[:-back])
     return np.asarray(0.51e-10 * tick / prices)

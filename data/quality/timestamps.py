@@ -67,9 +67,11 @@ def utc_times(stamps: Timestamps) -> Times:
 def trading_dates(stamps: Timestamps, traded: NDArray[np.bool_]) -> Times:
     """The dates of daily and slower bars. Rows that are not `traded` only fill a weekend, and show nothing."""
     clock = stamps.clock.view(np.int64)
-    days, hour = clock // DAY, clock % DAY / _HOUR
-    if not hour.any():
+    days = clock // DAY
+    since_midnight = clock - days * DAY  # far quicker than a remainder
+    if not since_midnight.any():
         return stamps.clock
+    hour = since_midnight / _HOUR
     # Midnight east of Greenwich, and the evening start of a session, lie on the day before. Markets that do
     # trade from Sunday to Thursday are east of it too, and have closed by their evening.
     east = stamps.offset is not None and bool((stamps.offset > 0).any())
@@ -88,9 +90,8 @@ def trading_dates(stamps: Timestamps, traded: NDArray[np.bool_]) -> Times:
 def could_open_next_day(stamps: Timestamps, dates: Times) -> bool:
     """Whether bars that kept their dates are stamped at a far midnight. Without weekends, nothing shows if so."""
     clock = stamps.clock.view(np.int64)
-    hour = clock % DAY / _HOUR
-    kept = (dates.view(np.int64) == clock - clock % DAY).all()
-    return bool(kept and hour.min() >= 10 and (hour * 2 % 1 == 0).all())
+    hour = (clock - dates.view(np.int64)) / _HOUR  # below 0 or from 24, for a bar that was moved
+    return bool(10 <= hour.min() <= hour.max() < 24 and (hour * 2 % 1 == 0).all())
 
 
 def _could_be_midnight(hour: NDArray[np.float64]) -> bool:
