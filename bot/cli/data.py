@@ -108,6 +108,7 @@ def _describe(history: "History") -> dict[str, Any]:
         "currency": history.currency,
         "source": history.provenance.source,
         "columns": dict(history.provenance.columns),
+        "series": list(history.extras),
         "prices": history.provenance.adjustment.value,
         "splits": int((history.column("split") != 1).sum()),
         "dividends": int((history.column("dividend") != 0).sum()),
@@ -143,7 +144,11 @@ def _show_readings(symbols: dict[str, dict[str, Any]]) -> None:
         currency = f" in {each['currency']}" if each["currency"] else ""
         zone = f", shown in {each['zone']} time" if each["zone"] else ""
         how = f"{each['interval']} bars{currency}{zone}. Prices: {each['prices']}."
-        alike.setdefault(how + (f" Columns: {columns}." if columns else ""), []).append(symbol)
+        if columns:
+            how += f" Columns: {columns}."
+        if each["series"]:
+            how += f" In bars.series: {', '.join(each['series'])}."
+        alike.setdefault(how, []).append(symbol)
     for how, names in alike.items():
         output.show()
         output.show(f"{', '.join(names[:8])}{f' and {len(names) - 8:,} more' if len(names) > 8 else ''}: {how}")

@@ -1,3 +1,4 @@
+import contextlib
 import pickle
 
 import numpy as np
@@ -7,6 +8,7 @@ from numpy.testing import assert_array_equal
 
 import data
 from data import Bars, InputError
+from tests.commands import sinnbot
 from tests.markets import bars_of, rough_market, write_files
 
 NAN = np.nan
@@ -158,6 +160,7 @@ def test_extra_columns_of_prices_are_known_on_their_own_bar(tmp_path):
     bars = data.load(tmp_path)
     assert list(bars.series) == ["Mood"] and not np.isnan(bars.close).any()
     assert_array_equal(bars.series["mood"], [[-0.5, NAN], [-0.5, 2], [-0.5, 3]])
+    assert "In bars.series: Mood." in " ".join(sinnbot("data", "show", tmp_path).out.split())
     frame = pd.read_csv(tmp_path / "B.csv", index_col=0, parse_dates=True)
     assert_array_equal(Bars.from_frames({"B": frame}).series["mood"][:, 0], [NAN, 2, 3])
 
@@ -225,3 +228,17 @@ def test_the_real_series(shared):
     reports = pd.read_csv(folder / "earnings.csv", parse_dates=["report_date"]).query("symbol == 'IBM'").report_date
     count = reports.between(bars.times[0], bars.times[-2]).sum()
     assert bars.series["earnings"][:, bars.symbols.index("IBM")].sum() == count > 40
+
+
+def test_no_damage_to_a_table_gives_anything_but_a_clear_error(tmp_path):
+    rng = np.random.default_rng(0)
+    sound = b"date,time,symbol,score\n2024-01-02,09:30,A,1.5\n2024-01-03,10:00,B,-2\n2024-01-04,16:00,A,3%\n"
+    read = 0
+    for _ in range(300):
+        damaged = bytearray(sound)
+        for place in rng.integers(len(sound) - 8, size=rng.integers(1, 4)):
+            damaged[place : place + rng.integers(3)] = bytes([rng.choice(list(b',;\t\n" -09A.\xff\0'))])
+        (tmp_path / "x.csv").write_bytes(damaged[: rng.choice([len(damaged), rng.integers(len(damaged))])])
+        with contextlib.suppress(InputError):
+            read += all(each.shape == (7, 2) for each in WEEK.with_series({"x": tmp_path / "x.csv"}).series.values())
+    assert 30 < read < 270
