@@ -19,6 +19,7 @@ services:
       # Taken from the shell or a .env file, where they are set.
       - SINNBOT_SOURCES=${SINNBOT_SOURCES:-AAPL AMZN GOOG IBM MSFT}
       - SINNBOT_ALERTS
+      - SINNBOT_HEARTBEAT
       - APCA_API_KEY_ID
       - APCA_API_SECRET_KEY
     volumes:

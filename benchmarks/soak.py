@@ -1,18 +1,22 @@
-"""The long proof that the daemon loses and doubles nothing. It prints counts, and stops at the first fault.
+"""The long proof that the daemon loses and doubles nothing, and that its books heal.
 
-python benchmarks/soak.py [--quick]
+It prints counts, and stops at the first fault.
+
+python benchmarks/soak.py [--quick] [--only PART]
 """
 
 import argparse
 import logging
 import resource
+import shutil
 import sys
 import tempfile
+from collections import Counter
 from pathlib import Path
 
 sys.path.append(str(Path(__file__).parents[1]))
 
-from tests.bot.paper import ordeals
+from tests.bot.paper import ordeals, unreliable
 
 BROKERS = ("built-in", "alpaca")
 
@@ -20,23 +24,44 @@ BROKERS = ("built-in", "alpaca")
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--quick", action="store_true", help="a small version of each part")
-    quick = parser.parse_args().quick
+    parts = {part.__name__: part for part in (vendor, years, commits, calls, kills)}
+    parser.add_argument("--only", choices=parts, help="one part")
+    chosen = parser.parse_args()
     logging.disable()
     print("| Proof | Count | Faults |\n|---|---|---|")
-    with tempfile.TemporaryDirectory() as name:
-        folder, (days, every) = Path(name), (2, 5) if quick else (4, 1)
-        years(folder / "years", 1 if quick else 10)
-        for broker in BROKERS:
-            runs = ordeals.fail_each_commit(folder / f"commits-{broker}", broker, days, every)
-            row(f"A failure at each commit of {days} days, {broker}", f"{runs} runs")
-        runs = ordeals.fail_each_call(folder / "calls", days, every)
-        row(f"Each Alpaca call of {days} days lost, going or coming", f"{runs} runs")
-        for broker in BROKERS:
-            counts = ordeals.kill_at_random(folder / f"kills-{broker}", broker, 20 if quick else 1000, days=30)
-            row(f"SIGKILL at random moments, {broker}", listed(counts))
+    for name in [chosen.only] if chosen.only else parts:
+        with tempfile.TemporaryDirectory() as folder:
+            parts[name](Path(folder), chosen.quick)
 
 
-def years(folder, count):
+def vendor(folder, quick):
+    counts = Counter()
+    for seed in range(10 if quick else 1000):
+        counts += unreliable.heals(folder / "history", seed)
+        shutil.rmtree(folder / "history")
+    row("An unreliable vendor, against true prices", listed(counts))
+
+
+def commits(folder, quick):
+    days, every = (2, 5) if quick else (4, 1)
+    for broker in BROKERS:
+        runs = ordeals.fail_each_commit(folder / broker, broker, days, every)
+        row(f"A failure at each commit of {days} days, {broker}", f"{runs} runs")
+
+
+def calls(folder, quick):
+    days, every = (2, 5) if quick else (4, 1)
+    row(f"Each Alpaca call of {days} days lost, going or coming", f"{ordeals.fail_each_call(folder, days, every)} runs")
+
+
+def kills(folder, quick):
+    for broker in BROKERS:
+        counts = ordeals.kill_at_random(folder / broker, broker, 20 if quick else 1000, days=30)
+        row(f"SIGKILL at random moments, {broker}", listed(counts))
+
+
+def years(folder, quick):
+    count = 1 if quick else 10
     memory = []
     world, counts = ordeals.run_for_years(folder, 252 * count, each_year=lambda: memory.append(peak_memory()))
     assert not world.audit("hold").faults

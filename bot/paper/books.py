@@ -14,7 +14,7 @@ from bot.paper.brokers.interface import BrokerError
 from bot.paper.brokers.registry import BROKERS
 from bot.paper.settings import Settings
 from bot.paper.store.bars import time_of
-from bot.paper.store.rows import LedgerEntry, Order, Target
+from bot.paper.store.rows import WITHDRAWN, Action, Decision, LedgerEntry, Order, Target
 from data.bars import Bars, Matrix
 from strategies.contract import Strategy
 from strategies.targets import Plan
@@ -27,7 +27,7 @@ class Settlement(NamedTuple):
 
     entries: list[LedgerEntry]
     outcomes: list[Order]  # the orders that the engine itself ended
-    waiting: list[Order]  # those for a later bar
+    waiting: list[Order] | None  # those for a later bar; None once the decision's open has come
     cash_cents: int
     equity_cents: int
 
@@ -38,26 +38,42 @@ class Books:
         self.account, self.bars = Account(strategy, bars, settings.rules, state), bars
         self._broker = BROKERS[settings.broker]
 
-    def settle(self, row: int, pending: Sequence[Order]) -> Settlement:
-        """Book a bar's events, and the fills of the orders that are due on it."""
+    def settle(self, row: int, decision: Decision | None, pending: Sequence[Order] | None) -> Settlement:
+        """Book a bar's events, and the fills of the last decision's orders if they are due on it.
+
+        The engine fills the orders that its own state holds. After a correction they can differ from those logged.
+        """
         time = time_of(self.bars, row)
-        due = [order for order in pending if order.is_due(time)]
+        is_due = pending is not None and decision is not None and (decision.due or time) <= time
+        due = list(pending or ()) if is_due else []
         fills = self._broker.fills(due)
         if fills is not None and (working := [order.symbol for order in due if order.is_open]):
             raise BrokerError(f"The order in {working[0]} is still open at the broker, so {time} must wait.")
-        entries = self._entries(self.account.settle(row, bool(due), fills), due)
+        entries = self._entries(self.account.settle(row, is_due, fills), due)
         outcomes = self._outcomes(due) if fills is None else []
-        waiting = [] if due else list(pending)
+        waiting = None if is_due or pending is None else list(pending)
         return Settlement(entries, outcomes, waiting, int(self.account.cash), int(self.account.equity[row]))
 
+    def act(self, row: int, actions: Sequence[Action]) -> list[LedgerEntry]:
+        """Do what commands have asked, in order, ahead of a decision."""
+        entries = []
+        for action in actions:
+            if action.word == "flatten":
+                self.account.flatten()
+            elif action.word == "resume":
+                self.account.resume()
+            elif action.word == "rename":
+                entries += self._entries(self.account.rename(row, action.symbol, action.new_symbol))
+            else:
+                close = float(self.account.market.mark[self.bars.symbols.index(action.symbol), row])
+                price = close if action.price is None else action.price
+                entries += self._entries(self.account.set_holding(row, action.symbol, action.shares, price))
+        return entries
+
     def decide(
-        self, row: int, targets: Matrix, rebalance: bool, frozen: Mapping[str, str], command: str | None, again: bool
+        self, row: int, targets: Matrix, rebalance: bool, frozen: Mapping[str, str], last: Decision | None
     ) -> list[LedgerEntry]:
-        """`command` is one not yet applied, and `again` is a second decision on one row."""
-        if command == "flatten":
-            self.account.flatten()
-        elif command == "resume":
-            self.account.resume()
+        again = last is not None and last.time >= time_of(self.bars, row)
         plan = Plan(targets, np.array([row] if rebalance else [], np.int64))
         return self._entries(self.account.decide(row, plan, frozen, again=again))
 
@@ -100,16 +116,21 @@ class Books:
 
     def _outcomes(self, due: Sequence[Order]) -> list[Order]:
         ours = dict(zip(self.bars.symbols, self.account.positions["order"], strict=True))
-        return [
-            order._replace(
-                status=words(OrderStatus(ours[order.symbol]["status"])),
-                sent=float(ours[order.symbol]["shares"]),
-                filled=float(ours[order.symbol]["filled"]),
-                fill_price=float(ours[order.symbol]["fill_price"]),
-                detail=REASONS[ours[order.symbol]["obstacle"]],
+        outcomes = []
+        for order in due:
+            own = ours[order.symbol]
+            if own["status"] == OrderStatus.NONE:
+                outcomes.append(order._replace(status=WITHDRAWN, detail="not wanted on the corrected bars"))
+                continue
+            outcome = order._replace(
+                status=words(OrderStatus(own["status"])),
+                sent=float(own["shares"]),
+                filled=float(own["filled"]),
+                fill_price=float(own["fill_price"]),
+                detail=REASONS[own["obstacle"]],
             )
-            for order in due
-        ]
+            outcomes.append(outcome)
+        return outcomes
 
     def _entries(self, ledger: Array, due: Sequence[Order] = ()) -> list[LedgerEntry]:
         ids = {(order.symbol, order.reason): order.id for order in due}

@@ -1,19 +1,103 @@
-"""The commands that users leave in the log, for the next tick to apply."""
+"""What users leave in the log for the next tick: commands to accounts, and statements about prices."""
 
+import math
+from collections.abc import Sequence
 from datetime import datetime
+from typing import NamedTuple
 
+from bot.engine.kernel.codes import Reason
 from bot.paper.clock import instant
+from bot.paper.store.accounts import AccountLog
 from bot.paper.store.journal import Journal
-from sinnbot_runtime.errors import InputError
+from bot.paper.store.rows import Checkpoint, Command, Statement
+from sinnbot_runtime.errors import InputError, unknown
 
 
-def leave_command(journal: Journal, word: str, now: datetime, only: str | None = None) -> list[str]:
+class Stance(NamedTuple):
+    """What an account's commands come to, taken in the order given."""
+
+    waiting: list[Command]  # those that no decision has obeyed yet
+    last_id: int | None
+    paused: bool
+    flattened: bool
+    halted: bool  # for a drawdown
+    kept_out: set[str]  # symbols flattened one by one
+
+
+def stance_of(commands: Sequence[Command], saved: Checkpoint) -> Stance:
+    obeyed = (saved.decision.command_id if saved.decision else None) or 0
+    halt, paused = saved.state.book["halted"], False
+    kept_out: set[str] = set()
+    for command in commands:
+        match command.word, command.symbol:
+            case "pause", _:
+                paused = True
+            case "flatten", None:
+                paused, halt = False, Reason.FLATTENED if command.id > obeyed else halt
+            case "resume", None:
+                paused, halt, kept_out = False, Reason.NONE if command.id > obeyed else halt, set()
+            case "flatten", str(symbol):
+                kept_out.add(symbol)
+            case "resume", str(symbol):
+                kept_out.discard(symbol)
+            case "rename", str(symbol) if symbol in kept_out:
+                kept_out.add(str(command.new_symbol))
+    waiting = [command for command in commands if command.id > obeyed]
+    last_id, flattened = commands[-1].id if commands else None, halt == Reason.FLATTENED
+    return Stance(waiting, last_id, paused, flattened, bool(halt) and not flattened, kept_out)
+
+
+def stopped_since(commands: Sequence[Command]) -> str | None:
+    """When the account was taken out of the config, if it still is."""
+    changes = [command for command in commands if command.word in ("stop", "start")]
+    return changes[-1].at if changes and changes[-1].word == "stop" else None
+
+
+def leave_command(
+    journal: Journal, word: str, now: datetime, only: str | None = None, symbol: str | None = None
+) -> list[str]:
     """Returns the accounts that it is for."""
+    accounts = _open_accounts(journal, only)
+    symbol = known_symbol(journal, symbol) if symbol else None
+    with journal.writing():
+        for account in accounts:
+            account.add_command(word, instant(now), symbol)
+    return [account.name for account in accounts]
+
+
+def leave_statement(journal: Journal, statement: Statement, now: datetime) -> None:
+    _open_accounts(journal, None)
+    if statement.symbol:
+        statement = statement._replace(symbol=known_symbol(journal, statement.symbol))
+    elif statement.kind != "source":
+        raise InputError(f"Say which symbol the {statement.kind} is of, with --symbol.")
+    value = statement.value
+    if value is not None and not (math.isfinite(value) and 0 <= value < 1e9):
+        raise InputError(f"The {statement.kind} must be a number of 0 or more, not {value:g}.")
+    if statement.kind == "split" and not 1e-6 <= (value or 0) <= 1e6:
+        raise InputError("A split is the number of new shares for each old one, such as 2 or 0.1.")
+    if statement.kind in ("split", "dividend"):
+        if not statement.date:
+            raise InputError(f"Give the first day on which the price was without the {statement.kind}, with --date.")
+        if statement.date[:10] > instant(now)[:10]:
+            raise InputError(f"{statement.date} is in the future.")
+    elif statement.date:
+        raise InputError("--date goes only with --split or --dividend.")
+    if statement.kind == "rename" and str(statement.new_symbol).upper() in ("", str(statement.symbol).upper()):
+        raise InputError(f"{statement.symbol} needs another name to be renamed to.")
+    journal.add_statement(statement, instant(now))
+
+
+def known_symbol(journal: Journal, symbol: str) -> str:
+    known = journal.symbols()
+    if symbol not in known and symbol.upper() not in known:
+        raise unknown("symbol", symbol, known)
+    return symbol if symbol in known else symbol.upper()
+
+
+def _open_accounts(journal: Journal, only: str | None) -> list[AccountLog]:
     if (journal.recall("id") or "").startswith("replay"):
         raise InputError(f"{journal.path} holds a replay, which takes no commands.")
     if not (accounts := journal.accounts(only)):
         raise InputError("No account has opened yet. Run: sinnbot paper once")
-    with journal.writing():
-        for account in accounts:
-            account.add_command(word, instant(now))
-    return [account.name for account in accounts]
+    return accounts

@@ -15,12 +15,23 @@ from bot.paper.brokers.registry import BROKERS, DEFAULT_BROKER
 from bot.paper.settings import Settings
 from bot.paper.store.journal import log_beside
 from data.calendar import Calendar
+from data.members import read_members
 from data.names import resolve
-from data.options import CHOICES, Options
+from data.options import Options
 from sinnbot_runtime.errors import InputError, unknown
 
 _RULES: dict[str, Any] = {rule.name: (rule.type, rule.default) for rule in dataclasses.fields(Rules)}
 _Rules: Any = pydantic.create_model("_Rules", __config__={"extra": "forbid", "strict": True}, **_RULES)
+_READING = (
+    "date_order",
+    "decimal",
+    "prices",
+    "columns",
+    "zone",
+    "dated_at",
+    "events",
+    "volume_unit",
+)  # fields of `Options`
 
 
 class _Account(_Rules):  # type: ignore[misc]
@@ -33,29 +44,44 @@ class _Account(_Rules):  # type: ignore[misc]
 
 class _File(_Rules):  # type: ignore[misc]
     sources: list[str] = pydantic.Field(default_factory=list)
+    members: str | None = None
     live: bool | None = None
     exchange: str = "XNYS"
     closed: list[date] = pydantic.Field(default_factory=list)
     patience_minutes: float = pydantic.Field(45, ge=0, le=1000)
+    strategy_seconds: float = pydantic.Field(45, gt=0, le=3000)
     page: str = "status/index.html"
     alpaca_url: str = ALPACA_PAPER
     date_order: str | None = None
     decimal: str | None = None
     prices: str | None = None
+    columns: str | None = None
+    zone: str | None = None
+    dated_at: str | None = None
+    events: str | None = None
+    volume_unit: str | float | None = None
     accounts: dict[str, _Account] = pydantic.Field(min_length=1)
 
 
 @dataclasses.dataclass(frozen=True)
 class Config:
+    path: Path
     log: Path
     page: Path | None
     sources: list[Path | str]  # a str is a ticker
+    members: Path | None
     reading: Mapping[str, Any]  # for ambiguous files
     live: bool | None  # None: from when the files are first up to date
     calendar: Calendar
     patience_minutes: float
+    strategy_seconds: float
     alpaca_url: str
     accounts: dict[str, Settings]
+
+    def files(self) -> list[Path]:
+        """Those that it was made from: its own, and the strategies'."""
+        names = (each.strategy_name.rpartition(":")[0] for each in self.accounts.values())
+        return [self.path, *(self.path.parent / name for name in names if name)]
 
 
 def read_config(path: Path) -> Config:
@@ -89,8 +115,17 @@ def _config(file: _File, path: Path) -> Config:
     is_real = bool(outside) or any(isinstance(source, str) for source in sources)
     if is_real and file.live is False:
         raise InputError("live cannot be false with tickers or with Alpaca, which follow the real clock.")
-    reading = vars(Options(**{name: getattr(file, name) for name in CHOICES}))
+    reading: dict[str, Any] = {
+        name: None if (value := getattr(file, name)) is None else str(value) for name in _READING
+    }
+    Options(**reading)  # which refuses a mistake
+    members = folder / Path(file.members).expanduser() if file.members else None
+    if members:
+        read_members(members, file.date_order)
     return Config(
+        path=path,
+        members=members,
+        strategy_seconds=file.strategy_seconds,
         log=log_beside(path),
         page=folder / file.page if file.page else None,
         sources=sources,

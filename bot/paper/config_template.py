@@ -9,7 +9,7 @@ from sinnbot_runtime.errors import InputError
 
 _TEXT = """\
 # Paper accounts. The trade log is kept beside this file, and paths are relative to it.
-# Restart the daemon after a change; the log records what changed.
+# A running daemon picks up any change to it, and the log records what changed.
 
 # Yahoo tickers in capitals, files or folders. None means the built-in sample, which never grows.
 sources = {sources}
@@ -18,10 +18,12 @@ sources = {sources}
 cash = 100_000
 # stop_loss = 0.1
 
-# exchange = "XNYS"
+# members = "members.csv"  # who may be traded when, as for --members
+# exchange = "XNYS"  # the calendar of files; each ticker follows its own
 # closed = [2030-01-09]  # closures that the calendar does not know
 
 # For alerts, put Apprise URLs in the environment variable SINNBOT_ALERTS.
+# To have an outside service notice a dead host, put its URL in SINNBOT_HEARTBEAT.
 
 [accounts.neural]
 strategy = "neural"
@@ -32,7 +34,12 @@ set = {{ rise = 0.05, fall = 0.05 }}
 
 [accounts.hold]
 strategy = "hold"
-# broker = "alpaca"  # Alpaca's paper API; needs APCA_API_KEY_ID and APCA_API_SECRET_KEY
+
+# An account keeps the broker that it opened with, so Alpaca's paper API needs one of its own,
+# and APCA_API_KEY_ID and APCA_API_SECRET_KEY in the environment.
+# [accounts.alpaca]
+# strategy = "rise-fall"
+# broker = "alpaca"
 """
 
 

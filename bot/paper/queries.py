@@ -4,11 +4,15 @@ from datetime import datetime
 from typing import Any
 
 from bot.engine.kernel.codes import Reason, words
+from bot.paper.audit.checks import explained_corrections
+from bot.paper.commands import Stance, known_symbol, stance_of, stopped_since
 from bot.paper.health import current_health, is_healthy
+from bot.paper.settings import version_of
 from bot.paper.store.accounts import AccountLog
+from bot.paper.store.bars import Archive
 from bot.paper.store.journal import Journal
 from bot.paper.store.rows import Checkpoint, Decision, LoggedFill, Order
-from sinnbot_runtime.errors import InputError, unknown
+from sinnbot_runtime.errors import InputError
 
 
 def status(journal: Journal, now: datetime, only: str | None = None) -> dict[str, Any]:
@@ -30,12 +34,12 @@ def fills(
 ) -> list[LoggedFill]:
     """Like the journal's, but a name that it does not know is an error."""
     journal.accounts(account)
-    return journal.fills(account, _symbol(journal, symbol) if symbol else None, start, end)
+    return journal.fills(account, known_symbol(journal, symbol) if symbol else None, start, end)
 
 
 def why(journal: Journal, symbol: str, time: str | None = None, only: str | None = None) -> dict[str, Any]:
     """Each account's last decision on or before `time`, as far as it concerned one symbol."""
-    symbol, found = _symbol(journal, symbol), {}
+    symbol, found = known_symbol(journal, symbol), {}
     for log in journal.accounts(only):
         if decision := log.last_decision_on(symbol, time):
             found[log.name] = _reasons(journal, log, decision, symbol)
@@ -45,18 +49,21 @@ def why(journal: Journal, symbol: str, time: str | None = None, only: str | None
 
 
 def _account(log: AccountLog, saved: Checkpoint) -> dict[str, Any]:
-    settings, state, (close,) = saved.settings.values, saved.state, log.latest_equity(1)
-    cash = settings["rules"]["cash"]
+    settings, state, commands = saved.settings.values, saved.state, log.commands()
+    stance, stopped = stance_of(commands, saved), stopped_since(commands)
+    cash, equity = settings["rules"]["cash"], saved.equity_cents
     return {
         "strategy": settings["strategy"],
         "broker": settings["broker"],
-        "state": _activity(log, saved),
+        "state": "stopped" if stopped else _activity(stance),
         "opened": log.opened(),
+        "stopped": stopped,
+        "kept_out": sorted(stance.kept_out),
         "time": saved.time,
-        "cash": close.cash_cents / 100,
-        "equity": close.equity_cents / 100,
-        "profit": (close.equity_cents - round(cash * 100)) / 100,
-        "total_return": close.equity_cents / 100 / cash - 1,
+        "cash": state.book["cash"] / 100,
+        "equity": equity / 100,
+        "profit": (equity - round(cash * 100)) / 100,
+        "total_return": equity / 100 / cash - 1,
         "positions": [
             {"symbol": symbol, "shares": shares, "price": price, "value": round(shares * price, 2)}
             for symbol, shares, price in zip(state.symbols, state.positions["shares"], state.prices, strict=True)
@@ -66,23 +73,35 @@ def _account(log: AccountLog, saved: Checkpoint) -> dict[str, Any]:
     }
 
 
-def _activity(log: AccountLog, saved: Checkpoint) -> str:
-    if command := log.last_command():
-        if command.word != "resume":
-            return {"pause": "paused", "flatten": "flattened"}[command.word]
-        if saved.decision is None or saved.decision.command_id != command.id:  # about to lift any halt
-            return "trading"
-    return "halted" if saved.state.book["halted"] else "trading"
+def _activity(stance: Stance) -> str:
+    if stance.paused:
+        return "paused"
+    if stance.flattened:
+        return "flattened"
+    return "halted" if stance.halted else "trading"
 
 
 def _reasons(journal: Journal, log: AccountLog, decision: Decision, symbol: str) -> dict[str, Any]:
     target = log.targets(decision.id)[symbol]
     orders = [_order(order) for order in log.orders(decision.id) if order.symbol == symbol]
     too_small = target.no_order if target.no_order == words(Reason.TOO_SMALL) else None
+    archive = Archive(journal)
+    seen, right = archive.bar(symbol, decision.time, decision.edition), archive.bar(symbol, decision.time)
+    closes = log.equity_from(decision.time, 2)
+    filled_on, equity = (closes[-1].time, closes[0].equity_cents) if closes else (decision.time, 0)
+    corrections = [
+        f"{each}, because {detail}"
+        for each, since, detail in explained_corrections(log, archive)
+        if since <= filled_on and decision.time <= each.reached and each.was_cents != each.now_cents
+    ]
     return {
         "time": decision.time,
         "decided_at": decision.at,
-        "bar": journal.bar(symbol, decision.time),
+        "version": version_of(log.settings_with(decision.settings_id).values),
+        "bar": seen,
+        "corrected_bar": None if right == seen else right,
+        "corrections": corrections,
+        "weight": target.held * target.price * 100 / equity if equity else None,
         "price": target.price,
         "figures": target.figures,
         "held": target.held,
@@ -95,11 +114,4 @@ def _reasons(journal: Journal, log: AccountLog, decision: Decision, symbol: str)
 
 
 def _order(order: Order) -> dict[str, Any]:
-    return {name: value for name, value in order._asdict().items() if name not in ("price", "sent")}
-
-
-def _symbol(journal: Journal, symbol: str) -> str:
-    known = journal.symbols()
-    if symbol not in known and symbol.upper() not in known:
-        raise unknown("symbol", symbol, known)
-    return symbol if symbol in known else symbol.upper()
+    return {name: value for name, value in order._asdict().items() if name not in ("price", "sent", "price_cap")}

@@ -1,11 +1,12 @@
 """The daemon's own tick, fed past bars one at a time; and its log read back as a backtest's result."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import date
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from bot.engine.kernel.records import Entry
 from bot.engine.rates import yearly_rate
@@ -15,10 +16,10 @@ from bot.paper.books import KINDS, REASONS
 from bot.paper.brokers.built_in import BuiltIn
 from bot.paper.clock import Clock
 from bot.paper.feed.interface import Update
+from bot.paper.planner import Planner
 from bot.paper.settings import Settings
-from bot.paper.store.bars import row_of
+from bot.paper.store.bars import Archive, Mask, row_of
 from bot.paper.store.journal import Journal
-from bot.paper.store.rows import DEPOSIT
 from bot.paper.tick import Tick
 from bot.paper.trader import Trader
 from data.bars import Bars
@@ -33,21 +34,26 @@ TICKS_PER_COMMIT = 50  # no order leaves the process, so a crash costs only the 
 class _Past:
     """Deals the next row on each call. Like a backtest, it takes the bars on trust."""
 
-    is_replay = True
+    is_replay = is_listed = True
 
     def __init__(self, bars: Bars, first: int) -> None:
         self._bars, self._first, self._times = bars, first, bars.times.to_numpy().astype(TIME)
 
-    def deliver(self, seen: Bars | None) -> Update:
+    def deliver(self, archive: Archive) -> Update:
+        seen, members = archive.bars, None if self._bars.membership is None else self
         if seen is None:
             known = self._bars.head(self._first + 1)
-            return Update({symbol: known.history(symbol) for symbol in known.symbols})
+            return Update({symbol: known.history(symbol) for symbol in known.symbols}, members=members)
         row = slice(len(seen), len(seen) + 1)
         values, times = np.stack([field[row].T for field in self._bars.traded], axis=1), self._times[row]
         present = ~np.isnan(self._bars.traded.close[row]).all(axis=0)
-        return Update({self._bars.symbols[j]: History(times, values[j]) for j in np.flatnonzero(present)})
+        new = {self._bars.symbols[j]: History(times, values[j]) for j in np.flatnonzero(present)}
+        return Update(new, members=members)
 
-    def problems(self, bars: Bars) -> dict[str, str]:
+    def at(self, times: pd.DatetimeIndex, symbols: Sequence[str]) -> Mask:
+        return self._bars.members[self._times.searchsorted(times.to_numpy())]
+
+    def problems(self, archive: Archive) -> dict[str, str]:
         return {}
 
     def frozen(self, bars: Bars) -> dict[str, str]:
@@ -78,7 +84,7 @@ def replay(
             kind = "a replay of other settings or prices" if found.startswith("replay") else "a daemon's accounts"
             raise InputError(f"{path} holds {kind}. Name another file with --db.")
         feed = _Past(bars, first)
-        trader = Trader(strategy.name, settings, BuiltIn(), journal, feed, clock, checked=True)
+        trader = Trader(strategy.name, settings, BuiltIn(), journal, feed, clock, Planner(strategy))
         tick = Tick(journal, feed, [trader], clock)
         left = len(bars) - (len(seen) if (seen := tick.archive.bars) else first)
         for done in range(0, left, TICKS_PER_COMMIT):
@@ -93,14 +99,14 @@ def replay(
 def _fingerprint(settings: Settings, bars: Bars, first: int) -> str:
     record = settings.record(bars) | {"set": None, "seed": None}  # `parameters` has what they led to
     digest = hashlib.sha256(f"{record} {first}".encode() + bars.times.to_numpy().astype(TIME).tobytes())
-    for values in bars.traded:
+    for values in (*bars.traded, np.asfortranarray(bars.members)):
         digest.update(values.T.data)
     return f"replay-{digest.hexdigest()[:12]}"
 
 
 def _result(journal: Journal, settings: Settings, bars: Bars, first: int, plan: Plan) -> Result:
     (log,) = journal.accounts()
-    ledger = [entry for entry in log.ledger() if entry.kind != DEPOSIT]
+    ledger = [entry for entry in log.ledger() if not entry.is_opening_deposit]
     columns = {None: -1} | {symbol: j for j, symbol in enumerate(bars.symbols)}
     entries = np.zeros(len(ledger), Entry.dtype)
     for name, column in {"shares": "shares", "price": "price", "cash": "cash_cents", "fee": "fee_cents"}.items():

@@ -3,6 +3,7 @@
 import os
 
 ALERT_URLS = "SINNBOT_ALERTS"
+HEARTBEAT_URL = "SINNBOT_HEARTBEAT"
 ALPACA_KEY = "APCA_API_KEY_ID"
 ALPACA_SECRET = "APCA_API_SECRET_KEY"
 
@@ -12,6 +13,6 @@ def secret(name: str) -> str:
 
 
 def redact(text: str) -> str:
-    for word in " ".join(map(secret, (ALERT_URLS, ALPACA_SECRET, ALPACA_KEY))).split():
+    for word in " ".join(map(secret, (ALERT_URLS, HEARTBEAT_URL, ALPACA_SECRET, ALPACA_KEY))).split():
         text = text.replace(word, "***")
     return text

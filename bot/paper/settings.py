@@ -1,9 +1,10 @@
 """An account's settings, and the form in which the log keeps them."""
 
+import importlib.metadata
 import json
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,9 @@ from bot.paper.brokers.registry import DEFAULT_BROKER
 from bot.research.backtest import configure
 from data.bars import Bars
 from strategies.contract import Strategy
+
+VERSION = importlib.metadata.version("sinnbot")
+FIRST_VERSION = "1.0.0"  # which recorded none
 
 
 @dataclass(frozen=True)
@@ -33,7 +37,7 @@ class Settings:
     def traded(self, bars: Bars) -> Bars:
         return bars.trading(self.trade) if self.trade else bars
 
-    def record(self, bars: Bars) -> dict[str, Any]:
+    def record(self, bars: Bars, dropped: Sequence[str] = ()) -> dict[str, Any]:
         """Everything that decides what the account does with these bars, so that any change shows."""
         record = {
             "strategy": self.strategy_name,
@@ -43,10 +47,14 @@ class Settings:
             "parameters": dict(self.strategy.parameters),
             "band": self.strategy.band,
             "buy_once": self.strategy.buy_once,
+            "short": self.strategy.short,
             "rules": vars(self.rules),
             "broker": self.broker,
             "trade": self.trade,
             "symbols": bars.symbols,
+            "dropped": dropped,
+            "members": bars.membership is not None,
+            "version": VERSION,
         }
         return dict(json.loads(json.dumps(record, default=str, sort_keys=True)))  # as it comes back from the log
 
@@ -61,9 +69,19 @@ def named_from(folder: Path, strategy: str) -> str:
     return os.path.relpath(strategy, folder) if ":" in strategy else strategy
 
 
+def version_of(record: Mapping[str, Any]) -> str:
+    return str(record.get("version", FIRST_VERSION))
+
+
+def symbols_traded(record: Mapping[str, Any]) -> set[str]:
+    return set(record["trade"] or record["symbols"]) - set(record.get("dropped", ()))
+
+
 def as_recorded(bars: Bars, record: Mapping[str, Any]) -> Bars:
-    """Without the symbols that were first seen after these settings."""
-    return bars if len(record["symbols"]) == len(bars.symbols) else bars.only(record["symbols"])
+    """Without the symbols that were first seen after these settings, or a membership that began after them."""
+    if len(record["symbols"]) != len(bars.symbols):
+        bars = bars.only(record["symbols"])
+    return bars if record.get("members") or bars.membership is None else replace(bars, membership=None)
 
 
 def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
@@ -75,6 +93,8 @@ def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
 
     was, now = flat(old), flat(new)
     changes = [f"{name} from {was[name]} to {value}" for name, value in now.items() if was.get(name, value) != value]
-    if added := new["symbols"][len(old["symbols"]) :]:
-        changes.append(f"added {', '.join(added)}")
+    before, after = (set(each["symbols"]) - set(each.get("dropped", ())) for each in (old, new))
+    for word, symbols in ("added", after - before), ("dropped", before - after):
+        if symbols:
+            changes.append(f"{word} {', '.join(sorted(symbols))}")
     return changes

@@ -1,4 +1,4 @@
-"""The tick: take in new bars, then bring each account up to them. Running it again does nothing more."""
+"""The tick: take in new and corrected bars, then bring each account up to them. Running it again does nothing more."""
 
 import contextlib
 import logging
@@ -9,7 +9,7 @@ from bot.paper.clock import Clock, instant
 from bot.paper.feed.interface import Feed, Update
 from bot.paper.health import WARMING_UP
 from bot.paper.secrets import redact
-from bot.paper.store.bars import Archive
+from bot.paper.store.bars import Archive, time_of
 from bot.paper.store.database import LOG_ERRORS
 from bot.paper.store.journal import Journal
 from bot.paper.trader import Trader, WarmingUp
@@ -26,30 +26,58 @@ class Tick:
     def run(self) -> dict[str, str]:
         """Returns what is wrong, by subject. Only a failure of the log itself is raised."""
         problems: dict[str, str] = {}
-        update = Update()
+        update, archive = Update(), self.archive
         with _noted(problems, "feed"):
-            update = self.feed.deliver(self.archive.bars)
-        if update.new and (bars := self.archive.bars):
+            update = self.feed.deliver(archive)
+        if update.new:
             for trader in self.traders:
-                with _noted(problems, f"account {trader.name}"):
-                    trader.apply_command(bars)
+                with _noted({}, f"account {trader.name}"):  # what fails now fails again below
+                    trader.apply_commands(archive)
         with _noted(problems, "feed"):
             self._keep(update)
-        if bars := self.archive.bars:
-            problems = self.feed.problems(bars) | update.problems | problems
+        if archive.bars:
             for trader in self.traders:
                 with _noted(problems, f"account {trader.name}"):
-                    trader.advance(bars)
+                    trader.advance(archive)
+            problems = self.feed.problems(archive) | update.problems | problems
         for trader in self.traders:
-            for symbol, how in trader.mismatches().items():
-                problems[f"{symbol} in {trader.name}"] = f"No new order in {symbol} while {how}."
+            problems |= {f"{symbol} in {trader.name}": why for symbol, why in trader.obstacles().items()}
         return {subject: redact(text) for subject, text in problems.items()}
 
     def _keep(self, update: Update) -> None:
-        at = instant(self.clock.now())
-        self.archive.add_revisions(update.revisions, at)
+        """All of it in one commit."""
+        if update.is_empty:
+            return
+        try:
+            with self.journal.writing():
+                self._write(update, instant(self.clock.now()))
+        except BaseException:
+            self.archive.forget()
+            raise
+
+    def _write(self, update: Update, at: str) -> None:
+        archive = self.archive
+        if update.corrected:
+            archive.correct(update.corrected, update.detail, at)
+            archive.add_revisions(update.revisions, at)
+        held = len(archive.bars or ())
         if update.new:
-            self.archive.add(update.new, at)
+            archive.add(update.new, at)
+        bars = archive.bars
+        assert bars
+        archive.set_origins(update.origins, at)
+        if update.members:
+            # Rows that are closed keep their members, but for the newest, on which accounts can still decide again.
+            times = bars.times[min(held, len(bars) - 1) :]
+            members = update.members.at(times, bars.symbols)
+            archive.set_members(members, update.members.is_listed, is_decided=held == len(bars), at=at)
+        if update.notes:
+            self.journal.outbox.add_alert("Doubtful data", update.notes, at)
+        for statement in update.applied:
+            self.journal.mark_applied(statement, time_of(bars, -1))
+            if statement.kind in ("buyout", "rename"):
+                for account in self.journal.accounts():
+                    account.add_command(statement.kind, at, statement.symbol, statement.value, statement.new_symbol)
 
 
 @contextlib.contextmanager

@@ -9,22 +9,37 @@ from datetime import date
 import numpy as np
 
 from bot.engine.result import ready_row
+from bot.paper.audit.rebuild import Rebuild, Settled, correcting_entries
 from bot.paper.books import Books
 from bot.paper.brokers.interface import Broker
 from bot.paper.clock import Clock, instant
+from bot.paper.commands import Stance, stance_of
 from bot.paper.feed.interface import Feed
-from bot.paper.settings import Settings
-from bot.paper.store.bars import row_of, time_of
+from bot.paper.planner import Opinion, Planner
+from bot.paper.settings import VERSION, Settings, symbols_traded, version_of
+from bot.paper.store.bars import Archive, row_of, row_until, time_of
 from bot.paper.store.journal import Journal
-from bot.paper.store.rows import DEPOSIT, Checkpoint, Equity, LedgerEntry, Order
-from bot.research.backtest import refuse_look_ahead
-from data.bars import Bars, Matrix
+from bot.paper.store.rows import (
+    DEPOSIT,
+    FLATTENED,
+    NO_OPINION,
+    Action,
+    Checkpoint,
+    Command,
+    Correction,
+    Decision,
+    Equity,
+    LedgerEntry,
+    Order,
+)
+from data.bars import Bars
 from sinnbot_runtime.errors import InputError
 from strategies.targets import Plan
 
 logger = logging.getLogger(__name__)
 
 PAUSED, MISMATCH = "paused", "the broker disagrees"
+SNAPSHOT_BARS = 10  # between the checkpoints that are kept, so that a correction need not start from the opening
 
 
 class WarmingUp(InputError):
@@ -39,7 +54,7 @@ class Trader:
     journal: Journal
     feed: Feed
     clock: Clock
-    checked: bool = False  # for look-ahead
+    planner: Planner
 
     def __post_init__(self) -> None:
         self.log = self.journal.account(self.name)
@@ -55,120 +70,213 @@ class Trader:
                         "Give the account a new name to start afresh."
                     )
 
-    def apply_command(self, bars: Bars) -> None:
+    def apply_commands(self, archive: Archive) -> None:
         """Decide again on the last row if a command is waiting, so that it acts before the next bar does."""
-        command = self.log.last_command()
-        if command and (saved := self.log.checkpoint()):
-            is_level = saved.time == time_of(bars, -1) and saved.settings.values == self.settings.record(bars)
-            if is_level and (saved.decision is None or saved.decision.command_id != command.id):
-                self._decide(self.settings.traded(bars), saved)
+        commands, bars = self.log.commands(), archive.bars
+        saved = self.log.checkpoint() if commands else None
+        if bars and saved and saved.time == time_of(bars, -1) and stance_of(commands, saved).waiting:
+            self._catch_up(archive)
 
-    def advance(self, bars: Bars) -> None:
-        """Settle every bar that is not yet settled, decide once on the newest, and see to the orders."""
-        saved = self.log.checkpoint()
-        for order in self.broker.follow(self.log.pending_orders(saved)):
-            self.log.update_orders([order], self._now())
-        traded = self.settings.traded(bars)
-        saved = self._decide(traded, self._settle(bars, traded, saved))
+    def advance(self, archive: Archive) -> None:
+        """Catch up with the bars, and see to the orders."""
+        saved, failure = self._catch_up(archive)
         orders = self.log.pending_orders(saved)
         if any(order.is_open for order in orders):
             for changed in self.broker.send(orders, saved.state.book["cash"] / 100):
                 self.log.update_orders(changed, self._now())
+        if failure:
+            raise failure
 
-    def mismatches(self) -> dict[str, str]:
-        """The symbols in which the last decision found the broker to differ."""
-        return {symbol: why for symbol, why in self.log.frozen_now().items() if why.startswith(MISMATCH)}
+    def obstacles(self) -> dict[str, str]:
+        """The symbols that the broker keeps it from trading, each with the reason."""
+        found = {
+            symbol: f"No new order in {symbol} while {why}. To take its side: sinnbot paper correct --adopt"
+            for symbol, why in self.log.frozen_now().items()
+            if why.startswith(MISMATCH)
+        }
+        return found | {symbol: f"The order was rejected. {why}" for symbol, why in self.log.rejected_now().items()}
 
-    def _settle(self, bars: Bars, traded: Bars, saved: Checkpoint | None) -> Checkpoint:
-        newest, record = len(bars) - 1, self.settings.record(bars)
+    def _catch_up(self, archive: Archive) -> tuple[Checkpoint, InputError | None]:
+        """Correct the books, settle every bar that is not yet settled, and decide on the newest."""
+        saved, bars = self.log.checkpoint(), archive.bars
+        assert bars
+        if saved and any(each.word == "adopt" for each in self._stance(saved).waiting):
+            self.broker.adopt_account()
+        for order in self.broker.follow(self.log.pending_orders(saved)):
+            self.log.update_orders([order], self._now())
+        if saved and saved.edition != archive.edition:
+            saved = self._correct(archive, bars, saved)
+        traded = self.settings.traded(bars)
+        saved = self._settle(archive, bars, traded, saved)
+        return self._decide(traded, saved)
+
+    def _correct(self, archive: Archive, bars: Bars, saved: Checkpoint) -> Checkpoint:
+        """Make the same decisions on the corrected bars, and book the difference."""
+        since, _ = archive.changes(saved.edition, archive.edition)
+        start, edition = self.log.snapshot_before(since), archive.edition
+        rebuild, closes, snapshots = Rebuild(self.log, bars, edition, start), [], []
+        for step in rebuild.run(saved.time, edition):
+            if isinstance(step, Settled):
+                closes.append(step.close)
+                if step.row % SNAPSHOT_BARS == 0:
+                    snapshots.append(rebuild.checkpoint())
+        rebuild.use_settings(saved.settings.id)
+        right = rebuild.checkpoint()
+        times = start.time if start else None, saved.time, right.time
+        with self.journal.writing():
+            correction = Correction(edition, *times, saved.equity_cents, right.equity_cents, self._now())
+            self.log.add_correction(correction, closes)
+            entries = correcting_entries(right.time, saved.state.book["cash"], saved.holdings, right)
+            self.log.add_entries(entries, edition)
+            for snapshot in snapshots:
+                self.log.add_snapshot(snapshot)
+            self.log.save_checkpoint(right)
+        return right
+
+    def _settle(self, archive: Archive, bars: Bars, traded: Bars, saved: Checkpoint | None) -> Checkpoint:
+        newest, record, edition = len(bars) - 1, self.settings.record(bars, archive.dropped), archive.edition
         first = row_of(bars, saved.time) + 1 if saved else newest
         settings = saved.settings if saved and saved.settings.values == record else None
         if saved and settings and first > newest:
             return saved
-        books, orders = self._books(traded, saved), self.log.pending_orders(saved)
+        books, decision = self._books(traded, saved), saved.decision if saved else None
+        orders = self.log.pending_orders(saved) if saved and saved.pending else None
         with self.journal.writing():
-            settings = settings or self.log.add_settings(record, self._now())
             if saved is None:
-                self.log.add_entries(
-                    [LedgerEntry(time_of(bars, newest), None, DEPOSIT, cash_cents=int(books.account.cash))]
-                )
+                deposit = LedgerEntry(time_of(bars, newest), None, DEPOSIT, cash_cents=int(books.account.cash))
+                self.log.add_entries([deposit], edition)
+            elif version_of(saved.settings.values) != VERSION:
+                self.log.add_upgrade(saved)
+            settings = settings or self.log.add_settings(record, self._now())
             for row in range(first, newest + 1):
-                settled = books.settle(row, orders)
-                self.log.update_orders(settled.outcomes, self._now())
-                self.log.add_entries(settled.entries)
-                self.log.add_equity(Equity(time_of(bars, row), settled.cash_cents, settled.equity_cents, settings.id))
+                time, settled = time_of(bars, row), books.settle(row, decision, orders)
+                ended = {order.id for order in orders or () if not order.is_open}
+                self.log.update_orders([each for each in settled.outcomes if each.id not in ended], self._now())
+                self.log.add_entries(settled.entries, edition)
+                self.log.add_equity(Equity(time, settled.cash_cents, settled.equity_cents, settings.id), edition)
                 orders = settled.waiting
-            decision = saved.decision if saved else None
-            saved = Checkpoint(time_of(bars, newest), settings, decision, bool(orders), books.account.state(newest))
+                if row % SNAPSHOT_BARS == 0 and not self.feed.is_replay:
+                    state = books.account.state(row)
+                    self.log.add_snapshot(Checkpoint(time, settings, decision, orders is not None, state, edition))
+            state = books.account.state(newest)
+            saved = Checkpoint(time_of(bars, newest), settings, decision, orders is not None, state, edition)
             self.log.save_checkpoint(saved)
         return saved
 
-    def _decide(self, bars: Bars, saved: Checkpoint) -> Checkpoint:
-        row, last, command = len(bars) - 1, saved.decision, self.log.last_command()
-        command_id, word = (command.id, command.word) if command else (None, None)
-        again = last is not None and last.time == saved.time
-        is_new_command = command_id != (last.command_id if last else None)
+    def _decide(self, bars: Bars, saved: Checkpoint) -> tuple[Checkpoint, InputError | None]:
+        """Also returns the failure of a strategy, if commands were obeyed without it."""
+        row, last, stance = len(bars) - 1, saved.decision, self._stance(saved)
+        is_decided = last is not None and (last.time, last.edition) == (saved.time, saved.edition)
         earlier = self.log.pending_orders(saved)
-        if (again and not is_new_command) or self._are_working(earlier):
-            return saved
-        plan, figures = self._plan(bars, saved, word)
+        if (is_decided and not stance.waiting) or self._are_working(earlier):
+            return saved, None
+        opinion, failure = self._opinion(bars, saved, stance)
         withdrawn = self.broker.withdraw(earlier)
         changed = [order for order in withdrawn if order not in earlier]
         if any(order.is_open or order.filled for order in withdrawn):
             self.log.update_orders(changed, self._now())
-            return saved
+            return saved, failure
         books = self._books(bars, saved)
-        frozen = self._frozen(books, word)
-        undecided = row_of(bars, last.time) + 1 if last else row
-        rebalance = bool((plan.rebalance_rows >= undecided).any())  # one that fell in downtime is made up
-        entries = books.decide(row, plan.targets, rebalance, frozen, word if is_new_command else None, again)
+        actions = [action for command in stance.waiting for action in self._actions(command, books)]
+        entries = books.act(row, actions)
+        plan, figures = opinion or Opinion(Plan(np.full(bars.traded.close.shape, np.nan, order="F")), {})
+        targets, frozen = plan.targets, self._frozen(books, stance, opinion is not None)
+        if stance.kept_out:
+            targets = np.asfortranarray(np.where(np.isin(bars.symbols, list(stance.kept_out)), 0.0, targets))
+        rebalance = self._should_rebalance(bars, plan, saved, actions)
+        entries += books.decide(row, targets, rebalance, frozen, last)
         session = self.feed.next_open()  # last of all, because a refit can outlast the wait for an open
         due = session.isoformat() if session else None
-        orders = self._with_ids(books.orders(row, due), f"{saved.time} {command_id}")
+        command_id = stance.last_id
+        decision = Decision(
+            0, saved.time, due, saved.settings.id, command_id, actions, rebalance, saved.edition, self._now()
+        )
+        orders = self._with_ids(books.orders(row, due), decision)
+        said = books.targets(row, frozen, figures)
+        said = [each._replace(rule=FLATTENED) if each.symbol in stance.kept_out else each for each in said]
         with self.journal.writing():
             self.log.update_orders(changed, self._now())
-            decision = self.log.add_decision(saved.time, due, saved.settings.id, command, rebalance, self._now())
-            self.log.add_targets(decision.id, books.targets(row, frozen, figures))
+            decision = self.log.add_decision(decision)
+            self.log.add_targets(decision.id, said)
             self.log.add_orders(decision.id, orders)
-            self.log.add_entries(entries)
-            saved = saved._replace(decision=decision, pending=bool(orders), state=books.account.state(row))
+            self.log.add_entries(entries, saved.edition)
+            saved = saved._replace(decision=decision, pending=True, state=books.account.state(row))
             self.log.save_checkpoint(saved)
         logger.info("%s: decided on %s; orders for %s: %d", self.name, saved.time, due or "the next bar", len(orders))
-        return saved
+        return saved, failure
 
-    def _plan(self, bars: Bars, saved: Checkpoint, command: str | None) -> tuple[Plan, dict[str, Matrix]]:
-        if command == "flatten":  # it must work with a broken strategy too
-            return Plan(np.full(bars.traded.close.shape, np.nan, order="F")), {}
-        strategy = self.settings.strategy
-        if not self.checked:
-            refuse_look_ahead(strategy, bars)
-            self.checked = True
-        plan = strategy.plan(bars)
+    def _opinion(self, bars: Bars, saved: Checkpoint, stance: Stance) -> tuple[Opinion | None, InputError | None]:
+        """Getting out must work with a broken strategy too."""
+        if stance.flattened:
+            return None, None
+        try:
+            opinion = self.planner.opinion(bars, (saved.time, saved.edition, saved.settings.id))
+        except InputError as error:
+            wants_out = any(each.word != "resume" for each in stance.waiting) or (
+                stance.kept_out & saved.holdings.keys() and not saved.pending
+            )
+            if wants_out and saved.decision:
+                return None, error
+            raise
         if saved.decision is None and not self.feed.is_replay:
             try:
-                ready_row(strategy, bars, plan)
+                ready_row(self.settings.strategy, bars, opinion.plan)
             except InputError as error:
                 raise WarmingUp(error) from None
-        return plan, strategy.explain(bars)
+        return opinion, None
 
-    def _frozen(self, books: Books, command: str | None) -> dict[str, str]:
-        """The symbols in which to make no order, each with the reason."""
-        frozen = {} if command == "flatten" else self.feed.frozen(books.bars)
-        frozen |= {symbol: f"{MISMATCH}: {how}" for symbol, how in self.broker.reconcile(books.holdings()).items()}
-        if command == "pause":
-            frozen |= dict.fromkeys(books.bars.symbols, PAUSED)
-        return frozen
+    def _actions(self, command: Command, books: Books) -> list[Action]:
+        held = books.holdings()
+        if command.word in ("flatten", "resume") and command.symbol is None:
+            return [Action(command.word)]
+        if command.word == "adopt":
+            theirs = self.broker.adopt([command.symbol] if command.symbol else list(held))
+            return [Action("hold", name, shares) for name, shares in theirs.items() if held.get(name, shares) != shares]
+        if command.word == "buyout" and command.symbol in held:
+            return [Action("hold", command.symbol, 0.0, command.price)]
+        if command.word == "rename" and command.symbol in held:
+            if command.new_symbol not in held:
+                raise InputError(f"{command.symbol} is now {command.new_symbol}, so add that to `trade`.")
+            return [Action("rename", command.symbol, new_symbol=command.new_symbol)]
+        return []
+
+    def _frozen(self, books: Books, stance: Stance, has_opinion: bool) -> dict[str, str]:
+        """The symbols in which to make no order, each with the reason. Only the broker can hold up an exit."""
+        frozen: dict[str, str] = {}
+        if not stance.flattened:
+            frozen = self.feed.frozen(books.bars)
+            if stance.paused or not has_opinion:
+                frozen = dict.fromkeys(books.bars.symbols, PAUSED if has_opinion else NO_OPINION)
+        frozen = {symbol: why for symbol, why in frozen.items() if symbol not in stance.kept_out}
+        mismatches = self.broker.reconcile(books.holdings())
+        return frozen | {symbol: f"{MISMATCH}: {how}" for symbol, how in mismatches.items()}
+
+    def _should_rebalance(self, bars: Bars, plan: Plan, saved: Checkpoint, actions: Sequence[Action]) -> bool:
+        """If the strategy asked for it, be that during downtime; or if symbols came or went, but not by a rename."""
+        last = saved.decision
+        if last and last.settings_id != saved.settings.id:
+            changed = symbols_traded(self.log.settings_with(last.settings_id).values)
+            changed ^= symbols_traded(saved.settings.values)
+            if changed - {name for each in actions if each.new_symbol for name in (each.symbol, each.new_symbol)}:
+                return True
+        undecided = min(row_until(bars, last.time) + 1, len(bars) - 1) if last else len(bars) - 1
+        return bool((plan.rebalance_rows >= undecided).any())
 
     def _are_working(self, orders: Sequence[Order]) -> bool:
         """Whether their open has passed, so that taking them back would rewrite the past."""
         due = orders[0].due if orders else None
         return due is not None and self.feed.has_opened(date.fromisoformat(due))
 
-    def _with_ids(self, orders: Sequence[Order], occasion: str) -> list[Order]:
+    def _with_ids(self, orders: Sequence[Order], decision: Decision) -> list[Order]:
         """An id follows from what the order is for, so that a log restored from a backup cannot send it again."""
-        prefix = self.journal.recall("id") if orders else None
+        prefix, occasion = self.journal.recall("id") if orders else None, f"{decision.time} {decision.command_id}"
+        if decision.edition:
+            occasion += f" {decision.edition}"
         digests = (hashlib.sha256(repr((self.name, occasion, order.symbol)).encode()).hexdigest() for order in orders)
         return [order._replace(id=f"{prefix}-{digest[:24]}") for order, digest in zip(orders, digests, strict=True)]
+
+    def _stance(self, saved: Checkpoint) -> Stance:
+        return stance_of(self.log.commands(), saved)
 
     def _books(self, bars: Bars, saved: Checkpoint | None) -> Books:
         return Books(self.settings.strategy, self.settings, bars, saved.state if saved else None)

@@ -29,6 +29,7 @@ def audit(account: Account = None, config: ConfigFile = CONFIG, db: Db = None, a
                 versus = "no backtest was run" if each.backtest_equity is None else "a backtest has the same"
             show(f"{name}: {'FAULTY' if each.faults else 'the books add up'}. Equity is {each.equity:,.2f}; {versus}.")
             lines = [*(("fault", fault) for fault in each.faults), *each.causes.items()]
+            lines += [("correction", text) for text in each.corrections]
             if lines:
                 show_table(["", ""], lines, left=2)
                 show()

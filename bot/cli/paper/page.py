@@ -17,8 +17,11 @@ def write_page(path: Path, journal: "Journal") -> None:
     from bot.paper.health import is_healthy
     from bot.report.pages import AccountStatus, status_page
 
-    health, accounts = journal.outbox.health(), []
+    health, accounts, stopped = journal.outbox.health(), [], []
     for name, account in queries.status(journal, Clock().now())["accounts"].items():
+        if account["stopped"]:  # its record ends sooner than the others', so it has no place in the standings
+            stopped.append(f"{name} on {account['stopped'][:10]}, with {account['equity']:,.2f}")
+            continue
         equity = {close.time: close.equity_cents / 100 for close in journal.account(name).equity()}
         fills = [fill._asdict() for fill in journal.fills(name, start=list(equity)[-RECENT_BARS:][0])]
         accounts.append(
@@ -39,4 +42,6 @@ def write_page(path: Path, journal: "Journal") -> None:
         "Last run": health.last_run or "never",
         "Next run": health.next_run or "when there is a new bar",
     }
+    if stopped:
+        facts["Stopped"] = "; ".join(stopped)
     status_page(path, accounts, facts, [f"{subject}: {text}" for subject, text in health.problems.items()])

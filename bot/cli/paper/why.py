@@ -5,6 +5,7 @@ import typer
 from bot.cli.options import Json
 from bot.cli.output import show, show_json, show_table
 from bot.cli.paper.options import CONFIG, Account, ConfigFile, Db, iso_time, visiting
+from bot.report.formatting import PRICE, number
 
 NO_ORDER = {
     "at target": "the holding is at its target",
@@ -41,12 +42,19 @@ def why(
         show()
 
 
+def _prices(bar: dict[str, float | None] | None) -> str:
+    seen = {name: value for name, value in (bar or {}).items() if value and (name, value) != ("split", 1)}
+    return ", ".join(f"{name} {number(value, ',.0f' if name == 'volume' else PRICE)}" for name, value in seen.items())
+
+
 def _reasons(each: dict[str, Any]) -> list[tuple[str, str]]:
-    seen = {name: value for name, value in (each["bar"] or {}).items() if value and (name, value) != ("split", 1)}
-    prices = ", ".join(f"{name} {value:,.{0 if name == 'volume' else 2}f}" for name, value in seen.items())
-    lines = [("Prices", prices or f"no bar; the last close was {each['price']:,.2f}")]
+    lines = [("Prices", _prices(each["bar"]) or f"no bar; the last close was {number(each['price'], PRICE)}")]
+    if each["corrected_bar"]:
+        lines.append(("Corrected to", _prices(each["corrected_bar"])))
+    lines += [("Correction", text) for text in each["corrections"]]
     lines += [(name.capitalize(), f"{value:,.6g}") for name, value in each["figures"].items()]
-    lines += [("Held", f"{each['held']:,.10g} shares"), ("Target", f"{each['target']:.2%} of equity")]
+    weight = f", {each['weight']:.2%} of equity" if each["weight"] else ""
+    lines += [("Held", f"{each['held']:,.10g} shares{weight}"), ("Target", f"{each['target']:.2%} of equity")]
     if each["wanted"] != each["target"]:
         lines.append(("After rules", f"{each['wanted']:.2%}"))
     if each["blocked"]:
@@ -56,7 +64,7 @@ def _reasons(each: dict[str, Any]) -> list[tuple[str, str]]:
         return [*lines, ("Order", f"none: {reason}" if reason else "none")]
     detail = f" ({order['detail']})" if order["detail"] else ""
     side = "buy" if order["shares"] > 0 else "sell"
-    filled = f", {abs(order['filled']):,.10g} at {order['fill_price']:,.4f}" if order["filled"] else ""
+    filled = f", {abs(order['filled']):,.10g} at {number(order['fill_price'], PRICE)}" if order["filled"] else ""
     return [
         *lines,
         (

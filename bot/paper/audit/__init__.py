@@ -1,1 +1,1 @@
-"""Whether the books add up, and why they differ from a backtest."""
+"""An account rebuilt from its decisions; and by that, whether its books are right."""

@@ -1,23 +1,28 @@
 """The audit: do the books add up, did the daemon do what it should have, and why is it not the backtest?"""
 
+import collections
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from bot.engine.kernel.codes import Reason, words
 from bot.engine.market import market_of
 from bot.engine.result import Result, simulate
-from bot.engine.state import AccountState
-from bot.paper.audit.rebuild import Period, Rebuild
+from bot.paper.audit.rebuild import Decided, Rebuild, Settled, correcting_entries
 from bot.paper.brokers.registry import BROKERS
 from bot.paper.feed.interface import STALE
-from bot.paper.settings import differences
+from bot.paper.settings import VERSION, Settings, as_recorded, differences, version_of
 from bot.paper.store.accounts import AccountLog
-from bot.paper.store.bars import Archive, row_of
+from bot.paper.store.bars import Archive, row_of, row_until
 from bot.paper.store.journal import Journal
-from bot.paper.store.rows import DEPOSIT, Equity, LedgerEntry
-from data.bars import Bars
+from bot.paper.store.rows import CORRECTED, Checkpoint, Correction, Equity, LedgerEntry
+from data.bars import Bars, Matrix
+from sinnbot_runtime.errors import InputError
+from strategies.targets import Plan, standing
 
 REVISED = "revised data"
 MOST_FAULTS = 5
@@ -28,49 +33,224 @@ class Audit:
     """Of one account. A fault is something that cannot be so; a cause is a fair reason to differ from a backtest."""
 
     equity: float
-    backtest_equity: float | None  # with today's settings, on the bars as first seen
+    backtest_equity: float | None  # with today's settings, on the corrected bars
     first_difference: str | None
     causes: dict[str, str]
     faults: list[str]
+    corrections: list[str]  # each that changed the equity, with its reason
 
 
 def audit(journal: Journal, only: str | None = None) -> dict[str, Audit]:
     with journal.snapshot() as copy:
         archive = Archive(copy)
-        bars = archive.bars
         return {
-            log.name: _audit(copy, log, bars, archive.revisions(), saved.state)
+            log.name: _Auditor(log, archive, saved, journal.path.parent).audit()
             for log in copy.accounts(only)
-            if bars and (saved := log.checkpoint())
+            if (saved := log.checkpoint())
         }
 
 
-def _audit(journal: Journal, log: AccountLog, bars: Bars, revisions: list[str], state: AccountState) -> Audit:
-    ledger, closes = log.ledger(), log.equity()
-    bars = bars.head(row_of(bars, closes[-1].time) + 1)
-    periods = {each.id: Period.of(each.values, bars, journal.path.parent) for each in log.settings()}
-    faults = list(_sums(bars, ledger, closes, state))
-    faults += [
-        f"The fill in {symbol} on {time} is earlier than its order allows." for time, symbol in log.premature_fills()
-    ]
-    rebuild = Rebuild(log, periods)
-    rebuild.run()
-    faults += rebuild.faults
-    for ours, theirs in itertools.zip_longest(rebuild.entries, [entry for entry in ledger if entry.kind != DEPOSIT]):
-        if ours != theirs:
-            faults.append(f"From {(theirs or ours).time} the ledger is not what the orders lead to.")
-            break
-    causes = _causes(log, list(periods.values()), revisions)
-    latest, backtest, differs = periods[max(periods)], None, None
-    if latest.plan is not None:
-        first = row_of(bars, closes[0].time)
-        result = simulate(latest.settings.strategy, latest.bars, latest.settings.rules, first, latest.plan)
-        backtest, differs = result.summary.final_equity, _first_difference(result, closes)
-        if differs is None:  # a revision still sets it apart from a backtest on the source as it is now
-            causes = {name: text for name, text in causes.items() if name == REVISED}
-        elif not causes.keys() - {REVISED}:
-            faults.append(f"From {differs} the books are not the backtest's, and nothing in the log explains it.")
-    return Audit(closes[-1].equity_cents / 100, backtest, differs, causes, faults[:MOST_FAULTS])
+def explained_corrections(log: AccountLog, archive: Archive) -> Iterator[tuple[Correction, str, str]]:
+    """Each with the time of the first bar that changed, and what changed."""
+    edition = log.first_edition()
+    for correction in log.corrections():
+        yield correction, *archive.changes(edition, correction.edition)
+        edition = correction.edition
+
+
+class _Auditor:
+    """It goes through the editions of the bars in turn, as the account did."""
+
+    def __init__(self, log: AccountLog, archive: Archive, saved: Checkpoint, folder: Path) -> None:
+        self._log, self._archive, self._saved, self._folder = log, archive, saved, folder
+        self._records = {each.id: each.values for each in log.settings()}
+        self._corrections = log.corrections()
+        self._faults: list[str] = []
+        self._cash = 0
+        self._lots: collections.Counter[str] = collections.Counter()  # millionths of a share
+        self._snapshots: dict[str | None, Checkpoint] = {}
+        self._closes: dict[str, Equity] = {}  # as rebuilt
+        self._expected: dict[int, Matrix | None] = {}  # each strategy's targets on the edition in hand
+        self._starts = {each.start for each in self._corrections}
+        self._not_run = False
+
+    def audit(self) -> Audit:
+        log, saved = self._log, self._saved
+        # What another version did can be added up, but not done again.
+        is_ours, handover = version_of(saved.settings.values) == VERSION, log.last_upgrade()
+        ends = [*(each.reached for each in self._corrections), saved.time]
+        for correction, end in zip([None, *self._corrections], ends, strict=True):
+            edition = correction.edition if correction else log.first_edition()
+            bars, ledger = self._archive.as_of(edition), log.ledger(edition)
+            if is_ours and (handover is None or handover.edition < edition):
+                self._repeat(bars, edition, correction, None, end, ledger)
+            elif is_ours and handover and handover.edition == edition:
+                self._repeat(bars, edition, None, handover, end, ledger)
+            self._add_up(bars, ledger, log.booked_equity(edition=edition))
+        bars, closes = bars.head(row_until(bars, saved.time) + 1), log.equity()
+        self._check_totals(bars, closes)
+        causes, backtest, differs = self._causes(), None, None
+        settings, traded, plan = self._plan(saved.settings.values, bars)
+        if plan is not None:
+            result = simulate(settings.strategy, traded, settings.rules, row_of(bars, closes[0].time), plan)
+            backtest, differs = result.summary.final_equity, _first_difference(result, closes)
+            if differs is None:
+                causes = {name: text for name, text in causes.items() if name == REVISED}
+            elif not causes:
+                self._faults.append(f"From {differs} the books are not the backtest's, and nothing explains it.")
+        corrections = [
+            f"{each.at}: {each}, because {detail}."
+            for each, _, detail in explained_corrections(log, self._archive)
+            if each.was_cents != each.now_cents
+        ]
+        return Audit(saved.equity_cents / 100, backtest, differs, causes, self._faults[:MOST_FAULTS], corrections)
+
+    def _repeat(
+        self,
+        bars: Bars,
+        edition: int,
+        correction: Correction | None,
+        handover: Checkpoint | None,
+        end: str,
+        ledger: Sequence[LedgerEntry],
+    ) -> None:
+        """Do again all that was done under one edition: the correction that began it, and each step after."""
+        start = self._snapshots.get(correction.start) if correction else handover
+        rebuild, entries, self._expected = Rebuild(self._log, bars, edition, start), [], {}
+        if correction:
+            self._closes = {time: each for time, each in self._closes.items() if time <= (correction.start or "")}
+            for step in rebuild.run(correction.time, edition):
+                self._keep(rebuild, step)
+            entries += correcting_entries(correction.time, self._cash, self._holdings(), rebuild.checkpoint())
+        for step in rebuild.run(end, edition + 1):
+            self._keep(rebuild, step)
+            if isinstance(step, Decided):
+                self._check_decision(bars, rebuild, step)
+                entries += step.entries
+            else:
+                self._check_outcomes(step, edition)
+                entries += step.settlement.entries
+        logged = [entry for entry in ledger if not entry.is_opening_deposit]
+        if handover:  # the earlier ones are the other version's
+            logged = logged[max(len(logged) - len(entries), 0) :]
+        for ours, theirs in itertools.zip_longest(entries, logged):
+            if ours != theirs:
+                self._faults.append(f"From {(theirs or ours).time} the ledger is not what the orders lead to.")
+                break
+
+    def _keep(self, rebuild: Rebuild, step: Settled | Decided) -> None:
+        if isinstance(step, Settled):
+            self._closes[step.close.time] = step.close
+            if step.close.time in self._starts:
+                self._snapshots[step.close.time] = rebuild.checkpoint()
+
+    def _check_outcomes(self, step: Settled, edition: int) -> None:
+        if step.decision and step.decision.edition == edition:  # or else a correction made its orders anew
+            pairs = zip(step.settlement.outcomes, step.logged, strict=False)
+            if any(ours._replace(detail=theirs.detail) != theirs for ours, theirs in pairs):
+                time = step.close.time
+                self._faults.append(f"The outcomes of the orders due on {time} are not what its prices give.")
+
+    def _check_decision(self, bars: Bars, rebuild: Rebuild, step: Decided) -> None:
+        decision = step.decision
+        if decision.settings_id not in self._expected:
+            _, traded, plan = self._plan(self._records[decision.settings_id], bars)
+            self._expected[decision.settings_id] = None if plan is None else standing(plan.targets, traded)
+        if (expected := self._expected[decision.settings_id]) is not None:
+            for symbol, weight in zip(rebuild.books.bars.symbols, expected[step.row].tolist(), strict=True):
+                logged = step.targets[symbol]
+                if abs(weight - logged.target) > 1e-9 + 1e-6 * abs(weight) and not logged.is_overruled:
+                    self._faults.append(
+                        f"The target for {symbol} on {decision.time} was {logged.target:.6g}, "
+                        f"but the strategy now gives {weight:.6g} on the same bars."
+                    )
+                    break
+        made = {order.symbol: order.shares for order in rebuild.books.orders(step.row, decision.due)}
+        if made != {order.symbol: order.shares for order in step.logged}:
+            self._faults.append(f"The orders of {decision.time} are not those that its targets lead to.")
+
+    def _plan(self, record: Mapping[str, Any], bars: Bars) -> tuple[Settings, Bars, Plan | None]:
+        """With no plan if the strategy can no longer be run as it was."""
+        settings = Settings.recorded(record, self._folder)
+        traded, plan = settings.traded(as_recorded(bars, record)), None
+        try:
+            if settings.strategy.source == record["source"]:
+                plan = settings.strategy.plan(traded)
+        except InputError:
+            plan = None
+        self._not_run |= plan is None
+        return settings, traded, plan
+
+    def _add_up(self, bars: Bars, ledger: Sequence[LedgerEntry], closes: Sequence[Equity]) -> None:
+        """Cash, holdings and equity from the ledger alone, by plain arithmetic."""
+        marks, columns = market_of(bars).mark, {symbol: j for j, symbol in enumerate(bars.symbols)}
+        waiting, wrong = collections.deque(ledger), []
+        for close in closes:
+            while waiting and _is_in(close, waiting[0]):
+                self._book(waiting.popleft())
+            prices = marks[:, row_until(bars, close.time)]
+            worth = sum(round(shares * prices[columns[name]] * 100) for name, shares in self._holdings().items())
+            if (close.cash_cents, close.equity_cents) != (self._cash, self._cash + worth):
+                wrong.append(close.time)
+        for entry in waiting:
+            self._book(entry)
+        if wrong:
+            self._faults.append(f"The cash or the equity on record for {wrong[0]} is not what the ledger adds up to.")
+
+    def _book(self, entry: LedgerEntry) -> None:
+        self._cash += entry.cash_cents
+        if entry.symbol and entry.kind in ("fill", "split", "correction"):
+            self._lots[entry.symbol] += round(entry.shares * 1e6)
+        if entry.kind == "fill" and entry.cash_cents != -round(entry.shares * entry.price * 100) - entry.fee_cents:
+            fault = f"The cash for the fill in {entry.symbol} on {entry.time} is not its shares times its price."
+            self._faults.append(fault)
+
+    def _holdings(self) -> dict[str, float]:
+        return {symbol: lots / 1e6 for symbol, lots in self._lots.items() if lots}
+
+    def _check_totals(self, bars: Bars, closes: Sequence[Equity]) -> None:
+        for time, symbol in self._log.premature_fills():
+            self._faults.insert(0, f"The fill in {symbol} on {time} is earlier than its order allows.")
+        if (self._saved.state.book["cash"], self._saved.holdings) != (self._cash, self._holdings()):
+            self._faults.append("The cash or the holdings that the daemon works from are not the sum of the ledger.")
+        if len(closes) != (count := len(bars) - row_of(bars, closes[0].time)):
+            self._faults.append(f"There is equity for {len(closes):,} of {count:,} bars.")
+        if wrong := [close.time for close in closes if self._closes.get(close.time, close)[:3] != close[:3]]:
+            self._faults.append(f"The corrected equity for {wrong[0]} is not what the decisions lead to.")
+
+    def _causes(self) -> dict[str, str]:
+        log, records = self._log, list(self._records.values())
+        changes = [change for old, new in itertools.pairwise(records) for change in differences(old, new)]
+        if self._not_run:
+            changes.append("the strategy's file has changed or fails, so it was not run again")
+        held_back = [f"{time} in {symbol}" for time, symbol in log.times_frozen(STALE)]
+        found = {
+            REVISED: _counted(
+                "Times that past bars or members changed", [f"at {each.at}" for each in self._corrections]
+            ),
+            "downtime": _counted("Bars with no decision in time for the next open", log.undecided_bars()),
+            "changed settings": f"{'; '.join(changes)}." if changes else "",
+            STALE: _counted("Times that a symbol was held back", held_back),
+            "commands": _counted("Commands", [f"{command} at {command.at}" for command in log.commands()]),
+        }
+        if others := sorted({version_of(record) for record in records} - {VERSION}):
+            found["upgrade"] = (
+                f"Some decisions were made by sinnbot {', '.join(others)}, whose strategies and costs differ from "
+                f"those of {VERSION}. Their books were added up, but they were not made again."
+            )
+        if BROKERS[records[0]["broker"]].is_outside:
+            found["the broker's fills"] = (
+                f"They cost {log.cost_against_the_open():.1f} bp against the official open. "
+                f"Orders not filled in full: {log.count_unfilled_orders():,}."
+            )
+        return {name: text for name, text in found.items() if text}
+
+
+def _is_in(close: Equity, entry: LedgerEntry) -> bool:
+    """What a command moves is booked on a bar that has been valued already."""
+    if entry.reason == words(Reason.STATED):
+        return entry.time < close.time
+    return entry.time <= close.time or entry.reason == CORRECTED
 
 
 def _first_difference(result: Result, closes: Sequence[Equity]) -> str | None:
@@ -80,51 +260,6 @@ def _first_difference(result: Result, closes: Sequence[Equity]) -> str | None:
         if (close.cash_cents, close.equity_cents) != theirs:
             return close.time
     return None
-
-
-def _sums(bars: Bars, ledger: Sequence[LedgerEntry], closes: Sequence[Equity], state: AccountState) -> Iterator[str]:
-    """Cash, holdings and equity from the ledger alone, by plain arithmetic."""
-    columns, first = {symbol: j for j, symbol in enumerate(bars.symbols)}, row_of(bars, closes[0].time)
-    cash, lots = np.zeros(len(bars) - first), np.zeros((len(bars) - first, len(columns)))
-    for entry in ledger:
-        row = min(row_of(bars, entry.time) - first, len(cash) - 1)
-        cash[row] += entry.cash_cents
-        if entry.symbol and entry.kind in ("fill", "split", "correction"):
-            lots[row, columns[entry.symbol]] += round(entry.shares * 1e6)
-        if entry.kind == "fill" and entry.cash_cents != -round(entry.shares * entry.price * 100) - entry.fee_cents:
-            yield f"The cash for the fill in {entry.symbol} on {entry.time} is not its shares times its price."
-    cash, shares = cash.cumsum(), lots.cumsum(axis=0) / 1e6
-    equity = cash + np.rint(shares * market_of(bars).mark.T[first:] * 100).sum(axis=1)
-    if len(closes) != len(cash):
-        yield f"There is equity for {len(closes):,} of {len(cash):,} bars."
-    for close, *sums in zip(closes, cash, equity, strict=False):
-        if [close.cash_cents, close.equity_cents] != sums:
-            yield f"The cash or the equity on record for {close.time} is not what the ledger adds up to."
-            break
-    held = {symbol: count for symbol, count in zip(state.symbols, state.positions["shares"], strict=True) if count}
-    if state.book["cash"] != cash[-1] or held != {s: shares[-1, j] for s, j in columns.items() if shares[-1, j]}:
-        yield "The cash or the holdings that the daemon works from are not the sum of the ledger."
-
-
-def _causes(log: AccountLog, periods: list[Period], revisions: list[str]) -> dict[str, str]:
-    changes = [change for old, new in itertools.pairwise(periods) for change in differences(old.record, new.record)]
-    if any(period.plan is None for period in periods):
-        changes.append("the strategy's file has changed or fails, so it was not run again")
-    held_back = [f"{time} in {symbol}" for time, symbol in log.times_frozen(STALE)]
-    commands = [f"{command.word} at {command.at}" for command in log.commands()]
-    found = {
-        REVISED: _counted("Values that the source changed or sent late", revisions),
-        "downtime": _counted("Bars with no decision in time for the next open", log.undecided_bars()),
-        "changed settings": f"{'; '.join(changes)}." if changes else "",
-        STALE: _counted("Times that a symbol was held back", held_back),
-        "commands": _counted("Times paused, resumed or flattened", commands),
-    }
-    if BROKERS[periods[0].settings.broker].is_outside:
-        found["the broker's fills"] = (
-            f"They cost {log.cost_against_the_open():.1f} bp against the official open. "
-            f"Orders not filled in full: {log.count_unfilled_orders():,}."
-        )
-    return {name: text for name, text in found.items() if text}
 
 
 def _counted(what: str, occasions: Sequence[str]) -> str:

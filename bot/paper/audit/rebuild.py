@@ -1,110 +1,129 @@
-"""An account's history done again by the engine, from the bars as first seen and the decisions as recorded."""
+"""An account's history done again by the engine: the decisions as recorded, on some edition of the bars.
+
+The trader does this to correct its books, and the audit to check them.
+"""
 
 import collections
-import itertools
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from bot.engine.state import AccountState
-from bot.paper.books import Books
+from bot.paper.books import Books, Settlement
+from bot.paper.brokers.registry import BROKERS
 from bot.paper.settings import Settings, as_recorded
 from bot.paper.store.accounts import AccountLog
-from bot.paper.store.bars import row_of
-from bot.paper.store.rows import Decision, Equity, LedgerEntry, Order
-from data.bars import Bars, Matrix
-from sinnbot_runtime.errors import InputError
+from bot.paper.store.bars import row_until, time_of
+from bot.paper.store.rows import CORRECTED, Checkpoint, Decision, Equity, LedgerEntry, Order, Target
+from data.bars import Bars
 from strategies.contract import Strategy
-from strategies.targets import Plan, standing
+from strategies.tolerance import TOLERANCE
 
 
-@dataclass
-class Period:
-    """The time under one set of settings."""
-
-    record: Mapping[str, Any]
-    settings: Settings
-    bars: Bars
-    plan: Plan | None  # None if the strategy can no longer be run as it was
-
-    @classmethod
-    def of(cls, record: Mapping[str, Any], bars: Bars, folder: Path) -> "Period":
-        settings = Settings.recorded(record, folder)
-        bars, plan = settings.traded(as_recorded(bars, record)), None
-        try:
-            if settings.strategy.source == record["source"]:
-                plan = settings.strategy.plan(bars)
-        except InputError:
-            plan = None
-        return cls(record, settings, bars, plan)
+class Settled(NamedTuple):
+    row: int
+    close: Equity
+    settlement: Settlement
+    decision: Decision | None  # the last before it
+    logged: Sequence[Order]  # its orders if they were pending, as the log has them
 
 
-@dataclass
+class Decided(NamedTuple):
+    row: int
+    decision: Decision
+    targets: Mapping[str, Target]
+    entries: list[LedgerEntry]
+    logged: Sequence[Order]
+
+
 class Rebuild:
-    log: AccountLog
-    periods: dict[int, Period]  # by the id of their settings
-    entries: list[LedgerEntry] = field(default_factory=list)
-    faults: list[str] = field(default_factory=list)
-    _pending: list[Order] = field(default_factory=list)
-    _last: Decision | None = None
+    """From a `start` that still holds on these bars, or else from the account's opening."""
 
-    def run(self) -> None:
-        state: AccountState | None = None
-        for settings_id, steps in itertools.groupby(self._steps(), lambda step: step.settings_id):
-            period = self.periods[settings_id]
-            # The recorded targets are followed, so only the settings of the strategy are needed.
-            record = period.record
-            strategy = Strategy(record["strategy"], len, band=record["band"], buy_once=record.get("buy_once", False))
-            books = Books(strategy, period.settings, period.bars, state)
-            recorded = np.full(period.bars.traded.close.shape, np.nan, order="F")
-            expected = None if period.plan is None else standing(period.plan.targets, period.bars)
-            for step in steps:
-                row = row_of(period.bars, step.time)
-                if isinstance(step, Decision):
-                    self._decide(books, row, step, recorded, expected)
-                else:
-                    self._settle(books, row, step.time)
-            state = books.account.state(-1)
+    def __init__(self, log: AccountLog, bars: Bars, edition: int, start: Checkpoint | None) -> None:
+        self._log, self._bars, self._edition = log, bars, edition
+        self._settings_ids = {each.time: each.settings_id for each in log.booked_equity(start.time if start else "")}
+        self._row = row_until(bars, start.time) if start else row_until(bars, log.opened()) - 1
+        self._last = start.decision if start else None
+        self._pending = log.pending_orders(start) if start and start.pending else None
+        self._decisions = collections.deque(log.decisions(self._last))
+        earliest = self._decisions[0].edition if self._decisions else edition
+        self._corrections = [each for each in log.corrections(earliest) if each.edition <= edition]
+        settings_id = start.settings.id if start else min(self._settings_ids.values())
+        self._open_books(settings_id, start.state if start else None)
 
-    def _steps(self) -> Iterator[Equity | Decision]:
-        """Each settled bar, followed by its decisions."""
-        by_time = collections.defaultdict(list)
-        for decision in self.log.decisions():
-            by_time[decision.time].append(decision)
-        for close in self.log.equity():
-            yield close
-            yield from by_time[close.time]
+    def run(self, until: str, before_edition: int) -> Iterator[Settled | Decided]:
+        """Settle each bar up to a time, and make on it the decisions that were made on earlier editions."""
+        end = row_until(self._bars, until)
+        while True:
+            while self._decisions and self._decisions[0].edition < before_edition:
+                if min(self._row_of(self._decisions[0]), end) > self._row:
+                    break
+                yield self._decide(self._decisions.popleft())
+            if self._row >= end:
+                return
+            yield self._settle()
 
-    def _settle(self, books: Books, row: int, time: str) -> None:
-        logged, settled = self._pending, books.settle(row, self._pending)
-        pairs = zip(settled.outcomes, logged, strict=False)
-        if any(ours._replace(detail=theirs.detail) != theirs for ours, theirs in pairs):
-            self.faults.append(f"The outcomes of the orders due on {time} are not what its prices give.")
+    def use_settings(self, settings_id: int) -> None:
+        if settings_id > self._settings.id:
+            self._open_books(settings_id, self.books.account.state(self._row))
+
+    def checkpoint(self) -> Checkpoint:
+        time, state = time_of(self._bars, self._row), self.books.account.state(self._row)
+        return Checkpoint(time, self._settings, self._last, self._pending is not None, state, self._edition)
+
+    def _open_books(self, settings_id: int, state: AccountState | None) -> None:
+        """The recorded targets are followed, so only the traits of the strategy are needed."""
+        self._settings = self._log.settings_with(settings_id)
+        record = self._settings.values
+        settings = Settings.recorded(record, Path())
+        traits = {name: record[name] for name in ("band", "buy_once", "short") if name in record}
+        strategy = Strategy(record["strategy"], len, **traits)
+        self.books = Books(strategy, settings, settings.traded(as_recorded(self._bars, record)), state)
+        self._targets = np.full(self.books.bars.traded.close.shape, np.nan, order="F")
+
+    def _row_of(self, decision: Decision) -> int:
+        """Its own bar. If that was withdrawn, the one before, but none after that from which the account went on."""
+        later = (each.time for each in self._corrections if each.edition > decision.edition)
+        return row_until(self._bars, min([decision.time, *later]))
+
+    def _settle(self) -> Settled:
+        time = time_of(self._bars, self._row + 1)
+        self.use_settings(self._settings_ids.get(time, 0))
+        self._row += 1
+        logged, settled = self._pending or [], self.books.settle(self._row, self._last, self._pending)
         self._pending = settled.waiting
-        self.entries += settled.entries
+        close = Equity(time, settled.cash_cents, settled.equity_cents, self._settings.id)
+        return Settled(self._row, close, settled, self._last, logged)
 
-    def _decide(self, books: Books, row: int, decision: Decision, recorded: Matrix, expected: Matrix | None) -> None:
-        symbols, logged, last = books.bars.symbols, self.log.targets(decision.id), self._last
-        targets = np.array([logged[symbol].target for symbol in symbols])
-        if expected is not None and decision.command != "flatten":
-            differs = ~np.isclose(expected[row], targets, 1e-6, 1e-9) & ~np.isnan(expected[row])
-            if differs.any():
-                j = int(differs.argmax())
-                self.faults.append(
-                    f"The target for {symbols[j]} on {decision.time} was {targets[j]:.6g}, "
-                    f"but the strategy now gives {expected[row, j]:.6g} on the same bars."
-                )
-        absent = np.isnan(books.bars.traded.close[row])  # the engine looks back for these
-        recorded[row], recorded[:row, absent] = targets, targets[absent]
-        is_new_command = decision.command_id != (last.command_id if last else None)
+    def _decide(self, decision: Decision) -> Decided:
+        self.use_settings(decision.settings_id)
+        books, row, logged = self.books, self._row, self._log.targets(decision.id)
+        targets = np.array([logged[symbol].target for symbol in books.bars.symbols])
         frozen = {symbol: each.frozen for symbol, each in logged.items() if each.frozen}
-        again = last is not None and last.time == decision.time
-        command = decision.command if is_new_command else None
-        self.entries += books.decide(row, recorded, decision.rebalance, frozen, command, again)
-        self._pending, self._last = self.log.orders(decision.id), decision
-        made = {order.symbol: order.shares for order in books.orders(row, decision.due)}
-        if made != {order.symbol: order.shares for order in self._pending}:
-            self.faults.append(f"The orders of {decision.time} are not those that its targets lead to.")
+        entries = books.act(row, decision.actions)
+        absent, rules = np.isnan(books.bars.traded.close[row]), books.account.rules
+        if np.abs(targets[~absent]).sum() > rules.gross_limit * (1 + TOLERANCE) and not rules.shares:
+            # A symbol that had no bar then has one now, so its old target counts. It could lead to no order.
+            targets[[symbol in frozen or logged[symbol].is_overruled for symbol in books.bars.symbols]] = 0
+        self._targets[row], self._targets[:row, absent] = targets, targets[absent]  # the engine looks back for these
+        entries += books.decide(row, self._targets, decision.rebalance, frozen, self._last)
+        orders, unbooked = self._log.orders(decision.id), []
+        if BROKERS[self._settings.values["broker"]].is_outside:  # its fills are facts, even if their bar is withdrawn
+            unbooked = [order for order in self._pending or () if order.filled]
+        self._pending, self._last = unbooked + orders, decision
+        return Decided(row, decision, logged, entries, orders)
+
+
+def correcting_entries(time: str, cash_cents: float, held: Mapping[str, float], right: Checkpoint) -> list[LedgerEntry]:
+    """What takes books with this cash and these holdings to the `right` ones."""
+    prices, wanted = dict(zip(right.state.symbols, right.state.prices, strict=True)), right.holdings
+    entries = [
+        LedgerEntry(time, symbol, "correction", shares, prices.get(symbol, 0.0), reason=CORRECTED)
+        for symbol in sorted(held.keys() | wanted.keys())
+        if (shares := round(wanted.get(symbol, 0.0) - held.get(symbol, 0.0), 6))
+    ]
+    if cash := int(right.state.book["cash"] - cash_cents):
+        entries.append(LedgerEntry(time, None, "correction", cash_cents=cash, reason=CORRECTED))
+    return entries

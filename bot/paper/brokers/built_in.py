@@ -35,3 +35,9 @@ class BuiltIn:
 
     def reconcile(self, held: Mapping[str, float]) -> dict[str, str]:
         return {}
+
+    def adopt_account(self) -> None:
+        """It has no books but ours."""
+
+    def adopt(self, symbols: Sequence[str]) -> dict[str, float]:
+        return {}

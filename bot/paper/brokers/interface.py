@@ -50,3 +50,9 @@ class Broker(Protocol):
 
     def reconcile(self, held: Mapping[str, float]) -> dict[str, str]:
         """The symbols in which the broker's books differ from ours, each with the difference in words."""
+
+    def adopt_account(self) -> None:
+        """Go on with the account that the keys now lead to, even if it is not the one that the log began with."""
+
+    def adopt(self, symbols: Sequence[str]) -> dict[str, float]:
+        """The shares that the broker holds of each, for the books to take. Its open orders in them no longer count."""

@@ -1,13 +1,16 @@
 """Alerts are made from what the log says happened, queued in it, and sent last. They cannot hold up a trade."""
 
-import itertools
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from datetime import datetime, timedelta
 
-from bot.paper.secrets import ALERT_URLS, secret
-from bot.paper.settings import differences
+import requests
+
+from bot.paper.clock import instant
+from bot.paper.secrets import ALERT_URLS, HEARTBEAT_URL, secret
+from bot.paper.settings import differences, version_of
 from bot.paper.store.journal import Journal
-from bot.paper.store.rows import Equity, LedgerEntry
+from bot.paper.store.rows import STUCK, Alert, Equity, LedgerEntry, RecordedSettings
 from data.quality.revisions import simple_ratio
 from sinnbot_runtime.errors import InputError
 
@@ -16,7 +19,9 @@ log = logging.getLogger(__name__)
 Notifier = Callable[[str, str], bool]
 """Takes a title and a body, and says whether they arrived."""
 
-MOST_LINES = 25
+PATIENCE = timedelta(minutes=10)  # with an alert that no service takes, before only its title is sent
+HEARTBEAT_SECONDS = 10.0
+NOT_FILLED = ("rejected", "expired", "canceled", "lapsed", STUCK)
 Announcement = tuple[str, list[str]]  # a title and its lines
 
 
@@ -30,6 +35,9 @@ def apprise_notifier() -> Notifier:
     services = [apprise.Apprise.instantiate(url) for url in urls]
     if None in services:
         raise InputError(f"URL number {services.index(None) + 1} in {ALERT_URLS} is not one that Apprise knows.")
+    for service in services:
+        assert service
+        service.overflow_mode = apprise.OverflowMode.SPLIT  # or one that is over its limit would refuse it
 
     def notify(title: str, body: str) -> bool:
         # One arrival is enough: trying again would repeat it on the services that work.
@@ -45,11 +53,16 @@ def announcements(
     """For all that is new in the log; and how far that was, to be committed with them."""
     news = journal.outbox.news(announced)
     found = [each for account in sorted(news.entries) for each in _of_ledger(account, news.entries[account])]
-    failed = [order for order in news.order_events if order.status in ("rejected", "expired", "lapsed")]
+    failed = [order for order in news.order_events if order.status in NOT_FILLED]
     found.append(("Orders not filled", [f"{each.symbol}: {each.status}. {each.detail}".strip() for each in failed]))
-    revised = [f"{symbol}: {detail}; the log keeps what it first saw" for symbol, detail in news.revisions]
-    found.append(("Revised or late data", revised))
-    found += [(f"New settings in {new.account}", differences(old.values, new.values)) for old, new in news.settings]
+    found.append(("Revised or late data", [f"{symbol}: {detail}" for symbol, detail in news.revisions]))
+    found += [
+        (f"Correction in {account}", [f"The {correction}, because {detail}."])
+        for account, correction, detail in news.corrections
+        if correction.was_cents != correction.now_cents
+    ]
+    found += [(f"New settings in {new.account}", _changes(old, new)) for old, new in news.settings]
+    found.append(("Commands", [f"{account}: {command}" for account, command in news.commands]))
     further = {**announced, **news.reached}
     closes = {log.name: log.latest_equity(2) for log in journal.accounts()}
     if closes and (newest := max(each[0].time for each in closes.values())) != announced.get("summary"):
@@ -59,22 +72,30 @@ def announcements(
     return found, further
 
 
-def shortened(lines: Sequence[str]) -> list[str]:
-    if len(lines) <= MOST_LINES:
-        return list(lines)
-    return [*lines[:MOST_LINES], f"and {len(lines) - MOST_LINES:,} more"]
+def deliver(journal: Journal, notifier: Notifier, now: datetime) -> bool:
+    """In order, up to the first failure. The next tick goes on from there. Returns whether there was none."""
+    waiting, sent = journal.outbox.unsent_alerts(50), []
+    for alert in waiting:
+        if not (arrives(notifier, alert.title, alert.body) or _arrives_in_short(notifier, alert, now)):
+            break
+        sent.append(alert)
+    if sent:
+        journal.outbox.mark_sent(sent[-1], instant(now))
+    return sent == waiting
 
 
-def queue(journal: Journal, title: str, lines: Sequence[str], at: str) -> None:
-    if lines:
-        journal.outbox.add_alert(title, "\n".join(shortened(lines)), at)
+def heartbeat_url() -> str:
+    url = secret(HEARTBEAT_URL)
+    if url and not url.startswith(("http://", "https://")):
+        raise InputError(f"{HEARTBEAT_URL} must begin with http:// or https://.")
+    return url
 
 
-def deliver(journal: Journal, notifier: Notifier, at: str) -> None:
-    """In order, up to the first failure. The next tick goes on from there."""
-    waiting = journal.outbox.unsent_alerts(50)
-    if sent := list(itertools.takewhile(lambda alert: arrives(notifier, alert.title, alert.body), waiting)):
-        journal.outbox.mark_sent(sent[-1], at)
+def send_heartbeat(url: str) -> bool:
+    try:
+        return requests.get(url, timeout=HEARTBEAT_SECONDS, allow_redirects=False).ok
+    except requests.RequestException:
+        return False
 
 
 def arrives(notifier: Notifier, title: str, body: str) -> bool:
@@ -86,6 +107,18 @@ def arrives(notifier: Notifier, title: str, body: str) -> bool:
         reason = type(error).__name__
     log.warning("Could not send the alert %r (%s). It will be tried again.", title, reason)
     return False
+
+
+def _arrives_in_short(notifier: Notifier, alert: Alert, now: datetime) -> bool:
+    """One alert that a service refuses must not hold up the rest for good."""
+    body = f"Its text was refused. It is alert {alert.id} in the trade log."
+    return alert.at <= instant(now - PATIENCE) and arrives(notifier, alert.title[:40], body)
+
+
+def _changes(old: RecordedSettings, new: RecordedSettings) -> list[str]:
+    was, now = version_of(old.values), version_of(new.values)
+    upgrade = [] if was == now else [f"sinnbot from {was} to {now}"]
+    return upgrade + differences(old.values, new.values)
 
 
 def _of_ledger(account: str, entries: Sequence[LedgerEntry]) -> Iterator[Announcement]:

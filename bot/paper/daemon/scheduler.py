@@ -27,7 +27,8 @@ class _Waker:
         self._service = service
         self._glimpsed = self._news()
         self._handled: object = None
-        self._ticked = self.finished = time.monotonic()
+        self._ticked = time.monotonic()
+        self.glances_missed = 0  # counted, because on some systems the monotonic clock runs on during sleep
 
     def __call__(self) -> None:
         news, before = self._news(), self._glimpsed
@@ -36,18 +37,18 @@ class _Waker:
         if (news == before and (news != self._handled or waited >= TICK_SECONDS)) or waited >= 5 * TICK_SECONDS:
             self._handled, self._ticked = news, time.monotonic()
             self._service.wake()
-        self.finished = time.monotonic()
+        self.glances_missed = 0
 
     def _news(self) -> object:
         command = None
         with contextlib.suppress(*LOG_ERRORS):  # the tick will report it
-            command = self._service.journal.last_command_id()
-        return self._service.feed.files_state(), command
+            command = self._service.journal.last_word()
+        return self._service.feed.files_state(), self._service.config_state(), command
 
 
 def run(service: Service) -> None:
-    """Until SIGTERM or Ctrl-C, which let the tick in hand finish."""
-    stopping, waker = threading.Event(), _Waker(service)
+    """Until SIGTERM or Ctrl-C, which let the tick in hand finish, but wait for no strategy."""
+    stopping, waker = service.stopping, _Waker(service)
     for number in signal.SIGTERM, signal.SIGINT:
         signal.signal(number, lambda *_: threading.Thread(target=stopping.set).start())  # `set` takes a lock
     logging.getLogger("apscheduler").setLevel(logging.ERROR)  # skipping a glance during a tick is the plan
@@ -59,7 +60,8 @@ def run(service: Service) -> None:
     log.info("Trading %s in %s", ", ".join(service.config.accounts), service.config.log)
     _tell_systemd("READY=1")
     while not stopping.wait(GLANCE_SECONDS):
-        if time.monotonic() - waker.finished > LONGEST_TICK.total_seconds():
+        waker.glances_missed += 1
+        if waker.glances_missed * GLANCE_SECONDS > LONGEST_TICK.total_seconds():
             log.error("No tick has finished for %s. Exiting, so as to be restarted.", LONGEST_TICK)
             os._exit(1)  # a stuck thread would block any other exit, and the log is safe under this one
         _tell_systemd("WATCHDOG=1")

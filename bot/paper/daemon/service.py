@@ -1,22 +1,28 @@
-"""One wake-up of the daemon: the tick, and then telling people about it."""
+"""One wake-up of the daemon: a look at the config, the tick, and then telling people about it."""
 
 import contextlib
 import logging
+import threading
 import uuid
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
+from bot.paper.background import Background
 from bot.paper.brokers.interface import BrokerSetup
 from bot.paper.brokers.registry import BROKERS
 from bot.paper.clock import Clock, instant
-from bot.paper.config import Config
+from bot.paper.commands import stopped_since
+from bot.paper.config import Config, read_config
 from bot.paper.daemon import alerts
-from bot.paper.feed.sources import SourceFeed
-from bot.paper.store.database import LOG_ERRORS, explained
+from bot.paper.feed.sources import SourceFeed, state_of
+from bot.paper.health import is_healthy, set_pulse
+from bot.paper.planner import Planner
+from bot.paper.store.database import LOG_ERRORS, ReplacedError, explained
 from bot.paper.store.journal import Journal
+from bot.paper.store.outbox import shortened
 from bot.paper.store.rows import Health
 from bot.paper.tick import Tick
 from bot.paper.trader import Trader
@@ -29,33 +35,53 @@ PageWriter = Callable[[Path, Journal], object]
 
 LONGEST_TICK = timedelta(minutes=60)  # a first fit on many symbols is the slow one
 LATEST_RUN = timedelta(hours=3)  # after a bar is due, when a timer does the waking
+UNDELIVERED = {
+    "alerts": "Alerts cannot be delivered. They are kept, and tried again on each tick.",
+    "heartbeat": "The heartbeat URL does not answer.",
+}
 
 
 @dataclass
 class Service:
     config: Config
-    tick: Tick
-    feed: SourceFeed
+    journal: Journal
+    clock: Clock
     notifier: alerts.Notifier
     write_page: PageWriter | None
     running: bool  # as a daemon, rather than once
-    _page_shows: object = None
-    _log_failure_sent: bool = False
+    session: Any = None
+    stopping: threading.Event = field(default_factory=threading.Event)
 
-    @property
-    def journal(self) -> Journal:
-        return self.tick.journal
+    def __post_init__(self) -> None:
+        self._heartbeat_url = alerts.heartbeat_url()
+        self._page_shows: object = None
+        self._log_failure_sent = False
+        self._last_run = ""
+        self._file = _identity(self.journal.path)
+        self._config_read, self._should_retry = self.config_state(), False
+        self._config_problems: dict[str, str] = {}
+        # A daemon that refused to start would only be started again, and the other accounts would stand still.
+        self._configure(self.config, tolerant=self.running)
+
+    def config_state(self) -> list[object]:
+        """Differs whenever the config or a strategy's file has been written."""
+        return [state_of(path) for path in self.config.files()]
 
     def wake(self) -> dict[str, str]:
         """Do whatever is due. Returns what is wrong, by subject."""
         try:
-            problems = self.tick.run()
+            self._refuse_another_log()
+            self._reload()
+            self._stop_and_start_accounts()
+            problems = self.tick.run() | self._refusals | self._config_problems
             self._report(problems)
+            set_pulse(self.journal.path, self.clock.now())
+            problems |= self._deliver(problems)
             self._show()
-            alerts.deliver(self.journal, self.notifier, instant(self.tick.clock.now()))
-        except LOG_ERRORS as error:  # locked or full: this alert cannot be queued
+        except LOG_ERRORS as error:  # locked, full or replaced: this alert cannot be queued
             text = str(explained(self.journal.path, error))
             log.warning("%s", text)
+            set_pulse(self.journal.path, None)
             self._log_failure_sent = self._log_failure_sent or alerts.arrives(self.notifier, "Trading is held up", text)
             return {"log": text}
         self._log_failure_sent = False
@@ -64,10 +90,83 @@ class Service:
     def stop(self) -> None:
         self.running = False
         with contextlib.suppress(*LOG_ERRORS):
+            self._refuse_another_log()
             self._report(dict(self.journal.outbox.health().problems))
 
+    def _configure(self, config: Config, tolerant: bool) -> None:
+        """All of it, or nothing. If `tolerant`, an account that cannot be set up is left out, as a problem."""
+        feed = SourceFeed(config, self.journal, self.clock, self.running, self.session, self._keep_going)
+        traders, refusals = [], {}
+        for name, settings in config.accounts.items():
+            try:
+                broker = BROKERS[settings.broker].connect(_checked_setup(config, name, self.clock), self.journal)
+                planner = Planner(settings.strategy, config.strategy_seconds, self._keep_going)
+                trader = Trader(name, settings, broker, self.journal, feed, self.clock, planner)
+                trader.refuse_changes()
+            except InputError as error:
+                if not tolerant:
+                    raise
+                refusals[f"account {name}"] = str(error)
+            else:
+                traders.append(trader)
+        self.config, self.feed, self.tick = config, feed, Tick(self.journal, feed, traders, self.clock)
+        self._refusals, self._accounts_match = refusals, False
+
+    def _reload(self) -> None:
+        # One that was refused is read again: the mistake may have been a file that was missing.
+        is_changed = self.config_state() != self._config_read
+        if not (is_changed or self._should_retry):
+            return
+        self._config_read, self._should_retry = self.config_state(), False
+        reading = Background(lambda: read_config(self.config.path))  # which runs the strategies' files
+        try:
+            if not reading.wait(self.config.strategy_seconds, self._keep_going):
+                raise InputError("A strategy's file has not finished loading.")
+            self._should_retry = True
+            config = reading.result()
+            _refuse_missing([source for source in config.sources if source not in self.config.sources])
+            self._configure(config, tolerant=bool(self._refusals))
+        except InputError as error:
+            self._config_problems = {"config": f"The change was refused, and the last good config stands. {error}"}
+        else:
+            self._config_problems, self._should_retry = {}, False
+            log.info("Read %s again", config.path)
+
+    def _stop_and_start_accounts(self) -> None:
+        """Those that have left the config, or come back to it."""
+        if self._accounts_match:
+            return
+        for account in self.journal.accounts():
+            is_wanted = account.name in self.config.accounts
+            if is_wanted == bool(stopped_since(account.commands())):
+                account.add_command("start" if is_wanted else "stop", instant(self.clock.now()))
+        self._accounts_match = True
+
+    def _refuse_another_log(self) -> None:
+        """What is in memory would not fit it."""
+        if _identity(self.journal.path) != self._file or (self.journal.outbox.health().last_run or "") < self._last_run:
+            raise ReplacedError("it was moved or replaced while in use. Restart the daemon")
+
+    def _keep_going(self) -> bool:
+        """Called again and again during work that is slow for good reason."""
+        set_pulse(self.journal.path, self.clock.now())
+        return not self.stopping.is_set()
+
+    def _deliver(self, problems: dict[str, str]) -> dict[str, str]:
+        """Send the alerts, and the heartbeat if all is well. Returns what could not be sent."""
+        failed = []
+        if not alerts.deliver(self.journal, self.notifier, self.clock.now()):
+            failed.append("alerts")
+        is_well = not failed and is_healthy(Health(problems=problems))
+        if is_well and self._heartbeat_url and not alerts.send_heartbeat(self._heartbeat_url):
+            failed.append("heartbeat")
+        undelivered, health = {subject: UNDELIVERED[subject] for subject in failed}, self.journal.outbox.health()
+        if health.problems != problems | undelivered:
+            self.journal.outbox.save_health(health._replace(problems=problems | undelivered))
+        return undelivered
+
     def _report(self, problems: dict[str, str]) -> None:
-        now, journal = self.tick.clock.now(), self.journal
+        now, journal = self.clock.now(), self.journal
         at, due, overdue = instant(now), None, None
         if self.feed.is_live:
             due, overdue = instant(self.feed.next_bar_at()), instant(self.feed.next_bar_at() + LATEST_RUN)
@@ -76,13 +175,16 @@ class Service:
         with journal.writing():
             before = journal.outbox.health()
             news, announced = alerts.announcements(journal, before.announced)
+            # These stand until the next attempt to deliver.
+            problems = problems | {name: text for name, text in before.problems.items() if name in UNDELIVERED}
             new = [f"{subject}: {text}" for subject, text in problems.items() if subject not in before.problems]
             mended = [subject for subject in before.problems if subject not in problems]
             for title, lines in [*news, ("Problem", new), ("Recovered", mended)]:
-                alerts.queue(journal, title, lines, at)
+                journal.outbox.add_alert(title, lines, at)
             journal.outbox.save_health(Health(at, due, overdue, self.running, problems, announced))
+        self._last_run = at
         for title, lines in news:
-            for line in alerts.shortened(lines):
+            for line in shortened(lines):
                 log.info("%s: %s", title, line)
         for line in new:
             log.warning("%s", line)
@@ -91,7 +193,7 @@ class Service:
 
     def _show(self) -> None:
         states = self.journal.progress()
-        shows = states, self.journal.outbox.health().problems
+        shows = states, self.journal.last_word(), self.journal.outbox.health().problems, self.config.page
         if self.write_page and self.config.page and states and shows != self._page_shows:
             try:
                 self.config.page.parent.mkdir(parents=True, exist_ok=True)
@@ -113,25 +215,34 @@ def serving(
 ) -> Iterator[Service]:
     """Take charge of the config's log. `session` is the HTTP session for Yahoo."""
     notifier = notifier or alerts.apprise_notifier()
-    setups = {
-        name: BrokerSetup(settings.rules, config.calendar, clock, config.alpaca_url)
-        for name, settings in config.accounts.items()
-    }
-    for name, settings in config.accounts.items():
-        try:
-            BROKERS[settings.broker].check(setups[name])
-        except InputError as error:
-            raise InputError(f"accounts.{name}: {error}") from None
-    if not config.log.exists():  # later, a missing file must not stop the other symbols
-        for source in config.sources:
-            if isinstance(source, Path) and not source.exists():
-                resolve(source)  # raises, with a suggestion
+    if not config.log.exists():  # later, one mistake must not stop all else
+        for name in config.accounts:
+            _checked_setup(config, name, clock)
+        _refuse_missing(config.sources)
     with Journal.owning(config.log) as journal:
         if journal.remember("id", f"sinnbot-{uuid.uuid4().hex[:8]}").startswith("replay"):
             raise InputError(f"{config.log} holds a replay, not a daemon's accounts. Move it away.")
-        feed, traders = SourceFeed(config, journal, clock, running, session), []
-        for name, settings in config.accounts.items():
-            broker = BROKERS[settings.broker].connect(setups[name], journal)
-            traders.append(Trader(name, settings, broker, journal, feed, clock))
-            traders[-1].refuse_changes()
-        yield Service(config, Tick(journal, feed, traders, clock), feed, notifier, write_page, running)
+        yield Service(config, journal, clock, notifier, write_page, running, session)
+
+
+def _checked_setup(config: Config, name: str, clock: Clock) -> BrokerSetup:
+    settings = config.accounts[name]
+    setup = BrokerSetup(settings.rules, config.calendar, clock, config.alpaca_url)
+    try:
+        BROKERS[settings.broker].check(setup)
+    except InputError as error:
+        raise InputError(f"accounts.{name}: {error}") from None
+    return setup
+
+
+def _refuse_missing(sources: list[Path | str]) -> None:
+    for source in sources:
+        if isinstance(source, Path) and not source.exists():
+            resolve(source)  # raises, with a suggestion
+
+
+def _identity(path: Path) -> tuple[int, int] | None:
+    try:
+        return (stat := path.stat()).st_dev, stat.st_ino
+    except OSError:
+        return None

@@ -1,5 +1,6 @@
 """Where bars come from, when they are fit to trade on, and which open an order made now can have."""
 
+from collections.abc import Callable
 from datetime import date, datetime, timedelta
 from pathlib import Path
 from typing import Any
@@ -8,16 +9,19 @@ import numpy as np
 
 from bot.paper.clock import Clock
 from bot.paper.config import Config
-from bot.paper.feed.ingest import ingest
+from bot.paper.feed.ingest import Hearsay, ingest
 from bot.paper.feed.interface import STALE, Update
+from bot.paper.feed.roster import Roster, origins, sources_named
 from bot.paper.feed.timetable import Timetable
-from bot.paper.store.bars import time_of
+from bot.paper.store.bars import Archive, time_of
 from bot.paper.store.journal import Journal
+from bot.paper.store.rows import Origin, Statement
 from data.bars import Bars
 from data.history import History
+from data.members import Members, read_members
 from data.names import resolve
-from data.quality.alignment import check_together
-from data.sources import SAMPLE, load_histories, raise_for
+from data.quality.alignment import line_up
+from data.sources import SAMPLE, LeftOut, Loaded, load_histories, raise_for
 from data.vendors.store import Store
 from data.yahoo.batch import unanswered
 from data.yahoo.client import YahooError
@@ -33,12 +37,24 @@ class SourceFeed:
 
     is_replay = False
 
-    def __init__(self, config: Config, journal: Journal, clock: Clock, patient: bool, session: Any = None) -> None:
+    def __init__(
+        self,
+        config: Config,
+        journal: Journal,
+        clock: Clock,
+        patient: bool,
+        session: Any = None,
+        on_progress: Callable[[], object] = lambda: None,
+    ) -> None:
         self._config, self._calendar, self._journal, self._clock = config, config.calendar, journal, clock
-        self._patient, self._session = patient, session
-        self._sources = config.sources or [SAMPLE]
+        self._patient, self._session, self._on_progress = patient, session, on_progress
+        self._sources: list[Path | str] = config.sources or [SAMPLE]
         self._tickers = [source for source in self._sources if isinstance(source, str)]
+        self._leaving: list[Path | str] = []  # sources that the config has dropped, of symbols that are still held
         self._timetable = self._read_timetable()
+        self._members: Members | None = None
+        self._origins: dict[str, Origin] = {}
+        self._doubts: dict[str, str] = {}
         self._files_read: list[object] = []
         self._histories: dict[str, History] = {}
         self._failures: dict[str, InputError] = {}
@@ -52,15 +68,18 @@ class SourceFeed:
 
     def files_state(self) -> list[object]:
         """Differs whenever a file has been added, removed or written."""
-        return [_state(source) for source in self._sources if isinstance(source, Path)]
+        sources = (*self._sources, *self._leaving, self._config.members)
+        return [state_of(source) for source in sources if isinstance(source, Path)]
 
     def next_bar_at(self) -> datetime:
         return self._timetable.complete_at(self._timetable.next_session(self._expected()))
 
-    def deliver(self, seen: Bars | None) -> Update:
-        now, files = self._clock.now(), self.files_state()
-        if self._should_fetch() or files != self._files_read:
-            self._load(now)
+    def deliver(self, archive: Archive) -> Update:
+        now, files, seen, statements = self._clock.now(), self.files_state(), archive.bars, self._journal.statements()
+        unapplied = [statement for statement, applied in statements if not applied]
+        in_full = any(statement.kind == "source" for statement in unapplied)
+        if in_full or self._should_fetch() or files != self._files_read:
+            self._load(archive, now, in_full)
             self._files_read = files
         if not self._histories:
             raise_for(self._failures)
@@ -68,19 +87,30 @@ class SourceFeed:
         fresh = self._finished()
         if seen is None and self._tickers and not self._can_open(fresh):
             return Update()
-        update = ingest(seen, fresh)
+        if seen:  # what a user states holds also for a symbol that no source has any more
+            fresh |= {name: seen.history(name) for each in unapplied if (name := each.symbol) and name not in fresh}
+        update = ingest(archive, fresh, self._hearsay(statements, list(fresh)))
         if seen and update.new and self._is_mostly_missing(seen, fresh):
             update.new.clear()
             if not self.is_live:  # a live feed says so once its patience has run out
                 update.problems["bars"] = f"Waiting: most symbols have no bar after {time_of(seen, -1)} yet."
-        elif seen and self._should_wait(seen, fresh, update):
+        elif seen and self._should_wait(seen, fresh):
             update.new.clear()
+        if not update.new:
+            update.notes.clear()
+        elif seen:
+            update.notes += _screened_out(update, seen)
+        self._doubts = update.doubts
+        update.problems |= {f"symbol {symbol}": why for symbol, why in update.doubts.items()}
         for symbol, history in self._histories.items():
             if history.times[-1] >= np.datetime64(now.date() + 2 * DAY):
                 update.problems[f"symbol {symbol}"] = f"{symbol} has bars dated in the future, which must wait."
+        self._add_roster(archive, update, statements)
         return update
 
-    def problems(self, bars: Bars) -> dict[str, str]:
+    def problems(self, archive: Archive) -> dict[str, str]:
+        bars = archive.bars
+        assert bars
         reasons = self._reasons()
         all_failed = reasons.keys() >= self._histories.keys()
         if self._is_behind(bars) and (all_failed or not self._has_patience()):
@@ -90,14 +120,26 @@ class SourceFeed:
         absent = [bars.symbols[j] for j in np.flatnonzero(missing[-1] & ~missing.all(axis=0))]
         if self._tickers:
             absent = [symbol for symbol in absent if self._timetable.trades_on(symbol, bars.times[-1].date())]
-        return {f"symbol {symbol}": str(error) for symbol, error in self._failures.items()} | {
+        if outsiders := {symbol for symbol in absent if not bars.members[-1, bars.symbols.index(symbol)]}:
+            outsiders -= self._journal.held_symbols()
+            absent = [symbol for symbol in absent if symbol not in outsiders]
+        for symbol in set(absent) - self._histories.keys() - self._failures.keys():
+            reasons[symbol] = "No source has it. If it was bought out or renamed, see: sinnbot paper correct --help"
+        failed = {  # a dead file in a folder is no problem, unless it once had bars
+            name: error
+            for name, error in self._failures.items()
+            if name in bars.symbols or not isinstance(error, LeftOut)
+        }
+        return {f"symbol {symbol}": str(error) for symbol, error in failed.items()} | {
             f"symbol {symbol}": f"{symbol} has no bar for {newest}, so no new order. {reasons.get(symbol, '')}".strip()
             for symbol in absent
         }
 
     def frozen(self, bars: Bars) -> dict[str, str]:
         stale = np.isnan(bars.traded.close[-1]) | self._is_behind(bars)
-        return {bars.symbols[j]: STALE for j in np.flatnonzero(stale)}
+        return {
+            symbol: STALE for symbol, late in zip(bars.symbols, stale, strict=True) if late or symbol in self._doubts
+        }
 
     def next_open(self) -> date | None:
         if not self.is_live:
@@ -108,9 +150,8 @@ class SourceFeed:
         return self._timetable.opens_at(self._timetable.next_session(session - DAY)) <= self._clock.now()
 
     def _read_timetable(self) -> Timetable:
-        return Timetable(
-            self._calendar, Store().listings(self._tickers), has_files=len(self._sources) > len(self._tickers)
-        )
+        has_files = any(isinstance(source, Path) for source in self._sources)
+        return Timetable(self._calendar, Store().listings(self._tickers), has_files)
 
     def _expected(self) -> date:
         """The newest session that should have all its bars."""
@@ -133,11 +174,71 @@ class SourceFeed:
         is_missing = may_pass or not set(self._tickers).isdisjoint(self._late(self._histories, self._expected()))
         return is_missing and self._clock.now() >= self._retry_at
 
-    def _load(self, now: datetime) -> None:
+    def _hearsay(self, statements: list[tuple[Statement, str | None]], symbols: list[str]) -> Hearsay:
+        events: dict[str, list[Statement]] = {}
+        vouched: dict[str, str] = {}
+        in_full = []
+        for statement, applied in statements:
+            concerned = [statement.symbol] if statement.symbol else symbols
+            if statement.kind in ("split", "dividend"):
+                events.setdefault(concerned[0], []).append(statement)
+            if not applied and statement.kind in ("split", "dividend", "source"):
+                in_full += concerned
+            elif applied and statement.kind == "source":
+                vouched |= dict.fromkeys(concerned, applied)
+
+        def is_next(before: np.datetime64, after: np.datetime64) -> bool:
+            last, first = (date.fromisoformat(str(time)[:10]) for time in (before, after))
+            return first <= self._timetable.next_session(last)
+
+        return Hearsay(is_next, self.is_live, events, vouched, in_full)
+
+    def _add_roster(self, archive: Archive, update: Update, statements: list[tuple[Statement, str | None]]) -> None:
+        """Who is to be traded from now on, and the statements that this update applies."""
+        seen, ended = archive.bars, set()
+        symbols = {symbol.upper(): symbol for symbol in (*(seen.symbols if seen else ()), *update.new)}
+        for statement, applied in statements:
+            if statement.new_symbol and statement.new_symbol.upper() not in symbols:
+                waiting = f"It is to become {statement.new_symbol}, which has no bars. Add that to `sources`."
+                update.problems[f"symbol {statement.symbol}"] = waiting
+                continue
+            if statement.new_symbol:
+                statement = statement._replace(new_symbol=symbols[statement.new_symbol.upper()])
+                ended.discard(statement.new_symbol)
+            if statement.kind in ("buyout", "rename"):
+                ended.add(statement.symbol)
+            if not applied:
+                update.applied.append(statement)
+        wanted = {
+            symbol: origin._replace(dropped=origin.dropped or symbol in ended)
+            for symbol, origin in self._origins.items()
+            if symbol.upper() in symbols
+        }
+        update.origins = {symbol: each for symbol, each in wanted.items() if each != archive.origins.get(symbol)}
+        roster = Roster(self._members, {symbol for symbol, origin in wanted.items() if origin.dropped})
+        if update.new or (seen and (roster.at(seen.times[-1:], seen.symbols) != seen.members[-1:]).any()):
+            update.members = roster
+
+    def _load(self, archive: Archive, now: datetime, full: bool) -> None:
         """Tickers that are current come from the store, so only the others cost a request."""
-        self._histories, self._failures = load_histories(
-            *self._sources, **self._config.reading, now=now, session=self._session, sleep=self._clock.sleep
-        )
+
+        def load(sources: list[Path | str]) -> Loaded:
+            fetching = {"now": now, "session": self._session, "sleep": self._clock.sleep, "full": full}
+            fetching["passing_over"] = [self._config.members] if self._config.members else []
+            return load_histories(*sources, **self._config.reading, **fetching, progress=lambda *_: self._on_progress())
+
+        if self._config.members:
+            self._members = read_members(self._config.members, self._config.reading["date_order"])
+        loaded, folder = load(self._sources), self._config.log.parent
+        self._histories, self._failures = dict(loaded.histories), dict(loaded.failures)
+        self._origins = origins(archive, self._sources, self._histories, self._failures, folder)
+        # What was dropped has still to be sold, and at a current price.
+        leaving = {symbol for symbol, origin in self._origins.items() if origin.dropped}
+        leaving &= self._journal.held_symbols() if leaving else set()
+        self._leaving = sources_named((self._origins[symbol].source for symbol in leaving), folder)
+        if self._leaving:
+            self._histories |= {name: each for name, each in load(self._leaving).histories.items() if name in leaving}
+        self._tickers = [source for source in (*self._sources, *self._leaving) if isinstance(source, str)]
         self._timetable = self._read_timetable()
         if (session := self._timetable.last_complete(now)) != self._fetched_for:
             self._fetched_for, self._pause = session, FIRST_RETRY
@@ -174,15 +275,15 @@ class SourceFeed:
 
     def _finished(self) -> dict[str, History]:
         """The histories without today's bar, if that is still forming."""
-        check_together(self._histories)
-        if any(history[-50:].intraday for history in self._histories.values()):
+        histories = line_up(self._histories, self._config.reading["dated_at"])
+        if any(history[-50:].intraday for history in histories.values()):
             if self.is_live:
                 raise InputError("A live feed needs daily bars, and these are intraday.")
-            return self._histories
+            return dict(histories)
         expected = self._expected()
         # Files may have bars on days that are no session. With tickers, such a bar waits for the next one.
         last = expected if self._tickers else max(expected, self._calendar.date_at(self._clock.now()) - DAY)
-        fresh = {symbol: known for symbol, history in self._histories.items() if (known := history.until(last))}
+        fresh = {symbol: known for symbol, history in histories.items() if (known := history.until(last))}
         if not fresh:
             raise InputError(f"There are no finished bars: all are dated after {last}.")
         if self._config.live is None and max(each.times[-1] for each in fresh.values()) >= np.datetime64(expected):
@@ -200,21 +301,22 @@ class SourceFeed:
         moved_on = sum(history.times[-1] > closed for history in fresh.values())
         return 0 < 2 * moved_on < len(listed)
 
-    def _should_wait(self, seen: Bars, fresh: dict[str, History], update: Update) -> bool:
-        """For the rest of the next row: briefly after a close, or in old files for a symbol that was late before."""
-        closed = seen.times.to_numpy()[-1]
-        if self.is_live:
-            late = self._late(fresh, self._expected())
-            is_awaited = any(fresh[symbol].times[-1] >= closed for symbol in late)
-            return is_awaited and self._patient and self._has_patience()
-        times = {time for history in update.new.values() for time in history.times[-2:] if time > closed}
-        stragglers = [symbol for symbol, history in fresh.items() if history.times[-1] == closed]
-        if len(times) != 1 or not stragglers:
+    def _should_wait(self, seen: Bars, fresh: dict[str, History]) -> bool:
+        """Briefly after a close, for the rest of the next row. A bar that comes later still is a correction."""
+        if not (self.is_live and self._patient and self._has_patience()):
             return False
-        return any(np.isnan(each.was) for symbol in stragglers for each in update.revisions.get(symbol, ()))
+        closed = seen.times.to_numpy()[-1]
+        return any(fresh[symbol].times[-1] >= closed for symbol in self._late(fresh, self._expected()))
 
 
-def _state(source: Path) -> object:
+def _screened_out(update: Update, seen: Bars) -> list[str]:
+    """What was kept out of the new bars when they were read."""
+    closed = seen.times.to_numpy()[-1]
+    findings = (each for history in update.new.values() for each in history.findings if each.time is not None)
+    return [each.message for each in findings if each.kind.startswith(("impossible", "moved")) and each.time > closed]
+
+
+def state_of(source: Path) -> object:
     try:
         return [(path, (stat := Path(path).stat()).st_mtime_ns, stat.st_size) for path in resolve(source)]
     except (InputError, OSError):

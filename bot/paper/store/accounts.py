@@ -1,19 +1,39 @@
 """One account's rows in the trade log."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from bot.paper.store import state
 from bot.paper.store.database import Database
-from bot.paper.store.rows import Checkpoint, Command, Decision, Equity, LedgerEntry, Order, RecordedSettings, Target
+from bot.paper.store.rows import (
+    Action,
+    Checkpoint,
+    Command,
+    Correction,
+    Decision,
+    Equity,
+    LedgerEntry,
+    Order,
+    RecordedSettings,
+    Target,
+)
 
+SNAPSHOTS_KEPT = 12
+
+# The first format recorded no actions: a decision applied its command, unless the one before it had.
 _DECISIONS = """
-    SELECT d.id, d.time, d.due, d.settings_id, d.command_id, c.command, d.rebalance, d.at
-    FROM decisions d LEFT JOIN commands c ON c.id = d.command_id WHERE d.account = :account"""
-_EQUITY = f"SELECT {', '.join(Equity._fields)} FROM equity WHERE account = :account"
-_PROGRESS = ("status", "sent", "filled", "fill_price", "detail")  # the fields of an order that its events change
+    SELECT d.id, d.time, d.due, d.settings_id, d.command_id,
+        coalesce(d.actions, (
+            SELECT json_array(json_array(command)) FROM commands c
+            WHERE c.id = d.command_id AND command != 'pause' AND c.id IS NOT (
+                SELECT command_id FROM decisions WHERE account = d.account AND id < d.id ORDER BY id DESC LIMIT 1)
+        ), '[]'),
+        d.rebalance, d.edition, d.at
+    FROM decisions d WHERE d.account = :account"""
+_EQUITY = f"SELECT {', '.join(Equity._fields)} FROM corrected_equity WHERE account = :account"
+_PROGRESS = ("status", "sent", "filled", "fill_price", "detail", "price_cap")  # what an order's events change
 _TERMS = ("id", "symbol", "shares", "price", "reason", "type", "limit_price", "stop_price", "good_for")
 
 
@@ -24,50 +44,71 @@ class AccountLog:
 
     def checkpoint(self) -> Checkpoint | None:
         """None until the account has opened."""
-        rows = self._rows(
-            """SELECT time, settings_id, settings, decision_id, pending, books
-            FROM states s JOIN settings t ON t.id = s.settings_id WHERE s.account = :account"""
-        )
-        if not rows:
-            return None
-        time, settings_id, settings, decision_id, pending, books = rows[0]
-        decision = self._decision("AND d.id = :id", id=decision_id)
-        recorded = RecordedSettings(settings_id, self.name, json.loads(settings))
-        return Checkpoint(time, recorded, decision, bool(pending), state.decode(books))
+        return self._checkpoint("states")
 
     def save_checkpoint(self, saved: Checkpoint) -> None:
-        row = {
-            "account": self.name,
-            "time": saved.time,
-            "settings_id": saved.settings.id,
-            "decision_id": saved.decision.id if saved.decision else None,
-            "pending": saved.pending,
-            "books": state.encode(saved.state),
-        }
-        self._database.add("states", [row], "REPLACE")
+        self._save("states", saved)
+
+    def snapshot_before(self, time: str) -> Checkpoint | None:
+        """The newest earlier checkpoint that was kept. Each is from just after a bar was settled."""
+        return self._checkpoint("snapshots", "AND s.time < :time ORDER BY s.time DESC LIMIT 1", time=time)
+
+    def add_snapshot(self, saved: Checkpoint) -> None:
+        self._save("snapshots", saved)
+        self._run(
+            """DELETE FROM snapshots WHERE account = :account AND time NOT IN (
+                SELECT time FROM snapshots WHERE account = :account ORDER BY time DESC LIMIT :kept)""",
+            kept=SNAPSHOTS_KEPT,
+        )
+
+    def last_upgrade(self) -> Checkpoint | None:
+        """The account as an earlier version of sinnbot handed it over."""
+        return self._checkpoint("upgrades", "ORDER BY s.id DESC LIMIT 1")
+
+    def add_upgrade(self, saved: Checkpoint) -> None:
+        self._save("upgrades", saved)
+        self._run("DELETE FROM snapshots WHERE account = :account")
+
+    def corrections(self, after_edition: int = 0) -> list[Correction]:
+        """Oldest first."""
+        query = f"""
+            SELECT {", ".join(Correction._fields)} FROM corrections
+            WHERE account = :account AND edition > :edition ORDER BY edition"""
+        return [Correction(*row) for row in self._rows(query, edition=after_edition)]
+
+    def add_correction(self, correction: Correction, closes: Iterable[Equity]) -> None:
+        """With the closes after its start as they now are. The snapshots among them no longer hold."""
+        self._add("corrections", [correction._asdict()])
+        for table in "corrected_equity", "snapshots":
+            self._run(f"DELETE FROM {table} WHERE account = :account AND time > :time", time=correction.start or "")
+        self._add("corrected_equity", [close._asdict() for close in closes])
 
     def settings(self) -> list[RecordedSettings]:
         """Oldest first."""
         rows = self._rows("SELECT id, settings FROM settings WHERE account = :account ORDER BY id")
         return [RecordedSettings(id_, self.name, json.loads(text)) for id_, text in rows]
 
+    def settings_with(self, settings_id: int) -> RecordedSettings:
+        ((text,),) = self._rows("SELECT settings FROM settings WHERE id = :id", id=settings_id)
+        return RecordedSettings(settings_id, self.name, json.loads(text))
+
     def add_settings(self, values: Mapping[str, Any], at: str) -> RecordedSettings:
         id_ = self._add("settings", [{"settings": json.dumps(values, sort_keys=True), "at": at}])
         return RecordedSettings(id_, self.name, values)
 
     def commands(self) -> list[Command]:
-        return [Command(*row) for row in self._rows("SELECT id, command, at FROM commands WHERE account = :account")]
+        """In the order given."""
+        query = "SELECT id, command, at, symbol, price, new_symbol FROM commands WHERE account = :account ORDER BY id"
+        return [Command(*row) for row in self._rows(query)]
 
-    def last_command(self) -> Command | None:
-        """The one in force."""
-        rows = self._rows("SELECT id, command, at FROM commands WHERE account = :account ORDER BY id DESC LIMIT 1")
-        return Command(*rows[0]) if rows else None
+    def add_command(
+        self, word: str, at: str, symbol: str | None = None, price: float | None = None, new_symbol: str | None = None
+    ) -> None:
+        self._add("commands", [{"command": word, "at": at, "symbol": symbol, "price": price, "new_symbol": new_symbol}])
 
-    def add_command(self, word: str, at: str) -> None:
-        self._add("commands", [{"command": word, "at": at}])
-
-    def decisions(self) -> list[Decision]:
-        return [Decision(*row) for row in self._rows(f"{_DECISIONS} ORDER BY d.id")]
+    def decisions(self, after: Decision | None = None) -> list[Decision]:
+        """In the order made."""
+        return self._decisions("AND d.id > :id ORDER BY d.id", id=after.id if after else 0)
 
     def last_decision_on(self, symbol: str, until: str | None) -> Decision | None:
         """The newest that concerned a symbol, on or before a date or time."""
@@ -79,13 +120,10 @@ class AccountLog:
             until=until or "",
         )
 
-    def add_decision(
-        self, time: str, due: str | None, settings_id: int, command: Command | None, rebalance: bool, at: str
-    ) -> Decision:
-        command_id, word = (command.id, command.word) if command else (None, None)
-        row = {"time": time, "due": due, "settings_id": settings_id, "command_id": command_id}
-        id_ = self._add("decisions", [row | {"rebalance": rebalance, "at": at}])
-        return Decision(id_, time, due, settings_id, command_id, word, rebalance, at)
+    def add_decision(self, decision: Decision) -> Decision:
+        """Returns it with its id."""
+        row = decision._asdict() | {"id": None, "actions": json.dumps(decision.actions)}
+        return decision._replace(id=self._add("decisions", [row]))
 
     def targets(self, decision_id: int) -> dict[str, Target]:
         """By symbol."""
@@ -117,32 +155,52 @@ class AccountLog:
         rows = [{"order_id": each.id, **{name: getattr(each, name) for name in _PROGRESS}, "at": at} for each in orders]
         self._database.add("order_events", rows)
 
-    def ledger(self) -> list[LedgerEntry]:
-        query = f"SELECT {', '.join(LedgerEntry._fields)} FROM ledger WHERE account = :account ORDER BY id"
-        return [LedgerEntry(*row) for row in self._rows(query)]
+    def ledger(self, edition: int | None = None) -> list[LedgerEntry]:
+        """All of it, or what was booked under one edition of the bars."""
+        query = f"""
+            SELECT {", ".join(LedgerEntry._fields)} FROM ledger
+            WHERE account = :account AND edition = coalesce(:edition, edition) ORDER BY id"""
+        return [LedgerEntry(*row) for row in self._rows(query, edition=edition)]
 
-    def add_entries(self, entries: Iterable[LedgerEntry]) -> None:
-        self._add("ledger", [entry._asdict() for entry in entries])
+    def add_entries(self, entries: Iterable[LedgerEntry], edition: int) -> None:
+        self._add("ledger", [entry._asdict() | {"edition": edition} for entry in entries])
+
+    def booked_equity(self, after: str = "", edition: int | None = None) -> list[Equity]:
+        """At each close as it was first booked, oldest first."""
+        query = f"""
+            SELECT {", ".join(Equity._fields)} FROM equity
+            WHERE account = :account AND time > :after AND edition = coalesce(:edition, edition) ORDER BY time"""
+        return [Equity(*row) for row in self._rows(query, after=after, edition=edition)]
 
     def equity(self) -> list[Equity]:
-        """At every close, oldest first."""
+        """At every close as corrected, oldest first."""
         return [Equity(*row) for row in self._rows(f"{_EQUITY} ORDER BY time")]
+
+    def equity_from(self, time: str, count: int) -> list[Equity]:
+        query = f"{_EQUITY} AND time >= :time ORDER BY time LIMIT :count"
+        return [Equity(*row) for row in self._rows(query, time=time, count=count)]
 
     def latest_equity(self, count: int) -> list[Equity]:
         """Newest first."""
         return [Equity(*row) for row in self._rows(f"{_EQUITY} ORDER BY time DESC LIMIT :count", count=count)]
 
-    def add_equity(self, equity: Equity) -> None:
-        self._add("equity", [equity._asdict()])
+    def add_equity(self, equity: Equity, edition: int) -> None:
+        # A time can come twice, if its first bar was misdated and withdrawn.
+        self._database.add("equity", [{"account": self.name, **equity._asdict(), "edition": edition}], "IGNORE")
+        self._add("corrected_equity", [equity._asdict()])
 
     def opened(self) -> str:
         """The time of its first bar."""
         return str(self._rows("SELECT min(time) FROM equity WHERE account = :account")[0][0])
 
+    def first_edition(self) -> int:
+        return int(self._rows("SELECT min(edition) FROM equity WHERE account = :account")[0][0])
+
     def undecided_bars(self) -> list[str]:
         """The times of those that had no decision in time for the next open."""
         rows = self._rows(
-            """WITH days AS (SELECT time, lead(time) OVER (ORDER BY time) AS next FROM equity WHERE account = :account)
+            """WITH days AS (
+                SELECT time, lead(time) OVER (ORDER BY time) AS next FROM corrected_equity WHERE account = :account)
             SELECT time FROM days WHERE next NOT NULL AND NOT EXISTS (
                 SELECT 1 FROM decisions d
                 WHERE account = :account AND d.time = days.time AND coalesce(due, next) <= next)"""
@@ -163,11 +221,19 @@ class AccountLog:
             WHERE account = :account AND frozen NOT NULL"""
         return dict(self._rows(query))
 
+    def rejected_now(self) -> dict[str, str]:
+        """The symbols in which the broker refused the last decision's order, each with its reason."""
+        query = """
+            SELECT symbol, detail FROM order_status WHERE status = 'rejected'
+            AND decision_id = (SELECT decision_id FROM states WHERE account = :account)"""
+        return dict(self._rows(query))
+
     def premature_fills(self) -> list[tuple[str, str]]:
         """The time and symbol of each fill that is earlier than its order allows."""
         query = """
             SELECT l.time, l.symbol FROM ledger l JOIN order_status o ON o.id = l.order_id
-            WHERE l.account = :account AND (l.time <= o.time OR l.time < o.due)"""
+            JOIN decisions d ON d.id = o.decision_id
+            WHERE l.account = :account AND ((l.time <= o.time AND l.edition = d.edition) OR l.time < o.due)"""
         return [(time, symbol) for time, symbol in self._rows(query)]
 
     def count_unfilled_orders(self) -> int:
@@ -181,12 +247,47 @@ class AccountLog:
             FROM fills JOIN bars USING (time, symbol) WHERE account = :account"""
         return float(self._rows(query)[0][0] or 0)
 
+    def _checkpoint(self, table: str, condition: str = "", **values: Any) -> Checkpoint | None:
+        rows = self._rows(
+            f"""SELECT time, settings_id, decision_id, pending, books, edition
+            FROM {table} s WHERE account = :account {condition}""",
+            **values,
+        )
+        if not rows:
+            return None
+        time, settings_id, decision_id, pending, books, edition = rows[0]
+        decision = self._decision("AND d.id = :id", id=decision_id)
+        return Checkpoint(time, self.settings_with(settings_id), decision, bool(pending), state.decode(books), edition)
+
+    def _save(self, table: str, saved: Checkpoint) -> None:
+        row = {
+            "account": self.name,
+            "time": saved.time,
+            "settings_id": saved.settings.id,
+            "decision_id": saved.decision.id if saved.decision else None,
+            "pending": saved.pending,
+            "books": state.encode(saved.state),
+            "edition": saved.edition,
+        }
+        self._database.add(table, [row], "REPLACE")
+
     def _decision(self, condition: str, **values: Any) -> Decision | None:
-        rows = self._rows(f"{_DECISIONS} {condition}", **values)
-        return Decision(*rows[0]) if rows else None
+        return next(iter(self._decisions(condition, **values)), None)
+
+    def _decisions(self, condition: str, **values: Any) -> list[Decision]:
+        found = map(Decision._make, self._rows(f"{_DECISIONS} {condition}", **values))
+        return [each._replace(actions=_actions(str(each.actions))) for each in found]
+
+    def _run(self, sql: str, **values: Any) -> None:
+        with self._database.writing():
+            self._database.run(sql, account=self.name, **values)
 
     def _rows(self, sql: str, **values: Any) -> list[Any]:
         return self._database.rows(sql, account=self.name, **values)
 
     def _add(self, table: str, rows: list[dict[str, Any]]) -> int:
         return self._database.add(table, [{"account": self.name, **row} for row in rows])
+
+
+def _actions(text: str) -> Sequence[Action]:
+    return [Action(*each) for each in json.loads(text)]

@@ -26,6 +26,10 @@ _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 _statement = functools.cache(sa.text)
 
 
+class ReplacedError(sqlite3.Error):
+    """The file at the log's path is not the one that was opened."""
+
+
 class Database:
     """One connection."""
 

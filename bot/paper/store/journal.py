@@ -3,12 +3,13 @@
 import contextlib
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from bot.paper.store import database
 from bot.paper.store.accounts import AccountLog
 from bot.paper.store.database import Database
 from bot.paper.store.outbox import Outbox
-from bot.paper.store.rows import LoggedFill
+from bot.paper.store.rows import LoggedFill, Statement
 from sinnbot_runtime.errors import unknown
 
 _FILTERS = {
@@ -51,8 +52,10 @@ class Journal:
             if opened.is_current():
                 yield cls(opened)
                 return
-        with cls.owning(path) as journal:
-            yield journal
+        with cls.owning(path):
+            pass
+        with database.existing(path) as opened:
+            yield cls(opened)
 
     @contextlib.contextmanager
     def snapshot(self) -> Iterator["Journal"]:
@@ -89,23 +92,33 @@ class Journal:
             raise unknown("account", only, names)
         return [self.account(only)]
 
-    def progress(self) -> list[tuple[str, int | None]]:
-        """Each account's last bar and last decision. It differs whenever one has moved on."""
-        return [(time, decision) for time, decision in self.database.rows("SELECT time, decision_id FROM states")]
+    def progress(self) -> list[tuple[Any, ...]]:
+        """Each account's last bar, decision and edition. It differs whenever one has moved on."""
+        return [tuple(row) for row in self.database.rows("SELECT time, decision_id, edition FROM states")]
 
-    def last_command_id(self) -> int | None:
-        found: int | None = self.database.value("SELECT max(id) FROM commands")
-        return found
+    def last_word(self) -> tuple[int | None, ...]:
+        """It differs whenever a user has left a command or a statement."""
+        return tuple(self.database.value(f"SELECT max(id) FROM {table}") for table in ("commands", "statements"))
+
+    def statements(self) -> list[tuple[Statement, str | None]]:
+        """Oldest first, each with the time of the newest bar when it was applied, if it has been."""
+        query = f"""
+            SELECT {", ".join(f"s.{name}" for name in Statement._fields)}, m.value
+            FROM statements s LEFT JOIN meta m ON m.key = 'statement ' || s.id ORDER BY s.id"""
+        return [(Statement(*row[:-1]), row[-1]) for row in self.database.rows(query)]
+
+    def add_statement(self, statement: Statement, at: str) -> None:
+        self.database.add("statements", [statement._asdict() | {"id": None, "at": at}])
+
+    def mark_applied(self, statement: Statement, time: str) -> None:
+        self.remember(f"statement {statement.id}", time)
+
+    def held_symbols(self) -> set[str]:
+        """By any account."""
+        return {symbol for log in self.accounts() if (saved := log.checkpoint()) for symbol in saved.holdings}
 
     def symbols(self) -> list[str]:
         return [symbol for (symbol,) in self.database.rows("SELECT symbol FROM symbols")]
-
-    def bar(self, symbol: str, time: str) -> dict[str, float | None] | None:
-        """Its values by name, as first seen."""
-        query = """
-            SELECT open, high, low, close, volume, dividend, split FROM bars WHERE time = :time AND symbol = :symbol"""
-        rows = self.database.rows(query, symbol=symbol, time=time)
-        return dict(rows[0]._asdict()) if rows else None
 
     def fills(
         self, account: str | None = None, symbol: str | None = None, start: str | None = None, end: str | None = None

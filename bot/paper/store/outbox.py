@@ -1,12 +1,16 @@
 """What the daemon tells people: its health, its queue of alerts, and the news in the log that they are made from."""
 
 import json
-from collections.abc import Mapping
+import textwrap
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from bot.paper.store.database import Database
-from bot.paper.store.rows import Alert, Health, LedgerEntry, Order, RecordedSettings
+from bot.paper.store.rows import Alert, Command, Correction, Health, LedgerEntry, Order, RecordedSettings
+
+MOST_LINES = 25
+LONGEST_ALERT = 900  # characters. Pushover takes 1,024
 
 
 class News(NamedTuple):
@@ -16,6 +20,8 @@ class News(NamedTuple):
     order_events: list[Order]  # each as that event left it
     revisions: list[tuple[str, str]]  # the symbol, and what changed
     settings: list[tuple[RecordedSettings, RecordedSettings]]  # an account's before and after
+    corrections: list[tuple[str, Correction, str]]  # the account, and what changed in the bars
+    commands: list[tuple[str, Command]]  # with the account
     reached: dict[str, int]  # the last id in each table that had any
 
 
@@ -34,11 +40,18 @@ class Outbox:
         texts = {"problems": json.dumps(health.problems), "announced": json.dumps(health.announced)}
         self._database.add("health", [{"id": 1, **health._asdict(), **texts}], "REPLACE")
 
-    def add_alert(self, title: str, body: str, at: str) -> None:
-        self._database.add("alerts", [{"title": title, "body": body, "at": at}])
+    def add_alert(self, title: str, lines: Sequence[str], at: str) -> None:
+        """In as many parts as keep each within what any service takes."""
+        parts: list[str] = []
+        for line in shortened(lines):
+            if parts and len(parts[-1]) + len(line) < LONGEST_ALERT:
+                parts[-1] += f"\n{line}"
+            else:
+                parts += textwrap.wrap(line, LONGEST_ALERT, replace_whitespace=False)
+        self._database.add("alerts", [{"title": title, "body": part, "at": at} for part in parts])
 
     def unsent_alerts(self, most: int) -> list[Alert]:
-        query = "SELECT id, title, body FROM alerts WHERE sent_at IS NULL ORDER BY id LIMIT :most"
+        query = "SELECT id, title, body, at FROM alerts WHERE sent_at IS NULL ORDER BY id LIMIT :most"
         return [Alert(*row) for row in self._database.rows(query, most=most)]
 
     def mark_sent(self, last: Alert, at: str) -> None:
@@ -73,4 +86,24 @@ class Outbox:
             for account, old_id, old, new_id, new in changes
             if old
         ]
-        return News(entries, [Order(*row) for row in orders], since("revisions", "symbol, detail"), settings, reached)
+        corrections = since(
+            "corrections",
+            f"account, detail, {', '.join(f't.{name}' for name in Correction._fields)}",
+            "JOIN editions e ON e.id = t.edition",
+        )
+        commands = since("commands", "account, id, command, at, symbol, price, new_symbol")
+        return News(
+            entries,
+            [Order(*row) for row in orders],
+            since("revisions", "symbol, detail"),
+            settings,
+            [(account, Correction(*row), detail) for account, detail, *row in corrections],
+            [(account, Command(*row)) for account, *row in commands],
+            reached,
+        )
+
+
+def shortened(lines: Sequence[str]) -> list[str]:
+    if len(lines) <= MOST_LINES:
+        return list(lines)
+    return [*lines[:MOST_LINES], f"and {len(lines) - MOST_LINES:,} more"]

@@ -1,18 +1,24 @@
 """The rows of the trade log, as values. docs/trade-log.md says what each column means."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from bot.engine.state import AccountState
 
 DEPOSIT = "deposit"
+CORRECTED = "corrected data"  # the reason on the entries that follow a new edition of the bars
+FLATTENED = "flattened"
+NO_OPINION = "the strategy was not run"
 
 RECORDED = "recorded"  # in the log, and nowhere else
 SENDING = "sending"  # may or may not have reached the broker
 WITHDRAWN = "withdrawn"
 LAPSED = "lapsed"
+STUCK = "stuck"  # the broker would neither end it nor cancel it, so the books went on without it
 # Any other status, including one that we have never heard of, is open.
-FINAL = frozenset({"filled", "cut", "unfilled", "canceled", "expired", "rejected", "replaced", WITHDRAWN, LAPSED})
+FINAL = frozenset(
+    {"filled", "cut", "unfilled", "canceled", "expired", "rejected", "replaced", WITHDRAWN, LAPSED, STUCK}
+)
 
 
 class Order(NamedTuple):
@@ -33,6 +39,7 @@ class Order(NamedTuple):
     filled: float = 0.0
     fill_price: float = 0.0
     detail: str = ""
+    price_cap: float | None = None  # the most that an outside broker may pay for a share
 
     @property
     def is_open(self) -> bool:
@@ -52,6 +59,10 @@ class LedgerEntry(NamedTuple):
     cash_cents: int = 0
     reason: str = ""
     order_id: str | None = None
+
+    @property
+    def is_opening_deposit(self) -> bool:
+        return self.kind == DEPOSIT and not self.reason
 
 
 class LoggedFill(NamedTuple):
@@ -80,8 +91,57 @@ class RecordedSettings(NamedTuple):
 
 class Command(NamedTuple):
     id: int
-    word: str  # pause, resume or flatten
+    word: str  # pause, resume, flatten, stop, start, adopt, buyout or rename
     at: str
+    symbol: str | None = None  # None is the whole account
+    price: float | None = None  # of a buyout
+    new_symbol: str | None = None  # of a rename
+
+    def __str__(self) -> str:
+        return " ".join(str(part) for part in (self.word, self.symbol, self.price, self.new_symbol) if part)
+
+
+class Action(NamedTuple):
+    """What a command did to the books, just before a decision."""
+
+    word: str  # flatten, resume, hold or rename
+    symbol: str = ""
+    shares: float = 0.0  # to hold
+    price: float | None = None  # paid for the difference; None is the last close
+    new_symbol: str = ""
+
+
+class Statement(NamedTuple):
+    """What a user said with `paper correct`."""
+
+    id: int
+    kind: str  # split, dividend, buyout, rename; or source, for "take the source's word"
+    symbol: str | None
+    value: float | None = None
+    date: str | None = None
+    new_symbol: str | None = None
+
+
+class Origin(NamedTuple):
+    """Where a symbol's bars come from."""
+
+    source: str | None  # as the config named it; None if the log never knew
+    dropped: bool = False  # it is no longer to be traded
+
+
+class Correction(NamedTuple):
+    """An account's move to a newer edition of the bars."""
+
+    edition: int
+    start: str | None  # the snapshot from which it was rebuilt; None is its opening
+    reached: str  # its last bar before
+    time: str  # and after; they differ if that bar was withdrawn
+    was_cents: int  # its equity there
+    now_cents: int
+    at: str
+
+    def __str__(self) -> str:
+        return f"equity on {self.time} went from {self.was_cents / 100:,.2f} to {self.now_cents / 100:,.2f}"
 
 
 class Decision(NamedTuple):
@@ -89,9 +149,10 @@ class Decision(NamedTuple):
     time: str
     due: str | None
     settings_id: int
-    command_id: int | None
-    command: str | None  # its word
+    command_id: int | None  # the last that it obeyed
+    actions: Sequence[Action]
     rebalance: bool  # whether even unchanged targets were traded to
+    edition: int  # of the bars that it saw
     at: str
 
 
@@ -108,6 +169,11 @@ class Target(NamedTuple):
     no_order: str | None
     figures: Mapping[str, float]
 
+    @property
+    def is_overruled(self) -> bool:
+        """Whether a command, not the strategy, had the say."""
+        return self.rule == FLATTENED or self.frozen == NO_OPINION
+
 
 class Checkpoint(NamedTuple):
     """Where an account has got to."""
@@ -117,12 +183,24 @@ class Checkpoint(NamedTuple):
     decision: Decision | None  # its last
     pending: bool  # whether that decision's orders are still to be booked
     state: AccountState
+    edition: int  # of the bars that the books agree with
+
+    @property
+    def holdings(self) -> dict[str, float]:
+        held = zip(self.state.symbols, self.state.positions["shares"], strict=True)
+        return {symbol: shares for symbol, shares in held if shares}
+
+    @property
+    def equity_cents(self) -> int:
+        held = zip(self.state.positions["shares"], self.state.prices, strict=True)
+        return int(self.state.book["cash"]) + sum(round(shares * price * 100) for shares, price in held)
 
 
 class Alert(NamedTuple):
     id: int
     title: str
     body: str
+    at: str
 
 
 class Health(NamedTuple):

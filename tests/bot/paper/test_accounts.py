@@ -124,7 +124,7 @@ def test_a_truncated_model_is_rebuilt_and_past_decisions_stand(tmp_path, home):
 def test_a_failing_notifier_holds_up_no_trade_and_each_alert_arrives_once(tmp_path, fails):
     world = World(tmp_path, worked(A=[100, 101]), HOLD)
     world.notify = fails
-    assert world.live([0, 1]) == {} and len(world.fills()) == 1
+    assert list(world.live([0, 1])) == ["alerts"] and len(world.fills()) == 1
     del world.notify
     world.wake(), world.wake()
     assert world.titles("") == [f"Summary for {world.label(0)}", "Fills in main", f"Summary for {world.label(1)}"]
@@ -163,6 +163,7 @@ def test_alerts_go_through_apprise_and_its_url_is_kept_nowhere(tmp_path, monkeyp
         ("ledger", "SET reason = 'stop loss' WHERE id = 2", "not what the orders lead to"),
         ("ledger", "SET time = '2024-01-17' WHERE id = 2", "earlier than its order allows"),
         ("equity", "SET equity_cents = equity_cents + 1 WHERE time = '2024-01-19'", "not what the ledger adds up to"),
+        ("corrected_equity", "SET equity_cents = 5", "corrected equity"),
         ("targets", "SET target = 0.01 WHERE decision_id = 2", "the strategy now gives"),
         ("orders", "SET shares = shares * 2", "not those that its targets lead to"),
         ("order_events", "SET filled = 1", "not what its prices give"),

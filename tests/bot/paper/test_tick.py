@@ -186,22 +186,21 @@ def test_a_download_cut_short_closes_no_row(tmp_path):
     assert world.evening(3) == {} and [fill[0] for fill in world.fills()] == [world.label(1)] * 3
 
 
-def test_in_old_files_a_symbol_that_came_late_once_is_waited_for(tmp_path):
-    world = World(tmp_path, worked(A=[100] * 5, B=[50] * 5), HOLD)
+def test_a_bar_that_comes_after_its_row_was_taken_is_traded_on_all_the_same(tmp_path):
+    world = World(tmp_path, worked(A=[100] * 5, B=[50, 51, 52, 53, 54]), HOLD)
     for row in range(5):
         for without in (["B"] if row else []), []:
             world.publish(row, without)
             world.wake()
-    assert [fill[:2] for fill in world.fills()] == [(world.label(1), "A"), (world.label(3), "B")]
-    assert world.sql("SELECT count(*) FROM revisions") == [(1,)]
+    assert world.audit().first_difference is None and world.causes() == {"revised data"}
 
 
-@pytest.mark.parametrize(("closes", "equity"), [([10_000, 100, 100], 1000), ([40, 40, 40], 400)], ids=["error", "real"])
+@pytest.mark.parametrize(("closes", "equity"), [([10_000] + [100] * 6, 1000), ([40] * 7, 400)], ids=["error", "real"])
 def test_a_suspect_bar_is_left_out_until_later_ones_show_what_it_was(tmp_path, closes, equity):
     world = World(tmp_path, worked(A=[100, 100, *closes]), f"cash = 1000\n{FREE}{HOLD}")
     assert "left out" in world.live(range(3))["symbol A"]
     assert world.status()["accounts"]["main"]["equity"] == 1000
-    assert world.live([3, 4]) == {} and world.status()["accounts"]["main"]["equity"] == equity
+    assert world.live(range(3, 9)) == {} and world.status()["accounts"]["main"]["equity"] == equity
 
 
 def test_a_split_listed_a_day_late_is_still_applied(tmp_path):
@@ -210,34 +209,6 @@ def test_a_split_listed_a_day_late_is_still_applied(tmp_path):
     world.values[2, 0, 6] = 2
     world.evening(3)
     assert world.holdings()["A"] == 20 and world.status()["accounts"]["main"]["equity"] == 2000
-
-
-@pytest.mark.parametrize(
-    ("first_on", "then_on", "booked_on"),
-    [(None, 2, 4), (3, 4, 3), (3, 2, 3)],
-    ids=["listed late", "moved to a new bar", "moved back"],
-)
-def test_a_dividend_is_booked_once_wherever_the_vendor_puts_it(tmp_path, first_on, then_on, booked_on):
-    world = World(tmp_path, worked(A=[100] * 50), f"cash = 1000\n{FREE}{HOLD}")
-    dividends = world.values[:, 0, 5]
-    dividends[:] = 0.5 * (np.arange(50) == first_on)
-    with world.daemon():
-        world.live(range(4))
-        dividends[:] = 0.5 * (np.arange(50) == then_on)
-        dividends[44] = 0.5  # the next one, just as the first leaves the rows that are compared
-        world.live([4, 5, 6, 13, 14, 15, 41, 42, 43, 44, 45])
-    paid = world.sql("SELECT time, cash_cents FROM ledger WHERE kind = 'dividend'")
-    assert paid == [(world.label(row), 500) for row in (booked_on, 44)]
-    assert len(world.titles("Revised")) == 1 and not world.audit().faults
-
-
-def test_adjusted_prices_that_allow_for_a_dividend_late_pay_it_once(tmp_path):
-    world = World(tmp_path, worked(A=[100] * 16 + [99] * 5), f"cash = 1000\n{FREE}{HOLD}")
-    with world.daemon():
-        world.live([14, 15, 16, 17])
-        world.values[:16, 0, :4] = 99
-        world.live([18, 19, 20])
-    assert world.sql("SELECT time, cash_cents FROM ledger WHERE kind = 'dividend'") == [(world.label(18), 1000)]
 
 
 def test_a_split_that_the_vendor_moves_to_a_new_bar_is_applied_once(tmp_path):
@@ -249,7 +220,7 @@ def test_a_split_that_the_vendor_moves_to_a_new_bar_is_applied_once(tmp_path):
     assert world.holdings() == {"A": 20} and world.status()["accounts"]["main"]["equity"] == 1000
 
 
-def test_a_revision_is_recorded_once_and_changes_nothing(tmp_path):
+def test_a_revision_is_recorded_once_beside_what_was_first_seen(tmp_path):
     world = World(tmp_path, worked(A=[100, 101, 102, 103, 104]), HOLD)
     world.live(range(3))
     world.values[1, 0, 3] = 100.5

@@ -14,10 +14,11 @@ import pandas as pd
 from bot.paper import queries
 from bot.paper.audit.checks import audit
 from bot.paper.clock import Clock
-from bot.paper.commands import leave_command
+from bot.paper.commands import leave_command, leave_statement
 from bot.paper.config import read_config
 from bot.paper.daemon.service import serving
 from bot.paper.store.journal import Journal
+from bot.paper.store.rows import Statement
 from data.calendar import Calendar
 from tests.markets import bars_of
 
@@ -80,6 +81,7 @@ class World:
         defaults = {"sources": '["prices"]', "page": '""'}
         top = "".join(f"{key} = {value}\n" for key, value in defaults.items() if f"{key} =" not in text)
         self.config_file.write_text(top + text)
+        os.utime(self.config_file, (0, next(self._writes)))
 
     def day(self, row):
         return self.bars.times[row].date()
@@ -130,6 +132,7 @@ class World:
             yield
 
     def live(self, rows):
+        problems = {}
         for _ in self.moments(rows):
             problems = self.wake()
         return problems
@@ -188,9 +191,17 @@ class World:
         with Journal.visiting(self.log) as journal:
             return queries.status(journal, self.clock.now())
 
-    def command(self, word):
+    def command(self, word, symbol=None):
         with Journal.amending(self.log) as journal:
-            leave_command(journal, word, self.clock.now())
+            leave_command(journal, word, self.clock.now(), symbol=symbol)
+
+    def state(self, kind, symbol=None, **details):
+        """As `paper correct` does."""
+        with Journal.amending(self.log) as journal:
+            leave_statement(journal, Statement(0, kind, symbol, **details), self.clock.now())
+
+    def equity(self, account="main"):
+        return self.status()["accounts"][account]["equity"]
 
     def audit(self, account="main"):
         with Journal.visiting(self.log) as journal:
@@ -198,7 +209,7 @@ class World:
 
     def causes(self):
         found = self.audit()
-        assert not found.faults
+        assert not found.faults, found.faults
         return set(found.causes)
 
     @contextlib.contextmanager

@@ -18,7 +18,7 @@ from tests.bot.paper.world import HOLD, RISE_FALL, World, lively
 from tests.bot.report.reading import Page
 from tests.commands import SINNBOT, sinnbot
 
-COMMANDS = "init run once status trades why audit pause resume flatten backup replay"
+COMMANDS = "init run once status trades why audit pause resume flatten correct backup replay"
 
 
 @pytest.fixture(autouse=True)

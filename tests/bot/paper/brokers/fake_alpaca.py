@@ -9,7 +9,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 from tests.bot.paper.world import KEYS
 
-ENDED = ("filled", "canceled", "expired", "rejected")
+ENDED = ("filled", "canceled", "expired", "rejected", "replaced")
 DROP = "drop"  # the connection, with no reply
 
 
@@ -29,6 +29,7 @@ class FakeAlpaca:
         self.is_open, self.calls, self.exchanges = False, [], []
         self.meddle = lambda call, answer: answer()
         self.portion = lambda order: 1.0  # of an order that fills
+        self.status, self.untradable, self.whole_only = "ACTIVE", set(), set()
         self.lock = threading.RLock()
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.alpaca, self._server.handle_error = self, lambda *_: None  # clients get killed
@@ -51,7 +52,8 @@ class FakeAlpaca:
     def close(self, prices):
         with self.lock:
             for order in self.working() if self.is_open else ():
-                order["status"] = "expired"
+                if order["status"] != "pending_cancel":
+                    order["status"] = "canceled"
             self.prices, self.is_open = _their_names(prices), False
 
     def working(self):
@@ -68,18 +70,22 @@ class FakeAlpaca:
     def _route(self, call):
         match call.method, call.path.split("/")[2:]:
             case "GET", ["account"]:
-                return 200, {"id": self.id, "status": "ACTIVE", "cash": f"{self.cash:.2f}", "trading_blocked": False}
+                return 200, {"id": self.id, "status": self.status, "cash": f"{self.cash:.2f}", "trading_blocked": False}
             case "GET", ["positions"]:
                 return 200, [self._position(symbol, shares) for symbol, shares in self.positions.items() if shares]
             case "GET", ["orders"]:
                 return 200, self.working()
             case "GET", ["orders:by_client_order_id"] if call.query["client_order_id"] in self.orders:
                 return 200, self.orders[call.query["client_order_id"]]
+            case "GET", ["orders", id_]:
+                return 200, next(order for order in self.orders.values() if order["id"] == id_)
+            case "GET", ["assets", symbol] if symbol in self.prices:
+                return 200, self._asset(symbol)
             case "POST", ["orders"]:
                 return self.place(call.body)
             case "DELETE", ["orders", id_]:
                 for order in self.working():
-                    if order["id"] == id_:
+                    if order["id"] == id_ and order["status"] != "pending_cancel":
                         order["status"] = "canceled"
                         return 204, None
                 return 422, {"code": 42210000, "message": "order is not cancelable"}
@@ -89,12 +95,12 @@ class FakeAlpaca:
         symbol, shares = body["symbol"], float(body["qty"])
         if body["client_order_id"] in self.orders:
             return 422, {"code": 40010001, "message": "client_order_id must be unique"}
-        if symbol not in self.prices:
+        if symbol not in self.prices or symbol in self.untradable or (symbol in self.whole_only and shares % 1):
             return 422, {"code": 42210000, "message": f'asset "{symbol}" not found'}
         same_side = [order for order in self.working() if order["side"] == body["side"]]
         if body["side"] == "buy":
-            reserved = sum(_left(order) * self.prices[order["symbol"]] for order in same_side)
-            if reserved + shares * self.prices[symbol] > self.cash:
+            reserved = sum(_left(order) * self._most_paid(order) for order in same_side)
+            if reserved + shares * self._most_paid(body) > self.cash + 1e-6:
                 return 403, {"code": 40310000, "message": "insufficient buying power"}
         else:
             reserved = sum(_left(order) for order in same_side if order["symbol"] == symbol)
@@ -107,7 +113,17 @@ class FakeAlpaca:
             self._fill(order)
         return 200, reply
 
+    def _most_paid(self, order):
+        return float(order.get("limit_price", self.prices[order["symbol"]]))
+
+    def _asset(self, symbol):
+        asset = {"id": self.id, "class": "us_equity", "exchange": "NYSE", "symbol": symbol, "name": symbol}
+        asset |= dict.fromkeys(("marginable", "shortable", "easy_to_borrow"), True) | {"status": "active"}
+        return asset | {"tradable": symbol not in self.untradable, "fractionable": symbol not in self.whole_only}
+
     def _fill(self, order):
+        if order["status"] == "pending_cancel" or self.prices[order["symbol"]] > self._most_paid(order):
+            return
         portion, price, side = self.portion(order), self.prices[order["symbol"]], 1 if order["side"] == "buy" else -1
         shares = float(order["qty"]) if portion == 1 else int(float(order["qty"]) * portion)
         if shares and order["filled_qty"] == "0":

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import threading
 from unittest import mock
 
@@ -86,7 +87,7 @@ def test_a_rate_limit_is_waited_out(world, alpaca):
 def test_it_keeps_under_the_rate_limit_by_itself(tmp_path, alpaca, monkeypatch):
     monkeypatch.setattr("bot.paper.brokers.alpaca_api._CALLS_A_MINUTE", 5)
     world = World(tmp_path, worked(**{name: [10] for name in "ABCD"}), HOLD, alpaca)
-    assert world.evening(0) == {} and len(alpaca.calls) == 8 and world.clock.slept == 60
+    assert world.evening(0) == {} and len(alpaca.calls) == 14 and world.clock.slept == 120
 
 
 def test_a_partial_fill_is_booked_and_the_rest_is_ordered_again(world, alpaca):
@@ -99,7 +100,8 @@ def test_a_partial_fill_is_booked_and_the_rest_is_ordered_again(world, alpaca):
 
 def test_a_rejection_is_final_announced_and_tried_again_the_next_evening(world, alpaca):
     on_post(alpaca, lambda _: (403, {"code": 40310000, "message": f"no, {KEYS['APCA_API_KEY_ID']}"}))
-    assert world.evening(0) == {} and ("Orders not filled", "A: rejected. Alpaca answered 403: no, ***") in world.alerts
+    assert "rejected" in world.evening(0)["A in main"]
+    assert ("Orders not filled", "A: rejected. Alpaca answered 403: no, ***") in world.alerts
     behave(alpaca)
     world.live([1, 2])
     assert world.fills() == [(world.label(2), "A", 10, 100)]
@@ -110,10 +112,63 @@ def test_an_unknown_status_is_open_until_it_is_cancelled(world, alpaca):
     world.evening(0)
     (order,) = alpaca.orders.values()
     order["status"] = "thinking"
-    alpaca.meddle = lambda call, answer: (204, None) if call.method == "DELETE" else answer()
-    assert "still open" in world.evening(1)["account main"] and len(alpaca.orders) == 1
-    behave(alpaca)
-    assert world.wake() == {} and order["status"] == "canceled" and len(alpaca.working()) == 1
+    assert world.evening(1) == {} and order["status"] == "canceled" and len(alpaca.working()) == 1
+
+
+@pytest.mark.parametrize("row", [0, 1], ids=["before its open", "after it"])
+def test_a_stuck_order_holds_up_only_its_own_symbol_and_can_be_disowned(tmp_path, alpaca, row):
+    world = World(tmp_path, worked(A=[100] * 7, B=[50] * 7), TEN_SHARES, alpaca)
+    world.evening(0)
+    stuck = next(order for order in alpaca.working() if order["symbol"] == "A")
+    stuck["status"] = "pending_cancel"
+    world.live(range(1, row + 1))
+    world.command("flatten")
+    assert list(world.wake()) == ["A in main"] and "A: stuck" in str(world.alerts)
+    world.live([row + 1])
+    assert world.holdings() == {} and len(world.fills()) == 2 * row
+    for word in "adopt", "resume":
+        world.command(word)
+    assert world.live([row + 2, row + 3]) == {} and world.holdings() == {"A": 10, "B": 10}
+    assert not world.audit().faults
+
+
+@pytest.mark.parametrize("gap", [1.02, 1.1, 3])
+@pytest.mark.parametrize("their_cash", [100_000, 60_000])
+def test_no_gap_overdraws_the_account(tmp_path, alpaca, gap, their_cash):
+    world = World(tmp_path, worked(A=[100] + [100 * gap] * 8), HOLD, alpaca)
+    alpaca.meddle = lambda call, answer: (answer(), vars(alpaca).update(cash=min(alpaca.cash, their_cash)))[0]
+    world.evening(0)
+    for _ in world.moments(range(1, 9)):
+        world.wake()
+        assert alpaca.cash >= 0 and world.status()["accounts"]["main"]["cash"] >= 0
+    assert world.holdings()["A"] * 100 * gap > 0.95 * their_cash
+
+
+def test_assets_are_ordered_only_as_alpaca_trades_them(tmp_path, alpaca):
+    world = World(tmp_path, worked(A=[70] * 3, B=[70] * 3, C=[70] * 3), f"{HOLD}whole_shares = false\n", alpaca)
+    alpaca.untradable, alpaca.whole_only = {"A"}, {"B"}
+    world.evening(0)
+    assert "does not trade A" in world.live([1, 2])["A in main"] and not world.status()["healthy"]
+    assert {order["symbol"]: order["qty"] for order in alpaca.posts()} == {"B": "476", "C": "476.190428"}
+
+
+def test_a_replaced_order_is_followed_to_its_successor(world, alpaca):
+    alpaca.status = "PAPER_ONLY"
+    world.evening(0)
+    (order,) = alpaca.working()
+    alpaca.orders["other"] = order | {"id": "successor", "client_order_id": "other"}
+    order |= {"status": "replaced", "replaced_by": "successor"}
+    assert world.live([1, 2]) == {} and world.holdings() == alpaca.positions == {"A": 10}
+
+
+def test_adopting_ends_a_disagreement_and_keeps_the_wealth(world, alpaca):
+    world.evening(0)
+    world.live([1])
+    alpaca.positions["A"] = 4
+    assert "--adopt" in world.live([2])["A in main"]
+    world.command("adopt", "A")
+    assert world.wake() == {} and world.holdings() == {"A": 4} and world.equity() == 100_000
+    assert world.live([3, 4]) == {} and world.holdings() == alpaca.positions and not world.audit().faults
 
 
 def test_an_order_that_missed_its_open_lapses_instead_of_trading_at_noon(world, alpaca):
@@ -166,6 +221,8 @@ def test_a_reset_account_stops_trading(world, alpaca):
     world.evening(0)
     alpaca.id, alpaca.orders = "another", {}
     assert "was reset" in world.live([1])["account main"] and len(alpaca.posts()) == 1
+    world.command("adopt")
+    assert world.wake() == world.live([2]) == {} and world.holdings() == alpaca.positions == {"A": 10}
 
 
 def test_more_cash_than_alpaca_has_is_refused(world, alpaca):
@@ -220,9 +277,8 @@ def test_requests_and_the_fakes_replies_follow_alpacas_specification(tmp_path, a
 
     operations = set()
     for call, status, reply in alpaca.exchanges:
-        operation = spec["paths"]["/v2/orders/{order_id}" if call.method == "DELETE" else call.path][
-            call.method.lower()
-        ]
+        path = re.sub(r"orders/.+", "orders/{order_id}", re.sub(r"assets/.+", "assets/{symbol_or_asset_id}", call.path))
+        operation = spec["paths"][path][call.method.lower()]
         operations.add(operation["operationId"])
         parameters = {each["name"]: each["schema"] for each in operation.get("parameters", ())}
         for name, value in call.query.items():
@@ -232,7 +288,7 @@ def test_requests_and_the_fakes_replies_follow_alpacas_specification(tmp_path, a
             assert len(call.body["client_order_id"]) <= 48
         if "content" in (response := operation["responses"][str(status)]):
             check(response, reply)
-    assert len(operations) == 6
+    assert len(operations) == 7
 
 
 def _with_nulls(schema):

@@ -1,9 +1,15 @@
-"""The second format: orders have a type, levels and an expiry, and a target says why it led to no order."""
+"""The second format: corrections, members, upgrades, and orders with a type. See docs/trade-log.md."""
 
 from alembic import op
 
 revision = "0002"
 down_revision = "0001"
+
+EDITION = "edition INTEGER NOT NULL DEFAULT 0"
+CHECKPOINT = """
+    account TEXT NOT NULL, time TEXT NOT NULL, settings_id INTEGER NOT NULL REFERENCES settings (id),
+    decision_id INTEGER REFERENCES decisions (id), pending INTEGER NOT NULL, books TEXT NOT NULL,
+    edition INTEGER NOT NULL"""
 
 NEW_COLUMNS = {
     "orders": [
@@ -12,8 +18,43 @@ NEW_COLUMNS = {
         "stop_price REAL",
         "good_for INTEGER NOT NULL DEFAULT 1",
     ],
-    "decisions": ["rebalance INTEGER NOT NULL DEFAULT 0"],
+    "order_events": ["price_cap REAL"],
+    "decisions": ["rebalance INTEGER NOT NULL DEFAULT 0", "actions TEXT", EDITION],
     "targets": ["no_order TEXT"],
+    "commands": ["symbol TEXT", "price REAL", "new_symbol TEXT"],
+    **{table: [EDITION] for table in ("bars", "ledger", "equity", "states")},
+}
+APPEND_ONLY = {
+    "editions": "id INTEGER PRIMARY KEY, since TEXT NOT NULL, detail TEXT NOT NULL, at TEXT NOT NULL",
+    "corrected_bars": """
+        id INTEGER PRIMARY KEY, edition INTEGER NOT NULL, time TEXT NOT NULL,
+        symbol TEXT NOT NULL REFERENCES symbols (symbol),
+        open REAL, high REAL, low REAL, close REAL, volume REAL, dividend REAL, split REAL""",
+    "corrections": """
+        id INTEGER PRIMARY KEY, account TEXT NOT NULL, edition INTEGER NOT NULL, start TEXT, reached TEXT NOT NULL,
+        time TEXT NOT NULL, was_cents INTEGER NOT NULL, now_cents INTEGER NOT NULL, at TEXT NOT NULL""",
+    "membership": """
+        id INTEGER PRIMARY KEY, edition INTEGER NOT NULL, time TEXT NOT NULL,
+        symbol TEXT NOT NULL REFERENCES symbols (symbol), member INTEGER NOT NULL""",
+    "origins": """
+        id INTEGER PRIMARY KEY, symbol TEXT NOT NULL REFERENCES symbols (symbol), source TEXT,
+        dropped INTEGER NOT NULL, at TEXT NOT NULL""",
+    "statements": """
+        id INTEGER PRIMARY KEY, kind TEXT NOT NULL, symbol TEXT, value REAL, date TEXT, new_symbol TEXT,
+        at TEXT NOT NULL""",
+    "upgrades": f"id INTEGER PRIMARY KEY, {CHECKPOINT}",
+}
+REWRITTEN = {
+    "corrected_equity": """
+        account TEXT NOT NULL, time TEXT NOT NULL, cash_cents INTEGER NOT NULL, equity_cents INTEGER NOT NULL,
+        settings_id INTEGER NOT NULL REFERENCES settings (id),
+        PRIMARY KEY (account, time)""",
+    "snapshots": f"{CHECKPOINT}, PRIMARY KEY (account, time)",
+}
+INDEXES = {
+    "corrected_bars_by_time": "corrected_bars (time)",
+    "corrections_by_edition": "corrections (account, edition)",
+    "decisions_by_account": "decisions (account, id)",
 }
 VIEWS = {
     "holdings": """
@@ -24,16 +65,25 @@ VIEWS = {
         SELECT o.id, o.decision_id, d.account, d.time, d.due, o.symbol, o.shares, o.price, o.reason,
                coalesce(e.status, 'recorded') AS status, coalesce(e.sent, 0.0) AS sent,
                coalesce(e.filled, 0.0) AS filled, coalesce(e.fill_price, 0.0) AS fill_price,
-               coalesce(e.detail, '') AS detail, o.type, o.limit_price, o.stop_price, o.good_for
+               coalesce(e.detail, '') AS detail, o.type, o.limit_price, o.stop_price, o.good_for, e.price_cap
         FROM orders o JOIN decisions d ON d.id = o.decision_id
         LEFT JOIN order_events e ON e.id = (SELECT max(id) FROM order_events WHERE order_id = o.id)""",
 }
 
 
 def upgrade() -> None:
-    for table, columns in NEW_COLUMNS.items():
-        for column in columns:
+    for table, added in NEW_COLUMNS.items():
+        for column in added:
             op.execute(f"ALTER TABLE {table} ADD COLUMN {column}")
+    for name, columns in (APPEND_ONLY | REWRITTEN).items():
+        op.execute(f"CREATE TABLE {name} ({columns}) STRICT")
+    for name in APPEND_ONLY:
+        refusal = f"BEGIN SELECT raise(ABORT, '{name} is append-only'); END"
+        op.execute(f"CREATE TRIGGER {name}_no_update BEFORE update ON {name} {refusal}")
+        op.execute(f"CREATE TRIGGER {name}_no_delete BEFORE delete ON {name} {refusal}")
+    for name, columns in INDEXES.items():
+        op.execute(f"CREATE INDEX {name} ON {columns}")
+    op.execute("INSERT INTO corrected_equity SELECT account, time, cash_cents, equity_cents, settings_id FROM equity")
     for name, query in VIEWS.items():
         op.execute(f"DROP VIEW IF EXISTS {name}")
         op.execute(f"CREATE VIEW {name} AS {query}")

@@ -1,0 +1,51 @@
+from typing import Annotated
+
+import typer
+
+from bot.cli.output import show
+from bot.cli.paper.control import Symbol
+from bot.cli.paper.options import CONFIG, ConfigFile, iso_time, log_path
+from bot.cli.paper.run import once
+from sinnbot_runtime.errors import InputError
+
+
+def correct(
+    symbol: Symbol = None,
+    split: Annotated[float | None, typer.Option(metavar="RATIO", help="New shares per old one; 1 for none.")] = None,
+    dividend: Annotated[float | None, typer.Option(metavar="AMOUNT", help="Per share; 0 for none.")] = None,
+    date: Annotated[
+        str | None, typer.Option("--date", metavar="DATE", help="The first day of trading after that event.")
+    ] = None,
+    rename: Annotated[str | None, typer.Option(metavar="SYMBOL", help="The name that it now trades under.")] = None,
+    buyout: Annotated[float | None, typer.Option(metavar="PRICE", help="The cash paid for each share.")] = None,
+    adopt: Annotated[bool, typer.Option("--adopt", help="Make the books hold what Alpaca holds.")] = False,
+    config: ConfigFile = CONFIG,
+) -> None:
+    """Put the books right by what the sources now say of all past bars, or by an event that you state.
+
+    \b
+    Example:
+      sinnbot paper correct
+      sinnbot paper correct --symbol AAPL --split 4 --date 2020-08-31
+    """
+    from bot.paper.clock import Clock
+    from bot.paper.commands import leave_command, leave_statement
+    from bot.paper.store.journal import Journal
+    from bot.paper.store.rows import Statement
+
+    values = {"split": split, "dividend": dividend, "buyout": buyout}
+    kinds = [kind for kind, value in {**values, "rename": rename, "adopt": adopt or None}.items() if value is not None]
+    if len(kinds) > 1:
+        raise InputError(f"State one thing at a time, not both --{kinds[0]} and --{kinds[1]}.")
+    kind = kinds[0] if kinds else "source"
+    with Journal.amending(log_path(config, None)) as journal:
+        if adopt:
+            leave_command(journal, "adopt", Clock().now(), symbol=symbol)
+        else:
+            statement = Statement(0, kind, symbol, values.get(kind), iso_time(date), rename)
+            leave_statement(journal, statement, Clock().now())
+        has_owner = journal.has_owner()
+    if has_owner:
+        show("Recorded. The daemon acts on it now, and `paper audit` lists what it changed.")
+    else:
+        once(config)

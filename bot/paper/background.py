@@ -1,0 +1,39 @@
+"""Users' code runs on a thread of its own, so that the daemon can go on without it if it hangs."""
+
+import sys
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Generic, TypeVar
+
+T = TypeVar("T")
+
+STEP_SECONDS = 0.25
+
+
+class Background(Generic[T]):
+    """Starts at once. A thread cannot be killed, but this one does not keep the process alive."""
+
+    def __init__(self, work: Callable[[], T]) -> None:
+        self._future: Future[T] = Future()
+        self._output = sys.stdout
+        self._thread = threading.Thread(target=self._run, args=(work,), daemon=True)
+        self._thread.start()
+
+    def wait(self, seconds: float, keep_waiting: Callable[[], bool] = lambda: True) -> bool:
+        """Returns whether it has finished."""
+        while self._thread.is_alive() and seconds > 0 and keep_waiting():
+            self._thread.join(min(seconds, STEP_SECONDS))
+            seconds -= STEP_SECONDS
+        if not self._future.done():
+            sys.stdout = self._output  # which is diverted for as long as a strategy runs
+        return self._future.done()
+
+    def result(self) -> T:
+        return self._future.result()
+
+    def _run(self, work: Callable[[], T]) -> None:
+        try:
+            self._future.set_result(work())
+        except BaseException as error:
+            self._future.set_exception(error)

@@ -1,0 +1,53 @@
+"""Runs an account's strategy, and gives up waiting for one that hangs."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from bot.paper.background import Background
+from bot.research.backtest import refuse_look_ahead
+from data.bars import Bars, Matrix
+from sinnbot_runtime.errors import InputError
+from strategies.contract import Strategy
+from strategies.targets import Plan
+
+
+class Opinion(NamedTuple):
+    plan: Plan
+    figures: dict[str, Matrix]
+
+
+@dataclass
+class Planner:
+    strategy: Strategy
+    seconds: float | None = None  # to wait for a user's strategy. With None it is simply called, unchecked
+    keep_waiting: Callable[[], bool] = lambda: True
+    _is_checked: bool = False  # for look-ahead
+    _running: tuple[object, Background[Opinion]] | None = None
+
+    def opinion(self, bars: Bars, occasion: object) -> Opinion:
+        """A run that outlasts the wait goes on, and serves a later call for the same `occasion`."""
+        if self.seconds is None:
+            return self._run(bars)
+        wait = 0.0
+        if self._running is None or (self._running[0] != occasion and self._running[1].wait(0)):
+            self._running = occasion, Background(lambda: self._checked_run(bars))
+            wait = math.inf if self.strategy.built_in else self.seconds
+        begun_for, work = self._running
+        if not work.wait(wait, self.keep_waiting) or begun_for != occasion:
+            raise InputError(
+                f"{self.strategy.name} has not finished, so there are no new orders. "
+                f"If it needs more than {self.seconds:g} seconds, raise strategy_seconds."
+            )
+        self._running = None
+        return work.result()
+
+    def _checked_run(self, bars: Bars) -> Opinion:
+        if not self._is_checked:
+            refuse_look_ahead(self.strategy, bars)
+            self._is_checked = True
+        return self._run(bars)
+
+    def _run(self, bars: Bars) -> Opinion:
+        return Opinion(self.strategy.plan(bars), self.strategy.explain(bars))

@@ -1,0 +1,99 @@
+"""Logs that release 1.0.0 wrote, with orders still open, on the generated prices below."""
+
+import gzip
+import json
+import os
+import random
+import signal
+import time
+from pathlib import Path
+
+import pytest
+
+from bot.paper.store.journal import Journal
+from data.history import MONEY, SPLIT
+from tests.bot.paper.world import HOLD, RISE_FALL, World, lively
+from tests.data.prices import saved, walk, with_adjusted_close
+
+FIXTURES = Path(__file__).with_name("release_1")
+LIVELY = RISE_FALL.replace("0.02", "0.005")
+
+
+def inherited(folder):
+    """After the evenings of rows 10 to 63. S0 split on row 14, which was listed two bars late and never booked."""
+    world = World(folder, lively(8, 70, dividends=0.05), LIVELY + HOLD.replace("main", "hold"))
+    world.values[14:, 0, MONEY] /= 2
+    world.values[14, 0, SPLIT] = 2
+    world.log.write_bytes(gzip.decompress((FIXTURES / "built-in.db.gz").read_bytes()))
+    return world
+
+
+def test_open_orders_fill_and_the_audit_names_the_upgrade(tmp_path):
+    world = inherited(tmp_path)
+    waiting = world.sql("SELECT id FROM order_status WHERE status = 'recorded'")
+    assert waiting and not world.audit().faults and "1.0.0" in world.audit().causes["upgrade"]
+    assert world.live(range(64, 70)) == {}
+    assert set(waiting) <= set(world.sql("SELECT order_id FROM fills WHERE time = ?", world.label(64)))
+    assert world.sql("SELECT * FROM corrections") == [] and "sinnbot from 1.0.0" in str(world.alerts)
+    for account in "main", "hold":
+        assert not world.audit(account).faults and "upgrade" in world.audit(account).causes
+
+
+def test_correct_mends_the_split_that_was_never_booked(tmp_path):
+    world = inherited(tmp_path)
+    world.evening(64)
+    (before,) = world.sql(
+        "SELECT sum(shares) FROM fills WHERE account = 'hold' AND symbol = 'S0' AND time < '2024-01-22'"
+    )
+    equity = world.equity("hold")
+    world.state("source")
+    assert world.wake() == {}
+    # The account was flattened on row 61, so what it lacked is those shares' worth then, and their dividends.
+    assert world.equity("hold") - equity == pytest.approx(before[0] * world.values[62, 0, 0], rel=0.05)
+    world.live(range(65, 70))
+    assert not world.audit("hold").faults and not world.audit().faults
+
+
+def test_a_kill_at_any_moment_of_the_upgrade_loses_nothing(tmp_path):
+    plain, rng = inherited(tmp_path / "plain"), random.Random(0)
+    began = time.monotonic()
+    with Journal.owning(plain.log):
+        span = time.monotonic() - began
+    plain.live([64, 65])
+    for run in range(6):
+        world = inherited(tmp_path / str(run))
+        if not (child := os.fork()):
+            try:
+                world.evening(64)
+            finally:
+                os._exit(0)
+        time.sleep(rng.uniform(0, span))
+        os.kill(child, signal.SIGKILL)
+        os.waitpid(child, 0)
+        world.live([64, 65])
+        assert world.books() == plain.books()
+
+
+def test_orders_that_are_open_at_alpaca_are_followed_and_booked_once(tmp_path, alpaca):
+    world = World(tmp_path, lively(3, 20), LIVELY, alpaca)
+    world.log.write_bytes(gzip.decompress((FIXTURES / "alpaca.db.gz").read_bytes()))
+    vars(alpaca).update(json.loads((FIXTURES / "alpaca.json").read_text()))
+    waiting = {(order["client_order_id"],) for order in alpaca.working()}
+    assert world.live(range(15, 20)) == {} and not world.audit().faults
+    assert waiting and waiting <= set(world.sql("SELECT order_id FROM fills"))
+    assert world.holdings() == {symbol: shares for symbol, shares in alpaca.positions.items() if shares}
+
+
+@pytest.mark.parametrize("base", [1.0, 0.8])
+def test_scaled_prices_on_record_are_not_mistaken_for_errors(tmp_path, base):
+    """That release scaled each bar by its adjusted close, as `prices = "adjusted"` still does."""
+    world = World(tmp_path, lively(1, 1), f'prices = "adjusted"\n{HOLD}')
+    frame = with_adjusted_close(walk(50), [0.01 * (row in (12, 27)) for row in range(50)], base)
+    for row in range(30, 40):
+        if row == 33:
+            world.configure(HOLD)
+        saved(world.prices, A=frame[: row + 1])
+        assert world.wake() == {}
+    assert world.sql("SELECT * FROM corrections") == []
+    (first,), *_, (last,) = world.sql("SELECT equity_cents FROM equity WHERE time >= ?", str(frame.index[32].date()))
+    assert last / first == pytest.approx(frame.close.iloc[39] / frame.close.iloc[32], rel=1e-3)
