@@ -12,7 +12,7 @@ def turtle(bars, entry: int = 55, leave: int = 20, risk: float = 0.005):
 
 def step(bar, position, account):
     price = position.last_fill_price + bar.n / 2 if position.shares else bar.top
-    unit = bar.risk * price / bar.n  # the weight at which a move of one ATR costs `risk` of the equity
+    unit = min(bar.risk * price / bar.n, 1.0)  # the weight at which a move of one ATR costs `risk` of the equity
     if position.shares and (position.entries >= 4 or bar.floor > position.last_fill_price - 2 * bar.n):
         return move_stops(stop_loss_price=max(bar.floor, position.last_fill_price - 2 * bar.n))
     return buy(weight=unit, stop_price=price, stop_loss_price=max(price - 2 * bar.n, price / 2))

@@ -5,10 +5,8 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
-import linecache
 import math
 import sys
-import traceback
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from numbers import Integral, Real
@@ -21,7 +19,9 @@ from data.bars import Bars, Matrix
 from sinnbot_runtime.errors import InputError, unknown
 from strategies.arrays import as_numbers
 from strategies.context import StrategyCall
+from strategies.failures import failure
 from strategies.parameters import read_value, type_of
+from strategies.stepping.purity import examine
 from strategies.stepping.signals import PerBar, Signals
 from strategies.targets import Plan, members_only
 
@@ -159,7 +159,8 @@ class Strategy:
             (name, bool if getattr(values, "dtype", None) == np.bool_ else float) for name, values in series.items()
         ]
         fields += [(name, _kind_of(value)) for name, value in numbers.items()]
-        return Signals(given.step, tuple(fields), arrays, tuple(map(float, numbers.values())))
+        fingerprint = examine(given.step, self.name)
+        return Signals(self.name, given.step, fingerprint, tuple(fields), arrays, tuple(map(float, numbers.values())))
 
     def _as_array(self, result: Any, bars: Bars) -> Matrix:
         if result is None:
@@ -203,19 +204,3 @@ def _kind_of(number: Any) -> type:
     if isinstance(number, bool | np.bool_):
         return bool
     return int if isinstance(number, Integral) else float
-
-
-def failure(name: str, error: BaseException, path: str, occasion: str = "") -> InputError:
-    """An error in a user's code, pointing at the last line of theirs that ran."""
-    lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == path]
-    cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
-    if isinstance(error, SyntaxError):
-        lines, cause = [error.lineno], f"SyntaxError: {error.msg}"
-    if not lines or lines[-1] is None:
-        return InputError(f"{name} failed: {occasion}{cause}")
-    return failure_at(name, f"{occasion}{cause}", path, lines[-1])
-
-
-def failure_at(name: str, cause: str, path: str, line: int) -> InputError:
-    linecache.checkcache(path)
-    return InputError(f"{name} failed at {path}, line {line}: {cause}\n    {linecache.getline(path, line).strip()}")

@@ -13,7 +13,8 @@ from typing import Any
 import pandas as pd
 
 from sinnbot_runtime.errors import InputError, unknown
-from strategies.contract import Strategy, failure
+from strategies.contract import Strategy
+from strategies.failures import failure
 from strategies.weights import FixedWeights
 
 StrategyLike = str | Callable[..., Any] | Strategy | pd.DataFrame | pd.Series

@@ -15,7 +15,6 @@ from data.bars import Bars, Matrix
 from sinnbot_runtime.errors import InputError
 from strategies.contract import Strategy
 from strategies.futures import altered, removed
-from strategies.stepping.fingerprint import fingerprint
 from strategies.stepping.signals import Signals
 from strategies.targets import Plan, first_opinion
 from strategies.tolerance import TOLERANCE
@@ -133,8 +132,11 @@ def _difference(plan: Plan, other: Plan, bars: Bars, rows: int, when: str) -> Le
 
 def _signal_difference(ours: Signals, theirs: Signals, bars: Bars, rows: int, when: str) -> SignalLeak | None:
     """A step sees one bar at a time, so it can know the future only through what it is given."""
-    if ours.fields != theirs.fields or fingerprint(ours.step) != fingerprint(theirs.step):
-        return SignalLeak(f"what {ours.step.__name__} takes from outside its arguments", None, None, None, None, when)
+    if ours.fields != theirs.fields:
+        return SignalLeak("which signals it has", None, None, None, None, when)
+    if taken := ours.fingerprint.first_change(theirs.fingerprint):
+        what = f"{taken.name}, which the step takes from outside its arguments and should get from per_bar by name,"
+        return SignalLeak(what, None, None, None, None, when)
     names = [name for name, _ in ours.fields]
     for name, values, others in zip(names, ours.arrays, theirs.arrays, strict=False):
         if leak := _target_difference(values.T, others.T, bars, rows, when):

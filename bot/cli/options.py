@@ -20,7 +20,9 @@ if TYPE_CHECKING:
 
 StrategyName = Annotated[
     str,
-    typer.Argument(metavar="STRATEGY", help="neural, rise-fall, hold, vol-target, crossover, or file.py:function."),
+    typer.Argument(
+        metavar="STRATEGY", help="neural, rise-fall, hold, equal-weight, vol-target, crossover, or file.py:function."
+    ),
 ]
 Sources = Annotated[
     list[str] | None,

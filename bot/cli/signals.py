@@ -39,7 +39,8 @@ def signals(
         return
     show(f"{chosen.name} after the close of {bars.label(-1)}, for the next open")
     weights = {name: title for name, title in (("target", "Target"), ("previous", "Before")) if name in table}
-    levels = ["close", *(str(name) for name in table if name not in ("change", "close", *weights))]
+    traded = [name for name in ("held", "close") if name in table]
+    levels = [*traded, *(str(name) for name in table if name not in ("change", *traded, *weights))]
     outside = table["change"] == NOT_A_MEMBER
     rows = [
         [row["symbol"], row["change"], *(number(row[name], ".1%") for name in weights)]
@@ -51,4 +52,10 @@ def signals(
         show("Its orders depend on its positions. These are for an account that has followed it from the start.")
     if outside.any():
         show(f"Left out for not being members: {outside.sum():,} of the {len(table):,} symbols.")
-    show("Prices are those that fills use.")
+    if weights:
+        show("Close is the price that fills use.")
+    else:
+        show(
+            "Close and the orders are in the prices that fills use. The signals are in the units of Bar.close, "
+            "which counts past splits and dividends."
+        )

@@ -192,6 +192,8 @@ class Account:
             reached = run(
                 self.market, targets, plan.rebalance_rows, stepper, self.flows, *records, first, end, int(steps)
             )
+            if self._stepping:
+                self._stepping.check_run()
             if reached < end:
                 raise self._mistake(reached)
             if (room := self._books["lines"][0]) <= len(ledger):

@@ -22,7 +22,8 @@ def reasons_of(entries: Array, bars: Bars, plans: Mapping[int, Plan], own: tuple
         plan = plans[start]
         if plan.signals:
             for i in np.flatnonzero((stage == number) & (entries["reason"] == Reason.SIGNAL)):
-                if seen := plan.signals.describe(int(entries["symbol"][i]), int(entries["decided"][i])):
+                symbol, row = int(entries["symbol"][i]), int(entries["decided"][i])
+                if seen := plan.signals.describe(symbol, row, bars.close[row, symbol]):
                     reasons[i] = f"signal: {seen}"
         elif (chosen := (stage == number) & (entries["reason"] == Reason.TARGET)).any():
             reasons[chosen] = _of_targets(entries[chosen], bars, plan, own)

@@ -88,6 +88,10 @@ def ready_row(strategy: Strategy, bars: Bars, plan: Plan) -> int:
     """The first row on which the strategy has a number for some symbol."""
     if (row := first_opinion(plan.targets, bars)) == len(bars):
         need = f" It needs {strategy.needs}." if strategy.needs else ""
+        if plan.signals and (empty := plan.signals.never_ready()):
+            raise InputError(
+                f"Too little history: the signal {empty[0]} of {strategy.name} is NaN on all {len(bars):,} bars.{need}"
+            )
         raise InputError(f"Too little history: {strategy.name} has no target on any of the {len(bars):,} bars.{need}")
     return row
 

@@ -57,9 +57,10 @@ class Scorer:
             return self._score(slice(len(rules)), rules, None, scores)
         for place, signals in enumerate(self._signals[: len(rules)]):  # each has a stepper of its own
             one, stepping = slice(place, place + 1), Stepping(signals, self._bars) if signals else None
-            if not self._score(one, rules[one], stepping.stepper if stepping else None, scores[one]):
-                if stepping:
-                    stepping.callback.raise_interruption()
+            scored = self._score(one, rules[one], stepping.stepper if stepping else None, scores[one])
+            if stepping:
+                stepping.check_run()
+            if not scored:
                 return place
         return len(rules)
 

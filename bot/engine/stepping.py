@@ -5,12 +5,14 @@ import numpy as np
 from bot.engine.kernel.codes import StrategyError
 from bot.engine.kernel.records import Array, Floats, Request, Stepper
 from data.bars import Bars
-from strategies.contract import failure, failure_at
-from strategies.stepping.callbacks import FIRST_PRICE, callback_for
+from strategies.failures import failure, failure_at
+from strategies.stepping.callbacks import FIRST_PRICE, BadAnswer, callback_for
+from strategies.stepping.purity import refuse_memory, refuse_stale
 from strategies.stepping.signals import PRICES, Signals
 
 _MISTAKES = {
     StrategyError.SHORT: "it sells more than it holds. Use flatten() to close a position, or allow shorts with --short",
+    StrategyError.GROSS: "its weight is over the limit. 20% of equity is weight=0.2. To borrow, raise --gross-limit",
     StrategyError.STOP_LOSS_ON_THE_WRONG_SIDE: "its stop-loss is on the wrong side of the order's price",
     StrategyError.TAKE_PROFIT_ON_THE_WRONG_SIDE: "its take-profit is on the wrong side of the order's price",
 }
@@ -21,10 +23,18 @@ class Stepping:
 
     def __init__(self, signals: Signals, bars: Bars) -> None:
         self.signals, self.callback = signals, callback_for(signals)
+        if not self.callback.is_compiled:  # machine code has its own copy of what the step uses, and cannot change it
+            refuse_stale(signals)
         inputs = np.empty(FIRST_PRICE + len(PRICES) + len(signals.fields))
         inputs[len(inputs) - len(signals.numbers) :] = signals.numbers
         requests = np.zeros(len(bars.symbols), Request.dtype)
         self.stepper = Stepper(self.callback.address, inputs, requests, signals.arrays, *_prices(bars))
+
+    def check_run(self) -> None:
+        """After each run, for what the compiled steps cannot see."""
+        self.callback.raise_interruption()
+        if not self.callback.is_compiled:
+            refuse_memory(self.signals)
 
     def mistake(self, error: StrategyError, name: str, occasion: str) -> BaseException:
         """The stepper still holds what the step saw when it went wrong."""
@@ -34,6 +44,8 @@ class Stepping:
         raised = callback.failure(inputs)
         if not isinstance(raised, Exception | SystemExit):
             return raised
+        if isinstance(raised, BadAnswer):
+            return failure_at(name, f"{occasion}, {raised}", *callback.line_of_order(inputs))
         return failure(name, raised, self.signals.step.__code__.co_filename, f"{occasion}, ")
 
 

@@ -11,7 +11,7 @@ from bot.engine.wording import describe_order
 from data.bars import Bars
 from strategies.contract import Strategy
 from strategies.eligibility import listed
-from strategies.stepping.signals import Signals
+from strategies.stepping.signals import STEP_CLOSE, Signals
 from strategies.targets import standing
 from strategies.tolerance import TOLERANCE
 
@@ -55,5 +55,5 @@ def _next_orders(account: Account, signals: Signals) -> pd.DataFrame:
     orders = [describe_order(each) if each["status"] == OrderStatus.OPEN else "none" for each in positions["order"]]
     change = np.where(bars.members[-1] | (positions["shares"] != 0), orders, NOT_A_MEMBER)
     columns = {"change": change, "held": positions["shares"], "close": bars.traded.close[-1]}
-    figures = signals.at(-1) | account.strategy.explain(bars)
+    figures = {STEP_CLOSE: bars.close[-1]} | signals.at(-1) | account.strategy.explain(bars)
     return pd.DataFrame(figures | columns, pd.Index(bars.symbols, name="symbol"))

@@ -5,10 +5,12 @@ array of floats (the position's fields, the account's, the bar's) and writes a `
 """
 
 import collections
+import contextlib
 import ctypes
 import functools
 import inspect
 import linecache
+import operator
 import re
 import sys
 import types
@@ -18,14 +20,18 @@ from enum import IntEnum
 from typing import Any
 
 import numba
+from numba.extending import lower_builtin, overload
 
 from sinnbot_runtime.compiling import callback
 from sinnbot_runtime.errors import InputError
-from strategies.stepping.fingerprint import captured_values, fingerprint, is_library, outside_values
+from strategies.stepping.fingerprint import fingerprint, is_library
 from strategies.stepping.orders import Request
+from strategies.stepping.purity import refuse_stale
 from strategies.stepping.signals import PRICES, Account, Position, Signals
+from strategies.stepping.uses import captured_values, outside_values
 
 FIRST_PRICE = len(Position._fields) + len(Account._fields)  # where the bar begins among the inputs
+CLOSE = FIRST_PRICE + PRICES.index("close")
 MOST_VARIANTS = 3  # compilations of one function, when the variables that it captures keep changing
 Fields = tuple[tuple[str, type], ...]
 
@@ -34,7 +40,7 @@ _POINTER = ctypes.CFUNCTYPE(ctypes.c_int32, _DOUBLES, _DOUBLES)
 _SIGNATURE = numba.int32(numba.types.CPointer(numba.float64), numba.types.CPointer(numba.float64))
 _ADAPTER = """
 def adapt(inputs, outputs):
-    return write(step({bar}, {position}, {account}), outputs)
+    return write(step({bar}, {position}, {account}), inputs[{close}], outputs)
 
 def guarded(inputs, outputs):
     try:
@@ -44,15 +50,34 @@ def guarded(inputs, outputs):
 """
 
 
+# numba does not read `Position.__bool__`. These are for that one type, and leave other named tuples alone.
+_POSITION = numba.typeof(Position(*(kind() for kind in Position.__annotations__.values())))
+
+
+@lower_builtin(bool, _POSITION)  # type: ignore[untyped-decorator]
+def _holds(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    return context.compile_internal(builder, Position.__bool__, signature, arguments)
+
+
+@overload(operator.not_)
+def _is_flat(position):  # type: ignore[no-untyped-def]  # numba wants the same annotations as the lambda's
+    return (lambda position: position.shares == 0) if position == _POSITION else None
+
+
 class Outcome(IntEnum):
     NOTHING = 0
     ORDER = 1
     FAILURE = 2
 
 
+class BadAnswer(InputError):
+    """The step returned, so no line of it is in the traceback."""
+
+
 class Callback:
     def __init__(self, step: types.FunctionType, fields: Fields, compiled: Any, note: str) -> None:
         self._step, self._fields, self.note = step, fields, note
+        self.is_compiled = compiled is not None
         self._failure: BaseException | None = None
         self._code = compiled or _POINTER(self._call)
         self.address = int(compiled.address if compiled else ctypes.cast(self._code, ctypes.c_void_p).value or 0)
@@ -83,7 +108,8 @@ class Callback:
 
         sys.setprofile(watch)
         try:
-            self._adapt(inputs, [0.0] * len(Request._fields))
+            with contextlib.suppress(BadAnswer):
+                self._adapt(inputs, [0.0] * len(Request._fields))
         finally:
             sys.setprofile(before)
         return code.co_filename, lines[-1]
@@ -103,8 +129,9 @@ _variants: collections.Counter[types.CodeType] = collections.Counter()
 def callback_for(signals: Signals) -> Callback:
     """Compiled once for each step and set of names, whatever their values."""
     step, fields = signals.step, signals.fields
-    key = fingerprint(step), fields
+    key = signals.fingerprint.digest, fields
     if key not in _compiled:
+        refuse_stale(signals)
         _compiled[key] = _try_compiling(step, fields)
     compiled, obstacle = _compiled[key]
     note = f"{step.__name__} ran as plain Python, which is slower, because of {obstacle}" if obstacle else ""
@@ -127,6 +154,7 @@ def _adapter(step: Callable[..., Any], fields: Fields) -> dict[str, Any]:
     kinds = [*Position.__annotations__.values(), *Account.__annotations__.values(), *[float] * len(PRICES)]
     values = [f"{kind.__name__}(inputs[{i}])" for i, kind in enumerate([*kinds, *(kind for _, kind in fields)])]
     source = _ADAPTER.format(
+        close=CLOSE,
         bar=f"Bar({', '.join(values[FIRST_PRICE:])})",
         position=f"Position({', '.join(values[: len(Position._fields)])})",
         account=f"Account({', '.join(values[len(Position._fields) : FIRST_PRICE])})",
@@ -142,9 +170,12 @@ def _bar_type(fields: Fields) -> type:
     return collections.namedtuple("Bar", [*PRICES, *(name for name, _ in fields)])
 
 
-def _write(request: Request | None, outputs: Any) -> int:
+def _write(request: Request | None, close: float, outputs: Any) -> int:
     if request is None:
         return Outcome.NOTHING.value
+    for price in request.limit_price, request.stop_price, request.stop_loss_price, request.take_profit_price:
+        if 0 < price < min(1.0, close / 100):
+            raise BadAnswer("its order has a fraction where a price belongs. 5% under the close is bar.close * 0.95.")
     outputs[0], outputs[1], outputs[2] = request.action, request.weight, request.shares
     outputs[3], outputs[4] = request.limit_price, request.stop_price
     outputs[5], outputs[6] = request.stop_loss_price, request.take_profit_price
@@ -152,31 +183,39 @@ def _write(request: Request | None, outputs: Any) -> int:
     return Outcome.ORDER.value
 
 
-def _write_checked(request: Any, outputs: Any) -> int:
+def _write_checked(request: Any, close: float, outputs: Any) -> int:
     if not isinstance(request, Request | None):
-        raise InputError(f"it returned {request!r:.40}, but must return buy, sell, flatten, move_stops or nothing.")
-    return _write(request, outputs)
+        raise BadAnswer(f"it returned {_in_words(request)}, but must return one order, such as flatten(), or nothing.")
+    return _write(request, close, outputs)
+
+
+def _in_words(answer: Any) -> str:
+    if isinstance(answer, types.FunctionType):
+        return f"{answer.__name__} without calling it"
+    if isinstance(answer, tuple | list):
+        return f"a {type(answer).__name__} of {len(answer)}"
+    return repr(answer) if isinstance(answer, int | float | str) else f"a value of type {type(answer).__name__}"
 
 
 def _compile(step: types.FunctionType, fields: Fields) -> Any:
-    names = _adapter(_jitted(step, {}), fields)
+    names = _adapter(_jitted(step, step, {}), fields)
     names["write"] = numba.njit(_write)
     names["adapt"] = numba.njit(names["adapt"])
     with warnings.catch_warnings(action="ignore"):
-        return callback(names["guarded"], _SIGNATURE, f"{fingerprint(step)} {fields}")
+        return callback(names["guarded"], _SIGNATURE, f"{fingerprint(step).digest} {fields}")
 
 
-def _jitted(value: Any, done: dict[int, Any]) -> Any:
+def _jitted(value: Any, step: types.FunctionType, done: dict[int, Any]) -> Any:
     """A user's function, and each of theirs that it calls, as numba's. Anything else as it is."""
-    if not isinstance(value, types.FunctionType) or is_library(value.__module__):
+    if not isinstance(value, types.FunctionType) or is_library(value.__module__, step):
         return value
     if id(value) not in done:
         names, cells = {"__name__": __name__}, tuple(types.CellType() for _ in value.__closure__ or ())
         copy = types.FunctionType(value.__code__, names, value.__name__, value.__defaults__, cells)
         done[id(value)] = numba.njit(boundscheck=True)(copy)
-        names |= {name: _jitted(used, done) for name, used in outside_values(value).items()}
+        names |= {name: _jitted(used, step, done) for name, used in outside_values(value).items()}
         for cell, used in zip(cells, captured_values(value).values(), strict=True):
-            cell.cell_contents = _jitted(used, done)
+            cell.cell_contents = _jitted(used, step, done)
     return done[id(value)]
 
 

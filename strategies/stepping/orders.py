@@ -32,6 +32,7 @@ class Request(NamedTuple):
 
 @register_jitable  # type: ignore[untyped-decorator]
 def buy(
+    _: None = None,
     weight: float | None = None,
     shares: float | None = None,
     limit_price: float | None = None,
@@ -47,6 +48,7 @@ def buy(
     With no price it fills at the next open, or `at_close` at the next close. The order works for `good_for` bars.
     A higher `priority` gets scarce cash or places first.
     """
+    _keywords_only(_)
     size = _size(weight, shares)
     exits = _price(stop_loss_price), _price(take_profit_price)
     return _order(Action.BUY, size, _price(limit_price), _price(stop_price), exits, at_close, good_for, priority)
@@ -54,6 +56,7 @@ def buy(
 
 @register_jitable  # type: ignore[untyped-decorator]
 def sell(
+    _: None = None,
     weight: float | None = None,
     shares: float | None = None,
     limit_price: float | None = None,
@@ -65,6 +68,7 @@ def sell(
     priority: float = 0.0,
 ) -> Request:
     """The mirror of `buy`. Selling more than is held opens a short position."""
+    _keywords_only(_)
     size = _size(weight, shares)
     exits = _price(stop_loss_price), _price(take_profit_price)
     return _order(Action.SELL, size, _price(limit_price), _price(stop_price), exits, at_close, good_for, priority)
@@ -72,6 +76,7 @@ def sell(
 
 @register_jitable  # type: ignore[untyped-decorator]
 def flatten(
+    _: None = None,
     limit_price: float | None = None,
     stop_price: float | None = None,
     at_close: bool = False,
@@ -79,18 +84,26 @@ def flatten(
     priority: float = 0.0,
 ) -> Request:
     """Close the position, long or short. With none, it only takes back the order that is resting."""
+    _keywords_only(_)
     nothing = 0.0, 0.0
     limit, stop = _price(limit_price), _price(stop_price)
     return _order(Action.FLATTEN, nothing, limit, stop, nothing, at_close, good_for, priority)
 
 
 @register_jitable  # type: ignore[untyped-decorator]
-def move_stops(stop_loss_price: float | None = None, take_profit_price: float | None = None) -> Request:
+def move_stops(_: None = None, stop_loss_price: float | None = None, take_profit_price: float | None = None) -> Request:
     """Set the stop-loss or the take-profit of the position, or of the entry that is resting. The other one stays."""
+    _keywords_only(_)
     if stop_loss_price is None and take_profit_price is None:
         raise ValueError("move_stops needs stop_loss_price or take_profit_price")
     exits = _price(stop_loss_price), _price(take_profit_price)
     return _order(Action.MOVE_STOPS, (0.0, 0.0), 0.0, 0.0, exits, False, 1.0, 0.0)
+
+
+def _keywords_only(first: None) -> None:
+    """In place of `*` in the signature, which numba cannot compile."""
+    if first is not None:
+        raise ValueError("say what each number of an order is, as in weight=0.2, shares=100 or stop_price=95")
 
 
 def _order(
@@ -138,5 +151,5 @@ def _price(price: float | None) -> float:
     return float(price)
 
 
-for _helper in _order, _size, _amount, _price:
+for _helper in _keywords_only, _order, _size, _amount, _price:
     register_jitable(_helper)

@@ -10,8 +10,10 @@ import numpy as np
 
 from data.bars import Matrix
 from sinnbot_runtime.errors import InputError
+from strategies.stepping.fingerprint import Fingerprint
 
 PRICES = ("open", "high", "low", "close", "volume")  # the fields that every `bar` has
+STEP_CLOSE = "bar.close"  # what the close is called beside signals, whose units it has
 
 
 class Position(NamedTuple):
@@ -22,6 +24,11 @@ class Position(NamedTuple):
     last_fill_price: float
     entries: int  # the orders that have opened or added to it
     bars_held: int  # 0 at the close of the bar of entry
+    best_price: float  # since the entry: the highest, or if short the lowest; 0 with no position
+
+    def __bool__(self) -> bool:
+        """So that `if position:` means what it reads as. Any other tuple with fields is always true."""
+        return self.shares != 0
 
 
 class Account(NamedTuple):
@@ -57,7 +64,9 @@ def per_bar(step: Callable[[Any, Any, Any], Any], /, **named: Any) -> PerBar:
 class Signals:
     """A `PerBar` in the form that an account runs."""
 
+    strategy: str  # its name
     step: types.FunctionType
+    fingerprint: Fingerprint  # of the step, when the strategy returned it
     fields: tuple[tuple[str, type], ...]  # of `bar` after its prices, each float, int or bool: arrays, then numbers
     arrays: Matrix  # `array × symbol × time`
     numbers: tuple[float, ...]
@@ -66,10 +75,15 @@ class Signals:
         """Each named array's values on a row, by symbol."""
         return {name: values[:, row] for (name, _), values in zip(self.fields, self.arrays, strict=False)}
 
-    def describe(self, symbol: int, row: int) -> str:
-        """Such as "rsi 4.213, oversold yes"."""
+    def describe(self, symbol: int, row: int, close: float) -> str:
+        """Such as "rsi 4.213, top 98.1, bar.close 97.5". The close is there because a fill's is in other units."""
         named = zip(self.fields, self.arrays[:, symbol, row].tolist(), strict=False)
-        return ", ".join(f"{name} {_shown(value, kind)}" for (name, kind), value in named)
+        shown = [f"{name} {_shown(value, kind)}" for (name, kind), value in named]
+        return ", ".join([*shown, f"{STEP_CLOSE} {_shown(close, float)}"]) if shown else ""
+
+    def never_ready(self) -> list[str]:
+        """The arrays that have no number at all."""
+        return [name for (name, _), values in zip(self.fields, self.arrays, strict=False) if np.isnan(values).all()]
 
     def readiness(self) -> Matrix:
         """`time × symbol`: 1 from the row by which each array has had a number, and NaN before."""

@@ -57,7 +57,7 @@ def take_steps(
     open_positions, types = 0, 0
     for symbol in range(len(positions)):
         open_positions += positions[symbol].shares != 0
-    stepper.inputs[5], stepper.inputs[6], stepper.inputs[7] = book.equity / 100, book.cash / 100, open_positions
+    stepper.inputs[6], stepper.inputs[7], stepper.inputs[8] = book.equity / 100, book.cash / 100, open_positions
     for symbol in range(len(positions)):
         position, request = positions[symbol], stepper.requests[symbol]
         order = position.order
@@ -97,6 +97,7 @@ def _ask(
     growth = stepper.close[symbol, at] / market.close[symbol, at]
     inputs[0], inputs[1] = position.shares, position.entry_price * growth if position.shares else 0.0
     inputs[2], inputs[3], inputs[4] = position.last_fill_price * growth, position.entries, position.bars_held
+    inputs[5] = position.best_price * growth if position.shares else 0.0
     inputs[FIRST_PRICE], inputs[FIRST_PRICE + 1] = stepper.open[symbol, at], stepper.high[symbol, at]
     inputs[FIRST_PRICE + 2], inputs[FIRST_PRICE + 3] = stepper.low[symbol, at], stepper.close[symbol, at]
     inputs[FIRST_PRICE + 4] = stepper.volume[symbol, at]
@@ -154,6 +155,8 @@ def _follow(
     after, side = tidy(position.shares + shares), 1 if int(request.action) == Action.BUY else -1
     if after < 0 and shares < 0 and not terms.short:
         book.error = StrategyError.SHORT
+    elif is_fresh and request.weight > _most_weight(terms, position, side) and not terms.shares:
+        book.error = StrategyError.GROSS
     elif is_fresh and request.stop_loss_price and side * (request.stop_loss_price - price) >= -price * TOLERANCE:
         book.error = StrategyError.STOP_LOSS_ON_THE_WRONG_SIDE
     elif is_fresh and request.take_profit_price and side * (request.take_profit_price - price) <= price * TOLERANCE:
@@ -172,6 +175,12 @@ def _follow(
         if int(request.action) != Action.FLATTEN:
             reason = Reason.POSITION_OR_EXPOSURE_CAP if position.constraint else Reason.TOO_SMALL
             note_cut(book, position, ledger, row, symbol, reason, shares)
+
+
+@inlined
+def _most_weight(terms: Terms, position: Position, side: int) -> float:
+    """An order that turns a position round has to close it too."""
+    return terms.gross_limit * (2 if side * position.shares < 0 else 1) * (1 + TOLERANCE)
 
 
 @inlined

@@ -1,5 +1,7 @@
 """Per-bar strategies: worked bars for each type of order, other engines' answers, and random ones."""
 
+import logging
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -21,10 +23,11 @@ def candles(*rows, **more):
 
 def scripted(bars, *orders, **rules):
     """Each symbol's orders by row. Whole shares, 10,000 of cash and no costs, unless stated."""
-    seen = []
+    seen, log = [], logging.getLogger("scripted")  # a step may log, though it may not add to a list
+    log.filters = [lambda record: seen.append(record.args)]
 
     def step(bar, position, account):
-        seen.append((bar, position, account))
+        log.warning("%s %s %s", bar, position, account)
         return orders[int(bar.column)].get(int(bar.row))
 
     def script(bars):
@@ -123,15 +126,15 @@ def test_a_split_rescales_what_is_resting_and_the_step_sees_unbroken_prices():
     bars = bars_of(A=candles((50, 51, 49, 50), (50, 51, 47, 48), (48, 48, 44, 46), split=[1, 2, 1, 1]))
     result, seen = scripted(bars, {0: buy(shares=10, limit_price=96, stop_loss_price=90, good_for=5)})
     assert fills(result) == [(2, "A", 20, 48), (3, "A", -20, 45)]
-    assert (seen[2][0].close, *seen[2][1]) == (96, 20, 96, 96, 1, 0)
+    assert (seen[2][0].close, *seen[2][1]) == (96, 20, 96, 96, 1, 0, 96)
 
 
 def test_what_the_step_sees():
     bars = bars_of(A=[100, 100, 120, 120, 130], B=[10, 10, nan, 10, 10])
     _, seen = scripted(bars, {0: buy(shares=10), 2: buy(shares=10)}, {0: buy(weight=0.1)})
     assert len(seen) == 9
-    assert seen[-2][1:] == ((20, 110, 120, 2, 3), (10_400, 6800, 2))
-    assert seen[-1][1:] == ((100, 10, 10, 1, 2), (10_400, 6800, 2))
+    assert seen[-2][1:] == ((20, 110, 120, 2, 3, 130), (10_400, 6800, 2))
+    assert seen[-1][1:] == ((100, 10, 10, 1, 2, 10), (10_400, 6800, 2))
 
 
 def test_a_sale_pays_for_a_buy_only_if_it_surely_came_first():
@@ -172,7 +175,7 @@ def test_a_trade_names_the_signals_behind_it():
         {0: buy(shares=1, limit_price=95, good_for=2), 2: flatten()},
     )
     assert result.trades[["entry_reason", "exit_reason"]].values.tolist() == [
-        ["signal: row 0, column 0", "signal: row 2, column 0"]
+        ["signal: row 0, column 0, bar.close 100", "signal: row 2, column 0, bar.close 95"]
     ]
 
 
@@ -214,6 +217,11 @@ def test_agrees_with_backtesting_py(shared, symbol, strategy, trades, equity):
     assert result.summary.final_equity == pytest.approx(equity, abs=0.1)  # here each fill is rounded to cents
 
 
+def either(side, weight, limit, stop, loss, gain, at_close, life, rank):
+    order = (None, weight, None, limit, stop, loss, gain, at_close, life, rank)
+    return buy(*order) if side > 0 else sell(*order)
+
+
 def dice(bar, position, account):
     """Every kind of order, by the throws in its signals, and some that depend on the position."""
     side = -1 if bar.short > 0.5 and bar.shorts else 1
@@ -230,18 +238,13 @@ def dice(bar, position, account):
     weight, rank = bar.size * 0.6 / (1 + account.open_positions), int(bar.size * 20) % 3
     if bar.kind < 0.1:
         loss, gain = bar.close * (1 - side * bar.a * 0.1), bar.close * (1 + side * bar.b * 0.1)
-        if side > 0:
-            return buy(weight, None, None, None, loss, gain, bar.kind < 0.04, life, rank)
-        return sell(weight, None, None, None, loss, gain, bar.kind < 0.04, life, rank)
+        return either(side, weight, None, None, loss, gain, bar.kind < 0.04, life, rank)
     price = near if 0.25 < bar.kind < 0.4 else far
     loss, gain = price * (1 - side * bar.size * 0.08), price * (1 + side * bar.a * 0.08)
-    order = (weight, None, far, None, loss, gain, False, life, rank)
     if bar.kind < 0.25:
-        return buy(*order) if side > 0 else sell(*order)
+        return either(side, weight, far, None, loss, gain, False, life, rank)
     if bar.kind < 0.4:
-        if side > 0:
-            return buy(weight, None, None, near, loss, gain, False, life, rank)
-        return sell(weight, None, None, near, loss, gain, False, life, rank)
+        return either(side, weight, None, near, loss, gain, False, life, rank)
     if side > 0:
         return buy(shares=weight * 200, limit_price=far, stop_price=near, stop_loss_price=loss, good_for=life)
     return sell(shares=weight * 200, limit_price=far, stop_price=near, stop_loss_price=loss, good_for=life)

@@ -1,14 +1,16 @@
 """A step function as users write it: compiled or not, right or wrong, in one process or several."""
 
+import collections
 import os
 import subprocess
 
+import numba
 import numpy as np
 import pytest
 
 import bot
-from data import InputError
-from strategies import buy, flatten, per_bar, sma
+from data import InputError, load
+from strategies import buy, flatten, per_bar, sell, sma
 from tests.commands import SINNBOT, sinnbot
 from tests.markets import bars_of, random_walks, rough_market
 
@@ -70,6 +72,12 @@ def test_an_edited_constant_or_helper_is_compiled_again(saved):
         ("good_for=bar.days", "take_profit_price=1", 14, "take-profit is on the wrong side"),
         ("good_for=bar.days", "at_close=True", 14, "takes no limit_price"),
         ("return buy(", "return sell(", 14, "--short"),
+        ("weight=0.2", "100", 14, "as in weight=0.2"),
+        ("weight=0.2", "weight=20", 14, "--gross-limit"),
+        ("good_for=bar.days", "stop_loss_price=0.05", 14, "a fraction where a price belongs"),
+        ("return buy(", "return 0.2 or buy(", 14, "it returned 0.2, but must return one order"),
+        ("return buy(", "return flatten or buy(", 14, "it returned flatten without calling it"),
+        ("return buy(", "return flatten(), buy(", 14, "it returned a tuple of 2, but"),
         ("price * LIMIT", "price / (LIMIT - LIMIT)", 7, "ZeroDivisionError"),
         ("bar.rising", "bar.risng", 13, "no attribute 'risng'"),
     ],
@@ -80,9 +88,61 @@ def test_a_mistake_is_one_message_with_the_line_the_time_and_the_symbol(saved, o
         bot.backtest(saved(old, new), bars, check=False)
 
 
-def test_a_step_must_return_an_order_or_nothing(saved):
-    with pytest.raises(InputError, match=r"for A on 2024-01-05, it returned 0\.2, but must return buy"):
-        bot.backtest(saved("return buy(", "return 0.2 or buy("), bars_of(A=[5, 4, 3, 2, 1, 1]))
+@pytest.mark.parametrize("obstacle", [None, {"a": []}])
+def test_a_position_is_true_when_something_is_held(obstacle):
+    def step(bar, position, account):
+        flat = not position
+        if obstacle is not None and not obstacle:
+            return None
+        if position:
+            return flatten()
+        return sell(shares=1) if flat else None
+
+    result = bot.backtest(lambda bars: per_bar(step), bars_of(A=[10] * 5), short=True)
+    assert result.fills["shares"].tolist() == [-1, 1, -1, 1] and bool(result.notes) == bool(obstacle)
+
+
+def test_other_named_tuples_stay_true_in_compiled_code():
+    other = collections.namedtuple("Position", "shares entry_price last_fill_price entries bars_held best_price")
+    assert numba.njit(lambda each: 1 if each else 0)(other(0.0, 0.0, 0.0, 0, 0, 0.0)) == 1
+
+
+def test_best_price_is_the_highest_since_the_entry_in_the_units_of_the_bar():
+    def step(bar, position, account):
+        if bar.close < 0.9 * position.best_price:
+            return flatten()
+        return None if position else buy(shares=10)
+
+    closes = [200, 100, 120, 55, 53, 52, 52]  # halved by the split: 120, 110, 106
+    bars = bars_of(A={"close": closes, "open": closes, "split": [1, 1, 1, 2, 1, 1, 1]})
+    fills = bot.backtest(lambda bars: per_bar(step), bars, slippage_bps=0).fills
+    assert fills[["shares", "price"]].to_numpy().tolist() == [[10, 100], [-20, 52], [10, 52]]
+
+
+def test_an_order_that_turns_a_position_round_may_have_twice_the_weight():
+    def step(bar, position, account):
+        return sell(weight=2) if position.shares > 0 else None if position else buy(weight=1)
+
+    result = bot.backtest(lambda bars: per_bar(step), bars_of(A=[100] * 4), short=True, slippage_bps=0)
+    assert result.positions["A"].tolist() == [0, 1000, -1000, -1000]
+
+
+def test_a_signal_with_no_number_is_named(saved):
+    with pytest.raises(InputError, match="the signal average of mine is NaN on all 3 bars"):
+        bot.backtest(saved(), bars_of(A=[1, 2, 3]))
+
+
+def test_signals_and_reasons_have_the_close_in_the_units_of_the_signals(saved, tmp_path):
+    prices = tmp_path / "A.csv"
+    rows = [
+        f"2024-01-{day:02},{close},{split}" for day, close, split in [(2, 100, 1), (3, 50, 2), (4, 50, 1), (5, 49, 1)]
+    ]
+    prices.write_text("\n".join(["date,close,split", *rows]))
+    strategy = saved("days: int = 5", "days: int = 2")
+    (shown,) = sinnbot("signals", strategy, prices, "--json").json["signals"]
+    assert (shown["close"], shown["bar.close"], shown["average"]) == pytest.approx((49, 98, 99))
+    (reason,) = bot.backtest(strategy, load(prices)).trades["entry_reason"]
+    assert reason == "signal: average 100, rising no, bar.close 100"
 
 
 @pytest.mark.parametrize(
