@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from bot.engine.rules import Rules as Rules
     from bot.research.backtest import backtest as backtest
     from bot.research.compare.comparison import compare as compare
+    from bot.research.forecast.experiment import score as score
     from bot.research.sweep.search import sweep as sweep
 else:
     __all__, __getattr__ = lazy_names(
@@ -18,6 +19,7 @@ else:
             "engine.rules": "Rules",
             "research.compare.comparison": "compare",
             "research.backtest": "backtest",
+            "research.forecast.experiment": "score",
             "research.sweep.search": "sweep",
         },
     )

@@ -95,6 +95,18 @@ class Model:
 
     def save(self, path: storage.PathLike) -> None:
         """Write the design and weights to exactly this path, atomically."""
+        storage.write(path, *self.to_arrays())
+
+    @classmethod
+    def load(cls, path: storage.PathLike) -> Self:
+        """Read what `save` wrote. Raises `FileFormatError` for a damaged or newer file."""
+        with storage.read(path) as (header, arrays):
+            if header["model"] != cls.__name__:
+                raise FileFormatError(f"{path} must be opened with {header['model']}.load")
+            return cls.from_arrays(header, arrays)
+
+    def to_arrays(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        """What `save` writes, for a file of your own: a header fit for JSON, and each layer's weights and biases."""
         members = [self.design.layout.unpack(weights) for weights in self._fitted()]
         arrays = {}
         for index, layer in enumerate(zip(*members, strict=True)):
@@ -109,25 +121,21 @@ class Model:
             "flat": self._flat,
             "classes": None if self.classes_ is None else self.classes_.tolist(),
         }
-        storage.write(path, header, arrays)
+        return header, arrays
 
     @classmethod
-    def load(cls, path: storage.PathLike) -> Self:
-        """Read what `save` wrote. Raises `FileFormatError` for a damaged or newer file."""
-        with storage.read(path) as (header, arrays):
-            if header["model"] != cls.__name__:
-                raise FileFormatError(f"{path} must be opened with {header['model']}.load")
-            design = header["design"]
-            design["initial"] = INITIALISERS[header["initial"]](**design["initial"])
-            model = cls(seed=header["seed"], **design)
-            arrays = {name: finite(name, array, design["dtype"]) for name, array in arrays.items()}
-            layers = [(arrays[f"weights_{i}"], arrays[f"biases_{i}"]) for i in range(len(design["sizes"]) - 1)]
-            model.members, layout = whole("members", len(layers[0][0])), model.design.layout
-            members = [layout.pack([(w[member], b[member]) for w, b in layers]) for member in range(model.members)]
-            model._weights = layout.stack(members)
-            model._flat, model._warm_starts = bool(header["flat"]), int(header["warm_starts"])
-            model.classes_ = None if header["classes"] is None else np.array(header["classes"])
-            return model
+    def from_arrays(cls, header: dict[str, Any], arrays: dict[str, Array]) -> Self:
+        """The model that `to_arrays` described."""
+        design = header["design"] | {"initial": INITIALISERS[header["initial"]](**header["design"]["initial"])}
+        model = cls(seed=header["seed"], **design)
+        arrays = {name: finite(name, array, design["dtype"]) for name, array in arrays.items()}
+        layers = [(arrays[f"weights_{i}"], arrays[f"biases_{i}"]) for i in range(len(design["sizes"]) - 1)]
+        model.members, layout = whole("members", len(layers[0][0])), model.design.layout
+        members = [layout.pack([(w[member], b[member]) for w, b in layers]) for member in range(model.members)]
+        model._weights = layout.stack(members)
+        model._flat, model._warm_starts = bool(header["flat"]), int(header["warm_starts"])
+        model.classes_ = None if header["classes"] is None else np.array(header["classes"])
+        return model
 
     def _fitted(self) -> Array:
         if self._weights is None:

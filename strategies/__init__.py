@@ -1,6 +1,6 @@
 """Strategies, and the causal building blocks to write your own."""
 
-from strategies.builtin.neural import neural
+from strategies.builtin.neural import long_only, long_short, neural, neural_neutral
 from strategies.builtin.passive import equal_weight, hold
 from strategies.builtin.trend import crossover, rise_fall
 from strategies.builtin.vol_target import vol_target
@@ -55,9 +55,12 @@ __all__ = [
     "keltner",
     "lag",
     "latest",
+    "long_only",
+    "long_short",
     "macd",
     "move_stops",
     "neural",
+    "neural_neutral",
     "obv",
     "per_bar",
     "rank",

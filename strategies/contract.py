@@ -129,6 +129,11 @@ class Strategy:
             result = result[:, None]
         return Plan(members_only(np.asfortranarray(result), bars), call.rebalance_rows)
 
+    def call(self, bars: Bars) -> Any:
+        """Whatever the function returns, unchecked. An error in a user's code names its line."""
+        with StrategyCall(bars):
+            return self._call(self.function, bars, self.parameters)
+
     def explain(self, bars: Bars) -> dict[str, Matrix]:
         """The figures behind the last row, such as a forecast or a trigger level: `{name: one per symbol}`."""
         return {name: values[-1] if values.ndim == 2 else values for name, values in self.figures(bars).items()}

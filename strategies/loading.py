@@ -21,6 +21,7 @@ StrategyLike = str | Callable[..., Any] | Strategy | pd.DataFrame | pd.Series
 
 BUILT_IN = {
     "neural": "strategies.builtin.neural",
+    "neural-neutral": "strategies.builtin.neural",
     "rise-fall": "strategies.builtin.trend",
     "hold": "strategies.builtin.passive",
     "equal-weight": "strategies.builtin.passive",

@@ -68,3 +68,12 @@ def write_files(bars, folder):
         table = pd.DataFrame({name: values[:, j] for name, values in bars.traded._asdict().items()}, bars.times)
         table.dropna(subset="close").to_csv(folder / f"{symbol}.csv", index_label="date")
     return folder
+
+
+def industries(seed, rows=700, symbols=24, reversal=0.0, **calendar):
+    """A market, three industries, and each symbol's own noise, of which the share `reversal` comes back next bar."""
+    rng = np.random.default_rng(seed)
+    own = rng.normal(0, 0.01, (rows, symbols))
+    own[1:] -= reversal * own[:-1].copy()
+    common = rng.normal(0, 0.01, (rows, 1)) + rng.normal(0, 0.01, (rows, 3))[:, np.arange(symbols) % 3]
+    return from_returns(own + common, **calendar)

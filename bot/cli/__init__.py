@@ -11,7 +11,7 @@ from bot.cli.options import with_flags
 from bot.cli.output import narrating, say
 from sinnbot_runtime.errors import InputError
 
-COMMANDS = ("compare", "backtest", "sweep", "forecast", "signals", "check", "trials")
+COMMANDS = ("compare", "backtest", "sweep", "forecast", "train", "signals", "check", "trials")
 GROUPS = ("data", "paper")
 
 

@@ -10,12 +10,25 @@ from bot.engine.rules import Rules
 from bot.report.formatting import PRICE, liquidity_groups, number, without_garch
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from bot.research.forecast.skill import Skill
+
+MOST_INPUTS = 10  # on the screen
 
 
 def forecast(
     sources: Sources = None,
     *,
+    horizon: Annotated[
+        int | None, typer.Option(metavar="BARS", help="Forecast the close this many bars ahead, and not the next.")
+    ] = None,
+    using: Annotated[
+        str | None, typer.Option(metavar="FILE:FUNCTION", help="Score your own function, which returns a forecast.")
+    ] = None,
+    inputs: Annotated[
+        bool, typer.Option("--inputs", help="Also show which inputs mattered. A report always does.")
+    ] = False,
     history: Annotated[
         Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Write every forecast as CSV.")
     ] = None,
@@ -35,12 +48,22 @@ def forecast(
     from bot.report.csv_export import write_csv
     from bot.research.backtest import configure, span
     from bot.research.forecast import baselines
+    from bot.research.forecast.experiment import score
+    from bot.research.forecast.importance import importance
     from bot.research.forecast.skill import Skill
 
-    parameters = configure("neural", Rules(), pairs(values), seed).parameters
+    given: dict[str, Any] = pairs(values)
+    if horizon is not None:
+        given["horizon"] = horizon
+    chosen = configure(using or "neural", Rules(), given, seed)
     bars, first = span(prices.load(sources), start, None)
-    skill = Skill.of(bars, parameters, first)
-    record = baselines.record(skill, parameters)
+    if using:
+        skill = score(chosen, bars, start=start, set=given, seed=seed)
+    else:
+        closes = chosen.parameters["horizon"] if "horizon" in given else 1
+        skill = Skill.of(bars, {**chosen.parameters, "closes": closes}, first)
+    record = baselines.record(skill)
+    weighed = importance(skill) if inputs or out else None
     if history:
         write_csv(skill.history(), history)
     if as_json:
@@ -48,11 +71,18 @@ def forecast(
         years = skill.by_year.reset_index().to_dict("records")
         latest = skill.latest().to_dict("records")
         verdict = {"verdict": skill.sentence, **skill.by_liquidity, "notes": [*bars.warnings, *skill.caveats]}
-        show_json({"next": latest, **dates, **skill.scores, **verdict, **record, "by_year": years})
+        tables = {"by_year": years, "by_symbol": skill.by_symbol.reset_index().to_dict("records")}
+        if weighed is not None:
+            tables["inputs"] = weighed.reset_index().to_dict("records")
+        show_json(
+            {"next": latest, "horizon": skill.forecast.closes, **dates, **skill.scores, **verdict, **record, **tables}
+        )
     else:
         _show_next(skill)
         _show_record(skill, record)
-    report("forecast", out, skill, parameters, record)
+        if inputs and weighed is not None:
+            _show_inputs(weighed)
+    report("forecast", out, skill, chosen.parameters, record, weighed)
 
 
 def _show_next(skill: "Skill") -> None:
@@ -66,7 +96,7 @@ def _show_next(skill: "Skill") -> None:
         )
         for row in latest.to_dict("records")
     ]
-    show_table(["Symbol", "Last bar", "Close", "Next close", "90% from", "to", "Change"], rows, left=2)
+    show_table(["Symbol", "Last bar", "Close", skill.target.capitalize(), "90% from", "to", "Change"], rows, left=2)
     members = itertools.compress(skill.bars.symbols, skill.bars.members[-1])
     if waiting := sorted(set(members) - set(latest["symbol"])):
         show(f"Too little history for a forecast: {', '.join(waiting)}.")
@@ -87,7 +117,7 @@ def _show_record(skill: "Skill", record: dict[str, Any]) -> None:
         for name, each in record["centre"].items()
     ]
     rows.append(("always up", "-", "-", number(scores["always_up"], ".1%")))
-    show_table(["Next close", "R²", "Rank correlation", "Hit rate"], rows)
+    show_table([skill.target.capitalize(), "R²", "Rank correlation", "Hit rate"], rows)
     show()
     ranges = [
         (name, number(each["pinball"], ".6f"), number(each["coverage"], ".1%"))
@@ -99,3 +129,12 @@ def _show_record(skill: "Skill", record: dict[str, Any]) -> None:
         show(f"These are on {len(record['spread_symbols'])} of the symbols. On all, the network's range held {held}.")
     if record["without_garch"]:
         show(without_garch(record["without_garch"]))
+
+
+def _show_inputs(weighed: "pd.DataFrame") -> None:
+    rows = [
+        (row["input"], number(row["r2_lost"], ".3%"), number(row["margin"], ".3%"), number(row["influence"], ".0%"))
+        for row in weighed.head(MOST_INPUTS).reset_index().to_dict("records")
+    ]
+    show()
+    show_table(["Input", "R² lost when shuffled", "±", "Influence"], rows)

@@ -21,7 +21,8 @@ if TYPE_CHECKING:
 StrategyName = Annotated[
     str,
     typer.Argument(
-        metavar="STRATEGY", help="neural, rise-fall, hold, equal-weight, vol-target, crossover, or file.py:function."
+        metavar="STRATEGY",
+        help="neural, neural-neutral, rise-fall, hold, equal-weight, vol-target, crossover, or file.py:function.",
     ),
 ]
 Sources = Annotated[
@@ -114,7 +115,8 @@ def _read_rates(values: dict[str, Any]) -> None:
 
 def _refuse_overwriting(values: dict[str, Any]) -> None:
     """No file that a command writes may be one that it reads."""
-    named = [*(values.get("sources") or ()), values.get("members"), str(values.get("strategy")).rpartition(":")[0]]
+    functions = [str(values.get(name)).rpartition(":")[0] for name in ("strategy", "using")]
+    named = [*(values.get("sources") or ()), values.get("members"), *functions]
     named += [*(values.get("watch") or ()), values.get("deposits")]
     if values.get("series"):
         from data.series.reading import named_sources

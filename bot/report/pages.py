@@ -8,6 +8,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from bot.engine.result import Result
 from bot.report.formatting import settings
 from bot.report.html.document import Destination, write_page
@@ -74,17 +76,19 @@ def forecast_page(
     skill: Skill,
     parameters: Mapping[str, Any],
     record: Mapping[str, Any] | None = None,
+    importance: pd.DataFrame | None = None,
     command: str = "",
 ) -> Path:
-    """`parameters` are the network's, and `record` is what `baselines.record` gives."""
+    """`parameters` are the network's, `record` is from `baselines.record` and `importance` from `importance`."""
     style = series_styles(["neural"])["neural"]
     sections = [
         forecasts.next_section(skill, style),
         forecasts.skill_section("neural", skill, style),
         forecasts.baselines_section(record) if record else None,
+        None if importance is None else forecasts.inputs_section(importance),
         provenance_section(skill.bars, command, {"Network": settings(parameters)}),
     ]
-    return write_page(path, "Forecast", "The next close", subtitle(skill.bars, skill.first), sections)
+    return write_page(path, "Forecast", f"The {skill.target}", subtitle(skill.bars, skill.first), sections)
 
 
 def status_page(

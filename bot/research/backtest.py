@@ -78,8 +78,11 @@ def backtest(
 def configure(
     strategy: StrategyLike, rules: Rules, values: Mapping[str, Any] | None = None, seed: int | None = None
 ) -> Strategy:
-    """The strategy with its parameters. One that takes `seed` or `cost_bps` is told those of the run."""
-    return find(strategy).offer({"seed": seed, "cost_bps": rules.cost_bps}).set(values or {})
+    """The strategy with its parameters. One that takes `seed`, `cost_bps` or `impact_cash` is told the run's."""
+    impact_cash = rules.cash if rules.slippage_bps is None else 0.0  # a slippage that is given is exact
+    return (
+        find(strategy).offer({"seed": seed, "cost_bps": rules.cost_bps, "impact_cash": impact_cash}).set(values or {})
+    )
 
 
 def span(

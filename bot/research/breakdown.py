@@ -108,16 +108,20 @@ def columns_on_clock(bars: Bars, table: pd.DataFrame) -> pd.DataFrame:
 
 
 def forecasts_and_outcomes(skill: Skill, symbol: str) -> pd.DataFrame:
-    """Each `close` beside what was forecast for it one bar earlier, adjusted as in `adjusted_prices`.
+    """Each `close` beside what was forecast for it, adjusted as in `adjusted_prices`.
 
-    The last row is the bar to come, which has no close yet.
+    The last row is the bar that the newest forecast is for, which has no close yet.
     """
     made = skill.history(symbol).drop(columns="symbol").set_index("time")
     rows = skill.bars.times.searchsorted(made.index)
     made = made.mul(_adjustment(skill.bars, skill.bars.symbols.index(symbol))[rows], axis=0)
-    closes = np.append(made["close"].to_numpy()[1:], np.nan)
-    times = skill.bars.local_times
-    return made.assign(close=closes).set_axis(times[rows[1:]].append(_next_time(times[: rows[-1] + 1])))
+    ahead, times = skill.forecast.closes, skill.bars.local_times
+    coming = times[: rows[-1] + 1]
+    for _ in range(ahead):
+        coming = pd.DatetimeIndex(coming.append(_next_time(coming)))
+    shown = pd.concat([made.iloc[:-ahead], made.iloc[-1:]])
+    closes = np.append(made["close"].to_numpy()[ahead:], np.nan)
+    return shown.assign(close=closes).set_axis(times[rows[ahead:]].append(coming[-1:]))
 
 
 def sharpe_by_setting(sweep: Sweep) -> pd.DataFrame:

@@ -15,7 +15,7 @@ LAST_DAYS = np.timedelta64(10, "D")  # a symbol with a bar in them is alive: it 
 
 def is_neural(strategy: Strategy) -> bool:
     """Under whatever name it runs."""
-    return strategy.built_in and strategy.function is find("neural").function
+    return strategy.built_in and strategy.function in (find("neural").function, find("neural-neutral").function)
 
 
 def tuning_note(bars: Bars, first: int) -> str | None:

@@ -9,6 +9,7 @@ from strategies.arrays import by_symbol
 from strategies.contract import strategy
 from strategies.eligibility import Mask, eligible, member_rows
 from strategies.forecasting.features import QUIET, WARM_UP, Indexes
+from strategies.forecasting.schedule import first_calendar
 from strategies.indicators.cache import cached
 from strategies.indicators.technical import ema, returns
 
@@ -35,7 +36,7 @@ def size_by_risk(bars: Bars, tilt: Matrix | float, risk: float) -> Matrix:
     """An equal share for a symbol whose yearly volatility is `risk`, times `tilt`; scaled down to at most 1 in all."""
     if not risk > 0:
         raise InputError(f"risk is a yearly volatility above 0, such as 0.2, not {risk:g}.")
-    per_bar = risk / np.sqrt(_bars_a_year(bars))
+    per_bar = risk / np.sqrt(bars_a_year(bars))
     shares = np.minimum(per_bar / recent_volatility(bars) * tilt, MOST_SHARES)
     counted = np.asfortranarray(eligible(bars, DAYS_IN_SUM))
     weights = np.empty(shares.shape, order="F")
@@ -43,27 +44,16 @@ def size_by_risk(bars: Bars, tilt: Matrix | float, risk: float) -> Matrix:
     return weights
 
 
-def _bars_a_year(bars: Bars) -> Matrix:
+def bars_a_year(bars: Bars) -> Matrix:
     """As far as it is known on each row: `bars.periods_per_year` would let later bars change earlier targets."""
     if not bars.intraday:
-        return np.full((len(bars), 1), periods_per_year(bars.times[_first_calendar(bars)]))
+        return np.full((len(bars), 1), periods_per_year(bars.times[first_calendar(bars)]))
     days, counted = day_numbers(bars.times), member_rows(bars)
     rows_so_far = np.cumsum(counted)
     rows_before: Indexes = (rows_so_far - counted)[np.searchsorted(days, days)]
     days_before = np.searchsorted(np.unique(days[counted]), days)
     rows_a_day = np.where(days_before, rows_before / np.maximum(days_before, 1), np.maximum(rows_so_far, 1))
     return 252.0 * rows_a_day[:, None]
-
-
-def _first_calendar(bars: Bars) -> Indexes | slice:
-    """The rows of the first warm-up to end. Non-members have no say, for they may keep other days."""
-    if bars.membership is None:
-        return slice(WARM_UP)
-    ready = bars.membership & ~np.isnan(recent_volatility(bars))
-    if not ready.any():
-        return slice(WARM_UP)
-    first_members = bars.membership[ready.any(axis=1).argmax()]
-    return np.flatnonzero(~np.isnan(bars.close[:, first_members]).all(axis=1))[:WARM_UP]
 
 
 @compiled(nogil=True)

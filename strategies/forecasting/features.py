@@ -59,6 +59,7 @@ AVERAGED = (  # the market's inputs are the means of these over the members
     Input.RETURN_21,
 )
 MARKET = slice(OWN, OWN + len(AVERAGED))
+NAMES = (*(each.name.lower() for each in Input), *(f"market_{each.name.lower()}" for each in AVERAGED))
 LIMIT = 6.0
 QUIET = 1e-6  # the least volatility, for a price that does not move
 DAY = 86_400
@@ -74,7 +75,7 @@ class Features(NamedTuple):
     row: Indexes
     column: Indexes
 
-    def part(self, which: slice) -> "Features":
+    def part(self, which: slice | Indexes) -> "Features":
         return Features(self.inputs[which], self.volatility[which], self.row[which], self.column[which])
 
 
@@ -98,13 +99,13 @@ def compute_features(bars: Bars, window: int, since: int = 0) -> Features:
 
 
 @inlined
-def _toward(level: float, value: float, span: int, count: int) -> float:
+def toward(level: float, value: float, span: int, count: int) -> float:
     """An exponential average, which is the plain mean until it has seen `span` values."""
     return level + (value - level) * (1 / span if count >= span else 1 / count)
 
 
 @inlined
-def _log_ratio(a: float, b: float) -> float:
+def log_ratio(a: float, b: float) -> float:
     return np.log(np.float32(a / b + 0.01)) if b > 0 else 0.0
 
 
@@ -145,12 +146,12 @@ def _own_features(
             relative_volume = bar_volume / slow_volume if slow_volume else 1.0
             shocks[n] = relative_range * relative_volume
             size = min(abs(change), 1.0)
-            fast, medium = _toward(fast, size, 4, n), _toward(medium, size, 15, n)
-            slow, long_run = _toward(slow, size, 60, n), _toward(long_run, size, 300, n)
-            downside = _toward(downside, max(-change, 0.0), 15, n)
-            fast_range, slow_range = _toward(fast_range, true_range, 4, n), _toward(slow_range, true_range, 30, n)
-            fast_volume, slow_volume = _toward(fast_volume, bar_volume, 4, n), _toward(slow_volume, bar_volume, 40, n)
-            mean_gap = _toward(mean_gap, gap, 60, n)
+            fast, medium = toward(fast, size, 4, n), toward(medium, size, 15, n)
+            slow, long_run = toward(slow, size, 60, n), toward(long_run, size, 300, n)
+            downside = toward(downside, max(-change, 0.0), 15, n)
+            fast_range, slow_range = toward(fast_range, true_range, 4, n), toward(slow_range, true_range, 30, n)
+            fast_volume, slow_volume = toward(fast_volume, bar_volume, 4, n), toward(slow_volume, bar_volume, 40, n)
+            mean_gap = toward(mean_gap, gap, 60, n)
             slot = slots[place, row - since] if row >= since else -1
             if slot < 0:
                 continue
@@ -160,28 +161,28 @@ def _own_features(
             x[Input.RETURN] = change * per_unit
             x[Input.GAP] = gap * per_unit
             x[Input.ABSOLUTE_RETURN] = min(abs(change) * per_unit, LIMIT) - 0.8
-            x[Input.RANGE_TREND] = _log_ratio(fast_range, slow_range) * 3
-            x[Input.VOLATILITY_TREND] = _log_ratio(medium, long_run) * 3
-            x[Input.RELATIVE_VOLUME] = _log_ratio(bar_volume, slow_volume) * 2
+            x[Input.RANGE_TREND] = log_ratio(fast_range, slow_range) * 3
+            x[Input.VOLATILITY_TREND] = log_ratio(medium, long_run) * 3
+            x[Input.RELATIVE_VOLUME] = log_ratio(bar_volume, slow_volume) * 2
             for i, span in enumerate(SPANS):
                 earlier = closes[max(n - span, 0)]
                 x[Input.RETURN_5 + i] = 2 * (price - earlier) / (price + earlier) * per_unit / np.sqrt(min(span, n))
             x[Input.PREVIOUS_GAP] = last_gap * per_unit
-            x[Input.RELATIVE_RANGE] = _log_ratio(true_range, slow_range) * 2
+            x[Input.RELATIVE_RANGE] = log_ratio(true_range, slow_range) * 2
             x[Input.CLOSE_LOCATION] = (2 * price - high[s, row] - low[s, row]) / price * per_unit
-            x[Input.FAST_VOLATILITY] = _log_ratio(fast, unit) * 2
-            x[Input.SLOW_VOLATILITY] = _log_ratio(slow, unit) * 4
-            x[Input.RANGE_TO_VOLATILITY] = _log_ratio(slow_range, 1.6 * unit) * 3
-            x[Input.VOLUME_TREND] = _log_ratio(fast_volume, slow_volume) * 3
+            x[Input.FAST_VOLATILITY] = log_ratio(fast, unit) * 2
+            x[Input.SLOW_VOLATILITY] = log_ratio(slow, unit) * 4
+            x[Input.RANGE_TO_VOLATILITY] = log_ratio(slow_range, 1.6 * unit) * 3
+            x[Input.VOLUME_TREND] = log_ratio(fast_volume, slow_volume) * 3
             x[Input.DOWNSIDE] = downside * per_unit * 5 - 2
             x[Input.MEAN_GAP] = mean_gap * per_unit * 10
             quarter = _first_after(times, quarter, n, seconds[row] - cycles[0])
             year = _first_after(times, year, n, seconds[row] - cycles[1])
-            x[Input.SHOCK_QUARTER_AGO] = _log_ratio(shocks[quarter], 1.0)
-            x[Input.SHOCK_YEAR_AGO] = _log_ratio(shocks[year], 1.0)
-            x[Input.PEAK_SHOCK_QUARTER_AGO] = _log_ratio(_largest(shocks, quarter - 2, min(quarter + 3, n)), 2.0)
-            x[Input.PEAK_SHOCK_YEAR_AGO] = _log_ratio(_largest(shocks, year - 1, min(year + 1, n)), 2.0)
-            x[Input.PEAK_SHOCK_RECENT] = _log_ratio(_largest(shocks, n - 20, n), 3.0)
+            x[Input.SHOCK_QUARTER_AGO] = log_ratio(shocks[quarter], 1.0)
+            x[Input.SHOCK_YEAR_AGO] = log_ratio(shocks[year], 1.0)
+            x[Input.PEAK_SHOCK_QUARTER_AGO] = log_ratio(_largest(shocks, quarter - 2, min(quarter + 3, n)), 2.0)
+            x[Input.PEAK_SHOCK_YEAR_AGO] = log_ratio(_largest(shocks, year - 1, min(year + 1, n)), 2.0)
+            x[Input.PEAK_SHOCK_RECENT] = log_ratio(_largest(shocks, n - 20, n), 3.0)
             for back in range(window):
                 x[OWN + len(AVERAGED) + back] = changes[max(n - 1 - back, 0)] * per_unit
 

@@ -16,7 +16,7 @@ LIMIT = 30.0  # in units of volatility: one wild bar must not decide a fit
 class Labels(NamedTuple):
     """One for each of the `Features`, in units of its volatility."""
 
-    next_close: Matrix  # the return from this close to the next
+    close: Matrix  # the return from this close to the one `closes` bars later, per root of a bar
     ahead: Matrix  # from the next open to the open `horizon` bars later, per root of a bar: what an order can earn
     opening: Matrix  # the first bar of that
     known: NDArray[np.int32]  # the row by whose close all have happened; NEVER if the symbol stops being a member first
@@ -24,13 +24,14 @@ class Labels(NamedTuple):
     prompt: NDArray[np.bool_]  # whether no gap in its bars delayed the answer
 
 
-def compute_labels(bars: Bars, features: Features, horizon: int) -> Labels:
-    next_close, ahead, opening = (np.zeros(bars.close.shape, order="F") for _ in range(3))
+def compute_labels(bars: Bars, features: Features, horizon: int, closes: int = 1) -> Labels:
+    """`closes` is at most `horizon`."""
+    to_close, ahead, opening = (np.zeros(bars.close.shape, order="F") for _ in range(3))
     known = np.full(bars.close.shape, NEVER, np.int32, order="F")
     for column in range(len(bars.symbols)):
         own = np.flatnonzero(~np.isnan(bars.close[:, column]))
         close, open_, answered = bars.close[own, column], bars.open[own, column], own[: -1 - horizon]
-        next_close[own[:-1], column] = close[1:] / close[:-1] - 1
+        to_close[own[:-closes], column] = (close[closes:] / close[:-closes] - 1) / closes**0.5
         ahead[answered, column] = (open_[1 + horizon :] / open_[1:-horizon] - 1) / horizon**0.5
         opening[own[:-2], column] = open_[2:] / open_[1:-1] - 1
         bars_outside = np.cumsum(~bars.members[own, column])
@@ -44,7 +45,7 @@ def compute_labels(bars: Bars, features: Features, horizon: int) -> Labels:
     def scaled(returns: Matrix) -> Matrix:
         return np.clip(returns[cells] / features.volatility, -LIMIT, LIMIT)
 
-    return Labels(scaled(next_close), scaled(ahead), scaled(opening), known_row, period, prompt)
+    return Labels(scaled(to_close), scaled(ahead), scaled(opening), known_row, period, prompt)
 
 
 def excess_over_peers(outcome: Matrix, features: Features, labels: Labels) -> Matrix:

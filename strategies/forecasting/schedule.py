@@ -6,6 +6,7 @@ import numpy as np
 
 from data.bars import Bars, day_numbers
 from strategies.eligibility import member_rows
+from strategies.forecasting.features import WARM_UP, Indexes
 
 LEAST_BARS = 250  # of history before the first fit
 GROWTH = 1.4
@@ -23,6 +24,17 @@ def refit_rows(bars: Bars) -> list[int]:
         if history >= LEAST_BARS and (not refits or new_year or history >= GROWTH * refits[-1]):
             refits.append(history)
     return [int(rows[history]) for history in refits]
+
+
+def first_calendar(bars: Bars) -> Indexes | slice:
+    """The rows of the first warm-up to end. Non-members have no say, for they may keep other days."""
+    if bars.membership is None:
+        return slice(WARM_UP)
+    present = ~np.isnan(bars.close)
+    ready = (bars.membership & present & (present.cumsum(axis=0, dtype=np.int32) > WARM_UP)).any(axis=1)
+    if not ready.any():
+        return slice(WARM_UP)
+    return np.flatnonzero(present[:, bars.membership[ready.argmax()]].any(axis=1))[:WARM_UP]
 
 
 def spans(refits: list[int], end: int) -> list[tuple[int, int]]:

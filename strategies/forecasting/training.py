@@ -1,21 +1,26 @@
-"""Training the ensemble from one refit to the next, or finding it in the cache."""
+"""The local model, which is fitted on the user's own bars: our ensemble, or the user's model in its place."""
 
 import contextlib
 import copy
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from data.bars import Matrix
 from sinn.errors import FileFormatError
 from sinn.network import Ensemble
 from sinnbot_runtime.errors import InputError
 from sinnbot_runtime.folders import cache_folder
+from strategies.forecasting.inputs import Inputs
+from strategies.forecasting.pretrained import SHIPPED
 
 MOST_ROWS = 1_000_000  # the newest, to bound the time that one refit takes
+LARGEST_ANSWER = 4.0  # for a user's model, whose loss may not forgive a wild bar as ours does
+USUAL_LOG_SCALE = -0.35  # of a return, in units of volatility
 
 
 @dataclass(frozen=True)
@@ -27,9 +32,17 @@ class Hyperparameters:
     horizon: int = 5  # bars over which the outlook is measured
     members: int = 4
     seed: int = 0
+    networks: str = SHIPPED
+    closes: int = 1  # how many closes ahead the expected return and its range reach
 
     def __post_init__(self) -> None:
-        limits = {"window": (0, 250), "horizon": (1, 60), "members": (1, 64), "seed": (0, 2**63)}
+        limits = {
+            "window": (0, 250),
+            "horizon": (1, 60),
+            "closes": (1, self.horizon),
+            "members": (1, 64),
+            "seed": (0, 2**63),
+        }
         for name, (low, high) in limits.items():
             if not (isinstance(value := getattr(self, name), int | np.integer) and low <= value <= high):
                 raise InputError(f"{name} must be a whole number from {low} to {high}, not {value!r}.")
@@ -38,9 +51,43 @@ class Hyperparameters:
             raise InputError(f"layers are up to 8 widths of 1 to 1024, written like 32x16, not {self.layers!r}.")
 
     @classmethod
-    def among(cls, parameters: Mapping[str, Any]) -> dict[str, Any]:
-        """Those of `neural`'s parameters that shape its forecasts, and not just its positions."""
-        return {each.name: parameters[each.name] for each in fields(cls) if each.name in parameters}
+    def among(cls, parameters: Mapping[str, Any]) -> "Hyperparameters":
+        """From those of `neural`'s parameters that shape its forecasts, and not just its positions."""
+        return cls(**{each.name: parameters[each.name] for each in fields(cls) if each.name in parameters})
+
+
+class Model(Protocol):
+    """A regression, as scikit-learn and LightGBM have them."""
+
+    def fit(self, x: Any, y: Any, /) -> Any: ...
+    def predict(self, x: Any, /) -> Any: ...
+
+
+class LocalEnsemble(NamedTuple):
+    ensemble: Ensemble
+
+    def predict(self, inputs: Inputs) -> Matrix:
+        """`5 × row`: the four answers, and the log-scale of the first."""
+        return self.ensemble.predict(inputs.features.inputs).T[:5].astype(np.float64)
+
+
+class LocalModel(NamedTuple):
+    copies: list[Model]
+
+    def predict(self, inputs: Inputs) -> Matrix:
+        rows = len(inputs.relative)
+        outputs = np.full((5, rows), USUAL_LOG_SCALE)
+        if not rows:
+            return outputs
+        for output, model in zip(outputs, self.copies, strict=False):
+            predicted = np.ravel(model.predict(inputs.everything()))
+            if predicted.shape != (rows,) or predicted.dtype.kind not in "iuf" or not np.isfinite(predicted).all():
+                raise InputError("model.predict must return one finite number for each row.")
+            output[:] = predicted
+        return outputs
+
+
+Local = LocalEnsemble | LocalModel
 
 
 class Trainer:
@@ -57,8 +104,8 @@ class Trainer:
         # Of all that went into the weights, the examples themselves included: reuse cannot differ from training.
         self._digest = hashlib.sha256(repr((self.ensemble, self.ensemble.design)).encode())
 
-    def fit(self, rows: int) -> Ensemble:
-        used = slice(max(0, rows - MOST_ROWS), rows)
+    def fit(self, rows: int, most: int) -> Local:
+        used = slice(max(0, rows - most), rows)
         recipe = {  # few rows get more passes, smaller batches and more decay
             "epochs": min(max(60_000 // rows, 3), 10) if rows < 200_000 else 2,
             "batch_size": min(max(rows // 200, 32), 256),
@@ -83,4 +130,18 @@ class Trainer:
             with contextlib.suppress(OSError):
                 path.parent.mkdir(parents=True, exist_ok=True)
                 self.ensemble.save(path)
-        return self.ensemble
+        return LocalEnsemble(self.ensemble)
+
+
+class ModelTrainer:
+    """The same for a user's model: a fresh copy for each answer, at each refit."""
+
+    def __init__(self, inputs: NDArray[np.float32], answers: NDArray[np.float32], model: Model) -> None:
+        self.inputs, self.answers, self.model = inputs, np.clip(answers, -LARGEST_ANSWER, LARGEST_ANSWER), model
+
+    def fit(self, rows: int, most: int) -> Local:
+        used, copies = slice(max(0, rows - most), rows), []
+        for answer in self.answers[used].T:
+            copies.append(copy.deepcopy(self.model))
+            copies[-1].fit(self.inputs[used].copy(), answer.copy())  # some models write to what they are given
+        return LocalModel(copies)

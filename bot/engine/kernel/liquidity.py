@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from bot.engine.kernel.records import Floats
 from sinnbot_runtime.compiling import compiled
+from strategies.impact import IMPACT
 
-IMPACT = 0.5
 MEMORY = 20  # bars over which the true range is averaged
 RANGES_PER_DEVIATION = 1.6  # a random walk's mean range, in standard deviations
 LEAST_VOLATILITY = 1e-4

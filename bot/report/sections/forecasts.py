@@ -28,7 +28,7 @@ def skill_section(name: str, skill: Skill, style: SeriesStyle) -> Section:
     return Section(
         f"Forecasts of {name}",
         [
-            Headline("Can it forecast the next close?", "", [skill.sentence, R2, *skill.caveats]),
+            Headline(f"Can it forecast the {skill.target}?", "", [skill.sentence, R2, *skill.caveats]),
             Tiles(tiles),
             _by_liquidity(skill) if skill.by_liquidity else None,
             charts.columns(
@@ -40,7 +40,7 @@ def skill_section(name: str, skill: Skill, style: SeriesStyle) -> Section:
             ),
             _against_ideal(
                 "Calibration",
-                "How often the next close was under each forecast quantile.",
+                "How often the close was under each forecast quantile.",
                 pd.Series(skill.calibration, dtype=float),
                 pd.Series([0.0, 1.0], [0.0, 1.0]),
                 style,
@@ -48,12 +48,13 @@ def skill_section(name: str, skill: Skill, style: SeriesStyle) -> Section:
             ),
             _against_ideal(
                 "Coverage by year",
-                "How often the 90% range held the next close.",
+                "How often the 90% range held the close.",
                 years["coverage"],
                 pd.Series(0.9, years.index),
                 style,
                 charts.YEARS,
             ),
+            _by_symbol(skill),
         ],
     )
 
@@ -64,6 +65,24 @@ def _by_liquidity(skill: Skill) -> TableBlock:
     note = "A thin stock's close bounces between bid and ask, which is easy to forecast and cannot be traded."
     cells = [[Cell(text) for text in row] for row in rows]
     return TableBlock("Skill by liquidity", [Cell(text) for text in header], cells, values, note)
+
+
+def _by_symbol(skill: Skill) -> TableBlock:
+    names = {"r2": "R²", "hit_rate": "direction right", "coverage": "inside the 90% range"}
+    forms = {"forecasts": ",.0f", "R²": ".2%", "direction right": ".1%", "inside the 90% range": ".1%"}
+    note = "Among many symbols, the best and the worst records are mostly luck."
+    return table_of("Skill by symbol", skill.by_symbol.rename(columns=names).reset_index(), forms, note=note, long=True)
+
+
+def inputs_section(importance: pd.DataFrame) -> Section:
+    table = importance.rename(columns={"r2_lost": "R² lost", "margin": "95% margin"}).reset_index()
+    forms = {"R² lost": ".3%", "95% margin": ".3%", "influence": ".0%"}
+    note = (
+        "Each input is shuffled in turn, and the same models forecast again. R² lost is what that costs; within its "
+        "margin, it could be luck. Influence is how far the forecasts move, for better or worse. Inputs that say the "
+        "same thing cover for each other."
+    )
+    return Section("Inputs", [table_of("Which inputs mattered", table, forms, note=note, long=True)])
 
 
 def _against_ideal(
@@ -93,7 +112,7 @@ def bands_chart(skill: Skill, symbol: str, style: SeriesStyle) -> Chart:
     traces.append(charts.line("expected", outcomes["expected"], style))
     dots = {"mode": "markers", "marker": {"size": 4, "color": "--text"}}
     traces.append(charts.trace("close", outcomes.index, outcomes["close"], **dots))
-    note = "Dots are closes. The line and the 50% and 90% bands are what was forecast for each, one bar earlier."
+    note = "Dots are closes. The line and the 50% and 90% bands are what was forecast for each."
     coming = outcomes.iloc[-1]
     expected, low, high = (number(coming[name], PRICE) for name in ("expected", "q05", "q95"))
     look = {
@@ -102,8 +121,8 @@ def bands_chart(skill: Skill, symbol: str, style: SeriesStyle) -> Chart:
         "marker": {"symbol": "diamond", "size": [0, 11, 0], "color": style.colour, "opacity": 1},
         "hoverinfo": "skip",
     }
-    traces.append(charts.trace("next close", outcomes.index[[-1] * 3], coming[["q05", "expected", "q95"]], **look))
-    note = f"◆ is the next close: {expected}, and nine times in ten from {low} to {high}. {note}"
+    traces.append(charts.trace(skill.target, outcomes.index[[-1] * 3], coming[["q05", "expected", "q95"]], **look))
+    note = f"◆ is the {skill.target}: {expected}, and nine times in ten from {low} to {high}. {note}"
     return Chart(f"Forecasts of {symbol}", charts.figure(traces, yaxis=charts.axis(",.6r")), note)
 
 
@@ -116,10 +135,10 @@ def latest_table(skill: Skill) -> TableBlock:
     return table_of("Latest forecasts", latest, forms, long=True)
 
 
-def next_section(skill: Skill, style: SeriesStyle, title: str = "Next close") -> Section:
+def next_section(skill: Skill, style: SeriesStyle, title: str = "") -> Section:
     symbols = sorted(skill.latest()["symbol"])
     bands = Selector("Symbol", {symbol: bands_chart(skill, symbol, style) for symbol in symbols})
-    return Section(title, [latest_table(skill), bands], skill.sentence)
+    return Section(title or skill.target.capitalize(), [latest_table(skill), bands], skill.sentence)
 
 
 def baselines_section(record: Mapping[str, Any]) -> Section:

@@ -156,7 +156,8 @@ class Comparison(Displayed):
             lines.append(self.all_verdicts[0].sentence)
         if passive:
             lines.append(passive.sentence)
-        if networks and (sizing := self.against("vol-target", networks[0])):
+        tilted = [name for name in networks if not self.results[name].strategy.short]  # the others share no sizing
+        if tilted and (sizing := self.against("vol-target", tilted[0])):
             lines.append(network_line(sizing))
         if networks and (tuning := tuning_note(self.first_result.bars, self.first_result.first)):
             lines.append(tuning)

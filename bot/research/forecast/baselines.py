@@ -12,9 +12,12 @@ from bot.research.forecast.skill import Skill, score_centre, score_spread
 from data.bars import Bars, Matrix
 from sinnbot_runtime.progress import report
 from strategies.forecasting.calibration import LEVELS
-from strategies.forecasting.features import compute_features
+from strategies.forecasting.inputs import compute_inputs
 from strategies.forecasting.labels import compute_labels
+from strategies.forecasting.pretrained import is_daily
+from strategies.forecasting.residuals import Market
 from strategies.forecasting.schedule import refit_rows, spans
+from strategies.forecasting.training import Hyperparameters
 from strategies.indicators.technical import ema, returns
 
 RIDGE_PENALTY = 0.1  # per row
@@ -23,20 +26,20 @@ GARCH_BARS = 10_000  # the newest, for each fit
 LEAST_LIKELIHOOD = -math.log(2 * math.pi * math.e) / 2 - 0.01  # log, per bar: just under that of a standard normal
 
 
-def record(skill: Skill, parameters: Mapping[str, Any]) -> dict[str, Any]:
+def record(skill: Skill) -> dict[str, Any]:
     """`centre` and `spread` hold each model's scores. Spreads are scored on `spread_symbols`, on the same cells.
 
     Where GARCH has no fit, no model's spread is scored. `without_garch` counts those forecasts.
     """
-    bars, outcome = skill.bars, skill.outcome
-    mean, fitted = mean_and_ridge(bars, parameters["window"], parameters["horizon"])
+    bars, outcome, closes, setup = skill.bars, skill.outcome, skill.forecast.closes, skill.forecast.setup
+    mean, fitted = mean_and_ridge(bars, setup.hyperparameters, setup.own)
     centres = {"network": skill.forecast.expected, "ridge": fitted, "mean return": mean, "no change": mean * 0}
     by_name = sorted(np.flatnonzero(skill.made.any(axis=0)), key=lambda column: bars.symbols[column])
     columns = by_name[:: max(1, math.ceil(len(by_name) / GARCH_SYMBOLS))]
     spreads = {
         "network": [quantile[:, columns] for quantile in skill.quantiles],
-        "GJR-GARCH-t": list(garch(bars, columns, skill.first)),
-        "EWMA": ewma(bars.close[:, columns]),
+        "GJR-GARCH-t": list(garch(bars, columns, skill.first, closes)),
+        "EWMA": ewma(bars.close[:, columns], closes),
     }
     common = outcome[:, columns] + 0 * sum(quantiles[0] for quantiles in spreads.values())
     return {
@@ -47,43 +50,45 @@ def record(skill: Skill, parameters: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def mean_and_ridge(bars: Bars, window: int, horizon: int) -> tuple[Matrix, Matrix]:
-    """The pooled mean return so far, and a ridge regression on the network's own inputs."""
-    universe = bars.universe
-    rows = compute_features(universe, window)
-    labels = compute_labels(universe, rows, horizon)
-    mean, fitted = np.full((2, *universe.close.shape), np.nan)
-    width = rows.inputs.shape[1] + 1
+def mean_and_ridge(bars: Bars, hyperparameters: Hyperparameters, own: Mapping[str, Matrix]) -> tuple[Matrix, Matrix]:
+    """The pooled mean return so far, and a ridge regression on the network's inputs. Both are 0 until first fitted."""
+    universe, closes = bars.universe, hyperparameters.closes
+    inputs = compute_inputs(Market.of(universe), hyperparameters.window, own, 0, relative=is_daily(universe))
+    rows = inputs.features
+    labels = compute_labels(universe, rows, hyperparameters.horizon, closes)
+    unit, (mean, fitted) = rows.volatility * closes**0.5, np.zeros((2, *universe.close.shape))
+    width = rows.inputs.shape[1] + inputs.relative.shape[1] + 1
     gram, moment, total, since = np.zeros((width, width)), np.zeros(width), 0.0, -1
 
-    def inputs(which: Any) -> Matrix:
-        chosen = rows.inputs[which]
-        return np.column_stack([chosen, np.ones(len(chosen))])
+    def table(which: Any) -> Matrix:
+        chosen = inputs.part(which)
+        return np.column_stack([chosen.features.inputs, chosen.relative, np.ones(len(chosen.relative))])
 
     for refit, until in spans(refit_rows(universe), len(bars)):
-        new = (since < labels.known) & (labels.known <= refit)
-        x, y, since = inputs(new), labels.next_close[new], refit
-        gram, moment, total = gram + x.T @ x, moment + x.T @ y, total + float(y @ rows.volatility[new])
+        new = np.flatnonzero((since < labels.known) & (labels.known <= refit))
+        x, y, since = table(new), labels.close[new], refit
+        gram, moment, total = gram + x.T @ x, moment + x.T @ y, total + float(y @ unit[new])
         if count := gram[-1, -1]:
             penalty = np.diag([RIDGE_PENALTY * count] * (width - 1) + [0])
             served = slice(*np.searchsorted(rows.row, (refit, until)))
             cells = rows.row[served], rows.column[served]
             mean[cells] = total / count
-            fitted[cells] = inputs(served) @ np.linalg.solve(gram + penalty, moment) * rows.volatility[served]
+            fitted[cells] = table(served) @ np.linalg.solve(gram + penalty, moment) * unit[served]
     columns = bars.columns_in_universe
     return mean[:, columns], fitted[:, columns]
 
 
-def ewma(close: Matrix) -> list[Matrix]:
+def ewma(close: Matrix, closes: int = 1) -> list[Matrix]:
     """RiskMetrics: normal, with squared returns decaying by 0.94 a bar."""
-    deviation = np.sqrt(ema(returns(close) ** 2, 32))
+    deviation = np.sqrt(ema(returns(close) ** 2, 32) * closes)
     return [deviation * NormalDist().inv_cdf(level) for level in LEVELS]
 
 
-def garch(bars: Bars, columns: Any, first: int) -> Matrix:
+def garch(bars: Bars, columns: Any, first: int, closes: int = 1) -> Matrix:
     """`level × time × column` quantiles from `arch`'s GJR-GARCH(1, 1) with Student's t, refitted every other time.
 
-    They are NaN until there are 100 returns, and wherever a fit failed.
+    They are NaN until there are 100 returns, and wherever a fit failed. Over several closes the variances that it
+    expects are added up, and the sum is taken for normal.
     """
     quantiles = np.full((len(LEVELS), len(bars), len(columns)), np.nan)
     changes = returns(bars.close[:, columns])
@@ -112,9 +117,15 @@ def garch(bars: Bars, columns: Any, first: int) -> Matrix:
                 reaction = max(alpha + gamma, 0.0) if shock < 0 else alpha
                 variance = omega + reaction * shock * shock + beta * variance
                 path.append(variance)
-            deviation = np.sqrt(path[served.start - known + 1 :])
-            shape = np.asarray(fit.model.distribution.ppf(list(LEVELS), [nu]))[:, None]
-            quantiles[:, own[served], place] = (centre + shape * deviation) * past.std()
+            total = variances = np.array(path[served.start - known + 1 :])
+            for _ in range(closes - 1):
+                variances = omega + (alpha + gamma / 2 + beta) * variances
+                total = total + variances
+            if closes == 1:
+                shape = np.asarray(fit.model.distribution.ppf(list(LEVELS), [nu]))
+            else:
+                shape = np.array([NormalDist().inv_cdf(level) for level in LEVELS])
+            quantiles[:, own[served], place] = (centre * closes + shape[:, None] * np.sqrt(total)) * past.std()
     report("Fitting GARCH", len(columns), len(columns))
     return quantiles
 

@@ -14,9 +14,9 @@ from bot.research.caveats import tuning_note
 from data.bars import Bars, Matrix
 from sinnbot_runtime.errors import InputError
 from strategies.forecasting.calibration import LEVELS
-from strategies.forecasting.forecaster import NEEDS, Forecast, forecast
+from strategies.forecasting.forecaster import NEEDS, Forecast, forecast_with
 from strategies.forecasting.training import Hyperparameters
-from strategies.indicators.technical import returns
+from strategies.indicators.technical import lag
 
 COLUMNS = tuple(f"q{round(level * 100):02}" for level in LEVELS)
 LEAST_TO_RANK = 5  # symbols on a bar
@@ -27,7 +27,7 @@ LEAST_MIX = 0.01  # of the forecasts, in each of the liquid and the thin, for th
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Skill:
-    """Forecasts made from row `first` on, against what the next close turned out to be."""
+    """Forecasts made from row `first` on, against what the close turned out to be."""
 
     bars: Bars
     forecast: Forecast
@@ -36,7 +36,10 @@ class Skill:
     @classmethod
     def of(cls, bars: Bars, parameters: Mapping[str, Any], first: int | None = None) -> "Skill":
         """`parameters` are those of `neural`."""
-        made = forecast(bars, **Hyperparameters.among(parameters))
+        return cls.of_forecast(bars, forecast_with(bars, Hyperparameters.among(parameters)), first)
+
+    @classmethod
+    def of_forecast(cls, bars: Bars, made: Forecast, first: int | None = None) -> "Skill":
         rows = np.flatnonzero((bars.members & ~np.isnan(made.expected)).any(axis=1))
         if not len(rows):
             raise InputError(f"Too little history: the network needs {NEEDS}, and there are {len(bars):,}.")
@@ -51,9 +54,14 @@ class Skill:
 
     @cached_property
     def outcome(self) -> Matrix:
-        """The return to each symbol's next close, where a forecast counts; NaN elsewhere."""
-        changes = self.bars.frame(returns(self.bars.close)).shift(-1).bfill().to_numpy()
+        """The return to the close that was forecast, counted in the symbol's own bars. NaN where no forecast counts."""
+        changes = lag(self.bars.close[::-1], self.forecast.closes)[::-1] / self.bars.close - 1
         return np.where(self.made, changes, np.nan)
+
+    @property
+    def target(self) -> str:
+        """What is forecast, in words."""
+        return "next close" if self.forecast.closes == 1 else f"close in {self.forecast.closes} bars"
 
     @cached_property
     def scores(self) -> dict[str, Any]:
@@ -72,7 +80,7 @@ class Skill:
         if any(np.count_nonzero(~np.isnan(outcome)) <= LEAST_MIX * scored for outcome in outcomes.values()):
             return {}
         return {
-            name: self._scores(outcome) | {"verdict": judge(self.forecast.expected, outcome)}
+            name: self._scores(outcome) | {"verdict": judge(self.forecast.expected, outcome, self.forecast.closes)}
             for name, outcome in outcomes.items()
         }
 
@@ -82,32 +90,29 @@ class Skill:
 
     @cached_property
     def calibration(self) -> dict[float, float | None]:
-        """For each level, how often the next close was under that quantile."""
+        """For each level, how often the close was under that quantile."""
         scored = ~np.isnan(self.outcome)
         return {level: _mean((self.outcome < q)[scored]) for level, q in zip(LEVELS, self.quantiles, strict=True)}
 
     @cached_property
     def by_year(self) -> pd.DataFrame:
         """`r2` and `coverage` of the 90% range, indexed by year."""
-        outcome, (low, *_, high) = self.outcome, self.quantiles
-        sums = {
-            "count": ~np.isnan(outcome),
-            "inside": (low <= outcome) & (outcome <= high),
-            "missed": (outcome - self.forecast.expected) ** 2,
-            "moved": outcome**2,
-        }
-        years = (
-            pd.DataFrame({name: np.nansum(cells, axis=1) for name, cells in sums.items()})
-            .groupby(self.bars.times.year)
-            .sum()
+        rows = pd.DataFrame({name: np.nansum(cells, axis=1) for name, cells in self._tallies().items()})
+        years = rows.groupby(self.bars.times.year).sum()
+        return _rates(years[years["moved"] > 0])[["r2", "coverage"]].rename_axis("year")
+
+    @cached_property
+    def by_symbol(self) -> pd.DataFrame:
+        """Each symbol's own record: `forecasts`, `r2`, `hit_rate` and `coverage`."""
+        sums = pd.DataFrame(
+            {name: np.nansum(cells, axis=0) for name, cells in self._tallies().items()}, self.bars.symbols
         )
-        years = years[years["moved"] > 0].rename_axis("year")
-        return pd.DataFrame({"r2": 1 - years["missed"] / years["moved"], "coverage": years["inside"] / years["count"]})
+        return _rates(sums[sums["forecasts"] > 0]).rename_axis("symbol")
 
     @cached_property
     def sentence(self) -> str:
         """Whether the forecasts beat "no change"; and in the liquid symbols alone, if some are thin."""
-        overall = judge(self.forecast.expected, self.outcome)
+        overall = judge(self.forecast.expected, self.outcome, self.forecast.closes)
         if not self.by_liquidity:
             return overall
         liquid = self.by_liquidity["liquid"]["verdict"].removeprefix("The network ")
@@ -118,7 +123,7 @@ class Skill:
         return [note] if (note := tuning_note(self.bars, self.first)) else []
 
     def history(self, symbol: str | None = None) -> pd.DataFrame:
-        """One row per forecast, of one symbol or all: the last bar known, then the next close in its units."""
+        """One row per forecast, of one symbol or all: the last bar known, then the forecast close in its units."""
         made = self.made if symbol is None else self.made & (np.array(self.bars.symbols) == symbol)
         return self._prices(*np.nonzero(made))
 
@@ -127,6 +132,17 @@ class Skill:
         made = self.bars.members & ~np.isnan(self.forecast.expected)
         columns = np.flatnonzero(made.any(axis=0) & self.bars.members[-1])
         return self._prices(len(made) - 1 - made[::-1].argmax(axis=0)[columns], columns)
+
+    def _tallies(self) -> dict[str, NDArray[Any]]:
+        outcome, expected, (low, *_, high) = self.outcome, self.forecast.expected, self.quantiles
+        return {
+            "forecasts": ~np.isnan(outcome),
+            "inside": (low <= outcome) & (outcome <= high),
+            "right": expected * outcome > 0,
+            "wrong": expected * outcome < 0,
+            "missed": (outcome - expected) ** 2,
+            "moved": outcome**2,
+        }
 
     def _scores(self, outcome: Matrix) -> dict[str, Any]:
         moves = outcome[np.abs(outcome) > 0]
@@ -142,6 +158,17 @@ class Skill:
         changes = dict(zip(("expected", *COLUMNS), (self.forecast.expected, *self.quantiles), strict=True))
         where = {"time": self.bars.times[row], "symbol": np.array(self.bars.symbols, object)[column], "close": close}
         return pd.DataFrame(where | {name: close * (1 + change[row, column]) for name, change in changes.items()})
+
+
+def _rates(sums: pd.DataFrame) -> pd.DataFrame:
+    return pd.DataFrame(
+        {
+            "forecasts": sums["forecasts"],
+            "r2": 1 - sums["missed"] / sums["moved"].where(sums["moved"] > 0),
+            "hit_rate": sums["right"] / (sums["right"] + sums["wrong"]),
+            "coverage": sums["inside"] / sums["forecasts"],
+        }
+    )
 
 
 def daily_value_traded(bars: Bars) -> Matrix:
@@ -180,13 +207,17 @@ def score_spread(quantiles: list[Matrix], outcome: Matrix) -> dict[str, float | 
     }
 
 
-def judge(expected: Matrix, outcome: Matrix) -> str:
-    """Whether the forecasts beat "no change", in a sentence. Each bar is one observation, as symbols move together."""
+def judge(expected: Matrix, outcome: Matrix, closes: int = 1) -> str:
+    """Whether the forecasts beat "no change", in a sentence.
+
+    Symbols move together, so a bar is one observation. So is a stretch of bars whose forecasts overlap.
+    """
     scored = ~np.isnan(outcome + expected)
     moved = np.sum(outcome[scored] ** 2)
     if not moved:
         return "No forecast has been tested against a move yet."
     gains = np.nansum(outcome**2 - (outcome - expected) ** 2, axis=1)[scored.any(axis=1)]
+    gains = np.bincount(np.arange(len(gains)) // (2 * closes - 1), gains)
     r2, margin = gains.sum() / moved, 1.96 * gains.std() * len(gains) ** 0.5 / moved
     if r2 <= 0:
         how = "no better" if r2 == 0 else "worse"

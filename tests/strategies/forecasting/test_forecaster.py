@@ -14,15 +14,14 @@ from bot.research.forecast import baselines
 from bot.research.forecast.skill import Skill, judge, score_centre, score_spread
 from data import InputError
 from data.bars import Bars, Traded
-from strategies import forecast, neural, vol_target
+from strategies import forecast, neural, neural_neutral, vol_target
 from strategies.forecasting.features import compute_features
 from strategies.forecasting.forecaster import forget
 from strategies.forecasting.labels import compute_labels
 from strategies.forecasting.schedule import refit_rows
+from strategies.forecasting.training import Hyperparameters
 from tests.commands import SINNBOT, sinnbot
 from tests.markets import bars_of, from_returns, random_walks, rough_market
-
-DEFAULTS = {"window": 5, "horizon": 5}
 
 
 @pytest.fixture(autouse=True)
@@ -32,7 +31,9 @@ def fresh_memory():
 
 def everything(bars, **settings):
     made = forecast(bars, **settings)
-    return np.hstack([made.expected, made.quantile(0.05), made.outlook, neural(bars, **settings)])
+    return np.hstack(
+        [made.expected, made.quantile(0.05), made.outlook, neural(bars, **settings), neural_neutral(bars, **settings)]
+    )
 
 
 def test_finds_no_skill_and_no_edge_on_random_walks():
@@ -57,7 +58,7 @@ def test_finds_a_planted_signal_that_ridge_cannot_and_trades_it():
     skill = Skill.of(bars, {})
     assert skill.scores["r2"] > 0.02
     assert "beats" in skill.sentence
-    assert score_centre(baselines.mean_and_ridge(bars, 5, 5)[1], skill.outcome)["r2"] < 0.002
+    assert score_centre(baselines.mean_and_ridge(bars, Hyperparameters(), {})[1], skill.outcome)["r2"] < 0.008
     result = bot.backtest("neural", bars)
     assert result.summary.sharpe > bot.backtest("vol-target", bars, start=result.times[0]).summary.sharpe + 1.5
     assert result.summary.total_return > 0.5

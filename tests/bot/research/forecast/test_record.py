@@ -4,17 +4,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-import bot
 import data
-from bot.research.backtest import configure
 from bot.research.forecast import baselines
 from bot.research.forecast.skill import Skill
 from strategies.forecasting.forecaster import Forecast
 from tests.bot.report.reading import Page
 from tests.commands import sinnbot
 from tests.markets import bars_of, random_walks, write_files
-
-PARAMETERS = configure("neural", bot.Rules()).parameters
 
 
 def bouncing(volumes, rows=700, freq="B"):
@@ -28,7 +24,7 @@ def bouncing(volumes, rows=700, freq="B"):
 def reverting(bars):
     """The record of always expecting a third of the last move back."""
     expected = -bars.frame(bars.close).pct_change().to_numpy() / 3
-    return Skill(bars, Forecast(expected, expected * 0 + 0.01, expected, np.zeros((len(bars), 5))), 1)
+    return Skill(bars, Forecast(expected, expected * 0 + 0.01, expected, expected, np.zeros((len(bars), 5))), 1)
 
 
 def test_skill_in_thin_symbols_does_not_hide_its_lack_in_the_rest():
@@ -75,9 +71,9 @@ def test_only_members_are_scored_or_listed(tmp_path):
 def test_where_garch_fails_no_model_is_scored(monkeypatch):
     """No likelihood is good enough here, as none is for a fit that diverged."""
     skill = reverting(random_walks(0, 600, 1))
-    before = baselines.record(skill, PARAMETERS)["without_garch"]  # those before its first fit
+    before = baselines.record(skill)["without_garch"]  # those before its first fit
     monkeypatch.setattr(baselines, "LEAST_LIKELIHOOD", 0)
-    record = baselines.record(skill, PARAMETERS)
+    record = baselines.record(skill)
     assert before < record["without_garch"] == skill.scores["forecasts"]
     assert {scores["pinball"] for scores in record["spread"].values()} == {None}
 
@@ -85,7 +81,7 @@ def test_where_garch_fails_no_model_is_scored(monkeypatch):
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_garch_is_not_beaten_by_diverging_on_real_penny_stocks(shared):
     bars = data.load(*(shared / f"market/random/{symbol}.csv.gz" for symbol in ("AAL", "AFG", "BIMI", "NXPL", "SOBR")))
-    spread = baselines.record(reverting(bars), PARAMETERS)["spread"]
+    spread = baselines.record(reverting(bars))["spread"]
     assert spread["GJR-GARCH-t"]["pinball"] == pytest.approx(spread["EWMA"]["pinball"], rel=0.25)
 
 

@@ -1,0 +1,27 @@
+"""What a strategy can know beforehand about the cost of its orders."""
+
+import numpy as np
+
+from data.bars import Bars, Matrix
+from strategies.builtin.vol_target import recent_volatility
+from strategies.eligibility import as_of_last_bar, equal_share
+from strategies.impact import IMPACT
+from strategies.indicators.technical import ema
+
+COST_BPS = 5.0
+IMPACT_CASH = 100_000.0
+VOLUME_BARS = 20
+
+
+def trading_cost(bars: Bars, cost_bps: float, impact_cash: float) -> Matrix:
+    """One side's cost, as a fraction: `cost_bps`, or if it is more, the impact of an equal share of `impact_cash`."""
+    least = np.full(bars.close.shape, cost_bps * 1e-4, order="F")
+    if not impact_cash:
+        return least
+    value = bars.traded.close * bars.traded.volume
+    # The mean of the root's inverse, and not of the value: the quiet bars are the dear ones.
+    thinness = ema(1 / np.sqrt(np.where(value > 0, value, np.nan)), VOLUME_BARS)
+    impact = (
+        IMPACT * recent_volatility(bars) * np.sqrt(impact_cash * equal_share(bars)) * as_of_last_bar(thinness, thinness)
+    )
+    return np.asarray(np.fmax(least, impact))
