@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from bot.engine.kernel.codes import OrderType
+from bot.engine.kernel.codes import OrderType, words
+from strategies.stepping.orders import Action
 
 _LEVELS = {
     "stop_price": "stop",
@@ -16,7 +17,21 @@ _LEVELS = {
 def describe_order(order: Mapping[str, Any]) -> str:
     """From the fields of an `Order`, such as "buy 10, limit 98.5, stop-loss 90"."""
     shares = order["shares"] - order["filled"]
-    parts = [f"{'buy' if shares > 0 else 'sell'} {abs(shares):,.10g}"]
-    if order["type"] == OrderType.AT_CLOSE:
-        parts.append("at the close")
-    return ", ".join([*parts, *(f"{word} {order[name]:,.6g}" for name, word in _LEVELS.items() if order[name])])
+    at_close = ["at the close"] if order["type"] == OrderType.AT_CLOSE else []
+    return ", ".join([f"{'buy' if shares > 0 else 'sell'} {abs(shares):,.10g}", *at_close, *describe_levels(order)])
+
+
+def describe_request(request: Mapping[str, float]) -> str:
+    """From the fields of a `Request` that are not 0, such as "buy 20% of equity, limit 98.5, good for 3 bars"."""
+    if not request:
+        return "nothing"
+    size = f" {100 * request['weight']:.4g}% of equity" if "weight" in request else ""
+    size += f" {request['shares']:,.10g} shares" if "shares" in request else ""
+    parts = [words(Action(int(request["action"]))) + size, *describe_levels(request)]
+    parts += ["at the close"] if "at_close" in request else []
+    parts += [f"good for {request['good_for']:g} bars"] if request["good_for"] > 1 else []
+    return ", ".join(parts)
+
+
+def describe_levels(order: Mapping[str, Any]) -> list[str]:
+    return [f"{word} {order[name]:,.6g}" for name, word in _LEVELS.items() if order.get(name)]

@@ -1,25 +1,28 @@
 """The engine's account in the log's terms, one step at a time. The trader and the audit both step through it."""
 
+import collections
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from bot.engine.account import Account
 from bot.engine.kernel.codes import Kind, OrderStatus, OrderType, Reason, words
-from bot.engine.kernel.records import Array
+from bot.engine.kernel.records import Array, Request
 from bot.engine.state import AccountState
 from bot.paper.brokers.interface import BrokerError
 from bot.paper.brokers.registry import BROKERS
 from bot.paper.settings import Settings
 from bot.paper.store.bars import time_of
-from bot.paper.store.rows import WITHDRAWN, Action, Decision, LedgerEntry, Order, Target
+from bot.paper.store.rows import CARRIED, WITHDRAWN, Action, Decision, LedgerEntry, Order, Target
 from data.bars import Bars, Matrix
 from strategies.contract import Strategy
 from strategies.targets import Plan
 
 KINDS, REASONS = [words(kind) for kind in Kind], [words(reason) for reason in Reason]
+REQUEST = tuple(Request.__annotations__)
+Requests = Sequence[Mapping[str, float]]  # for each symbol, the fields of its `Request` that are not 0
 
 
 class Settlement(NamedTuple):
@@ -41,7 +44,8 @@ class Books:
     def settle(self, row: int, decision: Decision | None, pending: Sequence[Order] | None) -> Settlement:
         """Book a bar's events, and the fills of the last decision's orders if they are due on it.
 
-        The engine fills the orders that its own state holds. After a correction they can differ from those logged.
+        The engine fills the orders that its own state holds. After a correction they can differ from those logged,
+        and those that rest go on working through bars on which nothing was decided.
         """
         time = time_of(self.bars, row)
         is_due = pending is not None and decision is not None and (decision.due or time) <= time
@@ -49,9 +53,9 @@ class Books:
         fills = self._broker.fills(due)
         if fills is not None and (working := [order.symbol for order in due if order.is_open]):
             raise BrokerError(f"The order in {working[0]} is still open at the broker, so {time} must wait.")
-        entries = self._entries(self.account.settle(row, is_due, fills), due)
-        outcomes = self._outcomes(due) if fills is None else []
         waiting = None if is_due or pending is None else list(pending)
+        entries = self._entries(self.account.settle(row, waiting is None, fills), due)
+        outcomes = self._outcomes(due, entries) if fills is None else []
         return Settlement(entries, outcomes, waiting, int(self.account.cash), int(self.account.equity[row]))
 
     def act(self, row: int, actions: Sequence[Action]) -> list[LedgerEntry]:
@@ -62,6 +66,8 @@ class Books:
                 self.account.flatten()
             elif action.word == "resume":
                 self.account.resume()
+            elif action.word == "deposit":
+                self.account.deposit(action.amount)
             elif action.word == "rename":
                 entries += self._entries(self.account.rename(row, action.symbol, action.new_symbol))
             else:
@@ -71,30 +77,46 @@ class Books:
         return entries
 
     def decide(
-        self, row: int, targets: Matrix, rebalance: bool, frozen: Mapping[str, str], last: Decision | None
+        self,
+        row: int,
+        plan: Plan,
+        frozen: Collection[str],
+        kept_out: Collection[str],
+        last: Decision | None,
+        requests: Requests | None = None,
     ) -> list[LedgerEntry]:
-        again = last is not None and last.time >= time_of(self.bars, row)
-        plan = Plan(targets, np.array([row] if rebalance else [], np.int64))
-        return self._entries(self.account.decide(row, plan, frozen, again=again))
+        """Given `requests` take the place of a step function's."""
+        again, given = last is not None and last.time >= time_of(self.bars, row), None
+        if requests is not None:
+            given = np.array([tuple(each.get(name, 0.0) for name in REQUEST) for each in requests], Request.dtype)
+        return self._entries(self.account.decide(row, plan, frozen, kept_out, again, given))
+
+    def requests(self) -> Requests | None:
+        """Those of the last decision, if it was a step function's."""
+        requests = self.account.requests
+        return None if requests is None else [_asked(request) for request in requests.tolist()]
 
     def holdings(self) -> dict[str, float]:
         return dict(zip(self.bars.symbols, self.account.positions["shares"].tolist(), strict=True))
 
     def orders(self, row: int, due: str | None) -> list[Order]:
-        """Those that the last decision made, as yet without ids."""
+        """What is left of those that are open after the last decision, as yet without ids."""
         orders, prices = self.account.positions["order"], self.account.market.mark[:, row]
         return [
             Order(
                 id="",
                 symbol=self.bars.symbols[j],
-                shares=float(orders[j]["shares"]),
+                shares=_left_of(orders[j]),
                 price=float(prices[j]),
                 reason=REASONS[orders[j]["reason"]],
                 type=words(OrderType(orders[j]["type"])),
-                limit_price=float(orders[j]["limit_price"]) or None,
-                stop_price=float(orders[j]["stop_price"]) or None,
                 due=due,
                 good_for=int(orders[j]["good_for"]),
+                priority=float(orders[j]["priority"]),
+                limit_price=float(orders[j]["limit_price"]) or None,
+                stop_price=float(orders[j]["stop_price"]) or None,
+                stop_loss_price=float(orders[j]["stop_loss_price"]) or None,
+                take_profit_price=float(orders[j]["take_profit_price"]) or None,
             )
             for j in np.flatnonzero(orders["status"] == OrderStatus.OPEN)
         ]
@@ -111,11 +133,15 @@ class Books:
             [REASONS[code] or None for code in positions["constraint"].tolist()],
             [REASONS[code] or None for code in positions["order"]["obstacle"].tolist()],
             [{name: each[j] for name, each in listed.items() if math.isfinite(each[j])} for j in range(len(symbols))],
+            self.requests() or [None] * len(symbols),
         )
         return [Target(*values) for values in zip(*columns, strict=True)]
 
-    def _outcomes(self, due: Sequence[Order]) -> list[Order]:
+    def _outcomes(self, due: Sequence[Order], entries: Sequence[LedgerEntry]) -> list[Order]:
         ours = dict(zip(self.bars.symbols, self.account.positions["order"], strict=True))
+        filled: dict[str | None, float] = collections.defaultdict(float)
+        for entry in entries:
+            filled[entry.order_id] += entry.shares
         outcomes = []
         for order in due:
             own = ours[order.symbol]
@@ -123,10 +149,10 @@ class Books:
                 outcomes.append(order._replace(status=WITHDRAWN, detail="not wanted on the corrected bars"))
                 continue
             outcome = order._replace(
-                status=words(OrderStatus(own["status"])),
-                sent=float(own["shares"]),
-                filled=float(own["filled"]),
-                fill_price=float(own["fill_price"]),
+                status=CARRIED if own["status"] == OrderStatus.OPEN else words(OrderStatus(own["status"])),
+                sent=round(filled[order.id] + _left_of(own), 6),
+                filled=round(filled[order.id], 6),
+                fill_price=float(own["fill_price"]) if filled[order.id] else 0.0,
                 detail=REASONS[own["obstacle"]],
             )
             outcomes.append(outcome)
@@ -141,3 +167,12 @@ class Books:
             time = time_of(self.bars, row)
             entries.append(LedgerEntry(time, symbol, KINDS[kind], shares, price, int(fee), int(cash), reason, order_id))
         return entries
+
+
+def _left_of(order: np.void) -> float:
+    return round(float(order["shares"] - order["filled"]), 6)
+
+
+def _asked(request: Sequence[float]) -> dict[str, float]:
+    """With no action, the other fields are left over from an earlier bar."""
+    return {name: value for name, value in zip(REQUEST, request, strict=True) if value and request[0]}

@@ -65,6 +65,20 @@ def leave_command(
     return [account.name for account in accounts]
 
 
+def leave_deposit(journal: Journal, amount: float, now: datetime, only: str | None = None) -> list[str]:
+    """A negative amount is a withdrawal. Returns the accounts that it is for."""
+    accounts = _open_accounts(journal, only)
+    if not 0.01 <= abs(amount) <= 1e12:
+        raise InputError(f"The amount must be between 0.01 and 1e12, in or out, not {amount:g}.")
+    for account in accounts:
+        if (saved := account.checkpoint()) and -amount > saved.equity_cents / 100:
+            raise InputError(f"{account.name} has only {saved.equity_cents / 100:,.2f} to withdraw.")
+    with journal.writing():
+        for account in accounts:
+            account.add_command("deposit", instant(now), amount=amount)
+    return [account.name for account in accounts]
+
+
 def leave_statement(journal: Journal, statement: Statement, now: datetime) -> None:
     _open_accounts(journal, None)
     if statement.symbol:

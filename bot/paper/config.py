@@ -99,11 +99,11 @@ def read_config(path: Path) -> Config:
 
 def _config(file: _File, path: Path) -> Config:
     folder = path.parent
-    Rules.of(_rules_given(file))
+    Rules.of(_rules_given(file, folder))
     accounts = {}
     for name, account in file.accounts.items():
         try:
-            accounts[name] = _settings(account, _rules_given(file), folder)
+            accounts[name] = _settings(account, _rules_given(file, folder), folder)
         except InputError as error:
             raise InputError(f"accounts.{name}: {error}") from None
     sources = [_source(source, folder) for source in file.sources]
@@ -139,7 +139,7 @@ def _config(file: _File, path: Path) -> Config:
 
 
 def _settings(account: _Account, shared: dict[str, Any], folder: Path) -> Settings:
-    rules = Rules.of({**BROKERS[account.broker].default_rules, **shared, **_rules_given(account)})
+    rules = Rules.of({**BROKERS[account.broker].default_rules, **shared, **_rules_given(account, folder)})
     settings = Settings(
         account.strategy, rules, account.set, account.seed, tuple(account.trade), account.broker, folder
     )
@@ -147,8 +147,11 @@ def _settings(account: _Account, shared: dict[str, Any], folder: Path) -> Settin
     return settings
 
 
-def _rules_given(table: Any) -> dict[str, Any]:
-    return {name: getattr(table, name) for name in _RULES.keys() & table.model_fields_set}
+def _rules_given(table: Any, folder: Path) -> dict[str, Any]:
+    given = {name: getattr(table, name) for name in _RULES.keys() & table.model_fields_set}
+    if table.deposits and "=" not in table.deposits:
+        given["deposits"] = folder / Path(table.deposits).expanduser()
+    return given
 
 
 def _source(name: str, folder: Path) -> Path | str:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from bot.paper.background import Background
+from bot.paper.books import Requests
 from bot.research.backtest import refuse_look_ahead
 from data.bars import Bars, Matrix
 from sinnbot_runtime.errors import InputError
@@ -16,6 +17,10 @@ from strategies.targets import Plan
 class Opinion(NamedTuple):
     plan: Plan
     figures: dict[str, Matrix]
+    requests: Requests | None = None  # of a step function
+
+
+Ask = Callable[[Plan], Requests | None]  # runs the plan's step function on the account as it stands
 
 
 @dataclass
@@ -26,13 +31,13 @@ class Planner:
     _is_checked: bool = False  # for look-ahead
     _running: tuple[object, Background[Opinion]] | None = None
 
-    def opinion(self, bars: Bars, occasion: object) -> Opinion:
+    def opinion(self, bars: Bars, occasion: object, ask: Ask) -> Opinion:
         """A run that outlasts the wait goes on, and serves a later call for the same `occasion`."""
         if self.seconds is None:
-            return self._run(bars)
+            return self._run(bars, ask)
         wait = 0.0
         if self._running is None or (self._running[0] != occasion and self._running[1].wait(0)):
-            self._running = occasion, Background(lambda: self._checked_run(bars))
+            self._running = occasion, Background(lambda: self._checked_run(bars, ask))
             wait = math.inf if self.strategy.built_in else self.seconds
         begun_for, work = self._running
         if not work.wait(wait, self.keep_waiting) or begun_for != occasion:
@@ -43,11 +48,14 @@ class Planner:
         self._running = None
         return work.result()
 
-    def _checked_run(self, bars: Bars) -> Opinion:
+    def _checked_run(self, bars: Bars, ask: Ask) -> Opinion:
         if not self._is_checked:
             refuse_look_ahead(self.strategy, bars)
             self._is_checked = True
-        return self._run(bars)
+        return self._run(bars, ask)
 
-    def _run(self, bars: Bars) -> Opinion:
-        return Opinion(self.strategy.plan(bars), self.strategy.explain(bars))
+    def _run(self, bars: Bars, ask: Ask) -> Opinion:
+        plan = self.strategy.plan(bars)
+        if plan.signals:
+            return Opinion(plan, plan.signals.at(-1) | self.strategy.explain(bars), ask(plan))
+        return Opinion(plan, self.strategy.explain(bars))

@@ -1,9 +1,14 @@
 """What the log says, as plain values, for `status`, `trades` and `why`."""
 
+import math
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
+from bot.engine.exits import exits_of
 from bot.engine.kernel.codes import Reason, words
+from bot.engine.rules import Rules
+from bot.engine.wording import describe_request
 from bot.paper.audit.checks import explained_corrections
 from bot.paper.commands import Stance, known_symbol, stance_of, stopped_since
 from bot.paper.health import current_health, is_healthy
@@ -51,7 +56,8 @@ def why(journal: Journal, symbol: str, time: str | None = None, only: str | None
 def _account(log: AccountLog, saved: Checkpoint) -> dict[str, Any]:
     settings, state, commands = saved.settings.values, saved.state, log.commands()
     stance, stopped = stance_of(commands, saved), stopped_since(commands)
-    cash, equity = settings["rules"]["cash"], saved.equity_cents
+    cash, equity, deposited = round(settings["rules"]["cash"] * 100), saved.equity_cents, state.book["deposited"]
+    exits = exits_of(state, Rules.of(settings["rules"]))
     return {
         "strategy": settings["strategy"],
         "broker": settings["broker"],
@@ -62,15 +68,25 @@ def _account(log: AccountLog, saved: Checkpoint) -> dict[str, Any]:
         "time": saved.time,
         "cash": state.book["cash"] / 100,
         "equity": equity / 100,
-        "profit": (equity - round(cash * 100)) / 100,
-        "total_return": equity / 100 / cash - 1,
+        "deposited": deposited / 100,
+        "announced": (state.book["arriving"] - state.book["leaving"]) / 100,
+        "profit": (equity - cash - deposited) / 100,
+        "total_return": _growth(cash, log.flows(), equity) - 1,
         "positions": [
             {"symbol": symbol, "shares": shares, "price": price, "value": round(shares * price, 2)}
+            | {"stop_price": exits[symbol].stop_price, "take_profit_price": exits[symbol].take_profit_price}
             for symbol, shares, price in zip(state.symbols, state.positions["shares"], state.prices, strict=True)
             if shares
         ],
         "orders": [_order(order) for order in log.pending_orders(saved)],
     }
+
+
+def _growth(cash: int, flows: Sequence[tuple[int, int]], equity: int) -> float:
+    """Time-weighted: the product of what the account made between one flow and the next."""
+    begins = [cash, *(after for _, after in flows)]
+    ends = [*(after - paid for paid, after in flows), equity]
+    return math.prod(end / begin for begin, end in zip(begins, ends, strict=True) if begin > 0)
 
 
 def _activity(stance: Stance) -> str:
@@ -107,6 +123,7 @@ def _reasons(journal: Journal, log: AccountLog, decision: Decision, symbol: str)
         "held": target.held,
         "target": target.target,
         "wanted": target.wanted,
+        "request": None if target.request is None else describe_request(target.request),
         "blocked": target.frozen or target.rule or too_small,
         "no_order": target.no_order,
         "order": orders[0] if orders else None,

@@ -1,5 +1,7 @@
 """The daemon's own tick, fed past bars one at a time; and its log read back as a backtest's result."""
 
+import bisect
+import collections
 import hashlib
 from collections.abc import Callable, Sequence
 from datetime import date
@@ -8,16 +10,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from bot.engine.kernel.records import Entry
-from bot.engine.rates import yearly_rate
-from bot.engine.result import Result, ready_row
-from bot.engine.statistics.summary import summarise
+from bot.engine.kernel.codes import Reason
+from bot.engine.kernel.records import Array, Entry
+from bot.engine.result import Result, ready_row, summary_of
 from bot.paper.books import KINDS, REASONS
 from bot.paper.brokers.built_in import BuiltIn
 from bot.paper.clock import Clock
 from bot.paper.feed.interface import Update
 from bot.paper.planner import Planner
 from bot.paper.settings import Settings
+from bot.paper.store.accounts import AccountLog
 from bot.paper.store.bars import Archive, Mask, row_of
 from bot.paper.store.journal import Journal
 from bot.paper.tick import Tick
@@ -26,6 +28,7 @@ from data.bars import Bars
 from data.history import TIME, History
 from sinnbot_runtime.errors import InputError
 from strategies.forecasting.forecaster import forget
+from strategies.stepping.orders import Action
 from strategies.targets import Plan
 
 TICKS_PER_COMMIT = 50  # no order leaves the process, so a crash costs only the time to do them again
@@ -115,9 +118,20 @@ def _result(journal: Journal, settings: Settings, bars: Bars, first: int, plan: 
     entries["symbol"] = [columns[entry.symbol] for entry in ledger]
     entries["kind"] = [KINDS.index(entry.kind) for entry in ledger]
     entries["reason"] = [REASONS.index(entry.reason) for entry in ledger]
+    entries["decided"] = entries["row"] - [entry.order_id is not None for entry in ledger]
+    _mark_decisions(entries, log, bars)
     cents, saved = np.array([close.equity_cents for close in log.equity()], float), log.checkpoint()
     closed = saved.state.book["closed_trades"] if saved else 0
-    summary = summarise(
-        cents, closed, bars.periods_per_year, yearly_rate(bars, settings.rules.risk_free, len(bars) - len(cents))
-    )
+    summary = summary_of(cents, entries, first, closed, bars, settings.rules)
     return Result(settings.strategy, bars, settings.rules, first, plan, entries, cents, summary)
+
+
+def _mark_decisions(entries: Array, log: AccountLog, bars: Bars) -> None:
+    """A step function's order may have rested for some bars since it was asked for."""
+    asked = collections.defaultdict(list)
+    for time, symbol, request in log.requests():
+        if request["action"] != Action.MOVE_STOPS:
+            asked[symbol].append(row_of(bars, time))
+    for i in np.flatnonzero(entries["reason"] == Reason.SIGNAL):
+        rows = asked[bars.symbols[entries["symbol"][i]]]
+        entries["decided"][i] = rows[bisect.bisect_left(rows, entries["row"][i]) - 1]

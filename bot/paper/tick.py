@@ -77,7 +77,9 @@ class Tick:
             self.journal.mark_applied(statement, time_of(bars, -1))
             if statement.kind in ("buyout", "rename"):
                 for account in self.journal.accounts():
-                    account.add_command(statement.kind, at, statement.symbol, statement.value, statement.new_symbol)
+                    account.add_command(
+                        statement.kind, at, statement.symbol, price=statement.value, new_symbol=statement.new_symbol
+                    )
 
 
 @contextlib.contextmanager

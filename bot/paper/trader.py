@@ -10,7 +10,7 @@ import numpy as np
 
 from bot.engine.result import ready_row
 from bot.paper.audit.rebuild import Rebuild, Settled, correcting_entries
-from bot.paper.books import Books
+from bot.paper.books import Books, Requests
 from bot.paper.brokers.interface import Broker
 from bot.paper.clock import Clock, instant
 from bot.paper.commands import Stance, stance_of
@@ -21,7 +21,6 @@ from bot.paper.store.bars import Archive, row_of, row_until, time_of
 from bot.paper.store.journal import Journal
 from bot.paper.store.rows import (
     DEPOSIT,
-    FLATTENED,
     NO_OPINION,
     Action,
     Checkpoint,
@@ -179,12 +178,11 @@ class Trader:
         books = self._books(bars, saved)
         actions = [action for command in stance.waiting for action in self._actions(command, books)]
         entries = books.act(row, actions)
-        plan, figures = opinion or Opinion(Plan(np.full(bars.traded.close.shape, np.nan, order="F")), {})
-        targets, frozen = plan.targets, self._frozen(books, stance, opinion is not None)
-        if stance.kept_out:
-            targets = np.asfortranarray(np.where(np.isin(bars.symbols, list(stance.kept_out)), 0.0, targets))
+        plan, figures, requests = opinion or _silence(bars, saved)
+        frozen = self._frozen(books, stance, opinion is not None)
         rebalance = self._should_rebalance(bars, plan, saved, actions)
-        entries += books.decide(row, targets, rebalance, frozen, last)
+        plan = Plan(plan.targets, np.array([row] if rebalance else [], np.int64))
+        entries += books.decide(row, plan, frozen, stance.kept_out, last, requests)
         session = self.feed.next_open()  # last of all, because a refit can outlast the wait for an open
         due = session.isoformat() if session else None
         command_id = stance.last_id
@@ -193,7 +191,6 @@ class Trader:
         )
         orders = self._with_ids(books.orders(row, due), decision)
         said = books.targets(row, frozen, figures)
-        said = [each._replace(rule=FLATTENED) if each.symbol in stance.kept_out else each for each in said]
         with self.journal.writing():
             self.log.update_orders(changed, self._now())
             decision = self.log.add_decision(decision)
@@ -209,10 +206,20 @@ class Trader:
         """Getting out must work with a broken strategy too."""
         if stance.flattened:
             return None, None
+
+        def ask(plan: Plan) -> Requests | None:
+            """On a copy of the books, because the step may fail or hang."""
+            books, row = self._books(bars, saved), len(bars) - 1
+            commands = [command for command in stance.waiting if command.word != "adopt"]  # which calls the broker
+            books.act(row, [action for command in commands for action in self._actions(command, books)])
+            books.decide(row, plan, (), stance.kept_out, saved.decision)
+            return books.requests()
+
         try:
-            opinion = self.planner.opinion(bars, (saved.time, saved.edition, saved.settings.id))
+            occasion = saved.time, saved.edition, saved.settings.id, stance.last_id
+            opinion = self.planner.opinion(bars, occasion, ask)
         except InputError as error:
-            wants_out = any(each.word != "resume" for each in stance.waiting) or (
+            wants_out = any(each.word not in ("resume", "deposit") for each in stance.waiting) or (
                 stance.kept_out & saved.holdings.keys() and not saved.pending
             )
             if wants_out and saved.decision:
@@ -229,6 +236,8 @@ class Trader:
         held = books.holdings()
         if command.word in ("flatten", "resume") and command.symbol is None:
             return [Action(command.word)]
+        if command.word == "deposit":
+            return [Action(command.word, amount=command.amount or 0.0)]
         if command.word == "adopt":
             theirs = self.broker.adopt([command.symbol] if command.symbol else list(held))
             return [Action("hold", name, shares) for name, shares in theirs.items() if held.get(name, shares) != shares]
@@ -283,3 +292,9 @@ class Trader:
 
     def _now(self) -> str:
         return instant(self.clock.now())
+
+
+def _silence(bars: Bars, saved: Checkpoint) -> Opinion:
+    """In place of the strategy's. A per-bar account stays one, and so keeps its stops."""
+    nothing = Plan(np.full(bars.traded.close.shape, np.nan, order="F"))
+    return Opinion(nothing, {}, [{}] * len(bars.symbols) if saved.state.book["per_bar"] else None)

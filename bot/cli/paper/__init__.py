@@ -14,7 +14,7 @@ app = typer.Typer(
 for command in (
     *(init.init, run.run, run.once),
     *(status.status, trades.trades, why.why, audit.audit),
-    *(control.pause, control.resume, control.flatten, correct.correct, backup.backup),
+    *(control.pause, control.resume, control.flatten, control.deposit, correct.correct, backup.backup),
     replay.replay,
 ):
     app.command()(with_flags(command))

@@ -1,7 +1,9 @@
-"""`pause`, `resume` and `flatten`. They work while the daemon runs."""
+"""`pause`, `resume`, `flatten` and `deposit`. They work while the daemon runs."""
 
+from collections.abc import Callable
+from datetime import datetime
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -41,15 +43,39 @@ def flatten(account: Account = None, symbol: Symbol = None, config: ConfigFile =
     _command("flatten", account, config, db, symbol)
 
 
+def deposit(
+    amount: Annotated[float, typer.Argument(metavar="AMOUNT")],
+    withdraw: Annotated[bool, typer.Option("--withdraw", help="Take it out instead.")] = False,
+    account: Account = None,
+    config: ConfigFile = CONFIG,
+    db: Db = None,
+) -> None:
+    """Pay money into each account, or one. It arrives at the next close, and counts as no profit.
+
+    \b
+    Example:
+      sinnbot paper deposit 5000 --account hold
+    """
+    from bot.paper.commands import leave_deposit
+
+    what = f"a {'withdrawal' if withdraw else 'deposit'} of {amount:,.2f}"
+    _leave(what, config, db, lambda journal, now: leave_deposit(journal, -amount if withdraw else amount, now, account))
+
+
 def _command(command: str, account: str | None, config: Path, db: Path | None, symbol: str | None = None) -> None:
-    from bot.paper.clock import Clock
     from bot.paper.commands import leave_command
+
+    what = f"{command} {symbol}" if symbol else command
+    _leave(what, config, db, lambda journal, now: leave_command(journal, command, now, account, symbol))
+
+
+def _leave(what: str, config: Path, db: Path | None, write: Callable[[Any, datetime], list[str]]) -> None:
+    from bot.paper.clock import Clock
     from bot.paper.store.journal import Journal
 
     with Journal.amending(log_path(config, db)) as journal:
-        names = leave_command(journal, command, Clock().now(), account, symbol)
+        names = write(journal, Clock().now())
         when = (
             "The daemon acts on it now." if journal.has_owner() else "The next `paper once` or `paper run` acts on it."
         )
-    what = f"{command} {symbol}" if symbol else command
     show(f"Recorded {what} for {', '.join(names)}. {when}")

@@ -28,6 +28,8 @@ def status(account: Account = None, config: ConfigFile = CONFIG, db: Db = None, 
 
 
 def _show_status(found: dict[str, Any]) -> None:
+    from bot.engine.wording import describe_levels
+
     runs = f"last run {found['last_run'] or 'never'}, next {found['next_run'] or 'when there is a new bar'}"
     show(
         f"{'Healthy' if found['healthy'] else 'UNHEALTHY'}; the daemon is {'' if found['running'] else 'not '}running."
@@ -40,11 +42,11 @@ def _show_status(found: dict[str, Any]) -> None:
     show()
     accounts = found["accounts"].items()
     positions = [
-        (name, held["symbol"], *shares_and_price(held), f"{held['value']:,.2f}")
+        (name, held["symbol"], *shares_and_price(held), f"{held['value']:,.2f}", ", ".join(describe_levels(held)))
         for name, each in accounts
         for held in each["positions"]
     ]
-    show_table_or("No positions.", ["Account", "Holds", "Shares", "Price", "Value"], positions, left=2)
+    show_table_or("No positions.", ["Account", "Holds", "Shares", "Price", "Value", "Exits"], positions, left=2)
     show()
     orders = [
         (
@@ -54,8 +56,11 @@ def _show_status(found: dict[str, Any]) -> None:
             order["status"],
             order["reason"],
             f"{order['shares']:,.10g}",
+            ", ".join([order["type"]] * (order["type"] in ("market", "at close")) + describe_levels(order)),
         )
         for name, each in accounts
         for order in each["orders"]
     ]
-    show_table_or("No pending orders.", ["Account", "Order", "Due", "Status", "Reason", "Shares"], orders, left=5)
+    show_table_or(
+        "No pending orders.", ["Account", "Order", "Due", "Status", "Reason", "Shares", "Terms"], orders, left=5
+    )

@@ -25,6 +25,8 @@ def show_accounts(found: dict[str, Any]) -> None:
     for name, each in accounts:
         if each["stopped"]:
             show(f"{name} was stopped on {each['stopped'][:10]}: it is no longer in the config.")
+        if each["announced"]:
+            show(f"{name}'s cash will change by {each['announced']:+,.2f} at the next close.")
         if each["kept_out"]:
             show(f"{name} stays out of {', '.join(each['kept_out'])} until resumed.")
 

@@ -8,6 +8,7 @@ from bot.cli.paper.options import CONFIG, Account, ConfigFile, Db, iso_time, vis
 from bot.report.formatting import PRICE, number
 
 NO_ORDER = {
+    "no signal": "the step asked for none",
     "at target": "the holding is at its target",
     "within the band": "the holding is within the strategy's band around the target",
     "target unchanged": "the target has not changed since it was last traded to",
@@ -48,13 +49,16 @@ def _prices(bar: dict[str, float | None] | None) -> str:
 
 
 def _reasons(each: dict[str, Any]) -> list[tuple[str, str]]:
+    from bot.engine.wording import describe_levels
+
     lines = [("Prices", _prices(each["bar"]) or f"no bar; the last close was {number(each['price'], PRICE)}")]
     if each["corrected_bar"]:
         lines.append(("Corrected to", _prices(each["corrected_bar"])))
     lines += [("Correction", text) for text in each["corrections"]]
     lines += [(name.capitalize(), f"{value:,.6g}") for name, value in each["figures"].items()]
     weight = f", {each['weight']:.2%} of equity" if each["weight"] else ""
-    lines += [("Held", f"{each['held']:,.10g} shares{weight}"), ("Target", f"{each['target']:.2%} of equity")]
+    lines.append(("Held", f"{each['held']:,.10g} shares{weight}"))
+    lines.append(("Asked for", each["request"]) if each["request"] else ("Target", f"{each['target']:.2%} of equity"))
     if each["wanted"] != each["target"]:
         lines.append(("After rules", f"{each['wanted']:.2%}"))
     if each["blocked"]:
@@ -65,11 +69,10 @@ def _reasons(each: dict[str, Any]) -> list[tuple[str, str]]:
     detail = f" ({order['detail']})" if order["detail"] else ""
     side = "buy" if order["shares"] > 0 else "sell"
     filled = f", {abs(order['filled']):,.10g} at {number(order['fill_price'], PRICE)}" if order["filled"] else ""
+    when = {"market": "at the open of", "at close": "at the close of"}.get(order["type"], "on")
+    terms = [f"{side} {abs(order['shares']):,.10g} {when} {order['due'] or 'the next bar'}", *describe_levels(order)]
     return [
         *lines,
-        (
-            "Order",
-            f"{side} {abs(order['shares']):,.10g} at the open of {order['due'] or 'the next bar'} ({order['reason']})",
-        ),
+        ("Order", f"{', '.join(terms)} ({order['reason']})"),
         ("Outcome", f"{order['status']}{filled}{detail}"),
     ]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from bot.engine.kernel.books import book_fill, cancel, cents, note_cut, reserve, tidy
-from bot.engine.kernel.codes import OrderStatus, Reason
+from bot.engine.kernel.codes import OrderStatus, OrderType, Reason
 from bot.engine.kernel.costs import fee_for, slipped, within_volume
 from bot.engine.kernel.funding import buying_power, free_places, ration
 from bot.engine.kernel.records import Book, Entry, Market, Opening, Order, Position, Records, Terms
@@ -39,6 +39,8 @@ def fill_orders(
             level = order_level(order, market, symbol, row, moment)
             if not level or (moment == Moment.DURING and stop_comes_first(terms, position, market, symbol, row, level)):
                 continue
+        elif order.type == OrderType.AT_CLOSE and moment != Moment.CLOSE:
+            continue
         allowed = within_volume(left, market, terms, position, symbol, row) if level else 0.0
         if allowed != left:
             reason = Reason.VOLUME_CAP if level else Reason.NO_TRADING

@@ -19,7 +19,7 @@ from bot.paper.settings import VERSION, Settings, as_recorded, differences, vers
 from bot.paper.store.accounts import AccountLog
 from bot.paper.store.bars import Archive, row_of, row_until
 from bot.paper.store.journal import Journal
-from bot.paper.store.rows import CORRECTED, Checkpoint, Correction, Equity, LedgerEntry
+from bot.paper.store.rows import CORRECTED, FLATTENED, NO_OPINION, Checkpoint, Correction, Equity, LedgerEntry, Target
 from data.bars import Bars, Matrix
 from sinnbot_runtime.errors import InputError
 from strategies.targets import Plan, standing
@@ -70,7 +70,9 @@ class _Auditor:
         self._lots: collections.Counter[str] = collections.Counter()  # millionths of a share
         self._snapshots: dict[str | None, Checkpoint] = {}
         self._closes: dict[str, Equity] = {}  # as rebuilt
-        self._expected: dict[int, Matrix | None] = {}  # each strategy's targets on the edition in hand
+        self._expected: dict[
+            int, Mapping[str, Matrix]
+        ] = {}  # each strategy's targets or signals on the edition in hand
         self._starts = {each.start for each in self._corrections}
         self._not_run = False
 
@@ -155,14 +157,15 @@ class _Auditor:
         decision = step.decision
         if decision.settings_id not in self._expected:
             _, traded, plan = self._plan(self._records[decision.settings_id], bars)
-            self._expected[decision.settings_id] = None if plan is None else standing(plan.targets, traded)
-        if (expected := self._expected[decision.settings_id]) is not None:
-            for symbol, weight in zip(rebuild.books.bars.symbols, expected[step.row].tolist(), strict=True):
-                logged = step.targets[symbol]
-                if abs(weight - logged.target) > 1e-9 + 1e-6 * abs(weight) and not logged.is_overruled:
+            self._expected[decision.settings_id] = _opinions(plan, traded) if plan else {}
+        for name, values in self._expected[decision.settings_id].items():
+            for symbol, right in zip(rebuild.books.bars.symbols, values[step.row].tolist(), strict=True):
+                said = step.targets[symbol]
+                logged = said.target if said.request is None else said.figures.get(name, right)
+                if abs(right - logged) > 1e-9 + 1e-6 * abs(right) and not _was_unasked(said):
                     self._faults.append(
-                        f"The target for {symbol} on {decision.time} was {logged.target:.6g}, "
-                        f"but the strategy now gives {weight:.6g} on the same bars."
+                        f"The {name} for {symbol} on {decision.time} was {logged:.6g}, "
+                        f"but the strategy now gives {right:.6g} on the same bars."
                     )
                     break
         made = {order.symbol: order.shares for order in rebuild.books.orders(step.row, decision.due)}
@@ -244,6 +247,18 @@ class _Auditor:
                 f"Orders not filled in full: {log.count_unfilled_orders():,}."
             )
         return {name: text for name, text in found.items() if text}
+
+
+def _opinions(plan: Plan, bars: Bars) -> Mapping[str, Matrix]:
+    """By name, each `time × symbol`."""
+    if not plan.signals:
+        return {"target": standing(plan.targets, bars)}
+    return {name: values.T for (name, _), values in zip(plan.signals.fields, plan.signals.arrays, strict=False)}
+
+
+def _was_unasked(said: Target) -> bool:
+    """Whether a command may have had the say, without the strategy being run."""
+    return said.rule == FLATTENED or said.frozen == NO_OPINION
 
 
 def _is_in(close: Equity, entry: LedgerEntry) -> bool:

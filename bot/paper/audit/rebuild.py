@@ -4,7 +4,7 @@ The trader does this to correct its books, and the audit to check them.
 """
 
 import collections
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,9 +16,20 @@ from bot.paper.brokers.registry import BROKERS
 from bot.paper.settings import Settings, as_recorded
 from bot.paper.store.accounts import AccountLog
 from bot.paper.store.bars import row_until, time_of
-from bot.paper.store.rows import CORRECTED, Checkpoint, Decision, Equity, LedgerEntry, Order, Target
+from bot.paper.store.rows import (
+    CORRECTED,
+    FLATTENED,
+    NOT_A_MEMBER,
+    Checkpoint,
+    Decision,
+    Equity,
+    LedgerEntry,
+    Order,
+    Target,
+)
 from data.bars import Bars
 from strategies.contract import Strategy
+from strategies.targets import Plan
 from strategies.tolerance import TOLERANCE
 
 
@@ -74,7 +85,7 @@ class Rebuild:
         return Checkpoint(time, self._settings, self._last, self._pending is not None, state, self._edition)
 
     def _open_books(self, settings_id: int, state: AccountState | None) -> None:
-        """The recorded targets are followed, so only the traits of the strategy are needed."""
+        """The recorded targets or requests are followed, so only the traits of the strategy are needed."""
         self._settings = self._log.settings_with(settings_id)
         record = self._settings.values
         settings = Settings.recorded(record, Path())
@@ -100,20 +111,30 @@ class Rebuild:
     def _decide(self, decision: Decision) -> Decided:
         self.use_settings(decision.settings_id)
         books, row, logged = self.books, self._row, self._log.targets(decision.id)
-        targets = np.array([logged[symbol].target for symbol in books.bars.symbols])
-        frozen = {symbol: each.frozen for symbol, each in logged.items() if each.frozen}
-        entries = books.act(row, decision.actions)
-        absent, rules = np.isnan(books.bars.traded.close[row]), books.account.rules
-        if np.abs(targets[~absent]).sum() > rules.gross_limit * (1 + TOLERANCE) and not rules.shares:
-            # A symbol that had no bar then has one now, so its old target counts. It could lead to no order.
-            targets[[symbol in frozen or logged[symbol].is_overruled for symbol in books.bars.symbols]] = 0
-        self._targets[row], self._targets[:row, absent] = targets, targets[absent]  # the engine looks back for these
-        entries += books.decide(row, self._targets, decision.rebalance, frozen, self._last)
+        said = [logged[symbol] for symbol in books.bars.symbols]
+        frozen = {each.symbol for each in said if each.frozen}
+        kept_out = {each.symbol for each in said if each.rule == FLATTENED}
+        entries, requests = books.act(row, decision.actions), None
+        if said[0].request is None:
+            self._follow_targets(said, frozen | kept_out)
+        else:  # in place of targets, the engine reads who is a member
+            self._targets[row] = [each.rule != NOT_A_MEMBER for each in said]
+            requests = [each.request or {} for each in said]
+        plan = Plan(self._targets, np.array([row] if decision.rebalance else [], np.int64))
+        entries += books.decide(row, plan, frozen, kept_out, self._last, requests)
         orders, unbooked = self._log.orders(decision.id), []
         if BROKERS[self._settings.values["broker"]].is_outside:  # its fills are facts, even if their bar is withdrawn
             unbooked = [order for order in self._pending or () if order.filled]
         self._pending, self._last = unbooked + orders, decision
         return Decided(row, decision, logged, entries, orders)
+
+    def _follow_targets(self, said: Sequence[Target], overruled: Collection[str]) -> None:
+        row, rules = self._row, self.books.account.rules
+        targets, absent = np.array([each.target for each in said]), np.isnan(self.books.bars.traded.close[row])
+        if np.abs(targets[~absent]).sum() > rules.gross_limit * (1 + TOLERANCE) and not rules.shares:
+            # A symbol that had no bar then has one now, so its old target counts. It could lead to no order.
+            targets[[each.symbol in overruled for each in said]] = 0
+        self._targets[row], self._targets[:row, absent] = targets, targets[absent]  # the engine looks back for these
 
 
 def correcting_entries(time: str, cash_cents: float, held: Mapping[str, float], right: Checkpoint) -> list[LedgerEntry]:

@@ -34,7 +34,7 @@ _DECISIONS = """
     FROM decisions d WHERE d.account = :account"""
 _EQUITY = f"SELECT {', '.join(Equity._fields)} FROM corrected_equity WHERE account = :account"
 _PROGRESS = ("status", "sent", "filled", "fill_price", "detail", "price_cap")  # what an order's events change
-_TERMS = ("id", "symbol", "shares", "price", "reason", "type", "limit_price", "stop_price", "good_for")
+_TERMS = [name for name in Order._fields if name not in (*_PROGRESS, "due")]
 
 
 @dataclass(frozen=True)
@@ -98,13 +98,14 @@ class AccountLog:
 
     def commands(self) -> list[Command]:
         """In the order given."""
-        query = "SELECT id, command, at, symbol, price, new_symbol FROM commands WHERE account = :account ORDER BY id"
-        return [Command(*row) for row in self._rows(query)]
+        columns = ", ".join(Command._fields).replace("word", "command")
+        return [
+            Command(*row) for row in self._rows(f"SELECT {columns} FROM commands WHERE account = :account ORDER BY id")
+        ]
 
-    def add_command(
-        self, word: str, at: str, symbol: str | None = None, price: float | None = None, new_symbol: str | None = None
-    ) -> None:
-        self._add("commands", [{"command": word, "at": at, "symbol": symbol, "price": price, "new_symbol": new_symbol}])
+    def add_command(self, word: str, at: str, symbol: str | None = None, **details: Any) -> None:
+        """`details` are the other fields of a `Command`."""
+        self._add("commands", [{"command": word, "at": at, "symbol": symbol, **details}])
 
     def decisions(self, after: Decision | None = None) -> list[Decision]:
         """In the order made."""
@@ -128,14 +129,29 @@ class AccountLog:
     def targets(self, decision_id: int) -> dict[str, Target]:
         """By symbol."""
         rows = self._rows(f"SELECT {', '.join(Target._fields)} FROM targets WHERE decision_id = :id", id=decision_id)
-        return {row[0]: Target._make((*row[:-1], json.loads(row[-1]) if row[-1] else {})) for row in rows}
+        return {
+            row[0]: Target._make((*row[:-2], json.loads(row[-2] or "{}"), json.loads(row[-1] or "null")))
+            for row in rows
+        }
 
     def add_targets(self, decision_id: int, targets: Iterable[Target]) -> None:
         rows = [
-            each._asdict() | {"figures": json.dumps(each.figures) if each.figures else None, "decision_id": decision_id}
+            each._asdict()
+            | {
+                "decision_id": decision_id,
+                "figures": json.dumps(each.figures) if each.figures else None,
+                "request": None if each.request is None else json.dumps(each.request),
+            }
             for each in targets
         ]
         self._database.add("targets", rows)
+
+    def requests(self) -> list[tuple[str, str, Mapping[str, float]]]:
+        """The time and symbol of each thing that a step function asked for, in order."""
+        query = """
+            SELECT time, symbol, request FROM decisions d JOIN targets ON decision_id = d.id
+            WHERE account = :account AND request != '{}' ORDER BY d.id"""
+        return [(time, symbol, json.loads(request)) for time, symbol, request in self._rows(query)]
 
     def orders(self, decision_id: int) -> list[Order]:
         query = f"SELECT {', '.join(Order._fields)} FROM order_status WHERE decision_id = :id ORDER BY symbol"
@@ -189,6 +205,13 @@ class AccountLog:
         self._database.add("equity", [{"account": self.name, **equity._asdict(), "edition": edition}], "IGNORE")
         self._add("corrected_equity", [equity._asdict()])
 
+    def flows(self) -> list[tuple[int, int]]:
+        """For each close at which money came or went after the opening: the sum, and the equity after it."""
+        query = """
+            SELECT sum(l.cash_cents), equity_cents FROM ledger l JOIN corrected_equity USING (account, time)
+            WHERE account = :account AND kind = 'deposit' AND reason != '' GROUP BY time ORDER BY time"""
+        return [(paid, equity) for paid, equity in self._rows(query)]
+
     def opened(self) -> str:
         """The time of its first bar."""
         return str(self._rows("SELECT min(time) FROM equity WHERE account = :account")[0][0])
@@ -238,7 +261,10 @@ class AccountLog:
 
     def count_unfilled_orders(self) -> int:
         """Those that did not fill in full."""
-        return int(self._rows("SELECT count(*) FROM order_status WHERE account = :account AND filled != shares")[0][0])
+        query = (
+            "SELECT count(*) FROM order_status WHERE account = :account AND filled != shares AND status != 'carried'"
+        )
+        return int(self._rows(query)[0][0])
 
     def cost_against_the_open(self) -> float:
         """Of all its fills, in basis points."""

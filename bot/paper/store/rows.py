@@ -8,16 +8,18 @@ from bot.engine.state import AccountState
 DEPOSIT = "deposit"
 CORRECTED = "corrected data"  # the reason on the entries that follow a new edition of the bars
 FLATTENED = "flattened"
+NOT_A_MEMBER = "not a member"
 NO_OPINION = "the strategy was not run"
 
 RECORDED = "recorded"  # in the log, and nowhere else
 SENDING = "sending"  # may or may not have reached the broker
 WITHDRAWN = "withdrawn"
 LAPSED = "lapsed"
+CARRIED = "carried"  # its day is over but it rests on, so the next decision logs what is left of it
 STUCK = "stuck"  # the broker would neither end it nor cancel it, so the books went on without it
 # Any other status, including one that we have never heard of, is open.
 FINAL = frozenset(
-    {"filled", "cut", "unfilled", "canceled", "expired", "rejected", "replaced", WITHDRAWN, LAPSED, STUCK}
+    {"filled", "cut", "unfilled", "canceled", "expired", "rejected", "replaced", WITHDRAWN, LAPSED, CARRIED, STUCK}
 )
 
 
@@ -33,7 +35,10 @@ class Order(NamedTuple):
     limit_price: float | None
     stop_price: float | None
     due: str | None  # the session in which it starts to work; None is whichever bar comes next
-    good_for: int  # the bars for which it works
+    good_for: int  # the bars for which it may still rest
+    stop_loss_price: float | None = None  # for the position that it opens
+    take_profit_price: float | None = None
+    priority: float = 0.0
     status: str = RECORDED
     sent: float = 0.0
     filled: float = 0.0
@@ -91,24 +96,27 @@ class RecordedSettings(NamedTuple):
 
 class Command(NamedTuple):
     id: int
-    word: str  # pause, resume, flatten, stop, start, adopt, buyout or rename
+    word: str  # pause, resume, flatten, deposit, stop, start, adopt, buyout or rename
     at: str
     symbol: str | None = None  # None is the whole account
     price: float | None = None  # of a buyout
     new_symbol: str | None = None  # of a rename
+    amount: float | None = None  # of a deposit
 
     def __str__(self) -> str:
-        return " ".join(str(part) for part in (self.word, self.symbol, self.price, self.new_symbol) if part)
+        parts = self.word, self.symbol, self.price, self.new_symbol, self.amount
+        return " ".join(str(part) for part in parts if part)
 
 
 class Action(NamedTuple):
     """What a command did to the books, just before a decision."""
 
-    word: str  # flatten, resume, hold or rename
+    word: str  # flatten, resume, deposit, hold or rename
     symbol: str = ""
     shares: float = 0.0  # to hold
     price: float | None = None  # paid for the difference; None is the last close
     new_symbol: str = ""
+    amount: float = 0.0  # to deposit
 
 
 class Statement(NamedTuple):
@@ -168,11 +176,7 @@ class Target(NamedTuple):
     rule: str | None
     no_order: str | None
     figures: Mapping[str, float]
-
-    @property
-    def is_overruled(self) -> bool:
-        """Whether a command, not the strategy, had the say."""
-        return self.rule == FLATTENED or self.frozen == NO_OPINION
+    request: Mapping[str, float] | None = None  # what a step function asked for, without its fields that are 0
 
 
 class Checkpoint(NamedTuple):

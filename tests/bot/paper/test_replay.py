@@ -33,6 +33,7 @@ RULES = [
 def assert_equal_to_backtest(settings, bars, path, first=None):
     ours, theirs = replay(settings, bars, path, first), simulate(settings.strategy, bars, settings.rules, first)
     pd.testing.assert_frame_equal(ours.ledger, theirs.ledger, check_exact=True)
+    pd.testing.assert_frame_equal(ours.trades, theirs.trades)
     assert np.array_equal(ours.cents, theirs.cents) and len(ours.fills)
     assert ours.statistics == theirs.statistics
     with Journal.visiting(path) as journal:

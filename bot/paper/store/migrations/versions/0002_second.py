@@ -17,11 +17,14 @@ NEW_COLUMNS = {
         "limit_price REAL",
         "stop_price REAL",
         "good_for INTEGER NOT NULL DEFAULT 1",
+        "stop_loss_price REAL",
+        "take_profit_price REAL",
+        "priority REAL NOT NULL DEFAULT 0",
     ],
     "order_events": ["price_cap REAL"],
     "decisions": ["rebalance INTEGER NOT NULL DEFAULT 0", "actions TEXT", EDITION],
-    "targets": ["no_order TEXT"],
-    "commands": ["symbol TEXT", "price REAL", "new_symbol TEXT"],
+    "targets": ["no_order TEXT", "request TEXT"],
+    "commands": ["symbol TEXT", "price REAL", "new_symbol TEXT", "amount REAL"],
     **{table: [EDITION] for table in ("bars", "ledger", "equity", "states")},
 }
 APPEND_ONLY = {
@@ -65,7 +68,8 @@ VIEWS = {
         SELECT o.id, o.decision_id, d.account, d.time, d.due, o.symbol, o.shares, o.price, o.reason,
                coalesce(e.status, 'recorded') AS status, coalesce(e.sent, 0.0) AS sent,
                coalesce(e.filled, 0.0) AS filled, coalesce(e.fill_price, 0.0) AS fill_price,
-               coalesce(e.detail, '') AS detail, o.type, o.limit_price, o.stop_price, o.good_for, e.price_cap
+               coalesce(e.detail, '') AS detail, o.type, o.limit_price, o.stop_price, o.good_for, e.price_cap,
+               o.stop_loss_price, o.take_profit_price, o.priority
         FROM orders o JOIN decisions d ON d.id = o.decision_id
         LEFT JOIN order_events e ON e.id = (SELECT max(id) FROM order_events WHERE order_id = o.id)""",
 }
