@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.tree import DecisionTreeRegressor
 
 import bot
 from bot.research.forecast.importance import importance
@@ -46,7 +47,7 @@ def test_an_input_that_tells_is_used_found_and_traded(model):
 
 
 def test_a_scikit_learn_model_fits_in():
-    trees = pytest.importorskip("sklearn.tree").DecisionTreeRegressor(max_depth=2, random_state=0)
+    trees = DecisionTreeRegressor(max_depth=2, random_state=0)
     assert bot.score(lambda bars: tipped(bars, trees), BARS, start="2002", check=False).scores["r2"] > 0.03
 
 
