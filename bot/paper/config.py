@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 import pydantic
 
+from bot.engine.rates import name_rates
 from bot.engine.rules import Rules
 from bot.paper.brokers.alpaca_api import ALPACA_PAPER
 from bot.paper.brokers.registry import BROKERS, DEFAULT_BROKER
@@ -18,6 +19,7 @@ from data.calendar import Calendar
 from data.members import read_members
 from data.names import resolve
 from data.options import Options
+from data.series.reading import SeriesSource
 from sinnbot_runtime.errors import InputError, unknown
 
 _RULES: dict[str, Any] = {rule.name: (rule.type, rule.default) for rule in dataclasses.fields(Rules)}
@@ -45,6 +47,8 @@ class _Account(_Rules):  # type: ignore[misc]
 class _File(_Rules):  # type: ignore[misc]
     sources: list[str] = pydantic.Field(default_factory=list)
     members: str | None = None
+    series: dict[str, Any] = pydantic.Field(default_factory=dict)
+    watch: list[str] = pydantic.Field(default_factory=list)
     live: bool | None = None
     exchange: str = "XNYS"
     closed: list[date] = pydantic.Field(default_factory=list)
@@ -70,6 +74,8 @@ class Config:
     page: Path | None
     sources: list[Path | str]  # a str is a ticker
     members: Path | None
+    series: Mapping[str, SeriesSource]  # with the files that serve as rates
+    watch: list[Path | str]
     reading: Mapping[str, Any]  # for ambiguous files
     live: bool | None  # None: from when the files are first up to date
     calendar: Calendar
@@ -99,11 +105,13 @@ def read_config(path: Path) -> Config:
 
 def _config(file: _File, path: Path) -> Config:
     folder = path.parent
-    Rules.of(_rules_given(file, folder))
+    shared, series = name_rates(_rules_given(file, folder), file.series)
+    Rules.of(shared)
     accounts = {}
     for name, account in file.accounts.items():
         try:
-            accounts[name] = _settings(account, _rules_given(file, folder), folder)
+            own, series = name_rates(_rules_given(account, folder), series, owner=name)
+            accounts[name] = _settings(account, shared | own, folder)
         except InputError as error:
             raise InputError(f"accounts.{name}: {error}") from None
     sources = [_source(source, folder) for source in file.sources]
@@ -125,6 +133,8 @@ def _config(file: _File, path: Path) -> Config:
     return Config(
         path=path,
         members=members,
+        series={name: _beside(folder, source) for name, source in series.items()},
+        watch=[_source(source, folder) for source in file.watch],
         strategy_seconds=file.strategy_seconds,
         log=log_beside(path),
         page=folder / file.page if file.page else None,
@@ -138,8 +148,8 @@ def _config(file: _File, path: Path) -> Config:
     )
 
 
-def _settings(account: _Account, shared: dict[str, Any], folder: Path) -> Settings:
-    rules = Rules.of({**BROKERS[account.broker].default_rules, **shared, **_rules_given(account, folder)})
+def _settings(account: _Account, given: dict[str, Any], folder: Path) -> Settings:
+    rules = Rules.of({**BROKERS[account.broker].default_rules, **given})
     settings = Settings(
         account.strategy, rules, account.set, account.seed, tuple(account.trade), account.broker, folder
     )
@@ -152,6 +162,12 @@ def _rules_given(table: Any, folder: Path) -> dict[str, Any]:
     if table.deposits and "=" not in table.deposits:
         given["deposits"] = folder / Path(table.deposits).expanduser()
     return given
+
+
+def _beside(folder: Path, series: SeriesSource) -> SeriesSource:
+    if not isinstance(series.source, str):
+        raise InputError(f"The source of a series is the name of a file, not {series.source!r}.")
+    return dataclasses.replace(series, source=folder / Path(series.source).expanduser())
 
 
 def _source(name: str, folder: Path) -> Path | str:

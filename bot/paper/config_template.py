@@ -19,6 +19,8 @@ cash = 100_000
 # stop_loss = 0.1
 
 # members = "members.csv"  # who may be traded when, as for --members
+# series = {{ vix = "vix.csv" }}  # dated numbers or events that strategies may read, as for --series
+# watch = ["SPY"]  # bars that they may read but not trade, as for --watch
 # exchange = "XNYS"  # the calendar of files; each ticker follows its own
 # closed = [2030-01-09]  # closures that the calendar does not know
 

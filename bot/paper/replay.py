@@ -22,6 +22,7 @@ from bot.paper.settings import Settings
 from bot.paper.store.accounts import AccountLog
 from bot.paper.store.bars import Archive, Mask, row_of
 from bot.paper.store.journal import Journal
+from bot.paper.store.outside import Outside
 from bot.paper.tick import Tick
 from bot.paper.trader import Trader
 from data.bars import Bars
@@ -44,14 +45,15 @@ class _Past:
 
     def deliver(self, archive: Archive) -> Update:
         seen, members = archive.bars, None if self._bars.membership is None else self
+        outside = Outside(self._bars.observations, self._bars.watched_histories)
         if seen is None:
             known = self._bars.head(self._first + 1)
-            return Update({symbol: known.history(symbol) for symbol in known.symbols}, members=members)
+            return Update({symbol: known.history(symbol) for symbol in known.symbols}, members=members, outside=outside)
         row = slice(len(seen), len(seen) + 1)
         values, times = np.stack([field[row].T for field in self._bars.traded], axis=1), self._times[row]
         present = ~np.isnan(self._bars.traded.close[row]).all(axis=0)
         new = {self._bars.symbols[j]: History(times, values[j]) for j in np.flatnonzero(present)}
-        return Update(new, members=members)
+        return Update(new, members=members, outside=outside)
 
     def at(self, times: pd.DatetimeIndex, symbols: Sequence[str]) -> Mask:
         return self._bars.members[self._times.searchsorted(times.to_numpy())]
@@ -104,6 +106,10 @@ def _fingerprint(settings: Settings, bars: Bars, first: int) -> str:
     digest = hashlib.sha256(f"{record} {first}".encode() + bars.times.to_numpy().astype(TIME).tobytes())
     for values in (*bars.traded, np.asfortranarray(bars.members)):
         digest.update(values.T.data)
+    for name in sorted(bars.series):
+        digest.update(name.encode() + bars.series[name].tobytes() + bars.observations[name].digest.encode())
+    for symbol in sorted(bars.watched):
+        digest.update(symbol.encode() + bars[symbol].to_numpy().tobytes())
     return f"replay-{digest.hexdigest()[:12]}"
 
 

@@ -60,9 +60,11 @@ class Tick:
         if update.corrected:
             archive.correct(update.corrected, update.detail, at)
             archive.add_revisions(update.revisions, at)
-        held = len(archive.bars or ())
+        held, symbols = len(archive.bars or ()), archive.bars.symbols if archive.bars else ()
         if update.new:
             archive.add(update.new, at)
+        if update.outside:
+            archive.keep_outside(update.outside, held, update.new.keys() - set(symbols), at)
         bars = archive.bars
         assert bars
         archive.set_origins(update.origins, at)

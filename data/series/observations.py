@@ -54,8 +54,8 @@ class Record(NamedTuple):
     def take(self, which: NDArray[Any] | slice) -> Record:
         return Record._make(column[which] for column in self)
 
-    def joined(self, other: Record) -> Record:
-        both = Record._make(map(np.concatenate, zip(self, other, strict=True)))
+    def joined(self, *others: Record) -> Record:
+        both = Record._make(map(np.concatenate, zip(self, *others, strict=True)))
         return both.take(np.argsort(both.times, kind="stable"))
 
 

@@ -8,6 +8,7 @@ from typing import Protocol
 import pandas as pd
 
 from bot.paper.store.bars import Archive, Mask
+from bot.paper.store.outside import Outside
 from bot.paper.store.rows import Origin, Statement
 from data.bars import Bars
 from data.history import History
@@ -34,13 +35,14 @@ class Update:
     doubts: dict[str, str] = field(default_factory=dict)  # why its price is not to be traded on
     origins: dict[str, Origin] = field(default_factory=dict)  # those that have changed
     members: Membership | None = None  # None if the newest row has the right ones, and there is no other
+    outside: Outside | None = None  # the series and watched symbols, if they may have something to keep
     applied: list[Statement] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     problems: dict[str, str] = field(default_factory=dict)  # by subject
 
     @property
     def is_empty(self) -> bool:
-        return not (self.new or self.corrected or self.origins or self.members or self.applied)
+        return not (self.new or self.corrected or self.origins or self.members or self.outside or self.applied)
 
     @property
     def detail(self) -> str:

@@ -11,6 +11,7 @@ from bot.paper.clock import Clock
 from bot.paper.config import Config
 from bot.paper.feed.ingest import Hearsay, ingest
 from bot.paper.feed.interface import STALE, Update
+from bot.paper.feed.outside import OutsideFeed
 from bot.paper.feed.roster import Roster, origins, sources_named
 from bot.paper.feed.timetable import Timetable
 from bot.paper.store.bars import Archive, time_of
@@ -51,6 +52,7 @@ class SourceFeed:
         self._sources: list[Path | str] = config.sources or [SAMPLE]
         self._tickers = [source for source in self._sources if isinstance(source, str)]
         self._leaving: list[Path | str] = []  # sources that the config has dropped, of symbols that are still held
+        self._outside = OutsideFeed(config)
         self._timetable = self._read_timetable()
         self._members: Members | None = None
         self._origins: dict[str, Origin] = {}
@@ -68,7 +70,7 @@ class SourceFeed:
 
     def files_state(self) -> list[object]:
         """Differs whenever a file has been added, removed or written."""
-        sources = (*self._sources, *self._leaving, self._config.members)
+        sources = (*self._sources, *self._leaving, *self._config.watch, *self._tables())
         return [state_of(source) for source in sources if isinstance(source, Path)]
 
     def next_bar_at(self) -> datetime:
@@ -94,7 +96,7 @@ class SourceFeed:
             update.new.clear()
             if not self.is_live:  # a live feed says so once its patience has run out
                 update.problems["bars"] = f"Waiting: most symbols have no bar after {time_of(seen, -1)} yet."
-        elif seen and self._should_wait(seen, fresh):
+        elif seen and self._should_wait(seen, {**fresh, **self._outside.watched}):
             update.new.clear()
         if not update.new:
             update.notes.clear()
@@ -106,11 +108,17 @@ class SourceFeed:
             if history.times[-1] >= np.datetime64(now.date() + 2 * DAY):
                 update.problems[f"symbol {symbol}"] = f"{symbol} has bars dated in the future, which must wait."
         self._add_roster(archive, update, statements)
+        self._outside.add_to(update, archive, fresh)
         return update
 
     def problems(self, archive: Archive) -> dict[str, str]:
         bars = archive.bars
         assert bars
+        today = bars.times[-1].date()
+        outside = self._outside.problems(bars, lambda symbol: self._timetable.trades_on(symbol, today))
+        return self._problems_of_bars(bars) | outside
+
+    def _problems_of_bars(self, bars: Bars) -> dict[str, str]:
         reasons = self._reasons()
         all_failed = reasons.keys() >= self._histories.keys()
         if self._is_behind(bars) and (all_failed or not self._has_patience()):
@@ -149,9 +157,16 @@ class SourceFeed:
     def has_opened(self, session: date) -> bool:
         return self._timetable.opens_at(self._timetable.next_session(session - DAY)) <= self._clock.now()
 
+    def _tables(self) -> list[Path]:
+        """The config's files that are not prices."""
+        paths = (self._config.members, *(source.path for source in self._config.series.values()))
+        return [path for path in paths if path]
+
     def _read_timetable(self) -> Timetable:
         has_files = any(isinstance(source, Path) for source in self._sources)
-        return Timetable(self._calendar, Store().listings(self._tickers), has_files)
+        return Timetable(
+            self._calendar, Store().listings(self._tickers), has_files, Store().listings(self._outside.tickers)
+        )
 
     def _expected(self) -> date:
         """The newest session that should have all its bars."""
@@ -166,12 +181,14 @@ class SourceFeed:
 
     def _should_fetch(self) -> bool:
         """Once for each session, and then ever more rarely for as long as a ticker lacks its bar."""
-        if not self._tickers:
+        tickers = {*self._tickers, *self._outside.tickers}
+        if not tickers:
             return False
         if self._expected() != self._fetched_for:
             return True
         may_pass = any(isinstance(error, YahooError) and error.may_pass for error in self._failures.values())
-        is_missing = may_pass or not set(self._tickers).isdisjoint(self._late(self._histories, self._expected()))
+        late = self._late(self._histories | self._outside.watched, self._expected())
+        is_missing = may_pass or self._outside.may_pass or not tickers.isdisjoint(late)
         return is_missing and self._clock.now() >= self._retry_at
 
     def _hearsay(self, statements: list[tuple[Statement, str | None]], symbols: list[str]) -> Hearsay:
@@ -224,13 +241,14 @@ class SourceFeed:
 
         def load(sources: list[Path | str]) -> Loaded:
             fetching = {"now": now, "session": self._session, "sleep": self._clock.sleep, "full": full}
-            fetching["passing_over"] = [self._config.members] if self._config.members else []
+            fetching["passing_over"] = self._tables()
             return load_histories(*sources, **self._config.reading, **fetching, progress=lambda *_: self._on_progress())
 
         if self._config.members:
             self._members = read_members(self._config.members, self._config.reading["date_order"])
         loaded, folder = load(self._sources), self._config.log.parent
         self._histories, self._failures = dict(loaded.histories), dict(loaded.failures)
+        self._outside.take_watched(self._histories, load)
         self._origins = origins(archive, self._sources, self._histories, self._failures, folder)
         # What was dropped has still to be sold, and at a current price.
         leaving = {symbol for symbol, origin in self._origins.items() if origin.dropped}

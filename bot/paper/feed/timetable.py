@@ -12,7 +12,9 @@ DAY = timedelta(days=1)
 class Timetable:
     """Files follow the config's `calendar`, and each ticker its own listing."""
 
-    def __init__(self, calendar: Calendar, listings: Mapping[str, Listing], has_files: bool) -> None:
+    def __init__(
+        self, calendar: Calendar, listings: Mapping[str, Listing], has_files: bool, watched: Mapping[str, Listing]
+    ) -> None:
         self._calendar, self._by_ticker = calendar, listings
         self._listings = set(listings.values())
         self._uses_calendar = has_files or not listings
@@ -20,6 +22,8 @@ class Timetable:
         self._leaders = {each for each in self._listings if each.is_exchange_traded}
         if not self._leaders and not has_files:
             self._leaders = {each for each in self._listings if not each.is_round_the_clock} or self._listings
+        # A watched ticker is waited for, but leads nothing.
+        self._by_ticker, self._listings = {**watched, **listings}, self._listings | set(watched.values())
 
     def trades_on(self, symbol: str, day: date) -> bool:
         """Whether the symbol's own market has a session."""

@@ -6,7 +6,7 @@ on it. The newest is read from the log once, and then grows in memory and on dis
 
 import collections
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -15,6 +15,8 @@ from numpy.typing import NDArray
 
 from bot.paper.clock import stamp
 from bot.paper.store.journal import Journal
+from bot.paper.store.outside import Outside, OutsideArchive
+from bot.paper.store.packing import pack_bars, unpack_bars
 from bot.paper.store.rows import Origin
 from data.bars import Bars
 from data.history import FIELDS, TIME, History
@@ -22,7 +24,6 @@ from data.quality.revisions import Revision
 
 Mask = NDArray[np.bool_]
 
-_PACKED = np.dtype([("time", "<i8"), ("values", "<f8", len(FIELDS))])
 _NO_BARS = History.of([], [])
 _VERSIONS = f"""
     SELECT symbol, edition, time, {", ".join(FIELDS)} FROM (
@@ -45,6 +46,7 @@ class _Newest:
     edition: int
     bars: Bars | None
     origins: dict[str, Origin]
+    outside: OutsideArchive
     member_changes: list[_MemberChange] = field(default_factory=list)
 
 
@@ -68,6 +70,10 @@ class Archive:
         return self._newest.origins
 
     @property
+    def outside(self) -> OutsideArchive:
+        return self._newest.outside
+
+    @property
     def dropped(self) -> list[str]:
         """The symbols that are no longer to be traded, whatever a list of members says."""
         return sorted(symbol for symbol, origin in self.origins.items() if origin.dropped)
@@ -77,7 +83,17 @@ class Archive:
         self._in_memory = self._versions = None
 
     def as_of(self, edition: int) -> Bars:
-        """The bars as they stood at the end of an edition."""
+        """The bars as they stood at the end of an edition, with the series and watched symbols that they saw."""
+        return self.outside.shown_with(self._prices_as_of(edition), dropped_too=True)
+
+    def keep_outside(self, fresh: Outside, closed: int, new_symbols: Collection[str], at: str) -> None:
+        """What is new in the series and watched symbols. The first `closed` rows were there before this update."""
+        newest = self._newest
+        assert newest.bars
+        newest.outside.keep(fresh, newest.bars.timeline, closed, new_symbols, at)
+        newest.bars = newest.outside.shown_with(newest.bars)
+
+    def _prices_as_of(self, edition: int) -> Bars:
         if self._versions is None:
             self._versions = self._read_versions()
         histories = {symbol: _latest(each[editions <= edition]) for symbol, (editions, each) in self._versions.items()}
@@ -104,14 +120,14 @@ class Archive:
         self._database.add("corrected_bars", rows)
         histories = {symbol: newest.bars.history(symbol) for symbol in newest.bars.symbols}
         histories |= {symbol: _latest(histories[symbol].extended(each)) for symbol, each in corrected.items()}
-        newest.bars = _with_members(Bars.from_histories(histories), newest.member_changes)
+        newest.bars = newest.outside.shown_with(_with_members(Bars.from_histories(histories), newest.member_changes))
 
     def add(self, new: Mapping[str, History], at: str) -> None:
         """Bars after the newest row; and for a symbol not seen before, its history."""
         newest, before = self._newest, self.bars
         known = dict.fromkeys(before.symbols if before else (), _NO_BARS)
         # Years of warm-up load far quicker in one piece.
-        symbols = [{"symbol": name, "history": _pack(each[:-1])} for name, each in new.items() if name not in known]
+        symbols = [{"symbol": name, "history": pack_bars(each[:-1])} for name, each in new.items() if name not in known]
         rows = [
             row
             for symbol, history in new.items()
@@ -125,7 +141,7 @@ class Archive:
         self._versions = None
         if before and not symbols:
             extended = before.extended(Bars.from_histories(known | dict(new)))
-            newest.bars = _with_members(extended, newest.member_changes)
+            newest.bars = newest.outside.shown_with(_with_members(extended, newest.member_changes))
             return
         self._in_memory = None
         if before:
@@ -182,8 +198,12 @@ class Archive:
             edition = self._database.value("SELECT coalesce(max(id), 0) FROM editions")
             rows = self._database.rows("SELECT symbol, source, dropped FROM origins ORDER BY id")
             origins = {symbol: Origin(source, bool(dropped)) for symbol, source, dropped in rows}
-            bars = self.as_of(edition) if self._database.value("SELECT count(*) FROM symbols") else None
-            self._in_memory, self._versions = _Newest(edition, bars, origins, self._read_member_changes()), None
+            outside, has_bars = OutsideArchive(self._database), self._database.value("SELECT count(*) FROM symbols")
+            bars = outside.shown_with(self._prices_as_of(edition)) if has_bars else None
+            self._in_memory, self._versions = (
+                _Newest(edition, bars, origins, outside, self._read_member_changes()),
+                None,
+            )
         return self._in_memory
 
     def _begin_edition(self, since: str, detail: str, at: str) -> None:
@@ -208,7 +228,7 @@ class Archive:
         for row in self._database.rows(_VERSIONS):
             own[row[0]].append(row[1:])
         for symbol, blob in self._database.rows("SELECT symbol, history FROM symbols ORDER BY id"):
-            history = _unpack(blob)
+            history = unpack_bars(blob)
             editions = np.zeros(len(history), np.int64)
             if own[symbol]:
                 numbers, times, *values = zip(*own[symbol], strict=True)
@@ -252,14 +272,3 @@ def _rows(symbol: str, history: History, edition: int) -> Iterable[dict[str, Any
 def row_until(bars: Bars, time: str) -> int:
     """The last row at or before a time, or else the first."""
     return max(int(bars.times.values.searchsorted(np.datetime64(time), "right")) - 1, 0)
-
-
-def _pack(history: History) -> bytes:
-    packed = np.empty(len(history), _PACKED)
-    packed["time"], packed["values"] = history.times.view(np.int64), history.values.T
-    return packed.tobytes()
-
-
-def _unpack(blob: bytes) -> History:
-    packed = np.frombuffer(blob, _PACKED)
-    return History(packed["time"].astype(TIME), packed["values"].T)

@@ -169,3 +169,15 @@ def test_no_account_opens_while_half_of_the_tickers_are_unknown(tmp_path):
     world = world_of(tmp_path, FakeYahoo(A=chart(CLOSES)), more=["NOPE"])
     assert "NOPE" in wake(world, "06-04T22:00")["feed"]
     assert rows(world) == []
+
+
+@pytest.mark.parametrize("meta", [{}, {"instrumentType": "MUTUALFUND"}], ids=["stock", "fund"])
+def test_a_watched_ticker_is_fetched_with_the_others_and_not_bought(tmp_path, meta):
+    yahoo = FakeYahoo(AAA=chart(CLOSES), SEEN=chart(CLOSES, **meta))
+    world = World(tmp_path, worked(A=[100]), f'sources = ["AAA"]\nwatch = ["SEEN"]\n{HOLD}')
+    world.session, world.clock.time = yahoo.session, utc("06-05T12:00")
+    with world.daemon() as service:
+        assert wake_every(world, 120, "06-05T12:00", "06-07T12:00") == set()
+        bars = service.tick.archive.bars
+    assert bars["SEEN"].close.tolist() == bars["AAA"].close.tolist() and rows(world)[-1] == "06-06"
+    assert world.holdings().keys() == {"AAA"} and yahoo.requests == 2 * 3

@@ -1,4 +1,4 @@
-"""The second format: corrections, members, upgrades, and orders with a type. See docs/trade-log.md."""
+"""The second format: corrections, members, series, upgrades, and orders with a type. See docs/trade-log.md."""
 
 from alembic import op
 
@@ -45,6 +45,13 @@ APPEND_ONLY = {
     "statements": """
         id INTEGER PRIMARY KEY, kind TEXT NOT NULL, symbol TEXT, value REAL, date TEXT, new_symbol TEXT,
         at TEXT NOT NULL""",
+    "inputs": """
+        id INTEGER PRIMARY KEY, kind TEXT NOT NULL, name TEXT NOT NULL, settings TEXT, dropped INTEGER NOT NULL,
+        at TEXT NOT NULL""",
+    "observations": """
+        id INTEGER PRIMARY KEY, name TEXT NOT NULL, symbol TEXT NOT NULL, seen TEXT, added BLOB NOT NULL,
+        withdrawn BLOB NOT NULL, at TEXT NOT NULL""",
+    "watched": "id INTEGER PRIMARY KEY, symbol TEXT NOT NULL, seen TEXT, bars BLOB NOT NULL, at TEXT NOT NULL",
     "upgrades": f"id INTEGER PRIMARY KEY, {CHECKPOINT}",
 }
 REWRITTEN = {

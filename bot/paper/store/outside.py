@@ -1,0 +1,194 @@
+"""Series and watched symbols, as first seen.
+
+Each batch is kept with the first bar that could see it. So whatever arrives late, or is revised, every row that was
+decided on still shows what it showed then.
+"""
+
+import collections
+import json
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
+
+import numpy as np
+
+from bot.paper.clock import stamp
+from bot.paper.store.database import Database
+from bot.paper.store.packing import pack_bars, pack_record, unpack_bars, unpack_record
+from data.bars import Bars
+from data.history import TIME, History
+from data.quality.revisions import join
+from data.series.observations import ALWAYS, NEVER, Observations, Record, Timeline
+from data.series.watched import first_rows
+
+SERIES, WATCHED = "series", "watched"
+TIMING = ("delay", "ahead", "events", "in_prices")  # these decide what the rows in the log saw
+OVERLAP = 20  # bars of a watched symbol that are compared with a fresh copy, to notice a rescaled past
+
+_NOTHING = Record.of(np.empty(0, TIME), np.empty(0))
+
+
+@dataclass(frozen=True)
+class Outside:
+    """All that the sources now say."""
+
+    series: Mapping[str, Observations] = field(default_factory=dict)
+    watched: Mapping[str, History] = field(default_factory=dict)
+    is_complete: bool = True  # every source could be read, so what is absent has left the config
+
+
+class OutsideArchive:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._series: dict[str, Observations] = {}
+        self._watched: dict[str, History] = {}  # at their own times
+        self._shown: dict[str, History] = {}  # and with any that came late at the time of the first row to see it
+        self._dropped: set[tuple[str, str]] = set()
+        self._read_up_to: dict[str, int] = collections.defaultdict(int)
+        self._read()
+
+    def shown_with(self, bars: Bars, dropped_too: bool = False) -> Bars:
+        """The bars with what is held. Only an old decision still needs what has left the config."""
+        gone = set() if dropped_too else self._dropped
+        series = {name: each for name, each in self._series.items() if (SERIES, name) not in gone}
+        watched = {name: each for name, each in self._shown.items() if (WATCHED, name) not in gone}
+        if not (series or watched or bars.observations or bars.watched_histories):
+            return bars
+        return bars.seeing(observations=series, watched_histories=watched)
+
+    def has_other_names(self, fresh: Outside) -> bool:
+        """Whether something has joined or left the config."""
+        return bool(self._changed_inputs(fresh))
+
+    def refusals(self, fresh: Outside) -> dict[str, str]:
+        """Why a series is not followed any more, by its name."""
+        return {
+            name: f"Its {setting} was {getattr(held, setting)} when it was first read, and cannot change. "
+            "Undo that, or give the series a new name. Until then it gets no new values."
+            for name, held in self._series.items()
+            for setting in TIMING
+            if name in fresh.series and getattr(held, setting) != getattr(fresh.series[name], setting)
+        }
+
+    def keep(self, fresh: Outside, timeline: Timeline, closed: int, new_symbols: Collection[str], at: str) -> None:
+        """What the newest row can see. The first `closed` rows may have been decided on.
+
+        No decision can have read a series or a symbol that is new, so their past is kept as it is dated.
+        """
+        has_new_rows, refused = closed < len(timeline.times), self.refusals(fresh)
+        seen = stamp(timeline.times[closed]) if closed and has_new_rows else None
+        observations, bars = [], []
+        for name, series in fresh.series.items():
+            held = self._series.get(name)
+            if name in refused:
+                continue
+            for symbol, record in series.records.items():
+                is_new = held is None or (symbol in new_symbols and symbol not in held.records)
+                if is_new or has_new_rows:
+                    before = held.records.get(symbol, _NOTHING) if held else _NOTHING
+                    added, withdrawn = _news(held or series, before, record, timeline, closed)
+                    if len(added.times) or len(withdrawn.times):
+                        packed = {"added": pack_record(added), "withdrawn": pack_record(withdrawn)}
+                        observations.append({"name": name, "symbol": symbol, "seen": None if is_new else seen} | packed)
+        for symbol, history in fresh.watched.items():
+            new, since = history[first_rows(history, timeline) < len(timeline.times)], None
+            if symbol in self._watched:
+                new = join(self._watched[symbol][-OVERLAP:], new).new if has_new_rows else new[:0]
+                since = seen
+                if timeline.intraday and not history.intraday:  # a day's bar is seen on the day after its date
+                    since = stamp(timeline.days[closed - 1])
+            if len(new):
+                bars.append({"symbol": symbol, "seen": since, "bars": pack_bars(new)})
+        for table, rows in ("inputs", self._changed_inputs(fresh)), ("observations", observations), ("watched", bars):
+            self._database.add(table, [row | {"at": at} for row in rows])
+        self._read()
+
+    def _changed_inputs(self, fresh: Outside) -> list[dict[str, Any]]:
+        rows = []
+        for name, series in fresh.series.items():
+            held = self._series.get(name)
+            if held:  # what decides no row may follow the config
+                series = replace(held, unit=held.unit or series.unit, stale_after=series.stale_after)
+            if held is None or _settings(held) != _settings(series) or (SERIES, name) in self._dropped:
+                rows.append({"kind": SERIES, "name": name, "settings": _settings(series), "dropped": False})
+        for symbol in fresh.watched:
+            if symbol not in self._watched or (WATCHED, symbol) in self._dropped:
+                rows.append({"kind": WATCHED, "name": symbol, "settings": None, "dropped": False})
+        if fresh.is_complete:
+            gone = [
+                (SERIES, name) for name, each in self._series.items() if not (each.in_prices or name in fresh.series)
+            ]
+            gone += [(WATCHED, symbol) for symbol in self._watched if symbol not in fresh.watched]
+            for kind, name in gone:
+                if (kind, name) not in self._dropped:
+                    rows.append({"kind": kind, "name": name, "settings": None, "dropped": True})
+        return rows
+
+    def _read(self) -> None:
+        """Take in the rows that were written since the last call."""
+        for kind, name, settings, dropped in self._new_rows("inputs", "kind, name, settings, dropped"):
+            self._dropped.discard((kind, name))
+            if dropped:
+                self._dropped.add((kind, name))
+            elif kind == SERIES:
+                records = self._series[name].records if name in self._series else {}
+                self._series[name] = Observations(records, **json.loads(settings))
+            elif name not in self._watched:
+                self._watched[name] = self._shown[name] = History.of([], [])
+        batches = collections.defaultdict(lambda: collections.defaultdict(list))  # type: ignore[var-annotated]
+        for name, symbol, seen, *packed in self._new_rows("observations", "name, symbol, seen, added, withdrawn"):
+            batches[name][symbol].append((_time(seen), *map(unpack_record, packed)))
+        for name, by_symbol in batches.items():
+            held = self._series[name].records
+            changed = {symbol: _applied(held.get(symbol, _NOTHING), each) for symbol, each in by_symbol.items()}
+            self._series[name] = replace(self._series[name], records={**held, **changed})
+        for symbol, seen, packed_bars in self._new_rows("watched", "symbol, seen, bars"):
+            new = unpack_bars(packed_bars)
+            self._watched[symbol] = self._watched[symbol].extended(new)
+            late = new.with_rows(np.maximum(new.times, _time(seen)), new.values)
+            self._shown[symbol] = self._shown[symbol].extended(late)
+
+    def _new_rows(self, table: str, columns: str) -> list[Any]:
+        query = f"SELECT id, {columns} FROM {table} WHERE id > :last ORDER BY id"
+        rows = self._database.rows(query, last=self._read_up_to[table])
+        if rows:
+            self._read_up_to[table] = rows[-1].id
+        return [row[1:] for row in rows]
+
+
+def _news(series: Observations, held: Record, fresh: Record, timeline: Timeline, closed: int) -> tuple[Record, Record]:
+    """What to add and what to withdraw. What a closed row has seen stands, and nothing is put in before it.
+
+    A date that was only announced can still move or be called off.
+    """
+    held = held.take(held.withdrawn == NEVER)
+    has_arrived = series.rows(held, timeline) < closed
+    if has_arrived.any():
+        fresh = fresh.take(fresh.times > held.times[has_arrived][-1])
+    fresh, awaited = fresh.take(series.announced(fresh, timeline) < len(timeline.times)), held.take(~has_arrived)
+    if not len(awaited.times):
+        return fresh, awaited
+    return fresh.take(~_among(fresh, awaited)), awaited.take(~_among(awaited, fresh))
+
+
+def _among(ours: Record, theirs: Record) -> Any:
+    same_values = np.isclose(ours.values[:, None], theirs.values, rtol=0, atol=0, equal_nan=True)
+    return ((ours.times[:, None] == theirs.times) & same_values).any(axis=1)
+
+
+def _applied(held: Record, batches: list[tuple[np.datetime64, Record, Record]]) -> Record:
+    added = [each._replace(seen=np.full(len(each.times), seen)) for seen, each, _ in batches]
+    record = held.joined(*added)
+    for seen, _, withdrawn in batches:
+        if len(withdrawn.times):
+            ended = np.isin(record.times, withdrawn.times) & (record.seen < seen) & (record.withdrawn == NEVER)
+            record.withdrawn[ended] = seen
+    return record
+
+
+def _settings(series: Observations) -> str:
+    return json.dumps({each.name: getattr(series, each.name) for each in fields(series) if each.name != "records"})
+
+
+def _time(seen: str | None) -> Any:
+    return ALWAYS if seen is None else np.datetime64(seen, "us")
