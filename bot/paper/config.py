@@ -11,15 +11,16 @@ import pydantic
 
 from bot.engine.rates import name_rates
 from bot.engine.rules import Rules
-from bot.paper.brokers.alpaca_api import ALPACA_PAPER
 from bot.paper.brokers.registry import BROKERS, DEFAULT_BROKER
 from bot.paper.settings import Settings
 from bot.paper.store.journal import log_beside
+from data.alpaca.client import PAPER_HOST
 from data.calendar import Calendar
 from data.members import read_members
 from data.names import resolve
 from data.options import Options
 from data.series.reading import SeriesSource
+from data.vendors.feeds import Feed, feed_named, minutes_in
 from sinnbot_runtime.errors import InputError, unknown
 
 _RULES: dict[str, Any] = {rule.name: (rule.type, rule.default) for rule in dataclasses.fields(Rules)}
@@ -49,13 +50,16 @@ class _File(_Rules):  # type: ignore[misc]
     members: str | None = None
     series: dict[str, Any] = pydantic.Field(default_factory=dict)
     watch: list[str] = pydantic.Field(default_factory=list)
+    feed: str = "yahoo"
+    interval: str = "1d"
+    regular_hours: bool = False
     live: bool | None = None
     exchange: str = "XNYS"
     closed: list[date] = pydantic.Field(default_factory=list)
     patience_minutes: float = pydantic.Field(45, ge=0, le=1000)
     strategy_seconds: float = pydantic.Field(45, gt=0, le=3000)
     page: str = "status/index.html"
-    alpaca_url: str = ALPACA_PAPER
+    alpaca_url: str = PAPER_HOST
     date_order: str | None = None
     decimal: str | None = None
     prices: str | None = None
@@ -77,6 +81,8 @@ class Config:
     series: Mapping[str, SeriesSource]  # with the files that serve as rates
     watch: list[Path | str]
     reading: Mapping[str, Any]  # for ambiguous files
+    feed: Feed  # of the tickers
+    minutes: int | None  # the length of intraday bars that follow the clock
     live: bool | None  # None: from when the files are first up to date
     calendar: Calendar
     patience_minutes: float
@@ -126,6 +132,10 @@ def _config(file: _File, path: Path) -> Config:
     reading: dict[str, Any] = {
         name: None if (value := getattr(file, name)) is None else str(value) for name in _READING
     }
+    minutes = minutes_in(file.interval)
+    reading["regular_hours"] = file.regular_hours or bool(minutes)
+    if minutes or "exchange" in file.model_fields_set:
+        reading["exchange"] = file.exchange
     Options(**reading)  # which refuses a mistake
     members = folder / Path(file.members).expanduser() if file.members else None
     if members:
@@ -140,6 +150,8 @@ def _config(file: _File, path: Path) -> Config:
         page=folder / file.page if file.page else None,
         sources=sources,
         reading=reading,
+        feed=feed_named(file.feed),
+        minutes=minutes,
         live=is_real or file.live,
         calendar=Calendar(file.exchange, file.closed),
         patience_minutes=file.patience_minutes,

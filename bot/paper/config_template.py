@@ -11,13 +11,15 @@ _TEXT = """\
 # Paper accounts. The trade log is kept beside this file, and paths are relative to it.
 # A running daemon picks up any change to it, and the log records what changed.
 
-# Yahoo tickers in capitals, files or folders. None means the built-in sample, which never grows.
+# Tickers in capitals, files or folders. None means the built-in sample, which never grows.
 sources = {sources}
 
 # Any flag of `sinnbot backtest` that sets a trading rule works here, or inside one account.
 cash = 100_000
 # stop_loss = 0.1
 
+# feed = "alpaca"  # where tickers come from: yahoo, alpaca, alpaca-iex or alpaca-realtime
+# interval = "5m"  # trade during the day, on bars of 1 to 60 minutes. A log keeps the interval that it began with
 # members = "members.csv"  # who may be traded when, as for --members
 # series = {{ vix = "vix.csv" }}  # dated numbers or events that strategies may read, as for --series
 # watch = ["SPY"]  # bars that they may read but not trade, as for --watch

@@ -4,7 +4,6 @@ import bisect
 import collections
 import hashlib
 from collections.abc import Callable, Sequence
-from datetime import date
 from pathlib import Path
 
 import numpy as np
@@ -48,7 +47,8 @@ class _Past:
         outside = Outside(self._bars.observations, self._bars.watched_histories)
         if seen is None:
             known = self._bars.head(self._first + 1)
-            return Update({symbol: known.history(symbol) for symbol in known.symbols}, members=members, outside=outside)
+            histories = {symbol: known.history(symbol) for symbol in known.symbols}
+            return Update(histories, members=members, outside=outside, hours=known.hours)
         row = slice(len(seen), len(seen) + 1)
         values, times = np.stack([field[row].T for field in self._bars.traded], axis=1), self._times[row]
         present = ~np.isnan(self._bars.traded.close[row]).all(axis=0)
@@ -64,10 +64,10 @@ class _Past:
     def frozen(self, bars: Bars) -> dict[str, str]:
         return {}
 
-    def next_open(self) -> date | None:
+    def next_open(self) -> str | None:
         return None
 
-    def has_opened(self, session: date) -> bool:
+    def has_opened(self, due: str) -> bool:
         return False
 
 

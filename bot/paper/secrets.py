@@ -2,10 +2,10 @@
 
 import os
 
+from data.alpaca import client as alpaca
+
 ALERT_URLS = "SINNBOT_ALERTS"
 HEARTBEAT_URL = "SINNBOT_HEARTBEAT"
-ALPACA_KEY = "APCA_API_KEY_ID"
-ALPACA_SECRET = "APCA_API_SECRET_KEY"
 
 
 def secret(name: str) -> str:
@@ -13,6 +13,6 @@ def secret(name: str) -> str:
 
 
 def redact(text: str) -> str:
-    for word in " ".join(map(secret, (ALERT_URLS, HEARTBEAT_URL, ALPACA_SECRET, ALPACA_KEY))).split():
+    for word in " ".join(map(secret, (ALERT_URLS, HEARTBEAT_URL, alpaca.SECRET, alpaca.KEY))).split():
         text = text.replace(word, "***")
     return text

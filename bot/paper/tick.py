@@ -63,6 +63,8 @@ class Tick:
         held, symbols = len(archive.bars or ()), archive.bars.symbols if archive.bars else ()
         if update.new:
             archive.add(update.new, at)
+        if update.hours and archive.bars and not archive.bars.hours:
+            archive.set_hours(update.hours)
         if update.outside:
             archive.keep_outside(update.outside, held, update.new.keys() - set(symbols), at)
         bars = archive.bars

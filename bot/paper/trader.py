@@ -4,7 +4,6 @@ import hashlib
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import date
 
 import numpy as np
 
@@ -183,8 +182,7 @@ class Trader:
         rebalance = self._should_rebalance(bars, plan, saved, actions)
         plan = Plan(plan.targets, np.array([row] if rebalance else [], np.int64))
         entries += books.decide(row, plan, frozen, stance.kept_out, last, requests)
-        session = self.feed.next_open()  # last of all, because a refit can outlast the wait for an open
-        due = session.isoformat() if session else None
+        due = self.feed.next_open()  # last of all, because a refit can outlast the wait for an open
         command_id = stance.last_id
         decision = Decision(
             0, saved.time, due, saved.settings.id, command_id, actions, rebalance, saved.edition, self._now()
@@ -274,7 +272,7 @@ class Trader:
     def _are_working(self, orders: Sequence[Order]) -> bool:
         """Whether their open has passed, so that taking them back would rewrite the past."""
         due = orders[0].due if orders else None
-        return due is not None and self.feed.has_opened(date.fromisoformat(due))
+        return due is not None and self.feed.has_opened(due)
 
     def _with_ids(self, orders: Sequence[Order], decision: Decision) -> list[Order]:
         """An id follows from what the order is for, so that a log restored from a backup cannot send it again."""

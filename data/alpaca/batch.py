@@ -28,6 +28,7 @@ LATE_ACTIONS = timedelta(days=30)  # how long after its day a split or dividend 
 
 _SYMBOL = re.compile(r"[A-Z][A-Z0-9]*(\.[A-Z]+)?")
 _MOST_SYMBOLS, _MOST_BARS = 500, 2_000_000  # in one question, which is held in memory until it is whole
+_LATE_VOLUME = 0.1  # a share of an intraday bar's
 _MINUTES_A_DAY = 16 * 60  # with the extended hours, which Alpaca always sends
 
 Outcome = tuple[str, History | InputError]
@@ -153,6 +154,8 @@ class _Refresh:
             stored = self.store.read(ticker) or self.store.empty(ticker, "USD")  # another process may have been quicker
             seen = stored.history()
             changed = differences(seen, events.applied(stored.adding(fresh, self.now).history()))
+            if self.grid:
+                changed = _without_late_trades(seen, changed)
             renamed_to = None if events.name == their_name(ticker) else events.name
             updated = replace(stored.adding(changed, self.now), listing=self.listing, renamed_to=renamed_to)
             updated = updated.noting([*fresh.findings, *events.findings], _revisions(seen, changed))
@@ -164,6 +167,14 @@ class _Refresh:
         if "subscription" in str(failure) and not self.store.feed.delay:
             return " The free plan has --feed alpaca, which is 15 minutes late, and --feed alpaca-iex."
         return ""
+
+
+def _without_late_trades(seen: History, changed: History) -> History:
+    """Without the bars in which only the volume has grown a little. Some symbol has one at nearly every bar."""
+    _, ours, theirs = np.intersect1d(seen.times, changed.times, return_indices=True, assume_unique=True)
+    slack = np.where(np.arange(len(FIELDS)) == VOLUME, _LATE_VOLUME, NOISE)[:, None]
+    is_alike = np.isclose(seen.values[:, ours], changed.values[:, theirs], rtol=slack, atol=0).all(axis=0)
+    return changed[np.delete(np.arange(len(changed)), theirs[is_alike])]
 
 
 def _revisions(seen: History, changed: History) -> list[str]:

@@ -10,6 +10,7 @@ from typing import Any
 from urllib.parse import quote
 
 import numpy as np
+from numpy.typing import NDArray
 
 from data.history import CLOSE, FIELDS, TIME, VOLUME, Finding, Floats, History, Provenance, Times, label
 from data.quality.revisions import NOISE
@@ -62,6 +63,9 @@ class StoredBars:
         if minutes := self.provenance.minutes:
             return bool(self.times.max().item() >= self.listing.grid(minutes).last_final(now))
         return self.last_day >= self.listing.last_due(now)
+
+    def rows(self, which: slice | NDArray[np.bool_]) -> "StoredBars":
+        return replace(self, times=self.times[which], values=self.values[:, which], seen=self.seen[which])
 
     def adding(self, bars: History, now: datetime) -> "StoredBars":
         return replace(

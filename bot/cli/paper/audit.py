@@ -18,15 +18,16 @@ def audit(account: Account = None, config: ConfigFile = CONFIG, db: Db = None, a
     from bot.paper.audit.checks import audit
 
     with visiting(config, db) as journal:
-        audits = audit(journal, account)
+        audits, label = audit(journal, account), journal.labels()
     clean = not any(each.faults for each in audits.values())
     if as_json:
         show_json({"clean": clean, "accounts": {name: asdict(each) for name, each in audits.items()}})
     else:
         for name, each in audits.items():
-            versus = f"a backtest has {number(each.backtest_equity, ',.2f')}, and differs from {each.first_difference}"
-            if not each.first_difference:
-                versus = "no backtest was run" if each.backtest_equity is None else "a backtest has the same"
+            versus = "no backtest was run" if each.backtest_equity is None else "a backtest has the same"
+            if each.first_difference:
+                equity = number(each.backtest_equity, ",.2f")
+                versus = f"a backtest has {equity}, and differs from {label(each.first_difference)}"
             show(f"{name}: {'FAULTY' if each.faults else 'the books add up'}. Equity is {each.equity:,.2f}; {versus}.")
             lines = [*(("fault", fault) for fault in each.faults), *each.causes.items()]
             lines += [("correction", text) for text in each.corrections]

@@ -52,13 +52,13 @@ def once(config: ConfigFile = CONFIG, as_json: Json = False) -> None:
                 raise InputError(problems[subject])
         if len(failed) == len(settings.accounts):
             raise InputError(failed[0])
-        status = queries.status(service.journal, clock.now())
+        status, label = queries.status(service.journal, clock.now()), service.journal.labels()
     for subject, text in problems.items():
         say(f"Warning: {subject}: {text}")
     if as_json:
         show_json(status)
     else:
-        show_accounts(status)
+        show_accounts(status, label)
 
 
 class _Readable(logging.Formatter):

@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import Any
 
 import typer
@@ -20,14 +21,15 @@ def status(account: Account = None, config: ConfigFile = CONFIG, db: Db = None, 
 
     with visiting(config, db) as journal:
         found = queries.status(journal, Clock().now(), account)
+        label = journal.labels()
     if as_json:
         show_json(found)
     else:
-        _show_status(found)
+        _show_status(found, label)
     raise typer.Exit(0 if found["healthy"] else 1)
 
 
-def _show_status(found: dict[str, Any]) -> None:
+def _show_status(found: dict[str, Any], label: Callable[[str], str]) -> None:
     from bot.engine.wording import describe_levels
 
     runs = f"last run {found['last_run'] or 'never'}, next {found['next_run'] or 'when there is a new bar'}"
@@ -38,7 +40,7 @@ def _show_status(found: dict[str, Any]) -> None:
     for subject, text in found["problems"].items():
         show(f"{subject}: {text}")
     show()
-    show_accounts(found)
+    show_accounts(found, label)
     show()
     accounts = found["accounts"].items()
     positions = [
@@ -52,7 +54,7 @@ def _show_status(found: dict[str, Any]) -> None:
         (
             name,
             order["symbol"],
-            order["due"] or "next bar",
+            label(order["due"]) if order["due"] else "next bar",
             order["status"],
             order["reason"],
             f"{order['shares']:,.10g}",

@@ -1,19 +1,20 @@
 """The tables that several `paper` commands print."""
 
+from collections.abc import Callable
 from typing import Any
 
 from bot.cli.output import show, show_table
 from bot.report.formatting import PRICE, number
 
 
-def show_accounts(found: dict[str, Any]) -> None:
+def show_accounts(found: dict[str, Any], label: Callable[[str], str]) -> None:
     """Stopped accounts come last."""
     accounts = sorted(found["accounts"].items(), key=lambda item: bool(item[1]["stopped"]))
     rows = [
         (
             name,
             each["state"],
-            each["time"],
+            label(each["time"]),
             *(f"{each[key]:,.2f}" for key in ("equity", "cash", "profit")),
             len(each["orders"]),
         )

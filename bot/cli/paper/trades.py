@@ -32,6 +32,7 @@ def trades(
     with visiting(config, db) as journal:
         refuse_overwriting(journal.path, csv)
         found = queries.fills(journal, account, symbol, iso_time(start), iso_time(end))
+        label = journal.labels()
     fills = [fill._asdict() for fill in found]
     if csv:
         import pandas as pd
@@ -44,7 +45,8 @@ def trades(
     elif not csv:
         rows = [
             (
-                *(fill[key] for key in ("time", "account", "symbol", "reason")),
+                label(fill["time"]),
+                *(fill[key] for key in ("account", "symbol", "reason")),
                 *shares_and_price(fill),
                 f"{fill['fee']:,.2f}",
             )

@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
@@ -34,12 +35,13 @@ def why(
 
     with visiting(config, db) as journal:
         found = queries.why(journal, symbol, iso_time(day), account)
+        label = journal.labels()
     if as_json:
         show_json(found)
         return
     for name, each in found["accounts"].items():
-        show(f"{name}: {found['symbol']} after the close of {each['time']}")
-        show_table(["", ""], _reasons(each), left=2)
+        show(f"{name}: {found['symbol']} after the close of {label(each['time'])}")
+        show_table(["", ""], _reasons(each, label), left=2)
         show()
 
 
@@ -48,7 +50,7 @@ def _prices(bar: dict[str, float | None] | None) -> str:
     return ", ".join(f"{name} {number(value, ',.0f' if name == 'volume' else PRICE)}" for name, value in seen.items())
 
 
-def _reasons(each: dict[str, Any]) -> list[tuple[str, str]]:
+def _reasons(each: dict[str, Any], label: Callable[[str], str]) -> list[tuple[str, str]]:
     from bot.engine.wording import describe_levels
 
     lines = [("Prices", _prices(each["bar"]) or f"no bar; the last close was {number(each['price'], PRICE)}")]
@@ -67,10 +69,11 @@ def _reasons(each: dict[str, Any]) -> list[tuple[str, str]]:
         reason = None if each["blocked"] else NO_ORDER.get(each["no_order"], each["no_order"])
         return [*lines, ("Order", f"none: {reason}" if reason else "none")]
     detail = f" ({order['detail']})" if order["detail"] else ""
+    due = label(order["due"]) if order["due"] else "the next bar"
     side = "buy" if order["shares"] > 0 else "sell"
     filled = f", {abs(order['filled']):,.10g} at {number(order['fill_price'], PRICE)}" if order["filled"] else ""
     when = {"market": "at the open of", "at close": "at the close of"}.get(order["type"], "on")
-    terms = [f"{side} {abs(order['shares']):,.10g} {when} {order['due'] or 'the next bar'}", *describe_levels(order)]
+    terms = [f"{side} {abs(order['shares']):,.10g} {when} {due}", *describe_levels(order)]
     return [
         *lines,
         ("Order", f"{', '.join(terms)} ({order['reason']})"),

@@ -12,6 +12,7 @@ import numpy as np
 from bot.engine.kernel.codes import Reason, words
 from bot.engine.market import market_of
 from bot.engine.result import Result, simulate
+from bot.paper.audit.delay import cost_of_delay
 from bot.paper.audit.rebuild import Decided, Rebuild, Settled, correcting_entries
 from bot.paper.brokers.registry import BROKERS
 from bot.paper.feed.interface import STALE
@@ -24,7 +25,7 @@ from data.bars import Bars, Matrix
 from sinnbot_runtime.errors import InputError
 from strategies.targets import Plan, standing
 
-REVISED = "revised data"
+REVISED, DELAY = "revised data", "delay"
 MOST_FAULTS = 5
 
 
@@ -91,7 +92,7 @@ class _Auditor:
             self._add_up(bars, ledger, log.booked_equity(edition=edition))
         bars, closes = bars.head(row_until(bars, saved.time) + 1), log.equity()
         self._check_totals(bars, closes)
-        causes, backtest, differs = self._causes(), None, None
+        causes, backtest, differs = self._causes(bars), None, None
         settings, traded, plan = self._plan(saved.settings.values, bars)
         if plan is not None:
             result = simulate(settings.strategy, traded, settings.rules, row_of(bars, closes[0].time), plan)
@@ -221,7 +222,7 @@ class _Auditor:
         if wrong := [close.time for close in closes if self._closes.get(close.time, close)[:3] != close[:3]]:
             self._faults.append(f"The corrected equity for {wrong[0]} is not what the decisions lead to.")
 
-    def _causes(self) -> dict[str, str]:
+    def _causes(self, bars: Bars) -> dict[str, str]:
         log, records = self._log, list(self._records.values())
         changes = [change for old, new in itertools.pairwise(records) for change in differences(old, new)]
         if self._not_run:
@@ -236,6 +237,10 @@ class _Auditor:
             STALE: _counted("Times that a symbol was held back", held_back),
             "commands": _counted("Commands", [f"{command} at {command.at}" for command in log.commands()]),
         }
+        if bars.intraday and (decision := self._saved.decision) and decision.due:  # it follows the clock
+            unattended = [bars.label(row_of(bars, time)) for time in log.unattended_bars()]
+            found["downtime"] = _counted("Bars with no decision", unattended)
+            found[DELAY] = cost_of_delay(log, bars)
         if others := sorted({version_of(record) for record in records} - {VERSION}):
             found["upgrade"] = (
                 f"Some decisions were made by sinnbot {', '.join(others)}, whose strategies and costs differ from "

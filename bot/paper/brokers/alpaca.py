@@ -1,21 +1,21 @@
-"""Alpaca's paper account as a broker: day orders, sent after the close for the next open.
+"""Alpaca's paper account as a broker: day orders, sent after the close for the next open, or intraday at once.
 
 Sales are market orders. Buys have a limit that the cash can pay, so no gap can overdraw the account.
 """
 
 import math
-import re
 from collections.abc import Iterator, Mapping, Sequence
-from datetime import date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from typing import Any, ClassVar, NamedTuple
 from urllib.parse import quote
 
 from bot.engine.account import Fill, affordable
-from bot.paper.brokers.alpaca_api import AlpacaApi, Refusal
 from bot.paper.brokers.interface import BrokerError, BrokerSetup
 from bot.paper.store.journal import Journal
 from bot.paper.store.rows import LAPSED, RECORDED, SENDING, STUCK, WITHDRAWN, Order
+from data.alpaca.client import Client, Refusal, their_name
 from data.calendar import MARGIN
+from data.vendors.grid import Grid
 from sinnbot_runtime.errors import InputError
 
 DEADLINE = timedelta(minutes=30)  # after the open. Any later is not the price that the decision was about
@@ -38,8 +38,9 @@ HONOURED = {
 
 class _Hours(NamedTuple):
     eve: datetime  # from when a day order waits for this session
-    open: datetime
-    close: datetime
+    open: datetime  # from when it can fill
+    deadline: datetime  # for sending it
+    end: datetime  # when it is cancelled, if it is still open
 
 
 class Alpaca:
@@ -48,14 +49,17 @@ class Alpaca:
 
     def __init__(self, setup: BrokerSetup, journal: Journal) -> None:
         self._rules, self._calendar, self._clock = setup.rules, setup.calendar, setup.clock
-        self._api, self._journal = AlpacaApi(setup.url, setup.clock), journal
+        self._api, self._journal = Client.for_trading(setup.url, setup.clock.now, setup.clock.sleep), journal
+        self._grid = Grid(setup.calendar, setup.minutes) if setup.minutes else None
         self._assets: dict[tuple[date, str], Any] = {}
 
     @classmethod
     def check(cls, setup: BrokerSetup) -> None:
         if refused := setup.rules.changed().keys() - HONOURED:
             raise InputError(f"Alpaca cannot honour {min(refused)}. Remove it, or use the built-in broker.")
-        AlpacaApi(setup.url, setup.clock)  # which refuses another host, and missing keys
+        Client.for_trading(
+            setup.url, setup.clock.now, setup.clock.sleep
+        )  # which refuses another host, and missing keys
 
     @classmethod
     def connect(cls, setup: BrokerSetup, journal: Journal) -> "Alpaca":
@@ -67,13 +71,13 @@ class Alpaca:
 
     def follow(self, orders: Sequence[Order]) -> Iterator[Order]:
         now = self._clock.now()
-        overdue = [order for order in orders if order.is_open and now >= self._hours(order).close + MARGIN]
+        overdue = [order for order in orders if order.is_open and now >= self._hours(order).end]
         ended = {order.id: order for order in self._ended(overdue)}
         for order in orders:
             hours, latest = self._hours(order), ended.get(order.id, order)
             if order.id not in ended and order.is_open and (order.status == SENDING or now >= hours.open):
                 latest = self._looked_up(order)
-            if latest.status in (RECORDED, SENDING) and now > hours.open + DEADLINE:
+            if latest.status in (RECORDED, SENDING) and now > hours.deadline:
                 latest = latest._replace(status=LAPSED, detail="not sent in time for its open")
             if latest != order:
                 yield latest
@@ -95,7 +99,8 @@ class Alpaca:
         if waiting := [order for order in orders if order.shares > 0 and order.status == RECORDED]:
             cash = min(cash - sum(order.filled * order.fill_price for order in sells), self._free_cash())
             funded = self._funded(waiting, cash)
-            last_call = self._clock.now() >= self._hours(waiting[0]).open + DEADLINE / 2
+            hours = self._hours(waiting[0])
+            last_call = self._clock.now() >= hours.open + (hours.deadline - hours.open) / 2
             if not any(order.detail for order in funded) or last_call or not any(order.is_open for order in sells):
                 buys = funded
                 yield buys
@@ -112,9 +117,9 @@ class Alpaca:
         theirs, mismatches = self._positions(), {}
         working = {each["symbol"] for each in self._working() if not self._journal.recall(f"ignored {each['id']}")}
         for symbol, shares in held.items():
-            if abs((there := theirs.get(_their_name(symbol), 0.0)) - shares) > 1e-5:
+            if abs((there := theirs.get(their_name(symbol), 0.0)) - shares) > 1e-5:
                 mismatches[symbol] = f"Alpaca holds {there:.10g} {symbol} and the log {shares:.10g}"
-            elif _their_name(symbol) in working:
+            elif their_name(symbol) in working:
                 mismatches[symbol] = f"Alpaca has an open order in {symbol} that is stuck, or not in the log"
         return mismatches
 
@@ -122,11 +127,11 @@ class Alpaca:
         self._journal.remember(f"adopted {self._api.call('GET', 'account')['id']}", "alpaca account")
 
     def adopt(self, symbols: Sequence[str]) -> dict[str, float]:
-        theirs, names = self._positions(), set(map(_their_name, symbols))
+        theirs, names = self._positions(), set(map(their_name, symbols))
         for order in self._working():
             if order["symbol"] in names:
                 self._journal.remember(f"ignored {order['id']}", "alpaca order")
-        return {symbol: round(theirs.get(_their_name(symbol), 0.0), 6) for symbol in symbols}
+        return {symbol: round(theirs.get(their_name(symbol), 0.0), 6) for symbol in symbols}
 
     def _positions(self) -> dict[str, float]:
         return {each["symbol"]: float(each["qty"]) for each in self._api.call("GET", "positions")}
@@ -160,7 +165,7 @@ class Alpaca:
         if key not in self._assets:
             self._assets = {known: asset for known, asset in self._assets.items() if known[0] == key[0]}
             try:
-                self._assets[key] = self._api.call("GET", f"assets/{quote(_their_name(symbol), safe='')}")
+                self._assets[key] = self._api.call("GET", f"assets/{quote(their_name(symbol), safe='')}")
             except Refusal:
                 self._assets[key] = {}
         return self._assets[key]
@@ -194,22 +199,26 @@ class Alpaca:
         ]
 
     def _hours(self, order: Order) -> _Hours:
-        before = self._calendar.previous_session(date.fromisoformat(order.due or ""))
-        session = self._calendar.next_session(before)
-        return _Hours(
-            self._calendar.close(before) + MARGIN, self._calendar.open(session), self._calendar.close(session)
-        )
+        """An intraday order goes at once, though it is booked on the first bar that had not begun."""
+        calendar, due = self._calendar, datetime.fromisoformat(order.due or "")
+        before = calendar.previous_session(self._grid.session_of(due) if self._grid else due.date())
+        session = calendar.next_session(before)
+        eve, opens = calendar.close(before) + MARGIN, calendar.open(session)
+        if not self._grid:
+            return _Hours(eve, opens, opens + DEADLINE, calendar.close(session) + MARGIN)
+        start, end = due.replace(tzinfo=UTC), self._grid.end(due)
+        return _Hours(eve, max(opens, start - self._grid.length), min(start + DEADLINE, end), end)
 
     def _is_sendable(self, order: Order) -> bool:
         hours = self._hours(order)
-        return hours.eve <= self._clock.now() <= hours.open + DEADLINE
+        return hours.eve <= self._clock.now() <= hours.deadline
 
     def _placed(self, order: Order) -> Order:
         if not self._is_sendable(order):
             return order
         request = {
             "client_order_id": order.id,
-            "symbol": _their_name(order.symbol),
+            "symbol": their_name(order.symbol),
             "side": "buy" if order.sent > 0 else "sell",
             "qty": f"{abs(order.sent):.6f}".rstrip("0").rstrip("."),
             "type": "market",
@@ -300,8 +309,3 @@ def _as_reported(order: Order, records: Sequence[Any]) -> Order:
     filled = sum(count for count, _ in fills)
     price = sum(count / filled * price for count, price in fills if count)
     return order._replace(status=status, filled=math.copysign(round(filled, 6), order.shares) + 0.0, fill_price=price)
-
-
-def _their_name(symbol: str) -> str:
-    """Yahoo's BRK-B is Alpaca's BRK.B."""
-    return re.sub(r"^([A-Z]+)-([A-Z])$", r"\1.\2", symbol)

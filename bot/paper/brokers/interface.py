@@ -22,6 +22,7 @@ class BrokerSetup(NamedTuple):
     calendar: Calendar
     clock: Clock
     url: str
+    minutes: int | None = None  # the length of a bar, if intraday
 
 
 class Broker(Protocol):

@@ -1,7 +1,7 @@
 """Alerts are made from what the log says happened, queued in it, and sent last. They cannot hold up a trade."""
 
 import logging
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime, timedelta
 
 import requests
@@ -9,7 +9,8 @@ import requests
 from bot.paper.clock import instant
 from bot.paper.secrets import ALERT_URLS, HEARTBEAT_URL, secret
 from bot.paper.settings import differences, version_of
-from bot.paper.store.journal import Journal
+from bot.paper.store.journal import Journal, Label
+from bot.paper.store.outbox import News
 from bot.paper.store.rows import STUCK, Alert, Equity, LedgerEntry, RecordedSettings
 from data.quality.revisions import simple_ratio
 from sinnbot_runtime.errors import InputError
@@ -22,6 +23,7 @@ Notifier = Callable[[str, str], bool]
 PATIENCE = timedelta(minutes=10)  # with an alert that no service takes, before only its title is sent
 HEARTBEAT_SECONDS = 10.0
 NOT_FILLED = ("rejected", "expired", "canceled", "lapsed", STUCK)
+_SUMMED_UP = "summed up "  # with a table's name, the key of how far the last intraday summary went
 Announcement = tuple[str, list[str]]  # a title and its lines
 
 
@@ -48,27 +50,32 @@ def apprise_notifier() -> Notifier:
 
 
 def announcements(
-    journal: Journal, announced: Mapping[str, int | str]
+    journal: Journal, announced: Mapping[str, int | str], close: str | None = None
 ) -> tuple[list[Announcement], dict[str, int | str]]:
-    """For all that is new in the log; and how far that was, to be committed with them."""
-    news = journal.outbox.news(announced)
-    found = [each for account in sorted(news.entries) for each in _of_ledger(account, news.entries[account])]
-    failed = [order for order in news.order_events if order.status in NOT_FILLED]
-    found.append(("Orders not filled", [f"{each.symbol}: {each.status}. {each.detail}".strip() for each in failed]))
-    found.append(("Revised or late data", [f"{symbol}: {detail}" for symbol, detail in news.revisions]))
-    found += [
-        (f"Correction in {account}", [f"The {correction}, because {detail}."])
-        for account, correction, detail in news.corrections
-        if correction.was_cents != correction.now_cents
-    ]
-    found += [(f"New settings in {new.account}", _changes(old, new)) for old, new in news.settings]
-    found.append(("Commands", [f"{account}: {command}" for account, command in news.commands]))
-    further = {**announced, **news.reached}
-    closes = {log.name: log.latest_equity(2) for log in journal.accounts()}
-    if closes and (newest := max(each[0].time for each in closes.values())) != announced.get("summary"):
-        further["summary"] = newest
-        lines = [_summary(name, closes[name]) for name in sorted(closes) if closes[name][0].time == newest]
-        found.append((f"Summary for {newest}", lines))
+    """For all that is new in the log; and how far that was, to be committed with them.
+
+    Intraday, `close` is the time of the last bar of the newest session that is over. What is routine waits for the
+    next such time, and comes in that session's summary.
+    """
+    news, label = journal.outbox.news(announced), journal.labels()
+    found, further = _pressing(news, label), {**announced, **news.reached}
+    if close is None:
+        closes = {log.name: log.latest_equity(2) for log in journal.accounts()}
+        found = [*_routine(news, label), *found]
+        if closes and (newest := max(each[0].time for each in closes.values())) != announced.get("summary"):
+            further["summary"] = newest
+            lines = [_summary(name, closes[name]) for name in sorted(closes) if closes[name][0].time == newest]
+            found.append((f"Summary for {newest}", lines))
+    elif close != announced.get("summary"):
+        summed_up = {name.removeprefix(_SUMMED_UP): at for name, at in announced.items() if name.startswith(_SUMMED_UP)}
+        if lines := _day_summaries(journal, close, str(announced.get("summary", ""))):
+            news = journal.outbox.news(summed_up)
+            lines += [
+                f"{title}: {len(listed):,}. The last: {listed[-1]}" for title, listed in _routine(news, label) if listed
+            ]
+            found.append((f"Summary for {label(close)[:10]}", lines))
+            further |= {_SUMMED_UP + name: at for name, at in news.reached.items()}
+        further["summary"] = close
     return found, further
 
 
@@ -121,21 +128,52 @@ def _changes(old: RecordedSettings, new: RecordedSettings) -> list[str]:
     return upgrade + differences(old.values, new.values)
 
 
-def _of_ledger(account: str, entries: Sequence[LedgerEntry]) -> Iterator[Announcement]:
-    yield f"Fills in {account}", [_fill(entry) for entry in entries if entry.kind == "fill"]
-    yield f"Splits in {account}", [_split(entry) for entry in entries if entry.kind == "split"]
-    halts = [f"{entry.time}: {entry.reason}; closing all." for entry in entries if entry.kind == "halt"]
-    yield f"Halt in {account}", halts
+def _routine(news: News, label: Label) -> list[Announcement]:
+    found = []
+    for account, entries in sorted(news.entries.items()):
+        found.append((f"Fills in {account}", [_fill(each, label) for each in entries if each.kind == "fill"]))
+        found.append((f"Splits in {account}", [_split(each, label) for each in entries if each.kind == "split"]))
+    failed = [order for order in news.order_events if order.status in NOT_FILLED]
+    found.append(("Orders not filled", [f"{each.symbol}: {each.status}. {each.detail}".strip() for each in failed]))
+    found.append(("Revised or late data", [f"{symbol}: {detail}" for symbol, detail in news.revisions]))
+    found += [
+        (f"Correction in {account}", [f"The {correction}, because {detail}."])
+        for account, correction, detail in news.corrections
+        if correction.was_cents != correction.now_cents
+    ]
+    return found
 
 
-def _fill(entry: LedgerEntry) -> str:
+def _pressing(news: News, label: Label) -> list[Announcement]:
+    found = []
+    for account, entries in sorted(news.entries.items()):
+        halts = [f"{label(each.time)}: {each.reason}; closing all." for each in entries if each.kind == "halt"]
+        found.append((f"Halt in {account}", halts))
+    found += [(f"New settings in {new.account}", _changes(old, new)) for old, new in news.settings]
+    found.append(("Commands", [f"{account}: {command}" for account, command in news.commands]))
+    return found
+
+
+def _day_summaries(journal: Journal, close: str, close_before: str) -> list[str]:
+    """Of each account that has been valued since the summary before."""
+    lines = []
+    for log in sorted(journal.accounts(), key=lambda log: log.name):
+        closes = [*log.latest_equity(1, close), *log.latest_equity(1, close_before)]
+        if closes and closes[0].time > close_before:
+            lines.append(_summary(log.name, closes))
+    return lines
+
+
+def _fill(entry: LedgerEntry, label: Label) -> str:
     side = "bought" if entry.shares > 0 else "sold"
-    return f"{entry.time}: {side} {abs(entry.shares):,.10g} {entry.symbol} at {entry.price:,.4f} ({entry.reason})"
+    return (
+        f"{label(entry.time)}: {side} {abs(entry.shares):,.10g} {entry.symbol} at {entry.price:,.4f} ({entry.reason})"
+    )
 
 
-def _split(entry: LedgerEntry) -> str:
+def _split(entry: LedgerEntry, label: Label) -> str:
     odd = "" if simple_ratio(entry.price) else " The ratio is odd, as for a spin-off; the value is kept in shares."
-    return f"{entry.time}: {entry.symbol} split {entry.price:g} for 1.{odd}"
+    return f"{label(entry.time)}: {entry.symbol} split {entry.price:g} for 1.{odd}"
 
 
 def _summary(account: str, closes: Sequence[Equity]) -> str:

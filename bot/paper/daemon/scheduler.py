@@ -21,7 +21,7 @@ TICK_SECONDS = 60.0
 
 
 class _Waker:
-    """Ticks once a minute, and sooner after a command or once changed files have been still for a moment."""
+    """Ticks once a minute, and sooner for a bar that is due, a command, or changed files that have come to rest."""
 
     def __init__(self, service: Service) -> None:
         self._service = service
@@ -43,7 +43,7 @@ class _Waker:
         command = None
         with contextlib.suppress(*LOG_ERRORS):  # the tick will report it
             command = self._service.journal.last_word()
-        return self._service.feed.files_state(), self._service.config_state(), command
+        return self._service.feed.files_state(), self._service.config_state(), command, self._service.feed.next_bar_at()
 
 
 def run(service: Service) -> None:

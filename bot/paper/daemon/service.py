@@ -6,7 +6,7 @@ import threading
 import uuid
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from datetime import timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +35,7 @@ PageWriter = Callable[[Path, Journal], object]
 
 LONGEST_TICK = timedelta(minutes=60)  # a first fit on many symbols is the slow one
 LATEST_RUN = timedelta(hours=3)  # after a bar is due, when a timer does the waking
+PAGE_PAUSE = timedelta(minutes=15)  # the page draws all of history, so it does not follow each intraday bar
 UNDELIVERED = {
     "alerts": "Alerts cannot be delivered. They are kept, and tried again on each tick.",
     "heartbeat": "The heartbeat URL does not answer.",
@@ -55,6 +56,7 @@ class Service:
     def __post_init__(self) -> None:
         self._heartbeat_url = alerts.heartbeat_url()
         self._page_shows: object = None
+        self._page_written: tuple[datetime, list[Any]] | None = None  # when, and how far the accounts were
         self._log_failure_sent = False
         self._last_run = ""
         self._file = _identity(self.journal.path)
@@ -125,6 +127,7 @@ class Service:
             self._should_retry = True
             config = reading.result()
             _refuse_missing([source for source in config.sources if source not in self.config.sources])
+            self.feed.flush()
             self._configure(config, tolerant=bool(self._refusals))
         except InputError as error:
             self._config_problems = {"config": f"The change was refused, and the last good config stands. {error}"}
@@ -172,9 +175,10 @@ class Service:
             due, overdue = instant(self.feed.next_bar_at()), instant(self.feed.next_bar_at() + LATEST_RUN)
         if self.running:
             overdue = instant(now + LONGEST_TICK)
+        close = self.feed.newest_close(bars) if (bars := self.tick.archive.bars) else None
         with journal.writing():
             before = journal.outbox.health()
-            news, announced = alerts.announcements(journal, before.announced)
+            news, announced = alerts.announcements(journal, before.announced, close)
             # These stand until the next attempt to deliver.
             problems = problems | {name: text for name, text in before.problems.items() if name in UNDELIVERED}
             new = [f"{subject}: {text}" for subject, text in problems.items() if subject not in before.problems]
@@ -193,6 +197,8 @@ class Service:
 
     def _show(self) -> None:
         states = self.journal.progress()
+        if self.config.minutes and self._page_written and self.clock.now() < self._page_written[0] + PAGE_PAUSE:
+            states = self._page_written[1]
         shows = states, self.journal.last_word(), self.journal.outbox.health().problems, self.config.page
         if self.write_page and self.config.page and states and shows != self._page_shows:
             try:
@@ -200,7 +206,7 @@ class Service:
                 self.write_page(self.config.page, self.journal)
             except Exception as error:
                 log.error("Could not write %s: %s", self.config.page, error)
-            self._page_shows = shows
+            self._page_shows, self._page_written = shows, (self.clock.now(), states)
 
 
 @contextlib.contextmanager
@@ -222,12 +228,14 @@ def serving(
     with Journal.owning(config.log) as journal:
         if journal.remember("id", f"sinnbot-{uuid.uuid4().hex[:8]}").startswith("replay"):
             raise InputError(f"{config.log} holds a replay, not a daemon's accounts. Move it away.")
-        yield Service(config, journal, clock, notifier, write_page, running, session)
+        service = Service(config, journal, clock, notifier, write_page, running, session)
+        yield service
+        service.feed.flush()
 
 
 def _checked_setup(config: Config, name: str, clock: Clock) -> BrokerSetup:
     settings = config.accounts[name]
-    setup = BrokerSetup(settings.rules, config.calendar, clock, config.alpaca_url)
+    setup = BrokerSetup(settings.rules, config.calendar, clock, config.alpaca_url, config.minutes)
     try:
         BROKERS[settings.broker].check(setup)
     except InputError as error:

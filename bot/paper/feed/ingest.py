@@ -20,6 +20,7 @@ from data.quality.checks import jumps
 from data.quality.revisions import Revision
 
 WINDOW = 40  # rows that are compared with each fresh copy
+WINDOW_DAYS = 7  # and at least so many days of them, because a day's events are on its first intraday bar
 DOUBT_BARS = 5  # for which a jump like an unlisted split keeps a symbol from trading
 NEAR = 10  # bars by which an event can be misdated
 _ORDINARY_MOVE = 1.22  # anything larger could be a split
@@ -63,17 +64,23 @@ def ingest(archive: Archive, fresh: Mapping[str, History], hearsay: Hearsay) -> 
     return update
 
 
+def window_of(seen: Bars) -> int:
+    times = seen.times.to_numpy()
+    return max(WINDOW, len(times) - int(times.searchsorted(times[-1] - np.timedelta64(WINDOW_DAYS, "D"))))
+
+
 def _windows(archive: Archive, seen: Bars, fresh: Mapping[str, History], hearsay: Hearsay) -> dict[str, History]:
     """The rows to compare. One that was corrected is watched for twice as long, in case that was the error."""
-    recent = seen.rows(slice(-2 * WINDOW - NEAR, None))
-    corrected = archive.first_corrected(time_of(seen, -min(2 * WINDOW, len(seen))))
+    rows = window_of(seen)
+    recent = seen.rows(slice(-2 * rows - NEAR, None))
+    corrected = archive.first_corrected(time_of(seen, -min(2 * rows, len(seen))))
     windows = {}
     for symbol in fresh.keys() & set(seen.symbols):
         if symbol in hearsay.in_full:
             windows[symbol] = seen.history(symbol)
             continue
         held = recent.history(symbol) or seen.history(symbol)
-        first = len(held) - WINDOW
+        first = len(held) - rows
         if symbol in corrected:
             first = min(first, int(held.times.searchsorted(np.datetime64(corrected[symbol]))) - NEAR)
         windows[symbol] = held[max(first, 0) :]

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from datetime import date
 from typing import Protocol
 
 import pandas as pd
@@ -13,6 +12,7 @@ from bot.paper.store.rows import Origin, Statement
 from data.bars import Bars
 from data.history import History
 from data.quality.revisions import Revision
+from data.sessions import TradingHours
 
 STALE = "stale or suspect data"
 
@@ -36,6 +36,7 @@ class Update:
     origins: dict[str, Origin] = field(default_factory=dict)  # those that have changed
     members: Membership | None = None  # None if the newest row has the right ones, and there is no other
     outside: Outside | None = None  # the series and watched symbols, if they may have something to keep
+    hours: TradingHours | None = None  # of intraday bars
     applied: list[Statement] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     problems: dict[str, str] = field(default_factory=dict)  # by subject
@@ -64,7 +65,7 @@ class Feed(Protocol):
     def frozen(self, bars: Bars) -> dict[str, str]:
         """The symbols in which to make no order, each with the reason."""
 
-    def next_open(self) -> date | None:
-        """The session for which an order decided now is due. None is whichever bar comes next."""
+    def next_open(self) -> str | None:
+        """The time of the bar for which an order decided now is due. None is whichever bar comes next."""
 
-    def has_opened(self, session: date) -> bool: ...
+    def has_opened(self, due: str) -> bool: ...

@@ -18,7 +18,7 @@ from data.series.reading import read_all_series
 from data.series.table import extra_columns
 from data.series.watched import first_rows, lined_up
 from data.sources import Loaded
-from data.yahoo.client import YahooError
+from data.vendors.feeds import VendorError
 from sinnbot_runtime.errors import InputError
 
 
@@ -39,7 +39,7 @@ class OutsideFeed:
     @property
     def may_pass(self) -> bool:
         """Whether a watched ticker failed in a way that is worth another try."""
-        return any(isinstance(error, YahooError) and error.may_pass for error in self._watch_failures.values())
+        return any(isinstance(error, VendorError) and error.may_pass for error in self._watch_failures.values())
 
     def take_watched(self, histories: dict[str, History], load: Callable[[list[Path | str]], Loaded]) -> None:
         """Load the watched symbols, and take any of them out of the `histories` that are to be traded."""

@@ -12,7 +12,7 @@ from bot.paper.store.bars import Archive, Mask
 from bot.paper.store.rows import Origin
 from data.history import History
 from data.members import Members
-from strategies.eligibility import DAYS_TO_DELISTING
+from strategies.eligibility import listed
 
 Source = Path | str  # a str is a ticker
 
@@ -27,8 +27,8 @@ class Roster:
         return self.members is not None
 
     def at(self, times: pd.DatetimeIndex, symbols: Sequence[str]) -> Mask:
-        listed = self.members.at(times, symbols) if self.members else np.ones((len(times), len(symbols)), bool)
-        return np.asarray(listed & [symbol not in self.dropped for symbol in symbols])
+        is_member = self.members.at(times, symbols) if self.members else np.ones((len(times), len(symbols)), bool)
+        return np.asarray(is_member & [symbol not in self.dropped for symbol in symbols])
 
 
 def origins(
@@ -44,13 +44,13 @@ def origins(
     """
     names = {source: name_of(source, folder) for source in sources}
     found = {symbol: Origin(names.get(_source_of(symbol, each, sources))) for symbol, each in histories.items()}
-    if bars := archive.bars:
-        is_gone = np.asarray(np.isnan(bars.traded.close[-DAYS_TO_DELISTING:]).all(axis=0))
-        for symbol, gone in zip(bars.symbols, is_gone.tolist(), strict=True):
-            if symbol not in found:
-                source = archive.origins.get(symbol, Origin(None)).source
-                is_expected = symbol in failures or source in names.values()
-                found[symbol] = Origin(source, dropped=gone or not is_expected)
+    if not (bars := archive.bars):
+        return found
+    for j, symbol in enumerate(bars.symbols):
+        if symbol not in found:
+            source = archive.origins.get(symbol, Origin(None)).source
+            is_expected = symbol in failures or source in names.values()
+            found[symbol] = Origin(source, dropped=not (is_expected and listed(bars)[-1, j]))
     return found
 
 

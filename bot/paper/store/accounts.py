@@ -196,9 +196,10 @@ class AccountLog:
         query = f"{_EQUITY} AND time >= :time ORDER BY time LIMIT :count"
         return [Equity(*row) for row in self._rows(query, time=time, count=count)]
 
-    def latest_equity(self, count: int) -> list[Equity]:
+    def latest_equity(self, count: int, until: str = "z") -> list[Equity]:
         """Newest first."""
-        return [Equity(*row) for row in self._rows(f"{_EQUITY} ORDER BY time DESC LIMIT :count", count=count)]
+        query = f"{_EQUITY} AND time <= :until ORDER BY time DESC LIMIT :count"
+        return [Equity(*row) for row in self._rows(query, until=until, count=count)]
 
     def add_equity(self, equity: Equity, edition: int) -> None:
         # A time can come twice, if its first bar was misdated and withdrawn.
@@ -229,6 +230,26 @@ class AccountLog:
                 WHERE account = :account AND d.time = days.time AND coalesce(due, next) <= next)"""
         )
         return [time for (time,) in rows]
+
+    def unattended_bars(self) -> list[str]:
+        """The times of those that had no decision, though no order was waiting for a later bar."""
+        rows = self._rows(
+            """WITH bars AS (
+                SELECT time, 1 AS is_close, NULL AS covered FROM corrected_equity WHERE account = :account UNION ALL
+                SELECT time, 0, CASE WHEN id IN (SELECT decision_id FROM orders) AND due > time THEN due
+                    ELSE time || 'z' END FROM decisions WHERE account = :account)
+            SELECT time FROM (SELECT time, is_close, max(covered) OVER (ORDER BY time) AS covered FROM bars)
+            WHERE is_close AND time >= covered"""
+        )
+        return [time for (time,) in rows]
+
+    def ordered_fills(self) -> list[tuple[str, LedgerEntry]]:
+        """Each fill of an order, with the time of the bar on which that was decided."""
+        query = f"""
+            SELECT d.time, {", ".join(f"l.{name}" for name in LedgerEntry._fields)}
+            FROM ledger l JOIN orders o ON o.id = l.order_id JOIN decisions d ON d.id = o.decision_id
+            WHERE l.account = :account AND l.kind = 'fill' ORDER BY l.id"""
+        return [(decided, LedgerEntry(*entry)) for decided, *entry in self._rows(query)]
 
     def times_frozen(self, why: str) -> list[tuple[str, str]]:
         """The time and symbol of each target that was frozen for this reason."""

@@ -21,6 +21,7 @@ from bot.paper.store.rows import Origin
 from data.bars import Bars
 from data.history import FIELDS, TIME, History
 from data.quality.revisions import Revision
+from data.sessions import TradingHours
 
 Mask = NDArray[np.bool_]
 
@@ -52,7 +53,7 @@ class _Newest:
 
 class Archive:
     def __init__(self, journal: Journal) -> None:
-        self._database = journal.database
+        self._journal, self._database = journal, journal.database
         self._in_memory: _Newest | None = None
         self._versions: dict[str, tuple[NDArray[np.int64], History]] | None = None
 
@@ -98,7 +99,7 @@ class Archive:
             self._versions = self._read_versions()
         histories = {symbol: _latest(each[editions <= edition]) for symbol, (editions, each) in self._versions.items()}
         changes = [each for each in self._read_member_changes() if each.edition <= edition]
-        return _with_members(Bars.from_histories(histories), changes)
+        return _with_members(replace(Bars.from_histories(histories), hours=self._journal.hours()), changes)
 
     def changes(self, after: int, until: int) -> tuple[str, str]:
         """Between two editions: the time of the first bar that differs, and the differences in words."""
@@ -120,7 +121,8 @@ class Archive:
         self._database.add("corrected_bars", rows)
         histories = {symbol: newest.bars.history(symbol) for symbol in newest.bars.symbols}
         histories |= {symbol: _latest(histories[symbol].extended(each)) for symbol, each in corrected.items()}
-        newest.bars = newest.outside.shown_with(_with_members(Bars.from_histories(histories), newest.member_changes))
+        bars = replace(Bars.from_histories(histories), hours=newest.bars.hours)
+        newest.bars = newest.outside.shown_with(_with_members(bars, newest.member_changes))
 
     def add(self, new: Mapping[str, History], at: str) -> None:
         """Bars after the newest row; and for a symbol not seen before, its history."""
@@ -166,6 +168,13 @@ class Archive:
                 for row, j in zip(rows.tolist(), columns.tolist(), strict=True)
             ]
         )
+
+    def set_hours(self, hours: TradingHours) -> None:
+        """Once and for all."""
+        newest = self._newest
+        assert newest.bars
+        self._journal.remember_hours(hours)
+        newest.bars = replace(newest.bars, hours=hours)
 
     def set_origins(self, origins: Mapping[str, Origin], at: str) -> None:
         """Of those that are in the archive."""

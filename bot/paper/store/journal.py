@@ -1,16 +1,22 @@
 """The trade log, as the rest of the daemon sees it: named methods that take and give typed rows."""
 
 import contextlib
-from collections.abc import Iterator
+import json
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from bot.paper.store import database
 from bot.paper.store.accounts import AccountLog
 from bot.paper.store.database import Database
 from bot.paper.store.outbox import Outbox
 from bot.paper.store.rows import LoggedFill, Statement
+from data.sessions import TradingHours
 from sinnbot_runtime.errors import unknown
+
+Label = Callable[[str], str]
 
 _FILTERS = {
     "account": "account = :account",
@@ -77,6 +83,19 @@ class Journal:
     def recall(self, key: str) -> str | None:
         known: str | None = self.database.value("SELECT value FROM meta WHERE key = :key", key=key)
         return known
+
+    def hours(self) -> TradingHours | None:
+        """Those of its bars, if they are intraday and in UTC."""
+        known = self.recall("hours")
+        return TradingHours(**json.loads(known)) if known else None
+
+    def remember_hours(self, hours: TradingHours) -> None:
+        self.remember("hours", json.dumps(vars(hours)))
+
+    def labels(self) -> Label:
+        """Gives a bar's time for people to read, also once the log is closed."""
+        hours = self.hours()
+        return lambda time: hours.label(np.datetime64(time)) if hours else time
 
     def account(self, name: str) -> AccountLog:
         return AccountLog(self.database, name)

@@ -3,6 +3,7 @@
 import base64
 import json
 import threading
+import time
 import uuid
 from datetime import date, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -48,6 +49,7 @@ class FakeMarketData:
         self.actions += [dividend(*key, rate) for key, rate in exchange.dividends.items()]
         self.calls, self.exchanges, self.refused = [], [], 0
         self.meddle = lambda path, query: None
+        self.seconds = 0.0  # of processor time, for a benchmark to leave out
         self._times = []
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.fake, self._server.handle_error = self, lambda *_: None
@@ -70,7 +72,7 @@ class FakeMarketData:
     def answer(self, path, query):
         now = self.exchange.now
         self.calls.append((path, query))
-        self._times = [time for time in self._times if now - MINUTE < time <= now]
+        self._times = [each for each in self._times if now - MINUTE < each <= now]
         if len(self._times) >= self.limit:
             self.refused += 1
             return 429, {"message": "too many requests."}, ("X-RateLimit-Reset", seconds(self._times[0] + MINUTE) + 1)
@@ -113,8 +115,8 @@ class FakeMarketData:
         frame = frame.loc[start:end]
         times = frame.index.tz_convert(None).to_numpy().astype("datetime64[s]")
         return [
-            {"t": f"{time}Z", "o": o, "h": h, "l": low, "c": c, "v": int(v), "n": 1, "vw": c}
-            for time, (o, h, low, c, v) in zip(times, frame.to_numpy().tolist(), strict=True)
+            {"t": f"{start}Z", "o": o, "h": h, "l": low, "c": c, "v": int(v), "n": 1, "vw": c}
+            for start, (o, h, low, c, v) in zip(times, frame.to_numpy().tolist(), strict=True)
         ]
 
     def _actions(self, query):
@@ -138,6 +140,7 @@ class FakeMarketData:
 
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
+        began = time.thread_time()
         address = urlsplit(self.path)
         if [self.headers["APCA-API-KEY-ID"], self.headers["APCA-API-SECRET-KEY"]] != list(KEYS.values()):
             outcome = 401, {"message": "unauthorized."}
@@ -145,6 +148,7 @@ class _Handler(BaseHTTPRequestHandler):
             return
         status, reply, *headers = outcome
         text = (reply if isinstance(reply, str) else json.dumps(reply)).encode()
+        self.server.fake.seconds += time.thread_time() - began
         self.send_response(status)
         for name, value in [*headers, ("Content-Length", len(text))]:
             self.send_header(name, str(value))

@@ -1,6 +1,7 @@
 import contextlib
 import json
 
+import pandas as pd
 import pytest
 from jsonschema import Draft4Validator
 
@@ -108,6 +109,17 @@ def test_a_dividend_that_is_listed_late_or_moved_lands_once_on_its_own_bar(serve
     )
     known = data.stored("A", new_york("2024-11-07 13:00"), feed="alpaca", interval="5m")
     assert not known.column("dividend").any()
+
+
+def test_a_changed_bar_is_taken_unless_only_a_few_late_trades_add_to_its_volume(serve):
+    alpaca = serve("A")
+    first = fetch(alpaca, "2024-11-05 12:00", "A", interval="5m")["A"][-3:]
+    trades, times = alpaca.exchange.trades["A"], pd.DatetimeIndex(first.times, tz="UTC")
+    trades.loc[times, "volume"] += [1000, 1_000_000, 1000]
+    trades.loc[times[2], "high"] += 0.01
+    history = fetch(alpaca, "2024-11-05 12:05", "A", interval="5m")["A"]
+    assert (history.column("volume")[-4:-1] - first.column("volume")).tolist() == [0, 1_000_000, 1000]
+    assert "the high of 2024-11-05T16:35:00 changed" in messages(history)
 
 
 def test_a_rename_is_followed_from_the_old_name_and_from_the_new(serve):

@@ -1,0 +1,99 @@
+"""What a tick of the daemon costs on 5-minute bars from a simulated Alpaca, on its first day and after a year.
+
+python benchmarks/intraday.py [--quick]
+
+The year passes as downtime: the log gets all its bars and closes, but only the timed ticks make decisions.
+"""
+
+import argparse
+import os
+import statistics
+import sys
+import tempfile
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+sys.path.append(str(Path(__file__).parents[1]))
+
+from data.history import History
+from data.vendors.feeds import FEEDS
+from data.vendors.listing import Listing
+from data.vendors.store import Store
+from tests.bot.paper.trading_day import TradingDay
+from tests.data.alpaca.fake_market_data import FakeMarketData
+from tests.data.vendors.exchange import Exchange
+
+RISE_FALL = '[accounts.main]\nstrategy = "rise-fall"\n'
+# A small network keeps the fits, which are not timed, short.
+NEURAL = '[accounts.neural]\nstrategy = "neural"\nset = { members = 1, layers = "4" }\n'
+FIRST_DAY = "2024-01-16"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--quick", action="store_true", help="small sizes, to see that it runs")
+    symbols, last_day, until = (5, "2024-01-23", "10:30") if parser.parse_args().quick else (100, "2025-01-16", "11:00")
+    names = [f"S{n}" for n in range(symbols)]
+    exchange = Exchange(names, "2024-01-02", last_day, dividends={(name, "2024-01-08"): 0.3 for name in names})
+    print(f"{symbols} symbols, with `rise-fall` and a small `neural`:\n")
+    print("| | Rows held | CPU seconds a tick | Log a tick, kB | Memory, MB |")
+    print("|---|---|---|---|---|")
+    with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SINNBOT_HOME", folder)
+        with FakeMarketData(exchange, patch) as alpaca:
+            world = TradingDay(Path(folder), exchange, alpaca, "alpaca-iex", 5, RISE_FALL + NEURAL)
+            for name, day in ("The first day", FIRST_DAY), ("The last day", last_day):
+                fill_store(exchange, day)
+                print(f"| {name} | {ticks(world, day, until)} |", flush=True)
+
+
+def fill_store(exchange, day):
+    """With the bars before that day, which would take minutes to send."""
+    store = Store(FEEDS["alpaca-iex"], 5)
+    for symbol in exchange.trades:
+        frame = exchange.truth(symbol, 5, until=day)
+        bars = store.empty(symbol, "USD").adding(History(frame.index.to_numpy(), frame.to_numpy().T), exchange.now)
+        with store.locked(symbol):
+            store.write(replace(bars, listing=Listing("EQUITY", "America/New_York", "XNYS", None)))
+
+
+def ticks(world, day, until):
+    """Each is a whole wake-up with its requests, commits and alerts, less the time that the simulation takes.
+
+    The median is of those on which both accounts decide. On the others one waits for an order, which is quicker.
+    """
+    seconds, memory, decided = [], [], []
+    with world.daemon() as service:
+        world.run(f"{day} 09:35", f"{day} 09:45")
+        size = log_size(world)
+        for _ in world.times(f"{day} 09:50", f"{day} {until}"):
+            began = time.process_time() - world.alpaca_data.seconds
+            problems = world.wake()
+            seconds.append(time.process_time() - world.alpaca_data.seconds - began)
+            memory.append(megabytes())
+            assert not problems, problems
+            decided.append(world.sql("SELECT count(*) FROM decisions")[0][0])
+        rows = len(service.tick.archive.bars)
+    growth = (log_size(world) - size) / len(seconds) / 1000
+    deciding = [
+        each for each, before, after in zip(seconds[1:], decided, decided[1:], strict=False) if after - before == 2
+    ]
+    timing = f"{statistics.median(deciding):.2f} (at most {max(seconds):.2f})"
+    return f"{rows:,} | {timing} | {growth:.0f} | {memory[0]:,.0f} to {memory[-1]:,.0f}"
+
+
+def log_size(world):
+    return world.sql("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")[0][0]
+
+
+def megabytes():
+    """Resident now, on Linux. It includes the simulation's own prices."""
+    statm = Path("/proc/self/statm")
+    return int(statm.read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6 if statm.exists() else float("nan")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,36 @@
+"""An opening-range breakout, for intraday bars.
+
+Try: sinnbot backtest examples/opening_range.py:breakout five_minute/ --zone UTC --regular-hours
+"""
+
+import numpy as np
+
+from strategies import buy, flatten, per_bar
+
+
+def breakout(bars, minutes: int = 30, exit_minutes: int = 20):
+    """Buy the first rise above the range of the day's first `minutes`, with a stop under it. Be flat every night."""
+
+    def by_day(values):
+        return bars.frame(values).groupby(bars.local_times.normalize())
+
+    since_open, to_close = bars.minutes_since_open[:, None], bars.minutes_to_close[:, None]
+    is_opening = (since_open > 0) & (since_open <= minutes) & ~np.isnan(bars.close)
+    top = by_day(np.where(is_opening, bars.high, -np.inf)).cummax().to_numpy()
+    floor = by_day(np.where(is_opening, bars.low, np.inf)).cummin().to_numpy()
+    is_above = (since_open > minutes) & (bars.close > top) & np.isfinite(top)
+    has_failed = by_day(by_day(is_above).cummax().to_numpy() & (bars.close <= top)).cummax().to_numpy()
+    return per_bar(
+        step,
+        breaks_out=is_above & ~has_failed & (to_close > 2 * exit_minutes),
+        floor=floor,
+        is_late=bars.minutes_to_close <= exit_minutes,
+        share=1 / len(bars.symbols),
+    )
+
+
+def step(bar, position, account):
+    if position.shares and bar.is_late:
+        return flatten()
+    if bar.breaks_out and not position.shares:
+        return buy(weight=bar.share, stop_loss_price=bar.floor)

@@ -1,0 +1,251 @@
+"""The daemon on intraday bars, against simulations of both vendors."""
+
+import contextlib
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sqlalchemy import Engine, event
+
+import bot
+import data
+from bot.cli.paper.page import write_page
+from tests.bot.paper.trading_day import TradingDay
+from tests.bot.paper.world import HOLD
+from tests.commands import sinnbot
+from tests.data.alpaca.fake_market_data import DROP, FakeMarketData, dividend
+from tests.data.vendors.exchange import Exchange, assert_same, new_york
+
+BREAKOUT = f"{Path(__file__).parents[3]}/examples/opening_range.py:breakout"
+BUSY = '[accounts.main]\nstrategy = "rise-fall"\nset = { rise = 0.004, fall = 0.004 }\n'
+SLIPPAGE = 5e-4
+
+
+@pytest.fixture
+def day(tmp_path, monkeypatch):
+    with contextlib.ExitStack() as stack:
+
+        def making(feed, accounts=BUSY, minutes=5, span=("2024-11-25", "2024-12-03"), broker=None, **market):
+            exchange = Exchange("AB", *span, **market)
+            alpaca_data = stack.enter_context(FakeMarketData(exchange, monkeypatch))
+            return TradingDay(tmp_path, exchange, alpaca_data, feed, minutes, accounts, broker)
+
+        yield making
+
+
+@pytest.mark.parametrize(
+    ("feed", "first_wake", "fill_bar", "bars_late"),
+    [("yahoo", "10:05:40", "10:10", 1), ("alpaca-iex", "10:05:40", "10:10", 1), ("alpaca", "10:20:40", "10:25", 4)],
+)
+def test_an_order_has_the_first_open_after_it_is_made_and_the_audit_prices_the_wait(
+    day, feed, first_wake, fill_bar, bars_late
+):
+    world = day(feed, f"slippage_bps = 0\n{HOLD}")
+    assert world.at(f"2024-11-26 {first_wake}") == {}
+    world.run("2024-11-26 10:21" if feed == "alpaca" else "2024-11-26 10:06", "2024-11-26 11:00")
+    cost = 0
+    for time, symbol, shares, price in world.fills():
+        opens = world.exchange.truth(symbol, 5, "2024-11-26 10:05", f"2024-11-26 {fill_bar}")["open"]
+        assert (pd.Timestamp(time), price) == (opens.index[-1], opens.iloc[-1])
+        cost += shares * (opens.iloc[-1] - opens.iloc[0])
+    assert world.causes() == {"delay"}
+    assert f"2 fills came {bars_late}.0 bars later" in (said := world.audit().causes["delay"])
+    assert f"{'cost' if cost > 0 else 'gained'} {abs(cost):,.2f}," in said
+
+
+def test_it_asks_for_nothing_by_night_or_on_a_holiday_and_sums_up_once_a_day(day):
+    world = day("alpaca-iex", minutes=15)
+    with world.daemon():
+        world.run("2024-11-27 09:30", "2024-11-27 23:00")
+        asked = len(world.alpaca_data.calls)
+        for time in "2024-11-27 23:00", "2024-11-28 12:00", "2024-11-29 09:44":
+            assert world.at(time) == {}
+        assert len(world.alpaca_data.calls) == asked
+        assert world.status()["next_run"] == "2024-11-29T14:45:35Z"
+        assert len(data.stored("A", feed="alpaca-iex", interval="15m")) == 3 * 26
+        world.run("2024-11-29 09:45", "2024-11-29 23:00")
+    assert [title for title, _ in world.alerts] == [f"Summary for 2024-11-{day}" for day in (26, 27, 29)]
+    closes, summary = dict(world.sql("SELECT time, equity_cents FROM equity")), world.alerts[-1][1]
+    before, after = closes["2024-11-27T20:45:00"], closes["2024-11-29T17:45:00"]
+    assert f"equity {after / 100:,.2f} ({(after - before) / 100:+,.2f})" in summary
+    assert f"Fills in main: {sum(fill[0] > '2024-11-29' for fill in world.fills())}." in summary
+    shown = sinnbot("paper", "trades", "--config", world.config_file).out
+    assert "America/New_York" in shown and "2024-11-29 1" in shown and "T1" not in shown
+
+
+def test_a_quiet_symbol_holds_up_nothing_and_a_feed_that_stops_is_reported_once(day):
+    world = day("alpaca-iex", f"patience_minutes = 20\n{BUSY}")
+    trades = world.exchange.trades
+    trades["B"] = trades["B"].drop(trades["B"].loc[new_york("2024-11-26 10:15") : new_york("2024-11-26 10:40")].index)
+    with world.daemon():
+        world.run("2024-11-26 10:00", "2024-11-26 11:00")
+        assert world.status()["accounts"]["main"]["time"] == "2024-11-26T15:55:00"
+        world.alpaca_data.meddle = lambda path, query: "bars" in path and (200, {"bars": {}, "next_page_token": None})
+        problems = [world.wake() for _ in world.times("2024-11-26 11:05", "2024-11-26 12:00")]
+    assert [bool(each) for each in problems] == [False] * 4 + [True] * 8
+    assert "no bars for 2024-11-26 11:55 America/New_York" in problems[-1]["feed"]
+    assert world.titles("Problem") == ["Problem"]
+
+
+def test_a_wrong_bar_and_a_dividend_that_is_listed_days_late_are_corrected(day):
+    world = day("alpaca-iex", HOLD, dividends={("A", "2024-11-27"): 1.0})
+    world.alpaca_data.actions, trades = [], world.exchange.trades
+    right = trades["B"].copy()
+    trades["B"].loc[new_york("2024-11-26 10:05"), ["open", "low"]] *= 0.99
+    with world.daemon():
+        world.run("2024-11-26 10:00", "2024-11-26 10:15")
+        trades["B"] = right
+        world.run("2024-11-26 10:20", "2024-11-26 10:25")
+        assert world.at("2024-11-27 12:00:40") == {}
+        world.alpaca_data.actions = [dividend("A", "2024-11-27", 1.0)]
+        assert world.at("2024-12-02 12:00:40") == {}
+    truth = {symbol: world.exchange.truth(symbol, 5, until="2024-12-02 11:55") for symbol in "AB"}
+    assert world.equity() == pytest.approx(wealth([fill[:3] for fill in world.fills()], truth), abs=0.05)
+    assert world.causes() >= {"revised data"} and len(world.audit().corrections) == 2
+
+
+def test_commands_the_page_and_a_stated_correction(day):
+    world, pages = day("alpaca-iex", 'page = "status.html"\n' + HOLD, dividends={("A", "2024-11-26"): 0.5}), []
+
+    def writing(path, journal):
+        pages.append(world.exchange.now.strftime("%H:%M"))
+        write_page(path, journal)
+
+    with world.serving(running=True, write_page=writing) as world.service:
+        world.run("2024-11-26 10:00", "2024-11-26 10:30")
+        assert pages == ["15:00", "15:15", "15:30"]
+        world.state("source", "A")
+        world.command("flatten")
+        assert world.at("2024-11-26 10:32") == {}
+        world.run("2024-11-26 10:35", "2024-11-26 10:45")
+    assert [fill[0][11:16] for fill in world.fills()] == ["15:05"] * 2 + ["15:35"] * 2 and not world.holdings()
+    assert "America/New_York" in (world.folder / "status.html").read_text()
+    why = sinnbot("paper", "why", "A", "2024-11-26", "--config", world.config_file).out
+    assert "2024-11-26 10:40 America/New_York" in why
+    assert world.causes() == {"delay", "commands"}
+
+
+def test_a_log_keeps_its_interval(day):
+    world = day("alpaca-iex")
+    world.at("2024-11-26 10:00:40")
+    for interval in "15m", "1d":
+        world.configure(world.top.replace("5m", interval) + BUSY)
+        assert "began with another interval" in world.at("2024-11-26 17:00")["feed"]
+    assert world.sql("SELECT count(*) FROM equity") == [(1,)]
+
+
+def test_files_that_grow_follow_the_clock_too(day):
+    world = day("yahoo")
+    world.configure(f'interval = "5m"\nzone = "UTC"\n{HOLD}')
+    for _ in world.times("2024-11-26 10:00", "2024-11-26 10:15"):
+        world.write("A", world.exchange.printed("A", world.exchange.now).tz_convert(None).to_csv(index_label="time"))
+        assert world.wake() == {}
+    assert_same(world.archived().history("A"), world.exchange.truth("A", 5, until="2024-11-26 10:10"))
+    assert [fill[0] for fill in world.fills()] == ["2024-11-26T15:05:00"]
+    world.configure(f'interval = "15m"\nzone = "UTC"\n{HOLD}')
+    assert "files have bars of 5 minutes" in world.wake()["feed"]
+
+
+def test_daily_bars_from_alpaca(day):
+    world = day("alpaca")
+    world.configure(world.top.replace("5m", "1d") + HOLD)
+    for time in "2024-11-26 16:31", "2024-11-27 16:29", "2024-11-27 16:31":
+        assert world.at(time) == {}
+    assert [fill[0] for fill in world.fills()] == ["2024-11-27"] * 2 and world.causes() == set()
+
+
+def test_orders_go_to_alpaca_at_once_and_wait_overnight_for_the_open(day, alpaca):
+    world = day("alpaca-iex", broker=alpaca)
+    with world.daemon():
+        for time in world.times("2024-11-26 14:00", "2024-11-27 11:00"):
+            prices = {name: world.exchange.printed(name, world.exchange.now)["close"].tolist()[-1] for name in "AB"}
+            move = alpaca.open if "09:30" <= time[6:] < "16:00" else alpaca.close
+            move(prices)
+            assert world.wake() == {}
+            assert not world.sql("SELECT * FROM order_status WHERE status = 'lapsed'")
+    for time in "11:05:40", "11:10:40":
+        world.command("pause")
+        world.at(f"2024-11-27 {time}")
+    assert len(world.fills()) == len(alpaca.orders) > 5
+    assert world.holdings() == {symbol: shares for symbol, shares in alpaca.positions.items() if shares}
+    assert "the broker's fills" in world.causes()
+
+
+class Killed(BaseException):
+    pass
+
+
+@pytest.mark.parametrize("feed", ["yahoo", "alpaca"])
+def test_a_hard_month_ends_with_right_books(day, feed):
+    """It has the end of daylight saving, a split, a dividend, a holiday and a half day."""
+    events = {"splits": {("A", "2024-11-12"): 4}, "dividends": {("B", "2024-11-18"): 0.5}}
+    accounts = BUSY + HOLD.replace("main", "hold")
+    world = day(feed, accounts, 30, ("2024-10-28", "2024-11-29"), step=15, **events)
+    times = world.times("2024-10-30 09:30", "2024-11-29 23:00")
+    rng, kills, reported = np.random.default_rng(1), 0, set()
+
+    def kill(*_):
+        if rng.random() < 0.03 and world.service:
+            raise Killed
+
+    event.listen(Engine, "commit", kill)
+    try:
+        while True:
+            try:
+                with world.daemon():
+                    for time in times:
+                        is_out = "11-05 11:00" <= time <= "11-05 14:00" or "11-11 15:00" <= time <= "11-12 11:00"
+                        is_limited = "11-14 10:00" <= time <= "11-14 11:30"
+                        fault = DROP if is_out else is_limited and (429, {"message": "too many requests."})
+                        world.alpaca_data.meddle = lambda *_, fault=fault: fault
+                        world.yahoo.replies = dict.fromkeys("AB", ConnectionError()) if is_out else {}
+                        world.yahoo.quota = 0 if is_limited else 1000
+                        if not "11-15 12:00" <= time <= "11-19 12:00" and world.wake():  # the machine is off
+                            reported.add(time[:5])
+                break
+            except Killed:
+                kills += 1
+    finally:
+        event.remove(Engine, "commit", kill)
+    assert world.wake() == {} and kills > 10
+    assert reported == {"11-05", "11-11", "11-12", "11-14"}
+
+    bars = world.archived()
+    truth = {symbol: world.exchange.truth(symbol, 30) for symbol in "AB"}
+    for symbol in "AB":
+        assert_same(bars.history(symbol), truth[symbol])
+        assert_same(data.stored(symbol, feed=feed, interval="30m"), truth[symbol])
+    world.assert_no_fill_precedes_its_order()
+    for account in "main", "hold":
+        assert not world.audit(account).faults
+        fills = world.sql("SELECT time, symbol, shares FROM fills WHERE account = ?", account)
+        assert world.equity(account) == pytest.approx(wealth(fills, truth), abs=0.01 * len(fills) + 0.02)
+    assert len(world.fills()) > 60 and {"delay", "downtime"} <= world.causes()
+    summaries = world.titles("Summary")
+    assert summaries[-1] == "Summary for 2024-11-29" and len(set(summaries)) >= 21
+    assert {title.split()[0] for title, _ in world.alerts} == {"Summary", "Problem", "Recovered"}
+
+
+def wealth(fills, truth):
+    """Of 100,000 that traded these shares at the exchange's own opens."""
+    total = 100_000.0
+    for symbol, frame in truth.items():
+        traded = {pd.Timestamp(time): shares for time, name, shares in fills if name == symbol}
+        held = 0.0
+        for bar in frame.itertuples():
+            held *= bar.split
+            shares = traded.get(bar.Index, 0.0)
+            total += held * bar.dividend - shares * bar.open * (1 + np.sign(shares) * SLIPPAGE)
+            held += shares
+        total += held * frame["close"].iloc[-1]
+    return total
+
+
+@pytest.mark.parametrize("regular_hours", [True, False])
+def test_the_opening_range_breakout_is_flat_every_night(shared, regular_hours):
+    bars = data.load(shared / "market/five_minute", zone="UTC", regular_hours=regular_hours)
+    fills = bot.backtest(BREAKOUT, bars).fills
+    local = pd.DatetimeIndex(fills["time"]).tz_localize("UTC").tz_convert("America/New_York")
+    assert fills.groupby([local.date, "symbol"])["shares"].sum().abs().max() < 1e-6
+    assert len(fills) > 2000 and (bars.minutes_to_close[bars.times.get_indexer(fills["time"])] >= 0).all()
