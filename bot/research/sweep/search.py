@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bot.engine.rates import name_rates
+from bot.engine.rates import name_rates, refuse_unknown_rates
 from bot.engine.rules import Rules
 from bot.engine.scoring import SCORE
 from bot.research.backtest import configure, refuse_look_ahead, span
@@ -82,6 +82,7 @@ def sweep(
         progress(0, len(planned))
         for batch, scored in _score_all(job, planned, thread_count(workers), cluster):
             scores[batch], done[batch] = scored, True
+            refuse_unknown_rates(bars, terms, int(scored["first"].min()))
             progress(int(np.count_nonzero(done)), len(planned))
     except KeyboardInterrupt:
         if not done.any():

@@ -60,6 +60,8 @@ def test_ratios_are_those_of_the_excess_returns_everywhere():
 def test_a_rate_that_could_be_far_off_is_refused(rate, message):
     with pytest.raises(InputError, match=message):
         bot.backtest("hold", BARS, risk_free=rate)
+    with pytest.raises(InputError, match=message):
+        bot.sweep("crossover", BARS, {"fast": [5]}, risk_free=rate)
 
 
 def test_a_file_a_named_series_and_a_fraction_agree_in_the_commands(tmp_path):
