@@ -72,20 +72,21 @@ def trading(start, end):
     return found | {f"`{name}`, 5 bp": described(run(name)) for name in ("equal-weight", "rise-fall")}
 
 
-def three(start, end):
-    """Twenty random sets of three of the members on the first day, each forecast as if it were all there is."""
-    bars, random = index().until(end), np.random.default_rng(0)
-    first = bars.row_from(start)
+def sets_of_three(bars, start):
+    """Twenty random sets of the members on the first day, each to be forecast as if it were all there is."""
+    first, random = bars.row_from(start), np.random.default_rng(0)
     symbols = sorted(np.array(bars.symbols)[bars.members[first] & ~np.isnan(bars.close[first])])
-    sets = [bars.only(random.choice(symbols, 3, replace=False)) for _ in range(20)]
+    return [bars.only(random.choice(symbols, 3, replace=False)) for _ in range(20)]
+
+
+def three(start, end):
     found = {}
-    for networks in ("shipped", "none"):
-        skills = [skill_from(each, start, networks=networks) for each in sets]
-        expected, outcome = (
-            np.hstack([each.forecast.expected for each in skills]),
-            np.hstack([each.outcome for each in skills]),
-        )
-        found[f"R², networks={networks}"] = f"{score_centre(expected, outcome)['r2']:.2%}"
+    for name, bars in {"members": index(), "the 100 stocks": data.load(MARKET / "stocks")}.items():
+        for networks in ("shipped", "none"):
+            skills = [skill_from(each, start, networks=networks) for each in sets_of_three(bars.until(end), start)]
+            expected = np.hstack([each.forecast.expected for each in skills])
+            r2 = score_centre(expected, np.hstack([each.outcome for each in skills]))["r2"]
+            found[f"R² on three of {name}, networks={networks}"] = f"{r2:.2%}"
     return found
 
 
