@@ -37,15 +37,6 @@ class Joined(NamedTuple):
     rescale: float = 1.0  # old price / new price
     revisions: tuple[Revision, ...] = ()
     revised: History | None = None  # the vendor's version of changed and added rows, in the units first seen
-    folded: tuple[np.datetime64, ...] = ()  # bars whose events `seen` has in its earlier prices, and so is not owed
-
-    def without_folded(self, fresh: History) -> History:
-        """The vendor's copy without those events, for a caller that looks through it for events listed late."""
-        if not self.folded:
-            return fresh
-        values, rows = fresh.values.copy(), fresh.times.searchsorted(np.array(self.folded))
-        values[DIVIDEND, rows], values[SPLIT, rows] = 0, 1
-        return fresh.with_rows(fresh.times, values)
 
 
 def join(seen: History, fresh: History) -> Joined:
@@ -69,7 +60,6 @@ def join(seen: History, fresh: History) -> Joined:
     rescale = _rescale(ratios / units, new)
     if rescale != 1 and len(new):
         new = _with_new_units(new, rescale) if implied else _with_event(new, rescale)
-    folded = _folded(ours, theirs, ratios[CLOSE])
 
     restated = again.values.copy()
     nearest = np.maximum(np.cumsum(shared) - 1, 0)
@@ -91,9 +81,9 @@ def join(seen: History, fresh: History) -> Joined:
             slack[PRICES] = noise * restated[PRICES]
     revisions = _revisions(seen, again.times, restated, slack)
     if not revisions:
-        return Joined(new, len(ours), rescale, folded=folded)
+        return Joined(new, len(ours), rescale)
     changed = np.isin(again.times, [revision.time for revision in revisions])
-    return Joined(new, len(ours), rescale, revisions, again.with_rows(again.times, restated)[changed], folded)
+    return Joined(new, len(ours), rescale, revisions, again.with_rows(again.times, restated)[changed])
 
 
 def simple_ratio(ratio: float, tolerance: float = 1e-4) -> float | None:
@@ -141,13 +131,6 @@ def _rescale(ratios: Floats, new: History) -> float:
     # One shared bar cannot tell a small rescale from a correction, unless an event is listed.
     large = max(scale, 1 / scale) >= _LARGEST_DIVIDEND
     return scale if agree.all() and (large or (new.growth != 1).any()) else 1.0
-
-
-def _folded(ours: History, theirs: History, ratios: Floats) -> tuple[np.datetime64, ...]:
-    """Where our prices step against the vendor's by just the event that it lists and we do not."""
-    lacking = np.log(theirs.growth / ours.growth)[1:]
-    steps = np.diff(np.log(ratios))
-    return tuple(theirs.times[1:][(np.abs(steps - lacking) < np.abs(lacking) / 2) & (theirs.growth[1:] != 1)])
 
 
 def _with_new_units(new: History, rescale: float) -> History:

@@ -242,3 +242,19 @@ def test_an_outside_brokers_fills_are_kept(tmp_path, alpaca):
     world.live([1, 2])
     world.values[1, 0, [OPEN, LOW]], world.values[2, 0, DIVIDEND] = 90, 1
     assert world.live([3, 4]) == {} and world.equity() == 100_010 and not world.audit().faults
+
+
+@pytest.mark.parametrize("changed_on", [3, 4, 5])
+def test_a_dividend_that_was_held_inside_adjusted_prices_is_not_paid_again(tmp_path, changed_on):
+    """The first release stored adjusted prices, and the same file now gives traded ones with their dividends."""
+    closes = np.array([100, 101, 102, 99, 100, 101, 102, 103.0])
+    adjusted = closes * np.where(np.arange(8) < 3, 99 / 102, 1)
+    world = World(tmp_path, worked(A=closes), f'prices = "adjusted"\nslippage_bps = 0\n{HOLD}')
+    for row in range(3, 8):
+        lines = (f"{world.label(i)},{closes[i]},{closes[i]},{adjusted[i]}\n" for i in range(row + 1))
+        world.write("A", "date,open,close,adj close\n" + "".join(lines))
+        world.after_close(row)
+        assert not world.wake()
+        if row == changed_on:
+            world.configure(f"slippage_bps = 0\n{HOLD}")
+    assert world.equity() == pytest.approx(103_000) and not world.audit().faults

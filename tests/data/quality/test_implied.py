@@ -1,5 +1,4 @@
 import numpy as np
-import pandas as pd
 import pytest
 
 import data
@@ -92,7 +91,7 @@ def test_a_file_that_grows_and_is_rebased_is_not_revised(tmp_path, digits):
         joined = data.join(
             seen[-40:], read(tmp_path, with_adjusted_close(frame[:rows], QUARTERLY[:rows]).round(digits))
         )
-        assert (joined.rescale, joined.revisions, joined.folded) == (1, (), ())
+        assert (joined.rescale, joined.revisions) == (1, ())
         seen = seen.extended(joined.new)
     assert seen.growth == pytest.approx(1 + QUARTERLY[:170], abs=3 * 10.0**-digits / 100)
 
@@ -115,9 +114,6 @@ def test_bars_first_seen_scaled_carry_on_at_traded_prices(tmp_path, base, digits
         fresh = read(tmp_path, frame[:rows])
         joined = data.join(seen[-40:], fresh)
         assert not joined.revisions
-        if taken > 30 and rows < 70:
-            assert pd.DatetimeIndex(joined.folded).tolist() == [frame.index[30]]
-            assert (joined.without_folded(fresh).growth == 1).all()
         seen = seen.extended(joined.new)
     assert seen.close[taken:].tolist() == frame.close[taken : len(seen)].tolist()
     assert total_return(seen) == pytest.approx(frame.adj_close[: len(seen)] / frame.adj_close.iloc[0], rel=3e-4)

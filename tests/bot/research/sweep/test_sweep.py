@@ -4,6 +4,7 @@ import signal
 import subprocess
 import time
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -174,6 +175,9 @@ def test_a_cluster_agrees_even_when_a_worker_is_killed(tmp_path):
 
     with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
         remote = bot.sweep(strategy, bars, grid, cluster=cluster.scheduler_address, progress=kill_one, check=False)
+        per_bar = f"{Path(__file__).parents[4]}/examples/rsi2.py:rsi2", bars, {"dip": [0, 0.01, 0.02]}
+        stepped = bot.sweep(*per_bar, cluster=cluster.scheduler_address)
+    pd.testing.assert_frame_equal(stepped.table, bot.sweep(*per_bar, workers=1).table, rtol=1e-12, atol=0)
     assert killed
     pd.testing.assert_frame_equal(
         remote.table, bot.sweep("crossover", bars, grid, set={"slow": 50}).table, rtol=1e-12, atol=0
