@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -13,28 +12,26 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from data.columns import symbol_key
-from data.files.frames import raw_bars_of
-from data.history import TIME, History, Provenance, Times, rows_at, some
+from data.files.frames import read_frames
+from data.history import TIME, History, some
 from data.members import MembersSource, read_members
 from data.names import Source
 from data.options import Options
 from data.quality.alignment import line_up, warnings_for
-from data.quality.cleaning import check_chosen_columns, history_of
-from data.series.observations import Observations, Timeline
+from data.quality.cleaning import check_chosen_columns
+from data.series.observations import ALWAYS, Observations
 from data.series.reading import SeriesSources, named_sources, read_all_series
 from data.series.table import SeriesTable, extra_columns
-from data.series.watched import Watched, lined_up, on_rows
+from data.series.watched import Watched, in_zone_of, lined_up, on_rows, read_watched
 from data.sessions import ASK_ZONE, TradingHours
-from data.sources import load_histories, raise_for
+from data.timeline import Timeline, on_one_timeline, parse_time, periods_per_year
 from sinnbot_runtime.display import Displayed
 from sinnbot_runtime.errors import InputError, unknown
 
 Matrix = NDArray[np.float64]
 """`time × symbol`, column-major, so that each symbol's history is contiguous."""
 
-MAX_CELLS = 100_000_000  # rows × symbols
 _MEMBERS = "Members: "  # how the warnings about them start
-_NO_BAR = np.array([[np.nan]] * 5 + [[0.0], [1.0]])
 
 
 class Traded(NamedTuple):
@@ -97,7 +94,7 @@ class Bars(Displayed):
                 "For a frame with one column of closes per symbol, pass dict(frame)."
             )
         given = Options(prices=prices, **options)
-        histories = _read_frames(frames, given)
+        histories = read_frames(frames, given)
         check_chosen_columns(histories, given)
         histories = line_up(histories, given.dated_at)
         bars = cls.from_histories(histories, warnings_for(histories))
@@ -110,23 +107,7 @@ class Bars(Displayed):
     @classmethod
     def from_histories(cls, histories: Mapping[str, History], warnings: Iterable[str] = ()) -> Bars:
         """Bars in the order of the mapping, on the union of the histories' times. Nothing is checked again."""
-        if not any(map(len, histories.values())):
-            raise InputError("There are no bars.")
-        times = _timeline([history.times for history in histories.values()])
-        if len(times) * len(histories) > MAX_CELLS:
-            raise InputError(
-                f"{len(histories):,} symbols on {len(times):,} rows is over the limit of {MAX_CELLS:,} bars. "
-                "Use fewer symbols or a shorter range."
-            )
-        block = np.empty((len(Traded._fields), len(histories), len(times)))
-        for j, history in enumerate(histories.values()):
-            if len(history) == len(times):
-                block[:, j] = history.values
-            else:
-                block[:, j] = _NO_BAR
-                rows = _run(times, history.times) or rows_at(times, history.times)
-                for column, values in zip(block[:, j], history.values, strict=True):  # quicker than all at once
-                    column[rows] = values
+        times, block = on_one_timeline(list(histories.values()))
         traded = Traded(*(matrix.T for matrix in block))
         return cls(
             pd.DatetimeIndex(times),
@@ -207,15 +188,22 @@ class Bars(Displayed):
     @cached_property
     def watched(self) -> Watched[Bars]:
         """`watched[SYMBOL]` is that symbol's bars on these rows. Its arrays have one column, so they fit any others."""
-        return Watched({symbol: self._on_own_rows(symbol, each) for symbol, each in self.watched_histories.items()})
+        watched = Watched[Bars]()
+        for symbol, history in self.watched_histories.items():
+            traded = Traded(*on_rows(history, self.timeline)[:, :, None])
+            watched[symbol] = Bars(self.times, (symbol,), traded, hours=self.hours)
+        return watched
 
     def with_watched(self, watch: WatchSources, **keywords: Any) -> Bars:
         """With more watched symbols: sources, `{symbol: frame}` or `Bars`. Any of them that was traded no longer is.
 
         The keywords are those of `load_histories`.
         """
-        options = Options.among(keywords)
-        histories = self._read_watched(watch, options, keywords)
+        if isinstance(watch, Bars):
+            histories = in_zone_of(watch.timeline, {symbol: watch.history(symbol) for symbol in watch.symbols})
+        else:
+            at_hand, histories = read_watched(watch, self.universe.symbols, keywords)
+            histories |= in_zone_of(self.timeline, {symbol: self.universe.history(symbol) for symbol in at_hand})
         if not histories:
             return self
         keys = set(map(symbol_key, histories))
@@ -228,7 +216,7 @@ class Bars(Displayed):
         bars = self.universe.only(symbol for symbol in self.universe.symbols if symbol_key(symbol) not in keys)
         if len(bars.symbols) < len(self.universe.symbols):
             bars = bars.rows(np.flatnonzero(~np.isnan(bars.traded.close).all(axis=1)))
-        histories = lined_up(histories, bars.timeline, options.dated_at)
+        histories = lined_up(histories, bars.timeline, keywords.get("dated_at"))
         notes = [note for note in warnings_for(histories) if note not in bars.warnings and "orders fill" not in note]
         bars = bars.seeing(watched_histories={**bars.watched_histories, **histories}, warnings=(*bars.warnings, *notes))
         return bars if self._universe is None else bars.trading(traded)
@@ -292,7 +280,7 @@ class Bars(Displayed):
             observations[name] = self.observations[name].extended(later.observations[name])
         for symbol, history in self.watched_histories.items():
             more = watched.get(symbol, history)
-            watched[symbol] = history.extended(more[more.times > history.times[-1]])
+            watched[symbol] = history.extended(more[more.times > history.times.max(initial=ALWAYS)])
         longer = replace(self, times=times, traded=traded, membership=membership, _universe=None)
         return longer.seeing(observations=observations, watched_histories=watched)
 
@@ -392,57 +380,11 @@ class Bars(Displayed):
             return parse_time(value), self.local_times
         return parse_time(value, "UTC" if self.hours else None), self.times
 
-    def _on_own_rows(self, symbol: str, history: History) -> Bars:
-        values = np.repeat(_NO_BAR, len(self), axis=1)
-        rows, seen = on_rows(history, self.timeline)
-        values[:, rows] = seen
-        return Bars(self.times, (symbol,), Traded(*values[:, :, None]), hours=self.hours)
-
-    def _read_watched(self, watch: WatchSources, options: Options, keywords: dict[str, Any]) -> dict[str, History]:
-        if isinstance(watch, Bars):
-            provenance = Provenance(in_utc=watch.timeline.in_utc)
-            return {symbol: replace(watch.history(symbol), provenance=provenance) for symbol in watch.symbols}
-        if isinstance(watch, Mapping):
-            return _read_frames(watch, options)
-        if isinstance(watch, pd.DataFrame | pd.Series):
-            raise InputError('A watched frame needs its symbol: write watch={"SPY": frame}.')
-        sources = list(watch) if isinstance(watch, Iterable) and not isinstance(watch, str) else [watch]
-        at_hand = [source for source in sources if isinstance(source, str) and source in self.universe.symbols]
-        histories = self._read_watched(self.universe.only(at_hand), options, keywords) if at_hand else {}
-        if others := [source for source in sources if not isinstance(source, str) or source not in at_hand]:
-            loaded = load_histories(*others, **keywords)
-            raise_for(loaded.failures)
-            histories |= loaded.histories
-        return histories
-
     def _total_return(self, prices: Matrix) -> Matrix:
         return prices if self._growth is None else _frozen(prices * self._growth)
 
 
 WatchSources = Source | Iterable[Source] | Mapping[str, pd.DataFrame | pd.Series] | Bars
-
-
-def _read_frames(frames: Mapping[str, pd.DataFrame | pd.Series], options: Options) -> dict[str, History]:
-    return {
-        str(symbol): history_of(str(symbol), raw_bars_of(frame, str(symbol), options), options)
-        for symbol, frame in frames.items()
-    }
-
-
-def _run(timeline: Times, times: Times) -> slice | None:
-    """Where `times` stand on a timeline, if they run along it without a gap. A slice is much quicker than rows."""
-    first = int(timeline.searchsorted(times[0])) if len(times) else 0
-    run = slice(first, first + len(times))
-    return run if timeline[run].tobytes() == times.tobytes() else None
-
-
-def _timeline(each: list[Times]) -> Times:
-    """The union of rising times. Most symbols fit on the longest one's, and need no sorting."""
-    longest = max(each, key=len)
-    others = [times for times in each if _run(longest, times) is None]
-    if not others:
-        return longest
-    return np.sort(pd.unique(np.concatenate([longest, *others]).view(np.int64))).view(TIME)
 
 
 def _stacked(earlier: Matrix, later: Matrix) -> Matrix:
@@ -453,35 +395,3 @@ def _frozen(values: NDArray[Any], dtype: type = np.float64) -> NDArray[Any]:
     values = np.asfortranarray(values, dtype=dtype)
     values.flags.writeable = False
     return values
-
-
-def parse_time(value: Any, zone: str | None = None) -> pd.Timestamp:
-    """A date or time that a user gave, without a zone. One with an offset is first put on the clock of `zone`."""
-    if re.match(r"(0?\d|1[012])[./-](0?\d|1[012])[./-]", str(value)):
-        raise InputError(f"{value!r} could have the day or the month first. Write it like 2020-01-31.")
-    time = pd.to_datetime(str(value), errors="coerce", format="mixed")
-    if pd.isna(time):
-        raise InputError(f"{value!r} is not a date. Write it like 2020-01-31.")
-    if zone and time.tzinfo:
-        time = time.tz_convert(zone)
-    return time.tz_localize(None)
-
-
-def day_numbers(times: pd.DatetimeIndex) -> NDArray[np.int64]:
-    """Each time's date, as a count of days."""
-    return times.to_numpy().astype("datetime64[D]").view(np.int64)
-
-
-def periods_per_year(times: pd.DatetimeIndex) -> float:
-    """252 for daily exchange bars; other bars by their own calendar."""
-    days = day_numbers(times)
-    dates = days[np.r_[True, days[1:] != days[:-1]]]
-    step = float(np.median(np.diff(dates))) if len(dates) > 1 else 1.0
-    if step > 4:
-        return float(max(1, round(365.25 / step)))
-    trades_all_week = np.mean(dates % 7 == 2) > 0.1 and np.mean(dates % 7 == 3) > 0.1
-    a_year, years = 365.0 if trades_all_week else 252.0, float(dates[-1] - dates[0]) / 365.25
-    # Six-day weeks, and stocks that trade only now and then. Exchanges' holidays differ by less than a tenth.
-    if years >= 1 and abs((counted := (len(dates) - 1) / years) / a_year - 1) > 0.1:
-        a_year = counted
-    return a_year * len(days) / len(dates)

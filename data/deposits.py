@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from data.bars import parse_time
 from data.files.dated import read_dated
 from data.options import Options
+from data.timeline import parse_time
 from sinnbot_runtime.errors import InputError
 
 _WRITTEN = re.compile(r"\s*\d{4}-\d\d-\d\d\s*=")

@@ -9,7 +9,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from data.bars import Bars, Matrix, day_numbers
+from data.bars import Bars, Matrix
+from data.timeline import day_numbers
 from sinnbot_runtime.compiling import compiled
 from strategies.arrays import by_symbol
 

@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 
 from data.bars import Bars, Traded
 from data.history import History
-from data.series.observations import NEVER, Observations, Record, Timeline
+from data.series.observations import NEVER, Observations, Record
 from data.series.watched import first_rows
+from data.timeline import Timeline
 
 ALTERED_BARS = 25
 SHOCK = 1.6  # large, so that a leak that waits for a rare move sees one

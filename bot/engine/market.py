@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 from bot.engine.kernel.codes import Kind
 from bot.engine.kernel.liquidity import estimate_liquidity
 from bot.engine.kernel.records import Event, Market
-from data.bars import Bars, Matrix, day_numbers
+from data.bars import Bars, Matrix
+from data.timeline import day_numbers
 from sinnbot_runtime.compiling import compiled
 from strategies.eligibility import DAYS_TO_DELISTING
 

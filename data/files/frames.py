@@ -1,5 +1,6 @@
 """A pandas frame as one symbol's table."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -9,13 +10,20 @@ from data.columns import NUMERIC, find_columns, require_prices
 from data.files.schema import find_schema, is_extra
 from data.files.tables import Sheet
 from data.files.text import from_frame
-from data.history import TIME
+from data.history import TIME, History
 from data.options import Options
-from data.quality.cleaning import RawBars
+from data.quality.cleaning import RawBars, history_of
 from data.quality.timestamps import Timestamps
 from sinnbot_runtime.errors import InputError
 
 _NO_OPTIONS = Options()
+
+
+def read_frames(frames: Mapping[str, pd.DataFrame | pd.Series], options: Options) -> dict[str, History]:
+    return {
+        str(symbol): history_of(str(symbol), raw_bars_of(frame, str(symbol), options), options)
+        for symbol, frame in frames.items()
+    }
 
 
 def raw_bars_of(frame: pd.DataFrame | pd.Series, source: str, options: Options = _NO_OPTIONS) -> RawBars:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from data.history import DAY, TIME, Floats, Times, label
-from data.quality.timestamps import session_dates
+from data.timeline import Timeline
 
 Rows = NDArray[np.intp]
 
@@ -22,18 +22,6 @@ _DAY = np.timedelta64(1, "D")
 _RECENT_DATES = 120
 _PATIENCE = 1.5  # times one of the longer gaps between recent dates
 _LONG_WEEKEND = 4  # days
-
-
-@dataclass(frozen=True, eq=False)
-class Timeline:
-    times: Times
-    intraday: bool
-    in_utc: bool = False  # intraday times are known to be UTC, rather than as written
-
-    @cached_property
-    def days(self) -> Times:
-        """The date of each row's session."""
-        return session_dates(self.times).astype(TIME) if self.intraday else self.times
 
 
 class Record(NamedTuple):

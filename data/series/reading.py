@@ -17,7 +17,8 @@ from data.files.dated import DatedTable, TableSource, read_dated
 from data.history import TIME, Floats, Times, label, some
 from data.options import Options
 from data.quality.timestamps import in_zone, is_intraday, says_utc, trading_dates, utc_times
-from data.series.observations import MARKET, Observations, Record, Timeline, staleness
+from data.series.observations import MARKET, Observations, Record, staleness
+from data.timeline import Timeline
 from sinnbot_runtime.errors import InputError, unknown
 
 LONGEST_DELAY = 3660  # days

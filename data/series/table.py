@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from data.history import TIME, Floats, History, Times, rows_at, some
-from data.series.observations import MARKET, NEVER, Observations, Record, Timeline
+from data.series.observations import MARKET, NEVER, Observations, Record
+from data.timeline import Timeline
 from sinnbot_runtime.errors import InputError, unknown
 
 

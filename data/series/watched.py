@@ -1,15 +1,20 @@
 """Watched symbols: bars that a strategy may read on its own rows, but cannot trade."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
+from data.files.frames import read_frames
 from data.history import CLOSE, DIVIDEND, HIGH, LOW, OPEN, SPLIT, VOLUME, Floats, History, Provenance
+from data.names import Source
+from data.options import Options
 from data.quality.alignment import line_up
-from data.series.observations import Timeline
+from data.sources import load_histories, raise_for
+from data.timeline import NO_BAR, Timeline
 from sinnbot_runtime.errors import InputError, unknown
 
 _WEEK = np.timedelta64(7, "D")
@@ -19,6 +24,32 @@ T = TypeVar("T")
 class Watched(dict[str, T]):
     def __missing__(self, symbol: str) -> T:
         raise InputError(f"{unknown('watched symbol', symbol, self)} Give one with --watch SOURCE.")
+
+
+def read_watched(
+    watch: Source | Iterable[Source] | Mapping[str, pd.DataFrame | pd.Series],
+    symbols: Sequence[str],
+    keywords: dict[str, Any],
+) -> tuple[list[str], dict[str, History]]:
+    """Those that name one of the `symbols` at hand, and the histories of the others."""
+    if isinstance(watch, Mapping):
+        return [], read_frames(watch, Options.among(keywords))
+    if isinstance(watch, pd.DataFrame | pd.Series):
+        raise InputError('A watched frame needs its symbol: write watch={"SPY": frame}.')
+    sources = list(watch) if isinstance(watch, Iterable) and not isinstance(watch, str) else [watch]
+    at_hand = [source for source in sources if isinstance(source, str) and source in symbols]
+    others = [source for source in sources if not isinstance(source, str) or source not in at_hand]
+    if not others:
+        return at_hand, {}
+    histories, failures = load_histories(*others, **keywords)
+    raise_for(failures)
+    return at_hand, histories
+
+
+def in_zone_of(timeline: Timeline, histories: Mapping[str, History]) -> dict[str, History]:
+    """Histories that were taken from some bars, marked as being in UTC if those are."""
+    provenance = Provenance(in_utc=timeline.in_utc)
+    return {symbol: replace(history, provenance=provenance) for symbol, history in histories.items()}
 
 
 def lined_up(watched: Mapping[str, History], timeline: Timeline, dated_at: str | None) -> dict[str, History]:
@@ -43,15 +74,17 @@ def first_rows(history: History, timeline: Timeline) -> NDArray[np.intp]:
     return timeline.times.searchsorted(history.times)
 
 
-def on_rows(history: History, timeline: Timeline) -> tuple[NDArray[np.intp], Floats]:
-    """The rows on which it has a bar, and those bars. Any that share a row are merged, so that no move is lost."""
+def on_rows(history: History, timeline: Timeline) -> Floats:
+    """Its FIELDS on every row. Bars that share a row are merged, so that no move is lost."""
     rows = first_rows(history, timeline)
     # Of the bars before the timeline, only the last can be a bar of its first row.
     earliest = max(int(rows.searchsorted(0, "right")) - 1, 0)
     kept = slice(earliest, int(rows.searchsorted(len(timeline.times))))
     rows, values = rows[kept], history.values[:, kept]
     starts = np.flatnonzero(np.diff(rows, prepend=-1))
-    return rows[starts], merged(values, starts)
+    placed = np.repeat(NO_BAR, len(timeline.times), axis=1)
+    placed[:, rows[starts]] = merged(values, starts)
+    return placed
 
 
 def merged(values: Floats, starts: NDArray[np.intp]) -> Floats:

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from data.bars import Bars, Matrix, day_numbers, periods_per_year
+from data.bars import Bars, Matrix
+from data.timeline import day_numbers, periods_per_year
 from sinnbot_runtime.compiling import compiled
 from sinnbot_runtime.errors import InputError
 from strategies.arrays import by_symbol

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from data.bars import Bars, Matrix, periods_per_year
+from data.bars import Bars, Matrix
+from data.timeline import periods_per_year
 from sinn import storage
 from sinn.errors import FileFormatError
 from sinn.kernels.arrays import Array

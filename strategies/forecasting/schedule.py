@@ -4,7 +4,8 @@ import itertools
 
 import numpy as np
 
-from data.bars import Bars, day_numbers
+from data.bars import Bars
+from data.timeline import day_numbers
 from strategies.eligibility import member_rows
 from strategies.forecasting.features import WARM_UP, Indexes
 

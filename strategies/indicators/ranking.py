@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from data.bars import Bars, Matrix, day_numbers
+from data.bars import Bars, Matrix
+from data.timeline import day_numbers
 from sinnbot_runtime.compiling import compiled
 from sinnbot_runtime.errors import InputError
 from strategies.arrays import as_numbers

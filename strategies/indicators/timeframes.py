@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from data.bars import Bars, Traded
 from data.history import TIME, Times
 from data.series.watched import merged
+from data.timeline import NO_BAR
 from sinnbot_runtime.errors import InputError, unknown
 from strategies.arrays import as_numbers
 from strategies.context import StrategyCall
@@ -65,7 +66,7 @@ def _slower(bars: Bars, every: str) -> _Slower:
     lasts = np.r_[starts[1:], len(bars)] - 1
     newest = np.searchsorted(lasts + ~closes[lasts], np.arange(len(bars)), "right") - 1
     block = np.empty((len(Traded._fields), len(bars.symbols), len(starts)))
-    block[:] = np.array([np.nan] * 5 + [0, 1])[:, None, None]
+    block[:] = NO_BAR[:, None]
     for j in range(len(bars.symbols)):
         rows = np.flatnonzero(~np.isnan(bars.traded.close[:, j]))
         periods, firsts = np.unique(starts.searchsorted(rows, "right") - 1, return_index=True)

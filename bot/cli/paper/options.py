@@ -47,7 +47,7 @@ def iso_time(text: str | None) -> str | None:
     if text is None:
         return None
     from bot.paper.clock import stamp
-    from data.bars import parse_time
+    from data.timeline import parse_time
 
     return stamp(parse_time(text).to_datetime64())
 

@@ -13,11 +13,12 @@ from data.bars import Bars
 from data.columns import symbol_key
 from data.history import History, label
 from data.options import Options
-from data.series.observations import Observations, Timeline, staleness
+from data.series.observations import Observations, staleness
 from data.series.reading import read_all_series
 from data.series.table import extra_columns
 from data.series.watched import first_rows, lined_up
 from data.sources import Loaded
+from data.timeline import Timeline
 from data.vendors.feeds import VendorError
 from sinnbot_runtime.errors import InputError
 

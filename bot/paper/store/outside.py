@@ -18,8 +18,9 @@ from bot.paper.store.packing import pack_bars, pack_record, unpack_bars, unpack_
 from data.bars import Bars
 from data.history import TIME, History
 from data.quality.revisions import join
-from data.series.observations import ALWAYS, NEVER, Observations, Record, Timeline
+from data.series.observations import ALWAYS, NEVER, Observations, Record
 from data.series.watched import first_rows
+from data.timeline import Timeline
 
 SERIES, WATCHED = "series", "watched"
 TIMING = ("delay", "ahead", "events", "in_prices")  # these decide what the rows in the log saw
