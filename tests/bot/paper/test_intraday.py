@@ -11,6 +11,8 @@ from sqlalchemy import Engine, event
 import bot
 import data
 from bot.cli.paper.page import write_page
+from bot.paper.replay import replay
+from bot.paper.settings import Settings
 from tests.bot.paper.trading_day import TradingDay
 from tests.bot.paper.world import HOLD
 from tests.commands import sinnbot
@@ -172,6 +174,41 @@ def test_orders_go_to_alpaca_at_once_and_wait_overnight_for_the_open(day, alpaca
     assert "the broker's fills" in world.causes()
 
 
+@pytest.mark.parametrize(("feed", "exit_minutes"), [("alpaca-iex", 15), ("alpaca", 45)])
+def test_the_opening_range_breakout_is_flat_at_a_half_days_close_on_a_late_feed_too(day, feed, exit_minutes):
+    account = f'[accounts.main]\nstrategy = "{BREAKOUT}"\nset = {{ minutes = 5, exit_minutes = {exit_minutes} }}\n'
+    world = day(feed, account, span=("2024-11-27", "2024-11-29"))
+    for frame in world.exchange.trades.values():  # a steady rise, so that only the close ends a position
+        frame.loc[:, :"close"] = np.linspace(100, 120, len(frame)).round(2)[:, None]
+    with world.daemon():
+        world.run("2024-11-29 09:50", "2024-11-29 23:00")
+    assert len(world.fills()) == 4 and not world.holdings() and not world.status()["accounts"]["main"]["orders"]
+    world.assert_no_fill_precedes_its_order()
+    assert world.causes() == {"delay"}
+
+
+def test_a_priced_order_cannot_fill_on_the_bar_that_had_begun_and_its_stop_works_between_decisions(day):
+    world = day("alpaca-iex", span=("2024-11-26", "2024-11-26"))
+    (world.folder / "bid.py").write_text(
+        "from strategies import buy, per_bar\n"
+        "def bid(bars):\n"
+        "    return per_bar(step, since=bars.minutes_since_open)\n"
+        "def step(bar, position, account):\n"
+        "    if bar.since == 30:\n"
+        "        return buy(shares=10, limit_price=99.0, stop_loss_price=95.0, good_for=6)\n"
+    )
+    world.configure(f'{world.top}[accounts.main]\nstrategy = "bid.py:bid"\ntrade = ["A"]\n')
+    trades = world.exchange.trades["A"]
+    trades.loc[:, :"close"] = 100.0
+    for time, low in ("10:00", 98.0), ("10:10", 98.5), ("10:25", 94.0):
+        trades.loc[new_york(f"2024-11-26 {time}"), "low"] = low
+    with world.daemon():
+        world.run("2024-11-26 10:00", "2024-11-26 10:35")
+    stopped = pytest.approx(95 * (1 - SLIPPAGE))
+    assert world.fills() == [("2024-11-26T15:10:00", "A", 10, 99), ("2024-11-26T15:25:00", "A", -10, stopped)]
+    assert world.causes() == {"delay"}
+
+
 class Killed(BaseException):
     pass
 
@@ -249,3 +286,12 @@ def test_the_opening_range_breakout_is_flat_every_night(shared, regular_hours):
     local = pd.DatetimeIndex(fills["time"]).tz_localize("UTC").tz_convert("America/New_York")
     assert fills.groupby([local.date, "symbol"])["shares"].sum().abs().max() < 1e-6
     assert len(fills) > 2000 and (bars.minutes_to_close[bars.times.get_indexer(fills["time"])] >= 0).all()
+
+
+def test_the_opening_range_breakouts_replay_equals_its_backtest(shared, tmp_path):
+    bars = data.load(shared / "market/five_minute", zone="UTC", regular_hours=True).until("2024-12-02")
+    bars = bars.rows(slice(bars.row_from("2024-11-26"), None))
+    replayed, backtest = replay(Settings(BREAKOUT), bars, tmp_path / "replay.db"), bot.backtest(BREAKOUT, bars)
+    assert len(backtest.fills) > 10 and (replayed.cents == backtest.cents).all()
+    pd.testing.assert_frame_equal(replayed.fills, backtest.fills)
+    assert "a backtest has the same" in " ".join(sinnbot("paper", "audit", "--db", tmp_path / "replay.db").out.split())
