@@ -175,6 +175,7 @@ class Trader:
             self.log.update_orders(changed, self._now())
             return saved, failure
         books = self._books(bars, saved)
+        resting = [] if saved.pending else books.orders(row, None)
         actions = [action for command in stance.waiting for action in self._actions(command, books)]
         entries = books.act(row, actions)
         plan, figures, requests = opinion or _silence(bars, saved)
@@ -183,6 +184,8 @@ class Trader:
         plan = Plan(plan.targets, np.array([row] if rebalance else [], np.int64))
         entries += books.decide(row, plan, frozen, stance.kept_out, last, requests)
         due = self.feed.next_open()  # last of all, because a refit can outlast the wait for an open
+        if bars.intraday and resting and resting == books.orders(row, None) and not self.broker.is_outside:
+            due = None  # they were all working before the next bar began, so they need not sit it out
         command_id = stance.last_id
         decision = Decision(
             0, saved.time, due, saved.settings.id, command_id, actions, rebalance, saved.edition, self._now()

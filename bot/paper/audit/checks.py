@@ -237,7 +237,7 @@ class _Auditor:
             STALE: _counted("Times that a symbol was held back", held_back),
             "commands": _counted("Commands", [f"{command} at {command.at}" for command in log.commands()]),
         }
-        if bars.intraday and (decision := self._saved.decision) and decision.due:  # it follows the clock
+        if bars.intraday and any(decision.due for decision in log.decisions(None)):  # it follows the clock
             unattended = [bars.label(row_of(bars, time)) for time in log.unattended_bars()]
             found["downtime"] = _counted("Bars with no decision", unattended)
             found[DELAY] = cost_of_delay(log, bars)

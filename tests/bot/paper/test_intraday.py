@@ -179,7 +179,7 @@ def test_the_opening_range_breakout_is_flat_at_a_half_days_close_on_a_late_feed_
     account = f'[accounts.main]\nstrategy = "{BREAKOUT}"\nset = {{ minutes = 5, exit_minutes = {exit_minutes} }}\n'
     world = day(feed, account, span=("2024-11-27", "2024-11-29"))
     for frame in world.exchange.trades.values():  # a steady rise, so that only the close ends a position
-        frame.loc[:, :"close"] = np.linspace(100, 120, len(frame)).round(2)[:, None]
+        frame[["open", "high", "low", "close"]] = np.linspace([100] * 4, [120] * 4, len(frame)).round(2)
     with world.daemon():
         world.run("2024-11-29 09:50", "2024-11-29 23:00")
     assert len(world.fills()) == 4 and not world.holdings() and not world.status()["accounts"]["main"]["orders"]

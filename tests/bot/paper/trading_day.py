@@ -28,6 +28,7 @@ class TradingDay(World):
             ExchangeYahoo(exchange),
         )
         self.top = f'sources = {list(exchange.trades)}\nfeed = "{feed}"\ninterval = "{minutes}m"\n'
+        self.top += "strategy_seconds = 600\n"  # compiling a step is slow on a busy machine
         super().__init__(folder, worked(A=[1]), self.top + accounts, broker)
         self.clock, self.session = ExchangeClock(exchange), self.yahoo.session
 
