@@ -24,19 +24,21 @@ services:
       - APCA_API_SECRET_KEY
     volumes:
       - data:/data
-      - page:/data/status
 
-  # It is given only the page's volume, so it cannot serve the trade log or the config.
-  page:
+  # It is given none of the daemon's keys. Its secret is in /data/sinnbot.secret, unless one is set here.
+  dashboard:
     <<: *confined
     build: .
-    command: [python, -I, -m, http.server, "8000", --directory, /data/status]
+    depends_on: [daemon]
+    command: [sinnbot, paper, serve, --host, 0.0.0.0, --port, "8000"]
+    tmpfs: [/tmp]
+    environment:
+      - SINNBOT_DASHBOARD_SECRET
     healthcheck:
-      test: [CMD, python, -I, -c, "import urllib.request as web; web.urlopen('http://127.0.0.1:8000')"]
+      test: [CMD, python, -I, -c, "import urllib.request as web; web.urlopen('http://127.0.0.1:8000/static/style.css')"]
     ports: ["127.0.0.1:8000:8000"]
     volumes:
-      - page:/data/status:ro
+      - data:/data
 
 volumes:
   data:
-  page:

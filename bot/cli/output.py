@@ -1,8 +1,6 @@
 """Results go to standard output; progress and notes to standard error. Users' text is printed as text."""
 
 import contextlib
-import json
-import math
 import os
 import re
 import shlex
@@ -12,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from bot.report.json_export import strict_json
 from sinnbot_runtime.progress import QUICK, listeners
 
 MOST_NOTES = 6
@@ -80,20 +79,7 @@ def report(kind: str, path: Path | None, *results: Any, **details: Any) -> None:
 
 
 def show_json(value: Any) -> None:
-    """Strict JSON: null, never NaN."""
-    print(json.dumps(_strict(value), indent=2, allow_nan=False))
-
-
-def _strict(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {str(key): _strict(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_strict(item) for item in value]
-    if isinstance(value, float):
-        return value if math.isfinite(value) else None
-    if hasattr(value, "isoformat"):
-        return value.isoformat() if value == value else None
-    return _strict(value.item()) if hasattr(value, "item") else value
+    print(strict_json(value))
 
 
 @contextlib.contextmanager

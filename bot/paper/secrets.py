@@ -6,6 +6,7 @@ from data.alpaca import client as alpaca
 
 ALERT_URLS = "SINNBOT_ALERTS"
 HEARTBEAT_URL = "SINNBOT_HEARTBEAT"
+DASHBOARD_SECRET = "SINNBOT_DASHBOARD_SECRET"
 
 
 def secret(name: str) -> str:
@@ -13,6 +14,6 @@ def secret(name: str) -> str:
 
 
 def redact(text: str) -> str:
-    for word in " ".join(map(secret, (ALERT_URLS, HEARTBEAT_URL, alpaca.SECRET, alpaca.KEY))).split():
+    for word in " ".join(map(secret, (ALERT_URLS, HEARTBEAT_URL, DASHBOARD_SECRET, alpaca.SECRET, alpaca.KEY))).split():
         text = text.replace(word, "***")
     return text

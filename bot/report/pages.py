@@ -3,8 +3,7 @@
 `command` is the command line that made the result, for whoever wants to make it again.
 """
 
-from collections.abc import Mapping, Sequence
-from datetime import UTC, datetime
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,6 @@ from bot.report.formatting import settings
 from bot.report.html.document import Destination, write_page
 from bot.report.html.palette import series_styles
 from bot.report.sections import forecasts, performance, sweeps, trading
-from bot.report.sections.accounts import AccountStatus, account_section, overview_section
 from bot.report.sections.provenance import format_strategy, provenance_section, subtitle
 from bot.report.sections.verdicts import pairs_section, verdict_section
 from bot.research.backtest import Backtest
@@ -24,7 +22,7 @@ from bot.research.forecast.skill import Skill
 from bot.research.sweep.result import Sweep
 from bot.research.wording import counted
 
-__all__ = ["AccountStatus", "backtest_page", "comparison_page", "forecast_page", "status_page", "sweep_page"]
+__all__ = ["backtest_page", "comparison_page", "forecast_page", "sweep_page"]
 
 
 def comparison_page(path: Destination, comparison: Comparison, command: str = "") -> Path:
@@ -89,21 +87,3 @@ def forecast_page(
         provenance_section(skill.bars, command, {"Network": settings(parameters)}),
     ]
     return write_page(path, "Forecast", f"The {skill.target}", subtitle(skill.bars, skill.first), sections)
-
-
-def status_page(
-    path: Destination,
-    accounts: Sequence[AccountStatus],
-    facts: Mapping[str, str] | None = None,
-    problems: Sequence[str] = (),
-) -> Path:
-    """`facts` and `problems` are the daemon's own."""
-    written, styles = (
-        f"Written {datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
-        series_styles(account.name for account in accounts),
-    )
-    sections = [
-        overview_section(accounts, styles, facts or {}, problems),
-        *(account_section(account, styles) for account in accounts),
-    ]
-    return write_page(path, "Status", "Paper accounts", written, sections)

@@ -88,9 +88,16 @@ def named_signals(result: Result, symbol: str) -> tuple[pd.DataFrame, pd.DataFra
         named = {name: values[:, column] for name, values in result.strategy.figures(bars).items() if values.ndim == 2}
         scale = 1.0
     table = on_clock(bars, pd.DataFrame(named, bars.times).loc[close.index])
-    levels = [name for name in table if _follows(table[name] * scale, adjusted)]
+    levels = [name for name in table if is_price(table[name] * scale, adjusted)]
     table = table[close.index >= bars.times[result.first]]
     return table[levels] * scale, table.drop(columns=levels)
+
+
+def is_price(signal: "pd.Series[float]", close: "pd.Series[float]") -> bool:
+    """Whether a signal is a price, such as an average or a band: it stays near the close, and jumps little more."""
+    ratios, steps = (signal / close).dropna(), signal.diff().abs() / close
+    is_jumpy = steps.mean() > 3 * (close.diff().abs() / close).mean()
+    return bool(ratios.between(0.5, 2).mean() > 0.9 and not is_jumpy)
 
 
 def on_clock(bars: Bars, values: Table) -> Table:
@@ -153,12 +160,6 @@ def _places(sweep: Sweep) -> tuple[list[Any], list[Any]]:
         step = -(-len(values) // MOST_STEPS)
         places[side], labels[side] = sweep.choices[:, axis] // step, pd.Index(values[::step], name=name)
     return places, labels
-
-
-def _follows(signal: "pd.Series[float]", close: "pd.Series[float]") -> bool:
-    """Whether a signal is a price, such as an average or a band: it stays near the close, and jumps little more."""
-    ratios, steps = (signal / close).dropna(), signal.diff().abs() / close
-    return bool(ratios.between(0.5, 2).mean() > 0.9 and steps.mean() < 1.5 * (close.diff().abs() / close).mean())
 
 
 def _next_time(times: pd.DatetimeIndex) -> pd.DatetimeIndex:

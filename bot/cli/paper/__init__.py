@@ -3,7 +3,7 @@
 import typer
 
 from bot.cli.options import with_flags
-from bot.cli.paper import audit, backup, control, correct, init, replay, run, status, trades, why
+from bot.cli.paper import audit, backup, control, correct, init, replay, run, serve, status, trades, why
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -12,7 +12,7 @@ app = typer.Typer(
 )
 
 for command in (
-    *(init.init, run.run, run.once),
+    *(init.init, run.run, run.once, serve.serve),
     *(status.status, trades.trades, why.why, audit.audit),
     *(control.pause, control.resume, control.flatten, control.deposit, correct.correct, backup.backup),
     replay.replay,

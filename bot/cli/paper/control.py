@@ -57,9 +57,10 @@ def deposit(
       sinnbot paper deposit 5000 --account hold
     """
     from bot.paper.commands import leave_deposit
+    from bot.report.decisions import describe_deposit
 
-    what = f"a {'withdrawal' if withdraw else 'deposit'} of {amount:,.2f}"
-    _leave(what, config, db, lambda journal, now: leave_deposit(journal, -amount if withdraw else amount, now, account))
+    paid = -amount if withdraw else amount
+    _leave(describe_deposit(paid), config, db, lambda journal, now: leave_deposit(journal, paid, now, account))
 
 
 def _command(command: str, account: str | None, config: Path, db: Path | None, symbol: str | None = None) -> None:
@@ -72,10 +73,8 @@ def _command(command: str, account: str | None, config: Path, db: Path | None, s
 def _leave(what: str, config: Path, db: Path | None, write: Callable[[Any, datetime], list[str]]) -> None:
     from bot.paper.clock import Clock
     from bot.paper.store.journal import Journal
+    from bot.report.decisions import command_recorded
 
     with Journal.amending(log_path(config, db)) as journal:
         names = write(journal, Clock().now())
-        when = (
-            "The daemon acts on it now." if journal.has_owner() else "The next `paper once` or `paper run` acts on it."
-        )
-    show(f"Recorded {what} for {', '.join(names)}. {when}")
+        show(command_recorded(what, names, journal.has_owner()))

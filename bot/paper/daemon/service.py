@@ -26,12 +26,13 @@ from bot.paper.store.outbox import shortened
 from bot.paper.store.rows import Health
 from bot.paper.tick import Tick
 from bot.paper.trader import Trader
+from data.bars import Bars
 from data.names import resolve
 from sinnbot_runtime.errors import InputError
 
 log = logging.getLogger(__name__)
 
-PageWriter = Callable[[Path, Journal], object]
+PageWriter = Callable[[Path, Journal, Bars | None, datetime], object]
 
 LONGEST_TICK = timedelta(minutes=60)  # a first fit on many symbols is the slow one
 LATEST_RUN = timedelta(hours=3)  # after a bar is due, when a timer does the waking
@@ -203,7 +204,7 @@ class Service:
         if self.write_page and self.config.page and states and shows != self._page_shows:
             try:
                 self.config.page.parent.mkdir(parents=True, exist_ok=True)
-                self.write_page(self.config.page, self.journal)
+                self.write_page(self.config.page, self.journal, self.tick.archive.bars, self.clock.now())
             except Exception as error:
                 log.error("Could not write %s: %s", self.config.page, error)
             self._page_shows, self._page_written = shows, (self.clock.now(), states)

@@ -201,6 +201,22 @@ class Archive:
         rows = self._database.rows(query, symbol=symbol, time=time, edition=edition)
         return dict(rows[-1]._asdict()) if rows and rows[-1].close else None
 
+    def history(self, symbol: str) -> History:
+        """One symbol's bars as corrected. Those of the others are not read: it steps from one time to the next."""
+        columns = f"edition, time, {', '.join(FIELDS)}"
+        query = f"""
+            WITH RECURSIVE times (time) AS (
+                SELECT min(time) FROM bars UNION ALL
+                SELECT (SELECT min(time) FROM bars WHERE time > times.time) FROM times WHERE time NOT NULL)
+            SELECT {columns}, id FROM corrected_bars WHERE symbol = :symbol UNION ALL
+            SELECT {columns}, NULL FROM times CROSS JOIN bars USING (time) WHERE symbol = :symbol
+            ORDER BY edition, id NULLS LAST"""
+        history = unpack_bars(self._database.value("SELECT history FROM symbols WHERE symbol = :symbol", symbol=symbol))
+        if rows := self._database.rows(query, symbol=symbol):
+            _, times, *values, _ = zip(*rows, strict=True)
+            history = history.extended(History(np.array(times, TIME), np.array(values, float)))
+        return _latest(history)
+
     @property
     def _newest(self) -> _Newest:
         if self._in_memory is None:

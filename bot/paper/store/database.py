@@ -19,6 +19,7 @@ from sinnbot_runtime.atomic import replacing
 from sinnbot_runtime.errors import InputError
 
 BUSY_SECONDS = 10.0
+PAGES_AT_ONCE = 1000
 LOG_ERRORS = (sa.exc.DBAPIError, sqlite3.Error)
 
 _OLDEST_SQLITE = (3, 37)  # for STRICT tables
@@ -88,7 +89,7 @@ class Database:
     @contextlib.contextmanager
     def snapshot(self, place: Path | str = ":memory:") -> Iterator["Database"]:
         with contextlib.closing(sqlite3.connect(place)) as driver:
-            self.driver.backup(driver)
+            self.driver.backup(driver, pages=PAGES_AT_ONCE)  # a commit can come between steps, and then it starts over
             with (copy := Database(self.path, driver)).connection:
                 copy.refuse_damage("integrity_check")
                 yield copy

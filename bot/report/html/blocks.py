@@ -113,7 +113,53 @@ class Headline:
     note: str = ""
 
 
-Block = TableBlock | Chart | Selector | Tiles | Facts | Notes | Headline
+class Card(NamedTuple):
+    name: str
+    state: str
+    figure: str
+    facts: Mapping[str, str]
+    style: SeriesStyle
+    link: str = ""
+
+
+@dataclass(frozen=True)
+class Cards:
+    cards: Sequence[Card]
+
+
+class Button(NamedTuple):
+    label: str
+    link: str
+
+
+@dataclass(frozen=True)
+class Buttons:
+    buttons: Sequence[Button]
+
+
+@dataclass(frozen=True)
+class Form:
+    action: str
+    submit: str
+    hidden: Mapping[str, str]
+    inputs: Mapping[str, str] = field(default_factory=dict)  # the type of each, by name
+    choices: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    method: str = "get"
+    cancel: str = ""  # where to go instead
+
+
+class Health(NamedTuple):
+    """The daemon's, at the top of a page."""
+
+    headline: str
+    detail: str
+    problems: Sequence[str]
+    healthy: bool
+    idle: bool = False
+    expires: str = ""  # when a snapshot stops being news
+
+
+Block = TableBlock | Chart | Selector | Tiles | Facts | Notes | Headline | Cards | Buttons | Form
 
 
 @dataclass(frozen=True)

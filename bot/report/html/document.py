@@ -10,7 +10,7 @@ from typing import Any
 
 import jinja2
 
-from bot.report.html.blocks import Section
+from bot.report.html.blocks import Health, Section
 from bot.report.html.charts import label
 from bot.report.html.packing import pack, pack_text
 from bot.report.html.palette import STATIC
@@ -21,11 +21,26 @@ from sinnbot_runtime.errors import InputError
 Destination = str | os.PathLike[str]
 
 
-def write_page(path: Destination, kind: str, title: str, subtitle: str, sections: Iterable[Section | None]) -> Path:
+def write_page(
+    path: Destination,
+    kind: str,
+    title: str,
+    subtitle: str,
+    sections: Iterable[Section | None],
+    health: Health | None = None,
+) -> Path:
     """Atomically: a reader sees the old page or the new one, never a part."""
     if Path(path).suffix.lower() in SUFFIXES:
         raise InputError(f"The report is a web page, and {path} is named like a table. Give it a name ending in .html.")
-    page = render("file.html", kind=kind, title=title, subtitle=subtitle, sections=sections, plotly=_packed_plotly())
+    page = render(
+        "file.html",
+        kind=kind,
+        title=title,
+        subtitle=subtitle,
+        sections=sections,
+        health=health,
+        plotly=_packed_plotly(),
+    )
     try:
         with replacing(Path(path)) as draft:
             draft.write_bytes(page.encode(errors="replace"))

@@ -113,7 +113,7 @@ def test_an_account_taken_out_of_the_config_is_stopped_and_catches_up_if_put_bac
     other = world.status()["accounts"]["other"]
     assert (other["state"], other["stopped"][:10], other["time"]) == ("stopped", world.label(4), world.label(3))
     assert "other was stopped on" in sinnbot("paper", "once", "--config", world.config_file).out
-    assert "Stopped" in (page := (tmp_path / "page.html").read_text()) and "rise-fall" not in page
+    assert f"stopped on {world.label(4)}" in (tmp_path / "page.html").read_text()
     world.configure(both)
     world.live([6])
     assert world.status()["accounts"]["other"]["state"] == "trading" and not world.audit("other").faults

@@ -7,7 +7,7 @@ import pytest
 
 import bot
 import data
-from bot.report.pages import AccountStatus, backtest_page, comparison_page, status_page, sweep_page
+from bot.report.pages import backtest_page, comparison_page, sweep_page
 from tests.bot.report.browser import BLANK, OVERFLOW, SMALL_TARGETS, drag, load, place
 from tests.bot.report.reading import ODD_NAMES, oddly_named
 from tests.commands import sinnbot
@@ -56,8 +56,7 @@ def test_one_bar_draws_without_errors(tab, tmp_path):
 
 
 def test_charts_follow_dark_mode_and_print_light(tab, tmp_path):
-    equity = pd.Series([1000.0, 1010.0], pd.date_range("2024-01-02", periods=2))
-    page = status_page(tmp_path / "page.html", [AccountStatus("main", "neural", equity, 0)])
+    page = backtest_page(tmp_path / "page.html", bot.backtest("hold", bars_of(A=[100, 101, 102])))
     load(tab, page)
     light = tab.locator(".js-line").evaluate_all(LINE_COLOURS)
     tab.emulate_media(color_scheme="dark")

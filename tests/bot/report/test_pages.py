@@ -10,7 +10,8 @@ import pytest
 
 import bot
 from bot.report.formatting import FUNDING, STATISTICS
-from bot.report.pages import AccountStatus, backtest_page, comparison_page, status_page, sweep_page
+from bot.report.html.document import write_page
+from bot.report.pages import backtest_page, comparison_page, sweep_page
 from bot.report.sections import trading
 from data import InputError
 from tests.bot.report.reading import ODD_NAMES, Page, oddly_named
@@ -172,32 +173,6 @@ def test_forecast_bands_stand_on_the_bar_they_were_made_for(path, tmp_path):
     assert "no change" in set(page.tables["the-expected-close.csv"]["model"])
 
 
-def test_the_status_page_shows_new_and_running_accounts(path):
-    equity = pd.Series([1000.0, 1010.5], pd.date_range("2024-01-02", periods=2))
-    positions = pd.DataFrame({"symbol": ["A"], "shares": [2.5], "value": [1000.0]})
-    running = AccountStatus("main", "hold", equity, 10.5, positions, state="paused")
-    page = Page(
-        status_page(
-            path, [running, AccountStatus("new", "neural", pd.Series(dtype=float), 500)], problems=["No bars for A."]
-        )
-    )
-    assert all(words in page.text for words in ("1,010.50", "paused", "No bars for A.", "500.00", "No positions."))
-    assert page.charts["Equity"]["main"]["x"] == ["2024-01-02", "2024-01-03"]
-    assert page.tables["positions.csv"].to_dict() == positions.to_dict()
-
-
-def test_the_status_page_compares_accounts_from_when_the_youngest_opened(path):
-    days = pd.date_range("2024-01-02", periods=3)
-    curves = {
-        "old": pd.Series([50.0, 100, 110], days),
-        "young": pd.Series([1000.0, 1200], days[1:]),
-        "retired": pd.Series([70.0], days[:1]),
-    }
-    page = Page(status_page(path, [AccountStatus(name, "hold", curve, 0) for name, curve in curves.items()]))
-    assert {name: line["y"] for name, line in page.charts["Return"].items()} == {"old": [0, 0.1], "young": [0, 0.2]}
-    assert list(page.tables["standings.csv"]["account"]) == ["young", "old", "retired"]
-
-
 def test_a_failed_write_leaves_the_old_page_and_no_litter(path, monkeypatch):
     def disk_full(self, content):
         self.touch()
@@ -206,7 +181,7 @@ def test_a_failed_write_leaves_the_old_page_and_no_litter(path, monkeypatch):
     path.write_text("old")
     monkeypatch.setattr(type(path), "write_bytes", disk_full)
     with pytest.raises(InputError, match="No space left"):
-        status_page(path, [])
+        write_page(path, "", "", "", [])
     assert (list(path.parent.iterdir()), path.read_text()) == ([path], "old")
 
 

@@ -34,7 +34,20 @@ function drawForPaper(printing) {
   document.querySelectorAll(".chart").forEach(draw);
 }
 
+// With a text, it also takes the daemon's health off the page: that is no longer known.
+function warnStale(text) {
+  Object.assign(document.querySelector(".stale"), { textContent: text, hidden: !text });
+}
+
+function checkExpiry() {
+  const expires = new Date(document.querySelector(".health")?.dataset.expires);
+  if (!(expires < Date.now())) return;
+  warnStale(`This snapshot is out of date, and the daemon may have stopped. A newer one was due by ${expires.toLocaleString()}.`);
+}
+
 async function start() {
+  checkExpiry();
+  setInterval(checkExpiry, 60_000);
   const packed = document.querySelector("script#plotly");
   if (packed) document.head.append(Object.assign(document.createElement("script"), { text: await unpackText(packed) }));
   on("click", ".legend button", toggleLine);

@@ -135,8 +135,8 @@ def test_the_page_compares_the_accounts_after_each_evening(traded):
     for row in 14, 15:
         traded.publish(row)
         accounts = paper("once", "--json").json["accounts"]
-        shown = Page(Path("page.html")).tables["standings.csv"]["return"]
-        assert sorted(shown) == pytest.approx(sorted(account["total_return"] for account in accounts.values()))
+        lines = Page(Path("page.html")).charts["Return"]
+        assert all(lines[name]["y"][-1] == pytest.approx(each["total_return"]) for name, each in accounts.items())
 
 
 def test_backup_is_a_whole_log_and_never_overwrites(traded):

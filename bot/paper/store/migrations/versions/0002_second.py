@@ -64,6 +64,8 @@ REWRITTEN = {
 INDEXES = {
     "corrected_bars_by_time": "corrected_bars (time)",
     "corrections_by_edition": "corrections (account, edition)",
+    "ledger_by_symbol": "ledger (account, symbol, time)",
+    "deposits_by_time": "ledger (account, time) WHERE kind = 'deposit'",
     "decisions_by_account": "decisions (account, id)",
 }
 VIEWS = {

@@ -1,0 +1,183 @@
+"""One account: what it holds, what it is about to do, and what it has done."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from bot.paper.audit.checks import Audit, explained_corrections
+from bot.paper.secrets import redact
+from bot.paper.store.bars import Archive
+from bot.paper.store.excerpts import Excerpts
+from bot.paper.store.journal import Journal, Label
+from bot.paper.store.rows import FINAL
+from bot.paper.views.accounts import AccountView
+from bot.paper.views.standings import Standing
+from bot.report.dashboard import wording
+from bot.report.dashboard.links import link
+from bot.report.decisions import describe_deposit
+from bot.report.formatting import PRICE, number, settings
+from bot.report.html import charts
+from bot.report.html.blocks import Block, Button, Buttons, Cell, Facts, Form, Notes, Section, Tile, Tiles, table_of
+from bot.report.html.palette import GREY, series_styles
+
+LATEST_FILLS = 200
+LATEST_DECISIONS = 10  # whose unfilled orders are listed
+FORMS = (
+    dict.fromkeys(("value", "profit", "fee", "amount", "equity was", "equity became"), ",.2f")
+    | dict.fromkeys(("price", "cost", "stop", "take profit"), PRICE)
+    | {"return": "+.1%", "weight": ".1%", "target": ".1%"}
+)
+
+
+def account_sections(
+    journal: Journal, account: AccountView, summary: Mapping[str, Any], standing: Standing | None, live: bool
+) -> list[Section]:
+    """`summary` is its part of the status. `live` adds the links and commands that only a server can answer."""
+    name, excerpts = account.name, Excerpts(journal, account.name)
+
+    def listed(title: str, table: pd.DataFrame, **details: Any) -> Block:
+        if table.empty:
+            return Notes([f"No {title.lower()}."])
+        for column in table.columns.intersection(["time", "decided", "due"]):
+            table = table.assign(**{column: table[column].map(account.label, na_action="ignore")})
+        block = table_of(f"{title} of {name}", table, FORMS, long=True, **details)
+        if not (live and table.columns[0] == "symbol"):
+            return block
+        rows = [
+            [Cell(str(symbol), link=link("symbol", account=name, symbol=str(symbol))), *rest]
+            for symbol, *rest in block.rows
+        ]
+        return replace(block, rows=rows)
+
+    stops = {each["symbol"]: (each["stop_price"], each["take_profit_price"]) for each in summary["positions"]}
+    unfilled = [
+        (order.symbol, time, order.shares, order.filled, order.status, redact(order.detail))
+        for time, order in excerpts.unfilled_orders(LATEST_DECISIONS)
+    ]
+    fills = pd.DataFrame(excerpts.latest_fills(LATEST_FILLS)).reindex(
+        columns=["symbol", "time", "shares", "price", "fee", "reason"]
+    )
+    deposits = pd.DataFrame(
+        [(each.time, each.cash_cents / 100) for each in account.deposits], columns=["time", "amount"]
+    )
+    downloads = [
+        Button("All fills, CSV", link("fills.csv", account=name)),
+        Button("Equity, CSV", link("equity.csv", account=name)),
+        Button("Audit the books", link("audit", account=name)),
+    ]
+    return [
+        Section("Standing", [*_standing(account, summary, standing), _commands(name) if live else None]),
+        Section(
+            "Positions",
+            [
+                listed("Positions", account.positions(stops), note="Cost is the average price paid. Profit is on it."),
+                _symbol_form(account) if live else None,
+            ],
+        ),
+        Section(
+            "Orders",
+            [
+                listed("Next orders", _next_orders(account, summary), left=5),
+                listed(
+                    "Unfilled orders",
+                    pd.DataFrame(unfilled, columns=["symbol", "decided", "shares", "filled", "status", "reason"]),
+                    note=f"Of the last {LATEST_DECISIONS} decisions. Negative shares are sales.",
+                    left=2,
+                    words=2,
+                ),
+            ],
+        ),
+        Section(
+            "History",
+            [
+                listed("Latest fills", fills, note=f"Up to {LATEST_FILLS}, newest first.", left=2, words=1),
+                listed("Deposits", deposits.iloc[::-1]),
+                listed("Corrections", _corrections(journal, name), words=1),
+                Buttons(downloads) if live else None,
+            ],
+        ),
+    ]
+
+
+def audit_section(audit: Audit, label: Label) -> Section:
+    versus = "No backtest was run."
+    if audit.backtest_equity is not None:
+        versus = "A backtest has the same."
+    if audit.first_difference:
+        equity = number(audit.backtest_equity, ",.2f")
+        versus = f"A backtest has {equity}, and differs from {label(audit.first_difference)}."
+    causes = {name: redact(text) for name, text in audit.causes.items()}
+    return Section(
+        "The books are faulty" if audit.faults else "The books add up",
+        [Notes([*map(redact, audit.faults)], urgent=True), Facts(causes), Notes(audit.corrections)],
+        f"Equity is {audit.equity:,.2f}. {versus}",
+    )
+
+
+def subtitle_of(account: AccountView) -> str:
+    record = account.saved.settings.values
+    return f"{record['strategy']} {settings(record['set'])} · {record['broker']} broker · as of {account.label(account.saved.time)}"
+
+
+def _standing(account: AccountView, summary: Mapping[str, Any], standing: Standing | None) -> list[Block]:
+    name, out = account.name, summary["kept_out"]
+    cash = f"{number(summary['cash'], ',.2f')} in cash"
+    if summary["announced"]:
+        cash += f", and {describe_deposit(summary['announced'])} to come"
+    tiles = {
+        "Equity": Tile(number(summary["equity"], ",.2f"), cash),
+        "Profit": Tile(number(summary["profit"], "+,.2f"), f"day's change {wording.days_change(account)}"),
+        "Return": Tile(number(account.growth.iloc[-1] - 1, "+,.2%"), wording.lead(standing)),
+        "State": Tile(
+            summary["state"], f"kept out of {', '.join(out)}" if out else f"opened {account.label(summary['opened'])}"
+        ),
+    }
+    curves, styles = {name: account.closes["equity"]}, series_styles([name])
+    note = ""
+    if standing:
+        other = f"{standing.yardstick.name} (yardstick)"
+        curves[other], styles[other] = standing.yardstick * account.closes["equity"].iloc[0], GREY._replace(dash="dot")
+        note = "The account's line has its deposits in it, and the yardstick's does not." if account.deposits else ""
+    curves = {label: account.on_clock(curve) for label, curve in curves.items()}
+    return [
+        Tiles(tiles),
+        Notes([standing.verdict.sentence] if standing else []),
+        charts.lines(f"Equity of {name}", curves, styles, charts.axis(",.2f"), note=note),
+    ]
+
+
+def _commands(name: str) -> Buttons:
+    words = ("pause", "resume", "flatten", "deposit")
+    return Buttons([Button(word.capitalize(), link("command", word=word, account=name)) for word in words])
+
+
+def _symbol_form(account: AccountView) -> Form:
+    choices = {"symbol": sorted(account.saved.state.symbols)}
+    return Form(link("symbol"), "Open", hidden={"account": account.name}, choices=choices)
+
+
+def _next_orders(account: AccountView, summary: Mapping[str, Any]) -> pd.DataFrame:
+    prices = dict(zip(account.saved.state.symbols, account.saved.state.prices, strict=True))
+    rows = [
+        (
+            each["symbol"],
+            wording.order_sentence(each, prices[each["symbol"]], account.label),
+            each["due"],
+            each["reason"],
+            each["status"],
+        )
+        for each in summary["orders"]
+        if each["status"] not in FINAL
+    ]
+    return pd.DataFrame(rows, columns=["symbol", "order", "due", "reason", "status"])
+
+
+def _corrections(journal: Journal, name: str) -> pd.DataFrame:
+    rows = [
+        (each.time, each.was_cents / 100, each.now_cents / 100, detail)
+        for each, _, detail in explained_corrections(journal.account(name), Archive(journal))
+        if each.was_cents != each.now_cents
+    ]
+    return pd.DataFrame(rows[::-1], columns=["time", "equity was", "equity became", "because"])

@@ -1,0 +1,67 @@
+"""Is the daemon alive, and how is each account doing?"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from bot.paper.secrets import redact
+from bot.paper.views.accounts import AccountView
+from bot.paper.views.standings import Standing
+from bot.report.dashboard import wording
+from bot.report.dashboard.links import link
+from bot.report.formatting import number
+from bot.report.html import charts
+from bot.report.html.blocks import Button, Buttons, Card, Cards, Health, Section
+from bot.report.html.palette import GREY, series_styles
+
+Status = Mapping[str, Any]  # as `queries.status` gives it
+
+
+def health_of(status: Status) -> Health:
+    problems = [redact(f"{subject}: {text}") for subject, text in status["problems"].items()]
+    last = wording.moment(status["last_run"]) if status["last_run"] else "never"
+    coming = wording.moment(status["next_run"]) if status["next_run"] else "when there is a new bar"
+    if status["running"]:
+        headline = "The daemon is running" if status["healthy"] else "The daemon is running, but needs attention"
+        return Health(headline, f"Last run {last}. Next run {coming}.", problems, status["healthy"])
+    detail = f"Last run {last}. Nothing trades until the next `paper once` or `paper run`."
+    if status["next_run"]:
+        detail += f" A run is due at {coming}."
+    return Health("The daemon is not running", detail, problems, status["healthy"], idle=True)
+
+
+def overview_section(
+    status: Status, accounts: Sequence[AccountView], standings: Mapping[str, Standing], live: bool
+) -> Section:
+    """`live` adds the links and commands that only a server can answer."""
+    if not accounts:
+        return Section("Accounts", [], "No account has opened yet.")
+    styles = series_styles(account.name for account in accounts)
+    cards = []
+    for account in accounts:
+        name, standing, summary = account.name, standings.get(account.name), status["accounts"][account.name]
+        facts = {
+            "Day's change": wording.days_change(account),
+            f"Since {summary['opened'][:10]}": number(account.growth.iloc[-1] - 1, "+,.2%"),
+            "Yardstick": wording.lead(standing),
+            "Luck": wording.luck(standing),
+        }
+        state = f"stopped on {summary['stopped'][:10]}" if summary["stopped"] else summary["state"]
+        equity, address = number(summary["equity"], ",.2f"), link("account", account=name) if live else ""
+        cards.append(Card(name, state, equity, facts, styles[name], address))
+
+    curves = {account.name: account.on_clock(account.growth - 1) for account in accounts}
+    note = "Each from the day that it opened, without deposits."
+    if oldest := standings.get(accounts[0].name):
+        name = f"yardstick of {accounts[0].name}"
+        curves[name], styles[name] = accounts[0].on_clock(oldest.yardstick - 1), GREY._replace(dash="dot")
+    commands = [
+        Button(f"{word.capitalize()} all", link("command", word=word)) for word in ("pause", "resume", "flatten")
+    ]
+    return Section(
+        "Accounts",
+        [
+            Cards(cards),
+            charts.lines("Return", curves, styles, charts.axis(".2%"), note=note),
+            Buttons(commands) if live else None,
+        ],
+    )

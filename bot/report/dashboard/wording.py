@@ -1,0 +1,59 @@
+"""Orders, times and standings as a person would say them."""
+
+from collections.abc import Mapping
+from datetime import date
+from typing import Any
+
+from bot.engine.wording import describe_levels
+from bot.paper.store.journal import Label
+from bot.paper.views.accounts import AccountView
+from bot.paper.views.standings import Standing
+from bot.report.formatting import number
+from bot.research.significance.verdict import CANNOT_TELL
+
+PENDING = "not worked out yet"
+
+
+def moment(instant: str) -> str:
+    """One of the log's instants, to the minute."""
+    return f"{instant[:10]} {instant[11:16]} UTC"
+
+
+def order_sentence(order: Mapping[str, Any], price: float, label: Label) -> str:
+    """Such as "Buy 21 MSFT, about $8,000, at Tuesday's open". `price` is the symbol's last close."""
+    shares = order["shares"] - order["filled"]
+    value = abs(shares) * (order["limit_price"] or order["stop_price"] or price)
+    rounded = float(f"{value:.2g}") if value >= 100 else value
+    what = f"{'Buy' if shares > 0 else 'Sell'} {abs(shares):,.10g} {order['symbol']}, about ${rounded:,.0f}"
+    day = "the next"
+    if order["due"] and "T" in order["due"]:  # intraday
+        day = f"the {label(order['due'])} bar's"
+    elif order["due"]:
+        day = f"{date.fromisoformat(order['due']):%A}'s"
+    when = {"market": f"at {day} open", "at close": f"at {day} close"}.get(order["type"], f"from {day} open")
+    return ", ".join([what, *describe_levels(order), when])
+
+
+def days_change(account: AccountView) -> str:
+    if account.days_change is None:
+        return "-"
+    amount, change = account.days_change
+    return f"{number(amount, '+,.2f')} ({number(change, '+.2%')})"
+
+
+def lead(standing: Standing | None) -> str:
+    if standing is None:
+        return PENDING
+    points = round(standing.lead * 100, 2)
+    if not points:
+        return f"level with {standing.yardstick.name}"
+    return f"{abs(points):,.2f} points {'ahead of' if points > 0 else 'behind'} {standing.yardstick.name}"
+
+
+def luck(standing: Standing | None) -> str:
+    if standing is None:
+        return PENDING
+    verdict = standing.verdict
+    if verdict.verdict != CANNOT_TELL:
+        return f"{verdict.verdict} for its risk, by more than luck"
+    return "no test is possible yet" if verdict.difference is None else "the gap could be luck"

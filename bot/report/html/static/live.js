@@ -1,0 +1,60 @@
+// Keeps a page of the dashboard up to date, and says so when it cannot.
+"use strict";
+
+const EVERY = 5_000;
+const PATIENCE = 15_000;
+const partsOf = (page) => [...page.querySelectorAll("main > *")];
+let shown = partsOf(document).map((part) => part.outerHTML); // as the server sent them
+let lastUpdate = new Date();
+let requests = 0;
+
+// Only what has changed is replaced, so that the reader keeps their place.
+function replaceChanged(page) {
+  const [parts, fresh] = [partsOf(document), partsOf(page)];
+  const sent = fresh.map((part) => part.outerHTML);
+  if (String(sent) === String(shown)) return false;
+  parts.forEach((part, i) => {
+    if (sent[i] === shown[i] && sent.length === shown.length) return;
+    part.querySelectorAll(".plot").forEach((plot) => Plotly.purge(plot));
+    part.replaceWith(fresh[i] ?? "");
+  });
+  document.querySelector("main").append(...fresh.slice(parts.length));
+  document.title = page.title;
+  shown = sent;
+  return true;
+}
+
+async function update() {
+  const request = ++requests;
+  let page;
+  try {
+    const answer = await fetch(location.href, { signal: AbortSignal.timeout(PATIENCE) });
+    if (answer.status === 401) return location.reload(); // to log in again
+    page = new DOMParser().parseFromString(await answer.text(), "text/html");
+    if (!answer.ok) throw new Error(page.querySelector(".urgent")?.textContent ?? answer.statusText);
+  } catch (error) {
+    const why = error.name === "Error" ? error.message : "The dashboard's server does not answer.";
+    return warnStale(`Not updating. ${why} This is from ${lastUpdate.toLocaleString()}.`);
+  }
+  if (request !== requests) return; // a newer one is on its way
+  lastUpdate = new Date();
+  warnStale("");
+  if (replaceChanged(page)) await showAll();
+}
+
+async function keepUpdating() {
+  if (!document.hidden) await update();
+  setTimeout(keepUpdating, EVERY);
+}
+
+// A press on a chart asks about the nearest bar, on a page that takes a day.
+on("pick", ".plot", (plot, event) => {
+  if (!document.querySelector("input[name=day]")) return;
+  const distance = (time) => Math.abs(millisecondsOf(time) - millisecondsOf(event.detail));
+  const address = new URL(location);
+  address.searchParams.set("day", plot.data[0].x.reduce((best, time) => (distance(time) < distance(best) ? time : best)));
+  history.replaceState(null, "", address);
+  update();
+});
+document.addEventListener("visibilitychange", () => document.hidden || update());
+setTimeout(keepUpdating, EVERY);

@@ -1,0 +1,20 @@
+"""The application on a socket."""
+
+from typing import Any
+
+from flask import Flask
+from waitress.server import create_server
+
+from sinnbot_runtime.errors import InputError
+
+
+def listen(app: Flask, host: str, port: int) -> tuple[Any, int]:
+    """A server that answers once its `run` is called, and its port. Port 0 is any that is free."""
+    try:
+        server: Any = create_server(app, host=host, port=port, ipv6=":" in host, max_request_body_size=100_000)
+    except OSError as error:
+        raise InputError(f"Cannot listen on {host}, port {port}: {error.strerror}.") from None
+    except ValueError:
+        raise InputError(f"Cannot listen on {host}: it is not an address.") from None
+    addresses = getattr(server, "effective_listen", None)  # only if a name stands for several
+    return server, int(addresses[0][1] if addresses else server.effective_port)
