@@ -109,7 +109,7 @@ def _show_result(result: "Result") -> None:
     bars = result.bars
     show(f"{result.strategy.name} on {symbols(bars.symbols)}, {bars.label(result.first)} to {bars.label(-1)}")
     show(settings({**result.strategy.parameters, **result.rules.changed()}))
-    opening, closing = [result.liquidity_note], []
+    opening, closing = [result.emptied_note, result.liquidity_note], []
     if isinstance(result, Backtest):  # a replay is no trial, and has no benchmark
         opening.append(result.benchmark.sentence if result.benchmark else None)
         closing = [significance_of(result).sentence(result.summary), *result.caveats]
@@ -119,4 +119,4 @@ def _show_result(result: "Result") -> None:
     show()
     cells = [(each.label, format_statistic(name, figures[name])) for name, each in performance_of(figures).items()]
     show_table(["", ""], cells)
-    show_notes([*closing, *result.notes])
+    show_notes([*closing, *(note for note in result.notes if note not in opening)])

@@ -211,15 +211,21 @@ class Result(Displayed):
             notes.append(f"Deposits dated up to the first bar were left out: {early:,}. Add them to --cash.")
         if late := sum(day > self.bars.times[-1] for day in days):
             notes.append(f"Deposits dated after the last bar were left out: {late:,}.")
-        if self.deposited < 0 and len(empty := np.flatnonzero(self.cents == 0)):
-            notes.insert(
-                0,
-                f"Withdrawals emptied the account on {self.bars.label(self.first + empty[0])}. "
-                f"Its yearly figures count the {len(empty):,} bars without money as earning nothing.",
-            )
+        if self.emptied_note:
+            notes.insert(0, self.emptied_note)
         if self.plan.signals and (note := callback_for(self.plan.signals).note):
             notes.append(note)
         return notes + rate_notes(self.bars, self.rules, self.first)
+
+    @cached_property
+    def emptied_note(self) -> str | None:
+        """A sentence, if withdrawals took all that the account had."""
+        if self.deposited >= 0 or not len(empty := np.flatnonzero(self.cents == 0)):
+            return None
+        return (
+            f"Withdrawals emptied the account on {self.bars.label(self.first + empty[0])}. "
+            f"Its yearly figures count the {len(empty):,} bars without money as earning nothing."
+        )
 
     @cached_property
     def liquidity_note(self) -> str | None:

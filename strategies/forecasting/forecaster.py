@@ -9,6 +9,7 @@ import cloudpickle
 import numpy as np
 
 from data.bars import Bars, Matrix
+from sinnbot_runtime.display import Displayed
 from sinnbot_runtime.errors import InputError, unknown
 from strategies.forecasting import pretrained
 from strategies.forecasting.calibration import LEVELS
@@ -22,7 +23,7 @@ NEEDS = f"{WARM_UP + 1} daily bars from 2001 on, or else about 320 bars"
 
 
 @dataclass(frozen=True, eq=False)
-class Forecast:
+class Forecast(Displayed):
     """Returns as read-only `time × symbol` arrays. Row t knows bars up to t; it is NaN where there is no forecast."""
 
     expected: Matrix  # from this close to the one `closes` bars later

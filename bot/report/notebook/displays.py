@@ -12,14 +12,17 @@ from bot.engine.result import Result
 from bot.report.formatting import PERFORMANCE, PRICE, format_statistic, settings
 from bot.report.html.blocks import Cell, TableBlock, table_of
 from bot.report.html.document import render
-from bot.report.sections import sweeps
+from bot.report.sections import forecasts, sweeps
 from bot.report.sections.provenance import subtitle
 from bot.research.backtest import Backtest
 from bot.research.compare.comparison import Comparison
 from bot.research.compare.headline import worst_fall
+from bot.research.forecast.skill import Skill
 from bot.research.sweep.result import Sweep
 from bot.research.wording import counted
 from data.bars import Bars
+from sinnbot_runtime.errors import InputError
+from strategies.forecasting.forecaster import Forecast
 
 MOST_ROWS = 10
 MOST_NOTES = 4
@@ -83,6 +86,20 @@ def _sweep(sweep: Sweep) -> str:
         [*sweep.comparison.notes, *job.bars.warnings],
         len(sweep.scores),
     )
+
+
+@display.register
+def _forecast(forecast: Forecast) -> str:
+    skill = skill_of(forecast)
+    table = forecasts.latest_table(skill)
+    lines, bars = [skill.sentence, *skill.caveats], skill.bars
+    return _html("Forecasts", subtitle(bars, skill.first), lines, table, bars.warnings, len(table.rows))
+
+
+def skill_of(forecast: Forecast) -> Skill:
+    if forecast.bars is None:
+        raise InputError("This forecast does not know its bars, so it cannot be shown.")
+    return Skill.of_forecast(forecast.bars, forecast)
 
 
 def _summaries(results: Mapping[str, Result]) -> TableBlock:

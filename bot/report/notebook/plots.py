@@ -8,7 +8,8 @@ from bot.engine.result import Result
 from bot.report.html import charts
 from bot.report.html.blocks import Chart
 from bot.report.html.palette import light_colour, series_styles
-from bot.report.sections import performance, sweeps
+from bot.report.notebook.displays import skill_of
+from bot.report.sections import forecasts, performance, sweeps
 from bot.report.sections.symbols import symbol_charts
 from bot.research import breakdown
 from bot.research.backtest import Backtest
@@ -16,6 +17,7 @@ from bot.research.compare.comparison import Comparison
 from bot.research.sweep.result import Sweep
 from data.bars import Bars
 from sinnbot_runtime.errors import unknown
+from strategies.forecasting.forecaster import Forecast
 
 MOST_LINES = 12
 GAP = 40  # pixels between charts
@@ -65,6 +67,13 @@ def _sweep(sweep: Sweep, symbol: str | None) -> list[Chart]:
         return _result(sweep.best_result, symbol)
     name = sweep.job.strategy.name
     return [sweeps.landscape(sweep, series_styles([name])[name])]
+
+
+@_charts.register
+def _forecast(forecast: Forecast, symbol: str | None) -> list[Chart]:
+    skill = skill_of(forecast)
+    symbols = list(skill.latest()["symbol"])
+    return [forecasts.bands_chart(skill, _known(symbol or symbols[0], symbols), series_styles(["neural"])["neural"])]
 
 
 def _known(symbol: str, symbols: Sequence[str]) -> str:

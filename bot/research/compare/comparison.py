@@ -151,7 +151,7 @@ class Comparison(Displayed):
         passive, benchmark = self.against(self.passive), self.against(self.benchmark)
         networks = [name for name, result in self.results.items() if is_neural(result.strategy)]
         pairs = [each.verdict for each in (passive, benchmark) if each]
-        lines = []
+        lines = [f"{name}: {each.emptied_note}" for name, each in self.all_results.items() if each.emptied_note]
         if self.all_verdicts and not any(verdict.primary for verdict in pairs):
             lines.append(self.all_verdicts[0].sentence)
         if passive:

@@ -6,7 +6,7 @@ import pytest
 import bot
 import data
 from data import InputError
-from strategies import buy, flatten, per_bar, rsi, sma
+from strategies import buy, flatten, forecast, per_bar, rsi, sma
 from tests.bot.report.reading import ODD_NAMES, Page, oddly_named
 from tests.conftest import missing
 from tests.markets import bars_of
@@ -82,6 +82,15 @@ def test_a_plot_is_the_reports_chart():
     assert [trace.name for trace in result.plot("IBM").data[1:3]] == ["fast average", "slow average"]
     with pytest.raises(InputError, match="Did you mean 'IBM'"):
         result.plot("IBN")
+
+
+def test_a_forecast_shows_the_close_to_come():
+    bars = data.load().until("2002-06-28")
+    made = forecast(bars)
+    column = bars.symbols.index("IBM")
+    expected = bars.traded.close[-1, column] * (1 + made.expected[-1, column])
+    assert f"{expected:,.2f}" in Page(made._repr_html_()).text
+    assert made.plot("IBM").data[-1].y[1] == pytest.approx(expected)
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")

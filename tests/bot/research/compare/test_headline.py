@@ -117,4 +117,5 @@ def test_an_account_that_withdrawals_ran_dry_is_judged_by_what_it_paid_out():
     bars = bars_of(A=[100, 100, 50] + [50] * 400)
     found = bot.compare([only(0, 0.0), "hold"], bars, deposit=-10_000, slippage_bps=0)
     assert "holding" not in found.headline
+    assert "Withdrawals emptied the account on" in found.answer[0]
     assert "0.00 with 50,000 taken out, against 0.00 with 100,000 taken out" in " ".join(found.answer)
