@@ -48,7 +48,7 @@ def served(world, **access):
 
 
 def picture(destination):
-    """The overview of three accounts that have traded the sample's last two years."""
+    """The overview of three accounts that have traded the sample's last half year."""
     import data
     from tests.bot.paper.world import World
     from tests.bot.report.browser import chromium
@@ -57,11 +57,11 @@ def picture(destination):
     config = "live = true\n" + "".join(f'[accounts.{name}]\nstrategy = "{name}"\n' for name in names)
     with tempfile.TemporaryDirectory() as folder, chromium() as browser:
         os.environ["SINNBOT_HOME"] = folder
-        bars = data.load().only(["AAPL", "GOOG", "IBM", "MSFT"]).rows(slice(-600, None))
+        bars = data.load().only(["AAPL", "GOOG", "IBM", "MSFT"]).rows(slice(-200, None))
         world = World(Path(folder), bars, config)
         with world.daemon(), contextlib.ExitStack() as stack:
-            world.live(range(100, len(bars)))
-            tab = browser.new_page(viewport={"width": 1080, "height": 900})
+            world.live(range(70, len(bars)))
+            tab = browser.new_page(viewport={"width": 1080, "height": 855})
             tab.goto(stack.enter_context(served(world)))
             tab.wait_for_selector("html[data-drawn]")
             tab.screenshot(path=destination)
