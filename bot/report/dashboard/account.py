@@ -117,8 +117,8 @@ def audit_section(audit: Audit, label: Label) -> Section:
 
 
 def subtitle_of(account: AccountView) -> str:
-    record = account.saved.settings.values
-    return f"{record['strategy']} {settings(record['set'])} · {record['broker']} broker · as of {account.label(account.saved.time)}"
+    record, time = account.saved.settings.values, account.label(account.saved.time)
+    return f"{record['strategy']} {settings(record['set'])} · {record['broker']} broker · as of {time}"
 
 
 def _standing(account: AccountView, summary: Mapping[str, Any], standing: Standing | None) -> list[Block]:

@@ -110,9 +110,9 @@ def test_a_wrong_bar_and_a_dividend_that_is_listed_days_late_are_corrected(day):
 def test_commands_the_page_and_a_stated_correction(day):
     world, pages = day("alpaca-iex", 'page = "status.html"\n' + HOLD, dividends={("A", "2024-11-26"): 0.5}), []
 
-    def writing(path, journal):
+    def writing(*arguments):
         pages.append(world.exchange.now.strftime("%H:%M"))
-        write_page(path, journal)
+        write_page(*arguments)
 
     with world.serving(running=True, write_page=writing) as world.service:
         world.run("2024-11-26 10:00", "2024-11-26 10:30")

@@ -17,10 +17,13 @@ from bot.paper.store import excerpts
 from bot.paper.store.journal import Journal
 from bot.web.access import find_secret
 from data import InputError
+from tests.bot.paper.trading_day import TradingDay
 from tests.bot.paper.world import HOLD, KEYS, RISE_FALL, World, lively, worked
 from tests.bot.report.reading import Page
 from tests.bot.web.serving import SECRET, app_of, settled
 from tests.commands import sinnbot
+from tests.data.alpaca.fake_market_data import FakeMarketData
+from tests.data.vendors.exchange import Exchange
 
 FREE = "live = true\ncash = 10000\nslippage_bps = 0\nwhole_shares = true\n"
 
@@ -254,3 +257,16 @@ def test_the_command_serves_on_loopback_until_stopped(world, pytestconfig):
         finally:
             ran.terminate()
     assert ran.returncode == 0
+
+
+def test_intraday_times_are_on_the_exchanges_clock(tmp_path, monkeypatch):
+    exchange = Exchange("AB", "2024-11-25", "2024-11-27")
+    with FakeMarketData(exchange, monkeypatch) as market_data:
+        world = TradingDay(tmp_path, exchange, market_data, "alpaca-iex", 15, HOLD, None)
+        world.run("2024-11-26 10:00", "2024-11-26 11:05")
+    client = app_of(world).test_client()
+    line = Page(settled(client, "/account?account=main")).charts["Equity of main"]["main"]
+    assert line["x"][-1] == "2024-11-26 10:45:00"
+    page = Page(client.get("/symbol?account=main&symbol=A&day=2024-11-26 10:30:00").text)
+    assert page.charts["Price of A"]["A"]["x"][-1] == "2024-11-26 10:45:00"
+    assert "After the close of 2024-11-26 10:30 America/New_York" in words(page)
