@@ -6,6 +6,7 @@ The log is a replay of `rise-fall` on generated prices. That takes some minutes,
 """
 
 import argparse
+import multiprocessing
 import os
 import statistics
 import subprocess
@@ -74,7 +75,8 @@ def measure(log):
         wall, cpu, size = zip(*(timed(client, address) for _ in range(REPEATS)), strict=True)
         print(f"| {label} | {statistics.median(wall):.0f} | {statistics.median(cpu):.0f} | {max(size):.0f} |")
     timed(client, f"/fills.csv?account={name}")
-    print(f"\nThe yardstick was ready after {waited:.1f} s.")
+    multiprocessing.active_children()  # so that the finished one is counted
+    print(f"\nThe yardstick was ready after {waited:.1f} s, for {os.times().children_user:.1f} s of CPU.")
     print(f"Throughout, a commit would have waited at most {float(writer.communicate()[0]) * 1000:.0f} ms.")
     print("The targets are 200 ms a page, and an overview under 300 kB.")
 

@@ -29,10 +29,6 @@ class Background(Generic[T]):
             sys.stdout = self._output  # which is diverted for as long as a strategy runs
         return self._future.done()
 
-    @property
-    def is_done(self) -> bool:
-        return self._future.done()
-
     def result(self) -> T:
         return self._future.result()
 

@@ -1,6 +1,5 @@
 """Pause, resume, flatten and deposit: a page that asks, and then the command line's own recorded command."""
 
-import threading
 from pathlib import Path
 
 from flask import Blueprint, abort, request
@@ -16,7 +15,7 @@ from sinnbot_runtime.errors import InputError
 
 
 def command_routes(log: Path, access: Access, clock: Clock) -> Blueprint:
-    routes, one_at_a_time = Blueprint("commands", __name__), threading.Lock()
+    routes = Blueprint("commands", __name__)
 
     def ask(mistake: str = "") -> str:
         with Journal.visiting(log) as journal:
@@ -32,7 +31,7 @@ def command_routes(log: Path, access: Access, clock: Clock) -> Blueprint:
         if not access.accepts(request.form.get("secret")):
             return ask("That is not the secret. Nothing was recorded."), 403
         try:
-            with one_at_a_time, Journal.amending(log) as journal:
+            with Journal.amending(log) as journal:
                 if request.form.get("seen", str(journal.last_word())) != str(journal.last_word()):
                     raise InputError("A command was recorded since this page was opened, perhaps this very one.")
                 if word == "deposit":

@@ -3,7 +3,6 @@
 import contextlib
 import io
 import re
-import threading
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -26,20 +25,16 @@ from bot.report.csv_export import write_csv
 from bot.report.dashboard import pages
 from bot.report.json_export import strict_json
 from bot.web.slow_reads import SlowRead
-from data.bars import parse_time
+from data.timeline import parse_time
 from sinnbot_runtime.errors import InputError, unknown
-
-PATIENCE = 0.1  # seconds
 
 
 def reading_routes(log: Path, clock: Clock) -> Blueprint:
     routes = Blueprint("reading", __name__)
-    latest_standings, latest_audit = SlowRead(log, _standings, PATIENCE), SlowRead(log, audit, PATIENCE)
-    one_at_a_time = threading.Lock()  # two looks at the daemon's lock would take each other for the daemon
+    latest_standings, latest_audit = SlowRead(log, _standings), SlowRead(log, audit)
 
     def status_of(journal: Journal) -> dict[str, Any]:
-        with one_at_a_time:
-            return queries.status(journal, clock.now())
+        return queries.status(journal, clock.now())
 
     def standings_of(journal: Journal) -> dict[str, Standing]:
         try:

@@ -9,9 +9,14 @@ from sinnbot_runtime.errors import InputError
 
 
 def listen(app: Flask, host: str, port: int) -> tuple[Any, int]:
-    """A server that answers once its `run` is called, and its port. Port 0 is any that is free."""
+    """A server that answers once its `run` is called, and its port. Port 0 is any that is free.
+
+    It answers one request at a time. Readers that overlapped could keep the log locked against the daemon for good.
+    """
     try:
-        server: Any = create_server(app, host=host, port=port, ipv6=":" in host, max_request_body_size=100_000)
+        server: Any = create_server(
+            app, host=host, port=port, ipv6=":" in host, threads=1, max_request_body_size=100_000
+        )
     except OSError as error:
         raise InputError(f"Cannot listen on {host}, port {port}: {error.strerror}.") from None
     except ValueError:

@@ -27,7 +27,7 @@ def settled(client, address):
     deadline = time.monotonic() + 300
     while "not worked out" in (text := client.get(address).text) or "audit is running" in text:
         assert time.monotonic() < deadline
-        time.sleep(0.05)
+        time.sleep(0.2)
     return text
 
 

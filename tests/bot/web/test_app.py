@@ -54,7 +54,7 @@ def test_an_account_shows_its_positions_orders_and_fills(tmp_path):
     world = World(tmp_path, worked(A=[100, 100, 110, 121], B=[50, 50, 45, 45]), FREE + HOLD)
     world.evening(0)
     client = app_of(world).test_client()
-    assert "Buy 100 B, about $5,000, at Wednesday's open" in Page(settled(client, "/account?account=main")).text
+    assert "Buy 100 B, about $5,000, at Wednesday's open" in Page(client.get("/account?account=main").text).text
     world.live(range(1, 4))
     page = Page(settled(client, "/account?account=main"))
     held = page.tables["positions-of-main.csv"].set_index("symbol")
@@ -229,7 +229,7 @@ def test_names_stay_text_and_keys_stay_hidden(tmp_path, monkeypatch):
         journal.outbox.save_health(journal.outbox.health()._replace(problems={"feed": f"<img> refused {key}"}))
     client, query = app_of(world).test_client(), urlencode({"account": name, "symbol": symbol, "word": "flatten"})
     for address in "/", "/account", "/symbol", "/audit", "/command":
-        text = settled(client, f"{address}?{query}")
+        text = settled(client, f"{address}?{query}") if address == "/audit" else client.get(f"{address}?{query}").text
         assert name in Page(text).text and not Page(text).tags & {"u", "b", "img"} and key not in text
     assert key not in client.get("/api/status").text
     assert f",'{symbol}," in client.get(f"/fills.csv?{query}").text
