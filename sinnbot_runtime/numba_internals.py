@@ -9,11 +9,12 @@ from numba.core import cgutils
 from numba.core.caching import FunctionCache
 from numba.core.ccallback import CFunc
 from numba.core.codegen import get_host_cpu_features
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime import rtsys
 
 from sinnbot_runtime.progress import COMPILING, report
 
-__all__ = ["NO_ALLOCATION", "cache_in", "cached_callback", "cgutils", "cpu_features"]
+__all__ = ["NO_ALLOCATION", "cache_in", "cached_callback", "cgutils", "cpu_features", "is_compiling"]
 
 NO_ALLOCATION: dict[str, Any] = {"_nrt": False}  # without reference counts, an array costs nothing to pass
 
@@ -59,3 +60,11 @@ def cached_callback(folder: Path, function: Any, signature: Any) -> Any:
 def cpu_features() -> str:
     """Those that numba compiles for, such as "+avx2,-avx512f"."""
     return str(get_host_cpu_features() if numba.config.CPU_FEATURES is None else numba.config.CPU_FEATURES)
+
+
+def is_compiling() -> bool:
+    """Whether another thread is."""
+    lock = global_compiler_lock._lock
+    if is_free := lock.acquire(blocking=False):
+        lock.release()
+    return not is_free

@@ -101,17 +101,18 @@ class Account:
         kept_out: Collection[str] = (),
         again: bool = False,
         requests: Array | None = None,
+        paused: Collection[str] = (),
     ) -> Array:
-        """Make the orders for the next bar: none in `frozen`, and only exits in `kept_out`.
+        """Make the orders for the next bar: none in `frozen`, but for forced sales in those that are only `paused`.
 
-        `again` is a second decision on one row. Given `requests` take the place of a step function's.
+        Those `kept_out` are closed. `again` is a second decision on one row. Given `requests` stand in for a step's.
         """
         positions = self._positions
         if again:  # which must not shorten a cool-down, nor keep the orders of the first
             positions["cooldown"] += positions["stopped_side"] != 0
             positions["order"]["status"][positions["order"]["row"] >= row] = OrderStatus.NONE
-        positions["frozen"] = [symbol in frozen for symbol in self.bars.symbols]
-        positions["kept_out"] = [symbol in kept_out for symbol in self.bars.symbols]
+        for name, symbols in ("frozen", frozen), ("paused", paused), ("kept_out", kept_out):
+            positions[name] = [symbol in symbols for symbol in self.bars.symbols] if symbols else False
         positions["quiet"] = False
         self._follow(plan)
         if requests is not None:

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Generic, TypeVar
 
+from sinnbot_runtime.numba_internals import is_compiling
+
 T = TypeVar("T")
 
 STEP_SECONDS = 0.25
@@ -16,17 +18,18 @@ class Background(Generic[T]):
 
     def __init__(self, work: Callable[[], T]) -> None:
         self._future: Future[T] = Future()
-        self._output = sys.stdout
+        self._output = sys.stdout, sys.stderr
         self._thread = threading.Thread(target=self._run, args=(work,), daemon=True)
         self._thread.start()
 
     def wait(self, seconds: float, keep_waiting: Callable[[], bool] = lambda: True) -> bool:
-        """Returns whether it has finished."""
+        """Returns whether it has finished. Time spent compiling does not count."""
         while self._thread.is_alive() and seconds > 0 and keep_waiting():
             self._thread.join(min(seconds, STEP_SECONDS))
-            seconds -= STEP_SECONDS
+            if not is_compiling():
+                seconds -= STEP_SECONDS
         if not self._future.done():
-            sys.stdout = self._output  # which is diverted for as long as a strategy runs
+            sys.stdout, sys.stderr = self._output  # which are diverted for as long as a strategy runs
         return self._future.done()
 
     def result(self) -> T:

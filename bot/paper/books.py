@@ -15,7 +15,7 @@ from bot.paper.brokers.interface import BrokerError
 from bot.paper.brokers.registry import BROKERS
 from bot.paper.settings import Settings
 from bot.paper.store.bars import time_of
-from bot.paper.store.rows import CARRIED, WITHDRAWN, Action, Decision, LedgerEntry, Order, Target
+from bot.paper.store.rows import CARRIED, NO_OPINION, PAUSED, WITHDRAWN, Action, Decision, LedgerEntry, Order, Target
 from data.bars import Bars, Matrix
 from strategies.contract import Strategy
 from strategies.targets import Plan
@@ -80,7 +80,7 @@ class Books:
         self,
         row: int,
         plan: Plan,
-        frozen: Collection[str],
+        frozen: Mapping[str, str],
         kept_out: Collection[str],
         last: Decision | None,
         requests: Requests | None = None,
@@ -89,7 +89,8 @@ class Books:
         again, given = last is not None and last.time >= time_of(self.bars, row), None
         if requests is not None:
             given = np.array([tuple(each.get(name, 0.0) for name in REQUEST) for each in requests], Request.dtype)
-        return self._entries(self.account.decide(row, plan, frozen, kept_out, again, given))
+        paused = {symbol for symbol, why in frozen.items() if why in (PAUSED, NO_OPINION)}
+        return self._entries(self.account.decide(row, plan, frozen, kept_out, again, given, paused))
 
     def requests(self) -> Requests | None:
         """Those of the last decision, if it was a step function's."""

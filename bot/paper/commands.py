@@ -8,6 +8,7 @@ from typing import NamedTuple
 from bot.engine.kernel.codes import Reason
 from bot.paper.clock import instant
 from bot.paper.store.accounts import AccountLog
+from bot.paper.store.bars import Archive
 from bot.paper.store.journal import Journal
 from bot.paper.store.rows import Checkpoint, Command, Statement
 from sinnbot_runtime.errors import InputError, unknown
@@ -95,6 +96,9 @@ def leave_statement(journal: Journal, statement: Statement, now: datetime) -> No
             raise InputError(f"Give the first day on which the price was without the {statement.kind}, with --date.")
         if statement.date[:10] > instant(now)[:10]:
             raise InputError(f"{statement.date} is in the future.")
+        bar = Archive(journal).bar(str(statement.symbol), statement.date) or {}
+        if statement.kind == "dividend" and (value or 0) > 5 * (close := bar.get("close") or math.inf):
+            raise InputError(f"A dividend is for one share, and {value:g} is far more than its price of {close:g}.")
     elif statement.date:
         raise InputError("--date goes only with --split or --dividend.")
     if statement.kind == "rename" and str(statement.new_symbol).upper() in ("", str(statement.symbol).upper()):
@@ -114,4 +118,6 @@ def _open_accounts(journal: Journal, only: str | None) -> list[AccountLog]:
         raise InputError(f"{journal.path} holds a replay, which takes no commands.")
     if not (accounts := journal.accounts(only)):
         raise InputError("No account has opened yet. Run: sinnbot paper once")
-    return accounts
+    if not (running := [account for account in accounts if not stopped_since(account.commands())]):
+        raise InputError(f"{accounts[0].name} is stopped. Put it back in the config first.")
+    return running

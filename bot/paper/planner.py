@@ -11,6 +11,7 @@ from bot.research.backtest import refuse_look_ahead
 from data.bars import Bars, Matrix
 from sinnbot_runtime.errors import InputError
 from strategies.contract import Strategy
+from strategies.stepping.signals import STEP_CLOSE
 from strategies.targets import Plan
 
 
@@ -57,5 +58,6 @@ class Planner:
     def _run(self, bars: Bars, ask: Ask) -> Opinion:
         plan = self.strategy.plan(bars)
         if plan.signals:
-            return Opinion(plan, plan.signals.at(-1) | self.strategy.explain(bars), ask(plan))
+            signals = plan.signals.at(-1) | {STEP_CLOSE: bars.close[-1]}
+            return Opinion(plan, signals | self.strategy.explain(bars), ask(plan))
         return Opinion(plan, self.strategy.explain(bars))

@@ -1,5 +1,7 @@
 """What the log says, as plain values, for `status`, `trades` and `why`."""
 
+import bisect
+import collections
 import math
 from collections.abc import Sequence
 from datetime import datetime
@@ -16,8 +18,10 @@ from bot.paper.settings import version_of
 from bot.paper.store.accounts import AccountLog
 from bot.paper.store.bars import Archive
 from bot.paper.store.journal import Journal
-from bot.paper.store.rows import Checkpoint, Decision, LoggedFill, Order
+from bot.paper.store.rows import Asked, Checkpoint, Decision, LoggedFill, Order
 from sinnbot_runtime.errors import InputError
+
+SIGNAL = words(Reason.SIGNAL)
 
 
 def status(journal: Journal, now: datetime, only: str | None = None) -> dict[str, Any]:
@@ -35,11 +39,21 @@ def status(journal: Journal, now: datetime, only: str | None = None) -> dict[str
 
 
 def fills(
-    journal: Journal, account: str | None, symbol: str | None, start: str | None, end: str | None
+    journal: Journal,
+    account: str | None,
+    symbol: str | None,
+    start: str | None,
+    end: str | None,
+    as_booked: bool = False,
 ) -> list[LoggedFill]:
-    """Like the journal's, but a name that it does not know is an error."""
-    journal.accounts(account)
-    return journal.fills(account, known_symbol(journal, symbol) if symbol else None, start, end)
+    """Like the journal's, but a name that it does not know is an error, and a step's order has its signals."""
+    logs = journal.accounts(account)
+    found = journal.fills(account, known_symbol(journal, symbol) if symbol else None, start, end, as_booked)
+    stepping, asked = {fill.account for fill in found if fill.reason == SIGNAL}, collections.defaultdict(list)
+    for log in (log for log in logs if log.name in stepping):
+        for each in log.requests():
+            asked[log.name, each.symbol].append(each)
+    return [_with_signals(fill, asked[fill.account, fill.symbol]) if fill.reason == SIGNAL else fill for fill in found]
 
 
 def why(journal: Journal, symbol: str, time: str | None = None, only: str | None = None) -> dict[str, Any]:
@@ -51,6 +65,13 @@ def why(journal: Journal, symbol: str, time: str | None = None, only: str | None
     if not found:
         raise InputError(f"No decision on {symbol} was made" + (f" on or before {time}." if time else " yet."))
     return {"symbol": symbol, "accounts": found}
+
+
+def _with_signals(fill: LoggedFill, asked: Sequence[Asked]) -> LoggedFill:
+    before = bisect.bisect_left(asked, fill.time, key=lambda each: each.time)
+    figures = asked[before - 1].figures if before else {}
+    seen = ", ".join(f"{name} {value:.5g}" for name, value in figures.items())
+    return fill._replace(reason=f"{SIGNAL}: {seen}") if seen else fill
 
 
 def _account(log: AccountLog, saved: Checkpoint) -> dict[str, Any]:
@@ -116,7 +137,7 @@ def _reasons(journal: Journal, log: AccountLog, decision: Decision, symbol: str)
         "version": version_of(log.settings_with(decision.settings_id).values),
         "bar": seen,
         "corrected_bar": None if right == seen else right,
-        "corrections": corrections,
+        "corrections": corrections + (_corrected_outcome(journal, log, symbol, filled_on) if len(closes) > 1 else []),
         "weight": target.held * target.price * 100 / equity if equity else None,
         "price": target.price,
         "figures": target.figures,
@@ -128,6 +149,17 @@ def _reasons(journal: Journal, log: AccountLog, decision: Decision, symbol: str)
         "no_order": target.no_order,
         "order": orders[0] if orders else None,
     }
+
+
+def _corrected_outcome(journal: Journal, log: AccountLog, symbol: str, time: str) -> list[str]:
+    """In words, if a bar's fills are no longer those that were booked."""
+    booked, right = (journal.fills(log.name, symbol, time, time, as_booked) for as_booked in (True, False))
+    if [fill[:5] for fill in booked] == [fill[:5] for fill in right]:
+        return []
+    said = [
+        f"{'bought' if each.shares > 0 else 'sold'} {abs(each.shares):,.10g} at {each.price:,.6g}" for each in right
+    ]
+    return [f"on the right prices it {' and '.join(said) or 'did not trade'} on {time}"]
 
 
 def _order(order: Order) -> dict[str, Any]:

@@ -28,7 +28,6 @@ from data.bars import Bars
 from data.history import TIME, History
 from sinnbot_runtime.errors import InputError
 from strategies.forecasting.forecaster import forget
-from strategies.stepping.orders import Action
 from strategies.targets import Plan
 
 TICKS_PER_COMMIT = 50  # no order leaves the process, so a crash costs only the time to do them again
@@ -135,9 +134,8 @@ def _result(journal: Journal, settings: Settings, bars: Bars, first: int, plan: 
 def _mark_decisions(entries: Array, log: AccountLog, bars: Bars) -> None:
     """A step function's order may have rested for some bars since it was asked for."""
     asked = collections.defaultdict(list)
-    for time, symbol, request in log.requests():
-        if request["action"] != Action.MOVE_STOPS:
-            asked[symbol].append(row_of(bars, time))
+    for time, symbol, _ in log.requests():
+        asked[symbol].append(row_of(bars, time))
     for i in np.flatnonzero(entries["reason"] == Reason.SIGNAL):
         rows = asked[bars.symbols[entries["symbol"][i]]]
         entries["decided"][i] = rows[bisect.bisect_left(rows, entries["row"][i]) - 1]

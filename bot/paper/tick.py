@@ -4,6 +4,7 @@ import contextlib
 import logging
 from collections.abc import Iterator, Sequence
 
+from bot.paper.audit.correction import correct_books
 from bot.paper.brokers.interface import BrokerError
 from bot.paper.clock import Clock, instant
 from bot.paper.feed.interface import Feed, Update
@@ -39,10 +40,19 @@ class Tick:
             for trader in self.traders:
                 with _noted(problems, f"account {trader.name}"):
                     trader.advance(archive)
+            self._correct_stopped_accounts(problems)
             problems = self.feed.problems(archive) | update.problems | problems
         for trader in self.traders:
             problems |= {f"{symbol} in {trader.name}": why for symbol, why in trader.obstacles().items()}
         return {subject: redact(text) for subject, text in problems.items()}
+
+    def _correct_stopped_accounts(self, problems: dict[str, str]) -> None:
+        """They take no new bars, but their last figures should be right too."""
+        archive, running = self.archive, {trader.name for trader in self.traders}
+        for account in self.journal.accounts() if archive.edition else ():
+            if account.name not in running and (saved := account.checkpoint()) and saved.edition != archive.edition:
+                with _noted(problems, f"stopped {account.name}"):
+                    correct_books(self.journal, account, archive, saved, instant(self.clock.now()))
 
     def _keep(self, update: Update) -> None:
         """All of it in one commit."""

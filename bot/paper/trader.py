@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bot.engine.result import ready_row
-from bot.paper.audit.rebuild import Rebuild, Settled, correcting_entries
+from bot.paper.audit.correction import SNAPSHOT_BARS, correct_books
 from bot.paper.books import Books, Requests
 from bot.paper.brokers.interface import Broker
 from bot.paper.clock import Clock, instant
@@ -21,10 +21,10 @@ from bot.paper.store.journal import Journal
 from bot.paper.store.rows import (
     DEPOSIT,
     NO_OPINION,
+    PAUSED,
     Action,
     Checkpoint,
     Command,
-    Correction,
     Decision,
     Equity,
     LedgerEntry,
@@ -36,8 +36,7 @@ from strategies.targets import Plan
 
 logger = logging.getLogger(__name__)
 
-PAUSED, MISMATCH = "paused", "the broker disagrees"
-SNAPSHOT_BARS = 10  # between the checkpoints that are kept, so that a correction need not start from the opening
+MISMATCH = "the broker disagrees"
 
 
 class WarmingUp(InputError):
@@ -103,33 +102,10 @@ class Trader:
         for order in self.broker.follow(self.log.pending_orders(saved)):
             self.log.update_orders([order], self._now())
         if saved and saved.edition != archive.edition:
-            saved = self._correct(archive, bars, saved)
+            saved = correct_books(self.journal, self.log, archive, saved, self._now())
         traded = self.settings.traded(bars)
         saved = self._settle(archive, bars, traded, saved)
         return self._decide(traded, saved)
-
-    def _correct(self, archive: Archive, bars: Bars, saved: Checkpoint) -> Checkpoint:
-        """Make the same decisions on the corrected bars, and book the difference."""
-        since, _ = archive.changes(saved.edition, archive.edition)
-        start, edition = self.log.snapshot_before(since), archive.edition
-        rebuild, closes, snapshots = Rebuild(self.log, bars, edition, start), [], []
-        for step in rebuild.run(saved.time, edition):
-            if isinstance(step, Settled):
-                closes.append(step.close)
-                if step.row % SNAPSHOT_BARS == 0:
-                    snapshots.append(rebuild.checkpoint())
-        rebuild.use_settings(saved.settings.id)
-        right = rebuild.checkpoint()
-        times = start.time if start else None, saved.time, right.time
-        with self.journal.writing():
-            correction = Correction(edition, *times, saved.equity_cents, right.equity_cents, self._now())
-            self.log.add_correction(correction, closes)
-            entries = correcting_entries(right.time, saved.state.book["cash"], saved.holdings, right)
-            self.log.add_entries(entries, edition)
-            for snapshot in snapshots:
-                self.log.add_snapshot(snapshot)
-            self.log.save_checkpoint(right)
-        return right
 
     def _settle(self, archive: Archive, bars: Bars, traded: Bars, saved: Checkpoint | None) -> Checkpoint:
         newest, record, edition = len(bars) - 1, self.settings.record(bars, archive.dropped), archive.edition
@@ -213,7 +189,7 @@ class Trader:
             books, row = self._books(bars, saved), len(bars) - 1
             commands = [command for command in stance.waiting if command.word != "adopt"]  # which calls the broker
             books.act(row, [action for command in commands for action in self._actions(command, books)])
-            books.decide(row, plan, (), stance.kept_out, saved.decision)
+            books.decide(row, plan, {}, stance.kept_out, saved.decision)
             return books.requests()
 
         try:

@@ -9,7 +9,7 @@ from strategies.context import request_rebalances
 from strategies.eligibility import eligible, equal_share
 from strategies.indicators.rebalancing import rebalance_rows
 
-EARLY_REBALANCE = 0.05  # the growth in members that is worth a trade in every other symbol
+EARLY_REBALANCE = 0.05  # the change in the number of members that is worth a trade in every other symbol
 
 
 def hold(bars: Bars) -> Matrix:
@@ -20,8 +20,8 @@ def hold(bars: Bars) -> Matrix:
 def equal_weight(bars: Bars) -> Matrix:
     """Hold all members equally, and rebalance each quarter.
 
-    In between, a joiner takes a leaver's share, and each waits for the other. Only once the members outnumber
-    the shares by over 5% is the whole account shared out early.
+    In between, a joiner takes a leaver's share, and each waits for the other. Only once the members and
+    the shares differ in number by over 5% is the whole account shared out early.
     """
     quarters = rebalance_rows(bars, "quarter")
     request_rebalances(bars, quarters)
@@ -30,7 +30,7 @@ def equal_weight(bars: Bars) -> Matrix:
     targets = np.zeros(members.shape, order="F")
     held, places = np.zeros(len(bars.symbols), bool), 0
     for row, until in itertools.pairwise([*np.union1d(quarters, changes), len(bars)]):
-        if row in quarters or members[row].sum() > places * (1 + EARLY_REBALANCE):
+        if row in quarters or abs(members[row].sum() - places) > places * EARLY_REBALANCE:
             held, places = members[row].copy(), members[row].sum()
         else:
             held &= members[row]

@@ -1,4 +1,4 @@
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -44,8 +44,17 @@ def correct(
         else:
             statement = Statement(0, kind, symbol, values.get(kind), iso_time(date), rename)
             leave_statement(journal, statement, Clock().now())
-        has_owner = journal.has_owner()
+        has_owner, before = journal.has_owner(), _corrections(journal)
     if has_owner:
         show("Recorded. The daemon acts on it now, and `paper audit` lists what it changed.")
     else:
         once(config)
+        with Journal.visiting(log_path(config, None)) as journal:
+            changes = [each for each in _corrections(journal) if each not in before]
+        if kind in ("source", "split", "dividend"):
+            show("\n".join(changes) or "No account's wealth changed.")
+
+
+def _corrections(journal: Any) -> list[str]:
+    found = ((log.name, each) for log in journal.accounts() for each in log.corrections())
+    return [f"{name}: {each}." for name, each in found if each.was_cents != each.now_cents]

@@ -2,7 +2,6 @@
 
 import logging
 import time
-from typing import TYPE_CHECKING
 
 from bot.cli.options import Json
 from bot.cli.output import plain, say, show_json
@@ -10,9 +9,6 @@ from bot.cli.paper.options import CONFIG, ConfigFile, load_config
 from bot.cli.paper.page import write_page
 from bot.cli.paper.tables import show_accounts
 from sinnbot_runtime.errors import InputError
-
-if TYPE_CHECKING:
-    pass
 
 
 def run(config: ConfigFile = CONFIG) -> None:

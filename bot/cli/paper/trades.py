@@ -16,6 +16,7 @@ def trades(
     start: Annotated[str | None, typer.Option(metavar="DATE", help="The first date to show.")] = None,
     end: Annotated[str | None, typer.Option(metavar="DATE", help="The last date to show.")] = None,
     csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Write CSV; - is standard output.")] = None,
+    as_booked: Annotated[bool, typer.Option("--as-booked", help="As first booked, before any correction.")] = False,
     config: ConfigFile = CONFIG,
     db: Db = None,
     as_json: Json = False,
@@ -31,7 +32,7 @@ def trades(
 
     with visiting(config, db) as journal:
         refuse_overwriting(journal.path, csv)
-        found = queries.fills(journal, account, symbol, iso_time(start), iso_time(end))
+        found = queries.fills(journal, account, symbol, iso_time(start), iso_time(end), as_booked)
         label = journal.labels()
     fills = [fill._asdict() for fill in found]
     if csv:

@@ -105,6 +105,6 @@ def _cut_holding(terms: Terms, position: Position, price: float, fraction: float
     # An order to a target was sized on the equity that is left. Any other must go as far as this one.
     at_market = order.status == OrderStatus.OPEN and order.type == OrderType.MARKET
     will_do = at_market and (order.follows_target or (order.shares - order.filled) / shares >= 1)
-    if shares and not (will_do or position.frozen):
+    if shares and not (will_do or (position.frozen and not position.paused)):
         place(order, OrderType.MARKET, shares, reason, row)
         position.quiet = False

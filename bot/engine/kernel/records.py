@@ -111,6 +111,7 @@ class Position(Record):
     unfinished: bool  # its last order is to be sized again
     delisted: bool
     frozen: bool  # set from outside: make no order
+    paused: bool  # frozen, but not for the sales that a withdrawal or a debt forces
     kept_out: bool  # likewise: hold none
     order: Order
     wanted: float  # the target after caps, locks and halts
@@ -163,7 +164,7 @@ class Book(Record):
 
 # Fields that mean nothing from one run of the steps to the next. All the others are an account's state.
 SCRATCH = frozenset(
-    {"next_change", "quiet", "frozen", "kept_out", "entry_level", "volume_used", "last_fill_row"}
+    {"next_change", "quiet", "frozen", "paused", "kept_out", "entry_level", "volume_used", "last_fill_row"}
     | {"lines", "error", "error_symbol"}
 )
 

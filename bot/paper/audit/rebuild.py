@@ -112,11 +112,11 @@ class Rebuild:
         self.use_settings(decision.settings_id)
         books, row, logged = self.books, self._row, self._log.targets(decision.id)
         said = [logged[symbol] for symbol in books.bars.symbols]
-        frozen = {each.symbol for each in said if each.frozen}
+        frozen = {each.symbol: each.frozen for each in said if each.frozen}
         kept_out = {each.symbol for each in said if each.rule == FLATTENED}
         entries, requests = books.act(row, decision.actions), None
         if said[0].request is None:
-            self._follow_targets(said, frozen | kept_out)
+            self._follow_targets(said, frozen.keys() | kept_out)
         else:  # in place of targets, the engine reads who is a member
             self._targets[row] = [each.rule != NOT_A_MEMBER for each in said]
             requests = [each.request or {} for each in said]

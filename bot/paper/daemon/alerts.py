@@ -9,6 +9,7 @@ import requests
 from bot.paper.clock import instant
 from bot.paper.secrets import ALERT_URLS, HEARTBEAT_URL, secret
 from bot.paper.settings import differences, version_of
+from bot.paper.store.accounts import AccountLog
 from bot.paper.store.journal import Journal, Label
 from bot.paper.store.outbox import News
 from bot.paper.store.rows import STUCK, Alert, Equity, LedgerEntry, RecordedSettings
@@ -64,7 +65,11 @@ def announcements(
         found = [*_routine(news, label), *found]
         if closes and (newest := max(each[0].time for each in closes.values())) != announced.get("summary"):
             further["summary"] = newest
-            lines = [_summary(name, closes[name]) for name in sorted(closes) if closes[name][0].time == newest]
+            lines = [
+                _summary(journal.account(name), closes[name])
+                for name in sorted(closes)
+                if closes[name][0].time == newest
+            ]
             found.append((f"Summary for {newest}", lines))
     elif close != announced.get("summary"):
         summed_up = {name.removeprefix(_SUMMED_UP): at for name, at in announced.items() if name.startswith(_SUMMED_UP)}
@@ -160,7 +165,7 @@ def _day_summaries(journal: Journal, close: str, close_before: str) -> list[str]
     for log in sorted(journal.accounts(), key=lambda log: log.name):
         closes = [*log.latest_equity(1, close), *log.latest_equity(1, close_before)]
         if closes and closes[0].time > close_before:
-            lines.append(_summary(log.name, closes))
+            lines.append(_summary(log, closes))
     return lines
 
 
@@ -176,8 +181,11 @@ def _split(entry: LedgerEntry, label: Label) -> str:
     return f"{label(entry.time)}: {entry.symbol} split {entry.price:g} for 1.{odd}"
 
 
-def _summary(account: str, closes: Sequence[Equity]) -> str:
+def _summary(log: AccountLog, closes: Sequence[Equity]) -> str:
     """From its last two closes, newest first."""
-    last = closes[0]
-    change = f" ({(last.equity_cents - closes[1].equity_cents) / 100:+,.2f})" if len(closes) > 1 else ""
-    return f"{account}: equity {last.equity_cents / 100:,.2f}{change}, cash {last.cash_cents / 100:,.2f}"
+    last, change = closes[0], ""
+    if len(closes) > 1:
+        paid = log.deposited(closes[1].time, last.time)
+        moved = f", apart from {abs(paid) / 100:,.2f} {'paid in' if paid > 0 else 'taken out'}" if paid else ""
+        change = f" ({(last.equity_cents - paid - closes[1].equity_cents) / 100:+,.2f}{moved})"
+    return f"{log.name}: equity {last.equity_cents / 100:,.2f}{change}, cash {last.cash_cents / 100:,.2f}"

@@ -124,7 +124,7 @@ class _Offer:
             return True
         gap = f"The source has no bars between {label(before)} and {label(after)}"
         if not _is_ordinary(offer, row - 1, row):
-            self._doubt(f"{gap}, and the price moves as if it had split. State any split with --split and --date.")
+            self._doubt(f"{gap}, and the price moves as if it had split.")
             return False
         self.update.notes.append(f"{self.symbol}: {gap}, so any dividend there is missed until it has.")
         return True
@@ -175,7 +175,8 @@ class _Offer:
         return offer.with_rows(offer.times, values).without(left_out)
 
     def _doubt(self, why: str) -> None:
-        advice = f"If the source is right: sinnbot paper correct --symbol {self.symbol}"
+        command = f"sinnbot paper correct --symbol {self.symbol}"
+        advice = f"If the source is right: {command}. If it lacks a split, add: --split RATIO --date DATE"
         self.update.doubts[self.symbol] = f"No order in {self.symbol} for now. {why} {advice}"
 
 

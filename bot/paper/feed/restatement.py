@@ -59,6 +59,11 @@ def is_another_symbol(held: History, copy: History) -> bool:
     return len(steps) >= _ROWS_TO_TELL and bool(np.mean(steps > _MOST_ROUNDING + rounding) > 0.5)
 
 
+def is_same_symbol(held: History, copy: History) -> bool:
+    """Whether they share enough bars to say so."""
+    return len(_shared(held, copy)[0]) > _ROWS_TO_TELL and not is_another_symbol(held, copy)
+
+
 def _shared(held: History, copy: History) -> tuple[History, History, NDArray[np.intp]]:
     """Each one's version of the rows in both, and where the copy has them."""
     _, ours, theirs = np.intersect1d(held.times, copy.times, True, True)

@@ -11,14 +11,15 @@ import numpy as np
 
 from bot.paper.clock import Clock, stamp
 from bot.paper.config import Config
-from bot.paper.feed.ingest import NEAR, Hearsay, ingest, window_of
+from bot.paper.feed.ingest import NEAR, ingest, window_of
 from bot.paper.feed.interface import STALE, Update
 from bot.paper.feed.outside import OutsideFeed
 from bot.paper.feed.roster import Roster, origins, sources_named
+from bot.paper.feed.statements import Statements, hearsay_of, with_former_symbols
 from bot.paper.feed.timetable import DailyTimetable, IntradayTimetable, Row, Timetable
 from bot.paper.store.bars import Archive, Mask, time_of
 from bot.paper.store.journal import Journal
-from bot.paper.store.rows import Origin, Statement
+from bot.paper.store.rows import Origin
 from data.bars import Bars
 from data.history import History
 from data.members import Members, read_members
@@ -62,6 +63,8 @@ class SourceFeed:
         self._sources: list[Path | str] = config.sources or [SAMPLE]
         self._tickers = [source for source in self._sources if isinstance(source, str)]
         self._leaving: list[Path | str] = []  # sources that the config has dropped, of symbols that are still held
+        self._former: list[Path | str] = []  # and of those that were held of late, whose past may still be corrected
+        self._former_histories: dict[str, History] = {}
         self._outside = OutsideFeed(config)
         self._buffer = BufferedStore(config.feed, config.minutes) if config.minutes else None
         self._store = self._buffer or Store(config.feed)
@@ -83,7 +86,7 @@ class SourceFeed:
 
     def files_state(self) -> list[object]:
         """Differs whenever a file has been added, removed or written."""
-        sources = (*self._sources, *self._leaving, *self._config.watch, *self._tables())
+        sources = (*self._sources, *self._leaving, *self._former, *self._config.watch, *self._tables())
         return [state_of(source) for source in sources if isinstance(source, Path)]
 
     def next_bar_at(self) -> datetime:
@@ -107,8 +110,7 @@ class SourceFeed:
 
     def deliver(self, archive: Archive) -> Update:
         now, files, seen, statements = self._clock.now(), self.files_state(), archive.bars, self._journal.statements()
-        unapplied = [statement for statement, applied in statements if not applied]
-        in_full = any(statement.kind == "source" for statement in unapplied)
+        in_full = any(statement.kind == "source" and not applied for statement, applied in statements)
         if in_full or self._should_fetch() or files != self._files_read:
             self._load(archive, now, in_full)
             self._files_read = files
@@ -122,9 +124,7 @@ class SourceFeed:
         hours = self._hours_of(fresh, seen)
         if seen is None and self._tickers and not self._can_open(fresh):
             return Update()
-        if seen:  # what a user states holds also for a symbol that no source has any more
-            fresh |= {name: seen.history(name) for each in unapplied if (name := each.symbol) and name not in fresh}
-        update = ingest(archive, fresh, self._hearsay(statements, list(fresh)))
+        update = self._ingest(archive, fresh, statements)
         update.hours = hours
         if seen and update.new and self._is_mostly_missing(seen, fresh):
             update.new.clear()
@@ -247,26 +247,22 @@ class SourceFeed:
         """The tickers without any bars, for a reason that asking again can mend."""
         return [name for name, error in self._failures.items() if isinstance(error, VendorError) and error.may_pass]
 
-    def _hearsay(self, statements: list[tuple[Statement, str | None]], symbols: list[str]) -> Hearsay:
-        events: dict[str, list[Statement]] = {}
-        vouched: dict[str, str] = {}
-        in_full = []
-        for statement, applied in statements:
-            concerned = [statement.symbol] if statement.symbol else symbols
-            if statement.kind in ("split", "dividend"):
-                events.setdefault(concerned[0], []).append(statement)
-            if not applied and statement.kind in ("split", "dividend", "source"):
-                in_full += concerned
-            elif applied and statement.kind == "source":
-                vouched |= dict.fromkeys(concerned, applied)
+    def _ingest(self, archive: Archive, fresh: dict[str, History], statements: Statements) -> Update:
+        """A symbol that is gone from the sources is only corrected: it gets no new bars."""
 
         def is_next(before: np.datetime64, after: np.datetime64) -> bool:
             row = after if self._config.minutes else after.astype("datetime64[D]")
             return bool(row <= self._timetable.next_row(before))
 
-        return Hearsay(is_next, self.is_live, events, vouched, in_full)
+        former = line_up(self._former_histories, self._config.reading["dated_at"]) if self._former_histories else {}
+        copies = with_former_symbols(fresh, former, archive.bars, statements) if archive.bars else fresh
+        update = ingest(archive, copies, hearsay_of(statements, list(copies), is_next, self.is_live))
+        for symbol in copies.keys() - fresh.keys():
+            update.new.pop(symbol, None)
+            update.doubts.pop(symbol, None)
+        return update
 
-    def _add_roster(self, archive: Archive, update: Update, statements: list[tuple[Statement, str | None]]) -> None:
+    def _add_roster(self, archive: Archive, update: Update, statements: Statements) -> None:
         """Who is to be traded from now on, and the statements that this update applies."""
         seen, ended = archive.bars, set()
         symbols = {symbol.upper(): symbol for symbol in (*(seen.symbols if seen else ()), *update.new)}
@@ -314,11 +310,17 @@ class SourceFeed:
         self._outside.take_watched(self._histories, load)
         self._origins = origins(archive, self._sources, self._histories, self._failures, folder)
         # What was dropped has still to be sold, and at a current price.
-        leaving = {symbol for symbol, origin in self._origins.items() if origin.dropped}
-        leaving &= self._journal.held_symbols() if leaving else set()
+        dropped = {symbol for symbol, origin in self._origins.items() if origin.dropped}
+        leaving = dropped & self._journal.held_symbols() if dropped else set()
         self._leaving = sources_named((self._origins[symbol].source for symbol in leaving), folder)
         if self._leaving:
             self._histories |= {name: each for name, each in load(self._leaving).histories.items() if name in leaving}
+        former = dropped - leaving
+        if former and (seen := archive.bars):
+            former &= self._journal.symbols_in_ledger("" if full else time_of(seen, -min(window_of(seen), len(seen))))
+        self._former = sources_named((self._origins[symbol].source for symbol in former), folder)
+        found = load(self._former).histories if self._former else {}
+        self._former_histories = {name: each for name, each in found.items() if name in former}
         self._tickers = [source for source in (*self._sources, *self._leaving) if isinstance(source, str)]
         self._timetable = self._read_timetable()
         if (row := self._timetable.last_complete(now)) != self._fetched_for:

@@ -9,6 +9,7 @@ from bot.paper.store import state
 from bot.paper.store.database import Database
 from bot.paper.store.rows import (
     Action,
+    Asked,
     Checkpoint,
     Command,
     Correction,
@@ -21,6 +22,7 @@ from bot.paper.store.rows import (
 )
 
 SNAPSHOTS_KEPT = 12
+_MOVE_STOPS = 4  # the one action of a request that is no order
 
 # The first format recorded no actions: a decision applied its command, unless the one before it had.
 _DECISIONS = """
@@ -76,12 +78,13 @@ class AccountLog:
             WHERE account = :account AND edition > :edition ORDER BY edition"""
         return [Correction(*row) for row in self._rows(query, edition=after_edition)]
 
-    def add_correction(self, correction: Correction, closes: Iterable[Equity]) -> None:
-        """With the closes after its start as they now are. The snapshots among them no longer hold."""
+    def add_correction(self, correction: Correction, closes: Iterable[Equity], entries: Iterable[LedgerEntry]) -> None:
+        """With the closes and entries after its start as they now are. The snapshots among them no longer hold."""
         self._add("corrections", [correction._asdict()])
-        for table in "corrected_equity", "snapshots":
+        for table in "corrected_equity", "corrected_fills", "snapshots":
             self._run(f"DELETE FROM {table} WHERE account = :account AND time > :time", time=correction.start or "")
         self._add("corrected_equity", [close._asdict() for close in closes])
+        self._add_fills(entries)
 
     def settings(self) -> list[RecordedSettings]:
         """Oldest first."""
@@ -146,12 +149,13 @@ class AccountLog:
         ]
         self._database.add("targets", rows)
 
-    def requests(self) -> list[tuple[str, str, Mapping[str, float]]]:
-        """The time and symbol of each thing that a step function asked for, in order."""
+    def requests(self) -> list[Asked]:
+        """The orders that a step function asked for, oldest first."""
         query = """
-            SELECT time, symbol, request FROM decisions d JOIN targets ON decision_id = d.id
-            WHERE account = :account AND request != '{}' ORDER BY d.id"""
-        return [(time, symbol, json.loads(request)) for time, symbol, request in self._rows(query)]
+            SELECT time, symbol, figures FROM decisions d JOIN targets ON decision_id = d.id
+            WHERE account = :account AND json_extract(request, '$.action') != :move_stops ORDER BY d.id"""
+        rows = self._rows(query, move_stops=_MOVE_STOPS)
+        return [Asked(time, symbol, json.loads(figures or "{}")) for time, symbol, figures in rows]
 
     def orders(self, decision_id: int) -> list[Order]:
         query = f"SELECT {', '.join(Order._fields)} FROM order_status WHERE decision_id = :id ORDER BY symbol"
@@ -178,8 +182,9 @@ class AccountLog:
             WHERE account = :account AND edition = coalesce(:edition, edition) ORDER BY id"""
         return [LedgerEntry(*row) for row in self._rows(query, edition=edition)]
 
-    def add_entries(self, entries: Iterable[LedgerEntry], edition: int) -> None:
+    def add_entries(self, entries: Sequence[LedgerEntry], edition: int) -> None:
         self._add("ledger", [entry._asdict() | {"edition": edition} for entry in entries])
+        self._add_fills(entries)
 
     def booked_equity(self, after: str = "", edition: int | None = None) -> list[Equity]:
         """At each close as it was first booked, oldest first."""
@@ -212,6 +217,13 @@ class AccountLog:
             SELECT sum(l.cash_cents), equity_cents FROM ledger l JOIN corrected_equity USING (account, time)
             WHERE account = :account AND kind = 'deposit' AND reason != '' GROUP BY time ORDER BY time"""
         return [(paid, equity) for paid, equity in self._rows(query)]
+
+    def deposited(self, after: str, until: str) -> int:
+        """In cents, less withdrawals."""
+        query = """
+            SELECT total(cash_cents) FROM ledger
+            WHERE account = :account AND kind = 'deposit' AND time > :after AND time <= :until"""
+        return int(self._rows(query, after=after, until=until)[0][0])
 
     def opened(self) -> str:
         """The time of its first bar."""
@@ -255,7 +267,7 @@ class AccountLog:
         """The time and symbol of each target that was frozen for this reason."""
         query = """
             SELECT time, symbol FROM decisions d JOIN targets ON decision_id = d.id
-            WHERE account = :account AND frozen = :why ORDER BY d.id"""
+            WHERE account = :account AND frozen = :why AND (held OR target OR request != '{}') ORDER BY d.id"""
         return [(time, symbol) for time, symbol in self._rows(query, why=why)]
 
     def frozen_now(self) -> dict[str, str]:
@@ -293,6 +305,12 @@ class AccountLog:
             SELECT 1e4 * sum(shares * (price - open)) / sum(abs(shares) * open)
             FROM fills JOIN bars USING (time, symbol) WHERE account = :account"""
         return float(self._rows(query)[0][0] or 0)
+
+    def _add_fills(self, entries: Iterable[LedgerEntry]) -> None:
+        kept = "time", "symbol", "shares", "price", "reason", "order_id"
+        fills = (entry for entry in entries if entry.kind == "fill")
+        rows = [{name: getattr(each, name) for name in kept} | {"fee": each.fee_cents / 100} for each in fills]
+        self._add("corrected_fills", rows)
 
     def _checkpoint(self, table: str, condition: str = "", **values: Any) -> Checkpoint | None:
         rows = self._rows(

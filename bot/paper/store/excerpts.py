@@ -9,7 +9,7 @@ from bot.paper.store.rows import LedgerEntry, LoggedFill, Order
 
 ROWS_AT_ONCE = 5_000
 
-_FILLS = f"SELECT {', '.join(LoggedFill._fields)}, id FROM fills WHERE account = :account"
+_FILLS = f"SELECT {', '.join(LoggedFill._fields)}, id FROM corrected_fills WHERE account = :account"
 
 
 class Figures(NamedTuple):

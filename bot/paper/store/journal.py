@@ -136,16 +136,27 @@ class Journal:
         """By any account."""
         return {symbol for log in self.accounts() if (saved := log.checkpoint()) for symbol in saved.holdings}
 
+    def symbols_in_ledger(self, since: str) -> set[str]:
+        """Those that any account has bought, sold or otherwise booked from that time on."""
+        query = "SELECT DISTINCT symbol FROM ledger WHERE time >= :since"
+        return {symbol for (symbol,) in self.database.rows(query, since=since)}
+
     def symbols(self) -> list[str]:
         return [symbol for (symbol,) in self.database.rows("SELECT symbol FROM symbols")]
 
     def fills(
-        self, account: str | None = None, symbol: str | None = None, start: str | None = None, end: str | None = None
+        self,
+        account: str | None = None,
+        symbol: str | None = None,
+        start: str | None = None,
+        end: str | None = None,
+        as_booked: bool = False,
     ) -> list[LoggedFill]:
         """`start` and `end` are dates or times in ISO form, and are included."""
         values = {"account": account, "symbol": symbol, "start": start, "end": end}
         where = " AND ".join(["true", *(_FILTERS[name] for name, value in values.items() if value)])
-        query = f"SELECT {', '.join(LoggedFill._fields)} FROM fills WHERE {where} ORDER BY time, id"
+        table = "fills" if as_booked else "corrected_fills"
+        query = f"SELECT {', '.join(LoggedFill._fields)} FROM {table} WHERE {where} ORDER BY time, id"
         return [LoggedFill(*row) for row in self.database.rows(query, **values)]
 
 

@@ -91,7 +91,7 @@ class Outbox:
             f"account, detail, {', '.join(f't.{name}' for name in Correction._fields)}",
             "JOIN editions e ON e.id = t.edition",
         )
-        commands = since("commands", "account, id, command, at, symbol, price, new_symbol")
+        commands = since("commands", "account, id, command, at, symbol, price, new_symbol, amount")
         return News(
             entries,
             [Order(*row) for row in orders],

@@ -9,6 +9,7 @@ DEPOSIT = "deposit"
 CORRECTED = "corrected data"  # the reason on the entries that follow a new edition of the bars
 FLATTENED = "flattened"
 NOT_A_MEMBER = "not a member"
+PAUSED = "paused"
 NO_OPINION = "the strategy was not run"
 
 RECORDED = "recorded"  # in the log, and nowhere else
@@ -104,7 +105,9 @@ class Command(NamedTuple):
     amount: float | None = None  # of a deposit
 
     def __str__(self) -> str:
-        parts = self.word, self.symbol, self.price, self.new_symbol, self.amount
+        if self.amount:
+            return f"{'deposit' if self.amount > 0 else 'withdraw'} {abs(self.amount):,.2f}"
+        parts = self.word, self.symbol, self.price, self.new_symbol
         return " ".join(str(part) for part in parts if part)
 
 
@@ -177,6 +180,14 @@ class Target(NamedTuple):
     no_order: str | None
     figures: Mapping[str, float]
     request: Mapping[str, float] | None = None  # what a step function asked for, without its fields that are 0
+
+
+class Asked(NamedTuple):
+    """When a step function asked for an order, and the signals that it saw."""
+
+    time: str
+    symbol: str
+    figures: Mapping[str, float]
 
 
 class Checkpoint(NamedTuple):

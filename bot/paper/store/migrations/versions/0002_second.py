@@ -59,10 +59,15 @@ REWRITTEN = {
         account TEXT NOT NULL, time TEXT NOT NULL, cash_cents INTEGER NOT NULL, equity_cents INTEGER NOT NULL,
         settings_id INTEGER NOT NULL REFERENCES settings (id),
         PRIMARY KEY (account, time)""",
+    "corrected_fills": """
+        id INTEGER PRIMARY KEY, account TEXT NOT NULL, time TEXT NOT NULL, symbol TEXT NOT NULL, shares REAL NOT NULL,
+        price REAL NOT NULL, fee REAL NOT NULL, reason TEXT NOT NULL, order_id TEXT""",
     "snapshots": f"{CHECKPOINT}, PRIMARY KEY (account, time)",
 }
 INDEXES = {
     "corrected_bars_by_time": "corrected_bars (time)",
+    "corrected_fills_by_time": "corrected_fills (account, time)",
+    "corrected_fills_by_symbol": "corrected_fills (account, symbol, time)",
     "corrections_by_edition": "corrections (account, edition)",
     "ledger_by_symbol": "ledger (account, symbol, time)",
     "deposits_by_time": "ledger (account, time) WHERE kind = 'deposit'",
@@ -97,6 +102,7 @@ def upgrade() -> None:
     for name, columns in INDEXES.items():
         op.execute(f"CREATE INDEX {name} ON {columns}")
     op.execute("INSERT INTO corrected_equity SELECT account, time, cash_cents, equity_cents, settings_id FROM equity")
+    op.execute("INSERT INTO corrected_fills SELECT * FROM fills")
     for name, query in VIEWS.items():
         op.execute(f"DROP VIEW IF EXISTS {name}")
         op.execute(f"CREATE VIEW {name} AS {query}")
