@@ -18,8 +18,8 @@ import pytest
 
 sys.path.append(str(Path(__file__).parents[1]))
 
+from data.feeds import FEEDS
 from data.history import History
-from data.vendors.feeds import FEEDS
 from data.vendors.listing import Listing
 from data.vendors.store import Store
 from tests.bot.paper.trading_day import TradingDay

@@ -6,7 +6,7 @@ from typing import Any
 from zoneinfo import ZoneInfo, available_timezones
 
 from data.calendar import Calendar
-from data.vendors.feeds import feed_named, minutes_in
+from data.feeds import feed_named, minutes_in
 from sinnbot_runtime.errors import InputError, unknown
 
 CHOICES = {"date_order": ("dmy", "mdy", "ymd"), "decimal": (".", ","), "prices": ("as-traded", "adjusted")}

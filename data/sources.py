@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from data.alpaca import batch as alpaca
+from data.feeds import YAHOO, feed_named, minutes_in
 from data.files.tables import File, files_in, stem, tables
 from data.history import History, NoPricesError, some
 from data.names import Source, resolve
 from data.options import Options
 from data.quality.cleaning import check_chosen_columns, history_of
 from data.quality.screening import screen
-from data.vendors.feeds import YAHOO, feed_named, minutes_in
 from data.vendors.store import Store
 from data.yahoo import batch as yahoo
 from sinnbot_runtime.errors import InputError

@@ -16,11 +16,11 @@ from bot.paper.settings import Settings
 from bot.paper.store.journal import log_beside
 from data.alpaca.client import PAPER_HOST
 from data.calendar import Calendar
+from data.feeds import Feed, feed_named, minutes_in
 from data.members import read_members
 from data.names import resolve
 from data.options import Options
 from data.series.reading import SeriesSource
-from data.vendors.feeds import Feed, feed_named, minutes_in
 from sinnbot_runtime.errors import InputError, unknown
 
 _RULES: dict[str, Any] = {rule.name: (rule.type, rule.default) for rule in dataclasses.fields(Rules)}

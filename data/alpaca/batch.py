@@ -13,11 +13,11 @@ from data.alpaca.actions import Events, events_of
 from data.alpaca.client import AlpacaError, their_name
 from data.alpaca.endpoints import MarketData
 from data.calendar import MARGIN
+from data.feeds import VendorError
 from data.history import FIELDS, TIME, VOLUME, History, label
 from data.quality.cleaning import RawBars, clean
 from data.quality.revisions import NOISE
 from data.quality.timestamps import Timestamps
-from data.vendors.feeds import VendorError
 from data.vendors.listing import Listing
 from data.vendors.store import Store, StoredBars, differences
 from sinnbot_runtime.errors import InputError

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
-from data.vendors.feeds import VendorError
+from data.feeds import VendorError
 from sinnbot_runtime.errors import InputError
 
 if TYPE_CHECKING:

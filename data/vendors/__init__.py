@@ -1,1 +1,1 @@
-"""What Yahoo and Alpaca share: which feeds there are, when a bar is final, and the local store."""
+"""What Yahoo and Alpaca share: when a bar is final, and the local store."""

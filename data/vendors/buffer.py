@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from data.vendors.feeds import Feed
+from data.feeds import Feed
 from data.vendors.store import Store, StoredBars
 
 

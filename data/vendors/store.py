@@ -12,9 +12,9 @@ from urllib.parse import quote
 import numpy as np
 from numpy.typing import NDArray
 
+from data.feeds import YAHOO, Feed, feed_named, minutes_in
 from data.history import CLOSE, FIELDS, TIME, VOLUME, Finding, Floats, History, Provenance, Times, label
 from data.quality.revisions import NOISE
-from data.vendors.feeds import YAHOO, Feed, feed_named, minutes_in
 from data.vendors.listing import Listing
 from sinnbot_runtime.atomic import replacing
 from sinnbot_runtime.errors import InputError

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from data.vendors.feeds import VendorError
+from data.feeds import VendorError
 from data.vendors.listing import Listing
 from data.yahoo.listing import listing_of
 from sinnbot_runtime.folders import cache_folder

@@ -11,6 +11,7 @@ from bot.paper.store.bars import Archive
 from bot.paper.store.outside import Outside
 from data.bars import Bars
 from data.columns import symbol_key
+from data.feeds import VendorError
 from data.history import History, label
 from data.options import Options
 from data.series.observations import Observations, staleness
@@ -19,7 +20,6 @@ from data.series.table import extra_columns
 from data.series.watched import first_rows, lined_up
 from data.sources import Loaded
 from data.timeline import Timeline
-from data.vendors.feeds import VendorError
 from sinnbot_runtime.errors import InputError
 
 

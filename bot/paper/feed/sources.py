@@ -21,6 +21,7 @@ from bot.paper.store.bars import Archive, Mask, time_of
 from bot.paper.store.journal import Journal
 from bot.paper.store.rows import Origin
 from data.bars import Bars
+from data.feeds import YAHOO, VendorError
 from data.history import History
 from data.members import Members, read_members
 from data.names import resolve
@@ -28,7 +29,6 @@ from data.quality.alignment import line_up
 from data.sessions import TradingHours
 from data.sources import SAMPLE, LeftOut, Loaded, load_histories, raise_for
 from data.vendors.buffer import BufferedStore
-from data.vendors.feeds import YAHOO, VendorError
 from data.vendors.grid import Grid
 from data.vendors.listing import Listing
 from data.vendors.store import Store
