@@ -333,7 +333,9 @@ class Bars(Displayed):
         return _frozen(self._known_hours().minutes_since_open(self.times.to_numpy()))
 
     def frame(self, values: NDArray[Any]) -> pd.DataFrame:
-        """A `time × symbol` array with its labels."""
+        """A `time × symbol` array with its labels. One column, such as a watched symbol's, stands for all."""
+        if np.shape(values) == (len(self), 1):
+            values = np.repeat(values, len(self.symbols), axis=1)
         return pd.DataFrame(values, index=self.times, columns=list(self.symbols))
 
     def __getitem__(self, symbol: str) -> pd.DataFrame:

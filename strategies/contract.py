@@ -120,6 +120,8 @@ class Strategy:
             return Plan(members_only(signals.readiness(), bars), signals=signals)
         if type(result) is not np.ndarray or result.dtype != np.float64:  # the usual case must be quick, for sweeps
             result = self._as_array(result, bars)
+        if result.shape == (len(bars), 1) and bars.watched_histories:  # a watched symbol's signal, for every symbol
+            result = np.repeat(result, len(bars.symbols), axis=1)
         if result.shape != bars.traded.close.shape:
             if result.shape != (len(bars),) or len(bars.symbols) > 1:
                 raise InputError(

@@ -60,8 +60,11 @@ def check(
     else:
         probed = f"{found.probed:,} of {found.rows:,} rows"
         show(f"No look-ahead found in {chosen.name}: the future was cut and altered after {probed}.")
+    tell = say if as_json else show
+    if not found.leak:
+        for doubt in bars.series.doubts():
+            tell(doubt)
     if opened and not found.leak:
-        tell = say if as_json else show
         tell(
             f"But it opened {some(opened, 3)} by itself, and this check cannot vouch for what it read there. "
             "Give such data with --series NAME=FILE or --watch SOURCE, which keep each value back until it was known."

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from numbers import Real
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,11 +18,11 @@ from sinnbot_runtime.errors import InputError
 
 
 def name_rates(
-    rules: Mapping[str, Any], series: SeriesSources | None, known: Iterable[str] = (), owner: str = ""
+    rules: Mapping[str, Any], series: SeriesSources | None, known: Iterable[str] = ()
 ) -> tuple[dict[str, Any], dict[str, SeriesSource]]:
     """The rules and the series, with a rate that was given as a file or a frame added to the series and named.
 
-    `known` are the names of other series. `owner` tells the rates of several accounts apart.
+    `known` are the names of other series.
     """
     named, sources = dict(rules), {} if series is None else named_sources(series)
     for rule in RATES:
@@ -38,7 +39,7 @@ def name_rates(
         source = SeriesSource.of(given)
         if source.path and not source.path.suffix and not source.path.exists():
             raise InputError(f"{rule} is a number such as 0.03, a file, or the name of a series, not {given!r}.")
-        named[rule] = f"{rule} rate of {owner}" if owner else f"{rule} rate"
+        named[rule] = str(given) if isinstance(given, str | Path) else f"{rule} rate"
         sources[named[rule]] = source
     return named, sources
 

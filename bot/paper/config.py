@@ -116,7 +116,7 @@ def _config(file: _File, path: Path) -> Config:
     accounts = {}
     for name, account in file.accounts.items():
         try:
-            own, series = name_rates(_rules_given(account, folder), series, owner=name)
+            own, series = name_rates(_rules_given(account, folder), series)
             accounts[name] = _settings(account, shared | own, folder)
         except InputError as error:
             raise InputError(f"accounts.{name}: {error}") from None

@@ -37,7 +37,17 @@ class Backtest(Result):
         tuning = tuning_note(self.bars, self.first) if is_neural(self.strategy) else None
         benchmark = self.benchmark.yardstick.bars.warnings if self.benchmark else ()
         unchecked = UNCHECKED if isinstance(self.strategy.function, FixedWeights) else None
-        return [note for note in (unchecked, tuning, survivorship_note(self.bars, self.first), *benchmark) if note]
+        return [
+            note
+            for note in (
+                unchecked,
+                *self.bars.series.doubts(),
+                tuning,
+                survivorship_note(self.bars, self.first),
+                *benchmark,
+            )
+            if note
+        ]
 
 
 def backtest(

@@ -15,6 +15,7 @@ from data.columns import field_of, plain
 from data.files.cells import read_cells
 from data.files.dates import not_a_date, read_dates, read_unordered_dates, with_times
 from data.files.numbers import Column, as_numbers, is_empty, read_numbers
+from data.files.periods import as_last_days, last_day
 from data.files.schema import CLOCK, ROW_NUMBERS, SEPARATORS, STARTS_WITH_DATE, Schema, split
 from data.files.tables import files_in
 from data.files.text import Text, from_frame, packed_texts, texts
@@ -40,6 +41,7 @@ class DatedTable:
     words: dict[str, NDArray[Any]]  # the other columns; NaN where a cell is empty
     in_percent: frozenset[str]  # the columns of numbers whose name, cells or file's name say so
     lines: NDArray[np.intp]
+    names_periods: bool  # its dates were labels such as 2020-Q1, and are now the last days of those
 
     def where(self, row: int) -> str:
         return f"{self.source}, line {self.lines[row]}"
@@ -89,6 +91,9 @@ def _read(sheets: list[Text], source: str, options: Options, date: str | None) -
     lines = np.arange(len(cells[keys["date"]])) + skip + 1
     if cut_short and sample and len(sample[0]) == len(names) and all(len(row) == len(names) for row in sample[:-1]):
         cells, lines = {i: column[:-1] for i, column in cells.items()}, lines[:-1]  # it is still being written
+    last_days = as_last_days(cells[keys["date"]])
+    if last_days is not None:
+        cells[keys["date"]] = last_days
     stamps = _stamps(cells, keys, options.date_order, lambda row: f"{source}, line {lines[row]}")
     dated = ~np.isnat(stamps.clock)
     for row in np.flatnonzero(~dated):
@@ -114,6 +119,7 @@ def _read(sheets: list[Text], source: str, options: Options, date: str | None) -
         {names[i]: values for i, values in columns.items() if i not in numbers},
         frozenset(names[i] for i in numbers if i in percent or _PERCENT.search(f"{names[i]} {Path(source).name}")),
         lines,
+        last_days is not None,
     )
 
 
@@ -149,12 +155,12 @@ def _names_dates(name: str) -> bool:
 
 def _is_date(cell: str) -> bool:
     """Beyond doubt: 20240131 could be a volume."""
-    return bool(STARTS_WITH_DATE.match(cell)) and np.isnan(as_numbers([cell])[0])
+    return bool(STARTS_WITH_DATE.match(cell) or last_day(cell)) and np.isnan(as_numbers([cell])[0])
 
 
 def _is_dated(row: list[str], names: list[str]) -> bool:
     named = [cell for cell, name in zip(row, names, strict=False) if _names_dates(name) or field_of(name) == "time"]
-    if any(cell[:1].isdigit() for cell in named) or (row and STARTS_WITH_DATE.fullmatch(row[0])):
+    if any(cell[:1].isdigit() for cell in named) or (row and (STARTS_WITH_DATE.fullmatch(row[0]) or last_day(row[0]))):
         return True
     return any(map(_is_date, row))
 
@@ -207,7 +213,7 @@ def _numbers(
     for i, written in cells.items():
         if field_of(names[i]) == "symbol":  # 7203 is a symbol in Tokyo
             continue
-        column = Column(written, percent=True)
+        column = Column(written, in_series=True)
         readable = np.isfinite(column.read["."]) | np.isfinite(column.read[","])
         if readable[column.codes].sum() >= (~readable & np.isinf(column.read["."]))[column.codes].sum():
             columns[i] = column

@@ -15,6 +15,7 @@ from sinnbot_runtime.errors import InputError
 EMPTY = ["", "null", "NULL", "NaN", "nan", "NA", "N/A", "n/a", "#N/A", "None", "-", "--", ".", "–", "\u2014"]
 NARROW = {0xFF01 + n: 0x21 + n for n in range(94)}  # full-width characters, as East Asian keyboards type them
 _EMPTY = {word.lower() for word in EMPTY} | {"n.a.", "#n/a n/a", "nil"}
+_TRUTHS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 _SCALES = {"k": 1e3, "tsd": 1e3, "m": 1e6, "mio": 1e6, "mn": 1e6, "b": 1e9, "bn": 1e9, "mrd": 1e9, "t": 1e12}
 _SCALES |= {"万": 1e4, "亿": 1e8}
 _CURRENCIES = {"$": "USD", "US$": "USD", "€": "EUR", "£": "GBP", "₹": "INR", "R$": "BRL", "₩": "KRW"}
@@ -42,10 +43,10 @@ class _Cell(NamedTuple):
 class Column:
     """A column of text, read both ways. Each distinct cell is parsed once."""
 
-    def __init__(self, cells: NDArray[Any], is_split: bool = False, percent: bool = False) -> None:
-        """With `percent`, 4.5% is the number 4.5."""
+    def __init__(self, cells: NDArray[Any], is_split: bool = False, in_series: bool = False) -> None:
+        """`in_series`: 4.5% is the number 4.5, and True is 1."""
         self.codes, self.texts = pd.factorize(cells)
-        parsed = [_parse(text.replace("%", "") if percent else text, is_split) for text in self.texts]
+        parsed = [_parse(series_cell(text) if in_series else text, is_split) for text in self.texts]
         self.currencies = {cell.currency for cell in parsed if cell.currency}
         # An empty cell has the code -1, which picks the NaN at the end.
         self.read = {
@@ -106,6 +107,11 @@ def as_numbers(cells: list[str]) -> Floats:
     column = Column(np.array(cells, dtype=object))
     numbers = max(column.read.values(), key=lambda numbers: np.isfinite(numbers).sum())[column.codes]
     return np.where(np.isfinite(numbers), numbers, np.nan)
+
+
+def series_cell(text: str) -> str:
+    """Without what only a series may have: a percent sign, or a word for 1 or 0."""
+    return _TRUTHS.get(text.strip().lower()) or text.replace("%", "")
 
 
 def is_empty(cell: str) -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 
 from data.columns import NUMERIC, field_of, find_columns, plain, positions_of, require_prices
 from data.files.inference import could_be_volume, infer_prices, order_of_prices
-from data.files.numbers import as_numbers, is_empty
+from data.files.numbers import as_numbers, is_empty, series_cell
 from data.history import NoPricesError
 from sinnbot_runtime.errors import InputError
 
@@ -69,7 +69,7 @@ def is_extra(name: str) -> bool:
 
 def _may_be_numbers(cells: list[str]) -> bool:
     """A column that starts empty may have numbers further down."""
-    filled = [cell.removesuffix("%") for cell in cells if not is_empty(cell)]
+    filled = [series_cell(cell) for cell in cells if not is_empty(cell)]
     return 2 * int(np.isfinite(as_numbers(filled)).sum()) >= len(filled)
 
 

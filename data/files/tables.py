@@ -179,7 +179,10 @@ class Sheet:
             return {i: self.cells[i] for i in self.schema.extras}
         extras = {}
         for i in self.schema.extras:
-            columns = {i: Column(self.cells[i], percent=True), self.closes[0]: Column(self.cells[self.closes[0]][:100])}
+            columns = {
+                i: Column(self.cells[i], in_series=True),
+                self.closes[0]: Column(self.cells[self.closes[0]][:100]),
+            }
             try:
                 extras[i] = read_numbers(columns, set(), decimal, self.bare, self._where)[i]
             except InputError as error:

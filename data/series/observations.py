@@ -59,6 +59,7 @@ class Observations:
     in_prices: bool = False  # a column of a price file, which is known with its own bar
     unit: str | None = None  # "percent" or "fraction", where that is clear, should it serve as a rate
     stale_after: int | None = None  # days
+    doubt: str = ""  # why its values may be seen too soon
     source: str = ""
 
     def rows(self, record: Record, timeline: Timeline) -> Rows:

@@ -16,12 +16,15 @@ from data.columns import field_of, find_columns, plain, symbol_key
 from data.files.dated import DatedTable, TableSource, read_dated
 from data.history import TIME, Floats, Times, label, some
 from data.options import Options
+from data.quality.periods import WEEK, period_of
 from data.quality.timestamps import in_zone, is_intraday, says_utc, trading_dates, utc_times
 from data.series.observations import MARKET, Observations, Record, staleness
 from data.timeline import Timeline
 from sinnbot_runtime.errors import InputError, unknown
 
 LONGEST_DELAY = 3660  # days
+_PERIOD_HEADER = re.compile(r"fiscal|(period|quarter|month|year)[\W_]?(end|start|begin)", re.IGNORECASE)
+_USUAL_CLOSE = np.timedelta64(16, "h")
 UNITS = ("percent", "fraction")
 
 
@@ -118,7 +121,8 @@ def read_all_series(
             notes.append(f"The series {name} {behind}, so the later bars see nothing newer.")
         elif not any((first.announced(each, timeline) < len(timeline.times)).any() for each in first.records.values()):
             notes.append(f"Nothing in the series {name} is known by the last bar.")
-    return series, notes
+    doubts = dict.fromkeys(each.doubt for each in series.values() if each.doubt)
+    return series, [*doubts, *notes]
 
 
 def read_series(name: str, given: SeriesSource, symbols: Sequence[str], options: Options) -> Read:
@@ -139,16 +143,13 @@ def read_series(name: str, given: SeriesSource, symbols: Sequence[str], options:
             more = f" So too {len(unreadable) - 1:,} more." if len(unreadable) > 1 else ""
             notes.append(f"{table.where(unreadable[0])}: left out for a {column} that is not a number.{more}")
             numbers[column] = np.where(np.isinf(values), np.nan, values)
-    if not numbers and table.words.keys() - {_symbol_column(table, symbols)}:
-        notes.append(f"{table.source} has no column of numbers, so each row of {name} is an event.")
-    delay = given.delay
+    if not numbers and (ignored := [column for column in table.words if column != _symbol_column(table, symbols)]):
+        notes.append(f"{table.source} has no numbers, so each row is an event, whatever is under {some(ignored)}.")
+    delay, doubt = given.delay, ""
     if delay is None:
         delay = 0 if given.ahead and not numbers else 1
-        if numbers and _dates_periods(days):
-            notes.append(
-                f"{table.source} is dated at the start or end of each month or quarter. If those are the periods "
-                f"that it describes, and not the days on which it came out, give the wait, as in {name}=FILE,delay=45."
-            )
+        if numbers and not timed:
+            days, doubt = _slower_dates(name, table, days)
 
     def observations(records: Mapping[str, tuple[NDArray[np.intp], Floats]], column: str = "") -> Observations:
         made = {symbol: _record(table, days, times, rows, values, given) for symbol, (rows, values) in records.items()}
@@ -156,7 +157,15 @@ def read_series(name: str, given: SeriesSource, symbols: Sequence[str], options:
         in_percent = column in table.in_percent or any((np.abs(each.values) > 1).any() for each in made.values())
         unit = given.unit or ("percent" if in_percent else None)
         return Observations(
-            made, delay, given.ahead, timed, not numbers, unit=unit, stale_after=given.stale_after, source=table.source
+            made,
+            delay,
+            given.ahead,
+            timed,
+            not numbers,
+            unit=unit,
+            stale_after=given.stale_after,
+            doubt=doubt,
+            source=table.source,
         )
 
     everything = np.arange(len(days))
@@ -183,14 +192,34 @@ def _dates(name: str, table: DatedTable, delay: int | None, options: Options) ->
     days = stamps.clock.astype("datetime64[D]").astype(TIME)
     # One stamp a day may well be a daily close that is stamped with its session's start.
     if is_intraday(stamps) or (delay == 0 and (days != stamps.clock).any()):
+        if delay == 0:  # what comes after the close is not known by it
+            days = np.where(stamps.clock - days > _USUAL_CLOSE, days + np.timedelta64(1, "D"), days)
         return days, utc_times(stamps), True, stamps.offset is not None
     days = np.maximum(days, trading_dates(stamps, np.ones(len(days), bool)))
     return days, days + (stamps.clock - stamps.clock.astype("datetime64[D]")), False, False
 
 
-def _dates_periods(days: Times) -> bool:
-    dates = pd.DatetimeIndex(np.unique(days))
-    return len(dates) > 2 and bool(dates.is_month_start.all() or dates.is_month_end.all())
+def _slower_dates(name: str, table: DatedTable, days: Times) -> tuple[Times, str]:
+    """For a series without a stated delay: its days, and any doubt that they are those on which it became known."""
+    wait = f"Give the days until each came out, as in {name}=FILE,delay=45, or delay=1 if the dates are those days."
+    if _PERIOD_HEADER.search(table.date_name) and not table.names_periods:
+        raise InputError(f"{table.source} is dated by {table.date_name}, not by when its figures came out. {wait}")
+    if table.names_periods:
+        return (
+            days,
+            f"The series {name} is taken as known the day after each period ends, which may be too soon. {wait}",
+        )
+    period = period_of(np.unique(days))
+    if period is None:
+        return days, ""
+    if {"open", "close"} <= find_columns(list(table.numbers)).keys():  # bars, which are known once they have closed
+        day = np.timedelta64(1, "D")
+        on_sundays = period is WEEK and (pd.DatetimeIndex(days).dayofweek == 6).mean() > 0.5
+        return period.start(period.number(days + day * int(on_sundays)) + 1) - day, ""
+    return days, (
+        f"The series {name} has a value a {period.name}, each taken as known the day after its date. If a date only "
+        f"names the {period.name} that it describes, that is look-ahead, and no check can find it. {wait}"
+    )
 
 
 def _named_columns(name: str, numbers: Mapping[str, Floats]) -> dict[str, tuple[str, Floats]]:

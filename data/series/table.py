@@ -11,6 +11,8 @@ from data.series.observations import MARKET, NEVER, Observations, Record
 from data.timeline import Timeline
 from sinnbot_runtime.errors import InputError, unknown
 
+_TRUSTED = "The column {} is trusted to be known by its own bar's close. No check can tell if it holds later news."
+
 
 class SeriesTable(Mapping[str, Floats]):
     """Each is a read-only `time × symbol` array, made when it is first asked for. The case of a name does not count.
@@ -41,6 +43,12 @@ class SeriesTable(Mapping[str, Floats]):
             )
         days = self._array(name, Observations.upcoming, NEVER)
         return np.where(days == NEVER, np.array("NaT", TIME), days)
+
+    def doubts(self) -> list[str]:
+        """What had to be taken on trust about those that were read."""
+        return list(
+            dict.fromkeys(each.doubt for name, each in self._observations.items() if each.doubt and self.was_read(name))
+        )
 
     def was_read(self, name: str) -> bool:
         return any(name.casefold() == read for read, _ in self._made)
@@ -92,4 +100,6 @@ def extra_columns(histories: Mapping[str, History]) -> dict[str, Observations]:
             kept = bars < len(history)
             record = Record.of(history.times[bars[kept]], values[kept])
             records.setdefault(names.setdefault(name.casefold(), name), {})[symbol] = record
-    return {name: Observations(each, delay=0, in_prices=True) for name, each in records.items()}
+    return {
+        name: Observations(each, delay=0, in_prices=True, doubt=_TRUSTED.format(name)) for name, each in records.items()
+    }

@@ -29,6 +29,7 @@ def labelled(indicator: F) -> F:
         else:
             return indicator(*arguments, **keywords)
         like = max((each for each in given if isinstance(each, _PANDAS)), key=np.ndim)
+        _refuse_unsorted(like)
         has_columns = any(np.ndim(each) == 2 for each in given)
         arrays = [_in_order_of(like, each, has_columns) for each in arguments]
         named = {name: _in_order_of(like, each, has_columns) for name, each in keywords.items()}
@@ -71,6 +72,12 @@ def each_array(change: Callable[[Any], Any], result: Any) -> Any:
     return getattr(result, "_make", tuple)(map(change, result))
 
 
+def _refuse_unsorted(values: pd.Series | pd.DataFrame) -> None:
+    """A window over rows that run backwards would hold the future."""
+    if isinstance(values.index, pd.DatetimeIndex | pd.PeriodIndex) and not values.index.is_monotonic_increasing:
+        raise InputError("These values are not in order of time, oldest first. Call .sort_index() on them.")
+
+
 def _in_order_of(like: pd.Series | pd.DataFrame, values: Any, has_columns: bool) -> Any:
     if not isinstance(values, _PANDAS):
         return values
@@ -89,6 +96,7 @@ def _as_bars(frame: Any, indicator: str) -> Bars:
     found = find_columns(list(map(str, frame.columns))) if isinstance(frame, pd.DataFrame) else {}
     if not {"high", "low", "close"} <= found.keys():
         raise InputError(f'{indicator} needs the bars, or a DataFrame with high, low and close such as bars["SPY"].')
+    _refuse_unsorted(frame)
     nothing = np.zeros((len(frame), 1))
     fields = [
         as_numbers(frame.iloc[:, [found[name]]]) if name in found else nothing * np.nan for name in Traded._fields[:5]

@@ -140,3 +140,9 @@ def test_check_does_not_vouch_for_what_a_strategy_opens_itself(folder, top, insi
 def test_a_report_is_not_written_over_a_series(folder):
     ran = sinnbot("backtest", "hold", "prices/", "--series", "vix=vix.csv,delay=0", "--out", "vix.csv")
     assert ran.code and "inputs" in ran.err
+
+
+def test_a_result_says_that_an_extra_column_was_trusted_only_if_it_was_read():
+    bars = type(MARKET).from_frames({"A": MARKET["S00"].assign(mood=LEVEL)})
+    assert not bot.backtest("hold", bars).caveats
+    assert "mood is trusted" in bot.backtest(lambda b: b.series["mood"] / 100, bars).caveats[0]

@@ -125,7 +125,7 @@ def test_a_bad_table_gets_one_clear_error(read, text, settings, message):
     ("text", "note"),
     [
         ("date,v\n2024-01-02,1\n2024-01-03,x1\n2024-01-04,3\n", "line 3: left out"),
-        ("date,cpi\n2023-11-01,1\n2023-12-01,2\n2024-01-01,3\n", "delay=45"),
+        ("date,cpi\n2023-10-01,0\n2023-11-01,1\n2023-12-01,2\n2024-01-01,3\n", "delay=45"),
         ("date,v\n2023-01-02,1\n2023-01-03,1\n2023-01-04,3\n", "ends on 2023-01-04"),
         ("symbol,date,v\nA,2024-01-02,1\n", "nothing for 1 of the symbols: B"),
     ],
@@ -242,3 +242,57 @@ def test_no_damage_to_a_table_gives_anything_but_a_clear_error(tmp_path):
         with contextlib.suppress(InputError):
             read += all(each.shape == (7, 2) for each in WEEK.with_series({"x": tmp_path / "x.csv"}).series.values())
     assert 30 < read < 270
+
+
+YEAR = bars_of("2020-01-01", A=[10.0] * 300)
+
+
+def first_seen(bars, value):
+    return bars.label(np.flatnonzero(bars.series["x"][:, 0] == value)[0])
+
+
+@pytest.mark.parametrize(
+    ("labels", "day"),
+    [
+        ("2020-Q1,2020-Q2", "2020-07-01"),
+        ("2020Q1,2020Q3", "2020-10-01"),
+        ("Q4 2019,Q1 2020", "2020-04-01"),
+        ("2020-02,2020-03", "2020-04-01"),
+        ("Feb 2020,March 2020", "2020-04-01"),
+        ("202002,202003", "2020-04-01"),
+        ("2020M02,2020M03", "2020-04-01"),
+        ("2020.09,2020.1", "2020-11-02"),
+        ("2019,2020", "2021-01-01"),
+    ],
+)
+@pytest.mark.parametrize("header", ["Date", "", "Quarter"])
+def test_the_label_of_a_period_stands_for_its_last_day(read, labels, day, header):
+    first, second = labels.split(",")
+    bars = read(f"{header},v\n{first},1\n{second},2\n", "", YEAR)
+    assert first_seen(bars, 2) == day and "delay=" in bars.series.doubts()[0]
+
+
+@pytest.mark.parametrize(("freq", "day"), [("W-MON", "2020-01-20"), ("W-SUN", "2020-01-20"), ("MS", "2020-03-02")])
+def test_slower_bars_are_known_once_they_have_closed_and_other_slow_series_are_doubted(freq, day):
+    table = pd.DataFrame({"Open": 1, "Close": range(8)}, pd.date_range("2020-01-01", periods=8, freq=freq))
+    assert first_seen(YEAR.with_series({"x": table}), 1) == day
+    assert "look-ahead" in YEAR.with_series({"x": table.Close}).warnings[0]
+    assert "look-ahead" not in str(YEAR.with_series({"x": {"source": table.Close, "delay": 1}}).warnings)
+
+
+def test_a_fiscal_date_needs_a_delay(read):
+    text = "fiscalDateEnding,eps\n2020-03-28,2\n"
+    assert first_seen(read(text, ",delay=33", YEAR), 2) == "2020-04-30"
+    with pytest.raises(InputError, match="delay="):
+        read(text, "", YEAR)
+
+
+def test_the_evening_is_not_known_by_the_close(read):
+    bars = read("time,v\n2020-03-12 09:00-04:00,1\n2020-03-12 20:00-04:00,2\n", ",delay=0", YEAR)
+    assert (first_seen(bars, 1), first_seen(bars, 2)) == ("2020-03-12", "2020-03-13")
+
+
+def test_true_and_false_are_numbers(read, tmp_path):
+    assert read("date,on\n2024-01-01,True\n2024-01-02,False\n").series["x"][1:4, 0].tolist() == [1, 0, 0]
+    (tmp_path / "A.csv").write_text("date,close,on\n2024-01-02,10.5,TRUE\n2024-01-03,10.5,FALSE\n")
+    assert data.load(tmp_path / "A.csv").series["on"][:, 0].tolist() == [1, 0]

@@ -101,3 +101,9 @@ def test_pandas_is_matched_by_its_labels():
     assert list(s.rank(close).columns) == list(s.top_k(close, 2).columns) == list(BARS.symbols)
     with pytest.raises(InputError, match="different rows"):
         s.above(close[1:], close[:-1])
+
+
+def test_rows_that_run_backwards_are_refused():
+    for indicator in s.atr, lambda frame: s.sma(frame.close, 5):
+        with pytest.raises(InputError, match="sort_index"):
+            indicator(BARS["S0"][::-1])

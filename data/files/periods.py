@@ -1,0 +1,49 @@
+"""Labels such as 2020-Q1 or Mar 2020, which name a period and not a day."""
+
+import calendar
+import re
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+_YEAR = r"(?P<year>(?:1[789]|2[01])\d\d)"
+_MONTHS = [name.lower() for name in calendar.month_abbr]
+_FORMS = [  # each with the months in one of its parts
+    (re.compile(pattern, re.IGNORECASE), months)
+    for pattern, months in (
+        (rf"{_YEAR}\W{{0,2}}Q(?P<part>[1-4])", 3),
+        (rf"Q(?P<part>[1-4])\W{{0,2}}{_YEAR}", 3),
+        (rf"(?P<part>[1-4])Q\W?{_YEAR}", 3),
+        (rf"{_YEAR}\W?[HS](?P<part>[12])", 6),
+        (rf"{_YEAR}(?:[-/. ]?M?)(?P<part>0[1-9]|1[012])", 1),
+        (rf"{_YEAR}(?:[-/]|\W?M)(?P<part>[1-9])", 1),
+        (rf"(?P<part>0?[1-9]|1[012])[-/]{_YEAR}", 1),
+        (rf"(?P<part>{'|'.join(_MONTHS[1:])})[a-z]*\W{{1,2}}{_YEAR}", 1),
+        (rf"{_YEAR}\W(?P<part>{'|'.join(_MONTHS[1:])})[a-z]*", 1),
+        (_YEAR, 12),
+    )
+]
+_OCTOBER = re.compile(r"\d{4}\.1")  # what a spreadsheet leaves of 2020.10
+
+
+def last_day(label: str) -> str | None:
+    """Of the month, quarter, half or year that a label names, in ISO form. None if it names none."""
+    label = label.strip().strip('"')
+    if _OCTOBER.fullmatch(label):
+        label += "0"
+    for form, months in _FORMS:
+        if match := form.fullmatch(label):
+            part = match.groupdict().get("part", "1").lower()
+            year, month = int(match["year"]), months * (int(part) if part.isdigit() else _MONTHS.index(part))
+            return f"{year}-{month:02}-{calendar.monthrange(year, month)[1]}"
+    return None
+
+
+def as_last_days(cells: NDArray[Any]) -> NDArray[Any] | None:
+    """The cells, which are bytes, with each label replaced by its last day. None unless most are such labels."""
+    first = [cell.decode(errors="replace") for cell in cells[:50] if cell.strip()]
+    if 2 * sum(last_day(cell) is not None for cell in first) <= len(first):
+        return None
+    texts = (cell.decode(errors="replace") for cell in cells)
+    return np.array([(last_day(text) or text).encode() for text in texts], "S64")
