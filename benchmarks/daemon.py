@@ -51,7 +51,7 @@ def main():
 def evenings(world, count):
     """The time of each wake-up but the first, with commits and alerts. The download is replaced by prices in memory."""
     histories, seconds = {symbol: world.bars.history(symbol) for symbol in world.bars.symbols}, []
-    with mock.patch("bot.paper.feed.sources.load_histories") as download, world.daemon():
+    with mock.patch("bot.paper.feed.fetcher.load_histories") as download, world.daemon():
         for day in range(len(world.bars) - count - 1, len(world.bars)):
             download.return_value = Loaded({name: each[: day + 1] for name, each in histories.items()}, {})
             world.write("changed", "")

@@ -43,7 +43,12 @@ class _Waker:
         command = None
         with contextlib.suppress(*LOG_ERRORS):  # the tick will report it
             command = self._service.journal.last_word()
-        return self._service.feed.files_state(), self._service.config_state(), command, self._service.feed.next_bar_at()
+        return (
+            self._service.feed.fetcher.files_state(),
+            self._service.config_state(),
+            command,
+            self._service.feed.next_bar_at(),
+        )
 
 
 def run(service: Service) -> None:

@@ -17,7 +17,8 @@ from bot.paper.clock import Clock, instant
 from bot.paper.commands import stopped_since
 from bot.paper.config import Config, read_config
 from bot.paper.daemon import alerts
-from bot.paper.feed.sources import SourceFeed, state_of
+from bot.paper.feed.fetcher import state_of
+from bot.paper.feed.sources import SourceFeed
 from bot.paper.health import is_healthy, set_pulse
 from bot.paper.planner import Planner
 from bot.paper.store.database import LOG_ERRORS, ReplacedError, explained
@@ -128,7 +129,7 @@ class Service:
             self._should_retry = True
             config = reading.result()
             _refuse_missing([source for source in config.sources if source not in self.config.sources])
-            self.feed.flush()
+            self.feed.fetcher.flush()
             self._configure(config, tolerant=bool(self._refusals))
         except InputError as error:
             self._config_problems = {"config": f"The change was refused, and the last good config stands. {error}"}
@@ -231,7 +232,7 @@ def serving(
             raise InputError(f"{config.log} holds a replay, not a daemon's accounts. Move it away.")
         service = Service(config, journal, clock, notifier, write_page, running, session)
         yield service
-        service.feed.flush()
+        service.feed.fetcher.flush()
 
 
 def _checked_setup(config: Config, name: str, clock: Clock) -> BrokerSetup:

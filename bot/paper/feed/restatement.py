@@ -16,6 +16,7 @@ from data.quality.revisions import NOISE, simple_ratio
 
 _LARGEST_DIVIDEND = 1.2  # a greater step is taken for a split
 _MOST_ROUNDING = 2e-3
+_VOLUME_ROUNDING = 0.05  # wide, because vendors round a divided volume to whole shares or lots
 _ROWS_TO_TELL = 10  # whether two histories are the same symbol's
 
 
@@ -139,8 +140,14 @@ def _ours_where_alike(ours: History, values: Floats, levels: _Levels, noise: flo
     was, is_divided = ours.values, levels.level != 1
     slack = np.where(is_divided, noise, NOISE) * was
     slack[DIVIDEND], slack[SPLIT] = max(NOISE, implied_noise) * was[CLOSE], max(NOISE, implied_noise) * was[SPLIT]
+    for level in np.unique(levels.level[is_divided]):  # only the other rows say whether volume was multiplied to match
+        rows = levels.level == level
+        ratios = [
+            new / old for new, old in zip(values[VOLUME, rows], was[VOLUME, rows], strict=True) if new > 0 and old > 0
+        ]
+        values[VOLUME, rows] /= np.median(ratios) if ratios else 1.0
+        slack[VOLUME, rows] = _VOLUME_ROUNDING * was[VOLUME, rows]
     is_alike = np.abs(values - was) <= slack
-    is_alike[VOLUME] |= is_divided  # nothing says whether it was multiplied to match
     is_alike[DIVIDEND:] |= levels.is_explained
     is_alike[DIVIDEND:, 0] = True  # only the bar before could show an event that was folded in
     return np.where(is_alike, was, values)

@@ -1,0 +1,197 @@
+"""Reading the config's sources: when to ask them again, and what they last gave."""
+
+import logging
+from collections.abc import Callable
+from datetime import date, datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+from bot.paper.clock import Clock
+from bot.paper.config import Config
+from bot.paper.feed.ingest import NEAR, window_of
+from bot.paper.feed.outside import OutsideFeed
+from bot.paper.feed.roster import origins, sources_named
+from bot.paper.feed.timetable import DailyTimetable, IntradayTimetable, Row, Timetable
+from bot.paper.store.bars import Archive, time_of
+from bot.paper.store.journal import Journal
+from bot.paper.store.rows import Origin
+from data.bars import Bars
+from data.feeds import YAHOO, VendorError
+from data.history import History
+from data.members import Members, read_members
+from data.names import resolve
+from data.sources import SAMPLE, Loaded, load_histories
+from data.vendors.buffer import BufferedStore
+from data.vendors.grid import Grid
+from data.vendors.listing import Listing
+from data.vendors.store import Store
+from data.yahoo.batch import unanswered
+from sinnbot_runtime.errors import InputError
+
+log = logging.getLogger(__name__)
+
+FIRST_RETRY, SLOWEST_RETRY = timedelta(minutes=1), timedelta(minutes=30)
+AFTER_THE_CLOSE = timedelta(hours=1)  # when even a delayed feed has given the day's intraday bars
+
+
+class Fetcher:
+    def __init__(
+        self,
+        config: Config,
+        journal: Journal,
+        clock: Clock,
+        session: Any,
+        on_progress: Callable[[], object],
+    ) -> None:
+        self._config, self._calendar, self._journal, self._clock = config, config.calendar, journal, clock
+        self._session, self._on_progress = session, on_progress
+        self._sources: list[Path | str] = config.sources or [SAMPLE]
+        self.tickers = [source for source in self._sources if isinstance(source, str)]
+        self._leaving: list[Path | str] = []  # sources that the config has dropped, of symbols that are still held
+        self._former: list[Path | str] = []  # and of those that were held of late, whose past may still be corrected
+        self.former_histories: dict[str, History] = {}
+        self.outside = OutsideFeed(config)
+        self._buffer = BufferedStore(config.feed, config.minutes) if config.minutes else None
+        self._store = self._buffer or Store(config.feed)
+        self.timetable = self._read_timetable()
+        self.members: Members | None = None
+        self.origins: dict[str, Origin] = {}
+        self._files_read: list[object] = []
+        self.histories: dict[str, History] = {}
+        self.failures: dict[str, InputError] = {}
+        self._flushed_for: date | None = None
+        self._fetched_for: Row | None = None
+        self._retry_at, self._pause = clock.now(), FIRST_RETRY
+
+    def refresh(self, archive: Archive, in_full: bool) -> None:
+        """Read the sources again if a file has changed or a bar is due, and `in_full` from their first bar."""
+        now, files = self._clock.now(), self.files_state()
+        if in_full or self._should_fetch() or files != self._files_read:
+            self._load(archive, now, in_full)
+            self._files_read = files
+        elif self._buffer and (session := self._calendar.last_finished(now, AFTER_THE_CLOSE)) != self._flushed_for:
+            self._flushed_for = session
+            self.flush()
+
+    def files_state(self) -> list[object]:
+        """Differs whenever a file has been added, removed or written."""
+        sources = (*self._sources, *self._leaving, *self._former, *self._config.watch, *self._tables())
+        return [state_of(source) for source in sources if isinstance(source, Path)]
+
+    def flush(self) -> None:
+        """Write the intraday bars that were fetched to the price store. The log has them anyway."""
+        if self._buffer:
+            try:
+                self._buffer.flush()
+            except InputError as error:
+                log.warning("%s", error)
+
+    def expected(self) -> Row:
+        """The newest row that should have all its bars."""
+        return self.timetable.last_complete(self._clock.now())
+
+    def late(self, histories: dict[str, History], row: Row) -> list[str]:
+        """The symbols whose market was open for the row, but whose bars end before it."""
+        return [
+            symbol
+            for symbol, history in histories.items()
+            if history.times[-1] < row and self.timetable.trades_on(symbol, row)
+        ]
+
+    def reasons(self) -> dict[str, str]:
+        """Why a symbol may lack its newest bar."""
+        reasons = {symbol: str(error) for symbol, error in self.failures.items()}
+        for symbol, history in self.histories.items():
+            reasons.update((symbol, each.message) for each in history.findings if each.kind == "stale")
+        return reasons
+
+    def unanswered(self) -> list[str]:
+        """The tickers that lack a bar only because their vendor failed."""
+        if self._config.feed is YAHOO:
+            return unanswered(self.tickers, self._store, self._clock.now())
+        return self.tickers if self.reasons().keys() >= set(self.tickers) else self._may_pass()
+
+    def _tables(self) -> list[Path]:
+        """The config's files that are not prices."""
+        paths = (self._config.members, *(source.path for source in self._config.series.values()))
+        return [path for path in paths if path]
+
+    def _read_timetable(self) -> Timetable:
+        if minutes := self._config.minutes:
+            listing = Listing("EQUITY", self._calendar.zone.key, self._calendar.exchange, None, self._config.feed.delay)
+            lag = listing.grid(minutes).lag if self.tickers or self.outside.tickers else timedelta()
+            return IntradayTimetable(Grid(self._calendar, minutes, lag))
+        has_files = any(isinstance(source, Path) for source in self._sources)
+        listings, watched = self._store.listings(self.tickers), self._store.listings(self.outside.tickers)
+        return DailyTimetable(self._calendar, listings, has_files, watched)
+
+    def _should_fetch(self) -> bool:
+        """Once for each row, and then ever more rarely for as long as a ticker (intraday, most) lacks its bar."""
+        tickers = {*self.tickers, *self.outside.tickers}
+        if not tickers:
+            return False
+        if self.expected() != self._fetched_for:
+            return True
+        late = tickers.intersection(self.late(self.histories | self.outside.watched, self.expected()))
+        tolerated = len(tickers) // 2 if self._config.minutes else 0
+        is_missing = bool(self._may_pass()) or self.outside.may_pass or len(late) > tolerated
+        return is_missing and self._clock.now() >= self._retry_at
+
+    def _may_pass(self) -> list[str]:
+        """The tickers without any bars, for a reason that asking again can mend."""
+        return [name for name, error in self.failures.items() if isinstance(error, VendorError) and error.may_pass]
+
+    def _load(self, archive: Archive, now: datetime, full: bool) -> None:
+        """Tickers that are current come from the store, so only the others cost a request."""
+
+        def load(sources: list[Path | str]) -> Loaded:
+            fetching: dict[str, Any] = {
+                "now": now,
+                "session": self._session,
+                "sleep": self._clock.sleep,
+                "store": self._store,
+                "full": full and not self._buffer,  # that would be years of intraday bars
+                "passing_over": self._tables(),
+            }
+            return load_histories(*sources, **self._config.reading, **fetching, progress=lambda *_: self._on_progress())
+
+        self._limit_buffer(archive.bars, full)
+        if self._config.members:
+            self.members = read_members(self._config.members, self._config.reading["date_order"])
+        loaded, folder = load(self._sources), self._config.log.parent
+        self.histories, self.failures = dict(loaded.histories), dict(loaded.failures)
+        self.outside.take_watched(self.histories, load)
+        self.origins = origins(archive, self._sources, self.histories, self.failures, folder)
+        # What was dropped has still to be sold, and at a current price.
+        dropped = {symbol for symbol, origin in self.origins.items() if origin.dropped}
+        leaving = dropped & self._journal.held_symbols() if dropped else set()
+        self._leaving = sources_named((self.origins[symbol].source for symbol in leaving), folder)
+        if self._leaving:
+            self.histories |= {name: each for name, each in load(self._leaving).histories.items() if name in leaving}
+        former = dropped - leaving
+        if former and (seen := archive.bars):
+            former &= self._journal.symbols_in_ledger("" if full else time_of(seen, -min(window_of(seen), len(seen))))
+        self._former = sources_named((self.origins[symbol].source for symbol in former), folder)
+        found = load(self._former).histories if self._former else {}
+        self.former_histories = {name: each for name, each in found.items() if name in former}
+        self.tickers = [source for source in (*self._sources, *self._leaving) if isinstance(source, str)]
+        self.timetable = self._read_timetable()
+        if (row := self.timetable.last_complete(now)) != self._fetched_for:
+            self._fetched_for, self._pause = row, FIRST_RETRY
+        self._retry_at, self._pause = self._clock.now() + self._pause, min(2 * self._pause, SLOWEST_RETRY)
+
+    def _limit_buffer(self, seen: Bars | None, full: bool) -> None:
+        """To the bars that are compared with the archive's."""
+        if self._buffer and full:
+            self._buffer.forget()
+        elif self._buffer and seen:
+            first = seen.times.to_numpy()[-min(2 * window_of(seen) + NEAR, len(seen))].astype("datetime64[D]")
+            for symbol in seen.symbols:
+                self._buffer.keep_from(symbol, first)
+
+
+def state_of(source: Path) -> object:
+    try:
+        return [(path, (stat := Path(path).stat()).st_mtime_ns, stat.st_size) for path in resolve(source)]
+    except (InputError, OSError):
+        return None
