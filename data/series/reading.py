@@ -212,10 +212,16 @@ def _slower_dates(name: str, table: DatedTable, days: Times) -> tuple[Times, str
     period = period_of(np.unique(days))
     if period is None:
         return days, ""
+    day = np.timedelta64(1, "D")
+    on_sundays = period is WEEK and (pd.DatetimeIndex(days).dayofweek == 6).mean() > 0.5
+    dated = days + day * int(on_sundays)
+    numbers = period.number(dated)
     if {"open", "close"} <= find_columns(list(table.numbers)).keys():  # bars, which are known once they have closed
-        day = np.timedelta64(1, "D")
-        on_sundays = period is WEEK and (pd.DatetimeIndex(days).dayofweek == 6).mean() > 0.5
-        return period.start(period.number(days + day * int(on_sundays)) + 1) - day, ""
+        return period.start(numbers + 1) - day, ""
+    if np.median(dated - period.start(numbers)) <= day * (0 if period is WEEK else 2):
+        raise InputError(
+            f"{table.source} is dated at the start of each {period.name}, before it could be known. {wait}"
+        )
     return days, (
         f"The series {name} has a value a {period.name}, each taken as known the day after its date. If a date only "
         f"names the {period.name} that it describes, that is look-ahead, and no check can find it. {wait}"
