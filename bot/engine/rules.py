@@ -56,7 +56,9 @@ class Rules:
     )
     halt_drawdown: float | None = _rule(None, "Close everything and stop after this drawdown.", 1e-9, 1)
     risk_free: float | str = _rule(
-        0.0, "Yearly rate that Sharpe, Sortino and alpha must beat, or a series of it.", high=1
+        0.0,
+        "Yearly rate that Sharpe, Sortino and alpha must beat, or a series of it. By default, the interest.",
+        high=1,
     )
 
     def __post_init__(self) -> None:
@@ -80,7 +82,8 @@ class Rules:
         if misspelt := given.keys() - _RULES.keys():
             error = unknown("setting", min(misspelt), _RULES)
             raise InputError(f"{error} A strategy's own parameters go in set={{...}}.")
-        return cls(**given)
+        # Or else interest would count as skill, and a strategy that sits in cash would have the best Sharpe ratio.
+        return cls(**{"risk_free": given.get("interest", 0.0), **given})
 
     @property
     def least_slippage_bps(self) -> float:

@@ -149,3 +149,10 @@ def test_a_short_account_gets_a_margin_call_without_a_loan():
 def test_max_positions_holds_a_target_strategy_back_until_there_is_a_place():
     result = trade(bars_of(B=[10] * 4, A=[10] * 4), [0.5] * 4, [0.5, 0.5, 0, 0], max_positions=1)
     assert fills(result) == [(1, "A", 50, 10), (3, "A", -50, 10), (3, "B", 50, 10)]
+
+
+def test_interest_on_cash_is_not_taken_for_skill():
+    bars = random_walks(2, symbols=1)
+    idle = bot.backtest(lambda bars: np.zeros(bars.close.shape), bars, interest=0.05)
+    assert idle.rules.risk_free == 0.05 and idle.summary.sharpe < 1
+    assert bot.backtest("hold", bars, interest=0.05, risk_free=0).rules.risk_free == 0
