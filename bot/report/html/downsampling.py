@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-MOST_POINTS = 25_000  # on one chart's time axis: a century of daily bars
+MOST_POINTS = 50_000  # on one chart's time axis: over two years of five-minute bars
 
 
 def downsample(curves: pd.DataFrame, most: int = MOST_POINTS) -> pd.DataFrame:

@@ -48,11 +48,11 @@ async function keepUpdating() {
 }
 
 // A press on a chart asks about the nearest bar, on a page that takes a day.
-on("pick", ".plot", (plot, event) => {
+document.addEventListener("pick", (event) => {
   if (!document.querySelector("input[name=day]")) return;
   const distance = (time) => Math.abs(millisecondsOf(time) - millisecondsOf(event.detail));
   const address = new URL(location);
-  address.searchParams.set("day", plot.data[0].x.reduce((best, time) => (distance(time) < distance(best) ? time : best)));
+  address.searchParams.set("day", event.target.data[0].x.reduce((best, time) => (distance(time) < distance(best) ? time : best)));
   history.replaceState(null, "", address);
   update();
 });
