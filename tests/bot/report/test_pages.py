@@ -117,7 +117,7 @@ def short(bars):
         (["hold"], bars_of(A=[100, 101, 99]), "Final equity"),
         (["hold", "rise-fall"], bars_of(A=[100] * 100), "do not vary"),
         ([idle, "hold"], random_walks(0, 100), "idle made no trades"),
-        ([short, "hold"], bars_of(A=np.geomspace(100, 900, 100)), "bankrupt"),
+        ([short, "hold"], bars_of(A=[100] * 50 + [270] * 50), "bankrupt"),
         (["hold", "rise-fall"], bars_of(A=[100, 101, 102], B=[np.nan] * 3), "Price of B"),
         (["hold", "rise-fall"], rough_market(2), "delisted"),
     ],
