@@ -273,14 +273,12 @@ def test_the_label_of_a_period_stands_for_its_last_day(read, labels, day, header
 
 
 @pytest.mark.parametrize(("freq", "day"), [("W-MON", "2020-01-20"), ("W-SUN", "2020-01-20"), ("MS", "2020-03-02")])
-def test_slower_bars_are_known_once_they_have_closed_and_other_slow_series_are_doubted(freq, day):
+def test_slower_bars_are_known_once_they_have_closed_and_other_slow_series_need_a_delay(freq, day):
     table = pd.DataFrame({"Open": 1, "Close": range(8)}, pd.date_range("2020-01-01", periods=8, freq=freq))
     assert first_seen(YEAR.with_series({"x": table}), 1) == day
-    if freq in ("W-FRI", "ME"):
-        assert "look-ahead" in YEAR.with_series({"x": table.Close}).warnings[0]
-    else:
-        with pytest.raises(InputError, match="dated at the start of each"):
-            YEAR.with_series({"x": table.Close})
+    with pytest.raises(InputError, match="dated at the start of each"):
+        YEAR.with_series({"x": table.Close})
+    assert "look-ahead" in YEAR.with_series({"x": table.Close.shift(4, "D")}).warnings[0]
     assert "look-ahead" not in str(YEAR.with_series({"x": {"source": table.Close, "delay": 1}}).warnings)
 
 
