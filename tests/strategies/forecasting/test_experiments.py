@@ -61,7 +61,7 @@ def test_an_input_from_the_future_is_refused():
         bot.backtest(lambda bars: long_only(bars, peeking(bars)), BARS)
 
 
-@pytest.mark.parametrize("settings", [{}, {"model": LeastSquares()}, {"horizon": 10}], ids=str)
+@pytest.mark.parametrize("settings", [{}, {"model": LeastSquares()}, {"horizon": 10}], ids=", ".join)
 def test_later_bars_and_values_change_nothing_bit_for_bit(settings):
     def everything(bars):
         made = forecast(bars, features=lambda bars: {"volume": bars.volume, "day": bars.times.day}, **settings)
