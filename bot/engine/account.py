@@ -1,15 +1,23 @@
 """An account: cash and positions, moved along by the compiled steps. Nothing else writes to them."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from bot.engine.flows import flows_of
-from bot.engine.kernel.codes import OrderStatus, Reason, StrategyError
+from bot.engine.kernel.codes import Kind, OrderStatus, Reason, StrategyError
 from bot.engine.kernel.loop import Step, run
-from bot.engine.kernel.outside import book_outside_fill, fund, restate, transfer
-from bot.engine.kernel.records import Array, Book, Entry, Opening, Position, Stepper
+from bot.engine.kernel.outside import (
+    apply_events,
+    book_outside_fill,
+    book_outside_stop,
+    end_outside_bar,
+    fund,
+    restate,
+    transfer,
+)
+from bot.engine.kernel.records import Array, Book, Entry, Event, Opening, Position, Stepper
 from bot.engine.rates import with_rates
 from bot.engine.rules import Rules
 from bot.engine.state import AccountState, fields
@@ -30,6 +38,8 @@ class Fill(NamedTuple):
     shares: float  # 0 if nothing traded
     price: float
     cut: float = 0.0  # shares that were not sent, for want of cash
+    stop: Reason = Reason.NONE  # which of the holding's stops it was. NONE is the symbol's own order
+    level: float = 0.0  # of that stop
 
 
 class Account:
@@ -81,17 +91,23 @@ class Account:
     def settle(self, row: int, orders_due: bool = True, fills: Sequence[Fill] | None = None) -> Array:
         """Book a bar's events and fills, and value the account.
 
-        Given `fills` take the place of the engine's own. Orders that are not due sit this bar out; stops do not.
+        Given `fills` are booked in their order, in place of the engine's own.
+        Orders that are not due sit this bar out; stops do not.
         """
         if fills is None:
             steps = Step.EVENTS | Step.STOPS | Step.FLOWS
             return self._run(row, row + 1, steps | Step.ORDERS if orders_due else steps)
-        events, ledger = self._run(row, row + 1, Step.EVENTS), self._new_ledger(len(fills))
-        for fill in sorted(fills, key=lambda fill: fill.shares > 0):
-            column = self.bars.symbols.index(fill.symbol)
-            book_outside_fill(self._terms, self._books, self._positions, ledger, row, column, *map(float, fill[1:]))
-        booked = ledger[: self._books["lines"][0]]
+        events, booked = self._run(row, row + 1, Step.EVENTS), self._book(row, fills)
+        end_outside_bar(self.market, self._terms, self._positions, row, orders_due)
         return np.concatenate([events, booked, self._run(row, row + 1, Step.FLOWS)])
+
+    def foresee(self, row: int, splits: Mapping[str, float], fills: Sequence[Fill]) -> None:
+        """Take in what is known of the bar after `row` before it ends. The account is then only good for reading."""
+        events = [(ratio, row + 1, self.bars.symbols.index(symbol), Kind.SPLIT) for symbol, ratio in splits.items()]
+        if events:
+            records = self._terms, self._books, self._positions, self._new_ledger(0)
+            apply_events(np.array(events, Event.dtype), self.market, *records)
+        self._book(row + 1, fills)
 
     def decide(
         self,
@@ -203,6 +219,17 @@ class Account:
                 np.frombuffer(before[0], Book.dtype),
                 np.frombuffer(before[1], Position.dtype),
             )
+
+    def _book(self, row: int, fills: Sequence[Fill]) -> Array:
+        ledger, columns = self._new_ledger(2 * len(fills)), {symbol: j for j, symbol in enumerate(self.bars.symbols)}
+        records = self._terms, self._books, self._positions, ledger
+        for fill in fills:
+            traded = row, columns[fill.symbol], float(fill.shares), float(fill.price)
+            if fill.stop:
+                book_outside_stop(*records, *traded, fill.stop, float(fill.level))
+            else:
+                book_outside_fill(*records, *traded, float(fill.cut))
+        return ledger[: self._books["lines"][0]]
 
     def _new_ledger(self, room: int) -> Array:
         self._books["lines"] = 0

@@ -2,7 +2,7 @@
 
 import collections
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +15,19 @@ from bot.paper.brokers.interface import BrokerError
 from bot.paper.brokers.registry import BROKERS
 from bot.paper.settings import Settings
 from bot.paper.store.bars import time_of
-from bot.paper.store.rows import CARRIED, NO_OPINION, PAUSED, WITHDRAWN, Action, Decision, LedgerEntry, Order, Target
+from bot.paper.store.rows import (
+    CARRIED,
+    CLOSE,
+    NO_OPINION,
+    OPEN,
+    PAUSED,
+    WITHDRAWN,
+    Action,
+    Decision,
+    LedgerEntry,
+    Order,
+    Target,
+)
 from data.bars import Bars, Matrix
 from strategies.contract import Strategy
 from strategies.targets import Plan
@@ -41,15 +53,24 @@ class Books:
         self.account, self.bars = Account(strategy, bars, settings.rules, state), bars
         self._broker = BROKERS[settings.broker]
 
-    def settle(self, row: int, decision: Decision | None, pending: Sequence[Order] | None) -> Settlement:
+    def settle(
+        self,
+        row: int,
+        decision: Decision | None,
+        pending: Sequence[Order] | None,
+        protective: Callable[[str, str], list[Order]],
+    ) -> Settlement:
         """Book a bar's events, and the fills of the last decision's orders if they are due on it.
 
         The engine fills the orders that its own state holds. After a correction they can differ from those logged,
         and those that rest go on working through bars on which nothing was decided.
+        `protective` gives the orders that stood for the stops at an outside broker between two bars.
         """
         time = time_of(self.bars, row)
         is_due = pending is not None and decision is not None and (decision.due or time) <= time
         due = list(pending or ()) if is_due else []
+        if self._broker.is_outside and row:
+            due += protective(time_of(self.bars, row - 1), time)
         fills = self._broker.fills(due)
         if fills is not None and (working := [order.symbol for order in due if order.is_open]):
             raise BrokerError(f"The order in {working[0]} is still open at the broker, so {time} must wait.")
@@ -57,6 +78,11 @@ class Books:
         entries = self._entries(self.account.settle(row, waiting is None, fills), due)
         outcomes = self._outcomes(due, entries) if fills is None else []
         return Settlement(entries, outcomes, waiting, int(self.account.cash), int(self.account.equity[row]))
+
+    def foresee(self, row: int, splits: Mapping[str, float], orders: Sequence[Order]) -> AccountState:
+        """The account as these splits, and what the orders have filled so far, will leave it."""
+        self.account.foresee(row, splits, self._broker.fills([order for order in orders if order.filled]) or ())
+        return self.account.state(row)
 
     def act(self, row: int, actions: Sequence[Action]) -> list[LedgerEntry]:
         """Do what commands have asked, in order, ahead of a decision."""
@@ -107,7 +133,8 @@ class Books:
             Order(
                 id="",
                 symbol=self.bars.symbols[j],
-                shares=_left_of(orders[j]),
+                shares=shares,
+                intent=intent,
                 price=float(prices[j]),
                 reason=REASONS[orders[j]["reason"]],
                 type=words(OrderType(orders[j]["type"])),
@@ -120,6 +147,7 @@ class Books:
                 take_profit_price=float(orders[j]["take_profit_price"]) or None,
             )
             for j in np.flatnonzero(orders["status"] == OrderStatus.OPEN)
+            for intent, shares in self._parts(float(self.account.positions["shares"][j]), _left_of(orders[j]))
         ]
 
     def targets(self, row: int, frozen: Mapping[str, str], figures: Mapping[str, Matrix]) -> list[Target]:
@@ -137,6 +165,12 @@ class Books:
             self.requests() or [None] * len(symbols),
         )
         return [Target(*values) for values in zip(*columns, strict=True)]
+
+    def _parts(self, held: float, shares: float) -> list[tuple[str, float]]:
+        """An outside broker takes no order that goes from long to short, or back."""
+        if self._broker.is_outside and held * (held + shares) < 0:
+            return [(CLOSE, -held), (OPEN, round(held + shares, 6))]
+        return [(CLOSE if held * shares < 0 else OPEN, shares)]
 
     def _outcomes(self, due: Sequence[Order], entries: Sequence[LedgerEntry]) -> list[Order]:
         ours = dict(zip(self.bars.symbols, self.account.positions["order"], strict=True))
@@ -161,10 +195,13 @@ class Books:
 
     def _entries(self, ledger: Array, due: Sequence[Order] = ()) -> list[LedgerEntry]:
         ids = {(order.symbol, order.reason): order.id for order in due}
+        by_fill = {(order.symbol, order.filled, order.fill_price): order.id for order in due if order.filled}
         entries = []
         for shares, price, cash, fee, row, column, _, kind, code in ledger.tolist():
             symbol, reason = self.bars.symbols[column] if column >= 0 else None, REASONS[code]
-            order_id = ids.get((symbol, reason)) if symbol and kind == Kind.FILL else None
+            order_id = None
+            if symbol and kind == Kind.FILL:
+                order_id = by_fill.get((symbol, shares, price)) or ids.get((symbol, reason))
             time = time_of(self.bars, row)
             entries.append(LedgerEntry(time, symbol, KINDS[kind], shares, price, int(fee), int(cash), reason, order_id))
         return entries

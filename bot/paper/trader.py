@@ -2,15 +2,17 @@
 
 import hashlib
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from bot.engine.result import ready_row
+from bot.engine.state import AccountState
 from bot.paper.audit.correction import SNAPSHOT_BARS, correct_books
 from bot.paper.books import Books, Requests
-from bot.paper.brokers.interface import Broker
+from bot.paper.brokers.interface import Agenda, Broker
 from bot.paper.clock import Clock, instant
 from bot.paper.commands import Stance, stance_of
 from bot.paper.feed.interface import Feed
@@ -19,8 +21,10 @@ from bot.paper.settings import VERSION, Settings, symbols_traded, version_of
 from bot.paper.store.bars import Archive, row_of, row_until, time_of
 from bot.paper.store.journal import Journal
 from bot.paper.store.rows import (
+    CLOSE,
     DEPOSIT,
     NO_OPINION,
+    OPEN,
     PAUSED,
     Action,
     Checkpoint,
@@ -72,15 +76,18 @@ class Trader:
         commands, bars = self.log.commands(), archive.bars
         saved = self.log.checkpoint() if commands else None
         if bars and saved and saved.time == time_of(bars, -1) and stance_of(commands, saved).waiting:
+            self._follow()
             self._catch_up(archive)
 
     def advance(self, archive: Archive) -> None:
         """Catch up with the bars, and see to the orders."""
-        saved, failure = self._catch_up(archive)
-        orders = self.log.pending_orders(saved)
-        if any(order.is_open for order in orders):
-            for changed in self.broker.send(orders, saved.state.book["cash"] / 100):
-                self.log.update_orders(changed, self._now())
+        self._follow()
+        try:
+            failure = self._catch_up(archive)
+        except InputError as error:  # the holdings need their stops, whatever has become of the strategy
+            failure = error
+        if self.broker.is_outside and archive.bars:
+            self._send(self.settings.traded(archive.bars))
         if failure:
             raise failure
 
@@ -93,14 +100,36 @@ class Trader:
         }
         return found | {symbol: f"The order was rejected. {why}" for symbol, why in self.log.rejected_now().items()}
 
-    def _catch_up(self, archive: Archive) -> tuple[Checkpoint, InputError | None]:
+    def _follow(self) -> None:
+        if self.broker.is_outside and (saved := self.log.checkpoint()):
+            if any(each.word == "adopt" for each in self._stance(saved).waiting):
+                self.broker.adopt_account()
+            for order in self.broker.follow(self._unbooked(saved)):
+                self.log.update_orders([order], self._now())
+
+    def _send(self, bars: Bars) -> None:
+        saved = self.log.checkpoint()
+        if saved is None or saved.decision is None:
+            return
+        pending = self.log.pending_orders(saved)
+        if self._stance(saved).waiting and any(order.is_open for order in pending) and not self._are_working(pending):
+            return  # a command has yet to take them back
+
+        def foresee(splits: Mapping[str, float], orders: Sequence[Order]) -> AccountState:
+            return self._books(bars, saved).foresee(row_until(bars, saved.time), splits, orders)
+
+        agenda = Agenda(saved.time, saved.state, self._unbooked(saved), foresee, self._id)
+        known = {order.id for order in agenda.orders}
+        for changed in self.broker.send(agenda):
+            with self.journal.writing():
+                self.log.add_orders(saved.decision.id, [order for order in changed if order.id not in known])
+                self.log.update_orders(changed, self._now())
+            known.update(order.id for order in changed)
+
+    def _catch_up(self, archive: Archive) -> InputError | None:
         """Correct the books, settle every bar that is not yet settled, and decide on the newest."""
         saved, bars = self.log.checkpoint(), archive.bars
         assert bars
-        if saved and any(each.word == "adopt" for each in self._stance(saved).waiting):
-            self.broker.adopt_account()
-        for order in self.broker.follow(self.log.pending_orders(saved)):
-            self.log.update_orders([order], self._now())
         if saved and saved.edition != archive.edition:
             saved = correct_books(self.journal, self.log, archive, saved, self._now())
         traded = self.settings.traded(bars)
@@ -123,7 +152,7 @@ class Trader:
                 self.log.add_upgrade(saved)
             settings = settings or self.log.add_settings(record, self._now())
             for row in range(first, newest + 1):
-                time, settled = time_of(bars, row), books.settle(row, decision, orders)
+                time, settled = time_of(bars, row), books.settle(row, decision, orders, self.log.protective_orders)
                 ended = {order.id for order in orders or () if not order.is_open}
                 self.log.update_orders([each for each in settled.outcomes if each.id not in ended], self._now())
                 self.log.add_entries(settled.entries, edition)
@@ -137,25 +166,25 @@ class Trader:
             self.log.save_checkpoint(saved)
         return saved
 
-    def _decide(self, bars: Bars, saved: Checkpoint) -> tuple[Checkpoint, InputError | None]:
-        """Also returns the failure of a strategy, if commands were obeyed without it."""
+    def _decide(self, bars: Bars, saved: Checkpoint) -> InputError | None:
+        """Returns the failure of a strategy, if commands were obeyed without it."""
         row, last, stance = len(bars) - 1, saved.decision, self._stance(saved)
         is_decided = last is not None and (last.time, last.edition) == (saved.time, saved.edition)
         earlier = self.log.pending_orders(saved)
         if (is_decided and not stance.waiting) or self._are_working(earlier):
-            return saved, None
+            return None
         opinion, failure = self._opinion(bars, saved, stance)
         withdrawn = self.broker.withdraw(earlier)
         changed = [order for order in withdrawn if order not in earlier]
         if any(order.is_open or order.filled for order in withdrawn):
             self.log.update_orders(changed, self._now())
-            return saved, failure
+            return failure
         books = self._books(bars, saved)
         resting = [] if saved.pending else books.orders(row, None)
         actions = [action for command in stance.waiting for action in self._actions(command, books)]
         entries = books.act(row, actions)
         plan, figures, requests = opinion or _silence(bars, saved)
-        frozen = self._frozen(books, stance, opinion is not None)
+        frozen = self._frozen(books, saved, stance, opinion is not None)
         rebalance = self._should_rebalance(bars, plan, saved, actions)
         plan = Plan(plan.targets, np.array([row] if rebalance else [], np.int64))
         entries += books.decide(row, plan, frozen, stance.kept_out, last, requests)
@@ -177,7 +206,7 @@ class Trader:
             saved = saved._replace(decision=decision, pending=True, state=books.account.state(row))
             self.log.save_checkpoint(saved)
         logger.info("%s: decided on %s; orders for %s: %d", self.name, saved.time, due or "the next bar", len(orders))
-        return saved, failure
+        return failure
 
     def _opinion(self, bars: Bars, saved: Checkpoint, stance: Stance) -> tuple[Opinion | None, InputError | None]:
         """Getting out must work with a broken strategy too."""
@@ -226,7 +255,7 @@ class Trader:
             return [Action("rename", command.symbol, new_symbol=command.new_symbol)]
         return []
 
-    def _frozen(self, books: Books, stance: Stance, has_opinion: bool) -> dict[str, str]:
+    def _frozen(self, books: Books, saved: Checkpoint, stance: Stance, has_opinion: bool) -> dict[str, str]:
         """The symbols in which to make no order, each with the reason. Only the broker can hold up an exit."""
         frozen: dict[str, str] = {}
         if not stance.flattened:
@@ -234,7 +263,7 @@ class Trader:
             if stance.paused or not has_opinion:
                 frozen = dict.fromkeys(books.bars.symbols, PAUSED if has_opinion else NO_OPINION)
         frozen = {symbol: why for symbol, why in frozen.items() if symbol not in stance.kept_out}
-        mismatches = self.broker.reconcile(books.holdings())
+        mismatches = self.broker.reconcile(books.holdings(), self._protective(saved))
         return frozen | {symbol: f"{MISMATCH}: {how}" for symbol, how in mismatches.items()}
 
     def _should_rebalance(self, bars: Bars, plan: Plan, saved: Checkpoint, actions: Sequence[Action]) -> bool:
@@ -254,12 +283,30 @@ class Trader:
         return due is not None and self.feed.has_opened(due)
 
     def _with_ids(self, orders: Sequence[Order], decision: Decision) -> list[Order]:
-        """An id follows from what the order is for, so that a log restored from a backup cannot send it again."""
-        prefix, occasion = self.journal.recall("id") if orders else None, f"{decision.time} {decision.command_id}"
+        occasion = f"{decision.time} {decision.command_id}"
         if decision.edition:
             occasion += f" {decision.edition}"
-        digests = (hashlib.sha256(repr((self.name, occasion, order.symbol)).encode()).hexdigest() for order in orders)
-        return [order._replace(id=f"{prefix}-{digest[:24]}") for order, digest in zip(orders, digests, strict=True)]
+        closing = {order.symbol for order in orders if order.intent == CLOSE}
+        named = []
+        for order in orders:
+            is_second_half = order.intent == OPEN and order.symbol in closing
+            named.append(order._replace(id=self._id(f"{occasion} flip" if is_second_half else occasion, order.symbol)))
+        return named
+
+    def _id(self, occasion: str, symbol: str) -> str:
+        """An id follows from what the order is for, so that a log restored from a backup cannot send it again."""
+        return f"{self._log_id}-{hashlib.sha256(repr((self.name, occasion, symbol)).encode()).hexdigest()[:24]}"
+
+    @cached_property
+    def _log_id(self) -> str | None:
+        return self.journal.recall("id")
+
+    def _unbooked(self, saved: Checkpoint) -> list[Order]:
+        """The orders whose bar is still to be settled."""
+        return self.log.pending_orders(saved) + self._protective(saved)
+
+    def _protective(self, saved: Checkpoint) -> list[Order]:
+        return self.log.protective_orders(saved.time) if self.broker.is_outside else []
 
     def _stance(self, saved: Checkpoint) -> Stance:
         return stance_of(self.log.commands(), saved)

@@ -168,13 +168,20 @@ def run_stops(
         position.best_price = side * max(side * position.best_price, side * best)
         if reason == Reason.NONE:
             continue
-        own = position.take_profit_price if reason == Reason.TAKE_PROFIT else position.stop_loss_price
-        passed = side * (level - own) * (1 if reason == Reason.TAKE_PROFIT else -1) >= 0
-        # A strategy knows of its own stops, and needs no lock to keep it from going straight back in.
-        position.cooldown = 0 if own and passed else terms.cooldown
-        position.stopped_side, position.stop_reason = side, reason
-        cancel(position.order)  # it was meant for the holding that is going
+        lock(terms, position, reason, level)
         shares = within_volume(-position.shares, market, terms, position, symbol, row)
         if shares:
             price = slipped(level, shares, market, terms, symbol, row)
             book_fill(book, position, ledger, row, symbol, reason, shares, price, fee_for(shares, price, terms), row)
+
+
+@inlined
+def lock(terms: Terms, position: Position, reason: Reason, level: float) -> None:
+    """Mark a holding as stopped out at this price, ahead of its sale."""
+    side = 1 if position.shares > 0 else -1
+    own = position.take_profit_price if reason == Reason.TAKE_PROFIT else position.stop_loss_price
+    passed = side * (level - own) * (1 if reason == Reason.TAKE_PROFIT else -1) >= 0
+    # A strategy knows of its own stops, and needs no lock to keep it from going straight back in.
+    position.cooldown = 0 if own and passed else terms.cooldown
+    position.stopped_side, position.stop_reason = side, reason
+    cancel(position.order)  # it was meant for the holding that is going

@@ -1,10 +1,14 @@
 """Booking what happened outside the loop: a broker's fills, and what an account's owner states."""
 
-from bot.engine.kernel.books import cancel, correct, reserve, tidy
-from bot.engine.kernel.codes import Reason
-from bot.engine.kernel.fills import close_order, fill_order
+import numpy as np
+
+from bot.engine.kernel.books import apply_event, book_fill, cancel, correct, reserve, tidy
+from bot.engine.kernel.codes import OrderType, Reason
+from bot.engine.kernel.fills import close_order, fill_order, lock
 from bot.engine.kernel.funding import cut_to_cash
-from bot.engine.kernel.records import Book, Entry, Market, Opening, Position, Records, Terms
+from bot.engine.kernel.records import Book, Entry, Event, Market, Opening, Position, Records, Terms
+from bot.engine.kernel.steps import expire_orders
+from bot.engine.kernel.triggers import stop_hit
 from sinnbot_runtime.compiling import compiled, inlined
 
 
@@ -20,17 +24,78 @@ def book_outside_fill(
     price: float,
     cut: float,
 ) -> None:
-    """End an order with what an outside broker filled of it. `cut` shares were held back for want of cash."""
-    position = positions[symbol]
-    # After a reverse split that the broker did not apply, it sells more shares than the books have.
-    shares = max(shares, -position.shares)
-    if position.order.follows_target:
-        position.traded_to = position.wanted
-        position.unfinished = shares == 0 or tidy(shares + cut) != position.order.shares
+    """What an outside broker filled of a symbol's own order. `cut` shares were held back for want of cash."""
+    terms, position = all_terms[0], positions[symbol]
+    order = position.order
+    if not terms.short:  # after a reverse split that the broker did not apply, it sells more than the books have
+        shares = max(shares, -max(position.shares, 0.0))
+    is_done = shares != 0 and tidy(order.filled + shares + cut) == order.shares
+    if order.follows_target:
+        position.traded_to, position.unfinished = position.wanted, not is_done
         position.rebalancing &= position.unfinished
-    if shares:
-        fill_order(all_terms[0], books[0], position, ledger, row, symbol, shares, price, 0.0)
-    close_order(position.order)
+    while shares:
+        part = -position.shares if position.shares * (position.shares + shares) < 0 else shares
+        fill_order(terms, books[0], position, ledger, row, symbol, part, price, 0.0)
+        if part * position.shares > 0 and order.type != OrderType.MARKET:
+            position.entry_level = price
+        shares = tidy(shares - part)
+    if not terms.per_bar or is_done or abs(order.filled) >= abs(order.shares) > 0:
+        close_order(order)
+
+
+@compiled(allocates=False)
+def book_outside_stop(
+    all_terms: Records[Terms],
+    books: Records[Book],
+    positions: Records[Position],
+    ledger: Records[Entry],
+    row: int,
+    symbol: int,
+    shares: float,
+    price: float,
+    reason: Reason,
+    level: float,
+) -> None:
+    """What an outside broker filled of the stop that a holding had at `level`."""
+    position = positions[symbol]
+    if shares * position.shares >= 0:
+        return
+    side = 1 if position.shares > 0 else -1
+    direction = side if reason == Reason.TAKE_PROFIT else -side
+    if not position.stopped_side:  # a fill a little short of the level still means that it was reached
+        lock(all_terms[0], position, reason, direction * max(direction * level, direction * price))
+    shares = -side * min(abs(shares), abs(position.shares))
+    book_fill(books[0], position, ledger, row, symbol, reason, shares, price, 0.0, row)
+
+
+@compiled(allocates=False)
+def end_outside_bar(
+    market: Market, all_terms: Records[Terms], positions: Records[Position], row: int, orders_due: bool
+) -> None:
+    """What a bar does whoever fills the orders: it moves the trailing stops, and uses up a day of those that rest."""
+    terms = all_terms[0]
+    for symbol in range(len(positions)):
+        position = positions[symbol]
+        came_at_the_close = position.bars_held == 0 and position.order.type == OrderType.AT_CLOSE
+        if position.shares and not (position.stopped_side or came_at_the_close or np.isnan(market.open[symbol, row])):
+            side = 1 if position.shares > 0 else -1
+            best = stop_hit(terms, position, market, symbol, row)[2]
+            position.best_price = side * max(side * position.best_price, side * best)
+    if terms.per_bar and orders_due:
+        expire_orders(market, positions, row)
+
+
+@compiled(allocates=False)
+def apply_events(
+    events: Records[Event],
+    market: Market,
+    all_terms: Records[Terms],
+    books: Records[Book],
+    positions: Records[Position],
+    ledger: Records[Entry],
+) -> None:
+    for i in range(len(events)):
+        apply_event(events[i], market, all_terms[0], books[0], positions[events[i].symbol], ledger)
 
 
 @compiled(allocates=False)

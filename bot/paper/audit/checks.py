@@ -169,8 +169,8 @@ class _Auditor:
                         f"but the strategy now gives {right:.6g} on the same bars."
                     )
                     break
-        made = {order.symbol: order.shares for order in rebuild.books.orders(step.row, decision.due)}
-        if made != {order.symbol: order.shares for order in step.logged}:
+        made = sorted((order.symbol, order.shares) for order in rebuild.books.orders(step.row, decision.due))
+        if made != sorted((order.symbol, order.shares) for order in step.logged):
             self._faults.append(f"The orders of {decision.time} are not those that its targets lead to.")
 
     def _plan(self, record: Mapping[str, Any], bars: Bars) -> tuple[Settings, Bars, Plan | None]:

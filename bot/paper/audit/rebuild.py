@@ -103,7 +103,8 @@ class Rebuild:
         time = time_of(self._bars, self._row + 1)
         self.use_settings(self._settings_ids.get(time, 0))
         self._row += 1
-        logged, settled = self._pending or [], self.books.settle(self._row, self._last, self._pending)
+        logged = self._pending or []
+        settled = self.books.settle(self._row, self._last, self._pending, self._log.protective_orders)
         self._pending = settled.waiting
         close = Equity(time, settled.cash_cents, settled.equity_cents, self._settings.id)
         return Settled(self._row, close, settled, self._last, logged)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
-from bot.paper.brokers.interface import BrokerSetup
+from bot.paper.brokers.interface import Agenda, BrokerSetup
 from bot.paper.store.journal import Journal
 from bot.paper.store.rows import WITHDRAWN, Order
 
@@ -27,13 +27,13 @@ class BuiltIn:
     def follow(self, orders: Sequence[Order]) -> Iterator[Order]:
         return iter(())
 
-    def send(self, orders: Sequence[Order], cash: float) -> Iterator[list[Order]]:
+    def send(self, agenda: Agenda) -> Iterator[list[Order]]:
         return iter(())
 
     def withdraw(self, orders: Sequence[Order]) -> list[Order]:
         return [order._replace(status=WITHDRAWN) for order in orders]
 
-    def reconcile(self, held: Mapping[str, float]) -> dict[str, str]:
+    def reconcile(self, held: Mapping[str, float], protective: Sequence[Order]) -> dict[str, str]:
         return {}
 
     def adopt_account(self) -> None:

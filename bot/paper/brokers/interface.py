@@ -1,10 +1,11 @@
 """What the trader asks of a broker. A broker keeps nothing and books nothing: it reports, and the engine books."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 from bot.engine.account import Fill
 from bot.engine.rules import Rules
+from bot.engine.state import AccountState
 from bot.paper.clock import Clock
 from bot.paper.store.journal import Journal
 from bot.paper.store.rows import Order
@@ -25,6 +26,16 @@ class BrokerSetup(NamedTuple):
     minutes: int | None = None  # the length of a bar, if intraday
 
 
+class Agenda(NamedTuple):
+    """An account between two bars."""
+
+    time: str  # of the last bar that it settled
+    state: AccountState  # on that bar
+    orders: Sequence[Order]  # all that are not yet booked, the protective ones last
+    foresee: Callable[[Mapping[str, float], Sequence[Order]], AccountState]  # after splits and these orders' fills
+    new_id: Callable[[str, str], str]  # for an occasion and a symbol
+
+
 class Broker(Protocol):
     is_outside: ClassVar[bool]  # it follows the real clock, holds one account, and has prices of its own
     default_rules: ClassVar[Mapping[str, Any]]  # where they differ from a backtest's
@@ -43,13 +54,16 @@ class Broker(Protocol):
     def follow(self, orders: Sequence[Order]) -> Iterator[Order]:
         """Learn what became of the orders, and give each that changed."""
 
-    def send(self, orders: Sequence[Order], cash: float) -> Iterator[list[Order]]:
-        """Send those whose time has come. The caller commits each batch of changes before it asks for the next."""
+    def send(self, agenda: Agenda) -> Iterator[list[Order]]:
+        """Send the orders whose time has come, and keep a protective one at work for each holding that has stops.
+
+        The caller commits each batch of changed or new orders before it asks for the next.
+        """
 
     def withdraw(self, orders: Sequence[Order]) -> list[Order]:
         """Try to take the orders back before their open, and give each as it then stands."""
 
-    def reconcile(self, held: Mapping[str, float]) -> dict[str, str]:
+    def reconcile(self, held: Mapping[str, float], protective: Sequence[Order]) -> dict[str, str]:
         """The symbols in which the broker's books differ from ours, each with the difference in words."""
 
     def adopt_account(self) -> None:

@@ -1,6 +1,6 @@
 """The brokers, by the name that a config gives them."""
 
-from bot.paper.brokers.alpaca import Alpaca
+from bot.paper.brokers.alpaca.broker import Alpaca
 from bot.paper.brokers.built_in import BuiltIn
 from bot.paper.brokers.interface import Broker
 

@@ -8,6 +8,7 @@ from typing import Any
 from bot.paper.store import state
 from bot.paper.store.database import Database
 from bot.paper.store.rows import (
+    PROTECT,
     Action,
     Asked,
     Checkpoint,
@@ -158,8 +159,13 @@ class AccountLog:
         return [Asked(time, symbol, json.loads(figures or "{}")) for time, symbol, figures in rows]
 
     def orders(self, decision_id: int) -> list[Order]:
-        query = f"SELECT {', '.join(Order._fields)} FROM order_status WHERE decision_id = :id ORDER BY symbol"
-        return [Order(*row) for row in self._rows(query, id=decision_id)]
+        return self._orders("decision_id = :id AND session IS NULL ORDER BY symbol, intent", id=decision_id)
+
+    def protective_orders(self, after: str, until: str = "9") -> list[Order]:
+        """Those for the sessions between two bars, in the order made."""
+        condition = """account = :account AND session > :after AND session <= :until
+            ORDER BY (SELECT min(id) FROM order_events WHERE order_id = s.id)"""
+        return self._orders(condition, after=after, until=until)
 
     def pending_orders(self, checkpoint: Checkpoint | None) -> list[Order]:
         """Those of the last decision, until the bar that they are due on is settled."""
@@ -168,7 +174,11 @@ class AccountLog:
         return []
 
     def add_orders(self, decision_id: int, orders: Iterable[Order]) -> None:
-        rows = [{"decision_id": decision_id, **{name: getattr(each, name) for name in _TERMS}} for each in orders]
+        rows = [
+            {"decision_id": decision_id, "session": each.due if each.intent == PROTECT else None}
+            | {name: getattr(each, name) for name in _TERMS}
+            for each in orders
+        ]
         self._database.add("orders", rows)
 
     def update_orders(self, orders: Iterable[Order], at: str) -> None:
@@ -293,17 +303,18 @@ class AccountLog:
         return [(time, symbol) for time, symbol in self._rows(query)]
 
     def count_unfilled_orders(self) -> int:
-        """Those that did not fill in full."""
-        query = (
-            "SELECT count(*) FROM order_status WHERE account = :account AND filled != shares AND status != 'carried'"
-        )
+        """Those without a price that did not fill in full."""
+        query = """
+            SELECT count(*) FROM order_status
+            WHERE account = :account AND filled != shares AND type IN ('market', 'at close')"""
         return int(self._rows(query)[0][0])
 
     def cost_against_the_open(self) -> float:
-        """Of all its fills, in basis points."""
+        """Of the fills that were meant for it, in basis points."""
         query = """
-            SELECT 1e4 * sum(shares * (price - open)) / sum(abs(shares) * open)
-            FROM fills JOIN bars USING (time, symbol) WHERE account = :account"""
+            SELECT 1e4 * sum(f.shares * (f.price - open)) / sum(abs(f.shares) * open)
+            FROM fills f JOIN bars USING (time, symbol) JOIN orders o ON o.id = order_id
+            WHERE account = :account AND type = 'market' AND session IS NULL"""
         return float(self._rows(query)[0][0] or 0)
 
     def _add_fills(self, entries: Iterable[LedgerEntry]) -> None:
@@ -311,6 +322,10 @@ class AccountLog:
         fills = (entry for entry in entries if entry.kind == "fill")
         rows = [{name: getattr(each, name) for name in kept} | {"fee": each.fee_cents / 100} for each in fills]
         self._add("corrected_fills", rows)
+
+    def _orders(self, condition: str, **values: Any) -> list[Order]:
+        query = f"SELECT {', '.join(Order._fields)} FROM order_status s WHERE {condition}"
+        return [Order(*row) for row in self._rows(query, **values)]
 
     def _checkpoint(self, table: str, condition: str = "", **values: Any) -> Checkpoint | None:
         rows = self._rows(

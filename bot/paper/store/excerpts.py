@@ -53,7 +53,7 @@ class Excerpts:
         query = f"""
             SELECT time, {", ".join(Order._fields)} FROM order_status
             WHERE decision_id IN (SELECT id FROM decisions WHERE account = :account ORDER BY id DESC LIMIT :count)
-            AND filled != shares ORDER BY decision_id DESC, symbol"""
+            AND filled != shares AND session IS NULL ORDER BY decision_id DESC, symbol"""
         found = [(row[0], Order(*row[1:])) for row in self._rows(query, count=decisions)]
         return [(time, order) for time, order in found if not order.is_open]
 

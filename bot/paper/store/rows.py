@@ -17,11 +17,18 @@ SENDING = "sending"  # may or may not have reached the broker
 WITHDRAWN = "withdrawn"
 LAPSED = "lapsed"
 CARRIED = "carried"  # its day is over but it rests on, so the next decision logs what is left of it
+MERGED = "merged"  # it goes to the broker as a part of its holding's protective order
 STUCK = "stuck"  # the broker would neither end it nor cancel it, so the books went on without it
 # Any other status, including one that we have never heard of, is open.
 FINAL = frozenset(
-    {"filled", "cut", "unfilled", "canceled", "expired", "rejected", "replaced", WITHDRAWN, LAPSED, CARRIED, STUCK}
+    {"filled", "cut", "unfilled", "canceled", "expired", "rejected", "replaced"}
+    | {WITHDRAWN, LAPSED, CARRIED, MERGED, STUCK}
 )
+
+# What an order is for.
+OPEN = "open"  # a position, or add to one
+CLOSE = "close"  # one, or reduce it
+PROTECT = "protect"  # it stands at an outside broker for a holding's stops, and is part of no decision
 
 
 class Order(NamedTuple):
@@ -40,6 +47,7 @@ class Order(NamedTuple):
     stop_loss_price: float | None = None  # for the position that it opens
     take_profit_price: float | None = None
     priority: float = 0.0
+    intent: str = OPEN
     status: str = RECORDED
     sent: float = 0.0
     filled: float = 0.0
@@ -50,6 +58,11 @@ class Order(NamedTuple):
     @property
     def is_open(self) -> bool:
         return self.status not in FINAL
+
+    @property
+    def left(self) -> float:
+        """Of the shares that were sent."""
+        return round(self.sent - self.filled, 6)
 
     def is_due(self, time: str) -> bool:
         return self.due is None or self.due <= time

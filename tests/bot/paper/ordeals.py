@@ -20,6 +20,29 @@ from tests.bot.paper.brokers.fake_alpaca import DROP, FakeAlpaca
 from tests.bot.paper.world import RISE_FALL, World, lively
 
 WARM_UP = 10
+PER_BAR = "alpaca, per bar"  # in place of a broker: priced orders, stops and short sales, followed through the day
+EVERY_KIND = """
+import numpy as np
+from strategies import buy, flatten, move_stops, per_bar, sell
+def dice(bars):
+    return per_bar(step, roll=np.floor(bars.traded.close * 1000) % 8)
+def step(bar, position, account):
+    price, side = bar.close, np.sign(position.shares)
+    if bar.roll == 0 and side >= 0:
+        return buy(shares=20, limit_price=price * 0.995, stop_loss_price=price * 0.98, good_for=3)
+    if bar.roll == 1 and side >= 0:
+        return buy(shares=20, stop_price=price * 1.005, limit_price=price * 1.03, take_profit_price=price * 1.04)
+    if bar.roll == 2:
+        return sell(shares=30, stop_loss_price=price * 1.02, take_profit_price=price * 0.98)
+    if bar.roll == 3:
+        return buy(shares=40)
+    if bar.roll == 4:
+        return flatten(at_close=True)
+    if bar.roll == 5 and side:
+        return flatten(limit_price=price * (1 + side * 0.01))
+    if bar.roll == 6 and side:
+        return move_stops(stop_loss_price=price * (1 - side * 0.005))
+"""
 
 
 class Crash(BaseException):
@@ -29,12 +52,17 @@ class Crash(BaseException):
 @contextlib.contextmanager
 def trading_world(folder, broker, days):
     """A seeded market. Alpaca applies no splits and pays no dividends, and here fills some orders only in part."""
-    events = {} if broker == "alpaca" else {"splits": 0.03, "dividends": 0.08}
+    is_outside = broker in ("alpaca", PER_BAR)
+    events = {} if is_outside else {"splits": 0.03, "dividends": 0.08}
     bars = lively(3, WARM_UP + days, symbols=4, **events)
-    with FakeAlpaca() if broker == "alpaca" else contextlib.nullcontext() as alpaca:
+    with FakeAlpaca() if is_outside else contextlib.nullcontext() as alpaca:
         if alpaca:
             alpaca.portion = lambda order: 0.5 if float(order["qty"]) % 7 == 0 else 1.0
         world = World(folder, bars, RISE_FALL, alpaca)
+        if broker == PER_BAR:
+            (folder / "mine.py").write_text(EVERY_KIND)
+            world.configure('[accounts.main]\nstrategy = "mine.py:dice"\nshort = true\ntrailing_stop = 0.03\n')
+            world.moments = lambda rows: itertools.chain.from_iterable(map(world.trading_day, rows))
         world.publish(WARM_UP - 1)
         yield world
 
@@ -115,11 +143,11 @@ def _survives(world, scenes):
     return True
 
 
-def fail_each_call(folder, days, every=1):
+def fail_each_call(folder, days, every=1, broker="alpaca"):
     """One whole run for each call to Alpaca, lost on the way there, and lost on the way back."""
-    expected = undisturbed(folder / "plain", "alpaca", days)
+    expected = undisturbed(folder / "plain", broker, days)
     for runs, (victim, arrives) in _in_turn([False, True], every):
-        with trading_world(folder / str(runs), "alpaca", days) as world:
+        with trading_world(folder / str(runs), broker, days) as world:
 
             def losing(call, answer, victim=victim, arrives=arrives, calls=world.alpaca.calls):
                 if len(calls) != victim + 1:

@@ -209,6 +209,12 @@ def test_a_priced_order_cannot_fill_on_the_bar_that_had_begun_and_its_stop_works
     assert world.causes() == {"delay"}
 
 
+def test_alpaca_refuses_stops_on_intraday_bars(day, alpaca):
+    world = day("alpaca-iex", f"{HOLD}trailing_stop = 0.1\n", broker=alpaca)
+    with pytest.raises(ValueError, match="cannot honour trailing_stop on intraday bars"):
+        world.at("2024-11-26 10:05:40")
+
+
 class Killed(BaseException):
     pass
 

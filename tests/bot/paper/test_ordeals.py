@@ -22,6 +22,11 @@ def test_sigkill_at_random_moments(tmp_path, broker):
     assert ordeals.kill_at_random(tmp_path, broker, kills=10, days=5)["runs"]
 
 
+def test_priced_orders_and_stops_at_alpaca_outlive_failed_commits_and_lost_calls(tmp_path):
+    assert ordeals.fail_each_commit(tmp_path / "commits", ordeals.PER_BAR, days=3, every=41) > 3
+    assert ordeals.fail_each_call(tmp_path / "calls", days=3, every=41, broker=ordeals.PER_BAR) > 3
+
+
 def test_months_of_trouble_leave_sound_books_and_every_cause_is_named(tmp_path):
     world, counts = ordeals.run_for_years(tmp_path, days=50, trouble=0.07)
     assert len(counts) == 8 and all(counts.values())

@@ -116,6 +116,20 @@ class World:
         if self.alpaca:
             self.alpaca.open(dict(zip(self.bars.symbols, self.values[row, :, 0].tolist(), strict=True)))
 
+    def trading_day(self, row):
+        """Set the scene for each wake-up of a session at Alpaca, whose prices go to the low and then to the high."""
+        self.after_open(row)
+        yield
+        self.clock.time += timedelta(minutes=15)
+        yield
+        for field, minutes_left in (2, 120), (1, 60), (3, 4), (3, 2):
+            self.clock.time = NYSE.close(self.day(row)) - timedelta(minutes=minutes_left)
+            self.alpaca.move(dict(zip(self.bars.symbols, self.values[row, :, field].tolist(), strict=True)))
+            yield
+        self.publish(row)
+        self.after_close(row)
+        yield
+
     def evening(self, row, without=()):
         self.publish(row, without)
         self.after_close(row)
@@ -184,7 +198,10 @@ class World:
         return (
             self.sql("SELECT account, time, symbol, kind, shares, price, cash_cents FROM ledger ORDER BY 1, id"),
             self.sql("SELECT account, time, cash_cents, equity_cents FROM equity"),
-            self.sql("SELECT substr(id, -24), due, symbol, shares, status, filled FROM order_status ORDER BY 1"),
+            self.sql(  # after a hitch, a protective order may take a second try
+                """SELECT substr(id, -24), due, symbol, shares, status, filled FROM order_status
+                WHERE intent != 'protect' ORDER BY 1"""
+            ),
         )
 
     def status(self):

@@ -1,6 +1,10 @@
-"""Alpaca's paper API on loopback: a cash account that reserves buying power and shares, as the real one does."""
+"""Alpaca's paper API on loopback: an account that reserves buying power and shares, and is as strict as the real one.
+
+Where Alpaca's documentation leaves a doubt, it refuses.
+"""
 
 import json
+import math
 import threading
 import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -30,6 +34,7 @@ class FakeAlpaca:
         self.meddle = lambda call, answer: answer()
         self.portion = lambda order: 1.0  # of an order that fills
         self.status, self.untradable, self.whole_only = "ACTIVE", set(), set()
+        self.not_lent, self.announcements = set(), []
         self.lock = threading.RLock()
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.alpaca, self._server.handle_error = self, lambda *_: None  # clients get killed
@@ -44,20 +49,28 @@ class FakeAlpaca:
         self._server.server_close()
 
     def open(self, prices):
+        """A jump, so what it reaches fills at these prices."""
         with self.lock:
             self.prices, self.is_open = _their_names(prices), True
             for order in self.working():
-                self._fill(order)
+                self._match(order, self.prices[order["symbol"]])
+
+    def move(self, prices):
+        """Without a gap, so what it reaches fills at its own price."""
+        with self.lock:
+            before, self.prices = self.prices, _their_names(prices)
+            for order in self.working():
+                self._match(order, before[order["symbol"]])
 
     def close(self, prices):
         with self.lock:
             for order in self.working() if self.is_open else ():
                 if order["status"] != "pending_cancel":
-                    order["status"] = "canceled"
+                    _cancel(order)
             self.prices, self.is_open = _their_names(prices), False
 
     def working(self):
-        return [order for order in self.orders.values() if order["status"] not in ENDED]
+        return [order for order in self.orders.values() if any(leg["status"] not in ENDED for leg in _legs(order))]
 
     def posts(self):
         return [call.body for call in self.calls if call.method == "POST"]
@@ -73,74 +86,164 @@ class FakeAlpaca:
                 return 200, {"id": self.id, "status": self.status, "cash": f"{self.cash:.2f}", "trading_blocked": False}
             case "GET", ["positions"]:
                 return 200, [self._position(symbol, shares) for symbol, shares in self.positions.items() if shares]
-            case "GET", ["orders"]:
+            case "GET", ["orders"] if call.query.get("nested"):
                 return 200, self.working()
+            case "GET", ["orders"]:
+                return 200, [leg | {"legs": None} for order in self.working() for leg in _legs(order)]
             case "GET", ["orders:by_client_order_id"] if call.query["client_order_id"] in self.orders:
-                return 200, self.orders[call.query["client_order_id"]]
+                return 200, self.orders[call.query["client_order_id"]] | {"legs": None}
             case "GET", ["orders", id_]:
-                return 200, next(order for order in self.orders.values() if order["id"] == id_)
+                order = next(order for order in self.orders.values() if order["id"] == id_)
+                return 200, order if call.query.get("nested") else order | {"legs": None}
             case "GET", ["assets", symbol] if symbol in self.prices:
                 return 200, self._asset(symbol)
+            case "GET", ["corporate_actions", "announcements"]:
+                since, until = call.query["since"], call.query["until"]
+                return 200, [each for each in self.announcements if since <= each["ex_date"] <= until]
             case "POST", ["orders"]:
                 return self.place(call.body)
             case "DELETE", ["orders", id_]:
                 for order in self.working():
-                    if order["id"] == id_ and order["status"] != "pending_cancel":
-                        order["status"] = "canceled"
+                    if id_ in (leg["id"] for leg in _legs(order)) and order["status"] != "pending_cancel":
+                        _cancel(order)
                         return 204, None
                 return 422, {"code": 42210000, "message": "order is not cancelable"}
         return 404, {"code": 40410000, "message": "not found"}
 
     def place(self, body):
-        symbol, shares = body["symbol"], float(body["qty"])
         if body["client_order_id"] in self.orders:
             return 422, {"code": 40010001, "message": "client_order_id must be unique"}
-        if symbol not in self.prices or symbol in self.untradable or (symbol in self.whole_only and shares % 1):
-            return 422, {"code": 42210000, "message": f'asset "{symbol}" not found'}
-        same_side = [order for order in self.working() if order["side"] == body["side"]]
-        if body["side"] == "buy":
-            reserved = sum(_left(order) * self._most_paid(order) for order in same_side)
-            if reserved + shares * self._most_paid(body) > self.cash + 1e-6:
-                return 403, {"code": 40310000, "message": "insufficient buying power"}
-        else:
-            reserved = sum(_left(order) for order in same_side if order["symbol"] == symbol)
-            if reserved + shares > self.positions.get(symbol, 0) + 1e-9:
-                return 403, {"code": 40310000, "message": "insufficient qty available for order"}
         unfilled = {"status": "accepted", "filled_qty": "0", "filled_avg_price": None, "notional": None}
-        order = self.orders[body["client_order_id"]] = body | unfilled | {"id": str(uuid.uuid4())}
-        reply = dict(order)
+        order = {name: value for name, value in body.items() if name not in ("take_profit", "stop_loss")} | unfilled
+        if body.get("order_class") == "oco":
+            stop = order | body["stop_loss"] | {"type": "stop", "status": "held"}
+            order |= body["take_profit"] | {"legs": [stop | dict.fromkeys(("id", "client_order_id"), _new_id())]}
+        if why := self._invalid(order):
+            return 422, {"code": 42210000, "message": why}
+        if why := self._forbidden(order):
+            return 403, {"code": 40310000, "message": why}
+        order = self.orders[body["client_order_id"]] = order | {"id": _new_id()}
+        reply = json.loads(json.dumps(order))
         if self.is_open:
-            self._fill(order)
+            self._match(order, self.prices[order["symbol"]])
         return 200, reply
 
-    def _most_paid(self, order):
-        return float(order.get("limit_price", self.prices[order["symbol"]]))
+    def _invalid(self, order):
+        symbol, is_fraction = order["symbol"], float(order["qty"]) % 1
+        if symbol not in self.prices or symbol in self.untradable or (symbol in self.whole_only and is_fraction):
+            return f'asset "{symbol}" not found'
+        if is_fraction and "legs" in order:
+            return "fractional orders must be simple orders"
+        if self._opens(order) and _side(order) < 0 and (is_fraction or symbol in self.not_lent):
+            return "cannot be sold short"
+        if self._opens(order) and "legs" in order:
+            return "oco orders must be exit orders"
+        for leg in _legs(order):
+            for text in filter(None, (leg.get("limit_price"), leg.get("stop_price"))):
+                if len(text.partition(".")[2]) > (2 if float(text) >= 1 else 4):
+                    return "sub-penny increment does not fulfill minimum pricing criteria"
+            is_exit = leg.get("type") == "stop" and "legs" in order
+            if is_exit and _side(leg) * (float(leg["stop_price"]) - self.prices[symbol]) < 0.00999:
+                return "stop_loss.stop_price must be 0.01 beyond the base price"
+        return None
+
+    def _forbidden(self, order):
+        others = [each for each in self.working() if each["symbol"] == order["symbol"]]
+        if "legs" not in order and any(_could_cross(order, each) for each in others):
+            return "potential wash trade detected. use complex orders"
+        if not self._opens(order):
+            reserved = sum(_left(each) for each in others if each["side"] == order["side"])
+            is_covered = reserved + float(order["qty"]) <= abs(self.positions[order["symbol"]]) + 1e-9
+            return None if is_covered else "insufficient qty available for order"
+        power = self.cash + 2 * sum(min(shares, 0) * self.prices[name] for name, shares in self.positions.items())
+        reserved = sum(_left(each) * self._set_aside(each) for each in [*self.working(), order] if self._opens(each))
+        # It lends what the night's moves add to a short sale, and nothing for a buy.
+        return "insufficient buying power" if reserved > power * (1 if _side(order) > 0 else 2) + 1e-6 else None
+
+    def _opens(self, order):
+        return self.positions.get(order["symbol"], 0) * _side(order) >= 0
+
+    def _set_aside(self, order):
+        if _side(order) < 0:
+            return self.prices[order["symbol"]] * 1.03
+        return _limit(order) or self.prices[order["symbol"]]
 
     def _asset(self, symbol):
         asset = {"id": self.id, "class": "us_equity", "exchange": "NYSE", "symbol": symbol, "name": symbol}
-        asset |= dict.fromkeys(("marginable", "shortable", "easy_to_borrow"), True) | {"status": "active"}
+        asset |= dict.fromkeys(("shortable", "easy_to_borrow"), symbol not in self.not_lent)
+        asset |= {"status": "active", "marginable": True}
         return asset | {"tradable": symbol not in self.untradable, "fractionable": symbol not in self.whole_only}
 
-    def _fill(self, order):
-        if order["status"] == "pending_cancel" or self.prices[order["symbol"]] > self._most_paid(order):
-            return
-        portion, price, side = self.portion(order), self.prices[order["symbol"]], 1 if order["side"] == "buy" else -1
+    def _match(self, order, start):
+        """As the price goes from `start` to where it is now."""
+        side, end = _side(order), self.prices[order["symbol"]]
+        for leg in _legs(order):
+            first = side * start  # as for a buy
+            if leg["status"] in (*ENDED, "pending_cancel") or leg["filled_qty"] != "0":
+                continue
+            if leg.get("stop_price") and leg["status"] != "new":
+                if max(first, side * end) < side * float(leg["stop_price"]):
+                    continue
+                first, leg["status"] = max(first, side * float(leg["stop_price"])), "new"
+            limit = side * _limit(leg) if _limit(leg) else math.inf
+            if min(first, side * end) <= limit and self._fill(leg, side * min(first, limit)):
+                for other in _legs(order):
+                    if other is not leg and leg["status"] == "filled":
+                        other["status"] = "canceled"
+                return
+
+    def _fill(self, order, price):
+        portion, side = self.portion(order), _side(order)
         shares = float(order["qty"]) if portion == 1 else int(float(order["qty"]) * portion)
-        if shares and order["filled_qty"] == "0":
+        if shares:
             status = "filled" if portion == 1 else "partially_filled"
             order |= {"status": status, "filled_qty": repr(shares), "filled_avg_price": repr(price)}
             self.positions[order["symbol"]] = round(self.positions.get(order["symbol"], 0) + side * shares, 6)
             self.cash -= side * shares * price
+        return shares
 
     def _position(self, symbol, shares):
         figures = "avg_entry_price market_value cost_basis unrealized_pl unrealized_plpc unrealized_intraday_pl"
         figures += " unrealized_intraday_plpc current_price lastday_price change_today"
         asset = {"asset_id": self.id, "exchange": "NYSE", "asset_class": "us_equity", "asset_marginable": True}
-        return dict.fromkeys(figures.split(), "0") | asset | {"symbol": symbol, "qty": repr(shares), "side": "long"}
+        held = {"symbol": symbol, "qty": repr(shares), "side": "long" if shares > 0 else "short"}
+        return dict.fromkeys(figures.split(), "0") | asset | held | {"current_price": repr(self.prices[symbol])}
+
+
+def _new_id():
+    return str(uuid.uuid4())
+
+
+def _legs(order):
+    return [order, *order.get("legs", ())]
+
+
+def _cancel(order):
+    for leg in _legs(order):
+        if leg["status"] not in ENDED:
+            leg["status"] = "canceled"
+
+
+def _side(order):
+    return 1 if order["side"] == "buy" else -1
 
 
 def _left(order):
-    return float(order["qty"]) - float(order["filled_qty"])
+    return float(order["qty"]) - sum(float(leg["filled_qty"]) for leg in _legs(order))
+
+
+def _limit(order):
+    """A buy stop that stands alone is given one."""
+    if order.get("type") == "stop" and _side(order) > 0 and not order.get("order_class"):
+        return float(order["stop_price"]) * (1.04 if float(order["stop_price"]) < 50 else 1.025)
+    return float(order.get("limit_price", 0))
+
+
+def _could_cross(order, other):
+    if order["side"] == other["side"]:
+        return False
+    are_limits = order.get("type") == other.get("type") == "limit" and "legs" not in other
+    return not are_limits or _side(order) * (_limit(order) - _limit(other)) >= 0
 
 
 def _their_names(prices):

@@ -230,7 +230,7 @@ def test_more_cash_than_alpaca_has_is_refused(world, alpaca):
     assert "has only 500.00" in world.evening(0)["account main"] and not alpaca.posts()
 
 
-@pytest.mark.parametrize("setting", ["stop_loss = 0.1", "short = true", "slippage_bps = 1", "interest = 0.01"])
+@pytest.mark.parametrize("setting", ["gross_limit = 2", "borrow_fee = 0.1", "slippage_bps = 1", "interest = 0.01"])
 def test_a_setting_that_alpaca_cannot_honour_is_refused_at_the_start(world, setting):
     world.configure(f"{setting}\n{HOLD}")
     with pytest.raises(InputError, match=f"accounts.main: Alpaca cannot honour {setting.split()[0]}"):
@@ -263,7 +263,12 @@ def test_missing_keys_are_named(world):
 
 def test_requests_and_the_fakes_replies_follow_alpacas_specification(tmp_path, alpaca, shared):
     spec = json.loads((shared / "wire/alpaca-trading-openapi.json").read_text(), object_hook=_with_nulls)
-    world = World(tmp_path, worked(**{"BRK-B": [100] * 3}), f"{HOLD}whole_shares = false\ncash = 777\n", alpaca)
+    world = World(
+        tmp_path,
+        worked(**{"BRK-B": [100] * 3}),
+        f"{HOLD}whole_shares = false\ncash = 777\nstop_loss = 0.1\ntake_profit = 0.1\n",
+        alpaca,
+    )
     world.evening(0)
     for command in "pause", "resume":
         world.command(command)
@@ -282,13 +287,13 @@ def test_requests_and_the_fakes_replies_follow_alpacas_specification(tmp_path, a
         operations.add(operation["operationId"])
         parameters = {each["name"]: each["schema"] for each in operation.get("parameters", ())}
         for name, value in call.query.items():
-            Draft4Validator(parameters[name]).validate(int(value) if value.isdecimal() else value)
+            Draft4Validator(parameters[name]).validate(json.loads(value) if name in ("limit", "nested") else value)
         if call.body:
             assert call.body.keys() <= check(operation["requestBody"], call.body)["properties"].keys()
             assert len(call.body["client_order_id"]) <= 48
         if "content" in (response := operation["responses"][str(status)]):
             check(response, reply)
-    assert len(operations) == 7
+    assert len(operations) == 9
 
 
 def _with_nulls(schema):

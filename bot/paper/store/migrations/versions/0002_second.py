@@ -20,6 +20,8 @@ NEW_COLUMNS = {
         "stop_loss_price REAL",
         "take_profit_price REAL",
         "priority REAL NOT NULL DEFAULT 0",
+        "intent TEXT",
+        "session TEXT",
     ],
     "order_events": ["price_cap REAL"],
     "decisions": ["rebalance INTEGER NOT NULL DEFAULT 0", "actions TEXT", EDITION],
@@ -71,6 +73,7 @@ INDEXES = {
     "corrections_by_edition": "corrections (account, edition)",
     "ledger_by_symbol": "ledger (account, symbol, time)",
     "deposits_by_time": "ledger (account, time) WHERE kind = 'deposit'",
+    "orders_by_session": "orders (session) WHERE session NOT NULL",
     "decisions_by_account": "decisions (account, id)",
 }
 VIEWS = {
@@ -79,11 +82,13 @@ VIEWS = {
         FROM ledger WHERE kind IN ('fill', 'split', 'correction')
         GROUP BY account, symbol HAVING round(sum(shares), 6) != 0""",
     "order_status": """
-        SELECT o.id, o.decision_id, d.account, d.time, d.due, o.symbol, o.shares, o.price, o.reason,
+        SELECT o.id, o.decision_id, d.account, d.time, coalesce(o.session, d.due) AS due,
+               o.symbol, o.shares, o.price, o.reason,
                coalesce(e.status, 'recorded') AS status, coalesce(e.sent, 0.0) AS sent,
                coalesce(e.filled, 0.0) AS filled, coalesce(e.fill_price, 0.0) AS fill_price,
                coalesce(e.detail, '') AS detail, o.type, o.limit_price, o.stop_price, o.good_for, e.price_cap,
-               o.stop_loss_price, o.take_profit_price, o.priority
+               o.stop_loss_price, o.take_profit_price, o.priority,
+               coalesce(o.intent, iif(o.shares > 0, 'open', 'close')) AS intent, o.session
         FROM orders o JOIN decisions d ON d.id = o.decision_id
         LEFT JOIN order_events e ON e.id = (SELECT max(id) FROM order_events WHERE order_id = o.id)""",
 }
