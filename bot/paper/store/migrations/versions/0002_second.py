@@ -71,7 +71,6 @@ INDEXES = {
     "corrected_fills_by_time": "corrected_fills (account, time)",
     "corrected_fills_by_symbol": "corrected_fills (account, symbol, time)",
     "corrections_by_edition": "corrections (account, edition)",
-    "ledger_by_symbol": "ledger (account, symbol, time)",
     "deposits_by_time": "ledger (account, time) WHERE kind = 'deposit'",
     "orders_by_session": "orders (session) WHERE session NOT NULL",
     "decisions_by_account": "decisions (account, id)",
