@@ -11,6 +11,7 @@ import numpy as np
 from bot.engine.result import ready_row
 from bot.engine.state import AccountState
 from bot.paper.audit.correction import SNAPSHOT_BARS, correct_books
+from bot.paper.audit.rehearsal import rehearse
 from bot.paper.books import Books, Requests
 from bot.paper.brokers.interface import Agenda, Broker
 from bot.paper.clock import Clock, instant
@@ -215,6 +216,8 @@ class Trader:
 
         def ask(plan: Plan) -> Requests | None:
             """On a copy of the books, because the step may fail or hang."""
+            if self.broker.is_outside and saved.decision is None:
+                rehearse(self.settings, self.broker, bars, plan)
             books, row = self._books(bars, saved), len(bars) - 1
             commands = [command for command in stance.waiting if command.word != "adopt"]  # which calls the broker
             books.act(row, [action for command in commands for action in self._actions(command, books)])

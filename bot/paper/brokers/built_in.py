@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
+from bot.engine.exits import Exits
 from bot.paper.brokers.interface import Agenda, BrokerSetup
 from bot.paper.store.journal import Journal
 from bot.paper.store.rows import WITHDRAWN, Order
@@ -22,6 +23,9 @@ class BuiltIn:
 
     @staticmethod
     def fills(orders: Sequence[Order]) -> None:
+        return None
+
+    def objection(self, order: Order, held: float, exits: Exits | None) -> None:
         return None
 
     def follow(self, orders: Sequence[Order]) -> Iterator[Order]:

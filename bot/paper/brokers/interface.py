@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 from bot.engine.account import Fill
+from bot.engine.exits import Exits
 from bot.engine.rules import Rules
 from bot.engine.state import AccountState
 from bot.paper.clock import Clock
@@ -50,6 +51,9 @@ class Broker(Protocol):
     @staticmethod
     def fills(orders: Sequence[Order]) -> list[Fill] | None:
         """What these orders came to, calling nobody. None leaves it to the engine, at the bar's own prices."""
+
+    def objection(self, order: Order, held: float, exits: Exits | None) -> str | None:
+        """Why it could never take this order, beside a holding with these stops. It calls nobody."""
 
     def follow(self, orders: Sequence[Order]) -> Iterator[Order]:
         """Learn what became of the orders, and give each that changed."""

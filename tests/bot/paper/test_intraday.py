@@ -209,6 +209,18 @@ def test_a_priced_order_cannot_fill_on_the_bar_that_had_begun_and_its_stop_works
     assert world.causes() == {"delay"}
 
 
+def test_alpaca_refuses_a_step_with_stops_on_intraday_bars(day, alpaca):
+    world = day("alpaca-iex", broker=alpaca, accounts='[accounts.main]\nstrategy = "mine.py:guarded"\n')
+    (world.folder / "mine.py").write_text(
+        "from strategies import buy, per_bar\n"
+        "def guarded(bars):\n"
+        "    return per_bar(step)\n"
+        "def step(bar, position, account):\n"
+        "    return buy(shares=1, stop_loss_price=bar.close / 2)\n"
+    )
+    assert "cannot honour stop_loss_price" in world.at("2024-11-26 10:05:40")["account main"] and not alpaca.posts()
+
+
 def test_alpaca_refuses_stops_on_intraday_bars(day, alpaca):
     world = day("alpaca-iex", f"{HOLD}trailing_stop = 0.1\n", broker=alpaca)
     with pytest.raises(ValueError, match="cannot honour trailing_stop on intraday bars"):

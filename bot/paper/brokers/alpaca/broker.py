@@ -5,9 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
 from bot.engine.account import Fill
+from bot.engine.exits import Exits
 from bot.paper.brokers.alpaca.account import AlpacaAccount, Holding
 from bot.paper.brokers.alpaca.dispatch import Dispatch
 from bot.paper.brokers.alpaca.hours import Schedule, is_priced
+from bot.paper.brokers.alpaca.limits import objection, refused_rules
 from bot.paper.brokers.alpaca.orders import AlpacaOrders
 from bot.paper.brokers.alpaca.protection import fill_of
 from bot.paper.brokers.interface import Agenda, BrokerSetup
@@ -15,13 +17,6 @@ from bot.paper.store.journal import Journal
 from bot.paper.store.rows import CARRIED, CLOSE, LAPSED, OPEN, PROTECT, RECORDED, SENDING, Order
 from data.alpaca.client import Client, their_name
 from sinnbot_runtime.errors import InputError
-
-STOPS = {"stop_loss", "trailing_stop", "take_profit"}
-HONOURED = (
-    {"cash", "deposit", "deposit_every", "deposits", "whole_shares", "shares", "short", "risk_free"}
-    | {*STOPS, "cooldown", "halt_drawdown"}
-    | {"max_position", "max_exposure", "max_positions", "gross_limit"}
-)
 
 
 class Alpaca:
@@ -36,12 +31,7 @@ class Alpaca:
 
     @classmethod
     def check(cls, setup: BrokerSetup) -> None:
-        refused = setup.rules.changed().keys() - HONOURED
-        if setup.rules.gross_limit > 1:  # nothing is ever bought on margin
-            refused.add("gross_limit above 1")
-        if setup.minutes:
-            refused |= {f"{name} on intraday bars" for name in STOPS & setup.rules.changed().keys()}
-        if refused:
+        if refused := refused_rules(setup):
             raise InputError(f"Alpaca cannot honour {min(refused)}. Remove it, or use the built-in broker.")
         Client.for_trading(setup.url, setup.clock.now, setup.clock.sleep)  # it refuses another host, or no keys
 
@@ -63,6 +53,9 @@ class Alpaca:
         protective = [fill_of(order) for order in orders if order.intent == PROTECT and order.filled]
         merged, stops = [each for each in protective if not each.stop], [each for each in protective if each.stop]
         return closing + merged + opening + stops
+
+    def objection(self, order: Order, held: float, exits: Exits | None) -> str | None:
+        return objection(self._setup, order, held, exits)
 
     def follow(self, orders: Sequence[Order]) -> Iterator[Order]:
         now, schedule = self._setup.clock.now(), self._schedule

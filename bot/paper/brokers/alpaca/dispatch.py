@@ -12,7 +12,8 @@ from bot.engine.exits import exits_of
 from bot.engine.kernel.codes import Reason, words
 from bot.paper.brokers.alpaca.account import AlpacaAccount, Holding
 from bot.paper.brokers.alpaca.funding import cost_of_a_share, fund
-from bot.paper.brokers.alpaca.hours import AT_CLOSE, LAST_MOMENT, MARKET, Schedule, is_priced
+from bot.paper.brokers.alpaca.hours import LAST_MOMENT, MARKET, Schedule, is_priced
+from bot.paper.brokers.alpaca.limits import needs_the_stops_shares, objection
 from bot.paper.brokers.alpaca.orders import AlpacaOrders
 from bot.paper.brokers.alpaca.protection import has_levels, is_passed, protective_order, still_serves
 from bot.paper.brokers.alpaca.wire import OCO, is_working
@@ -24,20 +25,14 @@ Changes = Iterator[list[Order]]
 
 # A protective order that Alpaca refuses or drops is made anew, but not every minute of the day.
 TRIES_OVERNIGHT, TRIES = 2, 5
-NOT_INTRADAY = "On intraday bars, Alpaca cannot honour at_close, stop_loss_price or take_profit_price."
-CANNOT_SHARE = (
-    "Alpaca cannot keep this order beside the holding's stops, which stay. "
-    "It can if the order is for all of the holding, and has a limit or a stop but not both."
-)
 
 
 class Dispatch:
     def __init__(
         self, agenda: Agenda, setup: BrokerSetup, schedule: Schedule, account: AlpacaAccount, alpaca: AlpacaOrders
     ) -> None:
-        self._agenda, self._account, self._alpaca = agenda, account, alpaca
+        self._agenda, self._setup, self._account, self._alpaca = agenda, setup, account, alpaca
         self._rules, self._clock, self._schedule = setup.rules, setup.clock, schedule
-        self._is_intraday = setup.minutes is not None
         self._session = schedule.session_at(self._clock.now())
         self._hours = schedule.of_session(self._session)
         self._splits: dict[str, float] = {}
@@ -125,7 +120,7 @@ class Dispatch:
 
     def _protect(self) -> Changes:
         wanted = self._wanted()
-        if wanted and self._is_intraday:
+        if wanted and self._setup.minutes:
             raise BrokerError(f"The strategy has set stops in {min(wanted)}, but Alpaca keeps none on intraday bars.")
         outdated = [
             order
@@ -169,19 +164,15 @@ class Dispatch:
             return order._replace(status="rejected", detail=detail)
         if _is_short_sale(order) and (not asset.get("shortable") or asset.get("borrow_status") == "hard_to_borrow"):
             return order._replace(status="rejected", detail=f"Alpaca does not lend {symbol} for short sales today.")
-        if self._is_intraday and (order.type == AT_CLOSE or order.stop_loss_price or order.take_profit_price):
-            return order._replace(status="rejected", detail=NOT_INTRADAY)
         if any(each.status == STUCK for each in self._in(symbol, PROTECT)):
             return order._replace(status="rejected", detail="Alpaca would not cancel the holding's stop.")
+        state, exits = self._agenda.state, self._exits.get(symbol)
+        if why := objection(self._setup, order, state.positions["shares"][state.symbols.index(symbol)], exits):
+            return order._replace(status="rejected", detail=why)
+        if needs_the_stops_shares(order, exits) and not self._setup.minutes:
+            return order._replace(status=MERGED)
         if is_priced(order) and symbol in self._splits:
             shares = self._after_the_split(order)
-        if order.intent == CLOSE and is_priced(order) and has_levels(self._exits.get(symbol)) and not self._is_intraday:
-            is_for_all = (
-                order.shares == -self._agenda.state.positions["shares"][self._agenda.state.symbols.index(symbol)]
-            )
-            if is_for_all and not (order.limit_price and order.stop_price):
-                return order._replace(status=MERGED)
-            return order._replace(status="rejected", detail=CANNOT_SHARE)
         if shares := float(math.trunc(shares)) if self._must_be_whole(order) else shares:
             return order._replace(status=status, sent=shares)
         return _not_sent(order, "Alpaca takes it only in whole shares")

@@ -6,7 +6,7 @@ import pytest
 from bot.paper.commands import leave_deposit
 from bot.paper.store.journal import Journal
 from tests.bot.paper.brokers.test_brokers import TEN_SHARES
-from tests.bot.paper.world import HOLD, World, worked
+from tests.bot.paper.world import HOLD, RISE_FALL, World, lively, worked
 
 SCRIPTED = """
 import numpy as np
@@ -179,6 +179,32 @@ def test_a_priced_sale_of_a_part_is_rejected_and_the_stop_stays(scripted, alpaca
     world = scripted(script, A={"close": [100] * 2})
     assert "beside the holding's stops" in world.live([1])["A in main"] and world.titles("Orders not")
     assert resting(alpaca) == [("sell", "10", None, "90")]
+
+
+def test_a_step_that_asked_for_that_in_the_past_is_refused_before_its_first_order(tmp_path, alpaca):
+    script = '{(0, "A"): buy(shares=10, stop_loss_price=90), (1, "A"): flatten(stop_price=95, limit_price=94), '
+    (tmp_path / "mine.py").write_text(SCRIPTED.replace("SCRIPT", script + '(3, "A"): buy(shares=1)}'))
+    bars = worked(A={"close": [100] * 4, "volume": 1e9})
+    world = World(tmp_path, bars, '[accounts.main]\nstrategy = "mine.py:scripted"\n', alpaca)
+    problem = world.evening(3)["account main"]
+    assert "beside the holding's stops" in problem and f"in A on {world.label(1)}" in problem and not alpaca.posts()
+
+
+def test_stops_of_the_rules_make_the_trades_of_the_built_in_broker(tmp_path, alpaca):
+    config = f"{RISE_FALL}shares = 10\ntrailing_stop = 0.02\ntake_profit = 0.03\ncooldown = 2\n"
+    bars = lively(5, 25, symbols=4)
+    outside, built_in = (
+        World(tmp_path / "a", bars, config, alpaca),
+        World(tmp_path / "b", bars, f"slippage_bps = 0\n{config}"),
+    )
+    outside.evening(10)
+    trade(outside, range(11, 25))
+    with built_in.daemon():
+        built_in.live(range(10, 25))
+    query = "SELECT time, symbol, shares, reason, price FROM fills ORDER BY 1, 2, id"
+    theirs, ours = outside.sql(query), built_in.sql(query)
+    assert {"trailing stop", "take profit"} <= {fill[3] for fill in ours}
+    assert theirs == [(*fill[:4], pytest.approx(fill[4], abs=0.01)) for fill in ours]
 
 
 def test_a_fraction_that_a_pair_cannot_hold_is_sold_after_it(tmp_path, alpaca):
