@@ -1,4 +1,5 @@
 import itertools
+from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -8,13 +9,14 @@ from bot.cli.options import Json, Out, Prices, Seed, Set, Sources, pairs
 from bot.cli.output import report, show, show_json, show_table
 from bot.engine.rules import Rules
 from bot.report.formatting import PRICE, liquidity_groups, number, without_garch
+from sinnbot_runtime.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from bot.research.forecast.skill import Skill
 
-MOST_INPUTS = 10  # on the screen
+MOST_INPUTS = 10  # on the screen, besides the user's own
 
 
 def forecast(
@@ -55,7 +57,10 @@ def forecast(
     given: dict[str, Any] = pairs(values)
     if horizon is not None:
         given["horizon"] = horizon
-    chosen = configure(using or "neural", Rules(), given, seed)
+    chosen = configure(using or "neural", Rules(), seed=seed)
+    if "horizon" in given and "horizon" not in chosen.parameters:
+        raise InputError(f"{chosen.name} takes no horizon. Give it `horizon: int = 1`, and pass that on to `forecast`.")
+    chosen = chosen.set(given)
     bars, first = span(prices.load(sources), start, None)
     if using:
         skill = score(chosen, bars, start=start, set=given, seed=seed)
@@ -81,7 +86,7 @@ def forecast(
         _show_next(skill)
         _show_record(skill, record)
         if inputs and weighed is not None:
-            _show_inputs(weighed)
+            _show_inputs(weighed, skill.forecast.setup.own)
     report("forecast", out, skill, chosen.parameters, record, weighed)
 
 
@@ -105,6 +110,9 @@ def _show_next(skill: "Skill") -> None:
 def _show_record(skill: "Skill", record: dict[str, Any]) -> None:
     scores, bars = skill.scores, skill.bars
     show()
+    if not scores["forecasts"]:
+        show(skill.sentence)
+        return
     show(f"{scores['forecasts']:,} forecasts out of sample, {bars.label(skill.first)} to {bars.label(-1)}.")
     for line in (skill.sentence, *skill.caveats):
         show(line)
@@ -118,23 +126,28 @@ def _show_record(skill: "Skill", record: dict[str, Any]) -> None:
     ]
     rows.append(("always up", "-", "-", number(scores["always_up"], ".1%")))
     show_table([skill.target.capitalize(), "R²", "Rank correlation", "Hit rate"], rows)
+    for note in record["centre_notes"]:
+        show(note)
     show()
     ranges = [
         (name, number(each["pinball"], ".6f"), number(each["coverage"], ".1%"))
         for name, each in record["spread"].items()
     ]
     show_table(["Range", "Pinball loss", "90% range held"], ranges)
-    if len(record["spread_symbols"]) < len(bars.symbols):
-        held = number(scores["coverage"], ".1%")
-        show(f"These are on {len(record['spread_symbols'])} of the symbols. On all, the network's range held {held}.")
+    some_symbols = len(record["spread_symbols"]) < len(bars.symbols)
+    if some_symbols:
+        show(f"These are on {len(record['spread_symbols'])} of the symbols.")
     if record["without_garch"]:
         show(without_garch(record["without_garch"]))
+    if some_symbols or record["without_garch"]:
+        show(f"On all the forecasts, the network's range held {number(scores['coverage'], '.1%')}.")
 
 
-def _show_inputs(weighed: "pd.DataFrame") -> None:
+def _show_inputs(weighed: "pd.DataFrame", own: Collection[str]) -> None:
     rows = [
         (row["input"], number(row["r2_lost"], ".3%"), number(row["margin"], ".3%"), number(row["influence"], ".0%"))
-        for row in weighed.head(MOST_INPUTS).reset_index().to_dict("records")
+        for place, row in enumerate(weighed.reset_index().to_dict("records"))
+        if place < MOST_INPUTS or row["input"] in own
     ]
     show()
     show_table(["Input", "R² lost when shuffled", "±", "Influence"], rows)

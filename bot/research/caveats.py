@@ -8,6 +8,7 @@ from strategies.contract import Strategy
 from strategies.loading import find
 
 TUNED_THROUGH = 2017  # the network's settings were chosen on the built-in sample, and on US stocks up to this year
+SEEN_THROUGH = np.datetime64("2024-03-08")  # results on US stocks up to this day were known while it was designed
 MANY_SYMBOLS = 10
 MANY_YEARS = 5
 LAST_DAYS = np.timedelta64(10, "D")  # a symbol with a bar in them is alive: it may only have missed a few
@@ -18,19 +19,31 @@ def is_neural(strategy: Strategy) -> bool:
     return strategy.built_in and strategy.function in (find("neural").function, find("neural-neutral").function)
 
 
+def was_tuned_on(bars: Bars, first: int) -> bool:
+    """Whether a test of the built-in network from row `first` on includes dates that it was tuned on."""
+    return first + 1 < len(bars) and bars.times[first + 1].year <= TUNED_THROUGH
+
+
 def tuning_note(bars: Bars, first: int) -> str | None:
-    """If a test of the built-in network from row `first` on includes dates that it was tuned on."""
-    years = bars.times[first + 1 :].year
-    if not len(years) or years[0] > TUNED_THROUGH:
+    """If such a test is not clean: the network was tuned on some of its dates, or they had been looked at."""
+    clean_from = SEEN_THROUGH + np.timedelta64(1, "D")
+    times = bars.times[first + 1 :]
+    if not len(times) or times[0] >= clean_from:
         return None
+    clean = f"--start {clean_from}" if times[-1] >= clean_from else f"prices after {SEEN_THROUGH}"
+    advice = f"For a clean test, use {clean}."
+    if not was_tuned_on(bars, first):
+        return (
+            f"US stocks from {TUNED_THROUGH + 1} to {SEEN_THROUGH} had been looked at when the network was designed, "
+            f"so a good result on them is weak evidence. {advice}"
+        )
     if SAMPLE_NOTE in bars.warnings:
         what = "this data"
-    elif years[-1] <= TUNED_THROUGH:
+    elif times[-1].year <= TUNED_THROUGH:
         what = "US stocks over these dates"
     else:
         what = f"US stocks up to {TUNED_THROUGH}, which covers part of these dates"
-    fair = f"--start {TUNED_THROUGH + 1}" if years[-1] > TUNED_THROUGH else f"prices from {TUNED_THROUGH + 1} on"
-    return f"The network was tuned on {what}, so a good result here is no evidence. For a fair test, use {fair}."
+    return f"The network was tuned on {what}, so a good result here is no evidence. {advice}"
 
 
 def survivorship_note(bars: Bars, first: int) -> str | None:

@@ -10,7 +10,7 @@ from bot.engine.kernel.codes import Kind
 from bot.engine.result import Result
 from bot.engine.statistics.metrics import risk, share_of, simple_returns
 from bot.engine.statistics.summary import Floats, Summary, summarise
-from bot.research.caveats import is_neural, tuning_note
+from bot.research.caveats import is_neural, was_tuned_on
 from bot.research.significance.verdict import CANNOT_TELL, Verdict, sharpe_verdicts
 from bot.research.wording import flow, money
 
@@ -30,7 +30,7 @@ def verdicts_between(
     shortest = min(results.values(), key=lambda result: len(result.cents))
     returns = {name: shared_returns(result, shortest) for name, result in results.items()}
     verdicts = sharpe_verdicts(returns, pairs, shortest.bars.periods_per_year, shortest.risk_free, seed, primary)
-    if not tuning_note(shortest.bars, shortest.first):
+    if not was_tuned_on(shortest.bars, shortest.first):
         return verdicts
     networks = [name for name, result in results.items() if is_neural(result.strategy)]
     return [verdict.discounted() if verdict.winner in networks else verdict for verdict in verdicts]

@@ -21,6 +21,7 @@ from strategies.forecasting.pretrained import SHIPPED
 MOST_ROWS = 1_000_000  # the newest, to bound the time that one refit takes
 LARGEST_ANSWER = 4.0  # for a user's model, whose loss may not forgive a wild bar as ours does
 USUAL_LOG_SCALE = -0.35  # of a return, in units of volatility
+TRIAL_ROWS = 2000  # on which a user's model is fitted twice, to see that it repeats itself
 
 
 @dataclass(frozen=True)
@@ -80,10 +81,7 @@ class LocalModel(NamedTuple):
         if not rows:
             return outputs
         for output, model in zip(outputs, self.copies, strict=False):
-            predicted = np.ravel(model.predict(inputs.everything()))
-            if predicted.shape != (rows,) or predicted.dtype.kind not in "iuf" or not np.isfinite(predicted).all():
-                raise InputError("model.predict must return one finite number for each row.")
-            output[:] = predicted
+            output[:] = _predict(model, inputs.everything())
         return outputs
 
 
@@ -138,10 +136,36 @@ class ModelTrainer:
 
     def __init__(self, inputs: NDArray[np.float32], answers: NDArray[np.float32], model: Model) -> None:
         self.inputs, self.answers, self.model = inputs, np.clip(answers, -LARGEST_ANSWER, LARGEST_ANSWER), model
+        self._tried = False
 
     def fit(self, rows: int, most: int) -> Local:
-        used, copies = slice(max(0, rows - most), rows), []
-        for answer in self.answers[used].T:
-            copies.append(copy.deepcopy(self.model))
-            copies[-1].fit(self.inputs[used].copy(), answer.copy())  # some models write to what they are given
-        return LocalModel(copies)
+        if not self._tried:
+            self._refuse_if_random(slice(max(0, rows - TRIAL_ROWS), rows))
+            self._tried = True
+        used = slice(max(0, rows - most), rows)
+        return LocalModel([_fitted(self.model, self.inputs[used], answer) for answer in self.answers[used].T])
+
+    def _refuse_if_random(self, used: slice) -> None:
+        """Forecasts are kept in memory, so the look-ahead check would see this only on other bars, as a leak."""
+        inputs, answer = self.inputs[used], self.answers[used, 0]
+        unseen = inputs / np.float32(2)  # on its own examples a deep tree answers the same, however it grew
+        first, second = (_predict(_fitted(self.model, inputs, answer), unseen) for _ in range(2))
+        if not np.allclose(first, second):
+            raise InputError(
+                "model is not repeatable: two fits on the same examples differ. Seed it, as with random_state=0."
+            )
+
+
+# A user's model gets copies, for it may write to them. They are in double precision: in single, the rounding of a
+# matrix product shows how many rows were predicted together, and so whether there are later bars.
+def _fitted(model: Model, inputs: NDArray[np.float32], answer: NDArray[np.float32]) -> Model:
+    fresh = copy.deepcopy(model)
+    fresh.fit(inputs.astype(np.float64), answer.astype(np.float64))
+    return fresh
+
+
+def _predict(model: Model, inputs: NDArray[np.float32]) -> Matrix:
+    predicted = np.ravel(model.predict(inputs.astype(np.float64)))
+    if predicted.shape != (len(inputs),) or predicted.dtype.kind not in "iuf" or not np.isfinite(predicted).all():
+        raise InputError("model.predict must return one finite number for each row.")
+    return predicted

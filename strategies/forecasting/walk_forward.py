@@ -88,7 +88,7 @@ class Fit(NamedTuple):
             parts[part] += shares[model, part, side] * raw.predictions[:, model, part, side]
         to_close, opening, rest = parts * volatility
         log_scale = (1 - blend) * raw.log_scales[:, PRETRAINED] + blend * raw.log_scales[:, LOCAL]
-        expected = self._drift(volatility) * closes + to_close * closes**0.5
+        expected = self.usual_return(volatility) * closes + to_close * closes**0.5
         return Estimates(expected, np.exp(log_scale) * volatility * closes**0.5, opening + rest * horizon**0.5), raw
 
     def _raw(self, inputs: Inputs) -> Raw:
@@ -117,7 +117,8 @@ class Fit(NamedTuple):
             raw.log_scales[:, PRETRAINED] = raw.log_scales[:, LOCAL]
         return raw._replace(log_scales=np.clip(raw.log_scales, -3, 3))
 
-    def _drift(self, volatility: Matrix) -> Matrix | float:
+    def usual_return(self, volatility: Matrix) -> Matrix | float:
+        """What is expected of one bar before any model has its say."""
         if not self.pretrained:
             return self.drift
         weight = self.drift_bars / (self.drift_bars + DRIFT_PRIOR)

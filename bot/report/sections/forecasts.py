@@ -154,6 +154,7 @@ def baselines_section(record: Mapping[str, Any]) -> Section:
         "Baselines",
         [
             scores("The expected close", record["centre"], centre, ranks),
+            Notes(record["centre_notes"]),
             scores(
                 "The range around it",
                 record["spread"],

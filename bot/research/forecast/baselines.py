@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from statistics import NormalDist
 from typing import Any
 
@@ -12,28 +12,40 @@ from bot.research.forecast.skill import Skill, score_centre, score_spread
 from data.bars import Bars, Matrix
 from sinnbot_runtime.progress import report
 from strategies.forecasting.calibration import LEVELS
+from strategies.forecasting.features import compute_features
 from strategies.forecasting.inputs import compute_inputs
 from strategies.forecasting.labels import compute_labels
 from strategies.forecasting.pretrained import is_daily
 from strategies.forecasting.residuals import Market
 from strategies.forecasting.schedule import refit_rows, spans
 from strategies.forecasting.training import Hyperparameters
+from strategies.forecasting.walk_forward import Fit
 from strategies.indicators.technical import ema, returns
 
 RIDGE_PENALTY = 0.1  # per row
 GARCH_SYMBOLS = 20  # it is fitted one symbol at a time, and slowly
 GARCH_BARS = 10_000  # the newest, for each fit
 LEAST_LIKELIHOOD = -math.log(2 * math.pi * math.e) / 2 - 0.01  # log, per bar: just under that of a standard normal
+NO_MODEL = '"no model" is the same forecast with just the usual return. A model has earned only its lead over that.'
+WEAK_RIDGE = 'Ridge does worse than "no change", as it tends to on little data, so a lead over it shows nothing.'
 
 
 def record(skill: Skill) -> dict[str, Any]:
     """`centre` and `spread` hold each model's scores. Spreads are scored on `spread_symbols`, on the same cells.
 
     Where GARCH has no fit, no model's spread is scored. `without_garch` counts those forecasts.
+    `centre_notes` say how to read the centres' scores.
     """
     bars, outcome, closes, setup = skill.bars, skill.outcome, skill.forecast.closes, skill.forecast.setup
     mean, fitted = mean_and_ridge(bars, setup.hyperparameters, setup.own)
-    centres = {"network": skill.forecast.expected, "ridge": fitted, "mean return": mean, "no change": mean * 0}
+    centres = {
+        "network" if setup.model is None else "your model": skill.forecast.expected,
+        "no model": without_a_model(bars, skill.forecast.fits) * closes,
+        "ridge": fitted,
+        "mean return": mean,
+        "no change": mean * 0,
+    }
+    centre = {name: score_centre(expected, outcome) for name, expected in centres.items()}
     by_name = sorted(np.flatnonzero(skill.made.any(axis=0)), key=lambda column: bars.symbols[column])
     columns = by_name[:: max(1, math.ceil(len(by_name) / GARCH_SYMBOLS))]
     spreads = {
@@ -43,11 +55,21 @@ def record(skill: Skill) -> dict[str, Any]:
     }
     common = outcome[:, columns] + 0 * sum(quantiles[0] for quantiles in spreads.values())
     return {
-        "centre": {name: score_centre(expected, outcome) for name, expected in centres.items()},
+        "centre": centre,
+        "centre_notes": [NO_MODEL, WEAK_RIDGE] if (centre["ridge"]["r2"] or 0) < 0 else [NO_MODEL],
         "spread": {name: score_spread(quantiles, common) for name, quantiles in spreads.items()},
         "spread_symbols": [bars.symbols[column] for column in columns],
         "without_garch": int(np.count_nonzero(np.isnan(spreads["GJR-GARCH-t"][0]) & ~np.isnan(outcome[:, columns]))),
     }
+
+
+def without_a_model(bars: Bars, fits: Sequence[Fit]) -> Matrix:
+    """The return that these fits expect of a bar if every model says nothing. It leans on the pretrained mean."""
+    rows, usual = compute_features(bars.universe, 0, 0), np.full(bars.universe.close.shape, np.nan)
+    for fit, span in zip(fits, spans([fit.row for fit in fits], len(bars)), strict=True):
+        served = slice(*np.searchsorted(rows.row, span))
+        usual[rows.row[served], rows.column[served]] = fit.usual_return(rows.volatility[served])
+    return usual[:, bars.columns_in_universe]
 
 
 def mean_and_ridge(bars: Bars, hyperparameters: Hyperparameters, own: Mapping[str, Matrix]) -> tuple[Matrix, Matrix]:

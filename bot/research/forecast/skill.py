@@ -13,13 +13,15 @@ from bot.engine.statistics.summary import defined
 from bot.research.caveats import tuning_note
 from data.bars import Bars, Matrix
 from sinnbot_runtime.errors import InputError
-from strategies.forecasting.calibration import LEVELS
+from strategies.forecasting.calibration import LEVELS, LOCAL
 from strategies.forecasting.forecaster import NEEDS, Forecast, forecast_with
 from strategies.forecasting.training import Hyperparameters
 from strategies.indicators.technical import lag
 
 COLUMNS = tuple(f"q{round(level * 100):02}" for level in LEVELS)
 LEAST_TO_RANK = 5  # symbols on a bar
+LEAST_BARS = 60  # with an outcome, for a verdict
+LEAST_STRETCHES = 30  # of overlapping forecasts: with fewer, the margin is itself mostly noise
 LIQUID = 1_000_000  # traded in a day, in the prices' own currency
 LIQUID_DAYS = 63  # over which that is the median
 LEAST_MIX = 0.01  # of the forecasts, in each of the liquid and the thin, for their scores to be given apart
@@ -120,7 +122,7 @@ class Skill:
 
     @property
     def caveats(self) -> list[str]:
-        return [note] if (note := tuning_note(self.bars, self.first)) else []
+        return [note for note in (tuning_note(self.bars, self.first), self._unused_note()) if note]
 
     def history(self, symbol: str | None = None) -> pd.DataFrame:
         """One row per forecast, of one symbol or all: the last bar known, then the forecast close in its units."""
@@ -132,6 +134,18 @@ class Skill:
         made = self.bars.members & ~np.isnan(self.forecast.expected)
         columns = np.flatnonzero(made.any(axis=0) & self.bars.members[-1])
         return self._prices(len(made) - 1 - made[::-1].argmax(axis=0)[columns], columns)
+
+    def _unused_note(self) -> str | None:
+        """If the user gave features or a model, and no expected return owes anything to them."""
+        setup = self.forecast.setup
+        if setup.model is None and not setup.own:
+            return None
+        if any(fit.calibration.shares[LOCAL].any() for fit in self.forecast.fits):
+            return None
+        return (
+            f"Your {'features' if setup.model is None else 'model'} had no say in the expected returns. "
+            "That takes about 380 bars, and earlier predictions that came partly true."
+        )
 
     def _tallies(self) -> dict[str, NDArray[Any]]:
         outcome, expected, (low, *_, high) = self.outcome, self.forecast.expected, self.quantiles
@@ -217,12 +231,18 @@ def judge(expected: Matrix, outcome: Matrix, closes: int = 1) -> str:
     if not moved:
         return "No forecast has been tested against a move yet."
     gains = np.nansum(outcome**2 - (outcome - expected) ** 2, axis=1)[scored.any(axis=1)]
-    gains = np.bincount(np.arange(len(gains)) // (2 * closes - 1), gains)
+    tested, stretch = len(gains), 2 * closes - 1
+    gains = np.bincount(np.arange(tested) // stretch, gains)
     r2, margin = gains.sum() / moved, 1.96 * gains.std() * len(gains) ** 0.5 / moved
+    if tested < (needed := max(LEAST_BARS, LEAST_STRETCHES * stretch)):
+        return (
+            f'The network has too short a record to judge against "no change" (R² {r2:.2%}): '
+            f"that takes forecasts on {needed:,} bars, and there are {tested:,}."
+        )
     if r2 <= 0:
         how = "no better" if r2 == 0 else "worse"
         return f'The network has no skill here: it does {how} than "no change" (R² {r2:.2%}).'
-    if r2 < margin or len(gains) < 30:
+    if r2 < margin:
         return f'The network is ahead of "no change" by no more than luck could give (R² {r2:.2%} ± {margin:.2%}).'
     return f'The network beats "no change" (R² {r2:.2%} ± {margin:.2%}).'
 

@@ -3,9 +3,14 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.dummy import DummyRegressor
+from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 
 import bot
+from bot.research.forecast import baselines
 from bot.research.forecast.importance import importance
 from data import InputError
 from strategies import forecast, long_only, long_short
@@ -49,6 +54,31 @@ def test_an_input_that_tells_is_used_found_and_traded(model):
 def test_a_scikit_learn_model_fits_in():
     trees = DecisionTreeRegressor(max_depth=2, random_state=0)
     assert bot.score(lambda bars: tipped(bars, trees), BARS, start="2002", check=False).scores["r2"] > 0.03
+
+
+@pytest.mark.parametrize(
+    "model", [Ridge(), LinearRegression(), make_pipeline(StandardScaler(), Ridge())], ids=["ridge", "plain", "scaled"]
+)
+def test_rounding_in_a_linear_model_is_not_taken_for_look_ahead(model):
+    bars = BARS.only(BARS.symbols[:3]).head(601)
+    skill = bot.score(lambda bars: forecast(bars, features={"tip": TIP[: len(bars), :3]}, model=model), bars)
+    assert skill.scores["r2"] > 0
+    assert not any("no say" in note for note in skill.caveats)
+
+
+@pytest.mark.parametrize("closes", [1, 20])
+def test_a_model_that_says_nothing_ties_with_no_model(closes):
+    bars, nothing = random_walks(0, 450, 2, start="2015-01-05"), DummyRegressor(strategy="constant", constant=0)
+    skill = bot.score(lambda bars: forecast(bars, model=nothing, horizon=closes), bars, check=False)
+    centre = baselines.record(skill)["centre"]
+    assert centre["your model"] == pytest.approx(centre["no model"])
+    assert centre["your model"] != pytest.approx(centre["mean return"])
+    assert any("Your model had no say" in note for note in skill.caveats)
+
+
+def test_features_that_came_too_early_to_count_are_owned_up_to():
+    skill = bot.score(lambda bars: forecast(bars, features={"v": bars.close}), random_walks(0, 80, start="2015-01-05"))
+    assert any("Your features had no say" in note for note in skill.caveats)
 
 
 def test_an_input_from_the_future_is_refused():
@@ -100,6 +130,7 @@ class Silent(LeastSquares):
         ({"features": {"gap": TIP}}, "built-in input"),
         ({"model": LeastSquares}, "object with fit and predict"),
         ({"model": Silent()}, "finite number"),
+        ({"model": DecisionTreeRegressor(max_features=3)}, "not repeatable"),
         ({"horizon": 61}, "horizon must be"),
     ],
 )
@@ -131,6 +162,12 @@ def test_the_report_on_a_users_function_has_its_inputs_and_each_symbols_record(t
     )
     assert "R² lost" in ran.out
     assert "Close in 3 bars" in ran.out
+    assert any(line.split()[:1] == ["rsi"] for line in ran.out.splitlines())
     tables = Page(tmp_path / "page.html").tables
     assert {"rsi", "residual_5"} < set(tables["which-inputs-mattered.csv"]["input"])
     assert list(tables["skill-by-symbol.csv"]["symbol"]) == ["S00", "S01", "S02"]
+
+
+def test_a_function_without_a_horizon_is_told_how_to_take_one(tmp_path):
+    (tmp_path / "mine.py").write_text("from strategies import forecast\ndef mine(bars):\n    return forecast(bars)\n")
+    assert "pass that on to" in sinnbot("forecast", "--using", f"{tmp_path}/mine.py:mine", "--horizon", "20").err

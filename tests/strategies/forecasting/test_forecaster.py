@@ -218,7 +218,7 @@ def test_the_command_writes_its_history_in_the_units_of_the_close(tmp_path):
     assert history.set_index(["time", "symbol"])["close"]["2005-02-28", "AAPL"] == 44.86  # the day of a split
     ibm = history[history["symbol"] == "IBM"]
     assert ibm["close"].shift(-1).between(ibm["q05"], ibm["q95"]).mean() == pytest.approx(0.9, abs=0.03)
-    assert set(ran["centre"]) == {"network", "ridge", "mean return", "no change"}
+    assert set(ran["centre"]) == {"network", "no model", "ridge", "mean return", "no change"}
     assert "GJR-GARCH-t" in sinnbot("forecast", "--end", "2002-06-30").out
 
 

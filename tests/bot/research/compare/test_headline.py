@@ -5,7 +5,7 @@ import pytest
 
 import bot
 import data
-from bot.research.caveats import tuning_note
+from bot.research.caveats import tuning_note, was_tuned_on
 from tests.bot.report.reading import Page
 from tests.commands import sinnbot
 from tests.markets import bars_of, from_returns, random_walks
@@ -46,16 +46,20 @@ def test_a_tuned_win_is_no_evidence_in_second_place_either():
 
 
 @pytest.mark.parametrize(
-    ("start", "first", "words"),
+    ("start", "first", "tuned", "words"),
     [
-        ("2010-01-01", 0, "over these dates"),
-        ("2017-01-01", 0, "--start 2018"),
-        ("2017-01-01", 259, None),  # it opens on the last close of 2017
-        ("2018-01-01", 0, None),
+        ("2010-01-01", 0, True, "over these dates"),
+        ("2017-01-01", 0, True, "use prices after 2024-03-08"),
+        ("2017-01-01", 259, False, "had been looked at"),  # it opens on the last close of 2017
+        ("2018-01-01", 0, False, "had been looked at"),
+        ("2024-03-07", 0, False, "use --start 2024-03-09"),
+        ("2024-03-08", 0, False, None),
     ],
 )
-def test_only_dates_up_to_2017_were_tuned_on(start, first, words):
-    note = tuning_note(random_walks(0, 400, start=start), first)
+def test_dates_up_to_2017_were_tuned_on_and_only_those_after_march_2024_are_clean(start, first, tuned, words):
+    bars = random_walks(0, 400, start=start)
+    note = tuning_note(bars, first)
+    assert was_tuned_on(bars, first) == tuned
     assert words in note if words else note is None
 
 

@@ -6,7 +6,7 @@ import pytest
 
 import data
 from bot.research.forecast import baselines
-from bot.research.forecast.skill import Skill
+from bot.research.forecast.skill import Skill, judge
 from strategies.forecasting.forecaster import Forecast
 from tests.bot.report.reading import Page
 from tests.commands import sinnbot
@@ -91,3 +91,32 @@ def test_a_tiny_price_keeps_its_digits(tmp_path):
     ran = sinnbot("forecast", folder, "--out", tmp_path / "page.html")
     assert "0.000008000" in ran.out
     assert "0.000008000" in Page(tmp_path / "page.html").text
+
+
+@pytest.mark.parametrize(
+    ("rows", "closes", "share", "words"),
+    [
+        (860, 20, 0.5, "too short a record"),
+        (1170, 20, 0.5, 'beats "no change" (R² 75.00% ±'),
+        (39, 1, -0.5, "too short a record"),
+        (60, 1, -0.5, "no skill"),
+    ],
+)
+def test_a_short_record_is_called_neither_luck_nor_a_failure(rows, closes, share, words):
+    outcome = np.random.default_rng(0).normal(size=(rows, 3))
+    assert words in judge(share * outcome, outcome, closes)
+
+
+def test_a_short_history_shows_what_record_it_has(tmp_path):
+    bars = random_walks(0, 80, 1, start="2015-01-05")
+    folder = write_files(bars, tmp_path / "short")
+    assert f"range held {sinnbot('forecast', folder, '--json').json['coverage']:.1%}" in sinnbot("forecast", folder).out
+    untested = sinnbot("forecast", write_files(bars.head(41), tmp_path / "shortest")).out
+    assert "No forecast has been tested" in untested
+    assert "Pinball" not in untested
+
+
+def test_a_ridge_that_overfits_is_not_passed_off_as_a_rival(tmp_path):
+    ran = sinnbot("forecast", write_files(random_walks(0, 400, 1), tmp_path / "prices"), "--out", tmp_path / "a.html")
+    assert "a lead over it shows nothing" in " ".join(ran.out.split())
+    assert "a lead over it shows nothing" in Page(tmp_path / "a.html").text
