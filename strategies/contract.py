@@ -140,6 +140,16 @@ class Strategy:
         """The figures behind the last row, such as a forecast or a trigger level: `{name: one per symbol}`."""
         return {name: values[-1] if values.ndim == 2 else values for name, values in self.figures(bars).items()}
 
+    def reason_words(self) -> tuple[str, str] | None:
+        """Why it enters and why it leaves, if it has words of its own."""
+        if self.reasons is None:
+            return None
+        try:
+            entering, leaving = self.reasons(**self.parameters)
+        except Exception as error:
+            raise InputError(f"{self.name}: reasons must take its parameters and give two texts ({error}).") from None
+        return str(entering), str(leaving)
+
     def figures(self, bars: Bars) -> dict[str, Matrix]:
         """As its `explain` gives them: each for the last row, or for every row."""
         if self.explainer is None:

@@ -1,6 +1,6 @@
 """Why each order was made, in words."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -34,14 +34,20 @@ def _of_targets(entries: Array, bars: Bars, plan: Plan, own: tuple[str, str] | N
     targets, row, symbol = standing(plan.targets, bars), entries["decided"], entries["symbol"]
     now = np.nan_to_num(targets[row, symbol])
     before = np.where(row > 0, np.nan_to_num(targets[row - 1, symbol]), 0.0)
+    # A newcomer's target rises because it joined, whatever the strategy saw on that bar.
+    joined = ~bars.members[np.maximum(row - 1, 0), symbol]
+    reasons = np.where(joined, target_reasons(before, now, None), target_reasons(before, now, own))
+    reasons[~bars.members[row, symbol]] = words(Reason.NOT_A_MEMBER)
+    return reasons
+
+
+def target_reasons(before: Array, now: Array, own: Sequence[str] | None) -> Array:
+    """For orders that follow a target, from what it was a bar before and what it is now."""
     changes, which = np.unique(np.round(before, 4) + 1j * np.round(now, 4), return_inverse=True)
-    reasons = np.array([_change(pair.real, pair.imag) for pair in changes.tolist()], object)[which]
-    member = bars.members[row, symbol]
+    reasons: Array = np.array([_change(pair.real, pair.imag) for pair in changes.tolist()], object)[which]
     if own:
-        # A newcomer's target rises because it joined, whatever the strategy saw on that bar.
-        reasons[(before == 0) & (now != 0) & bars.members[np.maximum(row - 1, 0), symbol]] = own[0]
+        reasons[(before == 0) & (now != 0)] = own[0]
         reasons[now == 0] = own[1]
-    reasons[~member] = words(Reason.NOT_A_MEMBER)
     return reasons
 
 

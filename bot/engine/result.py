@@ -271,8 +271,8 @@ class Result(Displayed):
     def reasons(self, entries: Array) -> Array:
         """Why the orders behind some of `entries` were made: a change of target, or the signals that a step saw."""
         plans = {self.first: self.plan} | {row: stage.plan for row, stage in self.stages.items()}
-        describe = None if self.stages else self.strategy.reasons  # a later stage has other parameters
-        return reasons_of(entries, self.bars, plans, describe(**self.strategy.parameters) if describe else None)
+        own = None if self.stages else self.strategy.reason_words()  # a later stage has other parameters
+        return reasons_of(entries, self.bars, plans, own)
 
     def __repr__(self) -> str:
         figures = ", ".join(

@@ -137,6 +137,7 @@ def _reasons(journal: Journal, log: AccountLog, decision: Decision, symbol: str)
         "version": version_of(log.settings_with(decision.settings_id).values),
         "bar": seen,
         "corrected_bar": None if right == seen else right,
+        "fills": [fill._asdict() for fill in journal.fills(log.name, symbol, decision.time, decision.time)],
         "corrections": corrections + (_corrected_outcome(journal, log, symbol, filled_on) if len(closes) > 1 else []),
         "weight": target.held * target.price * 100 / equity if equity else None,
         "price": target.price,

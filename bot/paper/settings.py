@@ -48,6 +48,7 @@ class Settings:
             "band": self.strategy.band,
             "buy_once": self.strategy.buy_once,
             "short": self.strategy.short,
+            "reasons": self.strategy.reason_words(),
             "rules": vars(self.rules),
             "broker": self.broker,
             "trade": self.trade,

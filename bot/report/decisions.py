@@ -33,6 +33,9 @@ def decision_lines(each: dict[str, Any], label: Callable[[str], str]) -> list[tu
     lines = [("Prices", _prices(each["bar"]) or f"no bar; the last close was {number(each['price'], PRICE)}")]
     if each["corrected_bar"]:
         lines.append(("Corrected to", _prices(each["corrected_bar"])))
+    for fill in each["fills"]:  # during that bar, so before the decision
+        trade = f"{abs(fill['shares']):,.10g} at {number(fill['price'], PRICE)} ({fill['reason']})"
+        lines.append(("Bought" if fill["shares"] > 0 else "Sold", trade))
     lines += [("Correction", text) for text in each["corrections"]]
     lines += [(name.capitalize(), f"{value:,.6g}") for name, value in each["figures"].items()]
     weight = f", {each['weight']:.2%} of equity" if each["weight"] else ""

@@ -1,13 +1,13 @@
 """Parts of the log for the dashboard. A reader blocks the daemon's commits, so each query is short on any log."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from bot.paper.store.journal import Journal
 from bot.paper.store.rows import LedgerEntry, LoggedFill, Order
 
-ROWS_AT_ONCE = 5_000
+ROWS_AT_ONCE = 1_000
 
 _FILLS = f"SELECT {', '.join(LoggedFill._fields)}, id FROM corrected_fills WHERE account = :account"
 
@@ -17,6 +17,17 @@ class Figures(NamedTuple):
 
     time: str
     values: dict[str, float]
+
+
+class Motive(NamedTuple):
+    """What the decision behind an order had for its symbol."""
+
+    order_id: str
+    settings_id: int
+    before: float  # the target a bar earlier; on an account's first bar, the same as `target`
+    target: float
+    membership_changed: bool  # on that bar
+    figures: dict[str, float]
 
 
 class Excerpts:
@@ -55,7 +66,7 @@ class Excerpts:
             WHERE decision_id IN (SELECT id FROM decisions WHERE account = :account ORDER BY id DESC LIMIT :count)
             AND filled != shares AND session IS NULL ORDER BY decision_id DESC, symbol"""
         found = [(row[0], Order(*row[1:])) for row in self._rows(query, count=decisions)]
-        return [(time, order) for time, order in found if not order.is_open]
+        return [(time, order) for time, order in found if not order.is_open and order.status != "filled"]
 
     def figures_of(self, symbol: str) -> list[Figures]:
         """In the order decided."""
@@ -63,6 +74,19 @@ class Excerpts:
             SELECT time, figures FROM decisions d CROSS JOIN targets t ON t.decision_id = d.id AND t.symbol = :symbol
             WHERE account = :account AND figures NOT NULL ORDER BY d.id"""
         return [Figures(time, json.loads(text)) for time, text in self._rows(query, symbol=symbol)]
+
+    def motives(self, order_ids: Sequence[str]) -> list[Motive]:
+        query = """
+            SELECT o.id, d.settings_id, coalesce(earlier.target, t.target), t.target,
+                (o.symbol, d.time) IN (SELECT symbol, time FROM membership), t.figures
+            FROM json_each(:ids) asked CROSS JOIN orders o ON o.id = asked.value
+            CROSS JOIN decisions d ON d.id = o.decision_id
+            CROSS JOIN targets t ON t.decision_id = d.id AND t.symbol = o.symbol
+            LEFT JOIN targets earlier ON earlier.symbol = o.symbol AND earlier.decision_id = (
+                SELECT id FROM decisions WHERE account = :account AND time < d.time
+                ORDER BY time DESC, id DESC LIMIT 1)"""
+        rows = self._rows(query, ids=json.dumps(order_ids))
+        return [Motive._make((*row[:-1], json.loads(row[-1] or "{}"))) for row in rows]
 
     def _rows(self, sql: str, **values: Any) -> list[Any]:
         return self._database.rows(sql, account=self._account, **values)

@@ -1,5 +1,6 @@
 """Each account against its yardstick: the same symbols, simply held from the day that the account opened."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,10 +15,12 @@ from bot.paper.store.journal import Journal
 from bot.paper.views.accounts import AccountView
 from bot.research.significance.verdict import Verdict, sharpe_verdicts
 from data.bars import Bars
+from data.deposits import as_text
 
 
 class Standing(NamedTuple):
     yardstick: "pd.Series[float]"  # what 1 became in it, on the account's dates
+    equity: "pd.Series[float]"  # the yardstick's, with the account's deposits
     lead: float  # the account's total return less the yardstick's
     verdict: Verdict  # of the account against it
 
@@ -35,7 +38,8 @@ def _standing(account: AccountView, bars: Bars, folder: Path) -> Standing:
     settings = Settings.recorded(record, folder)
     traded = settings.traded(as_recorded(bars, record)).head(row_until(bars, account.saved.time) + 1)
     passive = yardstick(traded)
-    held = simulate(passive, traded, settings.rules.for_yardstick(), row_until(bars, str(growth.index[0])))
+    rules = replace(settings.rules.for_yardstick(), deposit=0.0, deposits=_flows(account, bars))
+    held = simulate(passive, traded, rules, row_until(bars, str(growth.index[0])))
     curve = pd.Series(held.growth / held.growth[0], held.times).reindex(growth.index, method="ffill")
     other = passive.name if account.name != passive.name else "its yardstick"
     returns = {
@@ -43,4 +47,16 @@ def _standing(account: AccountView, bars: Bars, folder: Path) -> Standing:
         other: simple_returns(np.asarray(curve, np.float64)),
     }
     (verdict,) = sharpe_verdicts(returns, [(account.name, other)], traded.periods_per_year, held.risk_free)
-    return Standing(curve.rename(passive.name), float(growth.iloc[-1] - curve.iloc[-1]), verdict)
+    return Standing(
+        curve.rename(passive.name),
+        held.equity.reindex(growth.index, method="ffill"),
+        float(growth.iloc[-1] - curve.iloc[-1]),
+        verdict,
+    )
+
+
+def _flows(account: AccountView, bars: Bars) -> str | None:
+    """As a backtest takes them. There a withdrawal is dated on the bar before the money leaves."""
+    rows = [row_until(bars, each.time) - (each.cash_cents < 0) for each in account.deposits]
+    amounts = pd.Series([each.cash_cents / 100 for each in account.deposits], bars.times[rows])
+    return as_text(amounts) or None

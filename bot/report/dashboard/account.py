@@ -6,17 +6,18 @@ from typing import Any
 
 import pandas as pd
 
+from bot.engine.wording import describe_levels
 from bot.paper.audit.checks import Audit, explained_corrections
 from bot.paper.secrets import redact
 from bot.paper.store.bars import Archive
 from bot.paper.store.excerpts import Excerpts
 from bot.paper.store.journal import Journal, Label
-from bot.paper.store.rows import FINAL
+from bot.paper.store.rows import FINAL, LoggedFill
 from bot.paper.views.accounts import AccountView
+from bot.paper.views.reasons import reasons_for
 from bot.paper.views.standings import Standing
 from bot.report.dashboard import wording
 from bot.report.dashboard.links import link
-from bot.report.decisions import describe_deposit
 from bot.report.formatting import PRICE, number, settings
 from bot.report.html import charts
 from bot.report.html.blocks import Block, Button, Buttons, Cell, Facts, Form, Notes, Section, Tile, Tiles, table_of
@@ -35,7 +36,7 @@ def account_sections(
     journal: Journal, account: AccountView, summary: Mapping[str, Any], standing: Standing | None, live: bool
 ) -> list[Section]:
     """`summary` is its part of the status. `live` adds the links and commands that only a server can answer."""
-    name, excerpts = account.name, Excerpts(journal, account.name)
+    name = account.name
 
     def listed(title: str, table: pd.DataFrame, **details: Any) -> Block:
         if table.empty:
@@ -52,13 +53,6 @@ def account_sections(
         return replace(block, rows=rows)
 
     stops = {each["symbol"]: (each["stop_price"], each["take_profit_price"]) for each in summary["positions"]}
-    unfilled = [
-        (order.symbol, time, order.shares, order.filled, order.status, redact(order.detail))
-        for time, order in excerpts.unfilled_orders(LATEST_DECISIONS)
-    ]
-    fills = pd.DataFrame(excerpts.latest_fills(LATEST_FILLS)).reindex(
-        columns=["symbol", "time", "shares", "price", "fee", "reason"]
-    )
     deposits = pd.DataFrame(
         [(each.time, each.cash_cents / 100) for each in account.deposits], columns=["time", "amount"]
     )
@@ -79,20 +73,20 @@ def account_sections(
         Section(
             "Orders",
             [
-                listed("Next orders", _next_orders(account, summary), left=5),
+                listed("Next orders", _next_orders(journal, account, summary), left=5),
                 listed(
                     "Unfilled orders",
-                    pd.DataFrame(unfilled, columns=["symbol", "decided", "shares", "filled", "status", "reason"]),
+                    _unfilled_orders(journal, name),
                     note=f"Of the last {LATEST_DECISIONS} decisions. Negative shares are sales.",
                     left=2,
-                    words=2,
+                    words=3,
                 ),
             ],
         ),
         Section(
             "History",
             [
-                listed("Latest fills", fills, note=f"Up to {LATEST_FILLS}, newest first.", left=2, words=1),
+                listed("Fills", _fills(journal, name), note=f"The last {LATEST_FILLS}, at most.", left=2, words=1),
                 listed("Deposits", deposits.iloc[::-1]),
                 listed("Corrections", _corrections(journal, name), words=1),
                 Buttons(downloads) if live else None,
@@ -111,7 +105,11 @@ def audit_section(audit: Audit, label: Label) -> Section:
     causes = {name: redact(text) for name, text in audit.causes.items()}
     return Section(
         "The books are faulty" if audit.faults else "The books add up",
-        [Notes([*map(redact, audit.faults)], urgent=True), Facts(causes), Notes(audit.corrections)],
+        [
+            Notes([*map(redact, audit.faults)], urgent=True),
+            Facts(causes),
+            Notes([*map(wording.with_moments, audit.corrections)]),
+        ],
         f"Equity is {audit.equity:,.2f}. {versus}",
     )
 
@@ -125,7 +123,7 @@ def _standing(account: AccountView, summary: Mapping[str, Any], standing: Standi
     name, out = account.name, summary["kept_out"]
     cash = f"{number(summary['cash'], ',.2f')} in cash"
     if summary["announced"]:
-        cash += f", and {describe_deposit(summary['announced'])} to come"
+        cash += f", and {number(summary['announced'], '+,.2f')} to come in all"
     tiles = {
         "Equity": Tile(number(summary["equity"], ",.2f"), cash),
         "Profit": Tile(number(summary["profit"], "+,.2f"), f"day's change {wording.days_change(account)}"),
@@ -135,11 +133,10 @@ def _standing(account: AccountView, summary: Mapping[str, Any], standing: Standi
         ),
     }
     curves, styles = {name: account.closes["equity"]}, series_styles([name])
-    note = ""
     if standing:
         other = f"{standing.yardstick.name} (yardstick)"
-        curves[other], styles[other] = standing.yardstick * account.closes["equity"].iloc[0], GREY._replace(dash="dot")
-        note = "The account's line has its deposits in it, and the yardstick's does not." if account.deposits else ""
+        curves[other], styles[other] = standing.equity, GREY._replace(dash="dot")
+    note = "The yardstick is given the same deposits." if standing and account.deposits else ""
     curves = {label: account.on_clock(curve) for label, curve in curves.items()}
     return [
         Tiles(tiles),
@@ -158,20 +155,29 @@ def _symbol_form(account: AccountView) -> Form:
     return Form(link("symbol"), "Open", hidden={"account": account.name}, choices=choices)
 
 
-def _next_orders(account: AccountView, summary: Mapping[str, Any]) -> pd.DataFrame:
+def _next_orders(journal: Journal, account: AccountView, summary: Mapping[str, Any]) -> pd.DataFrame:
     prices = dict(zip(account.saved.state.symbols, account.saved.state.prices, strict=True))
-    rows = [
-        (
-            each["symbol"],
-            wording.order_sentence(each, prices[each["symbol"]], account.label),
-            each["due"],
-            each["reason"],
-            each["status"],
-        )
-        for each in summary["orders"]
-        if each["status"] not in FINAL
-    ]
+    orders = [each for each in summary["orders"] if each["status"] not in FINAL]
+    reasons = reasons_for(journal, account.name, [(each["id"], each["reason"]) for each in orders])
+    rows = []
+    for order, reason in zip(orders, reasons, strict=True):
+        sentence = wording.order_sentence(order, prices[order["symbol"]], account.label)
+        rows.append((order["symbol"], sentence, order["due"], reason, order["status"]))
     return pd.DataFrame(rows, columns=["symbol", "order", "due", "reason", "status"])
+
+
+def _unfilled_orders(journal: Journal, name: str) -> pd.DataFrame:
+    rows = []
+    for time, order in Excerpts(journal, name).unfilled_orders(LATEST_DECISIONS):
+        terms = ", ".join(describe_levels(order._asdict())) or order.type
+        rows.append((order.symbol, time, order.shares, order.filled, terms, order.status, wording.obstacle(order)))
+    return pd.DataFrame(rows, columns=["symbol", "decided", "shares", "filled", "terms", "status", "reason"])
+
+
+def _fills(journal: Journal, name: str) -> pd.DataFrame:
+    fills = Excerpts(journal, name).latest_fills(LATEST_FILLS)
+    table = pd.DataFrame(fills, columns=LoggedFill._fields)[["symbol", "time", "shares", "price", "fee"]]
+    return table.assign(reason=reasons_for(journal, name, [(fill.order_id, fill.reason) for fill in fills]))
 
 
 def _corrections(journal: Journal, name: str) -> pd.DataFrame:

@@ -16,17 +16,18 @@ from bot.report.html.palette import GREY, series_styles
 Status = Mapping[str, Any]  # as `queries.status` gives it
 
 
-def health_of(status: Status) -> Health:
-    problems = [redact(f"{subject}: {text}") for subject, text in status["problems"].items()]
+def health_of(status: Status, verb: str = "is") -> Health:
+    """In a snapshot, `verb` is "was"."""
+    problems = [wording.with_moments(redact(f"{subject}: {text}")) for subject, text in status["problems"].items()]
     last = wording.moment(status["last_run"]) if status["last_run"] else "never"
     coming = wording.moment(status["next_run"]) if status["next_run"] else "when there is a new bar"
     if status["running"]:
-        headline = "The daemon is running" if status["healthy"] else "The daemon is running, but needs attention"
+        headline = f"The daemon {verb} running" + ("" if status["healthy"] else ", with problems")
         return Health(headline, f"Last run {last}. Next run {coming}.", problems, status["healthy"])
     detail = f"Last run {last}. Nothing trades until the next `paper once` or `paper run`."
     if status["next_run"]:
         detail += f" A run is due at {coming}."
-    return Health("The daemon is not running", detail, problems, status["healthy"], idle=True)
+    return Health(f"The daemon {verb} not running", detail, problems, status["healthy"], idle=True)
 
 
 def overview_section(

@@ -40,8 +40,8 @@ def snapshot(path: Destination, journal: Journal, standings: Mapping[str, Standi
         parts = account_sections(journal, account, status["accounts"][name], standings.get(name), live=False)
         sections.append(Section(name, [block for part in parts for block in part.blocks], subtitle_of(account)))
     due = datetime.fromisoformat(status["next_run"]) + LATEST_REWRITE if status["next_run"] else now + LONGEST_LIFE
-    written = f"As written at {wording.moment(instant(now))}. `sinnbot paper serve` is live."
-    health = health_of(status)._replace(expires=instant(max(due, now + LATEST_REWRITE)))
+    written = f"As written at {wording.moment(instant(now))}. For a live view, run `sinnbot paper serve`."
+    health = health_of(status, "was")._replace(expires=instant(max(due, now + LATEST_REWRITE)))
     return write_page(path, "Snapshot", "Paper accounts", written, sections, health)
 
 

@@ -1,22 +1,35 @@
 """Orders, times and standings as a person would say them."""
 
+import re
 from collections.abc import Mapping
 from datetime import date
 from typing import Any
 
 from bot.engine.wording import describe_levels
+from bot.paper.secrets import redact
 from bot.paper.store.journal import Label
+from bot.paper.store.rows import CARRIED, LAPSED, WITHDRAWN, Order
 from bot.paper.views.accounts import AccountView
 from bot.paper.views.standings import Standing
 from bot.report.formatting import number
 from bot.research.significance.verdict import CANNOT_TELL
 
 PENDING = "not worked out yet"
+UNFILLED = {
+    CARRIED: "the price did not reach it that day, and it rested on",
+    WITHDRAWN: "it was taken back, as after a command or a newer decision",
+    LAPSED: "its bar went by before it could be sent",
+}
 
 
 def moment(instant: str) -> str:
     """One of the log's instants, to the minute."""
     return f"{instant[:10]} {instant[11:16]} UTC"
+
+
+def with_moments(text: str) -> str:
+    """With each instant in it written as `moment` does."""
+    return re.sub(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ", lambda found: moment(found[0]), text)
 
 
 def order_sentence(order: Mapping[str, Any], price: float, label: Label) -> str:
@@ -32,6 +45,13 @@ def order_sentence(order: Mapping[str, Any], price: float, label: Label) -> str:
         day = f"{date.fromisoformat(order['due']):%A}'s"
     when = {"market": f"at {day} open", "at close": f"at {day} close"}.get(order["type"], f"from {day} open")
     return ", ".join([what, *describe_levels(order), when])
+
+
+def obstacle(order: Order) -> str:
+    """Why an order did not fill in full."""
+    if order.detail:
+        return redact(order.detail)
+    return UNFILLED.get(order.status, "no reason was given")
 
 
 def days_change(account: AccountView) -> str:

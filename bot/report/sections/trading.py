@@ -118,7 +118,7 @@ def trades_table(name: str, result: Result) -> Block:
     trades = breakdown.columns_on_clock(result.bars, result.trades[TRADE_COLUMNS].iloc[::-1])
     if trades.empty:
         return Notes([f"{name} made no trades."])
-    note = "Each runs from no position to none again, newest first. An open one is valued at the last close."
+    note = "Each runs from no position to none again. An open one is valued at the last close."
     if len(trades) > MOST_TRADES:
         note += (
             f" These are the {MOST_TRADES:,} of {len(trades):,} with the largest profits and losses; "

@@ -13,8 +13,10 @@ import pandas as pd
 import pytest
 
 import bot
+from bot.engine.kernel.codes import Kind
 from bot.paper.store import excerpts
 from bot.paper.store.journal import Journal
+from bot.report.dashboard.wording import UNFILLED
 from bot.web.access import find_secret
 from data import InputError
 from tests.bot.paper.trading_day import TradingDay
@@ -62,7 +64,7 @@ def test_an_account_shows_its_positions_orders_and_fills(tmp_path):
     assert held["weight"].tolist() == pytest.approx([6050 / 10550, 4500 / 10550])
     assert "+550.00 day's change +550.00 (+5.50%)" in words(page)
     assert "No next orders" in page.text
-    assert len(page.tables["latest-fills-of-main.csv"]) == 2
+    assert len(page.tables["fills-of-main.csv"]) == 2
 
 
 def test_resting_orders_and_stops_are_shown(tmp_path):
@@ -78,6 +80,8 @@ def test_resting_orders_and_stops_are_shown(tmp_path):
     page = Page(settled(client, "/account?account=main"))
     assert page.tables["positions-of-main.csv"][["symbol", "cost", "stop"]].to_numpy().tolist() == [["A", 94, 80]]
     assert "Buy 10 B, about $950, limit 95, stop-loss 80, from" in page.text
+    assert set(page.tables["unfilled-orders-of-main.csv"]["reason"]) == {UNFILLED["carried"]}
+    assert "Bought 10 at 94.00" in words(Page(client.get(f"/symbol?account=main&symbol=A&day={world.label(1)}").text))
     assert "Asked for" in client.get(f"/symbol?account=main&symbol=A&day={world.label(0)}").text
 
 
@@ -113,6 +117,10 @@ def test_each_account_is_judged_from_its_own_first_day_as_a_backtest_would_be(tm
     )
     assert list(fills["shares"]) == list(found.first_result.fills["shares"])
     assert list(equity["equity"]) == list(found.first_result.equity)
+    listed = Page(client.get("/account?account=main").text).tables["fills-of-main.csv"]
+    result = found.first_result
+    assert sorted(listed["reason"]) == sorted(result.reasons(result.entries[result.entries["kind"] == Kind.FILL]))
+    assert "fell 2% from its high" in set(listed["reason"])
     assert "A backtest has the same" in settled(client, "/audit?account=main")
 
     chart = Page(client.get("/symbol?account=main&symbol=s0").text).charts["Price of S0"]
@@ -146,6 +154,21 @@ def test_commands_need_the_secret_and_are_recorded_once(world):
     world.evening(3)
     assert world.holdings() == {"B": 100}
     assert "Resume A" in client.get("/symbol?account=main&symbol=A").text
+
+
+def test_the_yardstick_gets_the_same_deposits_and_withdrawals(tmp_path):
+    world = World(tmp_path, lively(3, 12), HOLD)
+    client = app_of(world).test_client()
+    for rows, amount in (range(3), 30_000), (range(3, 7), -20_000):
+        world.live(rows)
+        client.post("/command", data={"word": "deposit", "account": "main", "amount": amount, "secret": SECRET})
+    world.live(range(7, 12))
+    page = Page(settled(client, "/account?account=main"))
+    lines = page.charts["Equity of main"]
+    assert len(page.tables["deposits-of-main.csv"]) == 2
+    ours, theirs = lines["main"]["y"], lines["hold (yardstick)"]["y"]
+    assert ours[:7] == theirs[:7]
+    assert ours[7:] == pytest.approx(theirs[7:], rel=0.005)  # the two may sell for a withdrawal a bar apart
 
 
 def test_a_deposit_is_no_gain(world):

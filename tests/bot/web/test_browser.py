@@ -5,6 +5,7 @@ from datetime import timedelta
 import pytest
 
 from bot.cli.paper.page import write_page
+from bot.report.dashboard.wording import with_moments
 from tests.bot.paper.brokers.fake_alpaca import FakeAlpaca
 from tests.bot.paper.world import HOLD, RISE_FALL, World, lively
 from tests.bot.report.browser import BLANK, OVERFLOW, SMALL_TARGETS, drag, load, place
@@ -36,10 +37,12 @@ def test_from_the_overview_to_a_day_s_reasons_and_a_confirmed_command(tab, tmp_p
         tab.get_by_role("link", name="S1").first.click()
         tab.wait_for_url("**/symbol?*")
         drawn(tab)
-        where = place(tab.locator(".plot"), world.label(6))
-        (tab.touchscreen.tap if tab.evaluate("navigator.maxTouchPoints") else tab.mouse.click)(**where)
-        tab.locator(".facts", has_text=f"After the close of{world.label(6)}").wait_for()
-        assert f"close {world.bars.close[6, 1]:,.2f}" in tab.locator(".facts").text_content()
+        for row in 6, 11:
+            where = place(tab.locator(".plot"), world.label(row))
+            (tab.touchscreen.tap if tab.evaluate("navigator.maxTouchPoints") else tab.mouse.click)(**where)
+            tab.locator(".facts", has_text=f"After the close of{world.label(row)}").wait_for()
+            assert f"close {world.bars.close[row, 1]:,.2f}" in tab.locator(".facts").text_content()
+        drag(tab.locator(".plot"), world.label(3), world.label(15))
 
         tab.get_by_role("link", name="Flatten S1").click()
         tab.get_by_label("Secret").fill(SECRET)
@@ -70,7 +73,8 @@ def test_it_follows_the_daemon_through_a_late_feed_and_its_death_and_says_when_i
             world.after_close(10, minutes=300)
             problems = service.wake()
             tab.evaluate("update()")
-            assert problems and all(text in tab.locator(".unwell").text_content() for text in problems.values())
+            shown = tab.locator(".unwell").text_content()
+            assert problems and all(with_moments(text) in shown for text in problems.values())
         tab.evaluate("update()")
         assert "is not running" in (health := tab.locator(".unwell").text_content()) and "died" in health
     tab.evaluate("update()")
@@ -101,6 +105,6 @@ def test_the_snapshot_tells_by_the_browsers_clock_that_it_is_stale(tab, tmp_path
     tab.clock.set_fixed_time(world.clock.now() + timedelta(days=days))
     load(tab, tmp_path / "page.html")
     assert tab.get_by_text("out of date").is_visible() == stale
-    assert tab.get_by_text("The daemon is running").is_visible() != stale
+    assert tab.get_by_text("The daemon was running").is_visible() != stale
     assert tab.locator(".plot").evaluate_all(BLANK) == []
     assert tab.locator("a:not([href^='#'])").count() == 0

@@ -44,18 +44,28 @@ function fitted(axis, traces, [from, to]) {
   return { ...axis, range: [low - margin, high + margin], dtick: high - low > 1.1 ? axis.dtick : undefined };
 }
 
+// In pixels. Any further, and a day's label would take in the trades of the days beside it.
+function halfABar(times, zoom, width) {
+  if (times.length < 3) return undefined;
+  const [from, to] = (zoom ?? [times[0], times.at(-1)]).map(millisecondsOf);
+  const [first, second, third] = times.slice(0, 3).map(millisecondsOf);
+  return Math.max(2, Math.round((0.5 * width * Math.min(second - first, third - second)) / (to - from)));
+}
+
 function layoutOf(plot, layout, traces, zoom) {
   const overTime = Boolean(plot.closest("figure").querySelector(".reset"));
   const axis = { gridcolor: colour("--rule"), zerolinecolor: colour("--grey"), ticklabelstandoff: 4 };
   const nticks = layout.xaxis?.tickangle === 0 ? Math.floor(plot.offsetWidth / 50) : 0;
   const xaxis = { ...axis, automargin: "height+bottom", showgrid: false, zeroline: false, nticks, fixedrange: true, ...layout.xaxis };
   let yaxis = { ...axis, automargin: "width+left", fixedrange: true, ...layout.yaxis };
+  let hoverdistance;
   if (overTime) {
     const daily = traces.every((trace) => !(trace.x[0]?.length > 10));
     xaxis.hoverformat = daily ? "%a %Y-%m-%d" : "%a %Y-%m-%d %H:%M";
     xaxis.range = zoom?.slice();
     if (daily && zoom && new Date(zoom[1]) - new Date(zoom[0]) < 7 * DAY) xaxis.dtick = DAY; // no ticks at noon
     if (zoom || yaxis.type === "log") yaxis = fitted(yaxis, traces, zoom ?? ["0", "9"]);
+    if (traces.some((trace) => trace.text)) hoverdistance = halfABar(traces[0].x, zoom, plot.offsetWidth);
   }
   return {
     width: plot.offsetWidth,
@@ -66,6 +76,7 @@ function layoutOf(plot, layout, traces, zoom) {
     plot_bgcolor: colour("--paper"),
     hoverlabel: { bgcolor: colour("--panel"), bordercolor: colour("--rule"), font: { color: colour("--text") }, namelength: -1 },
     hovermode: "x unified",
+    hoverdistance,
     dragmode: false, // Plotly's own would keep a finger from scrolling the page
     showlegend: false,
     ...layout,
@@ -92,8 +103,7 @@ async function draw(figure) {
   const traces = data.filter((trace) => !off.has(trace.legendgroup));
   const options = { displayModeBar: false, showTips: false, doubleClick: false };
   plot.drawnAt = plot.offsetWidth;
-  await Plotly.react(plot, traces, layoutOf(plot, layout, traces, zoom), options);
-  plot.removeAllListeners("plotly_relayout");
+  await Plotly.newPlot(plot, traces, layoutOf(plot, layout, traces, zoom), options);
   plot.on("plotly_relayout", (change) => {
     const { autorange, range } = plot.layout.xaxis;
     if (Object.keys(change).some((key) => /^xaxis\.(auto)?range/.test(key))) zoomTo(figure, autorange ? null : range);
@@ -149,8 +159,8 @@ function millisecondsOf(time) {
 }
 
 // One chart at a time, so that the page can be read while the rest are drawn.
-async function drawCharts() {
-  for (const figure of document.querySelectorAll(".chart")) {
+async function drawCharts(figures) {
+  for (const figure of figures) {
     if (!figure.offsetWidth) continue;
     await draw(figure);
     await new Promise((resume) => setTimeout(resume));

@@ -34,7 +34,7 @@ async function update() {
     if (!answer.ok) throw new Error(page.querySelector(".urgent")?.textContent ?? answer.statusText);
   } catch (error) {
     const why = error.name === "Error" ? error.message : "The dashboard's server does not answer.";
-    return warnStale(`Not updating. ${why} This is from ${lastUpdate.toLocaleString()}.`);
+    return warnStale(`Not updating. ${why} This is from ${moment(lastUpdate)}.`);
   }
   if (request !== requests) return; // a newer one is on its way
   lastUpdate = new Date();

@@ -11,7 +11,7 @@ function on(type, selector, act) {
 
 async function showAll() {
   await arrangeTables();
-  await drawCharts();
+  await drawCharts([...document.querySelectorAll(".chart")].filter((figure) => !figure.source));
   document.documentElement.dataset.drawn = "true";
 }
 
@@ -34,6 +34,8 @@ function drawForPaper(printing) {
   document.querySelectorAll(".chart").forEach(draw);
 }
 
+const moment = (date) => `${date.toISOString().slice(0, 16).replace("T", " ")} UTC`;
+
 // With a text, it also takes the daemon's health off the page: that is no longer known.
 function warnStale(text) {
   Object.assign(document.querySelector(".stale"), { textContent: text, hidden: !text });
@@ -42,7 +44,7 @@ function warnStale(text) {
 function checkExpiry() {
   const expires = new Date(document.querySelector(".health")?.dataset.expires);
   if (!(expires < Date.now())) return;
-  warnStale(`This snapshot is out of date, and the daemon may have stopped. A newer one was due by ${expires.toLocaleString()}.`);
+  warnStale(`This snapshot is out of date, and the daemon may have stopped. A newer one was due by ${moment(expires)}.`);
 }
 
 async function start() {
@@ -60,7 +62,7 @@ async function start() {
   addEventListener("resize", resized);
   addEventListener("beforeprint", () => drawForPaper(true));
   addEventListener("afterprint", () => drawForPaper(false));
-  matchMedia("(prefers-color-scheme: dark)").addEventListener("change", drawCharts);
+  matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => drawCharts(document.querySelectorAll(".chart")));
   await showAll();
 }
 
