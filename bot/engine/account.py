@@ -20,7 +20,7 @@ from bot.engine.kernel.outside import (
 from bot.engine.kernel.records import Array, Book, Entry, Event, Opening, Position, Stepper
 from bot.engine.rates import with_rates
 from bot.engine.rules import Rules
-from bot.engine.state import AccountState, fields
+from bot.engine.state import PRIOR_LEVELS, AccountState, fields
 from bot.engine.stepping import Stepping, without_a_step
 from bot.engine.terms import Traits, terms_of
 from data.bars import Bars
@@ -92,14 +92,23 @@ class Account:
         """Book a bar's events and fills, and value the account.
 
         Given `fills` are booked in their order, in place of the engine's own.
-        Orders that are not due sit this bar out; stops do not.
+        Orders that are not due sit this bar out. Stops go on working, at the levels from before the decision.
         """
-        if fills is None:
-            steps = Step.EVENTS | Step.STOPS | Step.FLOWS
-            return self._run(row, row + 1, steps | Step.ORDERS if orders_due else steps)
-        events, booked = self._run(row, row + 1, Step.EVENTS), self._book(row, fills)
-        end_outside_bar(self.market, self._terms, self._positions, row, orders_due)
-        return np.concatenate([events, booked, self._run(row, row + 1, Step.FLOWS)])
+        steps = Step.EVENTS | Step.STOPS | Step.FLOWS
+        if fills is not None:
+            events, booked = self._run(row, row + 1, Step.EVENTS), self._book(row, fills)
+            end_outside_bar(self.market, self._terms, self._positions, row, orders_due)
+            entries = np.concatenate([events, booked, self._run(row, row + 1, Step.FLOWS)])
+        elif orders_due:
+            entries = self._run(row, row + 1, steps | Step.ORDERS)
+        else:
+            self._swap_levels()
+            entries = self._run(row, row + 1, steps)
+            self._swap_levels()
+            return entries
+        for level, prior in PRIOR_LEVELS.items():
+            self._positions[prior] = self._positions[level]
+        return entries
 
     def foresee(self, row: int, splits: Mapping[str, float], fills: Sequence[Fill]) -> None:
         """Take in what is known of the bar after `row` before it ends. The account is then only good for reading."""
@@ -171,6 +180,11 @@ class Account:
     @property
     def _terms(self) -> Array:
         return terms_of(self.rules, Traits.of(self.strategy, self._stepper is not None))
+
+    def _swap_levels(self) -> None:
+        positions = self._positions
+        for level, prior in PRIOR_LEVELS.items():
+            positions[level], positions[prior] = positions[prior].copy(), positions[level].copy()
 
     def _follow(self, plan: Plan) -> None:
         self._plan = plan

@@ -172,7 +172,7 @@ class Trader:
         row, last, stance = len(bars) - 1, saved.decision, self._stance(saved)
         is_decided = last is not None and (last.time, last.edition) == (saved.time, saved.edition)
         earlier = self.log.pending_orders(saved)
-        if (is_decided and not stance.waiting) or self._are_working(earlier):
+        if (is_decided and not stance.waiting) or self._are_working(earlier) or self._are_stops_moving(saved):
             return None
         opinion, failure = self._opinion(bars, saved, stance)
         withdrawn = self.broker.withdraw(earlier)
@@ -190,7 +190,9 @@ class Trader:
         plan = Plan(plan.targets, np.array([row] if rebalance else [], np.int64))
         entries += books.decide(row, plan, frozen, stance.kept_out, last, requests)
         due = self.feed.next_open()  # last of all, because a refit can outlast the wait for an open
-        if bars.intraday and resting and resting == books.orders(row, None) and not self.broker.is_outside:
+        state = books.account.state(row)
+        is_unchanged = resting == books.orders(row, None) and not state.has_moved_stops
+        if bars.intraday and resting and is_unchanged and not self.broker.is_outside:
             due = None  # they were all working before the next bar began, so they need not sit it out
         command_id = stance.last_id
         decision = Decision(
@@ -204,7 +206,7 @@ class Trader:
             self.log.add_targets(decision.id, said)
             self.log.add_orders(decision.id, orders)
             self.log.add_entries(entries, saved.edition)
-            saved = saved._replace(decision=decision, pending=True, state=books.account.state(row))
+            saved = saved._replace(decision=decision, pending=True, state=state)
             self.log.save_checkpoint(saved)
         logger.info("%s: decided on %s; orders for %s: %d", self.name, saved.time, due or "the next bar", len(orders))
         return failure
@@ -284,6 +286,11 @@ class Trader:
         """Whether their open has passed, so that taking them back would rewrite the past."""
         due = orders[0].due if orders else None
         return due is not None and self.feed.has_opened(due)
+
+    def _are_stops_moving(self, saved: Checkpoint) -> bool:
+        """Likewise for moved stops, which a new decision would put off again. An outside broker keeps its own."""
+        due = saved.decision.due if saved.decision and not self.broker.is_outside else None
+        return due is not None and saved.state.has_moved_stops and self.feed.has_opened(due)
 
     def _with_ids(self, orders: Sequence[Order], decision: Decision) -> list[Order]:
         occasion = f"{decision.time} {decision.command_id}"

@@ -140,6 +140,8 @@ def transfer(
     if target.shares == 0:
         target.entry_price, target.best_price = source.entry_price, source.best_price
         target.stop_loss_price, target.take_profit_price = source.stop_loss_price, source.take_profit_price
+        target.prior_stop_loss_price = source.prior_stop_loss_price
+        target.prior_take_profit_price = source.prior_take_profit_price
         target.traded_to, target.last_fill_price = source.traded_to, source.last_fill_price
         target.entries, target.bars_held = source.entries, source.bars_held
     reserve(book, target, target.reserved_cash + source.reserved_cash)

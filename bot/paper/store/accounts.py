@@ -254,14 +254,17 @@ class AccountLog:
         return [time for (time,) in rows]
 
     def unattended_bars(self) -> list[str]:
-        """The times of those that had no decision, though no order was waiting for a later bar."""
+        """The times of those that had no decision, though no order or moved stop was waiting for a later bar."""
         rows = self._rows(
             """WITH bars AS (
                 SELECT time, 1 AS is_close, NULL AS covered FROM corrected_equity WHERE account = :account UNION ALL
-                SELECT time, 0, CASE WHEN id IN (SELECT decision_id FROM orders) AND due > time THEN due
-                    ELSE time || 'z' END FROM decisions WHERE account = :account)
+                SELECT time, 0, CASE WHEN due > time AND id IN (
+                    SELECT decision_id FROM orders UNION
+                    SELECT decision_id FROM targets WHERE json_extract(request, '$.action') = :move_stops
+                ) THEN due ELSE time || 'z' END FROM decisions WHERE account = :account)
             SELECT time FROM (SELECT time, is_close, max(covered) OVER (ORDER BY time) AS covered FROM bars)
-            WHERE is_close AND time >= covered"""
+            WHERE is_close AND time >= covered""",
+            move_stops=_MOVE_STOPS,
         )
         return [time for (time,) in rows]
 

@@ -221,6 +221,49 @@ def test_alpaca_refuses_a_step_with_stops_on_intraday_bars(day, alpaca):
     assert "cannot honour stop_loss_price" in world.at("2024-11-26 10:05:40")["account main"] and not alpaca.posts()
 
 
+def flat_day(day, feed, step, **prices):
+    """A at 100 all day, but for `prices`: for each field, its value by the minute. `step` is the function's body."""
+    world = day(feed, span=("2024-11-26", "2024-11-26"))
+    (world.folder / "mine.py").write_text(
+        "from strategies import buy, move_stops, per_bar\n"
+        "def mine(bars):\n"
+        "    return per_bar(step, since=bars.minutes_since_open)\n"
+        f"def step(bar, position, account):\n{step}"
+    )
+    world.configure(f'{world.top}slippage_bps = 0\n[accounts.main]\nstrategy = "mine.py:mine"\ntrade = ["A"]\n')
+    trades = world.exchange.trades["A"]
+    trades.loc[:, :"close"] = 100.0
+    for field, values in prices.items():
+        for time, price in values.items():
+            trades.loc[new_york(f"2024-11-26 {time}"), field] = price
+    return world
+
+
+TRAILING = """
+    if bar.since == 30:
+        return buy(shares=10, stop_loss_price=95.0)
+    if bar.since >= 60 and position.shares:
+        return move_stops(stop_loss_price={} + (bar.since - 60) / 100, take_profit_price=105.0)
+"""
+
+
+@pytest.mark.parametrize(
+    ("feed", "level", "prices", "sold"),
+    [
+        ("alpaca-iex", 99, {"low": {"10:30": 98, "10:35": 98}}, ("15:35", 99)),
+        ("alpaca-iex", 99, {"high": {"10:30": 106, "10:35": 106}}, ("15:35", 105)),
+        ("alpaca-iex", 90, {"low": {"10:30": 94}}, ("15:30", 95)),
+        ("alpaca", 101, {}, ("15:50", 100)),
+    ],
+)
+def test_stops_that_move_on_every_bar_keep_their_old_levels_until_the_decisions_bar(day, feed, level, prices, sold):
+    world = flat_day(day, feed, TRAILING.format(level), **prices)
+    with world.daemon():
+        world.run(*(f"2024-11-26 {time}" for time in (("10:15", "11:15") if feed == "alpaca" else ("10:00", "10:45"))))
+    assert [(time[11:16], price) for time, _, shares, price in world.fills() if shares < 0] == [sold]
+    assert world.causes() <= {"delay"}
+
+
 def test_alpaca_refuses_stops_on_intraday_bars(day, alpaca):
     world = day("alpaca-iex", f"{HOLD}trailing_stop = 0.1\n", broker=alpaca)
     with pytest.raises(ValueError, match="cannot honour trailing_stop on intraday bars"):

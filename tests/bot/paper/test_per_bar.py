@@ -95,6 +95,29 @@ def test_a_resting_order_survives_restarts_and_a_split(tmp_path):
     assert [fill[2:] for fill in world.fills()] == [(20, 44), (-20, 39)] and not world.causes()
 
 
+@pytest.mark.parametrize(("lows", "sold"), [([94, 47], (4, -20, 47.5)), ([89, 47], (3, -10, 90))])
+def test_a_stop_that_is_moved_after_the_open_keeps_its_old_level_for_that_day(tmp_path, lows, sold):
+    (tmp_path / "mine.py").write_text(
+        "from strategies import buy, move_stops, per_bar\n"
+        "def mine(bars):\n"
+        "    return per_bar(step, price=bars.traded.close)\n"
+        "def step(bar, position, account):\n"
+        "    if bar.price == 101:\n"
+        "        return buy(shares=10, stop_loss_price=90.0)\n"
+        "    if bar.price == 102:\n"
+        "        return move_stops(stop_loss_price=95.0)\n"
+    )
+    closes = [100, 101, 102, 100, 50]
+    bars = worked(A={"close": closes, "open": closes, "low": closes[:3] + lows, "split": [1, 1, 1, 1, 2]})
+    world = World(tmp_path, bars, 'slippage_bps = 0\n[accounts.main]\nstrategy = "mine.py:mine"\n')
+    world.live([0, 1])
+    world.publish(2)
+    world.after_open(3)
+    assert world.wake() == {}
+    world.live([3, 4])
+    assert world.fills()[1:] == [(world.label(sold[0]), "A", *sold[1:])] and world.causes() == {"downtime"}
+
+
 def test_it_goes_on_resting_while_the_daemon_is_down(tmp_path):
     world = bidding(tmp_path, [99, 99, 89, 89])
     world.live([1, 2, 6])
