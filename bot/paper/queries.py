@@ -17,7 +17,7 @@ from bot.paper.health import current_health, is_healthy
 from bot.paper.settings import version_of
 from bot.paper.store.accounts import AccountLog
 from bot.paper.store.bars import Archive
-from bot.paper.store.journal import Journal
+from bot.paper.store.journal import Journal, relabelled
 from bot.paper.store.rows import Asked, Checkpoint, Decision, LoggedFill, Order
 from sinnbot_runtime.errors import InputError
 
@@ -63,7 +63,10 @@ def why(journal: Journal, symbol: str, time: str | None = None, only: str | None
         if decision := log.last_decision_on(symbol, time):
             found[log.name] = _reasons(journal, log, decision, symbol)
     if not found:
-        raise InputError(f"No decision on {symbol} was made" + (f" on or before {time}." if time else " yet."))
+        when = f"on or before {relabelled(time, journal.labels())}." if time else "yet."
+        if time and "T" in time and journal.hours():
+            when += " A time of day is UTC unless it has an offset, as in 2024-11-29T09:30-05:00."
+        raise InputError(f"No decision on {symbol} was made {when}")
     return {"symbol": symbol, "accounts": found}
 
 
@@ -131,14 +134,17 @@ def _reasons(journal: Journal, log: AccountLog, decision: Decision, symbol: str)
         for each, since, detail in explained_corrections(log, archive)
         if since <= filled_on and decision.time <= each.reached and each.was_cents != each.now_cents
     ]
+    if len(closes) > 1:
+        corrections += _corrected_outcome(journal, log, symbol, filled_on)
     return {
         "time": decision.time,
+        "due": decision.due,
         "decided_at": decision.at,
         "version": version_of(log.settings_with(decision.settings_id).values),
         "bar": seen,
         "corrected_bar": None if right == seen else right,
         "fills": [fill._asdict() for fill in journal.fills(log.name, symbol, decision.time, decision.time)],
-        "corrections": corrections + (_corrected_outcome(journal, log, symbol, filled_on) if len(closes) > 1 else []),
+        "corrections": [relabelled(text, journal.labels()) for text in corrections],
         "weight": target.held * target.price * 100 / equity if equity else None,
         "price": target.price,
         "figures": target.figures,

@@ -12,7 +12,7 @@ from bot.paper.health import WARMING_UP
 from bot.paper.secrets import redact
 from bot.paper.store.bars import Archive, time_of
 from bot.paper.store.database import LOG_ERRORS
-from bot.paper.store.journal import Journal
+from bot.paper.store.journal import Journal, relabelled
 from bot.paper.trader import Trader, WarmingUp
 from sinnbot_runtime.errors import InputError
 
@@ -44,7 +44,8 @@ class Tick:
             problems = self.feed.problems(archive) | update.problems | problems
         for trader in self.traders:
             problems |= {f"{symbol} in {trader.name}": why for symbol, why in trader.obstacles().items()}
-        return {subject: redact(text) for subject, text in problems.items()}
+        label = self.journal.labels()
+        return {subject: relabelled(redact(text), label) for subject, text in problems.items()}
 
     def _correct_stopped_accounts(self, problems: dict[str, str]) -> None:
         """They take no new bars, but their last figures should be right too."""
@@ -86,7 +87,8 @@ class Tick:
             members = update.members.at(times, bars.symbols)
             archive.set_members(members, update.members.is_listed, is_decided=held == len(bars), at=at)
         if update.notes:
-            self.journal.outbox.add_alert("Doubtful data", update.notes, at)
+            label = self.journal.labels()
+            self.journal.outbox.add_alert("Doubtful data", [relabelled(note, label) for note in update.notes], at)
         for statement in update.applied:
             self.journal.mark_applied(statement, time_of(bars, -1))
             if statement.kind in ("buyout", "rename"):

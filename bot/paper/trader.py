@@ -208,7 +208,9 @@ class Trader:
             self.log.add_entries(entries, saved.edition)
             saved = saved._replace(decision=decision, pending=True, state=state)
             self.log.save_checkpoint(saved)
-        logger.info("%s: decided on %s; orders for %s: %d", self.name, saved.time, due or "the next bar", len(orders))
+        label = self.journal.labels()
+        when = label(due) if due else "the next bar"
+        logger.info("%s: decided on %s; orders for %s: %d", self.name, label(saved.time), when, len(orders))
         return failure
 
     def _opinion(self, bars: Bars, saved: Checkpoint, stance: Stance) -> tuple[Opinion | None, InputError | None]:

@@ -3,8 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from bot.engine.kernel.codes import words
 from bot.engine.wording import describe_levels
 from bot.report.formatting import PRICE, number
+from strategies.stepping.orders import Action
 
 NO_ORDER = {
     "no signal": "the step asked for none",
@@ -45,11 +47,13 @@ def decision_lines(each: dict[str, Any], label: Callable[[str], str]) -> list[tu
         lines.append(("After rules", f"{each['wanted']:.2%}"))
     if each["blocked"]:
         lines.append(("Blocked", each["blocked"]))
+    due = label(each["due"]) if each["due"] else "the next bar"
     if not (order := each["order"]):
+        if each["held"] and not each["blocked"] and (each["request"] or "").startswith(words(Action.MOVE_STOPS)):
+            return [*lines, ("Order", f"none: the new levels hold from {due}")]
         reason = None if each["blocked"] else NO_ORDER.get(each["no_order"], each["no_order"])
         return [*lines, ("Order", f"none: {reason}" if reason else "none")]
     detail = f" ({order['detail']})" if order["detail"] else ""
-    due = label(order["due"]) if order["due"] else "the next bar"
     side = "buy" if order["shares"] > 0 else "sell"
     filled = f", {abs(order['filled']):,.10g} at {number(order['fill_price'], PRICE)}" if order["filled"] else ""
     when = {"market": "at the open of", "at close": "at the close of"}.get(order["type"], "on")

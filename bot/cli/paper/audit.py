@@ -16,6 +16,7 @@ def audit(account: Account = None, config: ConfigFile = CONFIG, db: Db = None, a
       sinnbot paper audit
     """
     from bot.paper.audit.checks import audit
+    from bot.paper.store.journal import relabelled
 
     with visiting(config, db) as journal:
         audits, label = audit(journal, account), journal.labels()
@@ -32,6 +33,6 @@ def audit(account: Account = None, config: ConfigFile = CONFIG, db: Db = None, a
             lines = [*(("fault", fault) for fault in each.faults), *each.causes.items()]
             lines += [("correction", text) for text in each.corrections]
             if lines:
-                show_table(["", ""], lines, left=2)
+                show_table(["", ""], [(name, relabelled(text, label)) for name, text in lines], left=2)
                 show()
     raise typer.Exit(0 if clean else 1)

@@ -42,7 +42,7 @@ def correct(
         if adopt:
             leave_command(journal, "adopt", Clock().now(), symbol=symbol)
         else:
-            statement = Statement(0, kind, symbol, values.get(kind), iso_time(date), rename)
+            statement = Statement(0, kind, symbol, values.get(kind), iso_time(date, journal), rename)
             leave_statement(journal, statement, Clock().now())
         has_owner, before = journal.has_owner(), _corrections(journal)
     if has_owner:

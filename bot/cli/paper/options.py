@@ -43,13 +43,22 @@ def refuse_overwriting(log: Path, *outputs: Path | None) -> None:
         raise InputError(f"{log} is the trade log. Name another file to write.")
 
 
-def iso_time(text: str | None) -> str | None:
+def iso_time(text: str | None, journal: "Journal") -> str | None:
+    """A user's date or time as the log writes it, which for intraday bars is in UTC."""
     if text is None:
         return None
     from bot.paper.clock import stamp
     from data.timeline import parse_time
 
-    return stamp(parse_time(text).to_datetime64())
+    return stamp(parse_time(text, "UTC" if journal.hours() else None).to_datetime64())
+
+
+def iso_end(text: str | None, journal: "Journal") -> str | None:
+    """A date stands for the whole day, so a time that falls on midnight must stay a time."""
+    time = iso_time(text, journal)
+    if time and "T" not in time and ":" in str(text):
+        return f"{time}T00:00:00"
+    return time
 
 
 def load_config(path: Path) -> "Config":

@@ -6,7 +6,7 @@ import typer
 
 from bot.cli.options import Json
 from bot.cli.output import show_json
-from bot.cli.paper.options import CONFIG, Account, ConfigFile, Db, iso_time, refuse_overwriting, visiting
+from bot.cli.paper.options import CONFIG, Account, ConfigFile, Db, iso_end, iso_time, refuse_overwriting, visiting
 from bot.cli.paper.tables import shares_and_price, show_table_or
 
 
@@ -32,7 +32,7 @@ def trades(
 
     with visiting(config, db) as journal:
         refuse_overwriting(journal.path, csv)
-        found = queries.fills(journal, account, symbol, iso_time(start), iso_time(end), as_booked)
+        found = queries.fills(journal, account, symbol, iso_time(start, journal), iso_end(end, journal), as_booked)
         label = journal.labels()
     fills = [fill._asdict() for fill in found]
     if csv:

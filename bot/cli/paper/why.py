@@ -4,7 +4,7 @@ import typer
 
 from bot.cli.options import Json
 from bot.cli.output import show, show_json, show_table
-from bot.cli.paper.options import CONFIG, Account, ConfigFile, Db, iso_time, visiting
+from bot.cli.paper.options import CONFIG, Account, ConfigFile, Db, iso_end, visiting
 
 
 def why(
@@ -25,7 +25,7 @@ def why(
     from bot.report.decisions import decision_lines
 
     with visiting(config, db) as journal:
-        found = queries.why(journal, symbol, iso_time(day), account)
+        found = queries.why(journal, symbol, iso_end(day, journal), account)
         label = journal.labels()
     if as_json:
         show_json(found)

@@ -10,7 +10,7 @@ from bot.paper.clock import instant
 from bot.paper.secrets import ALERT_URLS, HEARTBEAT_URL, secret
 from bot.paper.settings import differences, version_of
 from bot.paper.store.accounts import AccountLog
-from bot.paper.store.journal import Journal, Label
+from bot.paper.store.journal import Journal, Label, relabelled
 from bot.paper.store.outbox import News
 from bot.paper.store.rows import STUCK, Alert, Equity, LedgerEntry, RecordedSettings
 from data.quality.revisions import simple_ratio
@@ -146,7 +146,7 @@ def _routine(news: News, label: Label) -> list[Announcement]:
         for account, correction, detail in news.corrections
         if correction.was_cents != correction.now_cents
     ]
-    return found
+    return [(title, [relabelled(line, label) for line in lines]) for title, lines in found]
 
 
 def _pressing(news: News, label: Label) -> list[Announcement]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -158,6 +159,11 @@ class Journal:
         table = "fills" if as_booked else "corrected_fills"
         query = f"SELECT {', '.join(LoggedFill._fields)} FROM {table} WHERE {where} ORDER BY time, id"
         return [LoggedFill(*row) for row in self.database.rows(query, **values)]
+
+
+def relabelled(text: str, label: Label) -> str:
+    """With each bar's time in it as people read it. The log keeps its sentences in UTC."""
+    return re.sub(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?![Z.+-]\S|Z)", lambda time: label(time[0]), text)
 
 
 def back_up(log: Path, destination: Path) -> None:

@@ -105,6 +105,11 @@ def test_a_wrong_bar_and_a_dividend_that_is_listed_days_late_are_corrected(day):
     truth = {symbol: world.exchange.truth(symbol, 5, until="2024-12-02 11:55") for symbol in "AB"}
     assert world.equity() == pytest.approx(wealth([fill[:3] for fill in world.fills()], truth), abs=0.05)
     assert world.causes() >= {"revised data"} and len(world.audit().corrections) == 2
+    shown = [sinnbot("paper", *words, "--config", world.config_file).out for words in (["audit"], ["why", "B", "2024-11-26T15:00"])]
+    for text in *shown, world.alerts[1][1]:
+        assert "the open of 2024-11-26 10:05 America/New_York" in " ".join(text.split()) or "because" not in text
+        assert "T15:05" not in text
+    assert all("because" in text for text in shown)
 
 
 def test_commands_the_page_and_a_stated_correction(day):
@@ -262,6 +267,22 @@ def test_stops_that_move_on_every_bar_keep_their_old_levels_until_the_decisions_
         world.run(*(f"2024-11-26 {time}" for time in (("10:15", "11:15") if feed == "alpaca" else ("10:00", "10:45"))))
     assert [(time[11:16], price) for time, _, shares, price in world.fills() if shares < 0] == [sold]
     assert world.causes() <= {"delay"}
+
+
+def test_why_and_trades_heed_an_offset(day):
+    world = flat_day(day, "alpaca-iex", TRAILING.format(101))
+    with world.daemon():
+        world.run("2024-11-26 10:00", "2024-11-26 10:45")
+
+    def said(*words):
+        found = sinnbot("paper", *words, "--config", world.config_file)
+        return " ".join((found.out + found.err).split())
+
+    early, late = (said("trades", flag, "2024-11-26T10:20-05:00") for flag in ("--end", "--start"))
+    assert "10:05" in early and "10:35" not in early and "10:35" in late and "10:05" not in late
+    assert "No fills" in said("trades", "--end", "2024-11-25T19:00-05:00")  # which is midnight in UTC
+    assert "the new levels hold from 2024-11-26 10:35 America/New_York" in said("why", "A", "2024-11-26T10:25-05:00")
+    assert "before 2024-11-26 05:25 America/New_York. A time of day is UTC" in said("why", "A", "2024-11-26 10:25")
 
 
 def test_alpaca_refuses_stops_on_intraday_bars(day, alpaca):
