@@ -5,27 +5,36 @@ By the time that a bar is final, the next has begun. So an order waits for a lat
 
 import numpy as np
 
+from bot.engine.kernel.codes import OrderType, words
 from bot.paper.store.accounts import AccountLog
 from bot.paper.store.bars import row_until
 from data.bars import Bars
 
 
 def cost_of_delay(log: AccountLog, bars: Bars) -> str:
-    """In words. It is the move from the backtest's open to that of the fill's bar, on the shares that were traded."""
+    """In words. It is the move from the backtest's open or close to that of the fill's bar, on the shares traded.
+
+    An order with a price has no such pair: a bar earlier, it might not have filled at all.
+    """
+    prices_for = {words(OrderType.MARKET): bars.open, words(OrderType.AT_CLOSE): bars.close}
     columns, waits, cost, traded = {symbol: j for j, symbol in enumerate(bars.symbols)}, [], 0.0, 0.0
-    for decided, fill in log.ordered_fills():
+    fills = log.ordered_fills()
+    at_market = [(decided, kind, fill) for decided, kind, fill in fills if kind in prices_for]
+    for decided, kind, fill in at_market:
         earliest, row = row_until(bars, decided) + 1, row_until(bars, fill.time)
-        opens = bars.open[earliest : row + 1, columns[fill.symbol or ""]]
-        opens = opens[~np.isnan(opens)]
-        if len(opens):  # or else its bar was withdrawn
+        prices = prices_for[kind][earliest : row + 1, columns[fill.symbol or ""]]
+        prices = prices[~np.isnan(prices)]
+        if len(prices):  # or else its bar was withdrawn
             waits.append(row - earliest)
-            cost += fill.shares * fill.price * (1 - opens[0] / opens[-1])
+            cost += fill.shares * fill.price * (1 - prices[0] / prices[-1])
             traded += abs(fill.shares) * fill.price
-    rule = "An order is for the first bar that begins after it is made, and no other is made while it waits."
-    if not traded:
-        return rule
-    verb = "cost" if cost >= 0 else "gained"
-    return (
-        f"{rule} The {len(waits):,} fills came {np.mean(waits):.1f} bars later than in a backtest, on average. "
-        f"That {verb} {abs(cost):,.2f}, or {1e4 * abs(cost) / traded:.1f} bp of their value."
-    )
+    said = "An order is for the first bar that begins after it is made, and no other is made while it waits."
+    if traded:
+        which, verb = "1 fill" if len(waits) == 1 else f"{len(waits):,} fills", "cost" if cost >= 0 else "gained"
+        said += (
+            f" {which} came {np.mean(waits):.1f} bars later than in a backtest, on average. "
+            f"That {verb} {abs(cost):,.2f}, or {1e4 * abs(cost) / traded:.1f} bp of the value traded."
+        )
+    if left_out := len(fills) - len(at_market):
+        said += f" Fills of limit and stop orders, whose wait is not priced: {left_out:,}."
+    return said

@@ -268,13 +268,13 @@ class AccountLog:
         )
         return [time for (time,) in rows]
 
-    def ordered_fills(self) -> list[tuple[str, LedgerEntry]]:
-        """Each fill of an order, with the time of the bar on which that was decided."""
+    def ordered_fills(self) -> list[tuple[str, str, LedgerEntry]]:
+        """Each fill of an order, after the time of the bar on which that was decided and the order's type."""
         query = f"""
-            SELECT d.time, {", ".join(f"l.{name}" for name in LedgerEntry._fields)}
+            SELECT d.time, o.type, {", ".join(f"l.{name}" for name in LedgerEntry._fields)}
             FROM ledger l JOIN orders o ON o.id = l.order_id JOIN decisions d ON d.id = o.decision_id
             WHERE l.account = :account AND l.kind = 'fill' ORDER BY l.id"""
-        return [(decided, LedgerEntry(*entry)) for decided, *entry in self._rows(query)]
+        return [(decided, kind, LedgerEntry(*entry)) for decided, kind, *entry in self._rows(query)]
 
     def times_frozen(self, why: str) -> list[tuple[str, str]]:
         """The time and symbol of each target that was frozen for this reason."""

@@ -285,6 +285,23 @@ def test_why_and_trades_heed_an_offset(day):
     assert "before 2024-11-26 05:25 America/New_York. A time of day is UTC" in said("why", "A", "2024-11-26 10:25")
 
 
+def test_the_wait_of_an_order_at_the_close_is_priced_by_closes_and_that_of_a_limit_is_not_priced(day):
+    step = """
+    if bar.since == 30:
+        return buy(shares=10, at_close=True)
+    if bar.since == 45:
+        return buy(shares=10, limit_price=99.0, good_for=6)
+"""
+    prices = {"close": {"10:09": 102}, "high": {"10:09": 102, "10:25": 103}, "open": {"10:25": 103}}
+    world = flat_day(day, "alpaca-iex", step, low={"10:25": 98}, **prices)
+    with world.daemon():
+        world.run("2024-11-26 10:00", "2024-11-26 10:35")
+    found = world.audit()
+    assert [fill[3] for fill in world.fills()] == [102, 99] and found.backtest_equity - found.equity == 20
+    assert "1 fill came 1.0 bars later" in (said := found.causes["delay"])
+    assert "cost 20.00," in said and "not priced: 1." in said
+
+
 def test_alpaca_refuses_stops_on_intraday_bars(day, alpaca):
     world = day("alpaca-iex", f"{HOLD}trailing_stop = 0.1\n", broker=alpaca)
     with pytest.raises(ValueError, match="cannot honour trailing_stop on intraday bars"):
