@@ -1,4 +1,4 @@
-"""An opening-range breakout, for intraday bars.
+"""An opening-range breakout, for bars of up to 30 minutes.
 
 Try: sinnbot backtest examples/opening_range.py:breakout five_minute/ --zone UTC --regular-hours
 """
@@ -8,8 +8,11 @@ import numpy as np
 from strategies import buy, flatten, per_bar
 
 
-def breakout(bars, minutes: int = 30, exit_minutes: int = 20):
-    """Buy the first rise above the range of the day's first `minutes`, with a stop under it. Be flat every night."""
+def breakout(bars, minutes: int = 30, exit_minutes: int = 45):
+    """Buy the first rise above the range of the day's first `minutes`, with a stop under it. Be flat every night.
+
+    It leaves from `exit_minutes` before the close. The default is enough on 5-minute bars that come 15 minutes late.
+    """
 
     def by_day(values):
         return bars.frame(values).groupby(bars.local_times.normalize())

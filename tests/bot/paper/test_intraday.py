@@ -179,9 +179,9 @@ def test_orders_go_to_alpaca_at_once_and_wait_overnight_for_the_open(day, alpaca
     assert "the broker's fills" in world.causes()
 
 
-@pytest.mark.parametrize(("feed", "exit_minutes"), [("alpaca-iex", 15), ("alpaca", 45)])
-def test_the_opening_range_breakout_is_flat_at_a_half_days_close_on_a_late_feed_too(day, feed, exit_minutes):
-    account = f'[accounts.main]\nstrategy = "{BREAKOUT}"\nset = {{ minutes = 5, exit_minutes = {exit_minutes} }}\n'
+@pytest.mark.parametrize(("feed", "settings"), [("alpaca-iex", ", exit_minutes = 15"), ("alpaca", "")])
+def test_the_opening_range_breakout_is_flat_at_a_half_days_close_on_a_late_feed_too(day, feed, settings):
+    account = f'[accounts.main]\nstrategy = "{BREAKOUT}"\nset = {{ minutes = 5{settings} }}\n'
     world = day(feed, account, span=("2024-11-27", "2024-11-29"))
     for frame in world.exchange.trades.values():  # a steady rise, so that only the close ends a position
         frame[["open", "high", "low", "close"]] = np.linspace([100] * 4, [120] * 4, len(frame)).round(2)
@@ -384,7 +384,7 @@ def test_the_opening_range_breakout_is_flat_every_night(shared, regular_hours):
     fills = bot.backtest(BREAKOUT, bars).fills
     local = pd.DatetimeIndex(fills["time"]).tz_localize("UTC").tz_convert("America/New_York")
     assert fills.groupby([local.date, "symbol"])["shares"].sum().abs().max() < 1e-6
-    assert len(fills) > 2000 and (bars.minutes_to_close[bars.times.get_indexer(fills["time"])] >= 0).all()
+    assert len(fills) > 1500 and (bars.minutes_to_close[bars.times.get_indexer(fills["time"])] >= 0).all()
 
 
 def test_the_opening_range_breakouts_replay_equals_its_backtest(shared, tmp_path):
