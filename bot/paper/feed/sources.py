@@ -58,12 +58,18 @@ class SourceFeed:
         return self.fetcher.timetable.complete_at(self.fetcher.timetable.next_row(self.fetcher.expected()))
 
     def newest_close(self, bars: Bars) -> str | None:
-        """The time of the last intraday bar of the newest session that is over. None if the bars follow no clock."""
+        """The time of the last intraday bar of the newest session that is over. None if the bars follow no clock.
+
+        A session whose last bars never come is over once the patience for them has run out.
+        """
         if not (self._config.minutes and bars.hours):
             return None
         grid = Grid(self._calendar, self._config.minutes)
         ended = self._calendar.last_finished(grid.end(bars.times[-1].to_pydatetime()), timedelta())
-        return stamp(np.datetime64(grid.last_ended(self._calendar.close(ended))))
+        sessions = ended, self._calendar.next_session(ended)
+        close, following = (np.datetime64(grid.last_ended(self._calendar.close(each))) for each in sessions)
+        has_begun = bars.times.to_numpy()[-1] > close
+        return stamp(following if has_begun and self.is_live and not self._has_patience(following) else close)
 
     def deliver(self, archive: Archive) -> Update:
         now, seen, statements = self._clock.now(), archive.bars, self._journal.statements()
@@ -107,10 +113,11 @@ class SourceFeed:
         reasons = self.fetcher.reasons()
         all_failed = reasons.keys() >= self.fetcher.histories.keys()
         if self._is_behind(bars) and (all_failed or not self._has_patience(self._overdue(bars))):
-            reason = next(iter(reasons.values()), "If the exchange was shut, add that date to `closed`.")
-            return {
-                "feed": f"There are no bars for {self._name(self.fetcher.expected(), bars)}, so no new orders. {reason}"
-            }
+            expected, advice = self.fetcher.expected(), "If the exchange was shut, add that date to `closed`."
+            if bars.hours and bars.hours.local(np.array([expected]))[0].date() == bars.local_times[-1].date():
+                advice = f"The last was that of {bars.label(-1)}."
+            reason = next(iter(reasons.values()), advice)
+            return {"feed": f"There are no bars for {self._name(expected, bars)}, so no new orders. {reason}"}
         absent, newest = [bars.symbols[j] for j in np.flatnonzero(self._absent(bars))], bars.label(-1)
         if self.fetcher.tickers:
             absent = [

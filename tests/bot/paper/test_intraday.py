@@ -302,6 +302,20 @@ def test_the_wait_of_an_order_at_the_close_is_priced_by_closes_and_that_of_a_lim
     assert "cost 20.00," in said and "not priced: 1." in said
 
 
+def test_a_day_whose_last_bar_never_comes_is_summed_up_when_patience_runs_out(day):
+    world = day("yahoo")
+    world.configure(f'interval = "5m"\nzone = "UTC"\n{HOLD}')
+    for _ in world.times("2024-11-29 12:40", "2024-11-29 12:55"):
+        world.write("A", world.exchange.printed("A", world.exchange.now).tz_convert(None).to_csv(index_label="time"))
+        assert world.wake() == {}
+    world.write("A", world.exchange.truth("A", 5, until="2024-11-29 12:50").tz_convert(None).to_csv(index_label="time"))
+    world.at("2024-11-29 13:30")
+    assert not world.titles("Summary")
+    for time in "13:50", "14:00":
+        assert "The last was that of 2024-11-29 12:50" in world.at(f"2024-11-29 {time}")["feed"]
+        assert world.titles("Summary") == ["Summary for 2024-11-29"]
+
+
 def test_alpaca_refuses_stops_on_intraday_bars(day, alpaca):
     world = day("alpaca-iex", f"{HOLD}trailing_stop = 0.1\n", broker=alpaca)
     with pytest.raises(ValueError, match="cannot honour trailing_stop on intraday bars"):
