@@ -1,6 +1,7 @@
 """The config file. Its trading keys are the fields of `Rules`, at the top for all accounts or inside one."""
 
 import dataclasses
+import re
 import tomllib
 from collections.abc import Mapping
 from datetime import date
@@ -106,7 +107,16 @@ def read_config(path: Path) -> Config:
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}.") from None
     except (ValueError, RuntimeError) as error:  # ours, and how tomllib and pathlib refuse a value
-        raise InputError(f"{path}: {error}") from None
+        raise InputError(f"{path}: {with_keys(str(error))}") from None
+
+
+def with_keys(text: str) -> str:
+    """A message about reading bars names the command line's flags. The daemon has the config's keys instead."""
+    flags = "|".join(name.replace("_", "-") for name in (*_READING, "interval", "exchange", "regular_hours"))
+    text = re.sub(r"--zone ([A-Z][\w/]+)(?![\w/=])", r'zone = "\1"', text)
+    text = re.sub(rf"\bPass (?=--({flags})\b)", "Set ", text)
+    text = re.sub(rf"\bpass (?=--({flags})\b)", "set ", text)
+    return re.sub(rf"(?<!\S)--({flags})\b", lambda flag: f"`{flag[1].replace('-', '_')}`", text)
 
 
 def _config(file: _File, path: Path) -> Config:

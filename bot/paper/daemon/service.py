@@ -15,7 +15,7 @@ from bot.paper.brokers.interface import BrokerSetup
 from bot.paper.brokers.registry import BROKERS
 from bot.paper.clock import Clock, instant
 from bot.paper.commands import stopped_since
-from bot.paper.config import Config, read_config
+from bot.paper.config import Config, read_config, with_keys
 from bot.paper.daemon import alerts
 from bot.paper.feed.fetcher import state_of
 from bot.paper.feed.sources import SourceFeed
@@ -77,7 +77,8 @@ class Service:
             self._refuse_another_log()
             self._reload()
             self._stop_and_start_accounts()
-            problems = self.tick.run() | self._refusals | self._config_problems
+            problems = {subject: with_keys(text) for subject, text in self.tick.run().items()}
+            problems |= self._refusals | self._config_problems
             self._report(problems)
             set_pulse(self.journal.path, self.clock.now())
             problems |= self._deliver(problems)

@@ -105,7 +105,10 @@ def test_a_wrong_bar_and_a_dividend_that_is_listed_days_late_are_corrected(day):
     truth = {symbol: world.exchange.truth(symbol, 5, until="2024-12-02 11:55") for symbol in "AB"}
     assert world.equity() == pytest.approx(wealth([fill[:3] for fill in world.fills()], truth), abs=0.05)
     assert world.causes() >= {"revised data"} and len(world.audit().corrections) == 2
-    shown = [sinnbot("paper", *words, "--config", world.config_file).out for words in (["audit"], ["why", "B", "2024-11-26T15:00"])]
+    shown = [
+        sinnbot("paper", *words, "--config", world.config_file).out
+        for words in (["audit"], ["why", "B", "2024-11-26T15:00"])
+    ]
     for text in *shown, world.alerts[1][1]:
         assert "the open of 2024-11-26 10:05 America/New_York" in " ".join(text.split()) or "because" not in text
         assert "T15:05" not in text
@@ -314,6 +317,17 @@ def test_a_day_whose_last_bar_never_comes_is_summed_up_when_patience_runs_out(da
     for time in "13:50", "14:00":
         assert "The last was that of 2024-11-29 12:50" in world.at(f"2024-11-29 {time}")["feed"]
         assert world.titles("Summary") == ["Summary for 2024-11-29"]
+
+
+def test_mistakes_in_the_config_are_named_by_its_keys(day):
+    world = day("yahoo")
+    world.configure(f'interval = "90m"\n{HOLD}')
+    with pytest.raises(ValueError, match="`interval` is 1d, or"):
+        world.wake()
+    world.configure(f'interval = "5m"\n{HOLD}')
+    world.write("A", world.exchange.truth("A", 5).tz_convert(None).to_csv(index_label="time"))
+    said = world.at("2024-11-26 10:00:40")["feed"]
+    assert "Set `zone` with" in said and 'such as zone = "UTC"' in said and "--" not in said
 
 
 def test_alpaca_refuses_stops_on_intraday_bars(day, alpaca):
