@@ -109,10 +109,8 @@ def test_a_wrong_bar_and_a_dividend_that_is_listed_days_late_are_corrected(day):
         sinnbot("paper", *words, "--config", world.config_file).out
         for words in (["audit"], ["why", "B", "2024-11-26T15:00"])
     ]
-    for text in *shown, world.alerts[1][1]:
-        assert "the open of 2024-11-26 10:05 America/New_York" in " ".join(text.split()) or "because" not in text
-        assert "T15:05" not in text
-    assert all("because" in text for text in shown)
+    assert all("the open of 2024-11-26 10:05 America/New_York" in " ".join(text.split()) for text in shown)
+    assert any("the dividend of 2024-11-27 09:30 America/New_York" in body for _, body in world.alerts)
 
 
 def test_commands_the_page_and_a_stated_correction(day):
@@ -295,7 +293,7 @@ def test_the_wait_of_an_order_at_the_close_is_priced_by_closes_and_that_of_a_lim
     if bar.since == 45:
         return buy(shares=10, limit_price=99.0, good_for=6)
 """
-    prices = {"close": {"10:09": 102}, "high": {"10:09": 102, "10:25": 103}, "open": {"10:25": 103}}
+    prices = {"close": {"10:05": 102}, "high": {"10:05": 102, "10:25": 103}, "open": {"10:25": 103}}
     world = flat_day(day, "alpaca-iex", step, low={"10:25": 98}, **prices)
     with world.daemon():
         world.run("2024-11-26 10:00", "2024-11-26 10:35")
@@ -309,9 +307,8 @@ def test_a_day_whose_last_bar_never_comes_is_summed_up_when_patience_runs_out(da
     world = day("yahoo")
     world.configure(f'interval = "5m"\nzone = "UTC"\n{HOLD}')
     for _ in world.times("2024-11-29 12:40", "2024-11-29 12:55"):
-        world.write("A", world.exchange.printed("A", world.exchange.now).tz_convert(None).to_csv(index_label="time"))
+        world.write("A", world.exchange.truth("A", 5, until="2024-11-29 12:50").to_csv(index_label="time"))
         assert world.wake() == {}
-    world.write("A", world.exchange.truth("A", 5, until="2024-11-29 12:50").tz_convert(None).to_csv(index_label="time"))
     world.at("2024-11-29 13:30")
     assert not world.titles("Summary")
     for time in "13:50", "14:00":
@@ -325,7 +322,7 @@ def test_mistakes_in_the_config_are_named_by_its_keys(day):
     with pytest.raises(ValueError, match="`interval` is 1d, or"):
         world.wake()
     world.configure(f'interval = "5m"\n{HOLD}')
-    world.write("A", world.exchange.truth("A", 5).tz_convert(None).to_csv(index_label="time"))
+    world.write("A", world.exchange.truth("A", 5).to_csv(index_label="time"))
     said = world.at("2024-11-26 10:00:40")["feed"]
     assert "Set `zone` with" in said and 'such as zone = "UTC"' in said and "--" not in said
 
