@@ -94,6 +94,15 @@ class Account:
         Given `fills` are booked in their order, in place of the engine's own.
         Orders that are not due sit this bar out. Stops go on working, at the levels from before the decision.
         """
+        if orders_due:
+            return self._settle(row, orders_due, fills)
+        book = self._books[0]  # a withdrawal waits with the sales that are to pay for it
+        leaving, book["leaving"] = book["leaving"], 0.0
+        entries = self._settle(row, orders_due, fills)
+        book["leaving"] = max(min(book["leaving"] + leaving, book["equity"]), 0.0)
+        return entries
+
+    def _settle(self, row: int, orders_due: bool, fills: Sequence[Fill] | None) -> Array:
         steps = Step.EVENTS | Step.STOPS | Step.FLOWS
         if fills is not None:
             events, booked = self._run(row, row + 1, Step.EVENTS), self._book(row, fills)

@@ -128,7 +128,7 @@ def test_signals_shows_a_leaver_and_counts_the_other_non_members(tmp_path):
     (tmp_path / "members.csv").write_text("symbol,start,end\nIN,2020-01-01,\nLEFT,2020-01-01,2024-01-03\n")
     command = "signals", "equal-weight", prices, "--members", tmp_path / "members.csv"
     changes = {row["symbol"]: (row["change"], row["target"]) for row in sinnbot(*command, "--json").json["signals"]}
-    assert changes == {"IN": ("none", 0.5), "LEFT": ("sell", 0), "OUT": ("not a member", 0)}
+    assert changes == {"IN": ("buy", 1), "LEFT": ("sell", 0), "OUT": ("not a member", 0)}
     shown = sinnbot(*command).out
     assert "OUT" not in shown
     assert "not being members: 1 of the 3" in shown

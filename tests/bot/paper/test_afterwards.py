@@ -115,3 +115,12 @@ def test_a_dividend_far_above_the_price_is_refused(tmp_path):
     world.live([0, 1])
     with pytest.raises(InputError, match="for one share"):
         world.state("dividend", "A", value=500, date=world.label(1))
+
+
+def test_a_withdrawal_that_misses_an_open_waits_for_its_sales(tmp_path):
+    world = World(tmp_path, worked(A=[10] * 4), "live = true\n" + FREE + HOLD)
+    world.live([0, 1])
+    deposit(world, -20_000)
+    world.live([2, 3])
+    assert world.sql("SELECT cash_cents, equity_cents FROM equity ORDER BY time")[2:] == [(0, 10**7), (0, 8 * 10**6)]
+    assert world.sql("SELECT shares, reason FROM fills")[1:] == [(-2000, "withdrawal")] and not world.audit().faults

@@ -125,7 +125,7 @@ def test_a_bad_table_gets_one_clear_error(read, text, settings, message):
     ("text", "note"),
     [
         ("date,v\n2024-01-02,1\n2024-01-03,x1\n2024-01-04,3\n", "line 3: left out"),
-        ("date,cpi\n2023-10-01,0\n2023-11-01,1\n2023-12-01,2\n2024-01-01,3\n", "delay=45"),
+        ("date,cpi\n2023-09-30,0\n2023-10-31,1\n2023-11-30,2\n2023-12-31,3\n", "delay=45"),
         ("date,v\n2023-01-02,1\n2023-01-03,1\n2023-01-04,3\n", "ends on 2023-01-04"),
         ("symbol,date,v\nA,2024-01-02,1\n", "nothing for 1 of the symbols: B"),
     ],

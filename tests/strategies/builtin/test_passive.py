@@ -16,10 +16,10 @@ def test_equal_weight_trades_only_after_the_first_bar_of_a_quarter():
     assert fills["time"].dt.strftime("%m-%d").unique().tolist() == ["01-02", "04-02", "07-02", "10-02"]
 
 
-def test_a_joiner_takes_a_leavers_share_and_the_others_stay_as_they_are():
+def test_among_few_members_the_account_is_shared_out_whenever_one_comes_or_goes():
     bars = members_on(random_walks(1, 70, 4, start="2024-01-01"), S01=slice(10), S02=slice(30), S03=slice(20, None))
     targets = find("equal-weight").plan(bars).targets
-    expected = [[1, 1, 1, 0], [1, 0, 1, 0], [1, 0, 1, 1], [1, 0, 0, 1], [1.5, 0, 0, 1.5]]
+    expected = [[1, 1, 1, 0], [1.5, 0, 1.5, 0], [1, 0, 1, 1], [1.5, 0, 0, 1.5], [1.5, 0, 0, 1.5]]
     np.testing.assert_allclose(targets[[0, 10, 20, 30, APRIL]] * 3, expected)
 
 
