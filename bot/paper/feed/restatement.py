@@ -96,6 +96,8 @@ def _levels(ours: History, theirs: History, noise: float) -> _Levels:
         if near(growth, their_growth[row]):  # both listed and folded in, perhaps
             return ratios[row] if _is_about(level / ratios[row], growth) else None
         expected = level * their_growth[row] / growth
+        if row + 1 < count and near(level, ratios[row + 1]) and not near(expected, ratios[row + 1]):
+            return None  # the level goes on as before, so the event and its bar were both wrong
         return expected if any(near(expected, ratio) for ratio in every_ratio[:, row].tolist()) else None
 
     def is_confirmed(row: int) -> bool:

@@ -16,7 +16,7 @@ def paper(world, *arguments):
     return sinnbot("paper", *arguments, "--config", world.config_file)
 
 
-@pytest.mark.parametrize("seed", [*range(7), 189])  # 189 cuts a volume short just before a split
+@pytest.mark.parametrize("seed", [*range(6), 189, 810])  # the last two mix errors with a real split
 def test_an_unreliable_vendor_leaves_the_wealth_of_true_prices(tmp_path, seed):
     assert unreliable.heals(tmp_path, seed)["histories"] == 1
 
