@@ -251,7 +251,10 @@ class Account:
             if fill.stop:
                 book_outside_stop(*records, *traded, fill.stop, float(fill.level))
             else:
-                book_outside_fill(*records, *traded, float(fill.cut))
+                # Over a split, an order that went out whole in the new shares only seems to have been cut.
+                order = self._positions["order"][columns[fill.symbol]]
+                is_whole = round(order["filled"] + fill.shares, 6) == order["shares"]
+                book_outside_fill(*records, *traded, 0.0 if is_whole else float(fill.cut))
         return ledger[: self._books["lines"][0]]
 
     def _new_ledger(self, room: int) -> Array:

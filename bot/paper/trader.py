@@ -115,6 +115,7 @@ class Trader:
         pending = self.log.pending_orders(saved)
         if self._stance(saved).waiting and any(order.is_open for order in pending) and not self._are_working(pending):
             return  # a command has yet to take them back
+        self._withdraw_entries(pending, self._stance(saved))
 
         def foresee(splits: Mapping[str, float], orders: Sequence[Order]) -> AccountState:
             return self._books(bars, saved).foresee(row_until(bars, saved.time), splits, orders)
@@ -126,6 +127,13 @@ class Trader:
                 self.log.add_orders(saved.decision.id, [order for order in changed if order.id not in known])
                 self.log.update_orders(changed, self._now())
             known.update(order.id for order in changed)
+
+    def _withdraw_entries(self, pending: Sequence[Order], stance: Stance) -> None:
+        """A pause or a flatten in mid-session waits for the next decision, but nothing may be opened meanwhile."""
+        for order in pending:
+            is_barred = stance.paused or stance.flattened or order.symbol in stance.kept_out
+            if is_barred and order.intent == OPEN and order.is_open:
+                self.log.update_orders(self.broker.withdraw([order]), self._now())
 
     def _catch_up(self, archive: Archive) -> InputError | None:
         """Correct the books, settle every bar that is not yet settled, and decide on the newest."""

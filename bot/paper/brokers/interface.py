@@ -65,7 +65,7 @@ class Broker(Protocol):
         """
 
     def withdraw(self, orders: Sequence[Order]) -> list[Order]:
-        """Try to take the orders back before their open, and give each as it then stands."""
+        """Try to take the orders back, and give each as it then stands."""
 
     def reconcile(self, held: Mapping[str, float], protective: Sequence[Order]) -> dict[str, str]:
         """The symbols in which the broker's books differ from ours, each with the difference in words."""

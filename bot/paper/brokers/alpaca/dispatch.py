@@ -46,23 +46,22 @@ class Dispatch:
             return
         self._learn_of_splits()
         self._foresee()
-        for step in self._make_way, self._close, self._open, self._protect:
+        for step in self._recall, self._make_way, self._close, self._open, self._protect:
             for changed in step():
                 if changed:
                     self._note(changed)
                     yield changed
 
     def _learn_of_splits(self) -> None:
-        """Tonight's prices are in the old shares. A split that is known for the session rescales them."""
+        """Tonight's orders and stops are in the old shares. A split that is known for the session rescales them."""
         state, settled = self._agenda.state, date.fromisoformat(self._agenda.time[:10])
         has_stops = any(map(has_levels, exits_of(state, self._rules).values()))
-        has_prices = any(is_priced(each) or each.stop_loss_price or each.take_profit_price for each in self._all)
-        if settled >= self._session or not (has_stops or has_prices):
+        if settled >= self._session or not (has_stops or self._orders):
             return
         known = self._account.splits(settled, self._session)
         self._splits = {symbol: known[their_name(symbol)] for symbol in state.symbols if their_name(symbol) in known}
         for order in self._agenda.orders:
-            if order.intent != PROTECT and is_priced(order) and (ratio := self._splits.get(order.symbol)):
+            if order.intent != PROTECT and (ratio := self._splits.get(order.symbol)):
                 self._orders[order.id] = order._replace(
                     price=order.price / ratio,
                     limit_price=order.limit_price and order.limit_price / ratio,
@@ -91,6 +90,17 @@ class Dispatch:
         if has_traded:
             self._foresee()
 
+    def _recall(self) -> Changes:
+        """Take back what went out in the old shares, before the split was known. Its id cannot be used again."""
+        if self._clock.now() >= self._hours.open:
+            return
+        early = [each for s in self._splits for each in self._in(s, CLOSE, OPEN) if each.status != RECORDED]
+        detail = "It was sent before the split was known, in the old shares."
+        yield [
+            order._replace(status="canceled", detail=detail) if order.status == WITHDRAWN else order
+            for order in self._alpaca.withdraw([each for each in early if each.is_open])
+        ]
+
     def _make_way(self) -> Changes:
         """A stop reserves the shares and bars the other side, so it steps aside for an order that is about to go."""
         about_to_go = {order.symbol for intent in (CLOSE, OPEN) for order in self._ready(intent)}
@@ -113,7 +123,7 @@ class Dispatch:
         if waiting := [order for order in vetted if order.is_open]:
             funded = self._funded(waiting)
             last_call = self._clock.now() >= min(self._schedule.window(order).last_call for order in waiting)
-            is_selling = any(each.intent == CLOSE and is_working(each) and not is_priced(each) for each in self._all)
+            is_selling = any(map(_will_bring_cash, self._all))
             if last_call or not is_selling or not any(order.detail for order in funded):
                 yield [order if order.sent else _not_sent(order, order.detail) for order in funded]
         yield from self._place(OPEN)
@@ -153,8 +163,8 @@ class Dispatch:
 
     def _is_time_for(self, order: Order) -> bool:
         window = self._schedule.window(order)
-        waits_for_split = order.symbol in self._splits and is_priced(order)
-        return (self._hours.open if waits_for_split else window.first) <= self._clock.now() <= window.last
+        first = max(window.first, self._hours.open) if order.symbol in self._splits else window.first
+        return first <= self._clock.now() <= window.last
 
     def _vetted(self, order: Order, status: str) -> Order:
         """Ended, or with this status and the shares that Alpaca would take."""
@@ -171,17 +181,23 @@ class Dispatch:
             return order._replace(status="rejected", detail=why)
         if needs_the_stops_shares(order, exits) and not self._setup.minutes:
             return order._replace(status=MERGED)
-        if is_priced(order) and symbol in self._splits:
-            shares = self._after_the_split(order)
+        if symbol in self._splits and not (shares := self._after_the_split(order)):
+            return _not_sent(order, "the split left no shares to trade")
         if shares := float(math.trunc(shares)) if self._must_be_whole(order) else shares:
             return order._replace(status=status, sent=shares)
         return _not_sent(order, "Alpaca takes it only in whole shares")
 
     def _after_the_split(self, order: Order) -> float:
-        """Its shares. A paper account may not apply the split, and to sell more than it has would go short."""
-        shares = round(abs(order.shares) * self._splits[order.symbol], 6)
-        if order.intent == CLOSE:
-            shares = min(shares, abs(self._account.holdings().get(their_name(order.symbol), Holding()).shares))
+        """Its shares, rounded as the books round them: through the holding that it leads to."""
+        state, ratio = self._agenda.state, self._splits[order.symbol]
+        held = state.positions["shares"][state.symbols.index(order.symbol)]
+        if order.intent == OPEN and held * order.shares < 0:  # the second half of a flip
+            held = 0.0
+        before, after = (round(shares * ratio, 6) for shares in (held, held + order.shares))
+        shares = abs(math.trunc(after) - math.trunc(before) if self._rules.whole_shares else round(after - before, 6))
+        if order.intent == CLOSE:  # a paper account may not apply the split, and more than it has would pass zero
+            theirs = self._account.holdings().get(their_name(order.symbol), Holding()).shares
+            shares = min(shares, abs(theirs)) if theirs * order.shares < 0 else 0.0
         return math.copysign(shares, order.shares)
 
     def _must_be_whole(self, order: Order) -> bool:
@@ -258,6 +274,13 @@ class Dispatch:
 
 def _is_short_sale(order: Order) -> bool:
     return order.intent == OPEN and order.shares < 0
+
+
+def _will_bring_cash(order: Order) -> bool:
+    """A sale without a price that is at Alpaca, or is only waiting for a split."""
+    if order.intent != CLOSE or is_priced(order):
+        return False
+    return is_working(order) or (order.is_open and order.type == MARKET)
 
 
 def _not_sent(order: Order, why: str) -> Order:

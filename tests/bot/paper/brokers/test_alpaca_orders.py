@@ -292,7 +292,86 @@ def test_a_resting_order_goes_through_a_split(scripted, alpaca):
 def test_an_entry_on_the_day_of_a_split_gets_its_stop_in_the_new_shares(scripted, alpaca):
     alpaca.announcements = [{"target_symbol": "A", "old_rate": "1", "new_rate": "2", "ex_date": "2024-01-03"}]
     world = scripted('{(0, "A"): buy(shares=10, stop_loss_price=90)}', A={"close": [100, 50], "split": [1, 2]})
-    assert trade(world, [1]) == [(1, 10, 50, "signal")] and resting(alpaca) == [("sell", "10", None, "45")]
+    assert trade(world, [1]) == [(1, 20, 50, "signal")] and resting(alpaca) == [("sell", "20", None, "45")]
+
+
+def announce(alpaca, ratio, day):
+    alpaca.announcements = [{"target_symbol": "A", "old_rate": "1", "new_rate": str(ratio), "ex_date": day}]
+
+
+@pytest.mark.parametrize(
+    ("entry", "then", "ratio", "fills"),
+    [
+        ("buy(shares=10)", "flatten()", 7, [-70]),
+        ("buy(shares=10)", "flatten(at_close=True)", 7, [-70]),
+        ("buy(shares=10, stop_loss_price=90)", "flatten(at_close=True)", 7, [-70]),
+        ("buy(shares=10)", "flatten()", 0.25, [-2]),
+        ("buy(shares=10)", "sell(shares=3)", 0.25, [-1]),
+        ("buy(shares=10)", "buy(shares=3)", 0.25, [1]),
+        ("buy(shares=10)", "buy(shares=5)", 7, [35]),
+        ("buy(shares=10)", "sell(shares=18)", 0.25, [-2, -2]),
+        ("sell(shares=124)", "flatten()", 0.25, [31]),
+        ("None", "sell(weight=0.8)", 0.25, [-200]),
+        ("None", "buy(weight=1.0)", 0.25, [242]),  # 3% is left spare
+    ],
+)
+def test_an_order_without_a_price_goes_in_the_new_shares(scripted, alpaca, entry, then, ratio, fills):
+    announce(alpaca, ratio, "2024-01-04")
+    prices = {"close": [100, 100, 100 / ratio], "split": [1, 1, ratio]}
+    world = scripted(f'{{(0, "A"): {entry}, (1, "A"): {then}}}', "short = true", A=prices)
+    trade(world, [1])
+    assert resting(alpaca) == []
+    alpaca.positions["A"] = int(alpaca.positions.get("A", 0) * ratio)
+    assert [shares for row, shares, *_ in trade(world, [2]) if row == 2] == fills and alpaca.cash >= 0
+
+
+def test_a_target_that_is_met_over_a_split_is_not_ordered_again(tmp_path, alpaca):
+    announce(alpaca, 2, "2024-01-03")
+    (tmp_path / "mine.py").write_text("def half(bars):\n    return bars.close * 0 + 0.5\n")
+    bars = worked(A={"close": [100, 49, 49], "open": [100, 50, 49], "split": [1, 2, 1]})
+    world = World(tmp_path, bars, '[accounts.main]\nstrategy = "mine.py:half"\n', alpaca)
+    world.evening(0)
+    assert trade(world, [1, 2]) == [(1, 1000, 50, "target")]
+
+
+def test_a_buy_waits_for_the_cash_of_a_sale_that_waits_for_a_split(scripted, alpaca):
+    announce(alpaca, 2, "2024-01-04")
+    script = '{(0, "A"): buy(shares=9), (1, "A"): flatten(), (1, "B"): buy(shares=9)}'
+    world = scripted(script, "cash = 1000", A={"close": [100, 100, 50], "split": [1, 1, 2]}, B={"close": [100] * 3})
+    trade(world, [1])
+    alpaca.positions["A"] = 18
+    trade(world, [2])
+    assert world.holdings() == {"B": 9}
+
+
+def test_an_order_that_went_before_the_split_was_known_is_cancelled(protected, alpaca):
+    world = protected(close=[100, 100, 500, 500], split=[1, 1, 0.2, 1])
+    world.command("flatten")
+    world.wake()
+    world.clock.sleep(8 * 3600)
+    world.state("split", "A", value=0.2, date=world.label(2))
+    world.wake()
+    assert resting(alpaca) == [] and world.titles("Orders not")
+    alpaca.positions["A"] = 2
+    assert world.live([2, 3]) == {} and world.holdings() == {} and alpaca.positions == {"A": 0}
+
+
+@pytest.mark.parametrize(
+    ("command", "held"), [(["pause"], {"A": 10}), (["flatten"], {}), (["flatten", "A"], {"B": 5})], ids=str
+)
+def test_a_command_during_the_session_cancels_the_entries_and_keeps_the_stop(scripted, alpaca, command, held):
+    add = "buy(shares=5, limit_price=95, good_for=5)"
+    script = f'{{(0, "A"): buy(shares=10, stop_loss_price=90), (1, "A"): {add}, (1, "B"): {add}}}'
+    world = scripted(script, **{name: {"close": [100] * 4, "low": [100, 100, 94, 94]} for name in "AB"})
+    trade(world, [1])
+    for moment, _ in enumerate(world.trading_day(2)):
+        if moment == 1:
+            world.command(*command)
+        assert world.wake() == {}
+        if moment == 1:
+            assert [terms(each)[::3] for each in alpaca.working() if each["symbol"] == "A"] == [("sell", "90")]
+    trade(world, [3])
+    assert world.holdings() == held
 
 
 def test_flatten_after_the_days_stop_sells_nothing_twice(protected, alpaca):
