@@ -170,4 +170,4 @@ def _corrected_outcome(journal: Journal, log: AccountLog, symbol: str, time: str
 
 
 def _order(order: Order) -> dict[str, Any]:
-    return {name: value for name, value in order._asdict().items() if name not in ("price", "sent", "price_cap")}
+    return {name: value for name, value in order._asdict().items() if name not in ("price", "price_cap")}

@@ -24,6 +24,7 @@ from bot.paper.store.journal import Journal
 from bot.paper.store.rows import (
     CLOSE,
     DEPOSIT,
+    MISMATCH,
     NO_OPINION,
     OPEN,
     PAUSED,
@@ -40,8 +41,6 @@ from sinnbot_runtime.errors import InputError
 from strategies.targets import Plan
 
 logger = logging.getLogger(__name__)
-
-MISMATCH = "the broker disagrees"
 
 
 class WarmingUp(InputError):

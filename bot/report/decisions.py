@@ -56,10 +56,11 @@ def decision_lines(each: dict[str, Any], label: Callable[[str], str]) -> list[tu
     detail = f" ({order['detail']})" if order["detail"] else ""
     side = "buy" if order["shares"] > 0 else "sell"
     filled = f", {abs(order['filled']):,.10g} at {number(order['fill_price'], PRICE)}" if order["filled"] else ""
+    sent = "" if order["sent"] in (0, order["shares"]) else f"sent as {abs(order['sent']):,.10g}, "
     when = {"market": "at the open of", "at close": "at the close of"}.get(order["type"], "on")
     terms = [f"{side} {abs(order['shares']):,.10g} {when} {due}", *describe_levels(order)]
     return [
         *lines,
         ("Order", f"{', '.join(terms)} ({order['reason']})"),
-        ("Outcome", f"{order['status']}{filled}{detail}"),
+        ("Outcome", f"{sent}{order['status']}{filled}{detail}"),
     ]

@@ -57,7 +57,7 @@ def _show_status(found: dict[str, Any], label: Callable[[str], str]) -> None:
             label(order["due"]) if order["due"] else "next bar",
             order["status"],
             order["reason"],
-            f"{order['shares']:,.10g}",
+            _size(order),
             ", ".join([order["type"]] * (order["type"] in ("market", "at close")) + describe_levels(order)),
         )
         for name, each in accounts
@@ -66,3 +66,10 @@ def _show_status(found: dict[str, Any], label: Callable[[str], str]) -> None:
     show_table_or(
         "No pending orders.", ["Account", "Order", "Due", "Status", "Reason", "Shares", "Terms"], orders, left=5
     )
+
+
+def _size(order: dict[str, Any]) -> str:
+    """What went to the broker, which a cut or a split can make differ from what was decided."""
+    if order["sent"] in (0, order["shares"]):
+        return f"{order['shares']:,.10g}"
+    return f"{order['sent']:,.10g} ({order['shares']:,.10g} decided)"

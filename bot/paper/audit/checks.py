@@ -20,7 +20,17 @@ from bot.paper.settings import VERSION, Settings, as_recorded, differences, vers
 from bot.paper.store.accounts import AccountLog
 from bot.paper.store.bars import Archive, row_of, row_until
 from bot.paper.store.journal import Journal
-from bot.paper.store.rows import CORRECTED, FLATTENED, NO_OPINION, Checkpoint, Correction, Equity, LedgerEntry, Target
+from bot.paper.store.rows import (
+    CORRECTED,
+    FLATTENED,
+    MISMATCH,
+    NO_OPINION,
+    Checkpoint,
+    Correction,
+    Equity,
+    LedgerEntry,
+    Target,
+)
 from data.bars import Bars, Matrix
 from sinnbot_runtime.errors import InputError
 from strategies.targets import Plan, standing
@@ -92,6 +102,7 @@ class _Auditor:
             self._add_up(bars, ledger, log.booked_equity(edition=edition))
         bars, closes = bars.head(row_until(bars, saved.time) + 1), log.equity()
         self._check_totals(bars, closes)
+        self._check_the_broker()
         causes, backtest, differs = self._causes(bars), None, None
         settings, traded, plan = self._plan(saved.settings.values, bars)
         if plan is not None:
@@ -222,6 +233,12 @@ class _Auditor:
         if wrong := [close.time for close in closes if self._closes.get(close.time, close)[:3] != close[:3]]:
             self._faults.append(f"The corrected equity for {wrong[0]} is not what the decisions lead to.")
 
+    def _check_the_broker(self) -> None:
+        """By the last decision's comparison, since the audit calls nobody."""
+        for why in self._log.frozen_now().values():
+            if why.startswith(MISMATCH):
+                self._faults.append(f"As of the last decision, {why}.")
+
     def _causes(self, bars: Bars) -> dict[str, str]:
         log, records = self._log, list(self._records.values())
         changes = [change for old, new in itertools.pairwise(records) for change in differences(old, new)]
@@ -247,9 +264,10 @@ class _Auditor:
                 f"those of {VERSION}. Their books were added up, but they were not made again."
             )
         if BROKERS[records[0]["broker"]].is_outside:
+            cut, short = log.count_short_orders(words(Reason.NOT_ENOUGH_CASH))
             found["the broker's fills"] = (
                 f"They cost {log.cost_against_the_open():.1f} bp against the official open. "
-                f"Orders not filled in full: {log.count_unfilled_orders():,}."
+                f"Orders cut for want of cash: {cut:,}. Orders that it filled short of what was sent: {short:,}."
             )
         return {name: text for name, text in found.items() if text}
 

@@ -9,6 +9,7 @@ from bot.paper.store import state
 from bot.paper.store.database import Database
 from bot.paper.store.rows import (
     PROTECT,
+    WITHDRAWN,
     Action,
     Asked,
     Checkpoint,
@@ -305,12 +306,15 @@ class AccountLog:
             WHERE l.account = :account AND ((l.time <= o.time AND l.edition = d.edition) OR l.time < o.due)"""
         return [(time, symbol) for time, symbol in self._rows(query)]
 
-    def count_unfilled_orders(self) -> int:
-        """Those without a price that did not fill in full."""
-        query = """
-            SELECT count(*) FROM order_status
-            WHERE account = :account AND filled != shares AND type IN ('market', 'at close')"""
-        return int(self._rows(query)[0][0])
+    def count_short_orders(self, detail: str) -> tuple[int, int]:
+        """Those that were cut with this detail, and those that ended with fewer shares filled than were sent.
+
+        One whose price never came, or that was taken back, is not short.
+        """
+        orders = self._orders("account = :account AND session IS NULL")
+        ended = [order for order in orders if not order.is_open and order.status != WITHDRAWN]
+        short = [order for order in ended if order.left and (order.filled or order.type in ("market", "at close"))]
+        return sum(order.detail == detail for order in orders), len(short)
 
     def cost_against_the_open(self) -> float:
         """Of the fills that were meant for it, in basis points."""

@@ -10,6 +10,7 @@ CORRECTED = "corrected data"  # the reason on the entries that follow a new edit
 FLATTENED = "flattened"
 NOT_A_MEMBER = "not a member"
 PAUSED = "paused"
+MISMATCH = "the broker disagrees"
 NO_OPINION = "the strategy was not run"
 
 RECORDED = "recorded"  # in the log, and nowhere else

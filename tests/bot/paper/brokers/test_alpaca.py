@@ -87,7 +87,7 @@ def test_a_rate_limit_is_waited_out(world, alpaca):
 def test_it_keeps_under_the_rate_limit_by_itself(tmp_path, alpaca, monkeypatch):
     monkeypatch.setattr("data.alpaca.client._CALLS_A_MINUTE", 5)
     world = World(tmp_path, worked(**{name: [10] for name in "ABCD"}), HOLD, alpaca)
-    assert world.evening(0) == {} and len(alpaca.calls) == 14 and world.clock.slept == 120
+    assert world.evening(0) == {} and len(alpaca.calls) == 15 and world.clock.slept == 120
 
 
 def test_a_partial_fill_is_booked_and_the_rest_is_ordered_again(world, alpaca):
@@ -207,8 +207,10 @@ def test_a_split_that_alpaca_has_not_applied_freezes_the_symbol_until_it_does(tm
     world.after_open(2)
     world.command("flatten")
     assert "Alpaca holds 10 A and the log 20" in world.evening(2)["A in main"] and len(alpaca.orders) == 1
+    assert "Alpaca holds 10 A and the log 20" in world.audit().faults[0]
     alpaca.positions["A"] = 20
     assert world.live([3, 4]) == {} and world.holdings() == {} and alpaca.positions == {"A": 0}
+    assert not world.audit().faults
 
 
 def test_somebody_elses_open_order_freezes_the_symbol(world, alpaca):

@@ -7,6 +7,7 @@ from bot.paper.commands import leave_deposit
 from bot.paper.store.journal import Journal
 from tests.bot.paper.brokers.test_brokers import TEN_SHARES
 from tests.bot.paper.world import HOLD, RISE_FALL, World, lively, worked
+from tests.commands import sinnbot
 
 SCRIPTED = """
 import numpy as np
@@ -100,6 +101,20 @@ def test_cash_and_places_go_by_priority_at_each_orders_own_price(scripted, alpac
     script = '{(0, "A"): buy(shares=10, limit_price=90), (0, "B"): buy(shares=10, limit_price=80, priority=1)}'
     scripted(script, rule, A={"close": [100]}, B={"close": [100]})
     assert {order["symbol"]: order["qty"] for order in alpaca.working()} == sent
+
+
+@pytest.mark.parametrize(("portion", "short"), [(1.0, 0), (0.5, 1)])
+def test_a_cut_is_shown_and_told_apart_from_a_partial_fill(scripted, alpaca, portion, short):
+    world = scripted('{(0, "A"): buy(shares=10, limit_price=90)}', "cash = 400", A={"close": [100, 89]})
+    status, why = (sinnbot("paper", *words, "--db", world.log).out for words in (["status"], ["why", "A"]))
+    assert "4 (10 decided)" in status and "sent as 4, accepted" in why
+    alpaca.portion = lambda order: portion
+    world.live([1])
+    assert (
+        world.audit()
+        .causes["the broker's fills"]
+        .endswith(f"Orders cut for want of cash: 1. Orders that it filled short of what was sent: {short}.")
+    )
 
 
 def test_an_order_for_the_close_is_sent_just_before_it_and_the_stop_stands_until_then(scripted, alpaca):
