@@ -186,7 +186,7 @@ def test_higher_costs_widen_the_buffer():
 
 
 def test_repeating_the_last_price_has_no_skill_and_says_so():
-    outcome = (np.array([[102], [101], [103]]) / [[100], [102], [101]]) - 1
+    outcome = np.random.default_rng(0).normal(0, 0.02, (500, 1))
     assert score_centre(outcome * 0, outcome)["r2"] == 0
     assert 'no better than "no change"' in judge(outcome * 0, outcome)
 
