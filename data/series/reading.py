@@ -213,7 +213,7 @@ def _slower_dates(name: str, table: DatedTable, days: Times) -> tuple[Times, str
     if period is None:
         return days, ""
     day = np.timedelta64(1, "D")
-    on_sundays = period is WEEK and (pd.DatetimeIndex(days).dayofweek == 6).mean() > 0.5
+    on_sundays = period is WEEK and (pd.DatetimeIndex(days).day_of_week == 6).mean() > 0.5
     dated = days + day * int(on_sundays)
     numbers = period.number(dated)
     if {"open", "close"} <= find_columns(list(table.numbers)).keys():  # bars, which are known once they have closed

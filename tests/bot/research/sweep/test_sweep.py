@@ -187,7 +187,9 @@ def test_a_cluster_agrees_even_when_a_worker_is_killed(tmp_path):
 def test_ctrl_c_keeps_what_was_finished(tmp_path):
     (tmp_path / "mine.py").write_text(SLOW_FILE)
     command = [SINNBOT, "sweep", "mine.py:slow", "--grid", "fast=2:2000:1", "--no-check", "--csv", "all.csv"]
-    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True, start_new_session=True) as run:
+    # Tests that are run in the background would hand down their deafness to Ctrl-C.
+    alone = {"start_new_session": True, "preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True, **alone) as run:
         while "Sweeping" not in run.stderr.readline():
             assert run.poll() is None
         os.killpg(run.pid, signal.SIGINT)
