@@ -1,1 +1,1 @@
-"""What every package needs and none owns: compiling, folders, progress, errors, threads and atomic writes."""
+"""What every package needs and none owns: compiling, folders, progress, errors, threads, memory and atomic writes."""
