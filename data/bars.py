@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from data.columns import symbol_key
 from data.files.frames import read_frames
-from data.history import TIME, History, some
+from data.history import CLOSE, FIELDS, HIGH, LOW, OPEN, TIME, VOLUME, History, some
 from data.members import MembersSource, read_members
 from data.names import Source
 from data.options import Options
@@ -25,30 +25,14 @@ from data.series.table import SeriesTable, extra_columns
 from data.series.watched import Watched, in_zone_of, lined_up, on_rows, read_watched
 from data.sessions import ASK_ZONE, TradingHours
 from data.timeline import Timeline, on_one_timeline, parse_time, periods_per_year
+from data.traded import Matrix as Matrix
+from data.traded import Traded as Traded
+from data.traded import frozen
 from sinnbot_runtime.display import Displayed
 from sinnbot_runtime.errors import InputError, unknown
 
-Matrix = NDArray[np.float64]
-"""`time × symbol`, column-major, so that each symbol's history is contiguous."""
-
 _MEMBERS = "Members: "  # how the warnings about them start
-
-
-class Traded(NamedTuple):
-    """What fills and the books use: prices as they traded, and the events not yet in them.
-
-    A symbol has a bar where its close is a number. There open, high and low are positive numbers too
-    (the close, if the source has nothing else), and volume is NaN if it was not reported. Events stand
-    only on rows with a bar and take effect before its open; a dividend is per share after that row's split.
-    """
-
-    open: Matrix
-    high: Matrix
-    low: Matrix
-    close: Matrix
-    volume: Matrix
-    dividend: Matrix  # 0 for none
-    split: Matrix  # new shares per old share, 1 for none
+_GROUP_CELLS = 2**20
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -69,9 +53,8 @@ class Bars(Displayed):
     _universe: Bars | None = field(default=None)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "traded", Traded(*map(_frozen, self.traded)))
         if self.membership is not None:
-            object.__setattr__(self, "membership", _frozen(self.membership, np.bool_))
+            object.__setattr__(self, "membership", frozen(self.membership, np.bool_))
 
     @classmethod
     def from_frames(
@@ -107,51 +90,47 @@ class Bars(Displayed):
     @classmethod
     def from_histories(cls, histories: Mapping[str, History], warnings: Iterable[str] = ()) -> Bars:
         """Bars in the order of the mapping, on the union of the histories' times. Nothing is checked again."""
-        times, block = on_one_timeline(list(histories.values()))
-        traded = Traded(*(matrix.T for matrix in block))
-        return cls(
-            pd.DatetimeIndex(times),
-            tuple(histories),
-            traded,
-            tuple(warnings),
-            hours=TradingHours.of(histories.values()),
-            observations=extra_columns(histories),
-        )
+        return cls.taking(dict(histories), warnings)
+
+    @classmethod
+    def taking(cls, histories: dict[str, History], warnings: Iterable[str] = ()) -> Bars:
+        """As `from_histories`, but it empties the dict, so that no price is in memory twice."""
+        symbols, hours, extras = tuple(histories), TradingHours.of(histories.values()), extra_columns(histories)
+        times, traded = on_one_timeline(histories)
+        return cls(pd.DatetimeIndex(times), symbols, traded, tuple(warnings), hours=hours, observations=extras)
 
     def history(self, symbol: str) -> History:
         """One symbol's bars as traded, without the rows on which it has none."""
-        if symbol not in self.symbols:
+        if symbol not in self._columns:
             raise unknown("symbol", symbol, self.symbols)
-        values = np.array([matrix[:, self.symbols.index(symbol)] for matrix in self.traded])
-        history = History(self.times.to_numpy().astype(TIME), values)
+        own = self.traded.columns(slice(self._columns[symbol], self._columns[symbol] + 1))
+        history = History(self.timeline.times, np.array([field[:, 0] for field in own]))
         return history[~np.isnan(history.close)]
 
     @cached_property
     def open(self) -> Matrix:
-        return self._total_return(self.traded.open)
+        return self.traded.adjusted(OPEN)
 
     @cached_property
     def high(self) -> Matrix:
-        return self._total_return(self.traded.high)
+        return self.traded.adjusted(HIGH)
 
     @cached_property
     def low(self) -> Matrix:
-        return self._total_return(self.traded.low)
+        return self.traded.adjusted(LOW)
 
     @cached_property
     def close(self) -> Matrix:
-        return self._total_return(self.traded.close)
+        return self.traded.adjusted(CLOSE)
 
     @cached_property
     def volume(self) -> Matrix:
-        if self._growth is None:
-            return self.traded.volume
-        return _frozen(self.traded.volume / np.cumprod(self.traded.split, axis=0))
+        return self.traded.adjusted(VOLUME)
 
     @property
     def members(self) -> NDArray[np.bool_]:
         """`time × symbol`: who may be traded on each row. Without a list of members, everyone."""
-        return np.broadcast_to(True, self.traded.close.shape) if self.membership is None else self.membership
+        return np.broadcast_to(True, self.traded.shape) if self.membership is None else self.membership
 
     def with_members(self, members: MembersSource) -> Bars:
         """With `members` from a file or frame of symbol, start and end. A symbol that it does not list is never one."""
@@ -241,7 +220,7 @@ class Bars(Displayed):
 
     @property
     def columns_in_universe(self) -> list[int]:
-        return [self.universe.symbols.index(symbol) for symbol in self.symbols]
+        return [self.universe._columns[symbol] for symbol in self.symbols]
 
     def trading(self, symbols: Iterable[str]) -> Bars:
         """Only these symbols, on the same rows, with the rest kept in `universe` for models to learn from."""
@@ -252,11 +231,19 @@ class Bars(Displayed):
         wanted = set(symbols)
         if missing := wanted - set(self.symbols):
             raise unknown("symbol", min(missing), self.symbols)
-        columns = [j for j, symbol in enumerate(self.symbols) if symbol in wanted]
-        traded = Traded(*(values[:, columns] for values in self.traded))
-        kept = tuple(self.symbols[j] for j in columns)
-        membership = None if self.membership is None else self.membership[:, columns]
-        return replace(self, symbols=kept, traded=traded, membership=membership, _universe=None)
+        if len(wanted) == len(self.symbols):
+            return replace(self, _universe=None)
+        return self._with_columns(np.flatnonzero([symbol in wanted for symbol in self.symbols]))
+
+    def in_groups(self) -> Iterator[tuple[slice, Bars]]:
+        """A few symbols at a time, with their columns. What is derived from one group is small, and goes with it."""
+        width = max(_GROUP_CELLS // max(len(self), 1), 1)
+        if width >= len(self.symbols):
+            yield slice(0, len(self.symbols)), self
+            return
+        for start in range(0, len(self.symbols), width):
+            columns = slice(start, min(start + width, len(self.symbols)))
+            yield columns, self._with_columns(columns)
 
     def head(self, rows: int) -> Bars:
         """The first rows: what was known then."""
@@ -265,14 +252,14 @@ class Bars(Displayed):
     def rows(self, which: slice | NDArray[np.intp]) -> Bars:
         """A stretch of the rows. Its total-return prices start afresh from the traded ones."""
         universe = None if self._universe is None else self._universe.rows(which)
-        traded = Traded(*(values[which] for values in self.traded))
+        traded = self.traded.rows(which)
         membership = None if self.membership is None else self.membership[which]
         return replace(self, times=self.times[which], traded=traded, membership=membership, _universe=universe)
 
     def extended(self, later: Bars) -> Bars:
         """With later rows of the same symbols added."""
         times = pd.DatetimeIndex(np.concatenate((self.times.to_numpy(), later.times.to_numpy())))
-        traded = Traded(*map(_stacked, self.traded, later.traded))
+        traded = self.traded.extended(later.traded)
         listed = self.membership is not None or later.membership is not None
         membership = np.concatenate((self.members, later.members)) if listed else None
         observations, watched = {**later.observations, **self.observations}, {**later.watched_histories}
@@ -324,13 +311,13 @@ class Bars(Displayed):
     def minutes_to_close(self) -> NDArray[np.float64]:
         """For each row, from its bar's end to that day's scheduled close: 0 on the last bar, and negative after it."""
         if not self.intraday:
-            return _frozen(np.zeros(len(self)))
-        return _frozen(self._known_hours().minutes_to_close(self.times.to_numpy()))
+            return frozen(np.zeros(len(self)))
+        return frozen(self._known_hours().minutes_to_close(self.times.to_numpy()))
 
     @cached_property
     def minutes_since_open(self) -> NDArray[np.float64]:
         """For each intraday row, from that day's scheduled open to its bar's end: 0 or less before the open."""
-        return _frozen(self._known_hours().minutes_since_open(self.times.to_numpy()))
+        return frozen(self._known_hours().minutes_since_open(self.times.to_numpy()))
 
     def frame(self, values: NDArray[Any]) -> pd.DataFrame:
         """A `time × symbol` array with its labels. One column, such as a watched symbol's, stands for all."""
@@ -344,10 +331,10 @@ class Bars(Displayed):
             raise InputError('Bars are indexed by symbol, as in bars["SPY"]. For rows, use bars.rows or bars.until.')
         if symbol in self.watched_histories:
             return self.watched[symbol][symbol]
-        if symbol not in self.symbols:
+        if symbol not in self._columns:
             raise unknown("symbol", symbol, (*self.symbols, *self.watched_histories))
-        column = self.symbols.index(symbol)
-        return pd.DataFrame({name: getattr(self, name)[:, column] for name in Traded._fields[:5]}, self.times)
+        own = self.traded.columns(slice(self._columns[symbol], self._columns[symbol] + 1))
+        return pd.DataFrame({FIELDS[field]: own.adjusted(field)[:, 0] for field in range(VOLUME + 1)}, self.times)
 
     def __contains__(self, symbol: object) -> bool:
         return symbol in self.symbols or symbol in self.watched_histories
@@ -355,19 +342,20 @@ class Bars(Displayed):
     __iter__ = None  # or Python would count through `__getitem__`
 
     def __len__(self) -> int:
-        return len(self.traded.close)
+        return self.traded.shape[0]
 
     def __repr__(self) -> str:
         return f"<Bars: {len(self.symbols)} symbols, {len(self)} rows, {self.label(0)} to {self.label(-1)}>"
 
     @cached_property
-    def _growth(self) -> Matrix | None:
-        """What one share has become, with dividends reinvested at the close. None if there are no events."""
-        traded = self.traded
-        if not traded.dividend.any() and (traded.split == 1).all():
-            return None
-        paid = np.where(traded.dividend != 0, traded.dividend / traded.close, 0.0)
-        return np.cumprod(traded.split * (1 + paid), axis=0)
+    def _columns(self) -> dict[str, int]:
+        return {symbol: j for j, symbol in enumerate(self.symbols)}
+
+    def _with_columns(self, columns: slice | NDArray[np.intp]) -> Bars:
+        symbols = self.symbols[columns] if isinstance(columns, slice) else tuple(self.symbols[j] for j in columns)
+        membership = None if self.membership is None else self.membership[:, columns]
+        traded = self.traded.columns(columns)
+        return replace(self, symbols=symbols, traded=traded, membership=membership, _universe=None)
 
     def _known_hours(self) -> TradingHours:
         if not self.intraday:
@@ -382,18 +370,5 @@ class Bars(Displayed):
             return parse_time(value), self.local_times
         return parse_time(value, "UTC" if self.hours else None), self.times
 
-    def _total_return(self, prices: Matrix) -> Matrix:
-        return prices if self._growth is None else _frozen(prices * self._growth)
-
 
 WatchSources = Source | Iterable[Source] | Mapping[str, pd.DataFrame | pd.Series] | Bars
-
-
-def _stacked(earlier: Matrix, later: Matrix) -> Matrix:
-    return np.concatenate((earlier, later), out=np.empty((len(earlier) + len(later), earlier.shape[1]), order="F"))
-
-
-def _frozen(values: NDArray[Any], dtype: type = np.float64) -> NDArray[Any]:
-    values = np.asfortranarray(values, dtype=dtype)
-    values.flags.writeable = False
-    return values

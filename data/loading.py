@@ -37,7 +37,7 @@ def load(
     raise_for(failures)
     histories = line_up(histories, options.dated_at)
     warnings = [*left_out(failures), *warnings_for(histories)] if sources else [SAMPLE_NOTE]
-    bars = Bars.from_histories(histories, warnings)
+    bars = Bars.taking(histories, warnings)
     if watch is not None:
         bars = bars.with_watched(watch, **keywords)
     bars = bars.with_series(named, **options.keywords())

@@ -1,21 +1,23 @@
 """The times that the symbols of a run share: making them, and counting along them."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa  # type: ignore[import-untyped]
 from numpy.typing import NDArray
 
-from data.history import FIELDS, TIME, Floats, History, Times, rows_at
+from data.history import CLOSE, DIVIDEND, SPLIT, TIME, History, Times, rows_at
 from data.quality.timestamps import session_dates
+from data.traded import Events, Traded
+from sinnbot_runtime import memory
 from sinnbot_runtime.errors import InputError
 
-MAX_CELLS = 100_000_000  # rows × symbols
 NO_BAR = np.array([[np.nan]] * 5 + [[0.0], [1.0]])  # the FIELDS of a row without one
+_RELEASED_EVERY = 2**22  # cells
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,42 +32,53 @@ class Timeline:
         return session_dates(self.times).astype(TIME) if self.intraday else self.times
 
 
-def on_one_timeline(histories: Sequence[History]) -> tuple[Times, Floats]:
-    """The union of their times, and their values on it as `field × symbol × time`."""
-    if not any(map(len, histories)):
+def on_one_timeline(histories: dict[str, History]) -> tuple[Times, Traded]:
+    """The union of their times, and their values on it. Each leaves the dict, and memory, once it is placed."""
+    if not any(map(len, histories.values())):
         raise InputError("There are no bars.")
-    times = _union([history.times for history in histories])
-    if len(times) * len(histories) > MAX_CELLS:
-        raise InputError(
-            f"{len(histories):,} symbols on {len(times):,} rows is over the limit of {MAX_CELLS:,} bars. "
-            "Use fewer symbols or a shorter range."
-        )
-    block = np.empty((len(FIELDS), len(histories), len(times)))
-    for j, history in enumerate(histories):
-        if len(history) == len(times):
-            block[:, j] = history.values
-        else:
-            block[:, j] = NO_BAR
-            rows = _run(times, history.times) or rows_at(times, history.times)
-            for column, values in zip(block[:, j], history.values, strict=True):  # quicker than all at once
-                column[rows] = values
-    return times, block
+    times = _union([history.times for history in histories.values()])
+    if len(histories) == 1:
+        values = histories.popitem()[1].values
+        return times, Traded(*(field[:, None] for field in values))
+    shape = len(times), len(histories)
+    memory.require(8 * DIVIDEND * shape[0] * shape[1], f"Loading {shape[1]:,} symbols on {shape[0]:,} rows")
+    fields, events = [np.empty(shape, order="F") for _ in range(DIVIDEND)], []
+    for column, symbol in enumerate(list(histories)):
+        history = histories.pop(symbol)
+        rows = _rows_of(history.times, times)
+        for field, values in zip(fields, history.values, strict=False):
+            if len(history) < len(times):
+                field[:, column] = np.nan
+            field[:, column][rows] = values
+        events.append(_events(history, column, times))
+        if (column + 1) * len(times) % _RELEASED_EVERY < len(times):
+            pa.system_memory_pool().release_unused()  # or the C library would keep what the histories took
+    return times, Traded.of([[field] for field in fields], Events.joined(events))
 
 
-def _run(timeline: Times, times: Times) -> slice | None:
-    """Where `times` stand on a timeline, if they run along it without a gap. A slice is much quicker than rows."""
+def _events(history: History, column: int, timeline: Times) -> Events:
+    dividend, split, close = history.values[DIVIDEND], history.values[SPLIT], history.values[CLOSE]
+    bars = ((dividend != 0) | (split != 1)).nonzero()[0]
+    rows = rows_at(timeline, history.times[bars])
+    return Events.of(np.full(len(bars), column), rows, dividend[bars], split[bars], close[bars])
+
+
+def _rows_of(times: Times, timeline: Times) -> slice | NDArray[np.intp]:
+    """Where `times` stand on a timeline, or would. Most run along it without a gap, and a slice is much quicker."""
     first = int(timeline.searchsorted(times[0])) if len(times) else 0
     run = slice(first, first + len(times))
-    return run if timeline[run].tobytes() == times.tobytes() else None
+    return run if timeline[run].tobytes() == times.tobytes() else rows_at(timeline, times)
 
 
 def _union(each: list[Times]) -> Times:
     """The union of rising times. Most symbols fit on the longest one's, and need no sorting."""
-    longest = max(each, key=len)
-    others = [times for times in each if _run(longest, times) is None]
-    if not others:
+    longest, missing = max(each, key=len), []
+    for times in each:
+        if times is not longest and not isinstance(rows := _rows_of(times, longest), slice):
+            missing.append(times[longest.take(rows, mode="clip") != times])
+    if not any(map(len, missing)):
         return longest
-    return np.sort(pd.unique(np.concatenate([longest, *others]).view(np.int64))).view(TIME)
+    return np.sort(pd.unique(np.concatenate([longest, *missing]).view(np.int64))).view(TIME)
 
 
 def parse_time(value: Any, zone: str | None = None) -> pd.Timestamp:

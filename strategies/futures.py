@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from data.bars import Bars, Traded
-from data.history import History
+from data.history import CLOSE, DIVIDEND, HIGH, LOW, PRICES, SPLIT, VOLUME, Floats, History
 from data.series.observations import NEVER, Observations, Record
 from data.series.watched import first_rows
 from data.timeline import Timeline
@@ -34,9 +34,10 @@ def altered(bars: Bars, row: int, turn: int, rng: np.random.Generator) -> Bars:
     members, and each series has other values or events.
     """
     known = bars.universe.head(row + 1 + ALTERED_BARS)
-    traded = Traded(*(values.copy("F") for values in known.traded))
     up = (np.arange(len(known.symbols)) + turn) % 2 == 0
-    _shock(Traded(*(values[row + 1 :] for values in traded)), up, rng)
+    future = np.array(known.traded.rows(slice(row + 1, None)))
+    _shock(future, up, rng)
+    traded = known.traded.rows(slice(row + 1)).extended(Traded(*future))
     membership = None
     if known.membership is not None:
         membership = known.membership.copy("F")
@@ -50,21 +51,21 @@ def altered(bars: Bars, row: int, turn: int, rng: np.random.Generator) -> Bars:
     return other if bars.universe is bars else other.trading(bars.symbols)
 
 
-def _shock(future: Traded, up: NDArray[np.bool_], rng: np.random.Generator) -> None:
-    factor = np.where(up, SHOCK, 1 / SHOCK) * np.exp(np.cumsum(rng.normal(0, 0.03, future.close.shape), axis=0))
-    split = np.where(np.isnan(future.close), 1.0, 1.0 + (np.arange(len(factor)) == 0)[:, None])
-    for prices in future[:4]:
-        prices *= factor / np.cumprod(split, axis=0)
-    future.high[:] *= 1.05
-    future.low[:] *= 0.95
-    future.volume[:] *= rng.uniform(0.1, 10, factor.shape)
-    future.split[:] *= split
-    future.dividend[:] = np.nan_to_num(future.close * (split - 1) * 0.01)
+def _shock(future: Floats, up: NDArray[np.bool_], rng: np.random.Generator) -> None:
+    """Changes an array of `field × time × symbol` in place."""
+    factor = np.where(up, SHOCK, 1 / SHOCK) * np.exp(np.cumsum(rng.normal(0, 0.03, future[CLOSE].shape), axis=0))
+    split = np.where(np.isnan(future[CLOSE]), 1.0, 1.0 + (np.arange(len(factor)) == 0)[:, None])
+    future[PRICES] *= factor / np.cumprod(split, axis=0)
+    future[HIGH] *= 1.05
+    future[LOW] *= 0.95
+    future[VOLUME] *= rng.uniform(0.1, 10, factor.shape)
+    future[SPLIT] *= split
+    future[DIVIDEND] = np.nan_to_num(future[CLOSE] * (split - 1) * 0.01)
 
 
 def _shocked(history: History, first: int, up: bool, rng: np.random.Generator) -> History:
     values = history.values.copy()
-    _shock(Traded(*values[:, first:, None]), np.array([up]), rng)
+    _shock(values[:, first:, None], np.array([up]), rng)
     return history.with_rows(history.times, values)
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from data.bars import Bars, Traded
+from data.history import FIELDS
 
 
 def bars_of(start="2024-01-01", freq="B", **symbols):
@@ -65,7 +66,7 @@ def write_files(bars, folder):
     """One CSV per symbol, in the project's own as-traded form."""
     folder.mkdir(exist_ok=True)
     for j, symbol in enumerate(bars.symbols):
-        table = pd.DataFrame({name: values[:, j] for name, values in bars.traded._asdict().items()}, bars.times)
+        table = pd.DataFrame({name: values[:, j] for name, values in zip(FIELDS, bars.traded, strict=True)}, bars.times)
         table.dropna(subset="close").to_csv(folder / f"{symbol}.csv", index_label="date")
     return folder
 

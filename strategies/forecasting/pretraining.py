@@ -137,7 +137,7 @@ def _groups(bars: Bars, year: Indexes, random: np.random.Generator) -> Iterator[
         cells = np.ix_(rows, columns)
         traded = Traded(*(values[cells] for values in bars.traded))
         if random.random() < CLOSES_ONLY:
-            traded = traded._replace(
+            traded = traded.replacing(
                 open=traded.close, high=traded.close, low=traded.close, volume=traded.close * np.nan
             )
         symbols = tuple(bars.symbols[column] for column in columns)

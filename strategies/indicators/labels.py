@@ -9,6 +9,7 @@ import pandas as pd
 
 from data.bars import Bars, Traded
 from data.columns import find_columns
+from data.history import FIELDS
 from sinnbot_runtime.errors import InputError
 from strategies.arrays import as_numbers
 
@@ -98,9 +99,7 @@ def _as_bars(frame: Any, indicator: str) -> Bars:
         raise InputError(f'{indicator} needs the bars, or a DataFrame with high, low and close such as bars["SPY"].')
     _refuse_unsorted(frame)
     nothing = np.zeros((len(frame), 1))
-    fields = [
-        as_numbers(frame.iloc[:, [found[name]]]) if name in found else nothing * np.nan for name in Traded._fields[:5]
-    ]
+    fields = [as_numbers(frame.iloc[:, [found[name]]]) if name in found else nothing * np.nan for name in FIELDS[:5]]
     times = frame.index.tz_localize(None) if isinstance(frame.index, pd.DatetimeIndex) else None
     times = pd.date_range("1970-01-01", periods=len(frame)) if times is None else times
-    return Bars(times, ("",), Traded._make([*(values.copy() for values in fields), nothing, nothing + 1]))
+    return Bars(times, ("",), Traded(*[*(values.copy() for values in fields), nothing, nothing + 1]))

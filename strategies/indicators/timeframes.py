@@ -65,12 +65,12 @@ def _slower(bars: Bars, every: str) -> _Slower:
     starts = np.flatnonzero(np.r_[True, closes[:-1] | (period[1:] != period[:-1])])
     lasts = np.r_[starts[1:], len(bars)] - 1
     newest = np.searchsorted(lasts + ~closes[lasts], np.arange(len(bars)), "right") - 1
-    block = np.empty((len(Traded._fields), len(bars.symbols), len(starts)))
+    block = np.empty((len(NO_BAR), len(bars.symbols), len(starts)))
     block[:] = NO_BAR[:, None]
     for j in range(len(bars.symbols)):
         rows = np.flatnonzero(~np.isnan(bars.traded.close[:, j]))
         periods, firsts = np.unique(starts.searchsorted(rows, "right") - 1, return_index=True)
-        block[:, j, periods] = merged(np.array([field[rows, j] for field in bars.traded]), firsts)
+        block[:, j, periods] = merged(bars.history(bars.symbols[j]).values, firsts)
     slower = replace(bars.only(bars.symbols).rows(lasts), traded=Traded(*(field.T for field in block)))
     return _Slower(slower, newest)
 

@@ -114,7 +114,7 @@ def test_a_split_never_changes_wealth(seed):
     rules |= {"max_volume": 0, "slippage_bps": 5}
     split = np.where((np.arange(len(bars))[:, None] == 30 + seed) & ~np.isnan(bars.close), 3.0, 1.0)
     prices = {name: getattr(bars, name) / np.cumprod(split, axis=0) for name in ("open", "high", "low", "close")}
-    after = replace(bars, traded=bars.traded._replace(split=split, **prices))
+    after = replace(bars, traded=bars.traded.replacing(split=split, **prices))
     assert np.abs(trade(bars, targets, rules).equity - trade(after, targets, rules).equity).max() < 0.25
 
 

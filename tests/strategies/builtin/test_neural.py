@@ -53,7 +53,7 @@ def test_the_hedged_outlook_bets_on_no_industry():
 @pytest.mark.parametrize("trade", [long_only, long_short])
 def test_a_gain_that_a_thin_stocks_impact_would_eat_is_left(trade):
     bars = random_walks(0, 100, 4)
-    bars = replace(bars, traded=bars.traded._replace(volume=np.tile([1e7, 1e7, 300, 300], (100, 1))))
+    bars = replace(bars, traded=bars.traded.replacing(volume=np.tile([1e7, 1e7, 300, 300], (100, 1))))
     hopeful, blank = outlook_of(bars, [0.003, -0.003, 0.003, -0.003]), outlook_of(bars, 0.0)
 
     def tilted(**settings):

@@ -117,7 +117,7 @@ def test_models_are_reused_only_for_the_same_data_and_settings(home):
     assert (fits, trained_for(bars), trained_for(bars.head(590))) == (len(refit_rows(bars)), 0, 0)
     assert trained_for(bars, window=6) == fits
     assert trained_for(random_walks(1, 600, 4)) == fits
-    assert trained_for(replace(bars, traded=bars.traded._replace(close=close))) == fits
+    assert trained_for(replace(bars, traded=bars.traded.replacing(close=close))) == fits
 
 
 def test_a_truncated_model_is_rebuilt_with_the_same_forecasts(home):
