@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa  # type: ignore[import-untyped]
 from numpy.typing import NDArray
 
 from data.history import CLOSE, DIVIDEND, SPLIT, TIME, History, Times, rows_at
@@ -52,7 +51,7 @@ def on_one_timeline(histories: dict[str, History]) -> tuple[Times, Traded]:
             field[:, column][rows] = values
         events.append(_events(history, column, times))
         if (column + 1) * len(times) % _RELEASED_EVERY < len(times):
-            pa.system_memory_pool().release_unused()  # or the C library would keep what the histories took
+            memory.give_back()
     return times, Traded.of([[field] for field in fields], Events.joined(events))
 
 

@@ -1,5 +1,7 @@
 """Refusing a job that cannot fit in memory before it starts, instead of dying half-way through it."""
 
+import ctypes
+import platform
 from pathlib import Path
 
 from sinnbot_runtime.errors import InputError
@@ -30,3 +32,9 @@ def available() -> int:
     if psutil.LINUX and (limit_of_addresses := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
         rooms.append(limit_of_addresses - used.vms)
     return max(int(min(rooms)), 0)
+
+
+def give_back() -> None:
+    """Return freed memory to the system. glibc keeps that of small arrays, and a large one cannot use it."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
