@@ -82,7 +82,7 @@ def main():
         theirs = row("QuantStats: one of those return series", quantstats_report, returns.copy, path, repeats)
         name = f"sinnbot: 5 strategies × {minutes:,} minute bars"
         row(name, sinnbot_report, lambda: market(minutes, 1, "min", 0.001), path, 1)
-        print(f"\nsinnbot takes {ours / theirs:.2f} of QuantStats' time. The targets are at most 1, and under 10 MB.")
+        print(f"\nsinnbot takes {ours / theirs:.2f} of QuantStats' time.")
         trials.write()
 
 

@@ -50,8 +50,12 @@ def comparison_page(path: Destination, comparison: Comparison, command: str = ""
 
 def backtest_page(path: Destination, result: Result, command: str = "", seed: int | None = None) -> Path:
     """A comparison of one strategy with its yardsticks."""
+    return comparison_page(path, beside_yardsticks(result, seed), command)
+
+
+def beside_yardsticks(result: Result, seed: int | None = None) -> Comparison:
     held = result.benchmark.yardstick if isinstance(result, Backtest) and result.benchmark else None
-    return comparison_page(path, Comparison.of({result.strategy.name: result}, seed, held), command)
+    return Comparison.of({result.strategy.name: result}, seed, held)
 
 
 def sweep_page(path: Destination, sweep: Sweep, command: str = "") -> Path:

@@ -45,7 +45,7 @@ class TableBlock:
     @property
     def explained(self) -> bool:
         """Whether its rows begin with a term and what it means."""
-        return any(isinstance(row[0], Cell) and row[0].detail for row in self.rows[:1])
+        return bool(self.rows and isinstance(first := self.rows[0][0], Cell) and first.detail)
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ class Selector:
     """One block at a time, picked from a list."""
 
     label: str
-    options: Mapping[str, "Block"]
+    options: Mapping[str, "Block | None"]
     filters: bool = False  # any option but the first leaves only its own rows in the long tables that follow
 
 

@@ -1,10 +1,19 @@
-"""Fewer rows for a chart of a really long history, with the same outline."""
+"""Less of a really large result, so that its page stays small: fewer rows with the same outline, and fewer charts."""
+
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 MOST_POINTS = 50_000  # on one chart's time axis: over two years of five-minute bars
+MOST_CHARTS = 1000  # symbols that can each have a chart. With more, each chart would be too coarse to read
+FEW_CHARTS = 50
+
+
+def charted(symbols: Sequence[str]) -> Sequence[str]:
+    """Those that get a chart of their own: all, or of very many only the first few."""
+    return symbols if len(symbols) <= MOST_CHARTS else symbols[:FEW_CHARTS]
 
 
 def downsample(curves: pd.DataFrame, most: int = MOST_POINTS) -> pd.DataFrame:

@@ -9,10 +9,10 @@ from bot.report.html import charts
 from bot.report.html.blocks import Chart
 from bot.report.html.palette import light_colour, series_styles
 from bot.report.notebook.displays import skill_of
+from bot.report.pages import beside_yardsticks
 from bot.report.sections import forecasts, performance, sweeps
 from bot.report.sections.symbols import symbol_charts
 from bot.research import breakdown
-from bot.research.backtest import Backtest
 from bot.research.compare.comparison import Comparison
 from bot.research.sweep.result import Sweep
 from data.bars import Bars
@@ -48,8 +48,7 @@ def _result(result: Result, symbol: str | None) -> list[Chart]:
     results, symbols = {result.strategy.name: result}, result.bars.symbols
     if symbol:
         return symbol_charts(result.bars, _known(symbol, symbols), results)
-    held = result.benchmark.yardstick if isinstance(result, Backtest) and result.benchmark else None
-    accounts = _comparison(Comparison.of(results, benchmark=held), None)
+    accounts = _comparison(beside_yardsticks(result), None)
     return [*symbol_charts(result.bars, symbols[0], results), *accounts] if len(symbols) == 1 else accounts
 
 

@@ -9,17 +9,18 @@ from bot.engine.result import Result
 from bot.report.formatting import PRICE, cost_a_side
 from bot.report.html import charts
 from bot.report.html.blocks import Block, Cell, Chart, Notes, Section, Selector, TableBlock, table_of
-from bot.report.html.downsampling import MOST_POINTS, downsample, note_on_thinning
+from bot.report.html.downsampling import MOST_POINTS, charted, downsample, note_on_thinning
 from bot.report.html.palette import GREY, SeriesStyle
 from bot.research import breakdown
 from bot.research.compare.comparison import Comparison
 
 MOST_BARS = 20  # symbols on the chart of profits
 ALL = "All symbols"
-# Shared out among the symbols, so that each has a chart however many there are.
+# Shared out among the symbols' charts.
 MOST_PRICES = 600_000
 MOST_MARKS = 150_000
-MOST_TRADES = 100_000  # of one strategy
+MOST_TRADES = 50_000  # of one strategy, for a table of them all
+FEW_TRADES = 10_000  # if there are more
 TRADE_FORMS = {"profit": ",.2f", "return": ".1%", "entry_price": PRICE, "exit_price": PRICE, "bars": ",d"}
 TRADE_COLUMNS = ["symbol", "side", "entry_time", "exit_time", *TRADE_FORMS, "entry_reason", "exit_reason"]
 
@@ -73,16 +74,21 @@ def trades_section(comparison: Comparison, styles: Mapping[str, SeriesStyle]) ->
     if len(profits) > MOST_BARS:
         note += f" Only the {MOST_BARS} of {len(profits):,} symbols with the largest profits and losses are drawn."
     overall = charts.columns("Profit by symbol", by_weight.head(MOST_BARS), styles, charts.axis(",.2f"), note=note)
+    drawn = charted(list(by_weight.index))
     fills = {name: breakdown.adjusted_fills(result) for name, result in results.items()}
-    prices = {symbol: _price(symbol, comparison.first_result, fills, styles) for symbol in sorted(profits.index)}
+    prices = {symbol: _price(symbol, len(drawn), comparison.first_result, fills, styles) for symbol in drawn}
+    lead = "Pick a symbol to see its price and only its trades. Press a column's name to sort by it."
+    if len(drawn) < len(profits):
+        lead += f" Prices are drawn for the {len(drawn)} symbols with the largest profits and losses, which come first."
+    options = {ALL: overall, **dict(sorted(prices.items())), **dict.fromkeys(sorted(set(profits.index) - set(drawn)))}
     return Section(
         "Symbols and trades",
         [
-            Selector("Symbol", {ALL: overall, **prices}, filters=True),
-            Selector("Strategy", {name: trades_table(name, result) for name, result in results.items()}),
+            Selector("Symbol", options, filters=True),
+            Selector("Strategy", {name: _trades(name, result) for name, result in results.items()}),
             _profits(profits, styles) if len(profits) > MOST_BARS else None,
         ],
-        "Pick a symbol to see its price and only its trades. Press a column's name to sort by it.",
+        lead,
     )
 
 
@@ -93,10 +99,13 @@ def _profits(profits: pd.DataFrame, styles: Mapping[str, SeriesStyle]) -> TableB
 
 
 def _price(
-    symbol: str, first: Result, fills: Mapping[str, Mapping[str, pd.DataFrame]], styles: Mapping[str, SeriesStyle]
+    symbol: str,
+    count: int,
+    first: Result,
+    fills: Mapping[str, Mapping[str, pd.DataFrame]],
+    styles: Mapping[str, SeriesStyle],
 ) -> Chart:
-    """`fills` are by strategy, and then by symbol."""
-    count = len(first.bars.symbols)
+    """One of `count` such charts. `fills` are by strategy, and then by symbol."""
     whole = breakdown.adjusted_prices(first.bars, symbol, first.first)[["close"]]
     close = downsample(whole, min(MOST_POINTS, MOST_PRICES // count))["close"]
     most = min(MOST_POINTS, MOST_MARKS // count) // len(fills) + 1
@@ -114,15 +123,16 @@ def _price(
     return Chart(f"Price of {symbol}", figure, note, legend, off=list(fills)[1:], height=360)
 
 
-def trades_table(name: str, result: Result) -> Block:
-    trades = breakdown.columns_on_clock(result.bars, result.trades[TRADE_COLUMNS].iloc[::-1])
+def _trades(name: str, result: Result) -> Block:
+    trades = result.trades
     if trades.empty:
         return Notes([f"{name} made no trades."])
     note = "Each runs from no position to none again. An open one is valued at the last close."
     if len(trades) > MOST_TRADES:
         note += (
-            f" These are the {MOST_TRADES:,} of {len(trades):,} with the largest profits and losses; "
+            f" These are the {FEW_TRADES:,} of {len(trades):,} with the largest profits and losses; "
             "`sinnbot backtest --trades FILE` writes all."
         )
-        trades = trades[trades["profit"].abs().rank(method="first", ascending=False) <= MOST_TRADES]
-    return table_of(f"Trades of {name}", trades, TRADE_FORMS, note=note, left=4, words=2, long=True)
+        trades = trades.loc[trades["profit"].abs().nlargest(FEW_TRADES).index].sort_index()
+    newest_first = breakdown.columns_on_clock(result.bars, trades[TRADE_COLUMNS].iloc[::-1])
+    return table_of(f"Trades of {name}", newest_first, TRADE_FORMS, note=note, left=4, words=2, long=True)

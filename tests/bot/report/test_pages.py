@@ -10,6 +10,7 @@ import pytest
 
 import bot
 from bot.report.formatting import FUNDING, STATISTICS
+from bot.report.html import downsampling
 from bot.report.html.document import write_page
 from bot.report.pages import backtest_page, comparison_page, sweep_page
 from bot.report.sections import trading
@@ -69,7 +70,8 @@ def test_a_long_series_is_thinned_and_keeps_its_peak_and_trough(path):
 
 
 def test_past_their_cap_the_trades_that_matter_most_are_kept(path, monkeypatch):
-    monkeypatch.setattr(trading, "MOST_TRADES", 5)
+    monkeypatch.setattr(trading, "MOST_TRADES", 10)
+    monkeypatch.setattr(trading, "FEW_TRADES", 5)
     result = bot.backtest("crossover", random_walks(0))
     page = Page(backtest_page(path, result))
     kept = page.tables["trades-of-crossover.csv"]["profit"]
@@ -99,6 +101,17 @@ def test_many_symbols_are_capped_and_the_page_says_so(path):
     assert "Only the 20 of 30 symbols" in page.text
     assert len(page.tables["profit-of-every-symbol.csv"]) == 30
     assert sum(title.startswith("Price of") for title in page.charts) == 30
+
+
+def test_of_very_many_symbols_those_that_matter_most_get_a_chart_and_all_can_be_picked(path, monkeypatch):
+    monkeypatch.setattr(downsampling, "MOST_CHARTS", 10)
+    monkeypatch.setattr(downsampling, "FEW_CHARTS", 3)
+    result = bot.backtest("crossover", random_walks(0, 120, 12))
+    page = Page(backtest_page(path, result))
+    largest = result.trades.groupby("symbol")["profit"].sum().abs().nlargest(3).index
+    assert {title for title in page.charts if title.startswith("Price of")} == {f"Price of {each}" for each in largest}
+    assert "drawn for the 3 symbols" in page.text
+    assert all(f'<option value="{symbol}">' in path.read_text() for symbol in result.bars.symbols)
 
 
 def idle(bars):
