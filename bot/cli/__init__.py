@@ -1,5 +1,6 @@
 """The `sinnbot` command. Each module parses, calls and prints, and imports heavy libraries only when it runs."""
 
+import atexit
 import gc
 import importlib
 import sys
@@ -7,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from bot.cli.options import with_flags
+from bot.cli.command import Command, with_flags
 from bot.cli.output import narrating, say
 from sinnbot_runtime.errors import InputError
 
@@ -17,6 +18,7 @@ GROUPS = ("data", "paper")
 
 def main() -> None:
     gc.set_threshold(100_000)  # importing makes many objects and no garbage
+    atexit.register(gc.freeze)  # and none is worth looking for on the way out
     try:
         with narrating():
             build()()
@@ -32,7 +34,7 @@ def build() -> typer.Typer:
     app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
     app.callback()(sinnbot)
     for name in COMMANDS:
-        app.command()(with_flags(getattr(importlib.import_module(f"bot.cli.{name}"), name)))
+        app.command(cls=Command)(with_flags(getattr(importlib.import_module(f"bot.cli.{name}"), name)))
     for name in GROUPS:
         app.add_typer(importlib.import_module(f"bot.cli.{name}").app, name=name)
     return app
@@ -54,6 +56,7 @@ def sinnbot(
     """A neural network against a simple rule: backtests, a verdict on luck, and paper trading.
 
     \b
-    Example:
+    Example, on the built-in sample and then on prices of your own:
       sinnbot compare
+      sinnbot compare prices/
     """

@@ -2,9 +2,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from bot.cli.benchmark_option import BenchmarkName, load_benchmark
-from bot.cli.options import Check, Json, Prices, Seed, Set, Sources, Start, StrategyName, pairs
-from bot.cli.output import report, show, show_json, show_notes, show_table
+from bot.cli.options import BenchmarkName, Check, Json, Prices, Seed, Set, Sources, Start, StrategyName, pairs
+from bot.cli.output import report, show, show_json_with_rows, show_notes, show_table
 from bot.engine.rules import Rules
 from bot.report.formatting import format_statistic, performance_of, settings, symbols
 
@@ -50,7 +49,7 @@ def backtest(
     from bot.research.backtest import backtest, configure
 
     chosen, bars = configure(strategy, rules, pairs(values), seed), prices.load(sources)
-    held = load_benchmark(benchmark, bars, prices)
+    held = prices.load_benchmark(benchmark, bars)
     result = backtest(
         chosen, bars, start=start, set=pairs(values), seed=seed, check=check, benchmark=held, **vars(rules)
     )
@@ -67,7 +66,9 @@ def present(result: "Result", exports: Exports, as_json: bool, seed: int | None)
     if exports.equity:
         write_equity(result, exports.equity)
     if as_json:
-        show_json(_described(result))
+        form = "%Y-%m-%dT%H:%M:%S" if result.bars.intraday else "%Y-%m-%d"
+        fills = result.fills.assign(time=result.fills["time"].dt.strftime(form))
+        show_json_with_rows(_described(result), "fills", fills)
     else:
         _show_result(result)
     report("backtest", exports.out, result, seed=seed)
@@ -84,9 +85,6 @@ def _described(result: "Result") -> dict[str, Any]:
     from bot.research.backtest import Backtest
     from bot.research.significance.deflated_sharpe import significance_of
 
-    fills = result.fills.assign(
-        time=result.fills["time"].dt.strftime("%Y-%m-%dT%H:%M:%S" if result.bars.intraday else "%Y-%m-%d")
-    )
     described: dict[str, Any] = {
         "strategy": result.strategy.name,
         "parameters": dict(result.strategy.parameters),
@@ -98,7 +96,7 @@ def _described(result: "Result") -> dict[str, Any]:
         described |= significance_of(result)._asdict()
         described["notes"] += result.caveats
         described["benchmark"] = result.benchmark.statistics if result.benchmark else None
-    return described | {"fills": fills.to_dict("records")}
+    return described
 
 
 def _show_result(result: "Result") -> None:
@@ -108,15 +106,19 @@ def _show_result(result: "Result") -> None:
     figures = result.statistics | {"fill_count": len(result.fills)}
     bars = result.bars
     show(f"{result.strategy.name} on {symbols(bars.symbols)}, {bars.label(result.first)} to {bars.label(-1)}")
-    show(settings({**result.strategy.parameters, **result.rules.changed()}))
-    opening, closing = [result.emptied_note, result.liquidity_note], []
+    if chosen := {**result.strategy.parameters, **result.rules.changed()}:
+        show(settings(chosen))
+    opening, caveats = [result.emptied_note, result.liquidity_note], []
     if isinstance(result, Backtest):  # a replay is no trial, and has no benchmark
         opening.append(result.benchmark.sentence if result.benchmark else None)
-        closing = [significance_of(result).sentence(result.summary), *result.caveats]
+        caveats = result.caveats
     for line in filter(None, opening):
         show()
         show(line)
     show()
     cells = [(each.label, format_statistic(name, figures[name])) for name, each in performance_of(figures).items()]
     show_table(["", ""], cells)
-    show_notes([*closing, *(note for note in result.notes if note not in opening)])
+    if isinstance(result, Backtest):
+        show()
+        show(significance_of(result).sentence(result.summary))
+    show_notes([*caveats, *(note for note in result.notes if note not in opening)])

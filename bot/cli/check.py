@@ -1,3 +1,4 @@
+import time
 from dataclasses import asdict
 from typing import Annotated
 
@@ -13,23 +14,22 @@ def check(
     strategy: StrategyName,
     sources: Sources = None,
     *,
-    seconds: Annotated[float, typer.Option(min=0, help="Stop probing after this long.")] = 20,
+    seconds: Annotated[float, typer.Option(min=0, metavar="N", help="Stop probing after this long.")] = 20,
     values: Set = None,
     seed: Seed = None,
     as_json: Json = False,
     gross_limit: GrossLimit = 1.0,
     prices: Prices,
 ) -> None:
-    """Find look-ahead in a strategy. Exits 1 if there is any.
+    """Find out whether a strategy uses later prices (look-ahead).
 
-    Cuts and alters the future after one row at a time, and demands the same targets and rebalances up to that row.
+    It picks a bar, removes and then alters all that came after, and demands the same decisions up to that bar. It
+    repeats this for one bar after another, and exits 1 if a decision changes.
 
     \b
     Example:
       sinnbot check mine.py:momentum prices/
     """
-    import time
-
     from bot.research.backtest import configure
     from bot.research.signals import refuse_bad_targets
     from data.history import some

@@ -3,9 +3,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from bot.cli.benchmark_option import BenchmarkName, load_benchmark
-from bot.cli.options import Check, Json, Prices, Seed, Sources, Start, pairs
-from bot.cli.output import report, show, show_answer, show_json, show_notes, show_table
+from bot.cli.options import BenchmarkName, Check, Json, Prices, Seed, Sources, Start, pairs
+from bot.cli.output import report, show, show_answer, show_json, show_list, show_notes, show_table
 from bot.engine.rules import Rules
 from bot.report.formatting import FUNDING, STATISTICS, format_statistic, number, performance_of, symbols
 
@@ -26,7 +25,8 @@ def compare(
         typer.Option(
             "--strategy",
             metavar="STRATEGY",
-            help="Repeat it; the first two are the primary test. By default neural, rise-fall, hold and vol-target.",
+            help="A built-in name or file.py:function. Repeatable; the verdict is on the first two. "
+            "By default neural, rise-fall, hold and vol-target.",
         ),
     ] = None,
     benchmark: BenchmarkName = None,
@@ -55,7 +55,7 @@ def compare(
     from bot.research.compare import comparison
 
     bars = prices.load(sources)
-    held = load_benchmark(benchmark, bars, prices)
+    held = prices.load_benchmark(benchmark, bars)
     found = comparison.compare(
         strategies or None, bars, start=start, set=pairs(values), seed=seed, check=check, benchmark=held, **vars(rules)
     )
@@ -106,9 +106,8 @@ def _show(found: "Comparison") -> None:
     for skill in found.skills.values():
         show(skill.sentence)
     show(f"Configurations tried on these prices: {number(found.trials, ',d')}. The deflated Sharpe allows for them.")
-    show_notes(found.notes)
     if len(found.all_verdicts) > 1:
         show()
         show("Every pair, with intervals in the report and in --json:")
-        for verdict in found.all_verdicts:
-            show(f"- {verdict.headline}.")
+        show_list(f"{verdict.headline}." for verdict in found.all_verdicts)
+    show_notes(found.notes)

@@ -8,7 +8,8 @@ from zoneinfo import ZoneInfo
 import typer
 
 from bot.cli import output
-from bot.cli.options import Json, Sources, with_flags
+from bot.cli.command import Command, with_flags
+from bot.cli.options import Json, Sources
 from data.options import Options
 
 if TYPE_CHECKING:
@@ -26,7 +27,7 @@ def _flag(name: str) -> Any:
     return typer.Option(help=about["help"], metavar=about["metavar"])
 
 
-@app.command()
+@app.command(cls=Command)
 @with_flags
 def show(options: Options, sources: Sources = None, as_json: Json = False) -> None:
     """Say how each source was read, and what in it looks wrong.
@@ -43,7 +44,7 @@ def show(options: Options, sources: Sources = None, as_json: Json = False) -> No
     _report(loaded, as_json, _show_ranges, _show_readings, _show_findings)
 
 
-@app.command()
+@app.command(cls=Command)
 def fetch(
     tickers: Annotated[list[str], typer.Argument(metavar="TICKER...", help="Tickers, such as BRK-B.")],
     full: Annotated[bool, typer.Option("--full", help="Fetch all of history again, and take that version.")] = False,

@@ -1,19 +1,29 @@
 """Results go to standard output; progress and notes to standard error. Users' text is printed as text."""
 
 import contextlib
+import itertools
 import os
 import re
 import shlex
+import shutil
 import sys
+import textwrap
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from bot.report.json_export import strict_json
+from rich.cells import cell_len
+
+from bot.report.json_export import json_with_rows, strict_json
 from sinnbot_runtime.progress import QUICK, listeners
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 MOST_NOTES = 6
+WIDTH = 80  # of a paragraph
+GAP = "  "  # between columns
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 _WHOLE_WORDS: dict[str, Any] = {"break_long_words": False, "break_on_hyphens": False}
 
@@ -25,28 +35,29 @@ def plain(text: object) -> str:
 
 def show(text: str = "") -> None:
     """A paragraph of the result."""
-    import textwrap
-
-    print(textwrap.fill(plain(text), 80, **_WHOLE_WORDS))
+    print(textwrap.fill(plain(text), WIDTH, **_WHOLE_WORDS))
 
 
 def show_answer(headline: str, lines: Iterable[str]) -> None:
     """What a command opens with: one line, and a list of the findings behind it."""
-    import textwrap
-
     show(f"{headline}.")
     show()
-    for line in lines:
-        print(textwrap.fill(plain(line), 80, initial_indent="- ", subsequent_indent="  ", **_WHOLE_WORDS))
+    show_list(lines)
     show()
+
+
+def show_list(lines: Iterable[str]) -> None:
+    for line in lines:
+        print(textwrap.fill(plain(line), WIDTH, initial_indent="- ", subsequent_indent="  ", **_WHOLE_WORDS))
 
 
 def show_notes(notes: Sequence[str]) -> None:
     """The first few. An index has hundreds, one for each company that died."""
-    for note in notes[:MOST_NOTES]:
-        show(note)
+    if notes:
+        print("\nNotes:")
+    show_list(notes[:MOST_NOTES])
     if len(notes) > MOST_NOTES:
-        show(f"Notes left out: {len(notes) - MOST_NOTES:,}. The report and --json have them all.")
+        show_list([f"Notes left out: {len(notes) - MOST_NOTES:,}. The report and --json have them all."])
 
 
 def say(text: str) -> None:
@@ -55,17 +66,37 @@ def say(text: str) -> None:
 
 def show_table(header: Sequence[str], rows: Iterable[Sequence[object]], left: int = 1) -> None:
     """The first `left` columns are aligned left, and the rest right."""
-    from rich import box
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
+    cells = [[plain(cell) for cell in row] for row in (header, *rows)]
+    widths = _column_widths(list(zip(*cells, strict=True)))
+    if any(header):
+        _show_row(cells[0], widths, left)
+        print("─" * (sum(widths) + len(GAP) * (len(widths) - 1)))
+    for row in cells[1:]:
+        _show_row(row, widths, left)
 
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, show_header=any(header))
-    for i, title in enumerate(header):
-        table.add_column(Text(plain(title)), justify="left" if i < left else "right", overflow="fold")
-    for row in rows:
-        table.add_row(*(Text(plain(cell)) for cell in row))
-    Console().print(table)
+
+def _column_widths(columns: Sequence[Sequence[str]]) -> list[int]:
+    """Narrow enough for the terminal, if that can be done without breaking a word or a number."""
+    widths = [max(map(cell_len, column)) for column in columns]
+    least = [max(map(cell_len, " ".join(column).split()), default=0) for column in columns]
+    room = shutil.get_terminal_size().columns - len(GAP) * (len(columns) - 1)
+    while sum(widths) > max(room, sum(least)):
+        loosest = max(range(len(widths)), key=lambda i: widths[i] - least[i])
+        widths[loosest] -= 1
+    return widths
+
+
+def _show_row(row: Sequence[str], widths: Sequence[int], left: int) -> None:
+    wrapped = [
+        [text] if len(text) <= width else textwrap.wrap(text, width, **_WHOLE_WORDS)
+        for text, width in zip(row, widths, strict=True)
+    ]
+    for line in itertools.zip_longest(*wrapped, fillvalue=""):
+        padded = []
+        for i, text in enumerate(line):
+            padding = " " * (widths[i] - cell_len(text))
+            padded.append(text + padding if i < left else padding + text)
+        print(GAP.join(padded).rstrip())
 
 
 def report(kind: str, path: Path | None, *results: Any, **details: Any) -> None:
@@ -80,6 +111,10 @@ def report(kind: str, path: Path | None, *results: Any, **details: Any) -> None:
 
 def show_json(value: Any) -> None:
     print(strict_json(value))
+
+
+def show_json_with_rows(fields: Mapping[str, Any], name: str, table: "pd.DataFrame") -> None:
+    sys.stdout.writelines(json_with_rows(fields, name, table))
 
 
 @contextlib.contextmanager

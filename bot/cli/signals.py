@@ -48,14 +48,14 @@ def signals(
         for row in table[~outside].reset_index().to_dict("records")
     ]
     show_table(["Symbol", "Change", *weights.values(), *map(str.capitalize, levels)], rows, left=2)
-    if not weights:
-        show("Its orders depend on its positions. These are for an account that has followed it from the start.")
-    if outside.any():
-        show(f"Left out for not being members: {outside.sum():,} of the {len(table):,} symbols.")
+    show()
     if weights:
-        show("Close is the price that fills use.")
+        show("Target is the share of the account that it wants now, and Before what it wanted a bar earlier.")
     else:
         show(
-            "Close and the orders are in the prices that fills use. The signals are in the units of Bar.close, "
+            "Its orders depend on its positions. These are for an account that has followed it from the start. "
+            "Close and the orders are in traded prices. The signals are in the units of Bar.close, "
             "which counts past splits and dividends."
         )
+    if outside.any():
+        show(f"Left out for not being members: {outside.sum():,} of the {len(table):,} symbols.")

@@ -4,9 +4,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from bot.cli.backtest import write_equity
-from bot.cli.benchmark_option import BenchmarkName, load_benchmark
-from bot.cli.options import Check, Json, Out, Prices, Seed, Set, Sources, Start, StrategyName, pairs
-from bot.cli.output import progress, report, say, show, show_answer, show_json, show_notes, show_table
+from bot.cli.options import BenchmarkName, Check, Json, Out, Prices, Seed, Set, Sources, Start, StrategyName, pairs
+from bot.cli.output import progress, report, say, show, show_answer, show_json_with_rows, show_notes, show_table
 from bot.engine.rules import Rules
 from bot.report.formatting import PERFORMANCE, format_statistic
 from bot.research.wording import counted
@@ -22,11 +21,16 @@ def sweep(
     strategy: StrategyName,
     sources: Sources = None,
     *,
-    grid: Annotated[list[str], typer.Option(metavar=GRID, help="Values of a parameter or rule; also NAME=A,B,C.")],
-    random: Annotated[int | None, typer.Option(metavar="N", help="Try only this many, drawn from the grid.")] = None,
+    grid: Annotated[
+        list[str],
+        typer.Option(metavar=GRID, help="Values to try of a parameter or trading rule; or NAME=A,B,C. Repeatable."),
+    ],
+    random: Annotated[
+        int | None, typer.Option(metavar="N", help="Try only this many settings, drawn at random from the grid.")
+    ] = None,
     top: Annotated[int, typer.Option(min=1, metavar="N", help="Rows of the table to print.")] = 10,
     csv: Annotated[
-        Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Write every candidate as CSV.")
+        Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Write the figures of every setting as CSV.")
     ] = None,
     equity: Annotated[
         Path | None,
@@ -46,6 +50,8 @@ def sweep(
 ) -> None:
     """Try many settings, and see what picking the best is worth.
 
+    The verdict is on a walk-forward account: one that always traded the setting that had been best so far.
+
     \b
     Example:
       sinnbot sweep crossover --grid fast=5:50:5 --grid slow=60:200:10
@@ -57,7 +63,7 @@ def sweep(
 
     wanted = axes({name: parse_values(name, text) for name, text in pairs(grid, f"--grid {GRID}").items()}, random)
     bars = prices.load(sources)
-    held = load_benchmark(benchmark, bars, prices)
+    held = prices.load_benchmark(benchmark, bars)
     with progress("Sweeping") as update:
         result = search.sweep(
             strategy, bars, wanted, random=random, start=start, set=pairs(values), seed=seed, check=check,
@@ -71,7 +77,7 @@ def sweep(
         say(f"Note: {equity} was not written: there is too little history for a walk-forward account.")
     significance = significance_of(result.best_result)
     if as_json:
-        show_json(_described(result) | significance._asdict() | {"candidates": result.table.to_dict("records")})
+        show_json_with_rows(_described(result) | significance._asdict(), "candidates", result.table)
     else:
         _show(result, top, significance)
     report("sweep", out, result)
@@ -107,7 +113,7 @@ def _show(result: "Sweep", top: int, significance: "Significance") -> None:
     show_table(settings + [PERFORMANCE[name].label for name in figures], rows, left=0)
     show()
     show(f"The top row: {significance.sentence(result.best_result.summary)}")
-    show_notes(result.comparison.notes)
     if result.table["start"].nunique() > 1:
         latest = result.job.bars.label(result.scores["first"].max())
         show(f"Each candidate starts when its warm-up ends. To rank them on the same dates, add --start {latest}.")
+    show_notes(result.comparison.notes)

@@ -10,11 +10,13 @@ from bot.report.formatting import number
 def trials(
     clear: Annotated[bool, typer.Option("--clear", help="Forget them all.")] = False, as_json: Json = False
 ) -> None:
-    """List the configurations you have tried; they deflate the Sharpe ratio.
+    """List the strategies and settings that you have tried.
+
+    The more you try on the same prices, the better the best looks by luck. The deflated Sharpe ratio allows for that.
 
     \b
     Example:
-      sinnbot trials --clear
+      sinnbot trials
     """
     from bot.research.significance import trials as log
 

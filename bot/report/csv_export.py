@@ -8,13 +8,16 @@ import pandas as pd
 
 def write_csv(table: pd.DataFrame, destination: Path | IO[str]) -> None:
     """Without the index. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    safe = table.copy()
-    for name in table.select_dtypes(["object", "string", "category"]):
-        safe[name] = table[name].map(_as_text)
-    safe.rename(columns=_as_text).to_csv(destination, index=False, lineterminator="\n")
+    safe = table.rename(columns=_as_text)
+    for name in safe.select_dtypes(["object", "string", "category"]):
+        if any(map(_is_formula, safe[name].unique())):
+            safe[name] = safe[name].map(_as_text)
+    safe.to_csv(destination, index=False, lineterminator="\n")
+
+
+def _is_formula(cell: Any) -> bool:
+    return isinstance(cell, str) and cell.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r"))
 
 
 def _as_text(cell: Any) -> Any:
-    return (
-        f"'{cell}" if isinstance(cell, str) and cell.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r")) else cell
-    )
+    return f"'{cell}" if _is_formula(cell) else cell

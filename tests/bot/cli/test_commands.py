@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 import sys
@@ -9,6 +10,7 @@ import typer
 import bot
 import data
 from bot.cli import build
+from bot.report import json_export
 from tests.commands import SINNBOT, sinnbot
 from tests.markets import bars_of, random_walks, write_files
 
@@ -31,6 +33,11 @@ def test_every_help_has_an_example_and_fits(name):
     ran = sinnbot(*name, "--help")
     assert (ran.code, f"  sinnbot {' '.join(name)}" in ran.out) == (0, True)
     assert max(map(len, ran.out.splitlines())) <= 80
+
+
+def test_help_keeps_the_usual_flags_apart_from_the_rest():
+    usual, rest = sinnbot("backtest", "--help").out.split("Reading prices")
+    assert ("--end" in usual, "--decimal" in rest, "--cash" in rest.partition("Trading rules")[2]) == (True, True, True)
 
 
 def test_help_loads_no_heavy_library():
@@ -90,6 +97,9 @@ def test_output_is_plain_fits_80_columns_and_names_the_sample(command):
         ("backtest hold --cash 0", "cash must be"),
         ("backtest hold --trade APPL", "Did you mean 'AAPL'?"),
         ("backtest hold --fills nowhere/fills.csv", "nowhere"),
+        ("compare --out nowhere/report.html", "no folder nowhere"),
+        ("backtest hold --fills .", "is a folder"),
+        ("backtest hold --fills a.csv --trades ./a.csv", "written twice"),
         ("backtest nothing.py:f", "nothing.py"),
         ("backtest mine.py", "mine.py:FUNCTION"),
     ],
@@ -188,13 +198,40 @@ def test_the_end_is_inclusive(end, last):
 
 
 @pytest.mark.parametrize(
-    "command", ["backtest hold p/S00.csv --trades", "forecast p/ --history", "sweep hold p/ --grid cash=9 --csv"]
+    "command",
+    [
+        "backtest hold p/S00.csv --trades",
+        "backtest hold --benchmark p/S00.csv --equity",
+        "forecast p/ --history",
+        "sweep hold p/ --grid cash=9 --csv",
+    ],
 )
 def test_an_input_is_never_overwritten(tmp_path, command):
     prices = write_files(random_walks(1, 400, 1), tmp_path / "p") / "S00.csv"
     before = prices.read_bytes()
     assert "inputs" in sinnbot(*command.split(), prices).err
     assert prices.read_bytes() == before
+
+
+def test_a_report_does_not_replace_a_strategy_that_is_compared(tmp_path):
+    code = "def f(bars):\n    return bars.close * 0\n"
+    (tmp_path / "mine.py").write_text(code)
+    assert "inputs" in sinnbot("compare", "--strategy", "mine.py:f", "--out", "mine.py").err
+    assert (tmp_path / "mine.py").read_text() == code
+
+
+def test_a_table_too_wide_for_the_terminal_keeps_its_numbers_whole(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "30")
+    shown = sinnbot("compare", "--strategy", "crossover", "--end", "2001").out
+    (row,) = [line for line in shown.splitlines() if line.startswith("Final")]
+    assert f"{bot.backtest('crossover', data.load(), end='2001').summary.final_equity:,.2f}" in row
+
+
+@pytest.mark.parametrize("count", [0, 1, json_export.ROWS_AT_ONCE + 1])
+def test_json_with_many_rows_or_none_is_whole(count):
+    table = pd.DataFrame({"n": range(count), "x": float("nan"), "name": '"]}'})
+    text = "".join(json_export.json_with_rows({"first": 1}, "rows", table))
+    assert json.loads(text) == {"first": 1, "rows": [{"n": n, "x": None, "name": '"]}'} for n in range(count)]}
 
 
 def test_a_frame_is_matched_by_its_labels():

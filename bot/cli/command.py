@@ -1,0 +1,120 @@
+"""How a function becomes a command: its flags, its help, and what is checked before it runs."""
+
+import dataclasses
+import functools
+import inspect
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperArgument, TyperCommand
+
+from bot.engine.rules import RATES, Rules
+from data.options import Options
+from sinnbot_runtime.errors import InputError
+
+# The headings in `--help` of the flags that most runs can do without.
+HEADINGS = {
+    **{each.name: "Trading rules (0.05 is 5%; a basis point is 0.01%)" for each in dataclasses.fields(Rules)},
+    **{each.name: "Reading prices (most files need none of these)" for each in dataclasses.fields(Options)},
+}
+OWN_FILES = ("config", "db", "destination")  # of `paper`, whose commands check these themselves
+
+
+class Command(TyperCommand):
+    """Its help has the flags under headings, and none of Python's types."""
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {"Arguments": [], "Options": []}
+        for parameter in self.get_params(ctx):
+            if isinstance(parameter, TyperArgument):
+                sections["Arguments"].append((str(parameter.metavar).strip("[]."), parameter.help or ""))
+            elif record := parameter.get_help_record(ctx):
+                sections.setdefault(getattr(parameter, "rich_help_panel", None) or "Options", []).append(record)
+        for heading, records in sections.items():
+            if records:
+                with formatter.section(heading):
+                    formatter.write_dl(records)
+
+    def get_short_help_str(self, limit: int = 45) -> str:
+        """The whole first sentence, however long."""
+        return super().get_short_help_str(len(self.help or ""))
+
+
+def with_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command one flag for each field of an argument that is a dataclass, such as `Rules` or `Prices`."""
+    arguments = inspect.signature(command).parameters.values()
+    groups: dict[str, Any] = {
+        each.name: each.annotation for each in arguments if dataclasses.is_dataclass(each.annotation)
+    }
+    flags = [_flag(each) for group in groups.values() for each in dataclasses.fields(group)]
+
+    @functools.wraps(command)
+    def gathering(**values: Any) -> None:
+        if set(RATES) <= values.keys():
+            _read_rates(values)
+        _check_outputs(values)
+        for name, group in groups.items():
+            values[name] = group(**{each.name: values.pop(each.name) for each in dataclasses.fields(group)})
+        command(**values)
+
+    parameters = [each for each in arguments if each.name not in groups] + flags
+    gathering.__dict__["__signature__"] = inspect.Signature(parameters)
+    gathering.__annotations__ = {each.name: each.annotation for each in parameters}
+    return gathering
+
+
+def _flag(field: "dataclasses.Field[Any]") -> inspect.Parameter:
+    kind, metavar = field.type, field.metadata.get("metavar", "N")
+    if field.name in RATES:
+        kind, metavar = str, "RATE|FILE"
+    option = typer.Option(
+        f"--{field.name.replace('_', '-')}",
+        help=field.metadata["help"],
+        metavar=None if kind is bool else metavar,
+        show_default=bool(field.default),
+        rich_help_panel=HEADINGS.get(field.name),
+    )
+    return inspect.Parameter(
+        field.name, inspect.Parameter.KEYWORD_ONLY, default=field.default, annotation=Annotated[kind, option]
+    )
+
+
+def _read_rates(values: dict[str, Any]) -> None:
+    """Each rate becomes a number, or the name of a series. A file joins the series, to be read as they are."""
+    from bot.engine.rates import name_rates
+
+    rates, values["series"] = name_rates({rate: values[rate] for rate in RATES}, values["series"])
+    values |= rates
+
+
+def _check_outputs(values: Mapping[str, Any]) -> None:
+    """Before any work is done: each file can be written, and replaces neither an input nor another output."""
+    outputs = {name: path for name, path in values.items() if isinstance(path, Path) and name not in OWN_FILES}
+    inputs, taken = _inputs(values), set()
+    for name, path in outputs.items():
+        target = path.resolve()
+        if target.is_dir():
+            raise InputError(f"{path} is a folder. Give the name of a file to write.")
+        if not target.parent.is_dir():
+            raise InputError(f"Cannot write {path}: there is no folder {path.parent}.")
+        in_a_source_folder = target.parent in inputs and path.suffix != ".html"
+        if target.is_file() and (target in inputs or in_a_source_folder):
+            raise InputError(f"{path} is one of this command's inputs. Give --{name} another file.")
+        if target in taken and not target.is_char_device():
+            raise InputError(f"{path} would be written twice. Give --{name} another file.")
+        taken.add(target)
+
+
+def _inputs(values: Mapping[str, Any]) -> set[Path]:
+    """The files and folders that a command was given to read."""
+    functions = [values.get("strategy"), values.get("using"), *(values.get("strategies") or ())]
+    named = [function.rpartition(":")[0] for function in functions if function]
+    named += [values.get(name) for name in ("members", "deposits", "benchmark", "config", "db")]
+    named += [*(values.get("sources") or ()), *(values.get("watch") or ())]
+    if values.get("series"):
+        from data.series.reading import named_sources
+
+        named += [source.path for source in named_sources(values["series"]).values()]
+    return {Path(name).resolve() for name in named if name}
