@@ -39,5 +39,5 @@ def first_row_needed(bars: Bars, memory: int, days: int) -> int:
     for column in lacking:
         rows = np.flatnonzero(~np.isnan(close[:, column]))
         if len(rows) and rows[-1] >= lately:
-            first = min(first, int(rows[max(rows.searchsorted(wanted) - memory, 0)]))
+            first = min(first, int(rows[max(int(rows.searchsorted(wanted)) - memory, 0)]))
     return int(first)
