@@ -256,6 +256,17 @@ class Bars(Displayed):
         membership = None if self.membership is None else self.membership[which]
         return replace(self, times=self.times[which], traded=traded, membership=membership, _universe=universe)
 
+    def since(self, row: int) -> Bars:
+        """The rows from this one on, with the very total-return prices and volumes that they have here."""
+        universe = None if self._universe is None else self._universe.since(row)
+        traded = self.traded.since(row)
+        membership = None if self.membership is None else self.membership[row:]
+        return replace(self, times=self.times[row:], traded=traded, membership=membership, _universe=universe)
+
+    def continues(self, earlier: Bars) -> bool:
+        """Whether these prices are those of `earlier`, or were made from them by `extended`. None is compared."""
+        return self.traded.continues(earlier.traded)
+
     def extended(self, later: Bars) -> Bars:
         """With later rows of the same symbols added."""
         times = pd.DatetimeIndex(np.concatenate((self.times.to_numpy(), later.times.to_numpy())))

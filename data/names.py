@@ -31,23 +31,24 @@ def resolve(source: Source) -> list[Path] | str:
             return [path]
         if path.exists():
             raise InputError(f"{path} is not an ordinary file. Save the prices to a file first.")
+        if _is_ticker(source, is_near_a_file=True):  # then the files near it need no look
+            return str(source)
         neighbours = [each.name for each in path.parent.iterdir()] if path.parent.is_dir() else []
     except (OSError, RuntimeError) as error:
         raise InputError(f"Cannot read {source}: {getattr(error, 'strerror', error)}.") from None
     nearest = difflib.get_close_matches(path.name, neighbours, n=1, cutoff=0.8)
     nearest += [name for name in neighbours if stem(Path(name)).lower() == path.name.lower()]
-    name = source if isinstance(source, str) and path.suffix.lower() not in _FILE_SUFFIXES else ""
-    if _is_ticker(name, bool(nearest)):
-        return name.upper()
+    if _is_ticker(source, bool(nearest)):
+        return str(source).upper()
     hint = f" Did you mean {path.with_name(nearest[0])}?" if nearest else ""
     raise InputError(f"No such file or folder: {source}.{hint}")
 
 
-def _is_ticker(name: str, is_near_a_file: bool) -> bool:
+def _is_ticker(name: Source, is_near_a_file: bool) -> bool:
     """Each of these speaks against it, and capitals outweigh one: an unusual shape, and a file named much like it."""
-    is_usual = bool(_USUAL_TICKER.fullmatch(name))
-    if not _TICKER.fullmatch(name):
+    if not isinstance(name, str) or not _TICKER.fullmatch(name) or Path(name).suffix.lower() in _FILE_SUFFIXES:
         return False
+    is_usual = bool(_USUAL_TICKER.fullmatch(name))
     if name == name.upper():
         return is_usual or not is_near_a_file
     return is_usual and not is_near_a_file

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, overload
+from weakref import WeakSet
 
 import numpy as np
 from numpy.typing import NDArray
@@ -57,6 +58,8 @@ class Traded(Sequence[Matrix]):
     events: Events
     shape: tuple[int, int]
     _pieces: list[list[Matrix]]  # of each field up to the volume: stretches of rows, joined when it is first read
+    _carried: Floats | None = None  # what events before the first row made of a share: its growth, and its count
+    _earlier: Collection[Traded] = ()  # those that were extended to these, while they are still in use
 
     def __init__(
         self, open: Matrix, high: Matrix, low: Matrix, close: Matrix, volume: Matrix, dividend: Matrix, split: Matrix
@@ -68,10 +71,10 @@ class Traded(Sequence[Matrix]):
         self.events = Events.of(column, row, dividend[row, column], split[row, column], self.close[row, column])
 
     @classmethod
-    def of(cls, pieces: list[list[Matrix]], events: Events) -> Traded:
+    def of(cls, pieces: list[list[Matrix]], events: Events, carried: Floats | None = None) -> Traded:
         """From the open, high, low, close and volume, each as stretches of rows. Nothing is copied."""
         traded = cls.__new__(cls)
-        traded._pieces, traded.events = pieces, events
+        traded._pieces, traded.events, traded._carried = pieces, events, carried
         traded.shape = sum(map(len, pieces[CLOSE])), pieces[CLOSE][0].shape[1]
         return traded
 
@@ -107,10 +110,11 @@ class Traded(Sequence[Matrix]):
 
     def adjusted(self, field: int) -> Matrix:
         """A price with the events up to each row folded in, or the volume in the shares of the first row."""
-        factors = self.events.split if field == VOLUME else self.events.growth
-        if (factors == 1).all():
+        growth, shares = np.ones((2, self.shape[1])) if self._carried is None else self._carried
+        first, factors = (shares, self.events.split) if field == VOLUME else (growth, self.events.growth)
+        if (factors == 1).all() and (first == 1).all():
             return self[field]
-        result, start = self._accumulated(factors), 0
+        result, start = self._accumulated(first, factors), 0
         apply = np.divide if field == VOLUME else np.multiply
         for piece in self._pieces[field]:
             rows = result[start : start + len(piece)]
@@ -119,13 +123,26 @@ class Traded(Sequence[Matrix]):
         return frozen(result)
 
     def rows(self, which: slice | Positions) -> Traded:
-        """Some rows, in rising order."""
-        kept = np.arange(self.shape[0])[which]
-        parts = [pieces[0] if len(pieces) == 1 else self[field] for field, pieces in enumerate(self._pieces)]
-        parts = [part[which] for part in parts]
-        if 8 * len(kept) < self.shape[0]:  # as views, a few rows would keep all the others in memory
-            parts = [part.copy("F") for part in parts]
-        return Traded.of([[part] for part in parts], self.events.renumbered("row", kept, self.shape[0]))
+        """Some rows, in rising order. Unless they are the first rows, their adjusted prices start afresh."""
+        if not isinstance(which, slice) or which.step is not None:
+            kept = np.arange(self.shape[0])[which]
+            events = self.events.renumbered("row", kept, self.shape[0])
+            return Traded.of([[values[kept]] for values in self[: VOLUME + 1]], events)
+        start, stop, _ = which.indices(self.shape[0])
+        parts = [_cut(pieces, start, stop) for pieces in self._pieces]
+        if 8 * (stop - start) < self.shape[0]:  # as views, a few rows would keep all the others in memory
+            parts = [[_stacked(pieces)] for pieces in parts]
+        events = self.events.take((start <= self.events.row) & (self.events.row < stop))
+        return Traded.of(parts, events._replace(row=events.row - start), None if start else self._carried)
+
+    def since(self, row: int) -> Traded:
+        """The rows from this one on, with the adjusted prices that they have here."""
+        later = self.rows(slice(row, None))
+        passed = self.events.take(self.events.row < self.shape[0] - later.shape[0])
+        later._carried = np.ones((2, self.shape[1])) if self._carried is None else self._carried.copy()
+        for carried, factors in zip(later._carried, (passed.growth, passed.split), strict=True):
+            np.multiply.at(carried, passed.column, factors)
+        return later
 
     def columns(self, which: slice | Positions) -> Traded:
         """Some symbols, in rising order. A slice shares its arrays with these."""
@@ -135,13 +152,19 @@ class Traded(Sequence[Matrix]):
             events = events._replace(column=events.column - start)
         else:
             events = self.events.renumbered("column", which, self.shape[1])
-        return Traded.of([[piece[:, which] for piece in pieces] for pieces in self._pieces], events)
+        carried = None if self._carried is None else self._carried[:, which]
+        return Traded.of([[piece[:, which] for piece in pieces] for pieces in self._pieces], events, carried)
 
     def extended(self, later: Traded) -> Traded:
         """With later rows of the same symbols added."""
         events = Events.joined([self.events, later.events._replace(row=later.events.row + self.shape[0])])
-        pieces = [ours + theirs for ours, theirs in zip(self._pieces, later._pieces, strict=True)]
-        return Traded.of(pieces, events.take(np.argsort(events.column, kind="stable")))
+        pieces = [_merged(ours + theirs) for ours, theirs in zip(self._pieces, later._pieces, strict=True)]
+        longer = Traded.of(pieces, events.take(np.argsort(events.column, kind="stable")), self._carried)
+        longer._earlier = WeakSet([*self._earlier, self])
+        return longer
+
+    def continues(self, earlier: Traded) -> bool:
+        return earlier is self or earlier in self._earlier
 
     def replacing(self, **fields: Matrix) -> Traded:
         """With other arrays for some of the FIELDS."""
@@ -162,9 +185,12 @@ class Traded(Sequence[Matrix]):
     def __len__(self) -> int:
         return len(FIELDS)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_earlier": ()}
+
     def _whole(self, field: int) -> Matrix:
         pieces = self._pieces[field]
-        whole = frozen(pieces[0] if len(pieces) == 1 else np.concatenate(pieces, out=np.empty(self.shape, order="F")))
+        whole = frozen(pieces[0] if len(pieces) == 1 else _stacked(pieces))
         self._pieces[field] = [whole]  # which lets go of what the pieces were cut from
         return whole
 
@@ -173,12 +199,12 @@ class Traded(Sequence[Matrix]):
         array[self.events.row, self.events.column] = values
         return frozen(array)
 
-    def _accumulated(self, factors: Floats) -> Matrix:
-        """For each bar, the product of its symbol's factors so far. It stays level from one event to the next."""
+    def _accumulated(self, first: Floats, factors: Floats) -> Matrix:
+        """For each bar, its symbol's `first` times its factors so far. That stays level from one event to the next."""
         rows, symbols = self.shape
         firsts = self.events.column.searchsorted(np.arange(symbols))
         starts = np.insert(self.events.column * rows + self.events.row, firsts, np.arange(symbols) * rows)
-        levels = np.insert(factors, firsts, 1.0)
+        levels = np.insert(factors, firsts, first)
         for own in np.split(levels, firsts[1:] + np.arange(1, symbols)):
             np.multiply.accumulate(own, out=own)
         return np.repeat(levels, np.diff(starts, append=rows * symbols)).reshape(self.shape, order="F")
@@ -188,3 +214,22 @@ def frozen(values: NDArray[Any], dtype: type = np.float64) -> NDArray[Any]:
     values = np.asfortranarray(values, dtype=dtype)
     values.flags.writeable = False
     return values
+
+
+def _stacked(pieces: list[Matrix]) -> Matrix:
+    return np.concatenate(pieces, out=np.empty((sum(map(len, pieces)), pieces[0].shape[1]), order="F"))
+
+
+def _cut(pieces: list[Matrix], start: int, stop: int) -> list[Matrix]:
+    parts = []
+    for piece in pieces:
+        parts.append(piece[max(start, 0) : max(stop, 0)])
+        start, stop = start - len(piece), stop - len(piece)
+    return [part for part in parts if len(part)] or parts[:1]
+
+
+def _merged(pieces: list[Matrix]) -> list[Matrix]:
+    """With each piece under half of the one before. So there are few, and adding a row seldom copies many."""
+    while len(pieces) > 1 and len(pieces[-2]) <= 2 * len(pieces[-1]):
+        pieces = [*pieces[:-2], _stacked(pieces[-2:])]
+    return pieces

@@ -63,6 +63,29 @@ def test_any_part_of_ragged_bars_has_the_prices_and_events_of_its_rows(part):
     assert_as_pandas_has_them(part(Bars.from_histories(histories)), histories)
 
 
+@pytest.mark.parametrize("row", [0, 130, -7])
+def test_the_rows_since_one_keep_their_adjusted_prices(row):
+    bars = Bars.from_histories(ragged(9, 200))
+    grown = bars.rows(slice(-4)).since(row % len(bars)).extended(bars.rows(slice(-4, None)))
+    for field in FIELDS[:5]:
+        whole = getattr(bars, field)
+        assert_array_equal(getattr(bars.since(row), field), whole[row:])
+        assert_array_equal(getattr(grown.since(2).head(3).only(["S007"]), field), whole[row:][2:5, [7]])
+
+
+def test_bars_that_grow_row_by_row_know_which_they_continue():
+    histories = ragged(9, 200)
+    bars = Bars.from_histories(histories)
+    first = grown = bars.head(100)
+    for row in range(100, len(bars)):
+        grown = grown.extended(bars.rows(slice(row, row + 1)))
+    assert_as_pandas_has_them(grown.rows(slice(-30, None)), histories)
+    assert_as_pandas_has_them(pickle.loads(pickle.dumps(grown)), histories)
+    assert grown.seeing(warnings=("new",)).continues(first) and first.continues(first)
+    other = first.extended(bars.rows(slice(150, 151)))
+    assert not first.continues(grown) and not grown.continues(other) and not grown.continues(bars.head(100))
+
+
 def test_one_symbol_can_be_taken_out():
     histories = ragged(9, 200)
     bars = Bars.from_histories(histories)
