@@ -44,6 +44,11 @@ def inlined(function: F) -> F:
     return cast(F, numba.njit(error_model="numpy", **options)(function))
 
 
+def specialised(function: F, *arguments: Any) -> F:
+    """A compiled function for arguments of just these types. It no longer checks them, which takes microseconds."""
+    return cast(F, cast(Any, function).compile(tuple(map(numba.typeof, arguments))))
+
+
 def callback(function: Callable[..., Any], signature: Any, identity: str) -> Any:
     """Compile a function now, to be called through a pointer. `identity` stands for what it uses of others' code."""
     digest = hashlib.sha256(f"{_source_digest(Path(function.__code__.co_filename))} {identity}".encode())
