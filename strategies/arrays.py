@@ -11,10 +11,12 @@ from numpy.typing import ArrayLike
 from data.bars import Matrix
 from sinnbot_runtime.errors import InputError
 
+FLOAT = np.dtype(np.float64)
+
 
 def as_numbers(values: Any, rule: str = "Expected real numbers") -> Matrix:
     """Floats, with NaN for what is missing. numpy alone would also make floats of text, dates and complex numbers."""
-    if type(values) is np.ndarray and values.dtype == np.float64:
+    if type(values) is np.ndarray and values.dtype is FLOAT:
         return values
     try:
         array = np.asarray(values)
@@ -40,6 +42,6 @@ def _as_number(value: Any, rule: str) -> float:
 
 def by_symbol(values: ArrayLike) -> Matrix:
     """A read-only `symbol × time` view: the one array type that kernels are compiled for."""
-    columns = np.asfortranarray(values, dtype=np.float64).T
-    columns.flags.writeable = False
+    columns = np.asfortranarray(values, FLOAT).T
+    columns.setflags(write=False)
     return columns if columns.ndim == 2 else columns.reshape(1, -1)

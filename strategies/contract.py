@@ -9,21 +9,16 @@ import math
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from numbers import Integral, Real
 from typing import Any, TypeVar
-
-import numpy as np
-import pandas as pd
 
 from data.bars import Bars, Matrix
 from sinnbot_runtime.errors import InputError, unknown
+from strategies.answers import plan_of
 from strategies.arrays import as_numbers
 from strategies.context import StrategyCall
 from strategies.failures import failure
 from strategies.parameters import read_value, type_of
-from strategies.stepping.purity import examine
-from strategies.stepping.signals import PerBar, Signals
-from strategies.targets import Plan, members_only
+from strategies.targets import Plan
 
 F = TypeVar("F", bound=Callable[..., Any])
 Explain = Callable[..., Mapping[str, Any]]
@@ -114,22 +109,8 @@ class Strategy:
     def plan(self, bars: Bars, parameters: Mapping[str, Any] | None = None) -> Plan:
         """Call the strategy, with its own parameters unless others are given."""
         with StrategyCall(bars) as call:
-            result = self._call(self.function, bars, self.parameters if parameters is None else parameters)
-        if type(result) is PerBar:
-            signals = self._signals(result, bars)
-            return Plan(members_only(signals.readiness(), bars), signals=signals)
-        if type(result) is not np.ndarray or result.dtype != np.float64:  # the usual case must be quick, for sweeps
-            result = self._as_array(result, bars)
-        if result.shape == (len(bars), 1) and bars.watched_histories:  # a watched symbol's signal, for every symbol
-            result = np.repeat(result, len(bars.symbols), axis=1)
-        if result.shape != bars.traded.close.shape:
-            if result.shape != (len(bars),) or len(bars.symbols) > 1:
-                raise InputError(
-                    f"{self.name} returned shape {result.shape}, but targets must be {bars.traded.close.shape}: "
-                    "one row per bar and one column per symbol."
-                )
-            result = result[:, None]
-        return Plan(members_only(np.asfortranarray(result), bars), call.rebalance_rows)
+            answer = self._call(self.function, bars, self.parameters if parameters is None else parameters)
+        return plan_of(answer, call, self.name)
 
     def call(self, bars: Bars) -> Any:
         """Whatever the function returns, unchecked. An error in a user's code names its line."""
@@ -159,51 +140,13 @@ class Strategy:
         rule = f"{self.name} must explain itself in real numbers"
         return {name: as_numbers(values, rule) for name, values in figures.items()}
 
-    def _signals(self, given: PerBar, bars: Bars) -> Signals:
-        numbers = {name: value for name, value in given.named.items() if isinstance(value, Real | np.bool_)}
-        series = {name: value for name, value in given.named.items() if name not in numbers}
-        arrays, shape = np.empty((len(series), len(bars.symbols), len(bars))), bars.traded.close.shape
-        for array, (name, values) in zip(arrays, series.items(), strict=True):
-            if isinstance(values, pd.DataFrame):
-                values = self._by_label(values, bars)
-            values = as_numbers(values, f"{self.name}: the signal {name} must be real numbers")
-            if values.shape == shape[:1]:  # one for the whole market
-                values = values[:, None]
-            if values.shape not in (shape, shape[1:], (shape[0], 1), (1, shape[1]), ()):
-                raise InputError(f"{self.name}: the signal {name} has shape {values.shape}, but the bars have {shape}.")
-            array.T[:] = values
-        fields: list[tuple[str, type]] = [
-            (name, bool if getattr(values, "dtype", None) == np.bool_ else float) for name, values in series.items()
-        ]
-        fields += [(name, _kind_of(value)) for name, value in numbers.items()]
-        fingerprint = examine(given.step, self.name)
-        return Signals(self.name, given.step, fingerprint, tuple(fields), arrays, tuple(map(float, numbers.values())))
-
-    def _as_array(self, result: Any, bars: Bars) -> Matrix:
-        if result is None:
-            raise InputError(
-                f"{self.name} returned nothing. It must return an array of target weights, or per_bar(...)."
-            )
-        if isinstance(result, pd.DataFrame | pd.Series):
-            result = self._by_label(pd.DataFrame(result), bars)
-        return as_numbers(result, f"{self.name} must return real numbers")
-
-    def _by_label(self, frame: pd.DataFrame, bars: Bars) -> pd.DataFrame:
-        """In the order of the bars. Numbered rows and columns are in that order already."""
-        if sorted(map(str, frame.columns)) == sorted(bars.symbols):
-            frame = frame.rename(columns=str)[list(bars.symbols)]
-        elif frame.shape[1] > 1 and not frame.columns.equals(pd.RangeIndex(frame.shape[1])):
-            columns = ", ".join(map(str, frame.columns[:5]))
-            raise InputError(f"{self.name} returned columns {columns}, but they must be those of bars.symbols.")
-        if isinstance(frame.index, pd.DatetimeIndex) and len(frame) == len(bars):
-            frame = frame.tz_localize(None).sort_index()
-            if (frame.index != bars.times).any():
-                raise InputError(f"{self.name} returned rows for other times than bars.times.")
-        return frame
+    @functools.cached_property
+    def _without_defaults(self) -> list[str]:
+        return [name for name, value in self.parameters.items() if value is inspect.Parameter.empty]
 
     def _call(self, function: Callable[..., Any], bars: Bars, parameters: Mapping[str, Any]) -> Any:
-        for name, value in parameters.items():
-            if value is inspect.Parameter.empty:
+        for name in self._without_defaults:
+            if parameters[name] is inspect.Parameter.empty:
                 raise InputError(f"{self.name} has no default for {name}: give one with --set {name}=VALUE.")
         try:
             if not self.source:
@@ -215,9 +158,3 @@ class Strategy:
                 raise
             inner = inspect.unwrap(getattr(function, "func", function))
             raise failure(self.name, error, getattr(getattr(inner, "__code__", None), "co_filename", "")) from error
-
-
-def _kind_of(number: Any) -> type:
-    if isinstance(number, bool | np.bool_):
-        return bool
-    return int if isinstance(number, Integral) else float

@@ -50,6 +50,13 @@ def equal_share(bars: Bars) -> Matrix | float:
     return np.asarray(counted / np.maximum(counted.sum(axis=1, keepdims=True), 1))
 
 
+def share_equally(signal: Matrix, bars: Bars) -> Matrix:
+    """The signal times `equal_share`, in its own array."""
+    if len(bars.symbols) > 1 or bars.membership is not None:
+        signal *= equal_share(bars)
+    return signal
+
+
 def member_rows(bars: Bars) -> Mask:
     """The rows to count time by: all but those that only the bars of non-members put on the timeline."""
     if bars.membership is None:

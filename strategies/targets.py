@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from data.bars import Bars, Matrix
-from sinnbot_runtime.compiling import compiled
+from sinnbot_runtime.compiling import compiled, inlined
 from strategies.arrays import by_symbol
+from strategies.eligibility import Mask, listed
 from strategies.stepping.signals import Signals
 
 
@@ -26,6 +27,13 @@ def standing(targets: Matrix, bars: Bars) -> Matrix:
     return result
 
 
+def gross_weight(targets: Matrix, bars: Bars) -> Matrix:
+    """On each row, the sum of the sizes of the listed symbols' standing targets."""
+    gross = np.zeros(len(bars))
+    _add_standing(by_symbol(targets), bars.traded.close.T, listed(bars).T, gross)
+    return gross
+
+
 def members_only(targets: Matrix, bars: Bars) -> Matrix:
     """Zero for non-members, but only once there is a target for a member: a zero would pass for being ready."""
     if bars.membership is None:
@@ -41,12 +49,27 @@ def first_opinion(targets: Matrix, bars: Bars) -> int:
     return first_row_with_opinion(by_symbol(targets), bars.traded.close.T)
 
 
-@compiled(allocates=False)
+@compiled(nogil=True, allocates=False)
+def _add_standing(targets: Matrix, close: Matrix, counted: Mask, gross: Matrix) -> None:
+    for symbol in range(targets.shape[0]):
+        last = 0.0
+        for row in range(targets.shape[1]):
+            if _counts(targets[symbol, row], close[symbol, row]):
+                last = abs(targets[symbol, row])
+            gross[row] += last if counted[symbol, row] else 0.0
+
+
+@inlined
+def _counts(target: float, close: float) -> bool:
+    return not (np.isnan(target) or np.isnan(close))
+
+
+@compiled(nogil=True, allocates=False)
 def _carry_forward(targets: Matrix, close: Matrix, out: Matrix) -> None:
     for symbol in range(targets.shape[0]):
         last = np.nan
         for row in range(targets.shape[1]):
-            if not (np.isnan(targets[symbol, row]) or np.isnan(close[symbol, row])):
+            if _counts(targets[symbol, row], close[symbol, row]):
                 last = targets[symbol, row]
             out[symbol, row] = last
 
@@ -56,6 +79,6 @@ def first_row_with_opinion(targets: Matrix, close: Matrix) -> int:
     """The same for compiled code, on `symbol × time` arrays."""
     for row in range(targets.shape[1]):
         for symbol in range(targets.shape[0]):
-            if not (np.isnan(targets[symbol, row]) or np.isnan(close[symbol, row])):
+            if _counts(targets[symbol, row], close[symbol, row]):
                 return row
     return int(targets.shape[1])

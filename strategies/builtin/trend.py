@@ -5,8 +5,10 @@ import numpy as np
 from data.bars import Bars, Matrix
 from sinnbot_runtime.compiling import compiled, inlined
 from sinnbot_runtime.errors import InputError
+from sinnbot_runtime.pointers import at
+from sinnbot_runtime.vectors import LANES, extremes
 from strategies.contract import strategy
-from strategies.eligibility import equal_share
+from strategies.eligibility import share_equally
 from strategies.indicators.selection import above
 from strategies.indicators.technical import sma
 from strategies.tolerance import TOLERANCE
@@ -27,9 +29,7 @@ def _crossings(fast: int, slow: int) -> tuple[str, str]:
 @strategy(explain=_averages, reasons=_crossings, needs="as many bars as its slow average")
 def crossover(bars: Bars, fast: int = 10, slow: int = 30) -> Matrix:
     """Hold a stock while its fast average is above its slow one."""
-    targets = above(sma(bars.close, fast), sma(bars.close, slow))
-    targets *= equal_share(bars)
-    return targets
+    return share_equally(above(sma(bars.close, fast), sma(bars.close, slow)), bars)
 
 
 def _triggers(bars: Bars, rise: float, fall: float) -> dict[str, Matrix]:
@@ -48,9 +48,7 @@ def _turns(rise: float, fall: float) -> tuple[str, str]:
 @strategy(explain=_triggers, reasons=_turns)
 def rise_fall(bars: Bars, rise: float = 0.05, fall: float = 0.05) -> Matrix:
     """Buy once a stock is `rise` above its low, and sell once it is `fall` below its high."""
-    targets, _ = _follow_all(bars, rise, fall)
-    targets *= equal_share(bars)
-    return targets
+    return share_equally(_follow_all(bars, rise, fall)[0], bars)
 
 
 def _follow_all(bars: Bars, rise: float, fall: float) -> tuple[Matrix, Matrix]:
@@ -67,32 +65,33 @@ def _follow_all(bars: Bars, rise: float, fall: float) -> tuple[Matrix, Matrix]:
 def _follow(closes: Matrix, up: float, down: float, targets: Matrix, levels: Matrix) -> None:
     for symbol in range(len(closes)):
         close, target = closes[symbol], targets[symbol]
-        row, level, inside = 0, np.inf, False
-        while row < len(close):
-            if inside:
-                row, level = _until_turn(close, target, row, level, -1.0, down, 1.0)
-            else:
-                row, level = _until_turn(close, target, row, level, 1.0, up, 0.0)
-            if row < len(close):
-                inside = not inside
-                if inside:
-                    target[row], level = 1.0, close[row] * down
-                else:
-                    target[row], level = 0.0, close[row] * up
-                row += 1
+        start, level, inside = 0, np.inf, False
+        while True:
+            turn, level = _next_turn(close, start, level, -1.0 if inside else 1.0, down if inside else up)
+            weight = 1.0 if inside else 0.0
+            for row in range(np.uint64(start), np.uint64(turn)):
+                target[row] = np.nan if np.isnan(close[row]) else weight
+            if turn == len(close):
+                break
+            start, inside = turn + 1, not inside
+            target[turn], level = 1 - weight, close[turn] * (down if inside else up)
         levels[symbol] = level
 
 
 @inlined
-def _until_turn(
-    close: Matrix, target: Matrix, start: int, level: float, side: float, factor: float, weight: float
-) -> tuple[int, float]:
-    """Write `weight` while the trigger level trails the price, up to the row that crosses it (upward for side 1)."""
+def _next_turn(close: Matrix, start: int, level: float, side: float, factor: float) -> tuple[int, float]:
+    """Let the trigger level trail the price, up to the row that crosses it: upward for side 1, downward for -1."""
     level *= side
-    for row in range(np.uint64(start), np.uint64(len(close))):
-        price = close[row] * side
-        if price >= level:
-            return np.int64(row), level * side  # type: ignore[return-value]
-        level = price * factor if price * factor < level else level
-        target[row] = np.nan if np.isnan(price) else weight
+    for first in range(start, len(close), LANES):
+        if first + LANES <= len(close):  # in most stretches, no order of the prices could make a turn
+            low, high = extremes(at(close, first))
+            least, most = (low, high) if side > 0 else (-high, -low)
+            if most < min(level, least * factor):
+                level = min(level, least * factor)
+                continue
+        for row in range(np.uint64(first), np.uint64(min(first + LANES, len(close)))):
+            price = close[row] * side
+            if price >= level:
+                return np.int64(row), level * side  # type: ignore[return-value]
+            level = price * factor if price * factor < level else level
     return len(close), level * side

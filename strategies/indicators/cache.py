@@ -43,7 +43,7 @@ def cached(indicator: F) -> F:
         cache = _active.get()
         if cache is None:
             return indicator(values, *arguments, **keywords)
-        key = (indicator, id(values), arguments, *keywords.items())
+        key = (indicator, id(values), arguments, *keywords.items()) if keywords else (indicator, id(values), arguments)
         if not (found := cache.results.get(key)):
             result = indicator(values, *arguments, **keywords)
             read_only = not values.flags.writeable if isinstance(values, np.ndarray) else isinstance(values, Bars)

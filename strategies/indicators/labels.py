@@ -23,9 +23,9 @@ def labelled(indicator: F) -> F:
 
     @functools.wraps(indicator)
     def keeping_labels(*arguments: Any, **keywords: Any) -> Any:
-        given = (*arguments, *keywords.values())
-        for each in given:  # a plain loop, because a sweep comes here for every candidate
-            if isinstance(each, _PANDAS):
+        given = (*arguments, *keywords.values()) if keywords else arguments
+        for each in given:  # spelled out for speed, because a sweep comes here for every candidate
+            if type(each) is not np.ndarray and isinstance(each, _PANDAS):
                 break
         else:
             return indicator(*arguments, **keywords)

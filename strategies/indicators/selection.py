@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 
 from data.bars import Matrix
 from sinnbot_runtime.compiling import compiled
-from strategies.arrays import as_numbers
+from strategies.arrays import FLOAT, as_numbers
 from strategies.indicators.labels import labelled
 from strategies.tolerance import TOLERANCE
 
@@ -17,8 +17,9 @@ def above(a: ArrayLike, b: ArrayLike) -> Matrix:
     a, b = as_numbers(a), as_numbers(b)
     if a.shape != b.shape:
         a, b = (side.copy("F") for side in np.broadcast_arrays(a, b))
-    result, a, b = np.empty(a.shape, order="F"), a.ravel("F"), b.ravel("F")
-    a.flags.writeable = b.flags.writeable = False  # one array type, one compilation
+    result, a, b = np.empty(a.shape, FLOAT, "F"), a.ravel("F"), b.ravel("F")
+    a.setflags(write=False)  # one array type, one compilation
+    b.setflags(write=False)
     _above(a, b, result.ravel("F"))
     return result
 

@@ -10,8 +10,8 @@ from strategies.indicators.labels import labelled
 from strategies.indicators.technical import rolling_std, sma
 
 
-@labelled
 @cached
+@labelled
 def zscore(values: ArrayLike, window: int = 20) -> Matrix:
     """How many sample standard deviations a value is above the mean of its window; 0 if all in it are the same."""
     deviation = rolling_std(values, window)

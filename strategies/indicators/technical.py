@@ -32,65 +32,65 @@ class Bands(NamedTuple):
     upper: Matrix
 
 
-@labelled
 @cached
+@labelled
 def sma(values: ArrayLike, window: int) -> Matrix:
     """The mean of the last `window` bars."""
     return each_symbol(_mean, values, whole_bars("sma", window))
 
 
-@labelled
 @cached
+@labelled
 def ema(values: ArrayLike, window: int) -> Matrix:
     """An exponential average with weight 2 / (window + 1), started from the mean of the first window."""
     return each_symbol(_smooth, values, whole_bars("ema", window), 2 / (window + 1))
 
 
-@labelled
 @cached
+@labelled
 def lag(values: ArrayLike, bars: int = 1) -> Matrix:
     """The value this many bars ago."""
     return each_symbol(_lag, values, whole_bars("lag", bars, least=0))
 
 
-@labelled
 @cached
+@labelled
 def returns(values: ArrayLike, bars: int = 1) -> Matrix:
     """The change over this many bars, as a fraction."""
     with np.errstate(divide="ignore", invalid="ignore"):
         return as_numbers(values) / lag(values, bars) - 1
 
 
-@labelled
 @cached
+@labelled
 def rolling_high(values: ArrayLike, window: int) -> Matrix:
     """The highest of the last `window` bars, this one included."""
     return each_symbol(_highest, values, whole_bars("rolling_high", window))
 
 
-@labelled
 @cached
+@labelled
 def rolling_low(values: ArrayLike, window: int) -> Matrix:
     """The lowest of the last `window` bars, this one included."""
     return -each_symbol(_highest, -as_numbers(values), whole_bars("rolling_low", window))
 
 
-@labelled
 @cached
+@labelled
 def rolling_std(values: ArrayLike, window: int) -> Matrix:
     """The sample standard deviation of the last `window` bars."""
     return each_symbol(_deviation, values, whole_bars("rolling_std", window, least=2))
 
 
-@labelled
 @cached
+@labelled
 def volatility(prices: ArrayLike, window: int = 21) -> Matrix:
     """The sample standard deviation of the last `window` returns: per bar, not annualised."""
     return rolling_std(returns(prices), window)
 
 
-@labelled
 @cached
+@labelled
 def rsi(prices: ArrayLike, window: int = 14) -> Matrix:
     """Wilder's relative strength, from 0 to 100; 50 while the price has not moved."""
     with np.errstate(invalid="ignore"):
