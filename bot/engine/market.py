@@ -30,11 +30,11 @@ def _prepare(bars: Bars) -> Market:
     if np.array_equal(mark, close):  # no gaps: one array less to keep, and to pull through the processor's cache
         mark = close
     mark.flags.writeable = False
-    tradable, impact = np.empty(close.shape), np.zeros(close.shape, np.float32)
-    estimate_liquidity(open_, high, low, close, volume, split, tradable, impact)
+    impact = np.zeros(close.shape, np.float32)
+    estimate_liquidity(high, low, close, volume, split, impact)
     events = events[np.argsort(events["row"], kind="stable")]
     return Market(
-        tradable,
+        open_,
         high,
         low,
         close,

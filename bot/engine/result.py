@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,6 @@ from bot.engine.account import Account
 from bot.engine.flows import time_weighted
 from bot.engine.kernel.codes import Kind, Reason, words
 from bot.engine.kernel.records import Array, of_kinds
-from bot.engine.market import market_of
 from bot.engine.rates import rate_notes, refuse_unknown_rates, yearly_rate
 from bot.engine.reasons import plain_reasons, reasons_of
 from bot.engine.rules import Rules
@@ -25,13 +25,14 @@ from data.deposits import parse_deposits
 from sinnbot_runtime.display import Displayed
 from sinnbot_runtime.errors import InputError
 from strategies.contract import Strategy
-from strategies.eligibility import listed
 from strategies.loading import find
 from strategies.stepping.callbacks import callback_for
-from strategies.targets import Plan, first_opinion, standing
+from strategies.targets import Plan, first_opinion, gross_weight
 
 MUCH = 0.01  # of final equity, and
 MUCH_A_YEAR = 0.002  # of each year's growth: liquidity that changes a result by more than both is worth a note
+
+_last_yardsticks: WeakKeyDictionary[Bars, tuple[Rules, int, Floats]] = WeakKeyDictionary()
 
 
 class Stage(NamedTuple):
@@ -124,12 +125,12 @@ class Result(Displayed):
     @cached_property
     def growth(self) -> Floats:
         """`cents` without deposits and withdrawals: what the starting cash would have become at the same returns."""
-        return time_weighted(self.cents, self.entries, self.first)
+        return time_weighted(self.cents, self.entries, self.first) if len(self._flows) else self.cents
 
     @cached_property
     def deposited(self) -> float:
         """After the starting cash, less withdrawals."""
-        return float(self._of(Kind.DEPOSIT)["cash"].sum()) / 100
+        return self._totals[Kind.DEPOSIT]
 
     @cached_property
     def returns(self) -> "pd.Series[float]":
@@ -167,18 +168,26 @@ class Result(Displayed):
     @cached_property
     def positions(self) -> pd.DataFrame:
         """Shares held at each close."""
-        return pd.DataFrame(self._shares_held().T, self.times, list(self.bars.symbols), copy=False)
+        moves = self._of(Kind.FILL, Kind.SPLIT, Kind.CORRECTION)
+        lots = np.zeros((len(self.bars.symbols), len(self.cents)))  # whole ones, so that a closed position is exactly 0
+        np.add.at(lots, (moves["symbol"], moves["row"] - self.first), np.rint(moves["shares"] * 1e6))
+        np.cumsum(lots, axis=1, out=lots)
+        lots /= 1e6
+        return pd.DataFrame(lots.T, self.times, list(self.bars.symbols), copy=False)
 
     @cached_property
     def exposure(self) -> pd.DataFrame:
         """Gross weight at each close: what the strategy `wanted`, and what was `held`."""
-        return pd.DataFrame(self._exposure, self.times)
+        return pd.DataFrame({"wanted": self._wanted_exposure(), "held": self._round_trips.exposure}, self.times)
 
     @cached_property
     def turnover(self) -> "pd.Series[float]":
         """The value bought and sold on each bar, as a share of equity at the close before."""
-        rows, shares = self._turnover
-        return pd.Series(np.bincount(rows, shares, len(self.cents)), self.times, dtype=float)
+        return pd.Series(self._round_trips.turnover, self.times)
+
+    @cached_property
+    def fill_count(self) -> int:
+        return int(np.count_nonzero(self.entries["kind"] == Kind.FILL.value))
 
     @cached_property
     def stale(self) -> dict[str, str]:
@@ -186,8 +195,8 @@ class Result(Displayed):
         close = self.bars.traded.close
         return {
             self.bars.symbols[j]: self.bars.label(np.flatnonzero(~np.isnan(close[:, j]))[-1])
-            for j in np.flatnonzero(np.isnan(close[-1]))
-            if self.positions.iat[-1, int(j)] != 0
+            for j in self._round_trips.open_columns
+            if np.isnan(close[-1, j])
         }
 
     @cached_property
@@ -246,26 +255,25 @@ class Result(Displayed):
     @cached_property
     def statistics(self) -> dict[str, Any]:
         """The summary and every other figure, as plain values. Alpha and beta are against the `yardstick`."""
-        periods, summary = self.bars.periods_per_year, self.summary
-        returns, market = metrics.simple_returns(self.growth), metrics.simple_returns(self._yardstick().growth)
-        trips = self._round_trips
+        periods, summary, trips, totals = self.bars.periods_per_year, self.summary, self._round_trips, self._totals
+        returns, rows = metrics.simple_returns(self.growth), len(self.cents)
         return {
             "start": self.bars.iso_time(self.first),
             "end": self.bars.iso_time(-1),
             **summary._asdict(),
-            **metrics.risk(returns, market, periods, self.risk_free),
+            **metrics.risk(returns, self._yardstick_returns(), periods, self.risk_free),
             "deposited": self.deposited,
             "money_weighted_return": self._money_weighted_return(),
             "calmar": metrics.ratio(summary.cagr, -summary.max_drawdown),
             "longest_drawdown": metrics.longest_drawdown(self.growth),
-            "exposure": float(self._exposure["held"].mean()),
-            "wanted_exposure": float(self._exposure["wanted"].mean()),
-            "turnover": metrics.ratio(float(self._turnover[1].sum()), len(returns) / periods),
-            **metrics.trade_record(trips.profit[~trips.is_open]),
-            "fees": float(self.entries["fee"].sum() - self._of(Kind.BORROW_FEE)["cash"].sum()) / 100,
-            "margin_interest": float(-self._of(Kind.MARGIN_INTEREST)["cash"].sum()) / 100 + 0.0,
-            "dividends": float(self._of(Kind.DIVIDEND)["cash"].sum()) / 100,
-            "orders_cut": len(self._of(Kind.CUT)),
+            "exposure": float(trips.exposure.sum()) / rows,
+            "wanted_exposure": float(self._wanted_exposure().sum()) / rows,
+            "turnover": metrics.ratio(float(trips.turnover.sum()), len(returns) / periods),
+            **metrics.trade_record(trips.closed_profits),
+            "fees": round(float(self.entries["fee"].sum()) / 100 - totals[Kind.BORROW_FEE], 2),
+            "margin_interest": abs(totals[Kind.MARGIN_INTEREST]),
+            "dividends": totals[Kind.DIVIDEND],
+            "orders_cut": int(np.count_nonzero(self.entries["kind"] == Kind.CUT.value)),
         }
 
     def reasons(self, entries: Array) -> Array:
@@ -282,38 +290,33 @@ class Result(Displayed):
 
     @cached_property
     def _round_trips(self) -> RoundTrips:
-        return RoundTrips(self.entries, self.bars, self.rules.borrow_fee)
+        return RoundTrips(self.entries, self.bars, self.first, self.cents, float(self.rules.borrow_fee))
 
     @cached_property
-    def _exposure(self) -> dict[str, Floats]:
-        invested = np.einsum("sr,sr->r", np.abs(self._shares_held()), market_of(self.bars).mark[:, self.first :])
-        held = metrics.share_of(invested * 100, self.cents)
+    def _totals(self) -> list[float]:
+        """The dollars that each `Kind` of entry brought in."""
+        return list((np.bincount(self.entries["kind"], self.entries["cash"], len(Kind)) / 100).tolist())
+
+    @cached_property
+    def _flows(self) -> Array:
+        return self._of(Kind.DEPOSIT)
+
+    def _wanted_exposure(self) -> Floats:
         if self.plan.signals:
-            return {"wanted": held, "held": held}
-        wanted = np.abs(standing(self.targets, self.bars) * listed(self.bars))[self.first :]
-        return {"wanted": np.nansum(wanted, axis=1), "held": held}
+            return self._round_trips.exposure
+        return gross_weight(self.plan.targets, self.bars)[self.first :]
 
-    @cached_property
-    def _turnover(self) -> tuple[Array, Floats]:
-        fills = self._of(Kind.FILL)
-        rows = fills["row"] - self.first
-        return rows, metrics.share_of(np.abs(fills["cash"] + fills["fee"]), self.cents[np.maximum(rows - 1, 0)])
-
-    def _shares_held(self) -> Matrix:
-        """`symbol × row`, summed in whole lots so that a closed position is exactly 0."""
-        moves, shape = self._of(Kind.FILL, Kind.SPLIT, Kind.CORRECTION), (len(self.bars.symbols), len(self.cents))
-        lots = np.zeros(shape, np.int64)
-        np.add.at(lots, (moves["symbol"], moves["row"] - self.first), np.rint(moves["shares"] * 1e6).astype(np.int64))
-        return np.cumsum(lots, axis=1, out=lots) / 1e6
-
-    def _yardstick(self) -> "Result":
-        strategy, rules = yardstick(self.bars), self.rules.for_yardstick()
-        if self.strategy is strategy and self.rules == rules and not self.stages:
-            return self
-        return simulate(strategy, self.bars, rules, self.first)
+    def _yardstick_returns(self) -> Floats:
+        """The last are kept, since strategies that are run on the same bars mostly share them."""
+        rules, first, returns = _last_yardsticks.get(self.bars, (None, None, None))
+        if returns is None or (rules, first) != (self.rules, self.first):
+            held = simulate(yardstick(self.bars), self.bars, self.rules.for_yardstick(), self.first)
+            returns = metrics.simple_returns(held.growth)
+            _last_yardsticks[self.bars] = self.rules, self.first, returns
+        return returns
 
     def _money_weighted_return(self) -> float | None:
-        if not len(flows := self._of(Kind.DEPOSIT)):
+        if not len(flows := self._flows):
             return self.summary.cagr
         years_left = (len(self.bars) - 1 - np.append(self.first, flows["row"])) / self.bars.periods_per_year
         return metrics.money_weighted_return(np.append(self.cents[0], flows["cash"]), years_left, self.cents[-1])

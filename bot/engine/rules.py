@@ -11,6 +11,10 @@ from sinnbot_runtime.errors import InputError, unknown
 
 LEAST_SLIPPAGE_BPS = 5.0
 RATES = ("interest", "risk_free")  # each may be the name of a series
+OF_A_STRATEGY = (
+    "shares", "stop_loss", "trailing_stop", "take_profit", "max_position", "max_exposure", "halt_drawdown",
+    "max_positions", "gross_limit", "maintenance_margin",
+)  # fmt: skip
 PERIODS = {"week": "W", "month": "M", "quarter": "Q", "year": "Y"}  # as pandas names them
 
 
@@ -100,17 +104,7 @@ class Rules:
 
     def for_yardstick(self) -> "Rules":
         """The same cash, flows and costs, without the stops, caps, loans and fixed sizes of a strategy."""
-        own: tuple[str, ...] = (
-            "shares",
-            "stop_loss",
-            "trailing_stop",
-            "take_profit",
-            "max_position",
-            "max_exposure",
-            "halt_drawdown",
-        )
-        own += ("max_positions", "gross_limit", "maintenance_margin")
-        defaults: dict[str, Any] = {name: _RULES[name].default for name in own}
+        defaults: dict[str, Any] = {name: _RULES[name].default for name in OF_A_STRATEGY}
         return replace(self, **defaults)
 
     def changed(self) -> dict[str, Any]:

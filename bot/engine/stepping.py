@@ -3,7 +3,7 @@
 import numpy as np
 
 from bot.engine.kernel.codes import StrategyError
-from bot.engine.kernel.records import Array, Floats, Request, Stepper
+from bot.engine.kernel.records import REQUEST, Array, Floats, Stepper
 from data.bars import Bars
 from strategies.failures import failure, failure_at
 from strategies.stepping.callbacks import FIRST_PRICE, BadAnswer, callback_for
@@ -27,7 +27,7 @@ class Stepping:
             refuse_stale(signals)
         inputs = np.empty(FIRST_PRICE + len(PRICES) + len(signals.fields))
         inputs[len(inputs) - len(signals.numbers) :] = signals.numbers
-        requests = np.zeros(len(bars.symbols), Request.dtype)
+        requests = np.zeros(len(bars.symbols), REQUEST)
         self.stepper = Stepper(self.callback.address, inputs, requests, signals.arrays, *_prices(bars))
 
     def check_run(self) -> None:
@@ -51,7 +51,7 @@ class Stepping:
 
 def without_a_step(bars: Bars, requests: Array | None = None) -> Stepper:
     """To settle a bar, which asks the strategy nothing; or to follow these `requests` in place of its own."""
-    requests = np.zeros(len(bars.symbols), Request.dtype) if requests is None else requests
+    requests = np.zeros(len(bars.symbols), REQUEST) if requests is None else requests
     return Stepper(0, np.empty(FIRST_PRICE), requests, np.empty((0, 0, 0)), *_prices(bars))
 
 

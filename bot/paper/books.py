@@ -9,7 +9,7 @@ import numpy as np
 
 from bot.engine.account import Account
 from bot.engine.kernel.codes import Kind, OrderStatus, OrderType, Reason, words
-from bot.engine.kernel.records import Array, Request
+from bot.engine.kernel.records import REQUEST, Array
 from bot.engine.state import AccountState
 from bot.paper.brokers.interface import BrokerError
 from bot.paper.brokers.registry import BROKERS
@@ -30,10 +30,10 @@ from bot.paper.store.rows import (
 )
 from data.bars import Bars, Matrix
 from strategies.contract import Strategy
+from strategies.stepping.orders import Request
 from strategies.targets import Plan
 
 KINDS, REASONS = [words(kind) for kind in Kind], [words(reason) for reason in Reason]
-REQUEST = tuple(Request.__annotations__)
 Requests = Sequence[Mapping[str, float]]  # for each symbol, the fields of its `Request` that are not 0
 
 
@@ -114,7 +114,7 @@ class Books:
         """Given `requests` take the place of a step function's."""
         again, given = last is not None and last.time >= time_of(self.bars, row), None
         if requests is not None:
-            given = np.array([tuple(each.get(name, 0.0) for name in REQUEST) for each in requests], Request.dtype)
+            given = np.array([tuple(each.get(name, 0.0) for name in Request._fields) for each in requests], REQUEST)
         paused = {symbol for symbol, why in frozen.items() if why in (PAUSED, NO_OPINION)}
         return self._entries(self.account.decide(row, plan, frozen, kept_out, again, given, paused))
 
@@ -213,4 +213,4 @@ def _left_of(order: np.void) -> float:
 
 def _asked(request: Sequence[float]) -> dict[str, float]:
     """With no action, the other fields are left over from an earlier bar."""
-    return {name: value for name, value in zip(REQUEST, request, strict=True) if value and request[0]}
+    return {name: value for name, value in zip(Request._fields, request, strict=True) if value and request[0]}

@@ -5,6 +5,7 @@ import numpy as np
 from bot.engine.kernel.codes import Kind, OrderStatus, OrderType, Reason
 from bot.engine.kernel.records import Book, Entry, Event, Floats, Market, Order, Position, Records, Terms
 from sinnbot_runtime.compiling import inlined
+from sinnbot_runtime.vectors import LANES
 from strategies.tolerance import TOLERANCE
 
 
@@ -23,7 +24,7 @@ def round_down(shares: float, terms: Terms) -> float:
 @inlined
 def tidy(shares: float) -> float:
     """Drop the float noise from a sum of share counts."""
-    return float(np.rint(shares * 1e6) / 1e6)
+    return shares if shares == np.rint(shares) else float(np.rint(shares * 1e6) / 1e6)  # a division is slow
 
 
 @inlined
@@ -252,7 +253,9 @@ def mark_to_market(
             total += cents(positions[symbol].shares, market.mark[symbol, np.uint64(first)])
         equity[first] = total
         return
-    rows = range(np.uint64(first), np.uint64(last + 1))  # unsigned, or numba checks each index for wrap-around
+    # On past `last` to a whole number of vectors, which is quicker than stopping. Those rows are written again later.
+    end = min(last + 1 + (first - last - 1) % LANES, len(equity))
+    rows = range(np.uint64(first), np.uint64(end))  # unsigned, or numba checks each index for wrap-around
     cash = book.cash
     for row in rows:
         equity[row] = cash

@@ -10,6 +10,11 @@ MOST_IMPACT = 0.5  # of the price
 
 
 @inlined
+def can_trade(market: Market, symbol: int, row: int) -> bool:
+    return not np.isnan(market.impact[symbol, row])
+
+
+@inlined
 def slipped(price: float, shares: float, market: Market, terms: Terms, symbol: int, row: int) -> float:
     slippage = terms.slippage_bps * 1e-4
     if terms.has_impact:

@@ -4,7 +4,7 @@ import numpy as np
 
 from bot.engine.kernel.books import book_fill, cancel, cents, note_cut, reserve, tidy
 from bot.engine.kernel.codes import OrderStatus, OrderType, Reason
-from bot.engine.kernel.costs import fee_for, slipped, within_volume
+from bot.engine.kernel.costs import can_trade, fee_for, slipped, within_volume
 from bot.engine.kernel.funding import buying_power, free_places, ration
 from bot.engine.kernel.records import Book, Entry, Market, Opening, Order, Position, Records, Terms
 from bot.engine.kernel.triggers import Moment, order_level, stop_comes_first, stop_hit
@@ -35,7 +35,7 @@ def fill_orders(
         if order.status != OrderStatus.OPEN or order.obstacle != Reason.NONE:
             continue
         left, level = tidy(order.shares - order.filled), 0.0
-        if not np.isnan(market.open[symbol, row]):
+        if can_trade(market, symbol, row):
             level = order_level(order, market, symbol, row, moment)
             if not level or (moment == Moment.DURING and stop_comes_first(terms, position, market, symbol, row, level)):
                 continue
@@ -160,7 +160,7 @@ def run_stops(
 ) -> None:
     for symbol in range(len(positions)):
         position = positions[symbol]
-        if position.shares == 0 or position.stopped_side or np.isnan(market.open[symbol, row]):
+        if position.shares == 0 or position.stopped_side or not can_trade(market, symbol, row):
             continue
         side = 1 if position.shares > 0 else -1
         reason, level, best = stop_hit(terms, position, market, symbol, row)

@@ -1,10 +1,8 @@
 """Who gets the cash, the credit and the free places, when orders open more than there is."""
 
-import numpy as np
-
 from bot.engine.kernel.books import cents, round_down, tidy
 from bot.engine.kernel.codes import Reason
-from bot.engine.kernel.costs import fee_for
+from bot.engine.kernel.costs import can_trade, fee_for
 from bot.engine.kernel.records import Book, Market, Opening, Position, Records, Terms
 from bot.engine.kernel.triggers import Moment
 from sinnbot_runtime.compiling import inlined
@@ -18,9 +16,8 @@ def buying_power(
     power = book.cash - book.reserved_cash + (terms.leverage - 1) * book.equity
     if terms.short and terms.rations_shorts:  # a short sale's proceeds are not free, and it needs as much again
         for symbol in range(len(positions)):
-            price = market.open[symbol, row]
-            if moment == Moment.CLOSE or np.isnan(price):
-                price = market.mark[symbol, row]
+            at_open = moment != Moment.CLOSE and can_trade(market, symbol, row)
+            price = market.open[symbol, row] if at_open else market.mark[symbol, row]
             power += 2 * cents(min(positions[symbol].shares, 0.0), price)
     return power
 

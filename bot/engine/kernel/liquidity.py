@@ -18,16 +18,9 @@ LONGEST_SILENCE = 20  # bars in a row that move with no volume, after which the 
 
 @compiled(nogil=True, allocates=False)
 def estimate_liquidity(
-    open_: Floats,
-    high: Floats,
-    low: Floats,
-    close: Floats,
-    volume: Floats,
-    split: Floats,
-    tradable: Floats,
-    impact: NDArray[np.float32],
+    high: Floats, low: Floats, close: Floats, volume: Floats, split: Floats, impact: NDArray[np.float32]
 ) -> None:
-    """Fill in the fields `open` and `impact` of a `Market`.
+    """Fill in the `impact` of a `Market`, which starts as zeros.
 
     A volume of zero means that nobody traded, unless the symbol is like an index: its price moves without volume,
     and at most one stray bar has had any.
@@ -37,9 +30,8 @@ def estimate_liquidity(
         with_volume, silence, moves_silently = 0, 0, False
         for row in range(close.shape[1]):
             if np.isnan(close[symbol, row]):
-                tradable[symbol, row] = np.nan
+                impact[symbol, row] = np.nan
                 continue
-            tradable[symbol, row] = open_[symbol, row]
             before = before / split[symbol, row] if bars else close[symbol, row]
             true_range = 1 - min(low[symbol, row], before) / max(high[symbol, row], before)
             shares = volume[symbol, row]
@@ -48,7 +40,7 @@ def estimate_liquidity(
             with_volume = 0 if silence >= LONGEST_SILENCE else with_volume + (shares > 0)
             if with_volume > (1 if moves_silently else 0):
                 if shares == 0:
-                    tradable[symbol, row] = np.nan
+                    impact[symbol, row] = np.nan
                 elif shares > 0:
                     volatility = max(usual_range / RANGES_PER_DEVIATION, LEAST_VOLATILITY)
                     impact[symbol, row] = IMPACT * volatility / np.sqrt(shares)

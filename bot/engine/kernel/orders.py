@@ -184,10 +184,12 @@ def _order_to_target(
     wanted = position.wanted
     if terms.shares:
         goal = np.sign(wanted) * terms.shares
+    elif wanted == 0 and not position.reserved_cash:
+        goal = 0.0
     elif position.reserved_cash:
         goal = position.shares + round_down(position.reserved_cash / 100 / price, terms)
     else:
-        goal = round_down(wanted * equity / 100 / price, terms)
+        goal = round_down(wanted / (100 * price) * equity, terms)
     shares = tidy(goal - position.shares)
     if shares and (goal == 0 or abs(cents(shares, price)) >= terms.min_order):
         place(position.order, OrderType.MARKET, shares, Reason.TARGET, row)

@@ -1,9 +1,8 @@
 """Booking what happened outside the loop: a broker's fills, and what an account's owner states."""
 
-import numpy as np
-
 from bot.engine.kernel.books import apply_event, book_fill, cancel, correct, reserve, tidy
 from bot.engine.kernel.codes import OrderType, Reason
+from bot.engine.kernel.costs import can_trade
 from bot.engine.kernel.fills import close_order, fill_order, lock
 from bot.engine.kernel.funding import cut_to_cash
 from bot.engine.kernel.records import Book, Entry, Event, Market, Opening, Position, Records, Terms
@@ -77,7 +76,7 @@ def end_outside_bar(
     for symbol in range(len(positions)):
         position = positions[symbol]
         came_at_the_close = position.bars_held == 0 and position.order.type == OrderType.AT_CLOSE
-        if position.shares and not (position.stopped_side or came_at_the_close or np.isnan(market.open[symbol, row])):
+        if position.shares and can_trade(market, symbol, row) and not (position.stopped_side or came_at_the_close):
             side = 1 if position.shares > 0 else -1
             best = stop_hit(terms, position, market, symbol, row)[2]
             position.best_price = side * max(side * position.best_price, side * best)

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bot.engine.kernel.codes import Kind, OrderStatus, OrderType, Reason, StrategyError
+from strategies.stepping import orders
 
 Floats = NDArray[np.float64]
 Array = NDArray[Any]
@@ -214,19 +215,8 @@ class Opening(Record):
     obstacle: Reason  # to blame for a cut
 
 
-class Request(Record):
-    """What a step function returned. It writes these fields itself, in the order of its own `Request`."""
-
-    action: float
-    weight: float
-    shares: float
-    limit_price: float
-    stop_price: float
-    stop_loss_price: float
-    take_profit_price: float
-    at_close: float
-    good_for: float
-    priority: float
+REQUEST = np.dtype([(name, np.float64) for name in orders.Request._fields])  # as a step function writes it
+Request = Any  # a record of that type
 
 
 class Stepper(NamedTuple):
@@ -246,12 +236,12 @@ class Stepper(NamedTuple):
 class Market(NamedTuple):
     """As-traded prices, `symbol × row`."""
 
-    open: Floats  # NaN where nothing can fill
+    open: Floats
     high: Floats
     low: Floats
     close: Floats
     volume: Floats
-    impact: NDArray[np.float32]  # the price moves by this times the root of the shares; 0 without a volume
+    impact: NDArray[np.float32]  # times the root of the shares, moves the price. 0 without a volume; NaN: no trading
     mark: Floats  # the last close known, 0 before the first
     day: NDArray[np.int64]  # each row's date, as a count of days
     name_rank: NDArray[np.int64]  # each symbol's place in the alphabet

@@ -6,9 +6,8 @@ from bot.engine.kernel.codes import StrategyError
 from bot.engine.kernel.records import Book, Floats, Market, Position, Records, Terms
 from sinnbot_runtime.compiling import inlined
 from sinnbot_runtime.pointers import at, prefetch
+from sinnbot_runtime.vectors import LANES, count_alike
 from strategies.tolerance import TOLERANCE
-
-STRIDE = 16  # rows of targets compared at once
 
 
 @inlined
@@ -50,24 +49,19 @@ def read_targets(
 
 @inlined
 def _next_change(market: Market, targets: Floats, symbol: int, standing: float, after: int) -> int:
-    first, end = after + 1, targets.shape[1]
-    while first + STRIDE <= end and not _differs(targets, symbol, first, standing):
-        first += STRIDE
-    for row in range(np.uint64(first), np.uint64(end)):
-        target = targets[symbol, row]
-        if target != standing and not np.isnan(target) and not np.isnan(market.close[symbol, row]):
-            return np.int64(row)  # type: ignore[return-value]
-    return int(targets.shape[1])
-
-
-@inlined
-def _differs(targets: Floats, symbol: int, first: int, standing: float) -> bool:
-    """Without a branch, so that it compiles to a few vector instructions."""
-    count = 0
-    for i in range(STRIDE):
-        target = targets[symbol, np.uint64(first + i)]
-        count += (target < standing) | (target > standing)
-    return count > 0
+    row, end = after + 1, targets.shape[1]
+    while row < end:
+        if row + LANES <= end:
+            alike = count_alike(at(targets, symbol * end + row), standing)
+            if alike == LANES:
+                row += LANES
+                continue
+            row += alike
+        target = targets[symbol, np.uint64(row)]
+        if target != standing and not np.isnan(target) and not np.isnan(market.close[symbol, np.uint64(row)]):
+            return row
+        row += 1
+    return int(end)
 
 
 @inlined

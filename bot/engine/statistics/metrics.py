@@ -4,13 +4,21 @@ import math
 
 import numpy as np
 
-from bot.engine.statistics.summary import Floats, defined, rate_per_period
+from bot.engine.statistics.summary import Floats, change_between, defined, rate_per_period
+from sinnbot_runtime.compiling import compiled
 
 
 def simple_returns(equity: Floats) -> Floats:
-    """One per bar after the first. A ruined account loses 100% once, and then nothing."""
-    before, after = equity[:-1], np.maximum(equity[1:], 0.0)
-    return np.divide(after, before, out=np.ones(len(before)), where=before > 0) - 1
+    """One per bar after the first."""
+    returns = np.empty(max(len(equity) - 1, 0))
+    _fill_returns(equity, returns)
+    return returns
+
+
+@compiled(nogil=True, allocates=False)
+def _fill_returns(equity: Floats, returns: Floats) -> None:
+    for i in range(len(returns)):
+        returns[i] = change_between(equity[i], equity[i + 1])
 
 
 def share_of(amounts: Floats, equity: Floats) -> Floats:
@@ -21,10 +29,15 @@ def drawdowns(equity: Floats) -> Floats:
     return equity / np.maximum.accumulate(equity) - 1
 
 
+@compiled(nogil=True, allocates=False)
 def longest_drawdown(equity: Floats) -> int:
     """The most bars in a row spent below an earlier peak."""
-    peaks = np.flatnonzero(equity >= np.maximum.accumulate(equity))
-    return int(np.diff(peaks, append=len(equity)).max() - 1)
+    peak, peak_row, longest = equity[0], 0, 0
+    for row in range(len(equity)):
+        if equity[row] >= peak:
+            peak, peak_row = equity[row], row
+        longest = max(longest, row - peak_row)
+    return longest
 
 
 def ratio(above: float | None, below: float) -> float | None:
@@ -33,25 +46,46 @@ def ratio(above: float | None, below: float) -> float | None:
 
 def risk(returns: Floats, market: Floats, periods: float, risk_free: float | Floats) -> dict[str, float | None]:
     """Volatility and Sortino, and yearly alpha and beta against the `market` returns."""
-    if len(returns) < 2:
+    count = len(returns)
+    if count < 2:
         return dict.fromkeys(("volatility", "sortino", "alpha", "beta"))
-    rate = rate_per_period(risk_free, periods)
-    excess, market = returns - rate, market - rate
-    downside = float(np.sqrt(np.mean(np.minimum(excess, 0.0) ** 2)))
-    beta = ratio(float(np.mean(excess * (market - market.mean()))), float(market.var()))
+    rates = np.empty(count)
+    rates[:] = rate_per_period(risk_free, periods)
+    mean, market_mean, variance, downside, covariance, market_variance = _moments(returns, market, rates)
+    beta = ratio(covariance, market_variance)
     return {
-        "volatility": float(returns.std(ddof=1) * periods**0.5),
-        "sortino": ratio(float(excess.mean() * periods**0.5), downside),
-        "alpha": None if beta is None else float(np.mean(excess - beta * market) * periods),
+        "volatility": math.sqrt(variance * count / (count - 1) * periods),
+        "sortino": ratio(mean * periods**0.5, math.sqrt(downside)),
+        "alpha": None if beta is None else (mean - beta * market_mean) * periods,
         "beta": beta,
     }
 
 
+@compiled(nogil=True, allocates=False, fastmath={"reassoc", "nnan", "nsz"})
+def _moments(returns: Floats, market: Floats, rates: Floats) -> tuple[float, float, float, float, float, float]:
+    """All but the `returns`' own variance are of what they and the `market` earned above the `rates`."""
+    count, own_mean, mean, market_mean = len(returns), 0.0, 0.0, 0.0
+    for i in range(count):
+        own_mean += returns[i]
+        mean += returns[i] - rates[i]
+        market_mean += market[i] - rates[i]
+    own_mean, mean, market_mean = own_mean / count, mean / count, market_mean / count
+    variance = downside = covariance = market_variance = 0.0
+    for i in range(count):
+        excess, swing = returns[i] - rates[i], market[i] - rates[i] - market_mean
+        variance += (returns[i] - own_mean) ** 2
+        downside += min(excess, 0.0) ** 2
+        covariance += excess * swing
+        market_variance += swing * swing
+    return mean, market_mean, variance / count, downside / count, covariance / count, market_variance / count
+
+
 def trade_record(profits: Floats) -> dict[str, float | None]:
     """From the profit of each closed trade."""
+    gains, losses = profits[profits > 0], profits[profits < 0]
     return {
-        "win_rate": ratio(float((profits > 0).sum()), len(profits)),
-        "profit_factor": ratio(float(profits[profits > 0].sum()), float(-profits[profits < 0].sum())),
+        "win_rate": ratio(len(gains), len(profits)),
+        "profit_factor": ratio(float(gains.sum()), float(-losses.sum())),
     }
 
 

@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sinnbot_runtime.compiling import compiled, inlined
+from sinnbot_runtime.pointers import at
+from sinnbot_runtime.vectors import LANES, extremes
 
 Floats = NDArray[np.float64]
 BLOCKS = 16  # returns are summed by stretch of time, so that a sweep can pick on some and score on others
@@ -24,7 +26,8 @@ class Summary(NamedTuple):
 
 
 @inlined
-def _change(before: float, after: float) -> float:
+def change_between(before: float, after: float) -> float:
+    """A ruined account loses 100% once, and then nothing."""
     return max(after, 0.0) / before - 1 if before > 0 else 0.0
 
 
@@ -39,14 +42,28 @@ def scan(equity: Floats, late: int, moments: Floats) -> float:
         stretch = equity[max(count * block // BLOCKS - late, 0) : max(count * (block + 1) // BLOCKS - late, 0) + 1]
         total = squares = 0.0
         for i in range(len(stretch) - 1):
-            change = _change(stretch[i], stretch[i + 1])
+            change = change_between(stretch[i], stretch[i + 1])
             total += change
             squares += change * change
         moments[0, block], moments[1, block], moments[2, block] = len(stretch) - 1, total, squares
+    return _max_drawdown(equity)
+
+
+@inlined
+def _max_drawdown(equity: Floats) -> float:
+    """Most stretches are settled by their lowest and highest, whichever of the two came first."""
     peak, worst = equity[0], 1.0
-    for i in range(len(equity)):
-        peak = max(peak, equity[i])
-        worst = min(worst, equity[i] / peak)
+    for start in range(0, len(equity), LANES):
+        low, high = extremes(at(equity, start)) if start + LANES <= len(equity) else (-1.0, np.inf)
+        if high <= peak:
+            if low < worst * peak:
+                worst = low / peak
+        elif low >= 0 and low >= worst * high:
+            peak = high
+        else:
+            for row in range(start, min(start + LANES, len(equity))):
+                peak = max(peak, equity[row])
+                worst = min(worst, equity[row] / peak)
     return float(worst - 1)
 
 
@@ -57,7 +74,7 @@ def scan_excess(equity: Floats, rates: Floats, late: int, moments: Floats) -> No
     for block in range(BLOCKS):
         total = squares = 0.0
         for i in range(max(count * block // BLOCKS - late, 0), max(count * (block + 1) // BLOCKS - late, 0)):
-            excess = _change(equity[i], equity[i + 1]) - rates[i]
+            excess = change_between(equity[i], equity[i + 1]) - rates[i]
             total += excess
             squares += excess * excess
         moments[1, block], moments[2, block] = total, squares
@@ -65,12 +82,20 @@ def scan_excess(equity: Floats, rates: Floats, late: int, moments: Floats) -> No
 
 def sharpe_ratio(moments: Floats, periods: float, risk_free: float = 0.0) -> Any:
     """Annualised, from counts, sums and sums of squares along the first axis. NaN where returns do not vary."""
-    count, total, squares = moments
-    with np.errstate(all="ignore"):
-        mean = np.divide(total, count)
+    by_kind = np.ascontiguousarray(moments, np.float64).reshape(3, -1)
+    ratios = np.empty(by_kind.shape[1])
+    _fill_sharpe_ratios(by_kind, float(periods), rate_per_period(risk_free, periods), ratios)
+    return ratios.reshape(moments.shape[1:])
+
+
+@compiled(nogil=True, allocates=False)
+def _fill_sharpe_ratios(moments: Floats, periods: float, rate: float, ratios: Floats) -> None:
+    for i in range(len(ratios)):
+        count, total, squares = moments[0, i], moments[1, i], moments[2, i]
+        mean = total / count
         variance = (squares - total * mean) / (count - 1)
-        ratio = (mean - rate_per_period(risk_free, periods)) * np.sqrt(periods / variance)
-        return np.where(variance > 1e-12 * mean * mean + 1e-24, ratio, np.nan)
+        varies = variance > 1e-12 * mean * mean + 1e-24
+        ratios[i] = (mean - rate) * np.sqrt(periods / variance) if varies else np.nan
 
 
 def rate_per_period(yearly: float | Floats, periods: float) -> Any:

@@ -1,71 +1,137 @@
-"""Round trips: a symbol's ledger entries from flat to flat."""
+"""Round trips: a symbol's ledger entries from flat to flat, and what was held and traded on each row meanwhile."""
 
 from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from bot.engine.kernel.codes import Kind
-from bot.engine.kernel.records import Array, of_kinds
+from bot.engine.kernel.records import Array, Entry, Floats, Record, Records
 from bot.engine.market import market_of
-from data.bars import Bars, Matrix
+from data.bars import Bars
+from sinnbot_runtime.compiling import compiled, inlined
+
+
+class Trade(Record):
+    """Money is in cents."""
+
+    lots: float  # millionths of a share, so that a closed position is exactly 0
+    cash: float
+    fees: float
+    dividends: float
+    invested: float  # the most at one time
+    borrowing: float  # its part of the fee that the account pays as one sum
+    mark: float  # the close on its last row
+    profit: float  # in dollars, after all costs and dividends, with an open trade at the last close
+    first: int  # its first and last lines in the ledger
+    last: int
+    row: int  # up to which it has been followed
 
 
 class RoundTrips:
-    """One value per trade. Profit is after all costs and dividends, with an open trade at the last close."""
+    """Of an account that opened on row `first`, with this equity in cents."""
 
-    def __init__(self, ledger: Array, bars: Bars, borrow_fee: float) -> None:
-        entries = of_kinds(ledger, Kind.FILL, Kind.DIVIDEND, Kind.SPLIT, Kind.CORRECTION)
-        self._bars, self._entries = bars, entries[np.argsort(entries["symbol"], kind="stable")]
-        symbol, row = self._entries["symbol"], self._entries["row"]
-        lots = np.rint(self._entries["shares"] * 1e6).astype(np.int64)
-        running = np.cumsum(lots)
-        held = running - (running - lots)[np.searchsorted(symbol, symbol)]
-        self._first = np.flatnonzero(held == lots)
-        self._last = last = np.append(self._first, len(lots))[1:] - 1
-        self._sides, self.is_open = np.sign(held), held[last] != 0
+    def __init__(self, ledger: Array, bars: Bars, first: int, equity: Floats, borrow_fee: float) -> None:
+        market, trades = market_of(bars), np.zeros(len(ledger), Trade.dtype)
+        # Gross weight at each close; and the value traded on each row, as a share of equity at the close before.
+        self.exposure, self.turnover = np.zeros(len(equity)), np.zeros(len(equity))
+        places = np.zeros(len(bars.symbols), np.int64)
+        count = _follow(
+            ledger, market.mark, market.day, first, equity, borrow_fee, places, trades, self.exposure, self.turnover
+        )
+        self._bars, self._ledger, self._trades = bars, ledger, trades[:count].copy()
 
-        until = np.append(row, 0)[1:]
-        until[last] = self._exit_row = np.where(self.is_open, len(bars) - 1, row[last])
-        self._mark = market_of(bars).mark[symbol[last], self._exit_row]
-        self._borrowing: Matrix | float = 0.0
-        if borrow_fee:
-            self._borrowing = self._total(_borrowed_years(bars, symbol, row, until, held) * borrow_fee * 100)
-        value = np.rint(held[last] / 1e6 * self._mark * 100) / 100
-        self.profit = np.round(self._total(self._entries["cash"]) + value - self._borrowing, 2)
+    @property
+    def closed_profits(self) -> Floats:
+        return np.asarray(self._trades["profit"][self._trades["lots"] == 0])
+
+    @property
+    def open_columns(self) -> NDArray[np.int32]:
+        """Of the symbols that are held at the end."""
+        return np.sort(self._ledger["symbol"][self._trades["first"][self._trades["lots"] != 0]])
 
     def table(self, reasons: Callable[[Array], Array]) -> pd.DataFrame:
         """By entry time. `reasons` puts those of some ledger entries in words."""
-        bars, entries = self._bars, self._entries
-        entry, leaving = entries[self._first], entries[self._last]
-        paid = np.cumsum(entries["cash"])
-        before = np.repeat(paid[self._first] - entry["cash"], self._last - self._first + 1)
-        invested = np.maximum.reduceat((before - paid) * self._sides, self._first) / 100  # the most at one time
+        bars, entry = self._bars, self._ledger[self._trades["first"]]
+        order = np.lexsort((entry["symbol"], entry["row"]))
+        trades, entry = self._trades[order], entry[order]
+        leaving, is_open, invested = self._ledger[trades["last"]], trades["lots"] != 0, trades["invested"] / 100
         columns = {
             "symbol": np.array(bars.symbols, object)[entry["symbol"]],
             "side": np.where(entry["shares"] > 0, "long", "short"),
             "entry_time": bars.times[entry["row"]],
-            "exit_time": bars.times[leaving["row"]].where(~self.is_open),
+            "exit_time": bars.times[leaving["row"]].where(~is_open),
             "entry_price": entry["price"],
-            "exit_price": np.where((leaving["kind"] == Kind.FILL) & ~self.is_open, leaving["price"], self._mark),
-            "bars": self._exit_row - entry["row"],
+            "exit_price": np.where((leaving["kind"] == Kind.FILL) & ~is_open, leaving["price"], trades["mark"]),
+            "bars": trades["row"].astype(np.int64) - entry["row"],
             "invested": invested,
-            "fees": np.round(self._total(entries["fee"]) + self._borrowing, 2),
-            "dividends": self._total(np.where(entries["kind"] == Kind.DIVIDEND, entries["cash"], 0.0)),
-            "profit": self.profit,
-            "return": self.profit / np.maximum(invested, 0.01),
-            "exit_reason": np.where(self.is_open, "open", reasons(leaving)),
+            "fees": np.rint(trades["fees"] + trades["borrowing"]) / 100,
+            "dividends": trades["dividends"] / 100,
+            "profit": trades["profit"],
+            "return": trades["profit"] / np.maximum(invested, 0.01),
+            "exit_reason": np.where(is_open, "open", reasons(leaving)),
             "entry_reason": reasons(entry),
         }
-        return pd.DataFrame(columns).iloc[np.argsort(entry["row"], kind="stable")].reset_index(drop=True)
-
-    def _total(self, cents: Matrix) -> Matrix:
-        return np.add.reduceat(cents, self._first) / 100
+        return pd.DataFrame(columns)
 
 
-def _borrowed_years(bars: Bars, symbol: Array, since: Array, until: Array, lots: Matrix) -> Matrix:
-    """Dollar-years sold short after each entry: a trade's part of the fee that the account pays as one sum."""
-    market = market_of(bars)
-    exposure = np.zeros(market.mark.shape)
-    exposure[:, 1:] = np.cumsum(market.mark[:, :-1] * np.diff(market.day) / 365, axis=1)
-    return np.maximum(-lots / 1e6, 0.0) * (exposure[symbol, until] - exposure[symbol, since])
+@compiled(nogil=True, allocates=False)
+def _follow(
+    ledger: Records[Entry],
+    marks: Floats,
+    day: NDArray[np.int64],
+    first: int,
+    equity: Floats,
+    borrow_fee: float,
+    places: NDArray[np.int64],
+    trades: Records[Trade],
+    exposure: Floats,
+    turnover: Floats,
+) -> int:
+    """Returns the number of trades. `places` has that of each symbol's open one, counted from 1."""
+    count, end = 0, first + len(equity)
+    for line in range(len(ledger)):
+        entry = ledger[line]
+        if entry.symbol < 0 or entry.kind == Kind.CUT:
+            continue
+        if not places[entry.symbol]:
+            count += 1
+            places[entry.symbol], trades[count - 1].first, trades[count - 1].row = count, line, entry.row
+        trade = trades[places[entry.symbol] - 1]
+        _hold(trade, marks[entry.symbol], day, first, entry.row, borrow_fee, exposure)
+        trade.last, trade.lots = line, trade.lots + np.rint(entry.shares * 1e6)
+        trade.cash, trade.fees = trade.cash + entry.cash, trade.fees + entry.fee
+        trade.invested = max(trade.invested, -trade.cash * np.sign(trade.lots))
+        before = equity[max(entry.row - first - 1, 0)]
+        if entry.kind == Kind.DIVIDEND:
+            trade.dividends += entry.cash
+        elif entry.kind == Kind.FILL and before > 0:
+            turnover[entry.row - first] += abs(entry.cash + entry.fee) / before
+        if trade.lots == 0:
+            places[entry.symbol] = 0
+    for i in range(count):
+        trade = trades[i]
+        mark = marks[ledger[trade.first].symbol]
+        if trade.lots:
+            _hold(trade, mark, day, first, end, borrow_fee, exposure)
+            trade.row = end - 1
+        trade.mark = mark[trade.row]
+        trade.profit = np.rint(trade.cash + np.rint(trade.lots / 1e6 * trade.mark * 100) - trade.borrowing) / 100
+    for row in range(len(equity)):
+        exposure[row] = exposure[row] * 100 / equity[row] if equity[row] > 0 else 0.0
+    return count
+
+
+@inlined
+def _hold(
+    trade: Trade, mark: Floats, day: NDArray[np.int64], first: int, until: int, fee: float, values: Floats
+) -> None:
+    """Keep its shares over the closes before row `until`."""
+    shares, prices, rows = trade.lots / 1e6, mark[trade.row : until], values[trade.row - first :]
+    for i in range(len(prices)):
+        rows[i] += abs(shares) * prices[i]
+    if shares < 0 and fee:
+        for row in range(trade.row, min(until, len(day) - 1)):
+            trade.borrowing -= shares * mark[row] * 100 * fee * (day[row + 1] - day[row]) / 365
+    trade.row = until

@@ -97,7 +97,7 @@ class Comparison(Displayed):
 
     @property
     def traded(self) -> bool:
-        return any(result.turnover.any() for result in self.results.values())
+        return any(result.fill_count for result in self.results.values())
 
     @cached_property
     def all_verdicts(self) -> list[Verdict]:
@@ -211,7 +211,7 @@ class Comparison(Displayed):
         return {
             name: Skill.of(result.bars, result.strategy.parameters, result.first)
             for name, result in self.results.items()
-            if is_neural(result.strategy) and len(result.fills)
+            if is_neural(result.strategy) and result.fill_count
         }
 
     @cached_property
@@ -220,7 +220,7 @@ class Comparison(Displayed):
         figures = {
             name: {
                 **result.statistics,
-                "fill_count": len(result.fills),
+                "fill_count": result.fill_count,
                 "break_even_bps": self.costs[name].break_even_bps,
             }
             for name, result in self.all_results.items()

@@ -20,7 +20,7 @@ class CostSensitivity(NamedTuple):
 
 def cost_sensitivity(result: Result) -> CostSensitivity:
     summaries = {level: _at(result, level) for level in LEVELS}
-    return CostSensitivity(summaries, _break_even(result, summaries) if len(result.fills) else None)
+    return CostSensitivity(summaries, _break_even(result, summaries) if result.fill_count else None)
 
 
 def _at(result: Result, bps: float) -> Summary:

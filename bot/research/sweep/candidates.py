@@ -1,7 +1,8 @@
 """Scoring a sweep's candidates: the work that each process or cluster worker does."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -36,39 +37,36 @@ class Job:
         return {name: values[i] for (name, values), i in zip(self.axes.items(), choice, strict=True)}
 
     def candidate(self, choice: Sequence[int]) -> tuple[Strategy, Rules]:
-        parameters, rules = self._divide(self.settings(choice))
+        parameters, rules = self._divide(self.settings(choice).values())
         return replace(self.strategy, parameters=parameters), rules
 
     def score(self, choices: NDArray[np.int64]) -> NDArray[Any]:
-        scores, scorer, listed = (
-            np.empty(len(choices), SCORE),
-            Scorer(self.strategy, self.bars, self.rules, self.first),
-            choices.tolist(),
-        )
+        scores, scorer = np.empty(len(choices), SCORE), self._scorer
+        columns = ([axis[i] for i in taken] for axis, taken in zip(self.axes.values(), choices.T.tolist(), strict=True))
         try:
             with caching(self.cache):
-                for begin in range(0, len(listed), scorer.group):
-                    group, all_rules = listed[begin : begin + scorer.group], []
-                    for place, choice in enumerate(group):
-                        parameters, rules = self._divide(self.settings(choice))
-                        scorer.set(place, self._plan(parameters))
-                        all_rules.append(rules)
-                    if (sound := scorer.score(all_rules, scores[begin : begin + len(group)])) < len(group):
-                        choice = group[sound]
-                        strategy, rules = self.candidate(choice)
+                for place, values in enumerate(zip(*columns, strict=True)):
+                    parameters, rules = self._divide(values)
+                    if not scorer.score(self._plan(parameters), rules, scores, place):
+                        strategy = replace(self.strategy, parameters=parameters)
                         simulate(strategy, self.bars, rules, self.first)  # to say what is wrong
                         raise InputError(f"{strategy.name} is not repeatable.")
         except InputError as error:
-            named = ", ".join(f"{name}={value}" for name, value in self.settings(choice).items())
+            named = ", ".join(f"{name}={value}" for name, value in zip(self.axes, values, strict=True))
             raise InputError(f"With {named}: {error}") from error
         return scores
 
-    def _divide(self, settings: dict[str, Any]) -> tuple[dict[str, Any], Rules]:
-        """Into the strategy's parameters and the rules."""
-        parameters = {**self.strategy.parameters, **settings}
+    @cached_property
+    def _scorer(self) -> Scorer:
+        return Scorer(self.strategy, self.bars, self.rules, self.first)
+
+    def _divide(self, values: Iterable[Any]) -> tuple[dict[str, Any], Rules]:
+        """One value for each axis, into the strategy's parameters and the rules."""
+        parameters = {**self.strategy.parameters}
+        parameters.update(zip(self.axes, values))  # noqa: B905, as the keyword would double this method's time
         if len(parameters) == len(self.strategy.parameters):
             return parameters, self.rules
-        varied = {name: parameters.pop(name) for name in settings.keys() - self.strategy.parameters.keys()}
+        varied = {name: parameters.pop(name) for name in self.axes.keys() - self.strategy.parameters.keys()}
         rules = replace(self.rules, **varied)
         return parameters | ({"cost_bps": rules.cost_bps} if self.follows_costs else {}), rules
 

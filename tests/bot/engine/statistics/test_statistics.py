@@ -57,3 +57,11 @@ def test_nothing_happening_gives_none_and_never_nan(closes):
     figures = bot.backtest("rise-fall", bars_of(A=closes)).statistics
     assert (figures["sharpe"], figures["total_return"], figures["win_rate"]) == (None, 0, None)
     assert all(value == value for value in figures.values())
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_drawdown_of_any_length_and_shape(seed):
+    rng = np.random.default_rng(seed)
+    result = holding(rng.normal(rng.choice([-0.003, 0, 0.01]), 0.02, rng.integers(1, 400)))
+    equity = result.equity
+    assert result.summary.max_drawdown == pytest.approx((equity / equity.cummax()).min() - 1, abs=1e-12)

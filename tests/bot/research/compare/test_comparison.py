@@ -184,7 +184,7 @@ def test_an_unreadable_trial_log_costs_only_the_deflated_sharpe(home, caplog):
         (["--set", "crossover.fast=3"], "Unknown strategy 'crossover'"),
         (["--set", "rise-fall.fast=3"], "Unknown rise-fall parameter"),
         (["--end", "2000-04-01"], "Too little history"),
-        (["--strategy", "hold", "--end", "2000-04-01", "--out", "absent/report.html"], "Cannot write the report"),
+        (["--strategy", "hold", "--end", "2000-04-01", "--out", "absent/report.html"], "there is no folder absent"),
     ],
 )
 def test_bad_input_gets_one_plain_message(arguments, message):
