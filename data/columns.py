@@ -71,8 +71,12 @@ def field_of(name: str) -> str | None:
 
 def find_columns(names: Sequence[str], chosen: Mapping[str, str] | None = None) -> dict[str, int]:
     """The position of each field that a header has. The user's `chosen` names come before those known here."""
-    keys = [plain(name) for name in names]
-    picked = positions_of(names, chosen or {})
+    return dict(_found_columns(tuple(names), tuple(positions_of(names, chosen or {}).items())))
+
+
+@lru_cache(maxsize=64)  # the files of a folder share their header
+def _found_columns(names: tuple[str, ...], chosen: tuple[tuple[str, int], ...]) -> dict[str, int]:
+    keys, picked = [plain(name) for name in names], dict(chosen)
     known = sorted(
         (*ranked, i) for i, name in enumerate(names) if (ranked := _ranked(name)) and i not in picked.values()
     )

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from data.columns import field_of, plain, symbol_key
 from data.files.dates import read_unordered_dates
+from data.files.disk import File
 from data.files.numbers import is_empty
 from data.files.schema import SEPARATORS, split
 from data.files.text import Text, from_frame, texts
@@ -76,7 +77,8 @@ def read_members(source: MembersSource, date_order: str | None = None) -> Member
         return _read([from_frame(source)], "The frame of members", date_order)
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"Members come from a file or a DataFrame, not from a {type(source).__name__}.")
-    with texts(Path(source).expanduser()) as sheets:
+    file = File.at(Path(source).expanduser())
+    with texts(file.name, file.read()) as sheets:
         return _read(sheets, str(source), date_order)
 
 
@@ -101,8 +103,7 @@ def _rows(sheets: list[Text], source: str) -> Iterator[tuple[int, dict[str, str]
     text, separator, skip = _find_header(sheets, source)
     header = split(text.head[skip - 1], separator)
     columns = _columns(header)
-    text.stream.seek(0)
-    reader = csv.reader(itertools.islice(text.stream, skip, None), delimiter=separator, skipinitialspace=True)
+    reader = csv.reader(itertools.islice(text.open(), skip, None), delimiter=separator, skipinitialspace=True)
     for cells in reader:
         line = skip + reader.line_num
         row = {field: cells[i].strip() if i < len(cells) else "" for field, i in columns.items()}

@@ -5,7 +5,7 @@ import os
 import re
 from pathlib import Path
 
-from data.files.tables import SUFFIXES, is_table, stem
+from data.files.disk import SUFFIXES, is_table, stem
 from sinnbot_runtime.errors import InputError
 
 Source = str | os.PathLike[str]
@@ -55,7 +55,8 @@ def _is_ticker(name: Source, is_near_a_file: bool) -> bool:
 
 
 def _files_in(folder: Path) -> list[Path]:
-    files = [path for path in sorted(folder.iterdir()) if is_table(path) and not path.is_dir()]
-    if not files:
+    with os.scandir(folder) as entries:
+        names = sorted(entry.name for entry in entries if is_table(entry.name) and not entry.is_dir())
+    if not names:
         raise InputError(f"{folder} has no price files ({', '.join(SUFFIXES)}).")
-    return files
+    return [folder / name for name in names]

@@ -1,6 +1,6 @@
 """From the names that a user gives to histories."""
 
-import os
+import functools
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 from data.alpaca import batch as alpaca
 from data.feeds import YAHOO, feed_named, minutes_in
-from data.files.tables import File, files_in, stem, tables
+from data.files.disk import MAX_BYTES, THREADS, File, files_in, stem
+from data.files.tables import tables
 from data.history import History, NoPricesError, some
 from data.names import Source, resolve
 from data.options import Options
@@ -18,18 +19,36 @@ from data.quality.cleaning import check_chosen_columns, history_of
 from data.quality.screening import screen
 from data.vendors.store import Store
 from data.yahoo import batch as yahoo
+from sinnbot_runtime import memory
 from sinnbot_runtime.errors import InputError
 
 SAMPLE = Path(__file__).parent / "sample" / "stocks.csv.gz"
 SAMPLE_NOTE = "Using the built-in sample: five US stocks, 2000 to 2013. Name files or tickers to use others."
+BULK = 2**22  # bytes of text
 
 Progress = Callable[[int, int], object]
+Observer = Callable[[File, memoryview], object]
 _Outcomes = list[tuple[str, History | InputError]]
 
 
 class Loaded(NamedTuple):
     histories: dict[str, History]  # sorted by symbol
     failures: dict[str, InputError]  # by symbol; by stem for a file that could not be read at all
+
+
+class Found(NamedTuple):
+    """What some sources stand for."""
+
+    groups: list[list[File]]  # the files of each source that has some
+    tickers: list[str]
+    errors: _Outcomes  # of the sources that are neither
+
+    @property
+    def files(self) -> list[File]:
+        """Each once, though several sources may name it."""
+        if len(self.groups) == 1:
+            return self.groups[0]
+        return list({file.name.absolute(): file for group in self.groups for file in group}.values())
 
 
 class LeftOut(InputError):
@@ -45,6 +64,7 @@ def load_histories(
     full: bool = False,
     store: Store | None = None,
     passing_over: Iterable[Path] = (),
+    on_read: Observer | None = None,
     **options: Any,
 ) -> Loaded:
     """Each symbol's history, or why there is none. One bad symbol does not lose the rest.
@@ -54,20 +74,21 @@ def load_histories(
     HTTP session for yfinance, `sleep` pauses between attempts, `full` fetches all of history again,
     and `store` stands in for the one that the feed and the interval name.
     `passing_over` are files that hold no prices to trade, such as a series, though they may lie in a source's folder.
+    `on_read(file, content)` is told of each file's bytes.
     """
     given = Options(**options)
     now = now or datetime.now(UTC)
     if now.tzinfo is None:
         raise InputError(f"The time {now} needs a zone.")
-    named, tickers, outcomes = _resolved(sources or [SAMPLE], {path.expanduser().resolve() for path in passing_over})
-    files = list({file.name.absolute(): file for group in named for file in group}.values())
+    found = find(sources or [SAMPLE], passing_over)
+    files, tickers = found.files, found.tickers
     total = len(files) + len(tickers)
     read: dict[Path, _Outcomes] = {}
-    for file, found in zip(files, _read_all(files, given), strict=True):
-        read[file.name.absolute()] = found
+    for file, own in zip(files, _read_all(files, given, on_read), strict=True):
+        read[file.name.absolute()] = own
         if progress:
             progress(len(read), total)
-    outcomes += _excusing_the_dead(named, read)
+    outcomes = found.errors + _excusing_the_dead(found.groups, read)
     store = store or Store(feed_named(given.feed), minutes_in(given.interval))
     if store.feed is YAHOO:
         fetched = yahoo.fetch_all(tickers, store, now, session, sleep, full)
@@ -100,38 +121,52 @@ def left_out(failures: dict[str, InputError]) -> list[str]:
     return [f"Left out for having no usable prices: {some(dead, 20)}. {failures[dead[0]]}"] if dead else []
 
 
-def _resolved(sources: Iterable[Source], passing_over: set[Path]) -> tuple[list[list[File]], list[str], _Outcomes]:
-    """The files of each source that has some, the tickers, and the errors of the rest."""
-    named, tickers, errors = [], {}, _Outcomes()
+def find(sources: Iterable[Source], passing_over: Iterable[Path] = ()) -> Found:
+    others = [File.at(path.expanduser()) for path in passing_over]
+    groups, tickers, errors = [], {}, _Outcomes()
     for source in sources:
         try:
-            found = resolve(source)
-            if isinstance(found, str):
-                tickers[found] = source
+            named = resolve(source)
+            if isinstance(named, str):
+                tickers[named] = source
             else:
-                kept = [path for path in found if path.resolve() not in passing_over] if passing_over else found
-                named.append(files_in(kept or found))
+                groups.append(files_in(_without(others, named) or named))
         except InputError as error:
             errors.append((stem(Path(str(source))), error))
-    return named, list(tickers), errors
+    return Found(groups, list(tickers), errors)
 
 
-def _read_all(files: list[File], options: Options) -> Iterator[_Outcomes]:
+def _without(others: list[File], paths: list[Path]) -> list[Path]:
+    """Only paths of the same size are followed to their ends, which is slow."""
+    if not others:
+        return paths
+    sizes, places = {file.size for file in others}, {file.name.resolve() for file in others}
+    return [path for path in paths if File.at(path).size not in sizes or path.resolve() not in places]
+
+
+def _read_all(files: list[File], options: Options, on_read: Observer | None) -> Iterator[_Outcomes]:
+    # A bar takes about as much memory as its line of text, and a file three times more while it is being parsed.
+    sizes = [file.text_size for file in files if file.size <= MAX_BYTES]
+    memory.require(sum(sizes) + 3 * max(sizes, default=0), f"Reading {sum(sizes) / 2**20:,.0f} MiB of prices")
+    read = functools.partial(_read, options=options, in_bulk=sum(sizes) >= BULK, on_read=on_read)
     if len(files) < 2:
-        yield from (_read(file, options) for file in files)
+        yield from map(read, files)
         return
-    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 4))  # the parser works without the interpreter's lock
+    pool = ThreadPoolExecutor(THREADS)  # the parsers work without the interpreter's lock
     try:
-        yield from pool.map(lambda file: _read(file, options), files)
+        yield from pool.map(read, files)
     finally:
         pool.shutdown(cancel_futures=True)
 
 
-def _read(file: File, options: Options) -> _Outcomes:
+def _read(file: File, options: Options, in_bulk: bool, on_read: Observer | None) -> _Outcomes:
     outcomes: _Outcomes = []
     unlisted = []
     try:
-        for symbol, table in tables(file, options):
+        content = file.read()
+        if on_read:
+            on_read(file, content)
+        for symbol, table in tables(file.name, content, options, in_bulk):
             try:
                 if len(history := history_of(symbol, table, options)):
                     outcomes.append((symbol, history))
@@ -151,10 +186,10 @@ def _read(file: File, options: Options) -> _Outcomes:
     return outcomes
 
 
-def _excusing_the_dead(named: list[list[File]], read: dict[Path, _Outcomes]) -> _Outcomes:
+def _excusing_the_dead(groups: list[list[File]], read: dict[Path, _Outcomes]) -> _Outcomes:
     """A source may have dead parts, as long as some of it has prices."""
     needed = set()
-    for files in named:
+    for files in groups:
         paths = [file.name.absolute() for file in files]
         if not any(isinstance(outcome, History) for path in paths for _, outcome in read[path]):
             needed.update(paths)

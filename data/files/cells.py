@@ -1,5 +1,6 @@
 """The cells below a header."""
 
+import contextlib
 import io
 import re
 from typing import IO, Any, NamedTuple
@@ -18,6 +19,7 @@ from sinnbot_runtime.errors import InputError
 
 _PLAIN_ISO = re.compile(r"\d{4}-\d\d-\d\d([ T][\d:.]+)?")
 _EARLIEST, _LATEST = np.array(["1700", "2300"], TIME).view(np.int64)
+_THREADED = 2**21  # bytes
 
 
 class Cells(NamedTuple):
@@ -29,7 +31,6 @@ class _Body(io.TextIOBase):
     """The rows, under a header one column too wide: pandas would silently drop a row's surplus cells."""
 
     def __init__(self, stream: IO[str], schema: Schema) -> None:
-        stream.seek(0)
         for _ in range(schema.skip):
             stream.readline()
         self.stream = stream
@@ -42,7 +43,7 @@ class _Body(io.TextIOBase):
         return chunk.replace("\0", "\ufffd")  # pandas would end the cell there, and keep half a number
 
 
-def read_cells(text: Text, schema: Schema, source: str, decimal: str | None) -> Cells:
+def read_cells(text: Text, schema: Schema, source: str, decimal: str | None, in_bulk: bool = False) -> Cells:
     numeric = {i for group in schema.groups.values() for i in group.values()}
     sample = [split(line, schema.separator) for line in text.head[schema.skip : schema.skip + 10]]
     date = schema.keys["date"]
@@ -52,8 +53,10 @@ def read_cells(text: Text, schema: Schema, source: str, decimal: str | None) -> 
     is_bare = _has_decimal_points(text, schema, sample, numeric, decimal)
     numeric |= schema.extras.keys()
     first_date = sample[0][date] if is_bare and date < len(sample[0]) else ""
-    if first_date and "time" not in schema.keys and (cells := _read_flawless(text, schema, numeric, first_date)):
-        return cells
+    if first_date and "time" not in schema.keys and text.utf8:
+        with contextlib.suppress(pa.ArrowException):
+            if cells := _read_flawless(text.utf8, schema, sorted(numeric), first_date, in_bulk):
+                return cells
     numeric.add(len(schema.names))  # the surplus column
     if is_bare:
         try:
@@ -69,58 +72,61 @@ def _has_decimal_points(
     text: Text, schema: Schema, sample: list[list[str]], numeric: set[int], decimal: str | None
 ) -> bool:
     """Whether the first rows prove that mark. Between commas and unquoted, even a price of 1.234 does."""
-    cells = [(i, cell) for row in sample for i, cell in enumerate(row) if i in numeric and "." in cell]
-    if any(proves_point(cell) for _, cell in cells):
+    if any(proves_point(row[i]) for row in sample for i in numeric if i < len(row)):
         return True
+    cells = [(i, cell) for row in sample for i, cell in enumerate(row) if i in numeric and "." in cell]
     volumes = {group.get("volume") for group in schema.groups.values()}
     unquoted = schema.separator == "," and '"' not in "".join(text.head[schema.skip :])
     only_prices = all(i not in volumes and cell.replace(".", "", 1).isdigit() for i, cell in cells)
     return bool(cells) and only_prices and unquoted and decimal != ","
 
 
-def _read_flawless(text: Text, schema: Schema, numeric: set[int], first_date: str) -> Cells | None:
-    """Arrow's parser is quicker, but takes only full rows of bare numbers in UTF-8. None for anything else."""
-    if text.utf8 is None:
+def _read_flawless(
+    content: memoryview, schema: Schema, numeric: list[int], first_date: str, in_bulk: bool
+) -> Cells | None:
+    """The quick way, for full rows of bare numbers in UTF-8. None, or an error of Arrow's, for anything else."""
+    date, keys, columns = schema.keys["date"], sorted(set(schema.keys.values())), None
+    if in_bulk:
+        from data.files.scanner import scan
+
+        columns = scan(content, schema.skip, schema.separator, len(schema.names), numeric, keys)
+    columns = columns or _parse(content, schema, numeric, keys)
+    if not columns or not len(dates := columns[date]):
         return None
-    text.utf8.seek(0)
-    if b'"' in (content := text.utf8.read()):
-        return None
-    date = schema.keys["date"]
-    date_type = pa.timestamp("us") if _PLAIN_ISO.fullmatch(first_date) else pa.binary(len(first_date.encode()))
-    types = dict.fromkeys(map(str, schema.keys.values()), pa.dictionary(pa.int32(), pa.string()))
-    types |= dict.fromkeys(map(str, numeric), pa.float64()) | {str(date): date_type}
-    names = list(map(str, range(len(schema.names))))
-    try:
-        table = arrow_csv.read_csv(
-            pa.py_buffer(content),
-            arrow_csv.ReadOptions(use_threads=False, skip_rows=schema.skip, column_names=names),
-            arrow_csv.ParseOptions(delimiter=schema.separator, ignore_empty_lines=False),
-            arrow_csv.ConvertOptions(column_types=types, include_columns=list(types), null_values=EMPTY),
-        )
-    except pa.ArrowException:
-        return None
-    dates = table[str(date)]
-    if dates.null_count or not len(dates):
-        return None
-    if pa.types.is_timestamp(date_type):
-        stamps = dates.to_numpy()
-        if not _EARLIEST <= stamps.view(np.int64).min() <= stamps.view(np.int64).max() < _LATEST:
+    if _PLAIN_ISO.fullmatch(first_date):
+        columns[date] = dates.cast(pa.large_string()).cast(pa.timestamp("us")).to_numpy()
+        if not _EARLIEST <= columns[date].view(np.int64).min() <= columns[date].view(np.int64).max() < _LATEST:
             return None
     else:
-        width = date_type.byte_width
-        stamps = np.frombuffer(dates.combine_chunks().buffers()[1], f"S{width}", len(dates)).astype(f"S{width + 1}")
-    columns = {i: table[str(i)].to_numpy() for i in numeric} | {date: stamps}
-    for i in set(schema.keys.values()) - {date}:
-        words = table[str(i)].combine_chunks()
-        if "" in (distinct := words.dictionary.to_pylist()):
+        width = len(first_date.encode())
+        letters = dates.combine_chunks().cast(pa.binary(width)).buffers()[1]
+        columns[date] = np.frombuffer(letters, f"S{width}", len(dates)).astype(f"S{width + 1}")
+    for i in set(keys) - {date}:
+        words = columns[i].combine_chunks().dictionary_encode()
+        if "" in (distinct := words.dictionary.cast(pa.large_string()).to_pylist()):
             return None
         columns[i] = np.array(distinct, dtype=object)[words.indices.to_numpy()]
     return Cells(columns, cut_short=False)
 
 
+def _parse(content: memoryview, schema: Schema, numeric: list[int], keys: list[int]) -> dict[int, Any] | None:
+    """As `scan` does, but with Arrow's parser, which also knows exponents and words for an empty cell."""
+    if (np.frombuffer(content, np.uint8) == ord('"')).any():
+        return None
+    types = dict.fromkeys(map(str, numeric), pa.float64()) | dict.fromkeys(map(str, keys), pa.large_binary())
+    names = list(map(str, range(len(schema.names))))
+    table = arrow_csv.read_csv(
+        pa.py_buffer(content),
+        arrow_csv.ReadOptions(use_threads=len(content) > _THREADED, skip_rows=schema.skip, column_names=names),
+        arrow_csv.ParseOptions(delimiter=schema.separator, ignore_empty_lines=False),
+        arrow_csv.ConvertOptions(column_types=types, include_columns=list(types), null_values=EMPTY),
+    )
+    return {i: table[str(i)].to_numpy() for i in numeric} | {i: table[str(i)] for i in keys}
+
+
 def _read(text: Text, schema: Schema, source: str, kinds: dict[int, str]) -> Cells:
     surplus, symbol = len(schema.names), schema.keys.get("symbol")
-    body = _Body(text.stream, schema)
+    body = _Body(text.open(), schema)
     try:
         frame = pd.read_csv(
             body,

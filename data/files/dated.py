@@ -14,11 +14,11 @@ from numpy.typing import NDArray
 from data.columns import field_of, plain
 from data.files.cells import read_cells
 from data.files.dates import not_a_date, read_dates, read_unordered_dates, with_times
+from data.files.disk import files_in
 from data.files.numbers import Column, as_numbers, is_empty, read_numbers
 from data.files.periods import as_last_days, last_day
 from data.files.schema import CLOCK, ROW_NUMBERS, SEPARATORS, STARTS_WITH_DATE, Schema, split
-from data.files.tables import files_in
-from data.files.text import Text, from_frame, packed_texts, texts
+from data.files.text import Text, from_frame, texts
 from data.history import TIME, Floats
 from data.options import Options
 from data.quality.timestamps import Timestamps
@@ -56,7 +56,7 @@ def read_dated(source: TableSource, options: Options, name: str = "The frame", d
     file, *others = files_in([Path(source).expanduser()])
     if others:
         raise InputError(f"{source} holds several tables. Unpack it, and name one.")
-    with packed_texts(file.path, file.member) if file.member else texts(file.path) as sheets:
+    with texts(file.name, file.read()) as sheets:
         return _read(sheets, str(source), options, date)
 
 

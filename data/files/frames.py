@@ -78,7 +78,7 @@ def _as_file(frame: pd.DataFrame, source: str, options: Options) -> RawBars:
     schema = find_schema(text.head, source, options.chosen_columns)
     if schema.guessed:
         require_prices({}, list(frame.columns), source)
-    (symbol, table), *others = Sheet(text, schema, source, options, []).tables(source)
+    (symbol, table), *others = Sheet(text, schema, source, options).tables(source)
     if others:
         raise InputError(f"{source} holds more than one symbol ({symbol}, {others[0][0]}). Give each its own frame.")
     return replace(table, lines=None)

@@ -44,7 +44,7 @@ class Schema:
 
 def split(line: str, separator: str) -> list[str]:
     if line and '"' not in line:
-        return [cell.strip() for cell in line.split(separator)]
+        return list(map(str.strip, line.split(separator)))
     return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
 
 

@@ -2,9 +2,9 @@
 
 import itertools
 import unicodedata
-from collections.abc import Iterator
-from pathlib import Path, PurePath
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,62 +13,23 @@ from numpy.typing import NDArray
 from data.columns import plain
 from data.files.cells import read_cells
 from data.files.dates import not_a_date, read_dates, with_times
+from data.files.disk import stem
 from data.files.numbers import Column, read_numbers
 from data.files.schema import Schema, find_schema, unread_volume
-from data.files.text import Text, packed_files, packed_texts, texts
+from data.files.text import Text, texts
 from data.history import TIME, Finding, Floats, NoPricesError
 from data.options import Options
 from data.quality.cleaning import RawBars
 from data.quality.timestamps import Timestamps
 from sinnbot_runtime.errors import InputError
 
-SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".gz", ".parquet", ".zip")
 
+def tables(path: Path, content: memoryview, options: Options, in_bulk: bool) -> Iterator[tuple[str, RawBars]]:
+    """Each symbol and its rows. In a workbook with prices on several sheets, a sheet's name is its symbol.
 
-class File(NamedTuple):
-    """A file on disk, or one in a zip archive."""
-
-    path: Path
-    member: str | None = None
-
-    @property
-    def name(self) -> Path:
-        return self.path / self.member.lstrip("/") if self.member else self.path
-
-
-def stem(path: Path) -> str:
-    """BRK.B for BRK.B.csv.gz."""
-    while path.suffix.lower() in SUFFIXES:
-        path = path.with_suffix("")
-    return path.name
-
-
-def is_table(path: PurePath) -> bool:
-    """Whether a file in a folder or an archive is read. An .xls is, so that it is refused rather than passed over."""
-    passed_over = path.name.lower().startswith((".", "~$", "readme", "license"))
-    return path.suffix.lower() in (*SUFFIXES, ".xls") and not passed_over
-
-
-def files_in(paths: list[Path]) -> list[File]:
-    """The files at these paths, with each zip archive replaced by the tables in it."""
-    # A folder often holds a table both as it was downloaded and as it was unpacked or converted.
-    plain_stems = {stem(path) for path in paths if path.suffix.lower() not in (".zip", ".parquet")}
-    files = []
-    for path in paths:
-        if path.suffix.lower() == ".zip":
-            members = [member for member in packed_files(path) if is_table(PurePath(member))]
-            files += [File(path, each) for each in members if stem(Path(each)) not in plain_stems]
-            if not members:
-                files.append(File(path))
-        elif path.suffix.lower() != ".parquet" or stem(path) not in plain_stems:
-            files.append(File(path))
-    return files
-
-
-def tables(file: File, options: Options) -> Iterator[tuple[str, RawBars]]:
-    """Each symbol and its rows. In a workbook with prices on several sheets, a sheet's name is its symbol."""
-    path = file.name
-    with packed_texts(file.path, file.member) if file.member else texts(path) as sheets:
+    `in_bulk` says that there is enough to read for compiled code to be worth loading.
+    """
+    with texts(path, content) as sheets:
         found, errors = [], []
         for text in sheets:
             source = f"{path} [{text.sheet}]" if len(sheets) > 1 else str(path)
@@ -81,15 +42,23 @@ def tables(file: File, options: Options) -> Iterator[tuple[str, RawBars]]:
         skipped = [Finding("skipped", f"A sheet was skipped. {error}") for error in errors]
         for text, schema, source in found:
             name = text.sheet if text.sheet and len(found) > 1 else stem(path)
-            yield from Sheet(text, schema, source, options, skipped).tables(name)
+            yield from Sheet(text, schema, source, options, skipped, in_bulk).tables(name)
 
 
 class Sheet:
     """The dated rows of one sheet or text file."""
 
-    def __init__(self, text: Text, schema: Schema, source: str, options: Options, notes: list[Finding]) -> None:
+    def __init__(
+        self,
+        text: Text,
+        schema: Schema,
+        source: str,
+        options: Options,
+        notes: Sequence[Finding] = (),
+        in_bulk: bool = False,
+    ) -> None:
         self.schema, self.source, self.findings = schema, source, list(notes)
-        self.cells, cut_short = read_cells(text, schema, source, options.decimal)
+        self.cells, cut_short = read_cells(text, schema, source, options.decimal, in_bulk)
         self.lines = np.arange(len(self.cells[schema.keys["date"]])) + schema.skip + 1
         self.currency: str | None = None
         self.bare = schema.separator == "," and ',"' not in "".join(text.head[schema.skip :])

@@ -34,6 +34,7 @@ from data.quality.periods import with_last_row_merged
 from data.quality.screening import screen
 from data.quality.timestamps import (
     Timestamps,
+    are_midnights,
     could_open_next_day,
     in_zone,
     is_intraday,
@@ -102,10 +103,13 @@ class _Rows:
     def __init__(self, table: RawBars) -> None:
         self.table = table
         self.findings = list(table.findings)
-        intraday = table.intraday or is_intraday(table.stamps)
-        self.in_utc = intraday and table.stamps.offset is not None
-        self.stamped_late = False
-        self.times = utc_times(table.stamps) if intraday else self._dates()
+        self.in_utc = self.stamped_late = False
+        if not table.intraday and are_midnights(table.stamps.clock):
+            self.times = table.stamps.clock
+        elif table.intraday or is_intraday(table.stamps):
+            self.times, self.in_utc = utc_times(table.stamps), table.stamps.offset is not None
+        else:
+            self.times = self._dates()
         self.lines = np.arange(len(self.times)) if table.lines is None else table.lines
         self.extras = _extras(table.extras, self.times)
         self.has_adjusted = "adj_close" in table.columns and bool((table.columns["adj_close"] > 0).any())
@@ -122,10 +126,10 @@ class _Rows:
         everywhere = np.ones(len(stamps.clock), dtype=bool)
         moved = columns["high"] > columns["low"] if "high" in columns and "low" in columns else everywhere
         dates = trading_dates(stamps, moved if moved.any() else everywhere)
-        if dates is not stamps.clock and (dates != stamps.clock.astype("datetime64[D]")).any():
+        if (dates != stamps.clock.astype("datetime64[D]")).any():
             message = f"{self.table.source} stamps its bars outside their own day. Each is dated by its session."
             self.findings.append(Finding("dates", f"{message} If that is wrong, give its market's --zone."))
-        self.stamped_late = dates is not stamps.clock and could_open_next_day(stamps, dates)
+        self.stamped_late = could_open_next_day(stamps, dates)
         return dates
 
     def sort(self) -> None:

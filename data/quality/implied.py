@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from data.history import Floats
 
 _FLOAT_NOISE = 6e-6  # vendors compute in single precision, or print six digits
-_LAST_DIGIT = 10 ** np.sum([np.arange(10_000) % 10**n == 0 for n in range(1, 5)], axis=0)  # 100 for 2300
+_FINAL_ZEROS = np.sum([np.arange(10_000) % 10**n == 0 for n in range(1, 5)], axis=0, dtype=np.uint8)  # 2 for 2300
+_HALF_TICKS = 0.51e-10 * 10 ** np.arange(9)  # by the final zeros of ten decimals
 _SPLITS = (5 / 4, 4 / 3, 5 / 3, 3 / 2, 5 / 2, 7 / 2)  # beside whole numbers; any other rise is taken for cash
 _LEAST_SPLIT = 0.2  # as a logarithm
 _PROOF = 16  # the logarithm of the odds against chance
@@ -31,7 +32,7 @@ def implied_events(close: Floats, adjusted: Floats, listed_dividend: Floats, lis
     """Events that give the adjusted close's total return. Listed ones are used where they agree with it."""
     dividend, split = np.zeros(len(close)), np.ones(len(close))
     backward: list[int] = []
-    known = np.flatnonzero(adjusted > 0)
+    known = (adjusted > 0).nonzero()[0]
     prices, adjusted = (close, adjusted) if len(known) == len(close) else (close[known], adjusted[known])
     level = np.log(adjusted / prices)
     if np.ptp(level) <= 2 * _FLOAT_NOISE:
@@ -112,10 +113,8 @@ def _rounding(prices: Floats) -> Floats:
     """Half of the last digit that each price and the seven before it show, a cent at most, as a share of it."""
     digits = np.rint(np.minimum(prices, 1e8) * 1e10).astype(np.int64)
     upper = digits // 10_000
-    tick = _LAST_DIGIT.take(digits - upper * 10_000)
-    short = np.flatnonzero(tick == 10_000)  # of six decimals or fewer
-    upper = upper[short]
-    tick[short] *= _LAST_DIGIT.take(upper - upper // 10_000 * 10_000)
+    zeros = _FINAL_ZEROS.take(digits - upper * 10_000)
+    zeros += (zeros == 4) * _FINAL_ZEROS.take(upper - upper // 10_000 * 10_000)
     for back in 1, 2, 4:
-        tick[back:] = np.minimum(tick[back:], tick[:-back])
-    return np.asarray(0.51e-10 * tick / prices)
+        zeros[back:] = np.minimum(zeros[back:], zeros[:-back])
+    return np.asarray(_HALF_TICKS.take(zeros) / prices)

@@ -5,6 +5,7 @@ without later bars, a wrong one cannot be told from a crash. All sizes here are 
 """
 
 import math
+import statistics
 from dataclasses import replace
 from typing import Any
 
@@ -104,7 +105,7 @@ class _Screening:
         volumes = self.values[VOLUME, max(row - _MEMORY, 0) : row]
         volumes, volume = volumes[volumes > 0], self.values[VOLUME, row]
         if len(volumes) and volume * self.values[CLOSE, row] >= _FEW_TRADES:
-            return max(float(volume / np.median(volumes)), 1)
+            return max(float(volume / statistics.median(volumes.tolist())), 1)
         return 1
 
     def _judge_event(self, field: int, row: int) -> None:

@@ -25,10 +25,14 @@ class Timestamps(NamedTuple):
         return Timestamps(self.clock[rows], None if self.offset is None else self.offset[rows])
 
 
+def are_midnights(times: Times) -> bool:
+    clock = times.view(np.int64)
+    return bool((clock // DAY * DAY == clock).all())  # far quicker than a remainder
+
+
 def is_intraday(stamps: Timestamps) -> bool:
     clock = stamps.clock.view(np.int64)
-    days = clock // DAY
-    return not (days * DAY == clock).all() and _distinct(days) < 0.75 * _distinct(clock)
+    return not are_midnights(stamps.clock) and _distinct(clock // DAY) < 0.75 * _distinct(clock)
 
 
 def says_utc(header: str, stamps: Timestamps) -> ZoneInfo | None:
