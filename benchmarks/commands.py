@@ -125,7 +125,7 @@ def run(command, folder):
 
 
 def command_cell(line, folder, clock):
-    if line.startswith("train") and len(os.listdir(folder / "prices")) < 30:  # it needs a wide market
+    if line.startswith("train") and len(list(folder.glob("prices/*"))) < 30:  # it needs a wide market
         return "-"
     measured = run([SINNBOT, *line.split()], folder)
     remark = ", with compilation" if "Compiling" in measured.printed else ""

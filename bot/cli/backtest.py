@@ -103,7 +103,7 @@ def _show_result(result: "Result") -> None:
     from bot.research.backtest import Backtest
     from bot.research.significance.deflated_sharpe import significance_of
 
-    figures = result.statistics | {"fill_count": len(result.fills)}
+    figures = result.statistics | {"fill_count": result.fill_count}
     bars = result.bars
     show(f"{result.strategy.name} on {symbols(bars.symbols)}, {bars.label(result.first)} to {bars.label(-1)}")
     if chosen := {**result.strategy.parameters, **result.rules.changed()}:

@@ -1,5 +1,6 @@
 """Results by period, by symbol and by setting, in the shapes that charts take."""
 
+from collections.abc import Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -14,6 +15,7 @@ from bot.research.sweep.result import Sweep
 from data.bars import Bars
 
 MOST_STEPS = 100  # along one setting
+PRICES = pd.Index(["open", "high", "low", "close"])
 Table = TypeVar("Table", pd.DataFrame, "pd.Series[float]")
 
 
@@ -55,18 +57,22 @@ def profit_by_symbol(result: Result) -> "pd.Series[float]":
 def adjusted_prices(bars: Bars, symbol: str, first: int = 0) -> pd.DataFrame:
     """Open, high, low and close from row `first` on, adjusted for later splits and dividends."""
     column = bars.symbols.index(symbol)
-    fields = {name: getattr(bars.traded, name)[first:, column] for name in ("open", "high", "low", "close")}
-    return pd.DataFrame(fields, bars.local_times[first:]).mul(_adjustment(bars, column)[first:], axis=0).dropna()
+    prices = np.column_stack([getattr(bars.traded, name)[first:, column] for name in PRICES])
+    prices *= _adjustment(bars, column)[first:, None]
+    has_bar = ~np.isnan(prices[:, -1])
+    return pd.DataFrame(prices[has_bar], bars.local_times[first:][has_bar], PRICES)
 
 
-def adjusted_fills(result: Result) -> dict[str, pd.DataFrame]:
-    """Each symbol's fills by time, but for reinvested dividends: `shares`, `reason` and the adjusted `price`."""
+def adjusted_fills(result: Result, symbols: Sequence[str]) -> dict[str, pd.DataFrame]:
+    """Those symbols' fills by time, but for reinvested dividends: `shares`, `reason` and the adjusted `price`."""
     bars, entries = result.bars, result.entries
-    fills = entries[(entries["kind"] == Kind.FILL) & (entries["reason"] != Reason.REINVESTMENT)]
+    columns = [bars.symbols.index(symbol) for symbol in symbols]
+    is_trade = (entries["kind"] == Kind.FILL) & (entries["reason"] != Reason.REINVESTMENT)
+    fills = entries[is_trade & np.isin(entries["symbol"], columns)]
     fills = fills[np.argsort(fills["symbol"], kind="stable")]
     reasons, starts = result.reasons(fills), np.searchsorted(fills["symbol"], np.arange(len(bars.symbols) + 1))
     tables = {}
-    for column, symbol in enumerate(bars.symbols):
+    for column, symbol in zip(columns, symbols, strict=True):
         own = slice(starts[column], starts[column + 1])
         rows = fills["row"][own]
         price = fills["price"][own] * _adjustment(bars, column)[rows]

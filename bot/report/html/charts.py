@@ -30,7 +30,8 @@ def points(values: Any) -> NDArray[Any]:
     if array.dtype.kind == "M":
         return array
     if array.dtype.kind not in "fiu":
-        return np.array([label(value) for value in array.tolist()], object)
+        labels = {value: label(value) for value in set(array.tolist())}  # reasons repeat
+        return np.array([labels[value] for value in array.tolist()], object)
     array = np.where(np.isfinite(array), array, np.nan)
     with np.errstate(divide="ignore"):
         scale = 10 ** np.clip(6 - np.floor(np.log10(np.abs(array))), 2, 20)
@@ -64,7 +65,8 @@ def candles(name: str, prices: pd.DataFrame) -> Trace:
 
 def marks(name: str, fills: pd.DataFrame, style: SeriesStyle) -> list[Trace]:
     """Purchases and sales. `fills` has shares, price and reason, by time."""
-    times, shares, price, reason = fills.index, *(fills[name].to_numpy() for name in ("shares", "price", "reason"))
+    times = fills.index.to_numpy()
+    shares, price, reason = (fills[column].to_numpy() for column in ("shares", "price", "reason"))
     traces = []
     for shape, word, chosen in (("triangle-up", "Bought", shares > 0), ("triangle-down-open", "Sold", shares < 0)):
         look = {

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from functools import singledispatch
 from typing import Any
 
+import pandas as pd
+
 from bot.engine.result import Result
 from bot.report.html import charts
 from bot.report.html.blocks import Chart
@@ -36,7 +38,7 @@ def _charts(result: Any, symbol: str | None) -> list[Chart]:
 def _bars(bars: Bars, symbol: str | None) -> list[Chart]:
     if symbol or len(bars.symbols) == 1:
         return symbol_charts(bars, _known(symbol or bars.symbols[0], bars.symbols), {})
-    closes = bars.frame(bars.close).iloc[:, :MOST_LINES]
+    closes = pd.DataFrame(bars.close[:, :MOST_LINES], bars.times, list(bars.symbols[:MOST_LINES]))
     growth = breakdown.on_clock(bars, closes / closes.bfill().iloc[0])
     curves = {symbol: growth[symbol] for symbol in bars.symbols[:MOST_LINES]}
     some = f" in the first {MOST_LINES} of {len(bars.symbols):,} symbols" if len(bars.symbols) > MOST_LINES else ""

@@ -4,6 +4,10 @@ import hashlib
 import platform
 from collections.abc import Iterable, Mapping
 from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from bot.engine.rules import Rules
 from bot.report.formatting import cost_a_side, settings, symbols
@@ -28,9 +32,6 @@ def provenance_section(
     bars: Bars, command: str, used: Mapping[str, str], rules: Rules | None = None, notes: Iterable[str] = ()
 ) -> Section:
     """`used` is whatever else decides the result, such as parameters and the seed."""
-    digest = hashlib.sha256()
-    for values in bars.traded:
-        digest.update(values.T.data)
     more = f" and {len(bars.symbols) - MOST_SYMBOLS:,} more" if len(bars.symbols) > MOST_SYMBOLS else ""
     on = {name: value for name, value in vars(rules).items() if value} if rules else {}
     libraries = ", ".join(f"{name} {version(name)}" for name in ("sinnbot", "numpy", "numba", "arch"))
@@ -38,7 +39,7 @@ def provenance_section(
         "Command": command,
         "Symbols": ", ".join(bars.symbols[:MOST_SYMBOLS]) + more,
         "Prices": f"{len(bars):,} bars from {bars.label(0)} to {bars.label(-1)}, "
-        f"{bars.periods_per_year:,.0f} a year, digest {digest.hexdigest()[:16]}",
+        f"{bars.periods_per_year:,.0f} a year, digest {_digest([*bars.traded[:5], *bars.traded.events])}",
         "Members": _members(bars),
         "Rules": settings(on | rules.changed()) if rules else "",
         **used,
@@ -53,5 +54,13 @@ def provenance_section(
 def _members(bars: Bars) -> str:
     if bars.membership is None:
         return ""
-    counts, digest = bars.members.sum(axis=1), hashlib.sha256(bars.members.tobytes())
-    return f"Up to {counts.max():,} of the symbols at a time, digest {digest.hexdigest()[:16]}"
+    return f"Up to {bars.members.sum(axis=1).max():,} of the symbols at a time, digest {_digest([bars.members])}"
+
+
+def _digest(arrays: Iterable[NDArray[Any]]) -> str:
+    """A column at a time, so that no array is copied whole."""
+    digest = hashlib.sha256()
+    for values in arrays:
+        for column in np.atleast_2d(values.T):
+            digest.update(np.ascontiguousarray(column).data)
+    return digest.hexdigest()[:16]

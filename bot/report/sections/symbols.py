@@ -39,7 +39,7 @@ def symbol_charts(bars: Bars, symbol: str, results: Mapping[str, Result]) -> lis
     if first:
         levels, others = breakdown.named_signals(first, symbol)
     styles = series_styles([*results, *levels.columns, *others.columns])
-    fills = {name: breakdown.adjusted_fills(result)[symbol] for name, result in results.items()}
+    fills = {name: breakdown.adjusted_fills(result, [symbol])[symbol] for name, result in results.items()}
     return [
         candle_chart(symbol, prices, levels, fills, styles),
         *(charts.lines(name, {name: others[name]}, styles, charts.axis(",.5r"), height=120) for name in others.columns),

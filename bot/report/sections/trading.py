@@ -75,7 +75,7 @@ def trades_section(comparison: Comparison, styles: Mapping[str, SeriesStyle]) ->
         note += f" Only the {MOST_BARS} of {len(profits):,} symbols with the largest profits and losses are drawn."
     overall = charts.columns("Profit by symbol", by_weight.head(MOST_BARS), styles, charts.axis(",.2f"), note=note)
     drawn = charted(list(by_weight.index))
-    fills = {name: breakdown.adjusted_fills(result) for name, result in results.items()}
+    fills = {name: breakdown.adjusted_fills(result, drawn) for name, result in results.items()}
     prices = {symbol: _price(symbol, len(drawn), comparison.first_result, fills, styles) for symbol in drawn}
     lead = "Pick a symbol to see its price and only its trades. Press a column's name to sort by it."
     if len(drawn) < len(profits):

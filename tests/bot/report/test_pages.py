@@ -14,7 +14,7 @@ from bot.report.html import downsampling
 from bot.report.html.document import write_page
 from bot.report.pages import backtest_page, comparison_page, sweep_page
 from bot.report.sections import trading
-from data import InputError
+from data import Bars, InputError
 from tests.bot.report.reading import ODD_NAMES, Page, oddly_named
 from tests.commands import sinnbot
 from tests.markets import bars_of, from_returns, random_walks, rough_market
@@ -211,3 +211,13 @@ def test_a_plain_backtest_loads_nothing_that_only_reports_need(pytestconfig):
     )
     ran = subprocess.run([sys.executable, "-c", script], cwd=pytestconfig.rootpath, capture_output=True, check=True)
     assert ran.stdout.strip() == b""
+
+
+def test_the_digest_of_the_prices_changes_with_a_price_or_an_event_and_with_nothing_else(path):
+    def digest(bars):
+        return re.search(r"a year, digest (\w+)", Page(backtest_page(path, bot.backtest("hold", bars))).text)[1]
+
+    bars = bars_of(A=[100, 101, 102])
+    paying = Bars(bars.times, bars.symbols, bars.traded.replacing(dividend=np.array([[0.0], [1.0], [0.0]])))
+    assert digest(bars) == digest(bars_of(A=[100, 101, 102, 103]).head(3))
+    assert len({digest(bars), digest(paying), digest(bars_of(A=[100, 101, 103]))}) == 3

@@ -155,7 +155,7 @@ def test_breakdowns_add_up():
 def test_marks_lie_on_the_price_line_across_a_split():
     result = bot.backtest("hold", bars_of(A={"close": [80, 80, 41], "split": [1, 1, 2]}), slippage_bps=0)
     assert list(breakdown.adjusted_prices(result.bars, "A")["close"]) == [40, 40, 41]
-    assert list(breakdown.adjusted_fills(result)["A"]["price"]) == [40]
+    assert list(breakdown.adjusted_fills(result, ["A"])["A"]["price"]) == [40]
 
 
 def test_a_strategy_that_looks_ahead_is_refused():
