@@ -1,14 +1,15 @@
-"""How fast price files load, against pandas, and how time and memory grow with their size.
+"""How fast price files load, against pandas, and how much memory that takes.
 
-    python benchmarks/loading.py [--quick]
+    python benchmarks/loading.py [--quick] [PATH...]
 
-The data is generated. The full run needs about 5 GB of memory and 1 GB in the temporary folder.
+A PATH is a CSV file or a folder of them, with the dates in the first column. With none, the files are generated.
 """
 
 import argparse
 import multiprocessing
 import os
 import resource
+import shutil
 import sys
 import tempfile
 import time
@@ -19,51 +20,62 @@ import numpy as np
 import pandas as pd
 
 from data import load
+from data.files import cache
 
-MINUTES_A_DAY = 1000
+MINUTES_A_DAY = 390
 
 
-def prices(rows):
-    close = 100 * np.exp(np.cumsum(np.random.default_rng(0).normal(0, 0.01, rows)))
-    columns = {"Open": close * 1.001, "High": close * 1.01, "Low": close * 0.99, "Close": close}
-    return pd.DataFrame(columns | {"Adj Close": close * 0.9, "Volume": (close * 1e4).astype(int)}).round(6)
+def prices(rng, times, volatility):
+    close = 50 * np.exp(np.cumsum(rng.normal(0, volatility, len(times))))
+    open_ = close * np.exp(rng.normal(0, volatility / 2, len(times)))
+    high, low = np.maximum(open_, close) * (1 + volatility), np.minimum(open_, close) * (1 - volatility)
+    columns = {"Open": open_, "High": high, "Low": low, "Close": close, "Volume": rng.integers(1e4, 1e7, len(times))}
+    return pd.DataFrame(columns, pd.Index(times, name="Date"))
 
 
 def daily_folder(folder, symbols, rows):
-    """Every symbol is a link to one file, which costs the reader the same and the disk nothing."""
+    """In Yahoo's form. The stocks list on different days, and every other one pays quarterly dividends."""
     folder.mkdir()
-    prices(rows).set_index(pd.bdate_range("2000-01-03", periods=rows, name="Date")).to_csv(folder / "S0.csv")
-    for n in range(1, symbols):
-        os.link(folder / "S0.csv", folder / f"S{n}.csv")
+    rng, days = np.random.default_rng(0), pd.bdate_range("2000-01-03", periods=rows)
+    for n in range(symbols):
+        table = prices(rng, days[rng.integers(rows // 2) :], 0.015)
+        growth = np.cumprod(1 + 0.005 * (n % 2) * (np.arange(len(table)) % 63 == 62))
+        table.insert(4, "Adj Close", table["Close"] * growth / growth[-1])
+        table.to_csv(folder / f"S{n}.csv", float_format="%.6f")
     return folder
 
 
-def intraday_file(path, rows):
-    clock = pd.date_range("2000-01-03 04:00", periods=MINUTES_A_DAY, freq="min").strftime("DAY %H:%M:%S")
-    table = prices(MINUTES_A_DAY).drop(columns="Adj Close").round(2).set_index(clock.rename("Date"))
-    header, _, day = table.to_csv().partition("\n")
-    with path.open("w") as file:
-        file.write(header + "\n")
-        for date in pd.bdate_range("1985-01-01", periods=rows // MINUTES_A_DAY).strftime("%Y-%m-%d"):
-            file.write(day.replace("DAY", date))
+def minutes_file(path, rows):
+    days = pd.bdate_range("2010-01-04", periods=rows // MINUTES_A_DAY + 1).to_numpy()
+    times = days[:, None] + (570 + np.arange(MINUTES_A_DAY)) * np.timedelta64(1, "m")
+    prices(np.random.default_rng(0), times.ravel()[:rows], 0.0005).round(4).to_csv(path)
     return path
 
 
 def pandas_read(path):
-    paths = sorted(path.iterdir()) if path.is_dir() else [path]
-    return [pd.read_csv(each, parse_dates=["Date"], index_col="Date") for each in paths]
+    return [pd.read_csv(each, parse_dates=[0], index_col=0) for each in (path.iterdir() if path.is_dir() else [path])]
 
 
 def seconds(function, path):
+    """The cache is written after a load has returned. That is not counted, and is over before the next is timed."""
     began = time.perf_counter()
     function(path)
-    return time.perf_counter() - began
+    took = time.perf_counter() - began
+    cache.wait()
+    return took
 
 
-def against_pandas(name, path, repeats, target):
-    """The best of several turns, taken alternately so that both meet the same machine."""
-    ours, theirs = np.min([(seconds(load, path), seconds(pandas_read, path)) for _ in range(repeats)], axis=0)
-    print(f"| {name} | {ours * 1e3:,.1f} ms | {theirs * 1e3:,.1f} ms | {ours / theirs:.2f} | {target} |")
+def forget():
+    shutil.rmtree(Path(os.environ["SINNBOT_HOME"], "loaded"), ignore_errors=True)
+
+
+def best_times(path, patience):
+    """Of pandas, a first load and a second. They take turns for `patience` seconds, so all meet the same machine."""
+    turns, end = [], time.perf_counter() + patience
+    while len(turns) < 2 or time.perf_counter() < end:
+        forget()
+        turns.append([seconds(function, path) for function in (pandas_read, load, load)])
+    return np.min(turns, axis=0)
 
 
 def peak_bytes():
@@ -73,44 +85,34 @@ def peak_bytes():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
-def cost(path):
-    before = peak_bytes()
-    return seconds(load, path), max(peak_bytes() - before, 1)
-
-
-def growth(cases):
-    """Each case runs in a fresh process, so that the peak memory is its own."""
-    first = None
-    for name, path, bars in cases:
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            took, memory = pool.submit(cost, path).result()
-        first = first or (took / bars, memory / bars)
-        ratios = f"{took / bars / first[0]:.2f} | {memory / bars / first[1]:.2f}"
-        print(f"| {name} | {took:.2f} s | {memory / 2**20:,.0f} MiB | {ratios} |")
+def size_and_peak(path):
+    forget()
+    bars = load(path)
+    cache.wait()
+    return f"{len(bars.symbols):,} × {len(bars):,}", peak_bytes()
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("paths", nargs="*", type=Path, metavar="PATH")
     parser.add_argument("--quick", action="store_true", help="tiny sizes, to see that it runs")
-    quick = parser.parse_args().quick
-    rows, files, repeats = (300, 4, 1) if quick else (6300, 100, 5)
-    symbol_counts = (2, 8) if quick else (200, 1000, 5000)
-    row_counts = (2000, 8000) if quick else (400_000, 2_000_000, 10_000_000)
+    given = parser.parse_args()
+    symbols, days, minutes, patience = (4, 300, 2000, 0) if given.quick else (200, 6300, 1_000_000, 5)
     with tempfile.TemporaryDirectory() as name:
         root = Path(name)
-        folder = daily_folder(root / "folder", files, rows)
-        minutes = {n: intraday_file(root / f"{n}.csv", n) for n in row_counts}
-        print("| Input | `data.load` | `pandas.read_csv` | Ratio | Target |\n|---|--:|--:|--:|--:|")
-        against_pandas(f"One file, {rows:,} daily bars", folder / "S0.csv", 10 * repeats, 1.3)
-        against_pandas(f"One file, {row_counts[0]:,} minute bars", minutes[row_counts[0]], repeats, 1.3)
-        against_pandas(f"A folder of {files} daily files", folder, repeats, 1.0)
-        print("\nThe last two columns are per bar, relative to the smallest size: 1 is linear.\n")
-        print("| Input | Time | Added peak memory | Time per bar | Memory per bar |\n|---|--:|--:|--:|--:|")
-        growth(
-            (f"{n:,} symbols × {rows:,} days", daily_folder(root / f"{n}-symbols", n, rows), n * rows)
-            for n in symbol_counts
-        )
-        growth((f"{n:,} minute bars", path, n) for n, path in minutes.items())
+        os.environ["SINNBOT_HOME"] = str(root / "home")
+        paths = given.paths or [
+            daily_folder(root / "daily", symbols, days),
+            minutes_file(root / "minutes.csv", minutes),
+        ]
+        print("| Input | Symbols × rows | `pandas.read_csv` | First load | Second load | Peak memory of the process |")
+        print("|---|--:|--:|--:|--:|--:|")
+        for path in paths:
+            theirs, *ours = best_times(path, patience)
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
+                size, peak = fresh.submit(size_and_peak, path).result()
+            loads = " | ".join(f"{took * 1e3:,.1f} ms, {theirs / took:.1f}x" for took in ours)
+            print(f"| {path.name} | {size} | {theirs * 1e3:,.1f} ms | {loads} | {peak / 2**20:,.0f} MiB |")
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from data.columns import symbol_key
 from data.files.frames import read_frames
-from data.history import CLOSE, FIELDS, HIGH, LOW, OPEN, TIME, VOLUME, History, some
+from data.history import CLOSE, FIELDS, HIGH, LOW, OPEN, VOLUME, History, some
 from data.members import MembersSource, read_members
 from data.names import Source
 from data.options import Options
@@ -23,8 +23,8 @@ from data.series.observations import ALWAYS, Observations
 from data.series.reading import SeriesSources, named_sources, read_all_series
 from data.series.table import SeriesTable, extra_columns
 from data.series.watched import Watched, in_zone_of, lined_up, on_rows, read_watched
-from data.sessions import ASK_ZONE, TradingHours
-from data.timeline import Timeline, on_one_timeline, parse_time, periods_per_year
+from data.sessions import TradingHours
+from data.timeline import Timed, on_one_timeline
 from data.traded import Matrix as Matrix
 from data.traded import Traded as Traded
 from data.traded import frozen
@@ -36,7 +36,7 @@ _GROUP_CELLS = 2**20
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Bars(Displayed):
+class Bars(Timed, Displayed):
     """`open`, `high`, `low`, `close` and `volume` are read-only `time × symbol` arrays, NaN where there is no bar.
 
     They are total-return and adjusted forward: a new split or dividend never changes an old row.
@@ -167,7 +167,7 @@ class Bars(Displayed):
     @cached_property
     def watched(self) -> Watched[Bars]:
         """`watched[SYMBOL]` is that symbol's bars on these rows. Its arrays have one column, so they fit any others."""
-        watched = Watched[Bars]()
+        watched = Watched(self.watched_histories, self.timeline, Bars.from_histories)
         for symbol, history in self.watched_histories.items():
             traded = Traded(*on_rows(history, self.timeline)[:, :, None])
             watched[symbol] = Bars(self.times, (symbol,), traded, hours=self.hours)
@@ -204,14 +204,6 @@ class Bars(Displayed):
         """With other `observations`, `watched_histories` or `warnings`, in the `universe` too."""
         universe = None if self._universe is None else self._universe.seeing(**outside)
         return replace(self, **outside, _universe=universe)
-
-    @cached_property
-    def timeline(self) -> Timeline:
-        return Timeline(self.times.to_numpy().astype(TIME), self.intraday, self.hours is not None)
-
-    @cached_property
-    def periods_per_year(self) -> float:
-        return periods_per_year(self.times)
 
     @property
     def universe(self) -> Bars:
@@ -284,51 +276,7 @@ class Bars(Displayed):
 
     def until(self, end: Any) -> Bars:
         """The bars up to and including `end`. A date, month or year is included whole; None is all of them."""
-        if end is None:
-            return self
-        time, times = self._on_clock(end)
-        unit = {4: "Y", 7: "M"}.get(len(str(end)), "D")
-        last = time.to_period(unit).end_time if time == time.normalize() else time
-        if not (rows := int(np.searchsorted(times.to_numpy(), last.to_datetime64(), "right"))):
-            raise InputError(f"No bars up to {end}: the first is {self.label(0)}.")
-        return self.head(rows)
-
-    def row_from(self, start: Any) -> int:
-        """The first row at or after `start`."""
-        time, times = self._on_clock(start)
-        row = int(np.searchsorted(times.to_numpy(), time.to_datetime64()))
-        if row == len(self):
-            raise InputError(f"No bars from {start} on: they end on {self.label(-1)}, with the prices or at --end.")
-        return row
-
-    def label(self, row: int) -> str:
-        """A row's time for people to read: intraday, on the exchange's clock and with the name of its zone."""
-        return self.hours.label(self.times.to_numpy()[row]) if self.hours else self.iso_time(row)
-
-    def iso_time(self, row: int) -> str:
-        """A row's time in ISO form: just the date, unless the bars are intraday."""
-        return self.times[row].isoformat() if self.intraday else self.times[row].date().isoformat()
-
-    @cached_property
-    def intraday(self) -> bool:
-        return not self.times.is_normalized
-
-    @cached_property
-    def local_times(self) -> pd.DatetimeIndex:
-        """`times` on the exchange's clock, where that is known. Like them, they have no zone."""
-        return self.hours.local(self.times.to_numpy()) if self.hours else self.times
-
-    @cached_property
-    def minutes_to_close(self) -> NDArray[np.float64]:
-        """For each row, from its bar's end to that day's scheduled close: 0 on the last bar, and negative after it."""
-        if not self.intraday:
-            return frozen(np.zeros(len(self)))
-        return frozen(self._known_hours().minutes_to_close(self.times.to_numpy()))
-
-    @cached_property
-    def minutes_since_open(self) -> NDArray[np.float64]:
-        """For each intraday row, from that day's scheduled open to its bar's end: 0 or less before the open."""
-        return frozen(self._known_hours().minutes_since_open(self.times.to_numpy()))
+        return self if end is None else self.head(self._rows_until(end))
 
     def frame(self, values: NDArray[Any]) -> pd.DataFrame:
         """A `time × symbol` array with its labels. One column, such as a watched symbol's, stands for all."""
@@ -367,19 +315,6 @@ class Bars(Displayed):
         membership = None if self.membership is None else self.membership[:, columns]
         traded = self.traded.columns(columns)
         return replace(self, symbols=symbols, traded=traded, membership=membership, _universe=None)
-
-    def _known_hours(self) -> TradingHours:
-        if not self.intraday:
-            raise InputError("This needs intraday bars, and these are daily or slower.")
-        if self.hours is None:
-            raise InputError(f"The times of these bars name no zone, so their sessions are not known. {ASK_ZONE}")
-        return self.hours
-
-    def _on_clock(self, value: Any) -> tuple[pd.Timestamp, pd.DatetimeIndex]:
-        """A user's date or time, and the times to look for it in. A date is the exchange's, and a time as `times`."""
-        if ":" not in str(value):
-            return parse_time(value), self.local_times
-        return parse_time(value, "UTC" if self.hours else None), self.times
 
 
 WatchSources = Source | Iterable[Source] | Mapping[str, pd.DataFrame | pd.Series] | Bars

@@ -5,7 +5,8 @@ A bar's time is its start, in UTC.
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from datetime import timedelta
+from datetime import date, timedelta
+from functools import lru_cache
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -51,7 +52,7 @@ class TradingHours:
 
     def local(self, times: Times) -> pd.DatetimeIndex:
         """On the exchange's clock."""
-        return pd.DatetimeIndex(times).tz_localize("UTC").tz_convert(self.zone).tz_localize(None)
+        return pd.DatetimeIndex(times, tz="UTC").tz_convert(self.zone).tz_localize(None)
 
     def label(self, time: np.datetime64) -> str:
         local = self.local(np.array([time]))[0]
@@ -78,16 +79,23 @@ def session_bounds(calendar: Calendar, times: Times) -> tuple[Times, Times]:
     if not len(times):
         return times, times
     dates = TradingHours(calendar.exchange, 0).local(times).to_numpy().astype("datetime64[D]")
-    days = calendar.sessions(dates[0].item(), calendar.next_session(dates[-1].item() + timedelta(days=1)))
-    seconds = [[calendar.open(day).timestamp(), calendar.close(day).timestamp()] for day in days]
-    opens, closes = np.array(seconds, np.int64).T.astype("datetime64[s]").astype(TIME)
-    sessions = np.array(days, "datetime64[D]")
+    sessions, opens, closes = _sessions(calendar.exchange, calendar.closed, dates[0].item(), dates[-1].item())
     unfinished, dated = closes.searchsorted(times, "right"), sessions.searchsorted(dates)
     is_open = opens[unfinished] <= times  # a future's session can open on the evening before its date
     session = np.where(is_open, unfinished, dated)
     has_one = is_open | (sessions[dated] == dates)
     never = np.datetime64("NaT", "us")
     return np.where(has_one, opens[session], never), np.where(has_one, closes[session], never)
+
+
+@lru_cache(maxsize=16)  # the symbols of a fetch ask about the same days
+def _sessions(exchange: str, closed: frozenset[date], first: date, last: date) -> tuple[Times, Times, Times]:
+    """The dates, opens and closes of the sessions from `first` to one that is well after `last`."""
+    calendar = Calendar(exchange, closed)
+    days = calendar.sessions(first, calendar.next_session(last + timedelta(days=1)))
+    seconds = [[calendar.open(day).timestamp(), calendar.close(day).timestamp()] for day in days]
+    opens, closes = np.array(seconds, np.int64).T.astype("datetime64[s]").astype(TIME)
+    return np.array(days, "datetime64[D]"), opens, closes
 
 
 def in_session(calendar: Calendar, times: Times) -> NDArray[np.bool_]:

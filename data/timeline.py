@@ -1,4 +1,4 @@
-"""The times that the symbols of a run share: making them, and counting along them."""
+"""The times that the symbols of a run share: making them, naming them, and counting along them."""
 
 import re
 from dataclasses import dataclass
@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from data.history import CLOSE, DIVIDEND, SPLIT, TIME, History, Times, rows_at
 from data.quality.timestamps import session_dates
-from data.traded import Events, Traded
+from data.sessions import ASK_ZONE, TradingHours
+from data.traded import Events, Traded, frozen
 from sinnbot_runtime import memory
 from sinnbot_runtime.errors import InputError
 
@@ -29,6 +30,79 @@ class Timeline:
     def days(self) -> Times:
         """The date of each row's session."""
         return session_dates(self.times).astype(TIME) if self.intraday else self.times
+
+
+class Timed:
+    """The part of `Bars` that follows from the times of their rows alone."""
+
+    times: pd.DatetimeIndex
+    hours: TradingHours | None
+
+    @cached_property
+    def timeline(self) -> Timeline:
+        return Timeline(self.times.to_numpy().astype(TIME), self.intraday, self.hours is not None)
+
+    @cached_property
+    def periods_per_year(self) -> float:
+        return periods_per_year(self.times)
+
+    def row_from(self, start: Any) -> int:
+        """The first row at or after `start`."""
+        time, times = self._on_clock(start)
+        row = int(np.searchsorted(times.to_numpy(), time.to_datetime64()))
+        if row == len(self.times):
+            raise InputError(f"No bars from {start} on: they end on {self.label(-1)}, with the prices or at --end.")
+        return row
+
+    def label(self, row: int) -> str:
+        """A row's time for people to read: intraday, on the exchange's clock and with the name of its zone."""
+        return self.hours.label(self.times.to_numpy()[row]) if self.hours else self.iso_time(row)
+
+    def iso_time(self, row: int) -> str:
+        """A row's time in ISO form: just the date, unless the bars are intraday."""
+        return self.times[row].isoformat() if self.intraday else self.times[row].date().isoformat()
+
+    @cached_property
+    def intraday(self) -> bool:
+        return not self.times.is_normalized
+
+    @cached_property
+    def local_times(self) -> pd.DatetimeIndex:
+        """`times` on the exchange's clock, where that is known. Like them, they have no zone."""
+        return self.hours.local(self.times.to_numpy()) if self.hours else self.times
+
+    @cached_property
+    def minutes_to_close(self) -> NDArray[np.float64]:
+        """For each row, from its bar's end to that day's scheduled close: 0 on the last bar, and negative after it."""
+        if not self.intraday:
+            return frozen(np.zeros(len(self.times)))
+        return frozen(self._known_hours().minutes_to_close(self.times.to_numpy()))
+
+    @cached_property
+    def minutes_since_open(self) -> NDArray[np.float64]:
+        """For each intraday row, from that day's scheduled open to its bar's end: 0 or less before the open."""
+        return frozen(self._known_hours().minutes_since_open(self.times.to_numpy()))
+
+    def _rows_until(self, end: Any) -> int:
+        time, times = self._on_clock(end)
+        unit = {4: "Y", 7: "M"}.get(len(str(end)), "D")
+        last = time.to_period(unit).end_time if time == time.normalize() else time
+        if not (rows := int(np.searchsorted(times.to_numpy(), last.to_datetime64(), "right"))):
+            raise InputError(f"No bars up to {end}: the first is {self.label(0)}.")
+        return rows
+
+    def _known_hours(self) -> TradingHours:
+        if not self.intraday:
+            raise InputError("This needs intraday bars, and these are daily or slower.")
+        if self.hours is None:
+            raise InputError(f"The times of these bars name no zone, so their sessions are not known. {ASK_ZONE}")
+        return self.hours
+
+    def _on_clock(self, value: Any) -> tuple[pd.Timestamp, pd.DatetimeIndex]:
+        """A user's date or time, and the times to look for it in. A date is the exchange's, and a time as `times`."""
+        if ":" not in str(value):
+            return parse_time(value), self.local_times
+        return parse_time(value, "UTC" if self.hours else None), self.times
 
 
 def on_one_timeline(histories: dict[str, History]) -> tuple[Times, Traded]:

@@ -1,6 +1,6 @@
 """Watched symbols: bars that a strategy may read on its own rows, but cannot trade."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -22,8 +22,32 @@ T = TypeVar("T")
 
 
 class Watched(dict[str, T]):
+    """Each symbol's bars on the rows of a timeline. `as_bars` makes them on a history's own rows."""
+
+    def __init__(
+        self, histories: Mapping[str, History], timeline: Timeline, as_bars: Callable[[dict[str, History]], T]
+    ) -> None:
+        super().__init__()
+        self._histories, self._timeline, self._as_bars = histories, timeline, as_bars
+
     def __missing__(self, symbol: str) -> T:
-        raise InputError(f"{unknown('watched symbol', symbol, self)} Give one with --watch SOURCE.")
+        raise self._unknown(symbol)
+
+    def computed(self, symbol: str, signal: Callable[[T], Any]) -> Floats:
+        """A signal of all the symbol's own bars, earlier ones too. Each row gets the last value known by then."""
+        if symbol not in self:
+            raise self._unknown(symbol)
+        history, rows = self._histories[symbol], len(self._timeline.times)
+        known = first_rows(history, self._timeline).searchsorted(np.arange(rows), "right")  # bars, by each row
+        if not known[-1]:
+            return np.full((rows, 1), np.nan)
+        values = np.asarray(signal(self._as_bars({symbol: history[: known[-1]]})), dtype=np.float64)
+        if values.shape not in ((known[-1],), (known[-1], 1)):
+            raise InputError(f"A signal of {symbol} needs one value for each of its bars, not {values.shape}.")
+        return np.append(np.nan, values)[known, None]
+
+    def _unknown(self, symbol: str) -> InputError:
+        return InputError(f"{unknown('watched symbol', symbol, self)} Give one with --watch SOURCE.")
 
 
 def read_watched(

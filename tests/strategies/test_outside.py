@@ -35,6 +35,7 @@ def tomorrow(values):
         lambda b: tomorrow(b.series["reports"]),
         lambda b: tomorrow(bars_until(b, "earnings")) < 3,
         lambda b: tomorrow(b.watched["S02"].close) > 1.3 * b.watched["S02"].close,
+        lambda b: b.watched.computed("S02", lambda own: tomorrow(own.close) > own.close),
         lambda b: b.watched_histories["S02"].close[-1] / 1000,
         lambda b: len(b.observations["reports"].records["S00"].days) / 10,
         lambda b: timeframe(b, "week", lambda weekly: tomorrow(weekly.close) > weekly.close),
@@ -47,6 +48,7 @@ def test_the_quick_check_finds_a_leak_through_what_else_a_strategy_sees(signal):
 def test_honest_uses_pass_on_every_row():
     def honest(bars):
         index = timeframe(bars, "week", lambda weekly: sma(weekly.watched["S02"].close, 2) + weekly.series["vix"])
+        index = index + bars.watched.computed("S02", lambda own: sma(own.close, 5))
         return index + np.minimum(bars_until(bars, "earnings"), 9) + np.minimum(bars_since(bars.series["reports"]), 9)
 
     check = look_ahead(find(honest), BARS.head(100).trading(["S01"]))

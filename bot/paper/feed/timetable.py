@@ -76,6 +76,8 @@ class DailyTimetable:
         self._leaders = {each for each in self._listings if each.is_exchange_traded}
         if not self._leaders and not has_files:
             self._leaders = {each for each in self._listings if not each.is_round_the_clock} or self._listings
+        # But a coin's day opens hours before theirs, and no order may get an open that has passed.
+        self._openers = self._leaders | {each for each in self._listings if each.is_round_the_clock}
         # A watched ticker is waited for, but leads nothing.
         self._by_ticker, self._listings = {**watched, **listings}, self._listings | set(watched.values())
 
@@ -88,7 +90,7 @@ class DailyTimetable:
 
     def opens_at(self, row: Row) -> datetime:
         session = self._step(_start(row).date() - DAY, DAY)
-        opens = [each.opens_at(session) for each in self._leaders if each.calendar.is_session(session)]
+        opens = [each.opens_at(session) for each in self._openers if each.calendar.is_session(session)]
         if self._is_calendar_session(session):
             opens.append(self._calendar.open(session))
         return min(opens)

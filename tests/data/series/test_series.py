@@ -212,6 +212,16 @@ def test_a_watched_symbol_keeps_its_total_return_when_its_bars_are_merged():
     np.testing.assert_allclose(seen, market.close[::3, 0])
 
 
+def test_a_signal_of_a_watched_symbol_warms_up_on_its_earlier_bars():
+    index = pd.Series(100.0 + np.arange(30), pd.bdate_range("2023-12-11", periods=30)).drop(pd.Timestamp("2024-01-03"))
+    watched = pickle.loads(pickle.dumps(WEEK.with_watched({"I": index}).watched))
+    average = watched.computed("I", lambda own: own["I"].close.rolling(10).mean())
+    assert_array_equal(average[:, 0], index.rolling(10).mean().reindex(WEEK.times, method="ffill"))
+    assert not np.isnan(average).any()
+    with pytest.raises(InputError, match="one value for each of its bars"):
+        watched.computed("I", lambda own: own.close[1:])
+
+
 def test_a_watched_daily_bar_is_seen_by_intraday_bars_once_its_day_is_over():
     daily = pd.Series([1.0, 1.1, 1.2], pd.to_datetime(["2023-12-29", "2024-01-02", "2024-01-03"]))
     assert_array_equal(minutes().with_watched({"D": daily})["D"].close, [1, NAN, NAN, 1.1, NAN, NAN])

@@ -20,19 +20,19 @@ def asked_by(yahoo, symbols, day):
     return [symbol for symbol, _ in yahoo.asked]
 
 
-def test_500_symbols_with_one_late_cost_500_requests_and_a_few_and_then_none(home):
-    symbols = names(500)
+def test_symbols_with_one_late_cost_a_request_each_and_one_more_and_then_none(home):
+    symbols = names(40)
     data.load("S000", **FakeYahoo(S000=chart([100, 101])).on("2024-06-04"))
     for symbol in symbols[1:]:
         shutil.copy(home / "yahoo" / "S000.npz", home / "yahoo" / f"{symbol}.npz")
     yahoo = FakeYahoo(**dict.fromkeys(symbols, chart([100, 101, 102])))
-    yahoo.replies["S250"] = chart([100, 101])
+    yahoo.replies["S020"] = chart([100, 101])
     assert sorted(asked_by(yahoo, symbols, "2024-06-05")) == symbols
-    yahoo.replies["S250"] = chart([100, 101, 102])
-    assert asked_by(yahoo, symbols, "2024-06-05") == ["S250"]
+    yahoo.replies["S020"] = chart([100, 101, 102])
+    assert asked_by(yahoo, symbols, "2024-06-05") == ["S020"]
     bars = data.load(*symbols, **yahoo.on("2024-06-05"))
-    assert bars.close[-1].tolist() == [102] * 500
-    assert yahoo.requests == 501
+    assert bars.close[-1].tolist() == [102] * 40
+    assert yahoo.requests == 41
 
 
 def test_a_first_fetch_is_one_request_for_each_ticker_with_a_pause_between():

@@ -68,9 +68,17 @@ def test_what_finishes_after_the_stocks_beside_it_gets_every_bar(tmp_path, meta,
     with world.daemon():
         assert wake_every(world, 140, "06-05T12:00", "06-12T12:00") == set()
     assert (days_with_bars(world, "LATER"), days_with_bars(world, "AAA")) == (days, WEEKDAYS)
-    assert {(time, price) for time, _, _, price in world.fills()} == {("2024-06-05", 102)}
+    has_opened = meta["instrumentType"] in ("CURRENCY", "CRYPTOCURRENCY")  # at midnight, before the first order
+    filled = ("2024-06-06", 103) if has_opened else ("2024-06-05", 102)
+    assert {(time, price) for time, _, _, price in world.fills()} == {filled}
     assert world.holdings().keys() == {"AAA", "BBB", "LATER"}
     assert yahoo.requests == 3 * 6  # at the start, and for each of five sessions
+
+
+def test_an_order_made_as_a_coin_closes_gets_the_next_open_of_the_stocks_too(tmp_path):
+    world = world_of(tmp_path, FakeYahoo(AAA=chart(CLOSES), COIN=chart(CLOSES, **COIN)))
+    assert wake(world, "06-05T00:20") == wake(world, "06-06T00:20") == {}
+    assert [(time, price) for time, _, _, price in world.fills()] == [("2024-06-05", 102)] * 2
 
 
 def test_coins_alone_trade_at_the_weekend_too(tmp_path):
