@@ -197,13 +197,16 @@ class Books:
         ids = {(order.symbol, order.reason): order.id for order in due}
         by_fill = {(order.symbol, order.filled, order.fill_price): order.id for order in due if order.filled}
         entries = []
-        for shares, price, cash, fee, row, column, _, kind, code in ledger.tolist():
+        for shares, price, cash, fee, row, column, decided, kind, code in ledger.tolist():
             symbol, reason = self.bars.symbols[column] if column >= 0 else None, REASONS[code]
-            order_id = None
+            entry = LedgerEntry(
+                time_of(self.bars, row), symbol, KINDS[kind], shares, price, int(fee), int(cash), reason
+            )
             if symbol and kind == Kind.FILL:
                 order_id = by_fill.get((symbol, shares, price)) or ids.get((symbol, reason))
-            time = time_of(self.bars, row)
-            entries.append(LedgerEntry(time, symbol, KINDS[kind], shares, price, int(fee), int(cash), reason, order_id))
+                asked = time_of(self.bars, decided) if code == Reason.SIGNAL else None
+                entry = entry._replace(order_id=order_id, decided=asked)
+            entries.append(entry)
         return entries
 
 

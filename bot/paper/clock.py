@@ -5,6 +5,8 @@ from datetime import UTC, datetime
 
 import numpy as np
 
+NEVER = datetime(9999, 1, 1, tzinfo=UTC)
+
 
 class Clock:
     def now(self) -> datetime:

@@ -10,6 +10,7 @@ from bot.paper.books import Requests
 from bot.research.backtest import refuse_look_ahead
 from data.bars import Bars, Matrix
 from sinnbot_runtime.errors import InputError
+from strategies.builtin.recent import wanting_rows_from
 from strategies.contract import Strategy
 from strategies.stepping.signals import STEP_CLOSE
 from strategies.targets import Plan
@@ -32,13 +33,16 @@ class Planner:
     _is_checked: bool = False  # for look-ahead
     _running: tuple[object, Background[Opinion]] | None = None
 
-    def opinion(self, bars: Bars, occasion: object, ask: Ask) -> Opinion:
-        """A run that outlasts the wait goes on, and serves a later call for the same `occasion`."""
+    def opinion(self, bars: Bars, occasion: object, ask: Ask, since: int) -> Opinion:
+        """Targets before row `since` may be left out.
+
+        A run that outlasts the wait goes on, and serves a later call for the same `occasion`.
+        """
         if self.seconds is None:
-            return self._run(bars, ask)
+            return self._run(bars, ask, since)
         wait = 0.0
         if self._running is None or (self._running[0] != occasion and self._running[1].wait(0)):
-            self._running = occasion, Background(lambda: self._checked_run(bars, ask))
+            self._running = occasion, Background(lambda: self._checked_run(bars, ask, since))
             wait = math.inf if self.strategy.built_in else self.seconds
         begun_for, work = self._running
         if not work.wait(wait, self.keep_waiting) or begun_for != occasion:
@@ -49,15 +53,18 @@ class Planner:
         self._running = None
         return work.result()
 
-    def _checked_run(self, bars: Bars, ask: Ask) -> Opinion:
+    def _checked_run(self, bars: Bars, ask: Ask, since: int) -> Opinion:
         if not self._is_checked:
             refuse_look_ahead(self.strategy, bars)
             self._is_checked = True
-        return self._run(bars, ask)
+        return self._run(bars, ask, since)
 
-    def _run(self, bars: Bars, ask: Ask) -> Opinion:
-        plan = self.strategy.plan(bars)
-        if plan.signals:
-            signals = plan.signals.at(-1) | {STEP_CLOSE: bars.close[-1]}
-            return Opinion(plan, signals | self.strategy.explain(bars), ask(plan))
-        return Opinion(plan, self.strategy.explain(bars))
+    def _run(self, bars: Bars, ask: Ask, since: int) -> Opinion:
+        # A user's strategy may work on from a built-in one's earlier targets.
+        with wanting_rows_from(since if self.strategy.built_in else 0):
+            plan, figures = self.strategy.plan(bars), self.strategy.explain(bars)
+        if not plan.signals:
+            return Opinion(plan, figures)
+        kinds = dict(plan.signals.fields)
+        signals: dict[str, Matrix] = {name: values.astype(kinds[name]) for name, values in plan.signals.at(-1).items()}
+        return Opinion(plan, signals | {STEP_CLOSE: bars.close[-1]} | figures, ask(plan))

@@ -1,16 +1,14 @@
 """The daemon's own tick, fed past bars one at a time; and its log read back as a backtest's result."""
 
-import bisect
-import collections
 import hashlib
 from collections.abc import Callable, Sequence
+from datetime import datetime
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from bot.engine.kernel.codes import Reason
-from bot.engine.kernel.records import Array, Entry
+from bot.engine.kernel.records import Entry
 from bot.engine.result import Result, ready_row, summary_of
 from bot.paper.books import KINDS, REASONS
 from bot.paper.brokers.built_in import BuiltIn
@@ -18,14 +16,14 @@ from bot.paper.clock import Clock
 from bot.paper.feed.interface import Update
 from bot.paper.planner import Planner
 from bot.paper.settings import Settings
-from bot.paper.store.accounts import AccountLog
 from bot.paper.store.bars import Archive, Mask, row_of
 from bot.paper.store.journal import Journal
 from bot.paper.store.outside import Outside
+from bot.paper.store.rows import LedgerEntry
 from bot.paper.tick import Tick
 from bot.paper.trader import Trader
 from data.bars import Bars
-from data.history import TIME, History
+from data.history import CLOSE, TIME, History
 from sinnbot_runtime.errors import InputError
 from strategies.forecasting.forecaster import forget
 from strategies.targets import Plan
@@ -49,8 +47,8 @@ class _Past:
             histories = {symbol: known.history(symbol) for symbol in known.symbols}
             return Update(histories, members=members, outside=outside, hours=known.hours)
         row = slice(len(seen), len(seen) + 1)
-        values, times = np.stack([field[row].T for field in self._bars.traded], axis=1), self._times[row]
-        present = ~np.isnan(self._bars.traded.close[row]).all(axis=0)
+        values, times = np.stack([field.T for field in self._bars.traded.rows(row)], axis=1), self._times[row]
+        present = ~np.isnan(values[:, CLOSE, 0])
         new = {self._bars.symbols[j]: History(times, values[j]) for j in np.flatnonzero(present)}
         return Update(new, members=members, outside=outside)
 
@@ -63,7 +61,7 @@ class _Past:
     def frozen(self, bars: Bars) -> dict[str, str]:
         return {}
 
-    def next_open(self) -> str | None:
+    def next_open(self, after: datetime) -> str | None:
         return None
 
     def has_opened(self, due: str) -> bool:
@@ -123,19 +121,15 @@ def _result(journal: Journal, settings: Settings, bars: Bars, first: int, plan: 
     entries["symbol"] = [columns[entry.symbol] for entry in ledger]
     entries["kind"] = [KINDS.index(entry.kind) for entry in ledger]
     entries["reason"] = [REASONS.index(entry.reason) for entry in ledger]
-    entries["decided"] = entries["row"] - [entry.order_id is not None for entry in ledger]
-    _mark_decisions(entries, log, bars)
+    entries["decided"] = [_deciding_row(entry, bars) for entry in ledger]
     cents, saved = np.array([close.equity_cents for close in log.equity()], float), log.checkpoint()
     closed = saved.state.book["closed_trades"] if saved else 0
     summary = summary_of(cents, entries, first, closed, bars, settings.rules)
     return Result(settings.strategy, bars, settings.rules, first, plan, entries, cents, summary)
 
 
-def _mark_decisions(entries: Array, log: AccountLog, bars: Bars) -> None:
-    """A step function's order may have rested for some bars since it was asked for."""
-    asked = collections.defaultdict(list)
-    for time, symbol, _ in log.requests():
-        asked[symbol].append(row_of(bars, time))
-    for i in np.flatnonzero(entries["reason"] == Reason.SIGNAL):
-        rows = asked[bars.symbols[entries["symbol"][i]]]
-        entries["decided"][i] = rows[bisect.bisect_left(rows, entries["row"][i]) - 1]
+def _deciding_row(entry: LedgerEntry, bars: Bars) -> int:
+    """Only a step function's order can rest for more than one bar."""
+    if entry.decided:
+        return row_of(bars, entry.decided)
+    return row_of(bars, entry.time) - (1 if entry.order_id else 0)

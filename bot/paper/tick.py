@@ -11,7 +11,7 @@ from bot.paper.feed.interface import Feed, Update
 from bot.paper.health import WARMING_UP
 from bot.paper.secrets import redact
 from bot.paper.store.bars import Archive, time_of
-from bot.paper.store.database import LOG_ERRORS
+from bot.paper.store.database import LogError
 from bot.paper.store.journal import Journal, relabelled
 from bot.paper.trader import Trader, WarmingUp
 from sinnbot_runtime.errors import InputError
@@ -22,37 +22,55 @@ log = logging.getLogger(__name__)
 class Tick:
     def __init__(self, journal: Journal, feed: Feed, traders: Sequence[Trader], clock: Clock) -> None:
         self.journal, self.feed, self.traders, self.clock = journal, feed, traders, clock
-        self.archive = Archive(journal)
+        self.archive, self._has_failed = Archive(journal), False
 
     def run(self) -> dict[str, str]:
         """Returns what is wrong, by subject. Only a failure of the log itself is raised."""
-        problems: dict[str, str] = {}
-        update, archive = Update(), self.archive
-        with _noted(problems, "feed"):
+        failures: dict[str, str] = {}
+        update, archive, doubts = Update(), self.archive, {}
+        with _noted(failures, "feed"):
             update = self.feed.deliver(archive)
         if update.new:
             for trader in self.traders:
                 with _noted({}, f"account {trader.name}"):  # what fails now fails again below
                     trader.apply_commands(archive)
-        with _noted(problems, "feed"):
+        with _noted(failures, "feed"):
             self._keep(update)
         if archive.bars:
-            for trader in self.traders:
-                with _noted(problems, f"account {trader.name}"):
-                    trader.advance(archive)
-            self._correct_stopped_accounts(problems)
-            problems = self.feed.problems(archive) | update.problems | problems
+            self._advance(self.traders, failures)
+            self._correct_stopped_accounts(failures)
+            doubts = self.feed.problems(archive) | update.problems
+        self._has_failed = bool(failures)
+        return self._in_words(doubts | failures)
+
+    def mind_orders(self) -> dict[str, str]:
+        """All that is left of a tick when its inputs are those of one that `is_finished`."""
+        failures: dict[str, str] = {}
+        self._advance([trader for trader in self.traders if trader.broker.is_outside], failures)
+        return self._in_words(failures)
+
+    def is_finished(self) -> bool:
+        """Whether the last run left nothing to be tried again."""
+        return not self._has_failed and all(trader.is_up_to_date() for trader in self.traders)
+
+    def _advance(self, traders: Sequence[Trader], failures: dict[str, str]) -> None:
+        for trader in traders:
+            with _noted(failures, f"account {trader.name}"):
+                trader.advance(self.archive)
+
+    def _in_words(self, problems: dict[str, str]) -> dict[str, str]:
+        """With the brokers' objections, and fit to be shown."""
         for trader in self.traders:
             problems |= {f"{symbol} in {trader.name}": why for symbol, why in trader.obstacles().items()}
         label = self.journal.labels()
         return {subject: relabelled(redact(text), label) for subject, text in problems.items()}
 
-    def _correct_stopped_accounts(self, problems: dict[str, str]) -> None:
+    def _correct_stopped_accounts(self, failures: dict[str, str]) -> None:
         """They take no new bars, but their last figures should be right too."""
         archive, running = self.archive, {trader.name for trader in self.traders}
         for account in self.journal.accounts() if archive.edition else ():
             if account.name not in running and (saved := account.checkpoint()) and saved.edition != archive.edition:
-                with _noted(problems, f"stopped {account.name}"):
+                with _noted(failures, f"stopped {account.name}"):
                     correct_books(self.journal, account, archive, saved, instant(self.clock.now()))
 
     def _keep(self, update: Update) -> None:
@@ -103,7 +121,7 @@ def _noted(problems: dict[str, str], subject: str) -> Iterator[None]:
     """One account's failure, or the feed's, must not stop the rest."""
     try:
         yield
-    except LOG_ERRORS:
+    except LogError:
         raise
     except WarmingUp as error:
         problems[f"{WARMING_UP} {subject}"] = str(error)

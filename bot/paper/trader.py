@@ -4,6 +4,7 @@ import hashlib
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property
 
 import numpy as np
@@ -24,6 +25,7 @@ from bot.paper.store.journal import Journal
 from bot.paper.store.rows import (
     CLOSE,
     DEPOSIT,
+    FLATTENED,
     MISMATCH,
     NO_OPINION,
     OPEN,
@@ -91,6 +93,11 @@ class Trader:
         if failure:
             raise failure
 
+    def is_up_to_date(self) -> bool:
+        """Whether it has no decision to make until there is a new bar, a correction or a command."""
+        saved = self.log.checkpoint()
+        return saved is not None and not self._is_decision_due(saved, self._stance(saved))
+
     def obstacles(self) -> dict[str, str]:
         """The symbols that the broker keeps it from trading, each with the reason."""
         found = {
@@ -142,7 +149,7 @@ class Trader:
             saved = correct_books(self.journal, self.log, archive, saved, self._now())
         traded = self.settings.traded(bars)
         saved = self._settle(archive, bars, traded, saved)
-        return self._decide(traded, saved)
+        return self._decide(archive, traded, saved)
 
     def _settle(self, archive: Archive, bars: Bars, traded: Bars, saved: Checkpoint | None) -> Checkpoint:
         newest, record, edition = len(bars) - 1, self.settings.record(bars, archive.dropped), archive.edition
@@ -174,14 +181,19 @@ class Trader:
             self.log.save_checkpoint(saved)
         return saved
 
-    def _decide(self, bars: Bars, saved: Checkpoint) -> InputError | None:
+    def _is_decision_due(self, saved: Checkpoint, stance: Stance) -> bool:
+        last = saved.decision
+        if last and (last.time, last.edition) == (saved.time, saved.edition) and not stance.waiting:
+            return False
+        return not (self._are_working(self.log.pending_orders(saved)) or self._are_stops_moving(saved))
+
+    def _decide(self, archive: Archive, bars: Bars, saved: Checkpoint) -> InputError | None:
         """Returns the failure of a strategy, if commands were obeyed without it."""
         row, last, stance = len(bars) - 1, saved.decision, self._stance(saved)
-        is_decided = last is not None and (last.time, last.edition) == (saved.time, saved.edition)
-        earlier = self.log.pending_orders(saved)
-        if (is_decided and not stance.waiting) or self._are_working(earlier) or self._are_stops_moving(saved):
+        if not self._is_decision_due(saved, stance):
             return None
-        opinion, failure = self._opinion(bars, saved, stance)
+        earlier = self.log.pending_orders(saved)
+        opinion, failure = self._opinion(bars, saved, stance, _first_unseen_row(archive, bars, saved, stance))
         withdrawn = self.broker.withdraw(earlier)
         changed = [order for order in withdrawn if order not in earlier]
         if any(order.is_open or order.filled for order in withdrawn):
@@ -196,11 +208,10 @@ class Trader:
         rebalance = self._should_rebalance(bars, plan, saved, actions)
         plan = Plan(plan.targets, np.array([row] if rebalance else [], np.int64))
         entries += books.decide(row, plan, frozen, stance.kept_out, last, requests)
-        due = self.feed.next_open()  # last of all, because a refit can outlast the wait for an open
         state = books.account.state(row)
-        is_unchanged = resting == books.orders(row, None) and not state.has_moved_stops
-        if bars.intraday and resting and is_unchanged and not self.broker.is_outside:
-            due = None  # they were all working before the next bar began, so they need not sit it out
+        due = self.feed.next_open(self.clock.now())  # last of all, because a refit can outlast the wait for an open
+        if due and bars.intraday and not (self.broker.is_outside or state.has_moved_stops):
+            due = self._intraday_due(due, resting, books.orders(row, None), saved, stance)
         command_id = stance.last_id
         decision = Decision(
             0, saved.time, due, saved.settings.id, command_id, actions, rebalance, saved.edition, self._now()
@@ -220,7 +231,23 @@ class Trader:
         logger.info("%s: decided on %s; orders for %s: %d", self.name, label(saved.time), when, len(orders))
         return failure
 
-    def _opinion(self, bars: Bars, saved: Checkpoint, stance: Stance) -> tuple[Opinion | None, InputError | None]:
+    def _intraday_due(
+        self, due: str, resting: Sequence[Order], orders: Sequence[Order], saved: Checkpoint, stance: Stance
+    ) -> str | None:
+        """Orders that were asked for before the next bar began need not sit it out until `due`."""
+        if resting and resting == orders:
+            return None
+        new = [order for order in orders if order not in resting]
+        if new and stance.waiting and all(order.reason == FLATTENED for order in new):
+            # These sales follow from the command alone, whatever prices came while it waited behind an order.
+            promised = self.feed.next_open(datetime.fromisoformat(stance.waiting[-1].at))
+            if promised and promised > saved.time and any(each.word == "flatten" for each in stance.waiting):
+                return min(promised, due)
+        return due
+
+    def _opinion(
+        self, bars: Bars, saved: Checkpoint, stance: Stance, since: int
+    ) -> tuple[Opinion | None, InputError | None]:
         """Getting out must work with a broken strategy too."""
         if stance.flattened:
             return None, None
@@ -237,7 +264,7 @@ class Trader:
 
         try:
             occasion = saved.time, saved.edition, saved.settings.id, stance.last_id
-            opinion = self.planner.opinion(bars, occasion, ask)
+            opinion = self.planner.opinion(bars, occasion, ask, since)
         except InputError as error:
             wants_out = any(each.word not in ("resume", "deposit") for each in stance.waiting) or (
                 stance.kept_out & saved.holdings.keys() and not saved.pending
@@ -337,7 +364,17 @@ class Trader:
         return instant(self.clock.now())
 
 
+def _first_unseen_row(archive: Archive, bars: Bars, saved: Checkpoint, stance: Stance) -> int:
+    """The account has the targets that stood before it."""
+    last = saved.decision
+    if last is None or last.settings_id != saved.settings.id or stance.waiting:
+        return 0
+    if last.edition == saved.edition:
+        return row_until(bars, last.time)
+    return max(row_until(bars, min(last.time, archive.changes(last.edition, saved.edition)[0])) - 1, 0)
+
+
 def _silence(bars: Bars, saved: Checkpoint) -> Opinion:
     """In place of the strategy's. A per-bar account stays one, and so keeps its stops."""
-    nothing = Plan(np.full(bars.traded.close.shape, np.nan, order="F"))
+    nothing = Plan(np.full(bars.traded.shape, np.nan, order="F"))
     return Opinion(nothing, {}, [{}] * len(bars.symbols) if saved.state.book["per_bar"] else None)

@@ -10,7 +10,6 @@ from typing import Any
 import pandas as pd
 from flask import Blueprint, Response, abort, current_app, request
 
-from bot.paper import queries
 from bot.paper.audit.checks import audit
 from bot.paper.clock import Clock, stamp
 from bot.paper.commands import known_symbol
@@ -21,6 +20,7 @@ from bot.paper.store.journal import Journal
 from bot.paper.store.rows import LoggedFill
 from bot.paper.views.accounts import AccountView
 from bot.paper.views.standings import Standing, standings
+from bot.paper.views.status import read_status
 from bot.report.csv_export import write_csv
 from bot.report.dashboard import pages
 from bot.report.json_export import strict_json
@@ -34,7 +34,7 @@ def reading_routes(log: Path, clock: Clock) -> Blueprint:
     latest_standings, latest_audit = SlowRead(log, _standings), SlowRead(log, audit)
 
     def status_of(journal: Journal) -> dict[str, Any]:
-        return queries.status(journal, clock.now())
+        return read_status(journal, clock.now())
 
     def standings_of(journal: Journal) -> dict[str, Standing]:
         try:

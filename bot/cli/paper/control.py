@@ -44,7 +44,7 @@ def flatten(account: Account = None, symbol: Symbol = None, config: ConfigFile =
 
 
 def deposit(
-    amount: Annotated[float, typer.Argument(metavar="AMOUNT")],
+    amount: Annotated[float, typer.Argument(metavar="AMOUNT", help="The sum, for each account.")],
     withdraw: Annotated[bool, typer.Option("--withdraw", help="Take it out instead.")] = False,
     account: Account = None,
     config: ConfigFile = CONFIG,

@@ -1,11 +1,6 @@
-from typing import TYPE_CHECKING
-
 from bot.cli.options import Sources
 from bot.cli.output import say, show
 from bot.cli.paper.options import CONFIG, SAMPLE_NOTE, ConfigFile
-
-if TYPE_CHECKING:
-    pass
 
 
 def init(sources: Sources = None, config: ConfigFile = CONFIG) -> None:
@@ -15,7 +10,7 @@ def init(sources: Sources = None, config: ConfigFile = CONFIG) -> None:
     Example:
       sinnbot paper init AAPL MSFT NVDA
     """
-    from bot.paper.config_template import write_config
+    from bot.paper.config.template import write_config
 
     write_config(config, sources or [])
     flag = "" if config == CONFIG else f" --config {config}"

@@ -10,7 +10,7 @@ from bot.cli.output import say
 from sinnbot_runtime.errors import InputError
 
 if TYPE_CHECKING:
-    from bot.paper.config import Config
+    from bot.paper.config.reading import Config
     from bot.paper.store.journal import Journal
 
 CONFIG = Path("sinnbot.toml")
@@ -62,7 +62,7 @@ def iso_end(text: str | None, journal: "Journal") -> str | None:
 
 
 def load_config(path: Path) -> "Config":
-    from bot.paper.config import read_config
+    from bot.paper.config.reading import read_config
 
     config = read_config(path)
     if not config.sources:

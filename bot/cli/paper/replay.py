@@ -1,6 +1,6 @@
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -9,9 +9,6 @@ from bot.cli.options import Check, Json, Prices, Seed, Set, Sources, Start, Stra
 from bot.cli.output import progress
 from bot.cli.paper.options import refuse_overwriting
 from bot.engine.rules import Rules
-
-if TYPE_CHECKING:
-    pass
 
 
 def replay(

@@ -2,13 +2,19 @@
 
 import logging
 import time
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from bot.cli.options import Json
 from bot.cli.output import plain, say, show_json
 from bot.cli.paper.options import CONFIG, ConfigFile, load_config
-from bot.cli.paper.page import write_page
-from bot.cli.paper.tables import show_accounts
+from bot.cli.paper.status import show_accounts
 from sinnbot_runtime.errors import InputError
+
+if TYPE_CHECKING:
+    from bot.paper.store.journal import Journal
+    from data.bars import Bars
 
 
 def run(config: ConfigFile = CONFIG) -> None:
@@ -34,9 +40,9 @@ def once(config: ConfigFile = CONFIG, as_json: Json = False) -> None:
     Example:
       sinnbot paper once
     """
-    from bot.paper import queries
     from bot.paper.clock import Clock
     from bot.paper.daemon.service import serving
+    from bot.paper.views.status import read_status
 
     _start_logging().addFilter(lambda record: record.levelno != logging.WARNING)  # problems are printed below
     settings, clock = load_config(config), Clock()
@@ -48,13 +54,21 @@ def once(config: ConfigFile = CONFIG, as_json: Json = False) -> None:
                 raise InputError(problems[subject])
         if len(failed) == len(settings.accounts):
             raise InputError(failed[0])
-        status, label = queries.status(service.journal, clock.now()), service.journal.labels()
+        status, label = read_status(service.journal, clock.now()), service.journal.labels()
     for subject, text in problems.items():
         say(f"Warning: {subject}: {text}")
     if as_json:
         show_json(status)
     else:
         show_accounts(status, label)
+
+
+def write_page(path: Path, journal: "Journal", bars: "Bars | None", now: datetime) -> None:
+    """The daemon is handed this, so that it need not know about reports."""
+    from bot.paper.views.standings import standings
+    from bot.report.dashboard.pages import snapshot
+
+    snapshot(path, journal, standings(journal, bars), now)
 
 
 class _Readable(logging.Formatter):

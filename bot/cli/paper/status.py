@@ -4,9 +4,9 @@ from typing import Any
 import typer
 
 from bot.cli.options import Json
-from bot.cli.output import show, show_json
+from bot.cli.output import show, show_json, show_table
 from bot.cli.paper.options import CONFIG, Account, ConfigFile, Db, visiting
-from bot.cli.paper.tables import shares_and_price, show_accounts, show_table_or
+from bot.report.formatting import PRICE, number
 
 
 def status(account: Account = None, config: ConfigFile = CONFIG, db: Db = None, as_json: Json = False) -> None:
@@ -16,11 +16,11 @@ def status(account: Account = None, config: ConfigFile = CONFIG, db: Db = None, 
     Example:
       sinnbot paper status --account neural
     """
-    from bot.paper import queries
     from bot.paper.clock import Clock
+    from bot.paper.views.status import read_status
 
     with visiting(config, db) as journal:
-        found = queries.status(journal, Clock().now(), account)
+        found = read_status(journal, Clock().now(), account)
         label = journal.labels()
     if as_json:
         show_json(found)
@@ -29,14 +29,50 @@ def status(account: Account = None, config: ConfigFile = CONFIG, db: Db = None, 
     raise typer.Exit(0 if found["healthy"] else 1)
 
 
+def show_accounts(found: dict[str, Any], label: Callable[[str], str]) -> None:
+    """Stopped accounts come last."""
+    accounts = sorted(found["accounts"].items(), key=lambda item: bool(item[1]["stopped"]))
+    rows = [
+        (
+            name,
+            each["state"],
+            label(each["time"]),
+            *(f"{each[key]:,.2f}" for key in ("equity", "cash", "profit")),
+            len(each["orders"]),
+        )
+        for name, each in accounts
+    ]
+    show_table_or(
+        "No account has opened.", ["Account", "State", "As of", "Equity", "Cash", "Profit", "Orders"], rows, 3
+    )
+    for name, each in accounts:
+        if each["stopped"]:
+            show(f"{name} was stopped on {each['stopped'][:10]}: it is no longer in the config.")
+        if each["announced"]:
+            show(f"{name}'s cash will change by {each['announced']:+,.2f} at the next close.")
+        if each["kept_out"]:
+            show(f"{name} stays out of {', '.join(each['kept_out'])} until resumed.")
+
+
+def shares_and_price(row: dict[str, Any]) -> tuple[str, str]:
+    return f"{row['shares']:,.10g}", number(row["price"], PRICE)
+
+
+def show_table_or(otherwise: str, header: list[str], rows: list[Any], left: int) -> None:
+    if rows:
+        show_table(header, rows, left)
+    else:
+        show(otherwise)
+
+
 def _show_status(found: dict[str, Any], label: Callable[[str], str]) -> None:
     from bot.engine.wording import describe_levels
 
-    runs = f"last run {found['last_run'] or 'never'}, next {found['next_run'] or 'when there is a new bar'}"
+    runs = f"Last run {found['last_run'] or 'never'}, next {found['next_run'] or 'when there is a new bar'}"
     show(
         f"{'Healthy' if found['healthy'] else 'UNHEALTHY'}; the daemon is {'' if found['running'] else 'not '}running."
     )
-    show(f"{runs[0].upper()}{runs[1:]}.")
+    show(f"{runs}.")
     for subject, text in found["problems"].items():
         show(f"{subject}: {text}")
     show()
@@ -58,7 +94,7 @@ def _show_status(found: dict[str, Any], label: Callable[[str], str]) -> None:
             order["status"],
             order["reason"],
             _size(order),
-            ", ".join([order["type"]] * (order["type"] in ("market", "at close")) + describe_levels(order)),
+            ", ".join([*_timing(order), *describe_levels(order)]),
         )
         for name, each in accounts
         for order in each["orders"]
@@ -66,6 +102,11 @@ def _show_status(found: dict[str, Any], label: Callable[[str], str]) -> None:
     show_table_or(
         "No pending orders.", ["Account", "Order", "Due", "Status", "Reason", "Shares", "Terms"], orders, left=5
     )
+
+
+def _timing(order: dict[str, Any]) -> list[str]:
+    """The other types show by their prices."""
+    return [order["type"]] if order["type"] in ("market", "at close") else []
 
 
 def _size(order: dict[str, Any]) -> str:

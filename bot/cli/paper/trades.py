@@ -7,7 +7,7 @@ import typer
 from bot.cli.options import Json
 from bot.cli.output import show_json
 from bot.cli.paper.options import CONFIG, Account, ConfigFile, Db, iso_end, iso_time, refuse_overwriting, visiting
-from bot.cli.paper.tables import shares_and_price, show_table_or
+from bot.cli.paper.status import shares_and_price, show_table_or
 
 
 def trades(
@@ -27,12 +27,16 @@ def trades(
     Example:
       sinnbot paper trades --symbol AAPL --start 2026-01-01 --csv fills.csv
     """
-    from bot.paper import queries
+    from bot.paper.commands import known_symbol
     from bot.paper.store.rows import LoggedFill
+    from bot.paper.views.reasons import with_signals
 
     with visiting(config, db) as journal:
         refuse_overwriting(journal.path, csv)
-        found = queries.fills(journal, account, symbol, iso_time(start, journal), iso_end(end, journal), as_booked)
+        journal.accounts(account)  # which refuses a name that it does not know
+        symbol = known_symbol(journal, symbol) if symbol else None
+        found = journal.fills(account, symbol, iso_time(start, journal), iso_end(end, journal), as_booked)
+        found = [with_signals(journal, fill) for fill in found]
         label = journal.labels()
     fills = [fill._asdict() for fill in found]
     if csv:

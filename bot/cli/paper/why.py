@@ -8,7 +8,7 @@ from bot.cli.paper.options import CONFIG, Account, ConfigFile, Db, iso_end, visi
 
 
 def why(
-    symbol: Annotated[str, typer.Argument(metavar="SYMBOL")],
+    symbol: Annotated[str, typer.Argument(metavar="SYMBOL", help="The symbol to explain.")],
     day: Annotated[str | None, typer.Argument(metavar="[DATE]", help="The bar decided on; the newest if none.")] = None,
     account: Account = None,
     config: ConfigFile = CONFIG,
@@ -21,11 +21,11 @@ def why(
     Example:
       sinnbot paper why AAPL 2026-03-09
     """
-    from bot.paper import queries
+    from bot.paper.views import decisions
     from bot.report.decisions import decision_lines
 
     with visiting(config, db) as journal:
-        found = queries.why(journal, symbol, iso_end(day, journal), account)
+        found = decisions.why(journal, symbol, iso_end(day, journal), account)
         label = journal.labels()
     if as_json:
         show_json(found)

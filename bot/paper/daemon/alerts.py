@@ -6,13 +6,14 @@ from datetime import datetime, timedelta
 
 import requests
 
+from bot.engine.kernel.codes import Reason, words
 from bot.paper.clock import instant
 from bot.paper.secrets import ALERT_URLS, HEARTBEAT_URL, secret
 from bot.paper.settings import differences, version_of
 from bot.paper.store.accounts import AccountLog
 from bot.paper.store.journal import Journal, Label, relabelled
 from bot.paper.store.outbox import News
-from bot.paper.store.rows import STUCK, Alert, Equity, LedgerEntry, RecordedSettings
+from bot.paper.store.rows import PROTECT, STUCK, Alert, Equity, LedgerEntry, Order, RecordedSettings
 from data.quality.revisions import simple_ratio
 from sinnbot_runtime.errors import InputError
 
@@ -73,8 +74,8 @@ def announcements(
             found.append((f"Summary for {newest}", lines))
     elif close != announced.get("summary"):
         summed_up = {name.removeprefix(_SUMMED_UP): at for name, at in announced.items() if name.startswith(_SUMMED_UP)}
-        if lines := _day_summaries(journal, close, str(announced.get("summary", ""))):
-            news = journal.outbox.news(summed_up)
+        if lines := _day_summaries(journal, close, close_before := str(announced.get("summary", ""))):
+            news = journal.outbox.news(summed_up, (close_before, close))
             lines += [
                 f"{title}: {len(listed):,}. The last: {listed[-1]}" for title, listed in _routine(news, label) if listed
             ]
@@ -139,7 +140,8 @@ def _routine(news: News, label: Label) -> list[Announcement]:
         found.append((f"Fills in {account}", [_fill(each, label) for each in entries if each.kind == "fill"]))
         found.append((f"Splits in {account}", [_split(each, label) for each in entries if each.kind == "split"]))
     failed = [order for order in news.order_events if order.status in NOT_FILLED]
-    found.append(("Orders not filled", [f"{each.symbol}: {each.status}. {each.detail}".strip() for each in failed]))
+    found.append(("Orders not filled", [_failure(each) for each in failed if each.intent != PROTECT]))
+    found.append(("Stops not in place", [_lost_stop(each) for each in failed if each.intent == PROTECT]))
     found.append(("Revised or late data", [f"{symbol}: {detail}" for symbol, detail in news.revisions]))
     found += [
         (f"Correction in {account}", [f"The {correction}, because {detail}."])
@@ -174,6 +176,18 @@ def _fill(entry: LedgerEntry, label: Label) -> str:
     return (
         f"{label(entry.time)}: {side} {abs(entry.shares):,.10g} {entry.symbol} at {entry.price:,.4f} ({entry.reason})"
     )
+
+
+def _failure(order: Order) -> str:
+    """An order that was cut for want of cash keeps that as its detail, though it is not why the rest went unfilled."""
+    part = f" after {abs(order.filled):,.10g} of {abs(order.sent):,.10g} shares had filled" if order.filled else ""
+    detail = "" if order.sent and order.detail == words(Reason.NOT_ENOUGH_CASH) else order.detail
+    return f"{order.symbol}: {order.status}{part}. {detail}".strip()
+
+
+def _lost_stop(order: Order) -> str:
+    said = f"{order.symbol}: its protective order ended as {order.status}. {order.detail}".strip()
+    return said if order.status == STUCK else f"{said} Another is tried if the holding still needs one."
 
 
 def _split(entry: LedgerEntry, label: Label) -> str:

@@ -12,7 +12,7 @@ from datetime import UTC, datetime
 from apscheduler.schedulers.background import BackgroundScheduler
 
 from bot.paper.daemon.service import LONGEST_TICK, Service
-from bot.paper.store.database import LOG_ERRORS
+from bot.paper.store.database import LogError
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +41,7 @@ class _Waker:
 
     def _news(self) -> object:
         command = None
-        with contextlib.suppress(*LOG_ERRORS):  # the tick will report it
+        with contextlib.suppress(LogError):  # the tick will report it
             command = self._service.journal.last_word()
         return (
             self._service.feed.fetcher.files_state(),

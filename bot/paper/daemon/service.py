@@ -15,16 +15,17 @@ from bot.paper.brokers.interface import BrokerSetup
 from bot.paper.brokers.registry import BROKERS
 from bot.paper.clock import Clock, instant
 from bot.paper.commands import stopped_since
-from bot.paper.config import Config, read_config, with_keys
+from bot.paper.config.reading import Config, read_config, with_keys
 from bot.paper.daemon import alerts
+from bot.paper.daemon.lull import Inputs
 from bot.paper.feed.fetcher import state_of
 from bot.paper.feed.sources import SourceFeed
 from bot.paper.health import is_healthy, set_pulse
 from bot.paper.planner import Planner
-from bot.paper.store.database import LOG_ERRORS, ReplacedError, explained
+from bot.paper.store.database import LogError, ReplacedError, explained
 from bot.paper.store.journal import Journal
 from bot.paper.store.outbox import shortened
-from bot.paper.store.rows import Health
+from bot.paper.store.rows import Health, Lull
 from bot.paper.tick import Tick
 from bot.paper.trader import Trader
 from data.bars import Bars
@@ -61,6 +62,7 @@ class Service:
         self._page_written: tuple[datetime, list[Any]] | None = None  # when, and how far the accounts were
         self._log_failure_sent = False
         self._last_run = ""
+        self._pulsed: datetime | None = None
         self._file = _identity(self.journal.path)
         self._config_read, self._should_retry = self.config_state(), False
         self._config_problems: dict[str, str] = {}
@@ -77,13 +79,10 @@ class Service:
             self._refuse_another_log()
             self._reload()
             self._stop_and_start_accounts()
-            problems = {subject: with_keys(text) for subject, text in self.tick.run().items()}
-            problems |= self._refusals | self._config_problems
-            self._report(problems)
-            set_pulse(self.journal.path, self.clock.now())
-            problems |= self._deliver(problems)
-            self._show()
-        except LOG_ERRORS as error:  # locked, full or replaced: this alert cannot be queued
+            inputs = Inputs(self.config, self.feed, self.journal, self.running, self.clock.now())
+            lull = inputs.lull()
+            problems = self._idle(lull) if lull else self._work(inputs)
+        except LogError as error:  # locked, full or replaced: this alert cannot be queued
             text = str(explained(self.journal.path, error))
             log.warning("%s", text)
             set_pulse(self.journal.path, None)
@@ -94,9 +93,31 @@ class Service:
 
     def stop(self) -> None:
         self.running = False
-        with contextlib.suppress(*LOG_ERRORS):
+        with contextlib.suppress(LogError):
             self._refuse_another_log()
-            self._report(dict(self.journal.outbox.health().problems))
+            health = self.journal.outbox.health()
+            self._report(dict(health.problems), health.next_run)
+
+    def _work(self, inputs: Inputs) -> dict[str, str]:
+        found = {subject: with_keys(text) for subject, text in self.tick.run().items()}
+        problems = self._tell(found, instant(self.feed.next_bar_at()) if self.feed.is_live else None)
+        inputs.begin_lull(self.tick, found)
+        return problems
+
+    def _idle(self, lull: Lull) -> dict[str, str]:
+        """The page was written before the lull began."""
+        if self._page_shows is None and self.config.page and self.config.page.exists():
+            self._page_shows = self.journal.progress(), self.journal.last_word(), lull.problems, self.config.page
+        return self._tell({**lull.problems, **self.tick.mind_orders()}, lull.next_run)
+
+    def _tell(self, found: dict[str, str], next_run: str | None) -> dict[str, str]:
+        """Let people know how a tick went. Returns its problems, with the daemon's own."""
+        problems = found | self._refusals | self._config_problems
+        self._report(problems, next_run)
+        set_pulse(self.journal.path, self.clock.now())
+        problems |= self._deliver(problems)
+        self._show()
+        return problems
 
     def _configure(self, config: Config, tolerant: bool) -> None:
         """All of it, or nothing. If `tolerant`, an account that cannot be set up is left out, as a problem."""
@@ -155,7 +176,9 @@ class Service:
 
     def _keep_going(self) -> bool:
         """Called again and again during work that is slow for good reason."""
-        set_pulse(self.journal.path, self.clock.now())
+        if (now := self.clock.now()).replace(microsecond=0) != self._pulsed:
+            set_pulse(self.journal.path, now)
+            self._pulsed = now.replace(microsecond=0)
         return not self.stopping.is_set()
 
     def _deliver(self, problems: dict[str, str]) -> dict[str, str]:
@@ -171,14 +194,15 @@ class Service:
             self.journal.outbox.save_health(health._replace(problems=problems | undelivered))
         return undelivered
 
-    def _report(self, problems: dict[str, str]) -> None:
+    def _report(self, problems: dict[str, str], due: str | None) -> None:
         now, journal = self.clock.now(), self.journal
-        at, due, overdue = instant(now), None, None
-        if self.feed.is_live:
-            due, overdue = instant(self.feed.next_bar_at()), instant(self.feed.next_bar_at() + LATEST_RUN)
+        at, overdue, close = instant(now), None, None
         if self.running:
             overdue = instant(now + LONGEST_TICK)
-        close = self.feed.newest_close(bars) if (bars := self.tick.archive.bars) else None
+        elif due:
+            overdue = instant(datetime.fromisoformat(due) + LATEST_RUN)
+        if self.config.minutes and (bars := self.tick.archive.bars):
+            close = self.feed.newest_close(bars)
         with journal.writing():
             before = journal.outbox.health()
             news, announced = alerts.announcements(journal, before.announced, close)

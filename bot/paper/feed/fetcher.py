@@ -3,11 +3,14 @@
 import logging
 from collections.abc import Callable
 from datetime import date, datetime, timedelta
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from bot.paper.clock import Clock
-from bot.paper.config import Config
+import numpy as np
+
+from bot.paper.clock import NEVER, Clock
+from bot.paper.config.reading import Config
 from bot.paper.feed.ingest import NEAR, window_of
 from bot.paper.feed.outside import OutsideFeed
 from bot.paper.feed.roster import origins, sources_named
@@ -31,6 +34,7 @@ from sinnbot_runtime.errors import InputError
 log = logging.getLogger(__name__)
 
 FIRST_RETRY, SLOWEST_RETRY = timedelta(minutes=1), timedelta(minutes=30)
+DORMANT = np.timedelta64(7, "D")  # without a bar, after which a ticker is halted or delisted, and not late
 AFTER_THE_CLOSE = timedelta(hours=1)  # when even a delayed feed has given the day's intraday bars
 
 
@@ -53,7 +57,6 @@ class Fetcher:
         self.outside = OutsideFeed(config)
         self._buffer = BufferedStore(config.feed, config.minutes) if config.minutes else None
         self._store = self._buffer or Store(config.feed)
-        self.timetable = self._read_timetable()
         self.members: Members | None = None
         self.origins: dict[str, Origin] = {}
         self._files_read: list[object] = []
@@ -62,6 +65,11 @@ class Fetcher:
         self._flushed_for: date | None = None
         self._fetched_for: Row | None = None
         self._retry_at, self._pause = clock.now(), FIRST_RETRY
+
+    @cached_property
+    def timetable(self) -> Timetable:
+        """It is read from each ticker's stored bars, so not before it is needed."""
+        return self._read_timetable()
 
     def refresh(self, archive: Archive, in_full: bool) -> None:
         """Read the sources again if a file has changed or a bar is due, and `in_full` from their first bar."""
@@ -77,6 +85,22 @@ class Fetcher:
         """Differs whenever a file has been added, removed or written."""
         sources = (*self._sources, *self._leaving, *self._former, *self._config.watch, *self._tables())
         return [state_of(source) for source in sources if isinstance(source, Path)]
+
+    def sources_state(self) -> list[object]:
+        """Like `files_state`, but the same in any process, and also of the sources that the config has dropped."""
+        return [state_of(source) for source in (*self._every_source(), *self._tables()) if isinstance(source, Path)]
+
+    def store_state(self) -> list[object]:
+        """Differs whenever the stored bars of a ticker have been written."""
+        return [_stamp(self._store.path_of(source)) for source in self._every_source() if isinstance(source, str)]
+
+    def next_try(self) -> datetime:
+        """When a ticker that lacks its bar is to be asked for again. One that has long had none waits for the next."""
+        histories, expected = self.histories | self.outside.watched, self.expected()
+        late = sorted({*self.tickers, *self.outside.tickers}.intersection(self.late(histories, expected)))
+        if self._may_pass() or self.outside.may_pass or (late and self._unanswered(late)):
+            return self._clock.now()
+        return self._retry_at if any(histories[each].times[-1] >= expected - DORMANT for each in late) else NEVER
 
     def flush(self) -> None:
         """Write the intraday bars that were fetched to the price store. The log has them anyway."""
@@ -107,9 +131,16 @@ class Fetcher:
 
     def unanswered(self) -> list[str]:
         """The tickers that lack a bar only because their vendor failed."""
+        return self._unanswered(self.tickers)
+
+    def _unanswered(self, tickers: list[str]) -> list[str]:
         if self._config.feed is YAHOO:
-            return unanswered(self.tickers, self._store, self._clock.now())
-        return self.tickers if self.reasons().keys() >= set(self.tickers) else self._may_pass()
+            return unanswered(tickers, self._store, self._clock.now())
+        return tickers if self.reasons().keys() >= set(self.tickers) else self._may_pass()
+
+    def _every_source(self) -> list[Path | str]:
+        dropped = sources_named(self._journal.dropped_sources(), self._config.log.parent)
+        return [*self._sources, *dropped, *self._config.watch]
 
     def _tables(self) -> list[Path]:
         """The config's files that are not prices."""
@@ -192,6 +223,15 @@ class Fetcher:
 
 def state_of(source: Path) -> object:
     try:
-        return [(path, (stat := Path(path).stat()).st_mtime_ns, stat.st_size) for path in resolve(source)]
-    except (InputError, OSError):
+        return [_stamp(Path(path)) for path in resolve(source)]
+    except InputError:
         return None
+
+
+def _stamp(file: Path) -> tuple[str, int, int, int] | None:
+    """A copy can keep a file's size and the time of its writing, but not that of its last change."""
+    try:
+        stat = file.stat()
+    except OSError:
+        return None
+    return str(file), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns

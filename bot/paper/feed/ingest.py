@@ -161,6 +161,8 @@ class _Offer:
                 distrusted.append(row)
             elif row >= len(offer) - DOUBT_BARS:
                 self._doubt(jump.message)
+            elif jump.kind != "spike":
+                self.update.jumps[self.symbol] = jump
         if self.held and not self.hearsay.is_live and _leaps(offer) and offer.times[-1] > others_reach:
             distrusted.append(len(offer) - 1)
             self._doubt(f"Its last bar is dated {label(offer.times[-1])}, long after the others, and was left out.")
@@ -175,9 +177,12 @@ class _Offer:
         return offer.with_rows(offer.times, values).without(left_out)
 
     def _doubt(self, why: str) -> None:
-        command = f"sinnbot paper correct --symbol {self.symbol}"
-        advice = f"If the source is right: {command}. If it lacks a split, add: --split RATIO --date DATE"
-        self.update.doubts[self.symbol] = f"No order in {self.symbol} for now. {why} {advice}"
+        self.update.doubts[self.symbol] = f"No order in {self.symbol} for now. {why} {how_to_settle(self.symbol)}"
+
+
+def how_to_settle(symbol: str) -> str:
+    command = f"sinnbot paper correct --symbol {symbol}"
+    return f"If the source is right: {command}. If it lacks a split, add: --split RATIO --date DATE"
 
 
 def _is_ordinary(history: History, first: int, last: int) -> bool:

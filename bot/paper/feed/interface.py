@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Protocol
 
 import pandas as pd
@@ -10,7 +11,7 @@ from bot.paper.store.bars import Archive, Mask
 from bot.paper.store.outside import Outside
 from bot.paper.store.rows import Origin, Statement
 from data.bars import Bars
-from data.history import History
+from data.history import Finding, History
 from data.quality.revisions import Revision
 from data.sessions import TradingHours
 
@@ -33,6 +34,7 @@ class Update:
     corrected: dict[str, History] = field(default_factory=dict)  # rows already held. A close of NaN withdraws one
     revisions: dict[str, list[Revision]] = field(default_factory=dict)  # the corrections, value by value
     doubts: dict[str, str] = field(default_factory=dict)  # why its price is not to be traded on
+    jumps: dict[str, Finding] = field(default_factory=dict)  # older ones like a split, that nothing has explained
     origins: dict[str, Origin] = field(default_factory=dict)  # those that have changed
     members: Membership | None = None  # None if the newest row has the right ones, and there is no other
     outside: Outside | None = None  # the series and watched symbols, if they may have something to keep
@@ -65,7 +67,7 @@ class Feed(Protocol):
     def frozen(self, bars: Bars) -> dict[str, str]:
         """The symbols in which to make no order, each with the reason."""
 
-    def next_open(self) -> str | None:
-        """The time of the bar for which an order decided now is due. None is whichever bar comes next."""
+    def next_open(self, after: datetime) -> str | None:
+        """The time of the bar for which an order made then is due. None is whichever bar comes next."""
 
     def has_opened(self, due: str) -> bool: ...

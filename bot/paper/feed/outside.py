@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bot.paper.config import Config
+from bot.paper.config.reading import Config
 from bot.paper.feed.interface import Update
 from bot.paper.store.bars import Archive
 from bot.paper.store.outside import Outside

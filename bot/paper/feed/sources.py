@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from bot.paper.clock import Clock, stamp
-from bot.paper.config import Config
+from bot.paper.clock import NEVER, Clock, stamp
+from bot.paper.config.reading import Config
 from bot.paper.feed.fetcher import Fetcher
-from bot.paper.feed.ingest import ingest
+from bot.paper.feed.ingest import how_to_settle, ingest
 from bot.paper.feed.interface import STALE, Update
 from bot.paper.feed.roster import Roster
 from bot.paper.feed.statements import Statements, hearsay_of, with_former_symbols
@@ -48,6 +48,7 @@ class SourceFeed:
         self._patient = patient
         self.fetcher = Fetcher(config, journal, clock, session, on_progress)
         self._doubts: dict[str, str] = {}
+        self._has_early_bars = False  # which only the clock keeps from being taken
 
     @property
     def is_live(self) -> bool:
@@ -56,6 +57,19 @@ class SourceFeed:
 
     def next_bar_at(self) -> datetime:
         return self.fetcher.timetable.complete_at(self.fetcher.timetable.next_row(self.fetcher.expected()))
+
+    def quiet_until(self, bars: Bars, since: datetime) -> datetime | None:
+        """Before when, unless a file changes, it has no more to say than a tick that began at `since` has heard."""
+        if self._config.minutes or self._has_early_bars:
+            return None
+        if not self.is_live:
+            return NEVER
+        timetable = self.fetcher.timetable
+        expected = timetable.last_complete(since)
+        until = min(timetable.complete_at(timetable.next_row(expected)), self.fetcher.next_try())
+        if self._is_behind(bars) and since < self._end_of_patience(expected):
+            return min(until, self._end_of_patience(expected))
+        return until
 
     def newest_close(self, bars: Bars) -> str | None:
         """The time of the last intraday bar of the newest session that is over. None if the bars follow no clock.
@@ -94,7 +108,7 @@ class SourceFeed:
         elif seen:
             update.notes += _screened_out(update, seen)
         self._doubts = update.doubts
-        update.problems |= {f"symbol {symbol}": why for symbol, why in update.doubts.items()}
+        update.problems |= {f"symbol {symbol}": why for symbol, why in (self._costly(update) | update.doubts).items()}
         for symbol, history in self.fetcher.histories.items():
             if history.times[-1] >= np.datetime64(now.date() + 2 * DAY):
                 update.problems[f"symbol {symbol}"] = f"{symbol} has bars dated in the future, which must wait."
@@ -123,7 +137,7 @@ class SourceFeed:
             absent = [
                 symbol for symbol in absent if self.fetcher.timetable.trades_on(symbol, bars.times.to_numpy()[-1])
             ]
-        if outsiders := {symbol for symbol in absent if not bars.members[-1, bars.symbols.index(symbol)]}:
+        if outsiders := set(absent).intersection(bars.symbols[j] for j in np.flatnonzero(~bars.members[-1])):
             outsiders -= self._journal.held_symbols()
             absent = [symbol for symbol in absent if symbol not in outsiders]
         for symbol in set(absent) - self.fetcher.histories.keys() - self.fetcher.failures.keys():
@@ -139,18 +153,24 @@ class SourceFeed:
         }
 
     def frozen(self, bars: Bars) -> dict[str, str]:
-        stale = np.isnan(bars.traded.close[-1]) | self._is_behind(bars)
+        stale = _lacks_bars(bars, 1) | self._is_behind(bars)
         return {
             symbol: STALE for symbol, late in zip(bars.symbols, stale, strict=True) if late or symbol in self._doubts
         }
 
-    def next_open(self) -> str | None:
-        if not self.is_live:
-            return None
-        return stamp(self.fetcher.timetable.next_to_open(self._clock.now()))
+    def next_open(self, after: datetime) -> str | None:
+        return stamp(self.fetcher.timetable.next_to_open(after)) if self.is_live else None
 
     def has_opened(self, due: str) -> bool:
         return self.fetcher.timetable.opens_at(np.datetime64(due)) <= self._clock.now()
+
+    def _costly(self, update: Update) -> dict[str, str]:
+        """Trading goes on after a jump that is never explained, but the books of its holders may be wrong."""
+        return {
+            symbol: f"{jump.message} The books take that for a real move. {how_to_settle(symbol)}"
+            for symbol, jump in update.jumps.items()
+            if jump.time is not None and self._journal.was_held(symbol, stamp(jump.time))
+        }
 
     def _is_behind(self, bars: Bars) -> bool:
         return self.is_live and bool(bars.times.to_numpy()[-1] < self.fetcher.expected())
@@ -164,9 +184,10 @@ class SourceFeed:
         )
 
     def _has_patience(self, row: Row) -> bool:
-        return self._clock.now() < self.fetcher.timetable.complete_at(row) + timedelta(
-            minutes=self._config.patience_minutes
-        )
+        return self._clock.now() < self._end_of_patience(row)
+
+    def _end_of_patience(self, row: Row) -> datetime:
+        return self.fetcher.timetable.complete_at(row) + timedelta(minutes=self._config.patience_minutes)
 
     def _awaits_stragglers(self) -> bool:
         """Intraday, a quiet stock often has no bar, and one that is only late comes as a correction."""
@@ -175,7 +196,7 @@ class SourceFeed:
     def _absent(self, bars: Bars) -> Mask:
         """Who lacks the newest bar, or intraday all of a long lull's, and is not yet delisted."""
         rows = math.ceil(LONGEST_LULL / self._config.minutes) if self._config.minutes else 1
-        absent = np.asarray(np.isnan(bars.traded.close[-rows:]).all(axis=0))
+        absent = _lacks_bars(bars, rows)
         return absent & listed(bars)[-1] if absent.any() else absent
 
     def _name(self, row: Row, bars: Bars) -> str:
@@ -267,6 +288,7 @@ class SourceFeed:
         if not (self.fetcher.tickers or self._config.minutes):  # files may have bars on days that are no session
             last = max(expected, np.datetime64(self._calendar.date_at(self._clock.now()) - DAY))
         fresh = {symbol: known for symbol, history in histories.items() if (known := history.until(last))}
+        self._has_early_bars = any(history.times[-1] > last for history in histories.values())
         if not fresh:
             raise InputError(f"There are no finished bars: all are dated after {stamp(last)}.")
         if self._config.live is None and max(each.times[-1] for each in fresh.values()) >= expected:
@@ -276,7 +298,7 @@ class SourceFeed:
     def _is_mostly_missing(self, seen: Bars, fresh: dict[str, History]) -> bool:
         """As after a download that was cut short. Taking the few new bars would close their rows to all the rest."""
         closed = seen.times.to_numpy()[-1]
-        current = (seen.symbols[j] for j in np.flatnonzero(~np.isnan(seen.traded.close[-1])))
+        current = (seen.symbols[j] for j in np.flatnonzero(~_lacks_bars(seen, 1)))
         awaited = [symbol for symbol in current if symbol in fresh or symbol in self.fetcher.failures]
         if self.fetcher.tickers:
             row = self.fetcher.expected()
@@ -290,6 +312,11 @@ class SourceFeed:
             return False
         closed = seen.times.to_numpy()[-1]
         return any(fresh[symbol].times[-1] >= closed for symbol in self.fetcher.late(fresh, self.fetcher.expected()))
+
+
+def _lacks_bars(bars: Bars, rows: int) -> Mask:
+    """For each symbol, whether it has none on the last rows."""
+    return np.asarray(np.isnan(bars.traded.rows(slice(-rows, None)).close).all(axis=0))
 
 
 def _screened_out(update: Update, seen: Bars) -> list[str]:

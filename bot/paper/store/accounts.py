@@ -11,7 +11,6 @@ from bot.paper.store.rows import (
     PROTECT,
     WITHDRAWN,
     Action,
-    Asked,
     Checkpoint,
     Command,
     Correction,
@@ -24,7 +23,7 @@ from bot.paper.store.rows import (
 )
 
 SNAPSHOTS_KEPT = 12
-_MOVE_STOPS = 4  # the one action of a request that is no order
+FIGURE_DIGITS = 7  # of a forecast or a signal. More would only fill the disk
 
 # The first format recorded no actions: a decision applied its command, unless the one before it had.
 _DECISIONS = """
@@ -140,24 +139,18 @@ class AccountLog:
         }
 
     def add_targets(self, decision_id: int, targets: Iterable[Target]) -> None:
-        rows = [
-            each._asdict()
-            | {
-                "decision_id": decision_id,
-                "figures": json.dumps(each.figures) if each.figures else None,
-                "request": None if each.request is None else json.dumps(each.request),
-            }
-            for each in targets
-        ]
-        self._database.add("targets", rows)
+        rows = (
+            (decision_id, *plain, _figures_as_text(figures), None if request is None else json.dumps(request))
+            for *plain, figures, request in targets
+        )
+        self._database.insert("targets", ("decision_id", *Target._fields), rows)
 
-    def requests(self) -> list[Asked]:
-        """The orders that a step function asked for, oldest first."""
+    def figures(self, symbol: str, time: str) -> dict[str, float]:
+        """Those that the last decision on a bar had for one symbol."""
         query = """
-            SELECT time, symbol, figures FROM decisions d JOIN targets ON decision_id = d.id
-            WHERE account = :account AND json_extract(request, '$.action') != :move_stops ORDER BY d.id"""
-        rows = self._rows(query, move_stops=_MOVE_STOPS)
-        return [Asked(time, symbol, json.loads(figures or "{}")) for time, symbol, figures in rows]
+            SELECT figures FROM decisions d JOIN targets ON decision_id = d.id
+            WHERE account = :account AND time = :time AND symbol = :symbol ORDER BY d.id DESC LIMIT 1"""
+        return dict(json.loads(self._database.value(query, account=self.name, symbol=symbol, time=time) or "{}"))
 
     def orders(self, decision_id: int) -> list[Order]:
         return self._orders("decision_id = :id AND session IS NULL ORDER BY symbol, intent", id=decision_id)
@@ -255,17 +248,16 @@ class AccountLog:
         return [time for (time,) in rows]
 
     def unattended_bars(self) -> list[str]:
-        """The times of those that had no decision, though no order or moved stop was waiting for a later bar."""
+        """The times of those that had no decision, though no order or request was waiting for a later bar."""
         rows = self._rows(
             """WITH bars AS (
                 SELECT time, 1 AS is_close, NULL AS covered FROM corrected_equity WHERE account = :account UNION ALL
                 SELECT time, 0, CASE WHEN due > time AND id IN (
                     SELECT decision_id FROM orders UNION
-                    SELECT decision_id FROM targets WHERE json_extract(request, '$.action') = :move_stops
+                    SELECT decision_id FROM targets WHERE request != '{}'
                 ) THEN due ELSE time || 'z' END FROM decisions WHERE account = :account)
             SELECT time FROM (SELECT time, is_close, max(covered) OVER (ORDER BY time) AS covered FROM bars)
-            WHERE is_close AND time >= covered""",
-            move_stops=_MOVE_STOPS,
+            WHERE is_close AND time >= covered"""
         )
         return [time for (time,) in rows]
 
@@ -325,7 +317,7 @@ class AccountLog:
         return float(self._rows(query)[0][0] or 0)
 
     def _add_fills(self, entries: Iterable[LedgerEntry]) -> None:
-        kept = "time", "symbol", "shares", "price", "reason", "order_id"
+        kept = "time", "symbol", "shares", "price", "reason", "order_id", "decided"
         fills = (entry for entry in entries if entry.kind == "fill")
         rows = [{name: getattr(each, name) for name in kept} | {"fee": each.fee_cents / 100} for each in fills]
         self._add("corrected_fills", rows)
@@ -378,3 +370,13 @@ class AccountLog:
 
 def _actions(text: str) -> Sequence[Action]:
     return [Action(*each) for each in json.loads(text)]
+
+
+def _figures_as_text(figures: Mapping[str, float]) -> str | None:
+    if not figures:
+        return None
+    short = {
+        name: value if isinstance(value, bool) else float(f"{value:.{FIGURE_DIGITS}g}")
+        for name, value in figures.items()
+    }
+    return json.dumps(short, separators=(",", ":"))

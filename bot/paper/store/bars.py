@@ -4,11 +4,10 @@ Each batch of changes to rows already held is an edition. Any edition can be rea
 on it. The newest is read from the log once, and then grows in memory and on disk together.
 """
 
-import collections
 import math
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,8 +15,9 @@ from numpy.typing import NDArray
 from bot.paper.clock import stamp
 from bot.paper.store.journal import Journal
 from bot.paper.store.outside import Outside, OutsideArchive
-from bot.paper.store.packing import pack_bars, unpack_bars
+from bot.paper.store.packing import pack_bars
 from bot.paper.store.rows import Origin
+from bot.paper.store.versions import COLUMNS, Versions, latest, read_all, read_one, rows_of
 from data.bars import Bars
 from data.history import FIELDS, TIME, History
 from data.quality.revisions import Revision
@@ -26,11 +26,6 @@ from data.sessions import TradingHours
 Mask = NDArray[np.bool_]
 
 _NO_BARS = History.of([], [])
-_VERSIONS = f"""
-    SELECT symbol, edition, time, {", ".join(FIELDS)} FROM (
-        SELECT symbol, edition, time, {", ".join(FIELDS)}, id FROM corrected_bars UNION ALL
-        SELECT symbol, edition, time, {", ".join(FIELDS)}, NULL FROM bars)
-    ORDER BY edition, id NULLS LAST"""
 
 
 class _MemberChange(NamedTuple):
@@ -55,7 +50,7 @@ class Archive:
     def __init__(self, journal: Journal) -> None:
         self._journal, self._database = journal, journal.database
         self._in_memory: _Newest | None = None
-        self._versions: dict[str, tuple[NDArray[np.int64], History]] | None = None
+        self._past: tuple[dict[str, Versions], OutsideArchive] | None = None  # for `as_of`
 
     @property
     def bars(self) -> Bars | None:
@@ -81,11 +76,15 @@ class Archive:
 
     def forget(self) -> None:
         """After a commit that failed: only the file knows whether it took effect."""
-        self._in_memory = self._versions = None
+        self._in_memory = None
 
     def as_of(self, edition: int) -> Bars:
-        """The bars as they stood at the end of an edition, with the series and watched symbols that they saw."""
-        return self.outside.shown_with(self._prices_as_of(edition), dropped_too=True)
+        """The bars as they stood at the end of an edition, with what else they saw. For a log that stands still."""
+        if self._past is None:
+            self._past = dict(read_all(self._database)), OutsideArchive(self._database)
+        versions, outside = self._past
+        bars = self._bars_of({symbol: each.as_of(edition) for symbol, each in versions.items()}, edition)
+        return outside.shown_with(bars, dropped_too=True)
 
     def keep_outside(self, fresh: Outside, closed: int, new_symbols: Collection[str], at: str) -> None:
         """What is new in the series and watched symbols. The first `closed` rows were there before this update."""
@@ -93,13 +92,6 @@ class Archive:
         assert newest.bars
         newest.outside.keep(fresh, newest.bars.timeline, closed, new_symbols, at)
         newest.bars = newest.outside.shown_with(newest.bars)
-
-    def _prices_as_of(self, edition: int) -> Bars:
-        if self._versions is None:
-            self._versions = self._read_versions()
-        histories = {symbol: _latest(each[editions <= edition]) for symbol, (editions, each) in self._versions.items()}
-        changes = [each for each in self._read_member_changes() if each.edition <= edition]
-        return _with_members(replace(Bars.from_histories(histories), hours=self._journal.hours()), changes)
 
     def changes(self, after: int, until: int) -> tuple[str, str]:
         """Between two editions: the time of the first bar that differs, and the differences in words."""
@@ -117,37 +109,26 @@ class Archive:
         newest = self._newest
         assert newest.bars
         self._begin_edition(min(stamp(each.times[0]) for each in corrected.values()), detail, at)
-        rows = [row for symbol, each in corrected.items() for row in _rows(symbol, each, newest.edition)]
-        self._database.add("corrected_bars", rows)
-        histories = {symbol: newest.bars.history(symbol) for symbol in newest.bars.symbols}
-        histories |= {symbol: _latest(histories[symbol].extended(each)) for symbol, each in corrected.items()}
-        bars = replace(Bars.from_histories(histories), hours=newest.bars.hours)
-        newest.bars = newest.outside.shown_with(_with_members(bars, newest.member_changes))
+        rows = (row for symbol, each in corrected.items() for row in rows_of(symbol, each, newest.edition))
+        self._database.insert("corrected_bars", COLUMNS, rows)
+        newest.bars = newest.outside.shown_with(_with_members(_patched(newest.bars, corrected), newest.member_changes))
 
     def add(self, new: Mapping[str, History], at: str) -> None:
         """Bars after the newest row; and for a symbol not seen before, its history."""
         newest, before = self._newest, self.bars
         known = dict.fromkeys(before.symbols if before else (), _NO_BARS)
+        joining = [symbol for symbol in new if symbol not in known]
         # Years of warm-up load far quicker in one piece.
-        symbols = [{"symbol": name, "history": pack_bars(each[:-1])} for name, each in new.items() if name not in known]
-        rows = [
-            row
-            for symbol, history in new.items()
-            for row in _rows(symbol, history if symbol in known else history[-1:], newest.edition)
-        ]
-        query = "SELECT time, symbol FROM bars WHERE time >= :time"
-        withdrawn = set(map(tuple, self._database.rows(query, time=min((row["time"] for row in rows), default="z"))))
-        self._database.add("symbols", symbols)
-        self._database.add("bars", [row | {"at": at} for row in rows], "IGNORE")
-        self._database.add("corrected_bars", [row for row in rows if (row["time"], row["symbol"]) in withdrawn])
-        self._versions = None
-        if before and not symbols:
-            extended = before.extended(Bars.from_histories(known | dict(new)))
+        self._database.insert("symbols", ("symbol", "history"), ((name, pack_bars(new[name][:-1])) for name in joining))
+        self._add_rows({symbol: each if symbol in known else each[-1:] for symbol, each in new.items()}, at)
+        if before and not joining:
+            prices = {symbol: History(each.times, each.values) for symbol, each in new.items()}
+            extended = before.extended(Bars.taking(known | prices))
             newest.bars = newest.outside.shown_with(_with_members(extended, newest.member_changes))
             return
         self._in_memory = None
         if before:
-            self._add_member_changes([_MemberChange(newest.edition, "", str(row["symbol"]), False) for row in symbols])
+            self._add_member_changes([_MemberChange(newest.edition, "", symbol, False) for symbol in joining])
 
     def set_members(self, members: Mask, is_listed: bool, is_decided: bool, at: str) -> None:
         """For the last rows. `is_listed`: by a list of members. `is_decided`: accounts may have acted on the first."""
@@ -195,27 +176,20 @@ class Archive:
 
     def bar(self, symbol: str, time: str, edition: int | None = None) -> dict[str, float | None] | None:
         """Its values by name, in some edition or else the newest."""
+        columns = ", ".join(FIELDS)
         query = f"""
-            SELECT {", ".join(FIELDS)} FROM ({_VERSIONS})
-            WHERE symbol = :symbol AND time = :time AND edition <= coalesce(:edition, edition) ORDER BY edition"""
+            SELECT {columns} FROM (
+                SELECT {columns}, symbol, time, edition, id FROM corrected_bars UNION ALL
+                SELECT {columns}, symbol, time, edition, NULL FROM bars)
+            WHERE symbol = :symbol AND time = :time AND edition <= coalesce(:edition, edition)
+            ORDER BY edition, id NULLS LAST"""
         rows = self._database.rows(query, symbol=symbol, time=time, edition=edition)
-        return dict(rows[-1]._asdict()) if rows and rows[-1].close else None
+        bar = dict(zip(FIELDS, rows[-1], strict=True)) if rows else {}
+        return bar if bar.get("close") else None
 
     def history(self, symbol: str) -> History:
-        """One symbol's bars as corrected. Those of the others are not read: it steps from one time to the next."""
-        columns = f"edition, time, {', '.join(FIELDS)}"
-        query = f"""
-            WITH RECURSIVE times (time) AS (
-                SELECT min(time) FROM bars UNION ALL
-                SELECT (SELECT min(time) FROM bars WHERE time > times.time) FROM times WHERE time NOT NULL)
-            SELECT {columns}, id FROM corrected_bars WHERE symbol = :symbol UNION ALL
-            SELECT {columns}, NULL FROM times CROSS JOIN bars USING (time) WHERE symbol = :symbol
-            ORDER BY edition, id NULLS LAST"""
-        history = unpack_bars(self._database.value("SELECT history FROM symbols WHERE symbol = :symbol", symbol=symbol))
-        if rows := self._database.rows(query, symbol=symbol):
-            _, times, *values, _ = zip(*rows, strict=True)
-            history = history.extended(History(np.array(times, TIME), np.array(values, float)))
-        return _latest(history)
+        """One symbol's bars as corrected, without reading the others'."""
+        return latest(read_one(self._database, symbol).bars)
 
     @property
     def _newest(self) -> _Newest:
@@ -223,18 +197,27 @@ class Archive:
             edition = self._database.value("SELECT coalesce(max(id), 0) FROM editions")
             rows = self._database.rows("SELECT symbol, source, dropped FROM origins ORDER BY id")
             origins = {symbol: Origin(source, bool(dropped)) for symbol, source, dropped in rows}
-            outside, has_bars = OutsideArchive(self._database), self._database.value("SELECT count(*) FROM symbols")
-            bars = outside.shown_with(self._prices_as_of(edition)) if has_bars else None
-            self._in_memory, self._versions = (
-                _Newest(edition, bars, origins, outside, self._read_member_changes()),
-                None,
-            )
+            outside = OutsideArchive(self._database)
+            histories = {symbol: each.as_of(edition) for symbol, each in read_all(self._database)}
+            bars = outside.shown_with(self._bars_of(histories, edition)) if histories else None
+            self._in_memory = _Newest(edition, bars, origins, outside, self._read_member_changes())
         return self._in_memory
+
+    def _bars_of(self, histories: dict[str, History], edition: int) -> Bars:
+        changes = [each for each in self._read_member_changes() if each.edition <= edition]
+        return _with_members(replace(Bars.taking(histories), hours=self._journal.hours()), changes)
+
+    def _add_rows(self, new: Mapping[str, History], at: str) -> None:
+        """One in place of a bar that was withdrawn is a correction of that."""
+        rows = sorted(row for symbol, each in new.items() for row in rows_of(symbol, each, self.edition))
+        query = "SELECT time, symbol FROM bars WHERE time >= :time"
+        withdrawn = set(self._database.rows(query, time=rows[0][0])) if rows else set()
+        self._database.insert("bars", (*COLUMNS, "at"), ((*row, at) for row in rows), "IGNORE")
+        self._database.insert("corrected_bars", COLUMNS, (row for row in rows if row[:2] in withdrawn))
 
     def _begin_edition(self, since: str, detail: str, at: str) -> None:
         newest = self._newest
         newest.edition = self._database.add("editions", [{"since": since, "detail": detail, "at": at}])
-        self._versions = None
 
     def _add_member_changes(self, changes: Sequence[_MemberChange]) -> None:
         newest = self._newest
@@ -247,21 +230,6 @@ class Archive:
         query = f"SELECT {', '.join(_MemberChange._fields)} FROM membership ORDER BY id"
         return [_MemberChange(*row) for row in self._database.rows(query)]
 
-    def _read_versions(self) -> dict[str, tuple[NDArray[np.int64], History]]:
-        """Every version of each symbol's bars, in the order written, with the edition of each."""
-        own, versions = collections.defaultdict(list), {}
-        for row in self._database.rows(_VERSIONS):
-            own[row[0]].append(row[1:])
-        for symbol, blob in self._database.rows("SELECT symbol, history FROM symbols ORDER BY id"):
-            history = unpack_bars(blob)
-            editions = np.zeros(len(history), np.int64)
-            if own[symbol]:
-                numbers, times, *values = zip(*own[symbol], strict=True)
-                editions = np.concatenate([editions + numbers[0], numbers])
-                history = history.extended(History(np.array(times, TIME), np.array(values, float)))
-            versions[symbol] = editions, history
-        return versions
-
 
 def row_of(bars: Bars, time: str) -> int:
     return int(bars.times.values.searchsorted(np.datetime64(time)))
@@ -271,11 +239,19 @@ def time_of(bars: Bars, row: int) -> str:
     return stamp(bars.times.values[row])
 
 
-def _latest(versions: History) -> History:
-    """The last version of each bar, without those that were withdrawn."""
-    backwards = versions[::-1]
-    latest = backwards[np.unique(backwards.times, return_index=True)[1]]
-    return latest[~np.isnan(latest.close)]
+def row_until(bars: Bars, time: str) -> int:
+    """The last row at or before a time, or else the first."""
+    return max(int(bars.times.values.searchsorted(np.datetime64(time), "right")) - 1, 0)
+
+
+def _patched(bars: Bars, corrected: Mapping[str, History]) -> Bars:
+    """Only the rows from the first change on are made anew, and one before, in case all those are withdrawn."""
+    first = max(min(row_of(bars, stamp(each.times[0])) for each in corrected.values()) - 1, 0)
+    recent = bars.rows(slice(first, None))
+    histories = {symbol: recent.history(symbol) for symbol in bars.symbols}
+    histories |= {symbol: latest(histories[symbol].extended(each)) for symbol, each in corrected.items()}
+    patch = replace(Bars.taking(histories), hours=bars.hours)
+    return bars.head(first).extended(patch) if first else patch
 
 
 def _with_members(bars: Bars, changes: Sequence[_MemberChange]) -> Bars:
@@ -287,13 +263,3 @@ def _with_members(bars: Bars, changes: Sequence[_MemberChange]) -> Bars:
     for row, change in zip(rows, changes, strict=True):
         members[row:, columns[change.symbol]] = change.member
     return replace(bars, membership=members)
-
-
-def _rows(symbol: str, history: History, edition: int) -> Iterable[dict[str, Any]]:
-    for time, values in zip(history.times, history.values.T.tolist(), strict=True):
-        yield {"time": stamp(time), "symbol": symbol, **dict(zip(FIELDS, values, strict=True)), "edition": edition}
-
-
-def row_until(bars: Bars, time: str) -> int:
-    """The last row at or before a time, or else the first."""
-    return max(int(bars.times.values.searchsorted(np.datetime64(time), "right")) - 1, 0)

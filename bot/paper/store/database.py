@@ -5,14 +5,12 @@ SQLite, or on a mount that crosses a virtual machine. A reader then blocks commi
 """
 
 import contextlib
-import functools
 import sqlite3
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import filelock
-import sqlalchemy as sa
 
 from bot.paper.store import migrations
 from sinnbot_runtime.atomic import replacing
@@ -20,11 +18,10 @@ from sinnbot_runtime.errors import InputError
 
 BUSY_SECONDS = 10.0
 PAGES_AT_ONCE = 1000
-LOG_ERRORS = (sa.exc.DBAPIError, sqlite3.Error)
+LogError = sqlite3.Error  # the file is locked, full, damaged or replaced
 
 _OLDEST_SQLITE = (3, 37)  # for STRICT tables
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
-_statement = functools.cache(sa.text)
 
 
 class ReplacedError(sqlite3.Error):
@@ -37,8 +34,6 @@ class Database:
     def __init__(self, path: Path, driver: sqlite3.Connection) -> None:
         self.path, self.driver = path, driver
         driver.isolation_level = None  # the driver's own transactions begin too late, and leave out DDL
-        engine = sa.create_engine("sqlite://", creator=lambda: driver, poolclass=sa.StaticPool)
-        self.connection = engine.connect()
         self._writing = False
 
     @contextlib.contextmanager
@@ -51,14 +46,15 @@ class Database:
         try:
             self.run("BEGIN IMMEDIATE")
             yield
-            self.connection.commit()
+            self.commit()
         except BaseException:
-            self.connection.rollback()
-            with contextlib.suppress(sqlite3.ProgrammingError):  # Ctrl-C makes SQLAlchemy close it
-                self.driver.rollback()  # SQLite, unlike SQLAlchemy, keeps a transaction whose commit failed
+            self.driver.rollback()  # SQLite keeps a transaction whose commit failed
             raise
         finally:
             self._writing = False
+
+    def commit(self) -> None:
+        self.driver.commit()
 
     @contextlib.contextmanager
     def reading(self) -> Iterator[None]:
@@ -67,32 +63,40 @@ class Database:
         try:
             yield
         finally:
-            self.connection.rollback()
+            self.driver.rollback()
 
-    def run(self, sql: str, **values: Any) -> sa.CursorResult[Any]:
-        return self.connection.execute(_statement(sql), values)
+    def run(self, sql: str, **values: Any) -> sqlite3.Cursor:
+        return self.driver.execute(sql, values)
 
     def rows(self, sql: str, **values: Any) -> list[Any]:
-        return list(self.run(sql, **values).all())
+        return self.run(sql, **values).fetchall()
 
     def value(self, sql: str, **values: Any) -> Any:
-        return self.run(sql, **values).scalar()
+        """The first of the first row, or None."""
+        rows = self.rows(sql, **values)
+        return rows[0][0] if rows else None
 
     def add(self, table: str, rows: Sequence[Mapping[str, Any]], conflict: str = "ABORT") -> int:
-        """Insert rows that have the same keys in the same order. Returns the id of a single one."""
+        """Insert rows that have the same keys in the same order. Returns the id of the last."""
         if not rows:
             return 0
-        sql = f"INSERT OR {conflict} INTO {table} ({', '.join(rows[0])}) VALUES ({', '.join('?' * len(rows[0]))})"
+        self.insert(table, list(rows[0]), (tuple(row.values()) for row in rows), conflict)
+        return int(self.value("SELECT last_insert_rowid()"))
+
+    def insert(
+        self, table: str, columns: Sequence[str], rows: Iterable[Sequence[Any]], conflict: str = "ABORT"
+    ) -> None:
+        sql = f"INSERT OR {conflict} INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
         with self.writing():
-            return self.connection.exec_driver_sql(sql, [tuple(row.values()) for row in rows]).lastrowid
+            self.driver.executemany(sql, rows)
 
     @contextlib.contextmanager
     def snapshot(self, place: Path | str = ":memory:") -> Iterator["Database"]:
         with contextlib.closing(sqlite3.connect(place)) as driver:
             self.driver.backup(driver, pages=PAGES_AT_ONCE)  # a commit can come between steps, and then it starts over
-            with (copy := Database(self.path, driver)).connection:
-                copy.refuse_damage("integrity_check")
-                yield copy
+            copy = Database(self.path, driver)
+            copy.refuse_damage("integrity_check")
+            yield copy
 
     def back_up(self, destination: Path) -> None:
         with replacing(destination) as draft, self.snapshot(draft):
@@ -119,8 +123,7 @@ class Database:
 
     def upgrade(self) -> None:
         self.run("PRAGMA foreign_keys = OFF")
-        with self.writing():
-            migrations.upgrade(self.connection)
+        migrations.upgrade(self.driver)
         self.run("PRAGMA foreign_keys = ON")
 
 
@@ -166,11 +169,9 @@ def has_owner(path: Path) -> bool:
 
 
 def explained(path: Path, error: Exception) -> InputError:
-    """A database error in plain words, without the statement that met it."""
-    cause = getattr(error, "orig", error)
-    if getattr(cause, "sqlite_errorcode", 0) & 0xFF in _DAMAGE:
-        return _damaged(path, str(cause))
-    return InputError(f"Cannot use the trade log {path}: {cause}.")
+    if getattr(error, "sqlite_errorcode", 0) & 0xFF in _DAMAGE:
+        return _damaged(path, str(error))
+    return InputError(f"Cannot use the trade log {path}: {error}.")
 
 
 @contextlib.contextmanager
@@ -183,10 +184,8 @@ def _opened(path: Path, mode: str) -> Iterator[Database]:
             sqlite3.connect(address, timeout=BUSY_SECONDS, check_same_thread=False, uri=True)
         ) as driver:
             driver.executescript("PRAGMA synchronous = EXTRA; PRAGMA foreign_keys = ON")
-            database = Database(path, driver)
-            with database.connection:
-                yield database
-    except LOG_ERRORS as error:
+            yield Database(path, driver)
+    except LogError as error:
         raise explained(path, error) from error
 
 

@@ -27,7 +27,7 @@ class Motive(NamedTuple):
     before: float  # the target a bar earlier; on an account's first bar, the same as `target`
     target: float
     membership_changed: bool  # on that bar
-    figures: dict[str, float]
+    signals: dict[str, float]  # none for an order that only rests on from an earlier decision
 
 
 class Excerpts:
@@ -50,7 +50,7 @@ class Excerpts:
         query, last = f"{_FILLS} AND (time, id) > (:time, :id) ORDER BY time, id LIMIT :count", ("", 0)
         while rows := self._rows(query, time=last[0], id=last[1], count=ROWS_AT_ONCE):
             yield from (LoggedFill(*row[:-1]) for row in rows)
-            last = rows[-1].time, rows[-1].id
+            last = rows[-1][0], rows[-1][-1]
 
     def deposits(self) -> list[LedgerEntry]:
         """And withdrawals, oldest first. The starting cash is among them."""
@@ -78,7 +78,7 @@ class Excerpts:
     def motives(self, order_ids: Sequence[str]) -> list[Motive]:
         query = """
             SELECT o.id, d.settings_id, coalesce(earlier.target, t.target), t.target,
-                (o.symbol, d.time) IN (SELECT symbol, time FROM membership), t.figures
+                (o.symbol, d.time) IN (SELECT symbol, time FROM membership), iif(t.request != '{}', t.figures, NULL)
             FROM json_each(:ids) asked CROSS JOIN orders o ON o.id = asked.value
             CROSS JOIN decisions d ON d.id = o.decision_id
             CROSS JOIN targets t ON t.decision_id = d.id AND t.symbol = o.symbol

@@ -13,7 +13,7 @@ from bot.paper.store import database
 from bot.paper.store.accounts import AccountLog
 from bot.paper.store.database import Database
 from bot.paper.store.outbox import Outbox
-from bot.paper.store.rows import LoggedFill, Statement
+from bot.paper.store.rows import LoggedFill, Lull, Statement
 from data.sessions import TradingHours
 from sinnbot_runtime.errors import unknown
 
@@ -85,6 +85,23 @@ class Journal:
         known: str | None = self.database.value("SELECT value FROM meta WHERE key = :key", key=key)
         return known
 
+    def recall_all(self, prefix: str) -> dict[str, str]:
+        """By the rest of each key that begins so."""
+        query = "SELECT key, value FROM meta WHERE key >= :prefix AND key < :prefix || char(1114111)"
+        return {key.removeprefix(prefix): value for key, value in self.database.rows(query, prefix=prefix)}
+
+    def lull(self) -> Lull | None:
+        """The last that began."""
+        rows = self.database.rows(f"SELECT {', '.join(Lull._fields)} FROM lull")
+        return Lull._make((*rows[0][:-1], json.loads(rows[0][-1]))) if rows else None
+
+    def save_lull(self, lull: Lull) -> None:
+        self.database.add("lull", [{"id": 1, **lull._asdict(), "problems": json.dumps(lull.problems)}], "REPLACE")
+
+    def dropped_sources(self) -> list[str | None]:
+        """Those of the symbols that have ever been dropped."""
+        return [source for (source,) in self.database.rows("SELECT DISTINCT source FROM origins WHERE dropped")]
+
     def hours(self) -> TradingHours | None:
         """Those of its bars, if they are intraday and in UTC."""
         known = self.recall("hours")
@@ -114,7 +131,7 @@ class Journal:
 
     def progress(self) -> list[tuple[Any, ...]]:
         """Each account's last bar, decision and edition. It differs whenever one has moved on."""
-        return [tuple(row) for row in self.database.rows("SELECT time, decision_id, edition FROM states")]
+        return self.database.rows("SELECT time, decision_id, edition FROM states")
 
     def last_word(self) -> tuple[int | None, ...]:
         """It differs whenever a user has left a command or a statement."""
@@ -136,6 +153,13 @@ class Journal:
     def held_symbols(self) -> set[str]:
         """By any account."""
         return {symbol for log in self.accounts() if (saved := log.checkpoint()) for symbol in saved.holdings}
+
+    def was_held(self, symbol: str, time: str) -> bool:
+        """By any account, as that bar began."""
+        query = """
+            SELECT 1 FROM ledger WHERE symbol = :symbol AND time < :time AND kind IN ('fill', 'split', 'correction')
+            GROUP BY account HAVING round(sum(shares), 6) != 0"""
+        return bool(self.database.rows(query, symbol=symbol, time=time))
 
     def symbols_in_ledger(self, since: str) -> set[str]:
         """Those that any account has bought, sold or otherwise booked from that time on."""

@@ -22,7 +22,7 @@ class News(NamedTuple):
     settings: list[tuple[RecordedSettings, RecordedSettings]]  # an account's before and after
     corrections: list[tuple[str, Correction, str]]  # the account, and what changed in the bars
     commands: list[tuple[str, Command]]  # with the account
-    reached: dict[str, int]  # the last id in each table that had any
+    reached: dict[str, int]  # the last id in each table
 
 
 @dataclass(frozen=True)
@@ -59,22 +59,28 @@ class Outbox:
         with self._database.writing():
             self._database.run("UPDATE alerts SET sent_at = :at WHERE sent_at IS NULL AND id <= :id", at=at, id=last.id)
 
-    def news(self, announced: Mapping[str, int | str]) -> News:
+    def news(self, announced: Mapping[str, int | str], bars: tuple[str, str] | None = None) -> News:
+        """`bars` are two times. Entries and orders after the second are held back, and those after the first were."""
         reached: dict[str, int] = {}
 
-        def since(table: str, columns: str, joined: str = "") -> list[Any]:
-            query = f"SELECT t.id, {columns} FROM {table} t {joined} WHERE t.id > :after ORDER BY t.id"
-            if rows := self._database.rows(query, after=announced.get(table, 0)):
-                reached[table] = rows[-1][0]
-            return [row[1:] for row in rows]
+        def since(table: str, columns: str, joined: str = "", time: str | None = None) -> list[Any]:
+            is_news, values = "t.id > :last", {"last": announced.get(table, 0)}
+            if bars and time:
+                is_news = f"(t.id > :last OR {time} > :before) AND {time} <= :until"
+                values |= {"before": bars[0], "until": bars[1]}
+            reached[table] = self._database.value(f"SELECT coalesce(max(id), 0) FROM {table}")
+            return self._database.rows(
+                f"SELECT {columns} FROM {table} t {joined} WHERE {is_news} ORDER BY t.id", **values
+            )
 
         entries: dict[str, list[LedgerEntry]] = {}
-        for account, *entry in since("ledger", f"account, {', '.join(LedgerEntry._fields)}"):
+        for account, *entry in since("ledger", f"account, {', '.join(LedgerEntry._fields)}", time="t.time"):
             entries.setdefault(account, []).append(LedgerEntry(*entry))
         orders = since(
             "order_events",
-            f"o.id, {', '.join(Order._fields[1:])}",
+            ", ".join(["o.id", *Order._fields[1:]]),
             "JOIN orders o ON o.id = t.order_id JOIN decisions d ON d.id = o.decision_id",
+            time="coalesce(d.due, d.time)",
         )
         changes = since(
             "settings",

@@ -153,7 +153,7 @@ class OutsideArchive:
         query = f"SELECT id, {columns} FROM {table} WHERE id > :last ORDER BY id"
         rows = self._database.rows(query, last=self._read_up_to[table])
         if rows:
-            self._read_up_to[table] = rows[-1].id
+            self._read_up_to[table] = rows[-1][0]
         return [row[1:] for row in rows]
 
 
@@ -162,10 +162,14 @@ def _news(series: Observations, held: Record, fresh: Record, timeline: Timeline,
 
     A date that was only announced can still move or be called off.
     """
+    # What lies far from the newest rows has long arrived, or is not yet announced.
+    if closed and series.in_prices:  # of which nothing is ever withdrawn
+        held = held.take(slice(max(int(held.times.searchsorted(timeline.times[closed - 1])) - OVERLAP, 0), None))
+    fresh = fresh.take(slice(fresh.times.searchsorted(timeline.days[-1] + np.timedelta64(series.ahead + 2, "D"))))
     held = held.take(held.withdrawn == NEVER)
     has_arrived = series.rows(held, timeline) < closed
     if has_arrived.any():
-        fresh = fresh.take(fresh.times > held.times[has_arrived][-1])
+        fresh = fresh.take(slice(fresh.times.searchsorted(held.times[has_arrived][-1], "right"), None))
     fresh, awaited = fresh.take(series.announced(fresh, timeline) < len(timeline.times)), held.take(~has_arrived)
     if not len(awaited.times):
         return fresh, awaited

@@ -79,6 +79,7 @@ class LedgerEntry(NamedTuple):
     cash_cents: int = 0
     reason: str = ""
     order_id: str | None = None
+    decided: str | None = None  # for the fill of a step function's order, the bar on which it asked
 
     @property
     def is_opening_deposit(self) -> bool:
@@ -94,6 +95,7 @@ class LoggedFill(NamedTuple):
     fee: float
     reason: str
     order_id: str | None
+    decided: str | None
 
 
 class Equity(NamedTuple):
@@ -196,14 +198,6 @@ class Target(NamedTuple):
     request: Mapping[str, float] | None = None  # what a step function asked for, without its fields that are 0
 
 
-class Asked(NamedTuple):
-    """When a step function asked for an order, and the signals that it saw."""
-
-    time: str
-    symbol: str
-    figures: Mapping[str, float]
-
-
 class Checkpoint(NamedTuple):
     """Where an account has got to."""
 
@@ -241,3 +235,13 @@ class Health(NamedTuple):
     running: bool = False
     problems: Mapping[str, str] = {}  # by subject
     announced: Mapping[str, int | str] = {}  # how far the alerts have got through each table
+
+
+class Lull(NamedTuple):
+    """A time in which a tick would find nothing to do, provided that its inputs stay the same."""
+
+    inputs: str  # a digest of them
+    since: str
+    until: str
+    next_run: str | None  # as in `Health`
+    problems: Mapping[str, str]  # those that the last tick found

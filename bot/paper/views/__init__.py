@@ -1,1 +1,1 @@
-"""What the dashboard shows, as tables and series. Nothing here writes to the log."""
+"""What the commands and the dashboard show, as plain values and tables. Nothing here writes to the log."""

@@ -8,12 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bot.engine.flows import time_weighted
-from bot.engine.kernel.codes import Kind
-from bot.engine.kernel.records import Entry
 from bot.paper.store.excerpts import Excerpts
 from bot.paper.store.journal import Journal, Label
 from bot.paper.store.rows import Checkpoint, LedgerEntry
+from bot.paper.views.status import growth
 from data.sessions import TradingHours
 
 
@@ -53,11 +51,9 @@ class AccountView:
     @cached_property
     def growth(self) -> "pd.Series[float]":
         """What 1 has become, whatever was paid in or taken out."""
-        paid = np.zeros(len(self.deposits), Entry.dtype)
-        paid["kind"], paid["cash"] = Kind.DEPOSIT, [each.cash_cents for each in self.deposits]
-        paid["row"] = self.closes.index.searchsorted(as_times([each.time for each in self.deposits]))
-        cents = time_weighted(np.rint(self.closes["equity"].to_numpy() * 100), paid, 0)
-        return pd.Series(cents / cents[0], self.closes.index)
+        rows = self.closes.index.searchsorted(as_times([each.time for each in self.deposits])).tolist()
+        cents, paid = np.rint(self.closes["equity"].to_numpy() * 100), [each.cash_cents for each in self.deposits]
+        return pd.Series(growth(cents, rows, paid), self.closes.index)
 
     @property
     def days_change(self) -> tuple[float, float] | None:

@@ -1,6 +1,6 @@
 """Why an account's orders were made, in the words that a backtest's trades have."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -8,20 +8,43 @@ from bot.engine.kernel.codes import Reason, words
 from bot.engine.reasons import target_reasons
 from bot.paper.store.excerpts import Excerpts
 from bot.paper.store.journal import Journal
+from bot.paper.store.rows import LoggedFill
+
+TARGET, SIGNAL = words(Reason.TARGET), words(Reason.SIGNAL)
 
 
-def reasons_for(journal: Journal, account: str, orders: Sequence[tuple[str | None, str]]) -> list[str]:
+def order_reasons(journal: Journal, account: str, orders: Sequence[tuple[str | None, str]]) -> list[str]:
     """`orders` are each one's id, and the one word that the log has for it."""
-    logged = {id_: word for id_, word in orders if id_ and word in (words(Reason.TARGET), words(Reason.SIGNAL))}
-    motives, said = Excerpts(journal, account).motives(list(logged)), {}
+    said: dict[tuple[str | None, str], str] = {}
+    motives = Excerpts(journal, account).motives([id_ for id_, word in orders if id_ and word in (TARGET, SIGNAL)])
     for settings_id, has_changed in {(each.settings_id, each.membership_changed) for each in motives}:
         alike = [each for each in motives if (each.settings_id, each.membership_changed) == (settings_id, has_changed)]
         own = None if has_changed else journal.account(account).settings_with(settings_id).values.get("reasons")
         before, now = np.array([(each.before, each.target) for each in alike]).T
         for motive, reason in zip(alike, target_reasons(before, now, own), strict=True):
-            if logged[motive.order_id] == words(Reason.TARGET):
-                said[motive.order_id] = reason
-            elif motive.figures:
-                seen = ", ".join(f"{name} {value:.5g}" for name, value in motive.figures.items())
-                said[motive.order_id] = f"signal: {seen}"
-    return [said[id_] if id_ in said and word == logged[id_] else word for id_, word in orders]
+            said[motive.order_id, TARGET], said[motive.order_id, SIGNAL] = reason, _signals_seen(motive.signals)
+    return [said.get((id_, word), word) for id_, word in orders]
+
+
+def fill_reasons(journal: Journal, account: str, fills: Sequence[LoggedFill]) -> list[str]:
+    """A step function's order may have rested since the bar whose signals led to it."""
+    fills = [with_signals(journal, fill) for fill in fills]
+    return order_reasons(journal, account, [(None if fill.decided else fill.order_id, fill.reason) for fill in fills])
+
+
+def with_signals(journal: Journal, fill: LoggedFill) -> LoggedFill:
+    """If a step function asked for it, with what that saw as its reason."""
+    if fill.decided is None:
+        return fill
+    return fill._replace(reason=_signals_seen(journal.account(fill.account).figures(fill.symbol, fill.decided)))
+
+
+def _signals_seen(signals: Mapping[str, float]) -> str:
+    seen = ", ".join(f"{name} {_shown(value)}" for name, value in signals.items())
+    return f"{SIGNAL}: {seen}" if seen else SIGNAL
+
+
+def _shown(value: float) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return f"{value:.5g}"

@@ -8,7 +8,7 @@ from bot.paper.store.bars import Archive
 from bot.paper.store.excerpts import Excerpts
 from bot.paper.store.journal import Journal
 from bot.paper.views.accounts import as_times, on_clock
-from bot.paper.views.reasons import reasons_for
+from bot.paper.views.reasons import fill_reasons
 from bot.research.breakdown import is_price
 from data.history import FIELDS
 
@@ -36,7 +36,7 @@ class SymbolView(NamedTuple):
         levels = figures[[name for name in figures.columns if is_price(figures[name], close)]]
 
         made = excerpts.fills_of(symbol)
-        reasons = reasons_for(journal, account, [(fill.order_id, fill.reason) for fill in made])
+        reasons = fill_reasons(journal, account, made)
         fills = pd.DataFrame(
             [(fill.shares, fill.price, reason) for fill, reason in zip(made, reasons, strict=True)],
             as_times([fill.time for fill in made]),

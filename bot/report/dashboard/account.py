@@ -14,7 +14,7 @@ from bot.paper.store.excerpts import Excerpts
 from bot.paper.store.journal import Journal, Label
 from bot.paper.store.rows import FINAL, LoggedFill
 from bot.paper.views.accounts import AccountView
-from bot.paper.views.reasons import reasons_for
+from bot.paper.views.reasons import fill_reasons, order_reasons
 from bot.paper.views.standings import Standing
 from bot.report.dashboard import wording
 from bot.report.dashboard.links import link
@@ -158,7 +158,7 @@ def _symbol_form(account: AccountView) -> Form:
 def _next_orders(journal: Journal, account: AccountView, summary: Mapping[str, Any]) -> pd.DataFrame:
     prices = dict(zip(account.saved.state.symbols, account.saved.state.prices, strict=True))
     orders = [each for each in summary["orders"] if each["status"] not in FINAL]
-    reasons = reasons_for(journal, account.name, [(each["id"], each["reason"]) for each in orders])
+    reasons = order_reasons(journal, account.name, [(each["id"], each["reason"]) for each in orders])
     rows = []
     for order, reason in zip(orders, reasons, strict=True):
         sentence = wording.order_sentence(order, prices[order["symbol"]], account.label)
@@ -177,7 +177,7 @@ def _unfilled_orders(journal: Journal, name: str) -> pd.DataFrame:
 def _fills(journal: Journal, name: str) -> pd.DataFrame:
     fills = Excerpts(journal, name).latest_fills(LATEST_FILLS)
     table = pd.DataFrame(fills, columns=LoggedFill._fields)[["symbol", "time", "shares", "price", "fee"]]
-    return table.assign(reason=reasons_for(journal, name, [(fill.order_id, fill.reason) for fill in fills]))
+    return table.assign(reason=fill_reasons(journal, name, fills))
 
 
 def _corrections(journal: Journal, name: str) -> pd.DataFrame:

@@ -13,7 +13,7 @@ from bot.report.html import charts
 from bot.report.html.blocks import Button, Buttons, Card, Cards, Health, Section
 from bot.report.html.palette import GREY, series_styles
 
-Status = Mapping[str, Any]  # as `queries.status` gives it
+Status = Mapping[str, Any]  # as `read_status` gives it
 
 
 def health_of(status: Status, verb: str = "is") -> Health:

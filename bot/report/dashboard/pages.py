@@ -5,12 +5,12 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
-from bot.paper import queries
 from bot.paper.audit.checks import Audit
 from bot.paper.clock import instant
 from bot.paper.store.journal import Journal
 from bot.paper.views.accounts import AccountView
 from bot.paper.views.standings import Standing
+from bot.paper.views.status import read_status
 from bot.report.dashboard import wording
 from bot.report.dashboard.account import account_sections, audit_section, subtitle_of
 from bot.report.dashboard.links import link
@@ -32,7 +32,7 @@ EFFECTS = {
 
 def snapshot(path: Destination, journal: Journal, standings: Mapping[str, Standing], now: datetime) -> Path:
     """It tells by the browser's clock when it should have been rewritten."""
-    status = queries.status(journal, now)
+    status = read_status(journal, now)
     accounts = [AccountView.read(journal, name) for name in status["accounts"]]
     sections = [overview_section(status, accounts, standings, live=False)]
     for account in accounts:

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from bot.paper import queries
 from bot.paper.secrets import redact
 from bot.paper.store.journal import Journal
+from bot.paper.views.decisions import why
 from bot.paper.views.symbols import SymbolView
 from bot.report.dashboard.links import link
 from bot.report.decisions import decision_lines
@@ -37,7 +37,7 @@ def symbol_sections(
 
 def _why(journal: Journal, name: str, symbol: str, day: str | None) -> list[Block]:
     try:
-        decision = queries.why(journal, symbol, day, name)["accounts"][name]
+        decision = why(journal, symbol, day, name)["accounts"][name]
     except InputError as error:
         return [Notes([str(error)])]
     time_label = journal.labels()

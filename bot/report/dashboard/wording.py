@@ -33,11 +33,11 @@ def with_moments(text: str) -> str:
 
 
 def order_sentence(order: Mapping[str, Any], price: float, label: Label) -> str:
-    """Such as "Buy 21 MSFT, about $8,000, at Tuesday's open". `price` is the symbol's last close."""
+    """Such as "Buy 21 MSFT, worth about 8,000, at Tuesday's open". `price` is the symbol's last close."""
     shares = (order["sent"] or order["shares"]) - order["filled"]
     value = abs(shares) * (order["limit_price"] or order["stop_price"] or price)
     rounded = float(f"{value:.2g}") if value >= 100 else value
-    what = f"{'Buy' if shares > 0 else 'Sell'} {abs(shares):,.10g} {order['symbol']}, about ${rounded:,.0f}"
+    what = f"{'Buy' if shares > 0 else 'Sell'} {abs(shares):,.10g} {order['symbol']}, worth about {rounded:,.0f}"
     day = "the next"
     if order["due"] and "T" in order["due"]:  # intraday
         day = f"the {label(order['due'])} bar's"

@@ -14,8 +14,7 @@ from collections import Counter
 from datetime import date
 from unittest import mock
 
-from sqlalchemy.engine.default import DefaultDialect
-
+from bot.paper.store.database import Database
 from tests.bot.paper.brokers.fake_alpaca import DROP, FakeAlpaca
 from tests.bot.paper.world import RISE_FALL, World, lively
 
@@ -103,20 +102,20 @@ def _in_turn(ways, every):
 
 def fail_each_commit(folder, broker, days, every=1):
     """One whole run for each commit: dying before it, dying after it, and an I/O error. Returns the number of runs."""
-    expected, commit = undisturbed(folder / "plain", broker, days), DefaultDialect.do_commit
+    expected, commit = undisturbed(folder / "plain", broker, days), Database.commit
     for runs, (victim, how) in _in_turn(["before", "after", "error"], every):
         count = itertools.count()
 
-        def failing(dialect, connection, victim=victim, how=how, count=count):
+        def failing(database, victim=victim, how=how, count=count):
             if next(count) != victim:
-                return commit(dialect, connection)
+                return commit(database)
             if how == "after":
-                commit(dialect, connection)
+                commit(database)
             raise sqlite3.OperationalError("disk I/O error") if how == "error" else Crash
 
         with (
             trading_world(folder / str(runs), broker, days) as world,
-            mock.patch.object(DefaultDialect, "do_commit", failing),
+            mock.patch.object(Database, "commit", failing),
         ):
             scenes = moments(world)
             next(scenes)

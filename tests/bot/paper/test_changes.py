@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from bot.paper.config import read_config
+from bot.paper.config.reading import read_config
 from strategies import loading
 from tests.bot.paper.world import HOLD, RISE_FALL, World, lively, worked
 from tests.commands import sinnbot

@@ -5,8 +5,8 @@ import random
 from collections import Counter
 
 from bot.engine.rules import Rules
-from bot.paper.config import read_config
-from bot.paper.config_template import write_config
+from bot.paper.config.reading import read_config
+from bot.paper.config.template import write_config
 from data import InputError
 
 KEYS = [

@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from sqlalchemy import Engine, event
 
 import bot
 import data
-from bot.cli.paper.page import write_page
+from bot.cli.paper.run import write_page
 from bot.paper.replay import replay
 from bot.paper.settings import Settings
+from bot.paper.store.database import Database
 from tests.bot.paper.trading_day import TradingDay
 from tests.bot.paper.world import HOLD
 from tests.commands import sinnbot
@@ -132,6 +132,62 @@ def test_commands_the_page_and_a_stated_correction(day):
     why = sinnbot("paper", "why", "A", "2024-11-26", "--config", world.config_file).out
     assert "2024-11-26 10:40 America/New_York" in why
     assert world.causes() == {"delay", "commands"}
+
+
+@pytest.mark.parametrize(
+    ("feed", "symbol", "bought", "command", "sold"),
+    [
+        ("alpaca-iex", None, "10:05", "10:07", "10:10"),
+        ("alpaca-iex", "A", "10:05", "10:07", "10:10"),
+        ("alpaca", None, "10:05", "10:12", "10:15"),
+    ],
+)
+def test_flatten_has_the_first_open_after_the_command_though_an_order_is_under_way(
+    day, feed, symbol, bought, command, sold
+):
+    world = day(feed, f"slippage_bps = 0\n{HOLD}")
+    with world.daemon():
+        world.run("2024-11-26 10:00", f"2024-11-26 {command}")
+        world.exchange.at(f"2024-11-26 {command}")
+        world.command("flatten", symbol)
+        assert world.wake() == {} and not world.fills()
+        world.run(f"2024-11-26 {command}", "2024-11-26 10:45")
+    opens = world.exchange.truth("A", 5, f"2024-11-26 {bought}", f"2024-11-26 {sold}")["open"].iloc[[0, -1]]
+    assert [(pd.Timestamp(time), price) for time, name, _, price in world.fills() if name == "A"] == list(opens.items())
+    assert list(world.holdings()) == (["B"] if symbol else []) and world.causes() == {"delay", "commands"}
+
+
+def test_flatten_does_not_wait_behind_a_moved_stop(day):
+    world = flat_day(day, "alpaca-iex", TRAILING.format(90))
+    with world.daemon():
+        world.run("2024-11-26 10:00", "2024-11-26 10:36")
+        world.exchange.at("2024-11-26 10:37")
+        world.command("flatten")
+        world.run("2024-11-26 10:37", "2024-11-26 10:50")
+    assert [time[11:16] for time, _, shares, _ in world.fills() if shares < 0] == ["15:40"]
+    assert not world.audit().faults
+
+
+def test_a_strategys_orders_gain_no_time_from_a_flatten_beside_them(day):
+    world = flat_day(day, "alpaca-iex", "    return buy(shares=1)")
+    world.configure(world.config_file.read_text().replace('trade = ["A"]', ""))
+    with world.daemon():
+        world.run("2024-11-26 10:00", "2024-11-26 10:06")
+        world.exchange.at("2024-11-26 10:07")
+        world.command("flatten", "A")
+        world.run("2024-11-26 10:07", "2024-11-26 10:30")
+    world.assert_no_fill_precedes_its_order()
+    assert list(world.holdings()) == ["B"]
+
+
+def test_a_summary_after_downtime_counts_only_its_own_days_fills(day):
+    world = day("alpaca-iex", HOLD)
+    for time in "2024-11-26 15:56", "2024-11-27 10:00:40", "2024-11-27 17:00":
+        assert world.at(time) == {}
+    assert [time[:10] for time, *_ in world.fills()] == ["2024-11-27"] * 2
+    summaries = dict(world.alerts)
+    assert "Fills" not in summaries["Summary for 2024-11-26"]
+    assert "Fills in main: 2." in summaries["Summary for 2024-11-27"]
 
 
 def test_a_log_keeps_its_interval(day):
@@ -338,37 +394,35 @@ class Killed(BaseException):
 
 
 @pytest.mark.parametrize("feed", ["yahoo", "alpaca"])
-def test_a_hard_month_ends_with_right_books(day, feed):
+def test_a_hard_month_ends_with_right_books(day, feed, monkeypatch):
     """It has the end of daylight saving, a split, a dividend, a holiday and a half day."""
     events = {"splits": {("A", "2024-11-12"): 4}, "dividends": {("B", "2024-11-18"): 0.5}}
     accounts = BUSY + HOLD.replace("main", "hold")
     world = day(feed, accounts, 30, ("2024-10-28", "2024-11-29"), step=15, **events)
     times = world.times("2024-10-30 09:30", "2024-11-29 23:00")
-    rng, kills, reported = np.random.default_rng(1), 0, set()
+    rng, commit, kills, reported = np.random.default_rng(1), Database.commit, 0, set()
 
-    def kill(*_):
+    def commit_or_die(database):
         if rng.random() < 0.03 and world.service:
             raise Killed
+        commit(database)
 
-    event.listen(Engine, "commit", kill)
-    try:
-        while True:
-            try:
-                with world.daemon():
-                    for time in times:
-                        is_out = "11-05 11:00" <= time <= "11-05 14:00" or "11-11 15:00" <= time <= "11-12 11:00"
-                        is_limited = "11-14 10:00" <= time <= "11-14 11:30"
-                        fault = DROP if is_out else is_limited and (429, {"message": "too many requests."})
-                        world.alpaca_data.meddle = lambda *_, fault=fault: fault
-                        world.yahoo.replies = dict.fromkeys("AB", ConnectionError()) if is_out else {}
-                        world.yahoo.quota = 0 if is_limited else 1000
-                        if not "11-15 12:00" <= time <= "11-19 12:00" and world.wake():  # the machine is off
-                            reported.add(time[:5])
-                break
-            except Killed:
-                kills += 1
-    finally:
-        event.remove(Engine, "commit", kill)
+    monkeypatch.setattr(Database, "commit", commit_or_die)
+    while True:
+        try:
+            with world.daemon():
+                for time in times:
+                    is_out = "11-05 11:00" <= time <= "11-05 14:00" or "11-11 15:00" <= time <= "11-12 11:00"
+                    is_limited = "11-14 10:00" <= time <= "11-14 11:30"
+                    fault = DROP if is_out else is_limited and (429, {"message": "too many requests."})
+                    world.alpaca_data.meddle = lambda *_, fault=fault: fault
+                    world.yahoo.replies = dict.fromkeys("AB", ConnectionError()) if is_out else {}
+                    world.yahoo.quota = 0 if is_limited else 1000
+                    if not "11-15 12:00" <= time <= "11-19 12:00" and world.wake():  # the machine is off
+                        reported.add(time[:5])
+            break
+        except Killed:
+            kills += 1
     assert world.wake() == {} and kills > 10
     assert reported == {"11-05", "11-11", "11-12", "11-14"}
 

@@ -200,7 +200,16 @@ def test_a_suspect_bar_is_left_out_until_later_ones_show_what_it_was(tmp_path, c
     world = World(tmp_path, worked(A=[100, 100, *closes]), f"cash = 1000\n{FREE}{HOLD}")
     assert "left out" in world.live(range(3))["symbol A"]
     assert world.status()["accounts"]["main"]["equity"] == 1000
-    assert world.live(range(3, 9)) == {} and world.status()["accounts"]["main"]["equity"] == equity
+    problems = world.live(range(3, 9))
+    assert world.status()["accounts"]["main"]["equity"] == equity
+    assert problems == {} if equity == 1000 else "take that for a real move" in problems["symbol A"]
+    world.state("source", "A")
+    assert world.wake() == {} == world.wake()
+
+
+def test_an_unexplained_jump_in_a_symbol_that_nobody_held_ceases_to_be_a_problem(tmp_path):
+    world = World(tmp_path, worked(A=[100, 100] + [40] * 7), RISE_FALL)
+    assert "symbol A" in world.live(range(5)) and world.live(range(5, 9)) == {}
 
 
 def test_a_split_listed_a_day_late_is_still_applied(tmp_path):

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from unittest import mock
 
 import numpy as np
-from sqlalchemy.engine.default import DefaultDialect
 
+from bot.paper.store.database import Database
 from data.history import CLOSE, DIVIDEND, FIELDS, HIGH, LOW, OPEN, PRICES, SPLIT, VOLUME
 from tests.bot.paper.ordeals import Crash
 from tests.bot.paper.world import RISE_FALL, World, lively
@@ -99,11 +99,11 @@ def _spoil(values, dates, error):
 def heals(folder, seed):
     """One history, with downtime and deaths at random commits. Returns what happened in it."""
     world, counts = UnreliableWorld(folder, seed), Counter()
-    rng, commit = world.rng, DefaultDialect.do_commit
+    rng, commit = world.rng, Database.commit
 
-    def dying(dialect, connection):
+    def dying(database):
         if (draw := rng.random()) > 0.01:
-            commit(dialect, connection)
+            commit(database)
         if draw < 0.02:
             raise Crash
 
@@ -111,7 +111,7 @@ def heals(folder, seed):
     days = [day for day in rows if day in (rows[0], rows[-1]) or rng.random() > 0.12]
     counts["days down"] = len(rows) - len(days)
     world.publish(days[0])
-    with mock.patch.object(DefaultDialect, "do_commit", dying):
+    with mock.patch.object(Database, "commit", dying):
         while days:
             with contextlib.suppress(Crash), world.serving() as service:
                 while days:

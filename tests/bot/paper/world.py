@@ -11,14 +11,14 @@ from unittest import mock
 import numpy as np
 import pandas as pd
 
-from bot.paper import queries
 from bot.paper.audit.checks import audit
 from bot.paper.clock import Clock
 from bot.paper.commands import leave_command, leave_statement
-from bot.paper.config import read_config
+from bot.paper.config.reading import read_config
 from bot.paper.daemon.service import serving
 from bot.paper.store.journal import Journal
 from bot.paper.store.rows import Statement
+from bot.paper.views.status import read_status
 from data.calendar import Calendar
 from tests.markets import bars_of
 
@@ -206,7 +206,7 @@ class World:
 
     def status(self):
         with Journal.visiting(self.log) as journal:
-            return queries.status(journal, self.clock.now())
+            return read_status(journal, self.clock.now())
 
     def command(self, word, symbol=None):
         with Journal.amending(self.log) as journal:

@@ -56,7 +56,7 @@ def test_an_account_shows_its_positions_orders_and_fills(tmp_path):
     world = World(tmp_path, worked(A=[100, 100, 110, 121], B=[50, 50, 45, 45]), FREE + HOLD)
     world.evening(0)
     client = app_of(world).test_client()
-    assert "Buy 100 B, about $5,000, at Wednesday's open" in Page(client.get("/account?account=main").text).text
+    assert "Buy 100 B, worth about 5,000, at Wednesday's open" in Page(client.get("/account?account=main").text).text
     world.live(range(1, 4))
     page = Page(settled(client, "/account?account=main"))
     held = page.tables["positions-of-main.csv"].set_index("symbol")
@@ -79,7 +79,7 @@ def test_resting_orders_and_stops_are_shown(tmp_path):
     client = app_of(world).test_client()
     page = Page(settled(client, "/account?account=main"))
     assert page.tables["positions-of-main.csv"][["symbol", "cost", "stop"]].to_numpy().tolist() == [["A", 94, 80]]
-    assert "Buy 10 B, about $950, limit 95, stop-loss 80, from" in page.text
+    assert "Buy 10 B, worth about 950, limit 95, stop-loss 80, from" in page.text
     assert set(page.tables["unfilled-orders-of-main.csv"]["reason"]) == {UNFILLED["carried"]}
     assert "Bought 10 at 94.00" in words(Page(client.get(f"/symbol?account=main&symbol=A&day={world.label(1)}").text))
     assert "Asked for" in client.get(f"/symbol?account=main&symbol=A&day={world.label(0)}").text

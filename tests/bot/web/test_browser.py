@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from bot.cli.paper.page import write_page
+from bot.cli.paper.run import write_page
 from bot.report.dashboard.wording import with_moments
 from tests.bot.paper.brokers.fake_alpaca import FakeAlpaca
 from tests.bot.paper.world import HOLD, RISE_FALL, World, lively

@@ -1,8 +1,7 @@
 """What Alpaca says of the account, and of the stocks that it trades."""
 
-import json
 import logging
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
@@ -14,6 +13,7 @@ log = logging.getLogger(__name__)
 
 TRADING = ("ACTIVE", "PAPER_ONLY")
 LONGEST_SEARCH = timedelta(days=89)  # for announcements
+SEARCH_PAUSE = timedelta(minutes=30)  # after which they are read again, since Alpaca may be late with one
 
 
 class Holding(NamedTuple):
@@ -25,7 +25,7 @@ class AlpacaAccount:
     def __init__(self, api: Client, setup: BrokerSetup, journal: Journal) -> None:
         self._api, self._setup, self._journal = api, setup, journal
         self._assets: dict[tuple[date, str], Any] = {}
-        self._searched: tuple[date, date] | None = None
+        self._searched: tuple[date, datetime] | None = None  # for which session, and when
 
     def checked(self) -> Any:
         """Refuse to go on with an account that is not the one the log began with, or that cannot trade."""
@@ -73,17 +73,24 @@ class AlpacaAccount:
             for each, _ in self._journal.statements()
             if each.kind == "split" and each.symbol and each.value and str(after) < str(each.date)[:10] <= str(until)
         }
-        span = max(after + timedelta(days=1), until - LONGEST_SEARCH), until
-        key = f"splits from {span[0]} to {span[1]}"  # kept in the log: to forget one in a restart would set stops off
-        if span != self._searched:
+        now, key = self._setup.clock.now(), f"split by {until} after {after} of "
+        if not self._searched or self._searched[0] != until or now >= self._searched[1] + SEARCH_PAUSE:
             try:
-                if announced := self._announced_splits(*span):
-                    self._journal.remember(key, json.dumps(announced))
-                self._searched = span
+                announced = self._announced_splits(max(after + timedelta(days=1), until - LONGEST_SEARCH), until)
+                for name, ratio in announced.items():  # in the log: to forget one in a restart would set stops off
+                    self._journal.remember(key + name, repr(ratio))
+                self._searched = until, now
             except (AlpacaError, KeyError, TypeError, ValueError, ZeroDivisionError) as error:
                 # Alpaca has deprecated this list, and its end must not leave the holdings without stops.
                 log.debug("No list of coming splits: %s", error)
-        return dict(json.loads(self._journal.recall(key) or "{}")) | stated
+        return {name: float(ratio) for name, ratio in self._journal.recall_all(key).items()} | stated
+
+    def has_recalled(self, symbol: str, session: date) -> bool:
+        """Whether the orders that went out before its split was known have been taken back."""
+        return bool(self._journal.recall(f"recalled {symbol} on {session}"))
+
+    def note_recalled(self, symbol: str, session: date) -> None:
+        self._journal.remember(f"recalled {symbol} on {session}", "for a split")
 
     def _announced_splits(self, since: date, until: date) -> dict[str, float]:
         query = {"ca_types": "Split", "date_type": "ex_date", "since": str(since), "until": str(until)}

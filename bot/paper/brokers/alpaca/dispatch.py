@@ -92,14 +92,15 @@ class Dispatch:
 
     def _recall(self) -> Changes:
         """Take back what went out in the old shares, before the split was known. Its id cannot be used again."""
-        if self._clock.now() >= self._hours.open:
-            return
-        early = [each for s in self._splits for each in self._in(s, CLOSE, OPEN) if each.status != RECORDED]
+        symbols = [symbol for symbol in self._splits if not self._account.has_recalled(symbol, self._session)]
+        early = [each for s in symbols for each in self._in(s, CLOSE, OPEN) if each.status != RECORDED]
         detail = "It was sent before the split was known, in the old shares."
         yield [
             order._replace(status="canceled", detail=detail) if order.status == WITHDRAWN else order
             for order in self._alpaca.withdraw([each for each in early if each.is_open])
         ]
+        for symbol in symbols:  # only now can any go out in the new shares
+            self._account.note_recalled(symbol, self._session)
 
     def _make_way(self) -> Changes:
         """A stop reserves the shares and bars the other side, so it steps aside for an order that is about to go."""

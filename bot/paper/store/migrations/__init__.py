@@ -1,8 +1,7 @@
 """The trade log's formats. Each is a file in `versions`, named after its number, and never edited once released."""
 
+import sqlite3
 from pathlib import Path
-
-from sqlalchemy import Connection
 
 from sinnbot_runtime.errors import InputError
 
@@ -14,12 +13,19 @@ def formats() -> list[str]:
     return sorted(path.name.partition("_")[0] for path in (FOLDER / "versions").glob("[0-9]*.py"))
 
 
-def upgrade(connection: Connection) -> None:
-    """Inside the caller's transaction, with foreign keys off, because rebuilding a table would trip them."""
+def upgrade(driver: sqlite3.Connection) -> None:
+    """In one transaction. Foreign keys must be off, because rebuilding a table would trip them."""
+    import sqlalchemy as sa
     from alembic import command, config
 
-    settings = config.Config(attributes={"connection": connection})
-    settings.set_main_option("script_location", str(FOLDER).replace("%", "%%"))
-    command.upgrade(settings, "head")
-    if broken := connection.exec_driver_sql("PRAGMA foreign_key_check").first():
-        raise InputError(f"The upgrade would break a reference in the table {broken[0]}, so it was undone.")
+    engine = sa.create_engine("sqlite://", creator=lambda: driver, poolclass=sa.StaticPool)
+    try:
+        with engine.begin() as connection:
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+            settings = config.Config(attributes={"connection": connection})
+            settings.set_main_option("script_location", str(FOLDER).replace("%", "%%"))
+            command.upgrade(settings, "head")
+            if broken := connection.exec_driver_sql("PRAGMA foreign_key_check").first():
+                raise InputError(f"The upgrade would break a reference in the table {broken[0]}, so it was undone.")
+    except sa.exc.DBAPIError as error:
+        raise error.orig or error from None

@@ -9,7 +9,7 @@ from unittest import mock
 import pytest
 from jsonschema import Draft4Validator
 
-from bot.paper.config import read_config
+from bot.paper.config.reading import read_config
 from bot.paper.daemon.service import serving
 from sinnbot_runtime.errors import InputError
 from tests.bot.paper.brokers.fake_alpaca import DROP
@@ -32,12 +32,12 @@ def behave(alpaca):
 
 
 def test_dying_between_alpacas_yes_and_the_commit_makes_one_order(world, alpaca):
-    def die(dialect, connection):
+    def die(database):
         if alpaca.orders:
             raise Crash
-        connection.commit()
+        database.driver.commit()
 
-    with mock.patch("sqlalchemy.engine.default.DefaultDialect.do_commit", die), pytest.raises(Crash):
+    with mock.patch("bot.paper.store.database.Database.commit", die), pytest.raises(Crash):
         world.evening(0)
     assert world.sql("SELECT status FROM order_status") == [("sending",)]
     world.wake(), world.wake()

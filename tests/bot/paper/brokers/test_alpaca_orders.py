@@ -457,3 +457,23 @@ def test_many_stops_are_watched_with_one_call(tmp_path, alpaca):
         world.wake()
         alpaca.calls.clear()
         assert world.wake() == {} and len(alpaca.calls) == 1 and len(alpaca.working()) == 6
+
+
+def test_a_split_that_alpaca_announces_after_the_open_takes_back_what_rests_in_the_old_shares(scripted, alpaca):
+    script = '{(0, "A"): buy(shares=10, limit_price=90, good_for=3)}'
+    world = scripted(script, A={"close": [100, 200, 200], "split": [1, 0.5, 1]})
+    with world.daemon():
+        world.after_open(1)
+        assert world.wake() == {} and resting(alpaca) == [("buy", "10", "90", None)]
+        alpaca.announcements = [{"target_symbol": "A", "old_rate": "2", "new_rate": "1", "ex_date": world.label(1)}]
+        world.clock.sleep(31 * 60)
+        assert world.wake() == {} and resting(alpaca) == []
+        assert "in the old shares" in dict(world.alerts)["Orders not filled"]
+        assert world.evening(1) == {} and resting(alpaca) == [("buy", "5", "180", None)]
+
+
+def test_the_alert_for_a_partial_fill_does_not_blame_an_earlier_cut(scripted, alpaca):
+    alpaca.portion = lambda order: 0.5
+    world = scripted('{(0, "A"): buy(shares=11)}', "cash = 1050", A={"close": [100] * 3})
+    world.live([1])
+    assert dict(world.alerts)["Orders not filled"].endswith(" after 5 of 10 shares had filled.")

@@ -27,7 +27,8 @@ NEW_COLUMNS = {
     "decisions": ["rebalance INTEGER NOT NULL DEFAULT 0", "actions TEXT", EDITION],
     "targets": ["no_order TEXT", "request TEXT"],
     "commands": ["symbol TEXT", "price REAL", "new_symbol TEXT", "amount REAL"],
-    **{table: [EDITION] for table in ("bars", "ledger", "equity", "states")},
+    "ledger": [EDITION, "decided TEXT"],
+    **{table: [EDITION] for table in ("bars", "equity", "states")},
 }
 APPEND_ONLY = {
     "editions": "id INTEGER PRIMARY KEY, since TEXT NOT NULL, detail TEXT NOT NULL, at TEXT NOT NULL",
@@ -63,8 +64,11 @@ REWRITTEN = {
         PRIMARY KEY (account, time)""",
     "corrected_fills": """
         id INTEGER PRIMARY KEY, account TEXT NOT NULL, time TEXT NOT NULL, symbol TEXT NOT NULL, shares REAL NOT NULL,
-        price REAL NOT NULL, fee REAL NOT NULL, reason TEXT NOT NULL, order_id TEXT""",
+        price REAL NOT NULL, fee REAL NOT NULL, reason TEXT NOT NULL, order_id TEXT, decided TEXT""",
     "snapshots": f"{CHECKPOINT}, PRIMARY KEY (account, time)",
+    "lull": """
+        id INTEGER PRIMARY KEY, inputs TEXT NOT NULL, since TEXT NOT NULL, until TEXT NOT NULL, next_run TEXT,
+        problems TEXT NOT NULL""",
 }
 INDEXES = {
     "corrected_bars_by_time": "corrected_bars (time)",
@@ -76,6 +80,9 @@ INDEXES = {
     "decisions_by_account": "decisions (account, id)",
 }
 VIEWS = {
+    "fills": """
+        SELECT id, account, time, symbol, shares, price, fee_cents / 100.0 AS fee, reason, order_id, decided
+        FROM ledger WHERE kind = 'fill'""",
     "holdings": """
         SELECT account, symbol, round(sum(shares), 6) AS shares
         FROM ledger WHERE kind IN ('fill', 'split', 'correction')
@@ -98,7 +105,8 @@ def upgrade() -> None:
         for column in added:
             op.execute(f"ALTER TABLE {table} ADD COLUMN {column}")
     for name, columns in (APPEND_ONLY | REWRITTEN).items():
-        op.execute(f"CREATE TABLE {name} ({columns}) STRICT")
+        clustered = ", WITHOUT ROWID" if name == "corrected_equity" else ""
+        op.execute(f"CREATE TABLE {name} ({columns}) STRICT{clustered}")
     for name in APPEND_ONLY:
         refusal = f"BEGIN SELECT raise(ABORT, '{name} is append-only'); END"
         op.execute(f"CREATE TRIGGER {name}_no_update BEFORE update ON {name} {refusal}")
@@ -106,7 +114,7 @@ def upgrade() -> None:
     for name, columns in INDEXES.items():
         op.execute(f"CREATE INDEX {name} ON {columns}")
     op.execute("INSERT INTO corrected_equity SELECT account, time, cash_cents, equity_cents, settings_id FROM equity")
-    op.execute("INSERT INTO corrected_fills SELECT * FROM fills")
     for name, query in VIEWS.items():
         op.execute(f"DROP VIEW IF EXISTS {name}")
         op.execute(f"CREATE VIEW {name} AS {query}")
+    op.execute("INSERT INTO corrected_fills SELECT * FROM fills")

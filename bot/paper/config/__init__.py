@@ -1,0 +1,1 @@
+"""The config file: reading one, and writing the first."""

@@ -1,0 +1,77 @@
+"""One decision as it concerned one symbol, as plain values: `paper why`."""
+
+from typing import Any
+
+from bot.engine.kernel.codes import Reason, words
+from bot.engine.wording import describe_request
+from bot.paper.audit.checks import explained_corrections
+from bot.paper.commands import known_symbol
+from bot.paper.settings import version_of
+from bot.paper.store.accounts import AccountLog
+from bot.paper.store.bars import Archive
+from bot.paper.store.journal import Journal, relabelled
+from bot.paper.store.rows import Decision
+from bot.paper.views.status import order_values
+from sinnbot_runtime.errors import InputError
+
+
+def why(journal: Journal, symbol: str, time: str | None = None, only: str | None = None) -> dict[str, Any]:
+    """Each account's last decision on or before `time`, as far as it concerned one symbol."""
+    symbol, found = known_symbol(journal, symbol), {}
+    for log in journal.accounts(only):
+        if decision := log.last_decision_on(symbol, time):
+            found[log.name] = _reasons(journal, log, decision, symbol)
+    if not found:
+        when = f"on or before {relabelled(time, journal.labels())}." if time else "yet."
+        if time and "T" in time and journal.hours():
+            when += " A time of day is UTC unless it has an offset, as in 2024-11-29T09:30-05:00."
+        raise InputError(f"No decision on {symbol} was made {when}")
+    return {"symbol": symbol, "accounts": found}
+
+
+def _reasons(journal: Journal, log: AccountLog, decision: Decision, symbol: str) -> dict[str, Any]:
+    target = log.targets(decision.id)[symbol]
+    orders = [order_values(order) for order in log.orders(decision.id) if order.symbol == symbol]
+    too_small = target.no_order if target.no_order == words(Reason.TOO_SMALL) else None
+    archive = Archive(journal)
+    seen, right = archive.bar(symbol, decision.time, decision.edition), archive.bar(symbol, decision.time)
+    closes = log.equity_from(decision.time, 2)
+    filled_on, equity = (closes[-1].time, closes[0].equity_cents) if closes else (decision.time, 0)
+    corrections = [
+        f"{each}, because {detail}"
+        for each, since, detail in explained_corrections(log, archive)
+        if since <= filled_on and decision.time <= each.reached and each.was_cents != each.now_cents
+    ]
+    if len(closes) > 1:
+        corrections += _corrected_outcome(journal, log, symbol, filled_on)
+    return {
+        "time": decision.time,
+        "due": decision.due,
+        "decided_at": decision.at,
+        "version": version_of(log.settings_with(decision.settings_id).values),
+        "bar": seen,
+        "corrected_bar": None if right == seen else right,
+        "fills": [fill._asdict() for fill in journal.fills(log.name, symbol, decision.time, decision.time)],
+        "corrections": [relabelled(text, journal.labels()) for text in corrections],
+        "weight": target.held * target.price * 100 / equity if equity else None,
+        "price": target.price,
+        "figures": target.figures,
+        "held": target.held,
+        "target": target.target,
+        "wanted": target.wanted,
+        "request": None if target.request is None else describe_request(target.request),
+        "blocked": target.frozen or target.rule or too_small,
+        "no_order": target.no_order,
+        "order": orders[0] if orders else None,
+    }
+
+
+def _corrected_outcome(journal: Journal, log: AccountLog, symbol: str, time: str) -> list[str]:
+    """In words, if a bar's fills are no longer those that were booked."""
+    booked, right = (journal.fills(log.name, symbol, time, time, as_booked) for as_booked in (True, False))
+    if [fill[:5] for fill in booked] == [fill[:5] for fill in right]:
+        return []
+    said = [
+        f"{'bought' if each.shares > 0 else 'sold'} {abs(each.shares):,.10g} at {each.price:,.6g}" for each in right
+    ]
+    return [f"on the right prices it {' and '.join(said) or 'did not trade'} on {time}"]

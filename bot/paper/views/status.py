@@ -1,0 +1,86 @@
+"""The daemon's health and each account's standing, as plain values: `paper status`."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+
+from bot.engine.exits import exits_of
+from bot.engine.flows import time_weighted
+from bot.engine.kernel.codes import Kind
+from bot.engine.kernel.records import Entry, Floats
+from bot.engine.rules import Rules
+from bot.paper.commands import Stance, stance_of, stopped_since
+from bot.paper.health import current_health, is_healthy
+from bot.paper.store.accounts import AccountLog
+from bot.paper.store.journal import Journal
+from bot.paper.store.rows import Checkpoint, Order
+
+
+def read_status(journal: Journal, now: datetime, only: str | None = None) -> dict[str, Any]:
+    with journal.reading():
+        health = current_health(journal, now)
+        accounts = {log.name: _account(log, saved) for log in journal.accounts(only) if (saved := log.checkpoint())}
+    return {
+        "healthy": is_healthy(health),
+        "running": health.running,
+        "last_run": health.last_run,
+        "next_run": health.next_run,
+        "problems": health.problems,
+        "accounts": accounts,
+    }
+
+
+def order_values(order: Order) -> dict[str, Any]:
+    return {name: value for name, value in order._asdict().items() if name not in ("price", "price_cap")}
+
+
+def growth(cents: Floats, rows: Sequence[int], paid: Sequence[int]) -> Floats:
+    """What 1 became along an account's equity, without the cents that were paid in on some of its rows."""
+    deposits = np.zeros(len(rows), Entry.dtype)
+    deposits["kind"], deposits["row"], deposits["cash"] = Kind.DEPOSIT, rows, paid
+    return np.asarray(time_weighted(cents, deposits, 0) / cents[0])
+
+
+def _account(log: AccountLog, saved: Checkpoint) -> dict[str, Any]:
+    settings, state, commands = saved.settings.values, saved.state, log.commands()
+    stance, stopped = stance_of(commands, saved), stopped_since(commands)
+    cash, equity, deposited = round(settings["rules"]["cash"] * 100), saved.equity_cents, state.book["deposited"]
+    exits = exits_of(state, Rules.of(settings["rules"]))
+    return {
+        "strategy": settings["strategy"],
+        "broker": settings["broker"],
+        "state": "stopped" if stopped else _activity(stance),
+        "opened": log.opened(),
+        "stopped": stopped,
+        "kept_out": sorted(stance.kept_out),
+        "time": saved.time,
+        "cash": state.book["cash"] / 100,
+        "equity": equity / 100,
+        "deposited": deposited / 100,
+        "announced": (state.book["arriving"] - state.book["leaving"]) / 100,
+        "profit": (equity - cash - deposited) / 100,
+        "total_return": _total_return(cash, log.flows(), equity),
+        "positions": [
+            {"symbol": symbol, "shares": shares, "price": price, "value": round(shares * price, 2)}
+            | {"stop_price": exits[symbol].stop_price, "take_profit_price": exits[symbol].take_profit_price}
+            for symbol, shares, price in zip(state.symbols, state.positions["shares"], state.prices, strict=True)
+            if shares
+        ],
+        "orders": [order_values(order) for order in log.pending_orders(saved)],
+    }
+
+
+def _total_return(cash: int, flows: Sequence[tuple[int, int]], equity: int) -> float:
+    """Only the closes at which money came or went matter."""
+    cents = np.array([cash, *(after for _, after in flows), equity], float)
+    return float(growth(cents, range(1, len(flows) + 1), [paid for paid, _ in flows])[-1] - 1)
+
+
+def _activity(stance: Stance) -> str:
+    if stance.paused:
+        return "paused"
+    if stance.flattened:
+        return "flattened"
+    return "halted" if stance.halted else "trading"
