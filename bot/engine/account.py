@@ -20,7 +20,7 @@ from bot.engine.kernel.outside import (
 from bot.engine.kernel.records import Array, Book, Entry, Event, Opening, Position, Stepper
 from bot.engine.rates import with_rates
 from bot.engine.rules import Rules
-from bot.engine.state import PRIOR_LEVELS, AccountState, fields
+from bot.engine.state import AccountState, fields
 from bot.engine.stepping import Stepping, without_a_step
 from bot.engine.terms import Traits, terms_of
 from data.bars import Bars
@@ -28,7 +28,7 @@ from sinnbot_runtime.errors import InputError
 from strategies.contract import Strategy
 from strategies.targets import Plan
 
-MOST_GUESSED_ENTRIES = 2**24  # of room in a ledger, before it is known how many a run makes
+MOST_GUESSED_ENTRIES = 2**23  # of room in a ledger, before it is known how many a run makes
 
 
 class Fill(NamedTuple):
@@ -94,30 +94,13 @@ class Account:
         Given `fills` are booked in their order, in place of the engine's own.
         Orders that are not due sit this bar out. Stops go on working, at the levels from before the decision.
         """
-        if orders_due:
-            return self._settle(row, orders_due, fills)
-        book = self._books[0]  # a withdrawal waits with the sales that are to pay for it
-        leaving, book["leaving"] = book["leaving"], 0.0
-        entries = self._settle(row, orders_due, fills)
-        book["leaving"] = max(min(book["leaving"] + leaving, book["equity"]), 0.0)
-        return entries
-
-    def _settle(self, row: int, orders_due: bool, fills: Sequence[Fill] | None) -> Array:
-        steps = Step.EVENTS | Step.STOPS | Step.FLOWS
-        if fills is not None:
-            events, booked = self._run(row, row + 1, Step.EVENTS), self._book(row, fills)
-            end_outside_bar(self.market, self._terms, self._positions, row, orders_due)
-            entries = np.concatenate([events, booked, self._run(row, row + 1, Step.FLOWS)])
-        elif orders_due:
-            entries = self._run(row, row + 1, steps | Step.ORDERS)
-        else:
-            self._swap_levels()
-            entries = self._run(row, row + 1, steps)
-            self._swap_levels()
-            return entries
-        for level, prior in PRIOR_LEVELS.items():
-            self._positions[prior] = self._positions[level]
-        return entries
+        due = Step.DUE if orders_due else 0
+        if fills is None:
+            orders = Step.ORDERS if orders_due else 0
+            return self._run(row, row + 1, Step.EVENTS | due | orders | Step.STOPS | Step.FLOWS)
+        events, booked = self._run(row, row + 1, Step.EVENTS), self._book(row, fills)
+        end_outside_bar(self.market, self._terms, self._positions, row, orders_due)
+        return np.concatenate([events, booked, self._run(row, row + 1, due | Step.FLOWS)])
 
     def foresee(self, row: int, splits: Mapping[str, float], fills: Sequence[Fill]) -> None:
         """Take in what is known of the bar after `row` before it ends. The account is then only good for reading."""
@@ -190,11 +173,6 @@ class Account:
     def _terms(self) -> Array:
         return terms_of(self.rules, Traits.of(self.strategy, self._stepper is not None))
 
-    def _swap_levels(self) -> None:
-        positions = self._positions
-        for level, prior in PRIOR_LEVELS.items():
-            positions[level], positions[prior] = positions[prior].copy(), positions[level].copy()
-
     def _follow(self, plan: Plan) -> None:
         self._plan = plan
         self._stepping = Stepping(plan.signals, self.bars) if plan.signals else None
@@ -237,7 +215,8 @@ class Account:
             if reached < end:
                 raise self._mistake(reached)
             if (room := self._books["lines"][0]) <= len(ledger):
-                return ledger[:room]
+                ledger.resize(room, refcheck=False)  # a view would keep all the room that was guessed
+                return ledger
             self._books[:], self._positions[:] = (
                 np.frombuffer(before[0], Book.dtype),
                 np.frombuffer(before[1], Position.dtype),

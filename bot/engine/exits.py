@@ -25,6 +25,8 @@ def exits_of(state: AccountState, rules: Rules) -> dict[str, Exits]:
     for j, symbol in enumerate(state.symbols):
         if shares := state.positions["shares"][j]:
             position: Any = SimpleNamespace(**{name: values[j] for name, values in state.positions.items()})
+            position.stop_loss_price = position.next_stop_loss_price or position.stop_loss_price
+            position.take_profit_price = position.next_take_profit_price or position.take_profit_price
             side = math.copysign(1, shares)
             fixed, trailing, goal = exit_levels(terms, position, side)
             reason = Reason.STOP_LOSS if fixed >= trailing else Reason.TRAILING_STOP

@@ -5,8 +5,6 @@ from typing import Any, NamedTuple
 
 from bot.engine.kernel.records import SCRATCH, Array
 
-PRIOR_LEVELS = {"stop_loss_price": "prior_stop_loss_price", "take_profit_price": "prior_take_profit_price"}
-
 
 class AccountState(NamedTuple):
     book: Mapping[str, Any]  # the fields of `Book`
@@ -17,12 +15,7 @@ class AccountState(NamedTuple):
     @property
     def has_moved_stops(self) -> bool:
         """Whether some holding has a new level that no bar has yet been settled with."""
-        positions = self.positions
-        return any(
-            shares and new != old
-            for level, prior in PRIOR_LEVELS.items()
-            for shares, new, old in zip(positions["shares"], positions[level], positions[prior], strict=True)
-        )
+        return any(self.positions["next_stop_loss_price"]) or any(self.positions["next_take_profit_price"])
 
 
 def fields(records: Array, prefix: str = "") -> Iterator[tuple[str, Array]]:

@@ -1,4 +1,4 @@
-"""One account's part of a tick. It keeps nothing in memory: what is due is worked out from the log each time."""
+"""One account's part of a tick. What is due is worked out from the log each time."""
 
 import hashlib
 import logging
@@ -61,6 +61,7 @@ class Trader:
 
     def __post_init__(self) -> None:
         self.log = self.journal.account(self.name)
+        self._last_bars: Bars | None = None  # while they are in use, the engine goes on from what it made of them
 
     def refuse_changes(self) -> None:
         """Of the two settings that an open account cannot change."""
@@ -358,7 +359,9 @@ class Trader:
         return stance_of(self.log.commands(), saved)
 
     def _books(self, bars: Bars, saved: Checkpoint | None) -> Books:
-        return Books(self.settings.strategy, self.settings, bars, saved.state if saved else None)
+        books = Books(self.settings.strategy, self.settings, bars, saved.state if saved else None)
+        self._last_bars = bars
+        return books
 
     def _now(self) -> str:
         return instant(self.clock.now())

@@ -57,6 +57,7 @@ def set_shares(book: Book, position: Position, shares: float) -> None:
     if shares == 0:
         book.closed_trades += 1
         position.dividend_cash = position.deposit_cash = 0.0
+        position.next_stop_loss_price = position.next_take_profit_price = 0.0
         position.entries = position.bars_held = 0
 
 
@@ -208,8 +209,8 @@ def _rescale_levels(position: Position, times: float, over: float) -> None:
     position.last_fill_price = position.last_fill_price * times / over
     position.stop_loss_price = position.stop_loss_price * times / over
     position.take_profit_price = position.take_profit_price * times / over
-    position.prior_stop_loss_price = position.prior_stop_loss_price * times / over
-    position.prior_take_profit_price = position.prior_take_profit_price * times / over
+    position.next_stop_loss_price = position.next_stop_loss_price * times / over
+    position.next_take_profit_price = position.next_take_profit_price * times / over
     order.limit_price = order.limit_price * times / over
     order.stop_price = order.stop_price * times / over
     order.stop_loss_price = order.stop_loss_price * times / over

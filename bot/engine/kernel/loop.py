@@ -25,11 +25,12 @@ class Step(IntEnum):
     """The parts of a bar, in order. A backtest takes them all; a paper account takes them as they fall due."""
 
     EVENTS = 1  # interest, splits, dividends, delistings
-    ORDERS = 2
-    STOPS = 4
-    FLOWS = 8  # deposits and withdrawals, at the close
-    DECISION = 16  # orders for the next bar
-    ALL = 31
+    DUE = 2  # the last decision takes effect: its moved stops hold, and the withdrawal that it sold for may leave
+    ORDERS = 4
+    STOPS = 8
+    FLOWS = 16  # deposits and withdrawals, at the close
+    DECISION = 32  # orders for the next bar
+    ALL = 63
 
 
 @compiled(nogil=True, allocates=False)
@@ -56,6 +57,7 @@ def run(
     """
     terms, book, events = all_terms[0], books[0], market.events
     event = rebalance = flow = 0
+    is_due = steps & Step.DUE != 0
     change, types = row, -1  # the next row that needs a decision, and the types of order that may be open
     while events[event].row < row:
         event += 1
@@ -75,7 +77,7 @@ def run(
             event += 1
             change = row
         if stepper is not None and steps & Step.EVENTS:
-            begin_bar(market, positions, row)
+            begin_bar(market, positions, row, is_due)
         for moment in range(1 if stepper is None else len(FILLS_AT)):
             if steps & Step.ORDERS and types & FILLS_AT[moment]:  # noqa: SIM102
                 if fill_orders(market, terms, book, positions, ledger, openings, row, moment):
@@ -90,11 +92,12 @@ def run(
             last = row
         mark_to_market(market, book, positions, equity, row, last)
         book.equity = equity[last]
-        is_due = flows[flow].row == last
-        if steps & Step.FLOWS and (is_due or book.arriving or book.leaving):
-            flows[flow].paid = move_money(market, terms, book, positions, ledger, last, flows[flow].amount * is_due)
+        has_flow = flows[flow].row == last
+        if steps & Step.FLOWS and (has_flow or book.arriving or book.leaving):
+            amount = flows[flow].amount if has_flow else 0.0
+            flows[flow].paid = move_money(market, terms, book, positions, ledger, last, amount, is_due)
             equity[last] = book.equity
-        flow += is_due
+        flow += has_flow
         if steps & Step.DECISION:
             check_halt(terms, book, ledger, last)
             set_aside(book, book.leaving)

@@ -19,20 +19,22 @@ def move_money(
     ledger: Records[Entry],
     row: int,
     amount: float,
+    is_due: bool,
 ) -> float:
     """At a close, after the valuation. Returns what came in, less what left.
 
-    A deposit arrives at once. A withdrawal leaves a bar later, when the sales for it have been made.
+    A deposit arrives at once. A withdrawal leaves later, on the bar for which the sales for it are due.
     """
     before = book.equity
-    if book.leaving:
+    if book.leaving and is_due:
         # If the sales fell far short, paying it all would leave the rest of the holdings on no equity.
         spare = book.equity - np.ceil(_values(market, positions, row)[1] / (2 * max(terms.leverage, 1.0)))
         _pay(book, ledger, row, Reason.WITHDRAWAL, -min(book.leaving, max(spare, 0.0)))
+        book.leaving = 0.0
     deposit = max(amount, 0.0) + book.arriving
     _pay(book, ledger, row, Reason.DEPOSIT, deposit)
     book.inflow += deposit
-    book.arriving, book.leaving = 0.0, max(min(-amount, book.equity), 0.0)
+    book.arriving, book.leaving = 0.0, max(min(book.leaving + max(-amount, 0.0), book.equity), 0.0)
     return book.equity - before
 
 

@@ -6,7 +6,7 @@ from bot.engine.kernel.costs import can_trade
 from bot.engine.kernel.fills import close_order, fill_order, lock
 from bot.engine.kernel.funding import cut_to_cash
 from bot.engine.kernel.records import Book, Entry, Event, Market, Opening, Position, Records, Terms
-from bot.engine.kernel.steps import expire_orders
+from bot.engine.kernel.steps import expire_orders, take_up_levels
 from bot.engine.kernel.triggers import stop_hit
 from sinnbot_runtime.compiling import compiled, inlined
 
@@ -26,6 +26,7 @@ def book_outside_fill(
     """What an outside broker filled of a symbol's own order. `cut` shares were held back for want of cash."""
     terms, position = all_terms[0], positions[symbol]
     order = position.order
+    take_up_levels(position)  # a broker has them from the decision on
     if not terms.short:  # after a reverse split that the broker did not apply, it sells more than the books have
         shares = max(shares, -max(position.shares, 0.0))
     is_done = shares != 0 and tidy(order.filled + shares + cut) == order.shares
@@ -59,6 +60,7 @@ def book_outside_stop(
     position = positions[symbol]
     if shares * position.shares >= 0:
         return
+    take_up_levels(position)
     side = 1 if position.shares > 0 else -1
     direction = side if reason == Reason.TAKE_PROFIT else -side
     if not position.stopped_side:  # a fill a little short of the level still means that it was reached
@@ -75,6 +77,7 @@ def end_outside_bar(
     terms = all_terms[0]
     for symbol in range(len(positions)):
         position = positions[symbol]
+        take_up_levels(position)
         came_at_the_close = position.bars_held == 0 and position.order.type == OrderType.AT_CLOSE
         if position.shares and can_trade(market, symbol, row) and not (position.stopped_side or came_at_the_close):
             side = 1 if position.shares > 0 else -1
@@ -139,8 +142,8 @@ def transfer(
     if target.shares == 0:
         target.entry_price, target.best_price = source.entry_price, source.best_price
         target.stop_loss_price, target.take_profit_price = source.stop_loss_price, source.take_profit_price
-        target.prior_stop_loss_price = source.prior_stop_loss_price
-        target.prior_take_profit_price = source.prior_take_profit_price
+        target.next_stop_loss_price = source.next_stop_loss_price
+        target.next_take_profit_price = source.next_take_profit_price
         target.traded_to, target.last_fill_price = source.traded_to, source.last_fill_price
         target.entries, target.bars_held = source.entries, source.bars_held
     reserve(book, target, target.reserved_cash + source.reserved_cash)

@@ -126,8 +126,8 @@ class Position(Record):
     last_fill_price: float
     stop_loss_price: float  # its own, beside those of the rules; 0 for none
     take_profit_price: float
-    prior_stop_loss_price: float  # those two before a decision moved them. They hold until its orders are due
-    prior_take_profit_price: float
+    next_stop_loss_price: float  # where a decision has moved those two, until its orders are due; 0 for not
+    next_take_profit_price: float
     entry_level: float  # where it was entered, if that was during the bar of `last_fill_row`
     volume_used: float  # shares traded on the bar of `last_fill_row`
     last_fill_row: int

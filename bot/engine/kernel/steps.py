@@ -14,9 +14,20 @@ from strategies.tolerance import TOLERANCE
 
 
 @inlined
-def begin_bar(market: Market, positions: Records[Position], row: int) -> None:
+def take_up_levels(position: Position) -> None:
+    """Those to which the last decision moved a holding's stops."""
+    if position.next_stop_loss_price or position.next_take_profit_price:
+        position.stop_loss_price = position.next_stop_loss_price or position.stop_loss_price
+        position.take_profit_price = position.next_take_profit_price or position.take_profit_price
+        position.next_stop_loss_price = position.next_take_profit_price = 0.0
+
+
+@inlined
+def begin_bar(market: Market, positions: Records[Position], row: int, is_due: bool) -> None:
     for symbol in range(len(positions)):
         position = positions[symbol]
+        if is_due:
+            take_up_levels(position)
         if not np.isnan(market.close[symbol, row]):
             position.bars_held += position.shares != 0
             if position.order.status == OrderStatus.OPEN:
@@ -210,8 +221,8 @@ def _type(request: Request) -> OrderType:
 def _move_stops(position: Position, request: Request) -> None:
     """A level that the price has already passed closes the position at the next open."""
     if position.shares:
-        position.stop_loss_price = request.stop_loss_price or position.stop_loss_price
-        position.take_profit_price = request.take_profit_price or position.take_profit_price
+        position.next_stop_loss_price = request.stop_loss_price or position.next_stop_loss_price
+        position.next_take_profit_price = request.take_profit_price or position.next_take_profit_price
     elif position.order.status == OrderStatus.OPEN:
         position.order.stop_loss_price = request.stop_loss_price or position.order.stop_loss_price
         position.order.take_profit_price = request.take_profit_price or position.order.take_profit_price

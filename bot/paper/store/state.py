@@ -54,7 +54,7 @@ def _from_version_1(old: Stored) -> Stored:
         **dict.fromkeys(("entries", "bars_held", "order.row"), 0),
         **dict.fromkeys(("deposit_cash", "last_fill_price", "stop_loss_price", "take_profit_price"), 0.0),
         **dict.fromkeys(("order.stop_loss_price", "order.take_profit_price", "order.priority"), 0.0),
-        **dict.fromkeys(("prior_stop_loss_price", "prior_take_profit_price"), 0.0),
+        **dict.fromkeys(("next_stop_loss_price", "next_take_profit_price"), 0.0),
         "reserved_cash": 0.0,
         "delisted_shares": 0.0,
         "order.type": OrderType.MARKET,
