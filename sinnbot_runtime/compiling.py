@@ -1,16 +1,22 @@
 """`@compiled`: numba, with a disk cache that is never stale and never in the way."""
 
+import contextlib
 import functools
 import hashlib
+import os
 import re
-from collections.abc import Callable
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar, cast, overload
 
 import numba
 
 from sinnbot_runtime.folders import cache_folder
-from sinnbot_runtime.numba_internals import NO_ALLOCATION, cache_in, cached_callback
+from sinnbot_runtime.numba_internals import NO_ALLOCATION, cache_in, cached_callback, ignore_constants, is_cached
+from sinnbot_runtime.progress import COMPILING, report
+from sinnbot_runtime.threads import thread_count
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -35,18 +41,42 @@ def compiled(function: Any = None, /, *, allocates: bool = True, **options: Any)
         options |= NO_ALLOCATION
     dispatcher = numba.njit(error_model="numpy", no_cfunc_wrapper=True, forceinline=False, **options)(function)
     cache_in(cache_folder() / "compiled" / _source_digest(Path(function.__code__.co_filename)), dispatcher)
+    ignore_constants(dispatcher)
     return dispatcher
 
 
 def inlined(function: F) -> F:
     """A piece of a compiled loop. It cannot allocate, and so costs nothing to call. Never call it from Python."""
     options = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, **NO_ALLOCATION}
-    return cast(F, numba.njit(error_model="numpy", **options)(function))
+    dispatcher = numba.njit(error_model="numpy", **options)(function)
+    ignore_constants(dispatcher)
+    return cast(F, dispatcher)
 
 
 def specialised(function: F, *arguments: Any) -> F:
     """A compiled function for arguments of just these types. It no longer checks them, which takes microseconds."""
     return cast(F, cast(Any, function).compile(tuple(map(numba.typeof, arguments))))
+
+
+@contextlib.contextmanager
+def compiled_meanwhile(function: Callable[..., Any], first_use: Callable[[], None]) -> Iterator[None]:
+    """If `function` is still to be compiled, another process does so during this block, by calling `first_use`."""
+    if is_cached(function) or thread_count(None) == 1:
+        yield
+        return
+    report(COMPILING)
+    code = f"import gc; gc.disable(); import {first_use.__module__} as module; module.{first_use.__name__}()"
+    command, variables = (
+        [sys.executable, "-P", "-c", code],
+        os.environ | {"PYTHONPATH": os.pathsep.join([str(_ROOT), *sys.path])},
+    )
+    # Should it fail, the function is compiled here when it is called, as it would have been.
+    with subprocess.Popen(command, env=variables, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as other:
+        try:
+            yield
+        except BaseException:
+            other.kill()
+            raise
 
 
 def callback(function: Callable[..., Any], signature: Any, identity: str) -> Any:

@@ -16,7 +16,7 @@ def require(bytes_needed: float, job: str) -> None:
     if bytes_needed > SMALL and bytes_needed > (free := available()):
         raise InputError(
             f"{job} needs about {bytes_needed / GIB:,.1f} GiB of memory, and {free / GIB:,.1f} GiB is free. "
-            "Use fewer symbols, or a later --start."
+            "Use fewer symbols, or fewer years of them."
         )
 
 

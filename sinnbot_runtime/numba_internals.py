@@ -14,7 +14,16 @@ from numba.core.runtime import rtsys
 
 from sinnbot_runtime.progress import COMPILING, report
 
-__all__ = ["NO_ALLOCATION", "cache_in", "cached_callback", "cgutils", "cpu_features", "is_compiling"]
+__all__ = [
+    "NO_ALLOCATION",
+    "cache_in",
+    "cached_callback",
+    "cgutils",
+    "cpu_features",
+    "ignore_constants",
+    "is_cached",
+    "is_compiling",
+]
 
 NO_ALLOCATION: dict[str, Any] = {"_nrt": False}  # without reference counts, an array costs nothing to pass
 
@@ -47,6 +56,18 @@ def cache_in(folder: Path, dispatcher: Any) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         dispatcher._cache = _ForgivingCache(dispatcher.__wrapped__)
     numba.config.CACHE_DIR = theirs
+
+
+def ignore_constants(dispatcher: Any) -> None:
+    """Have its callers share one compilation. numba would make another for each constant that they pass."""
+    for_types = dispatcher.get_call_template
+    dispatcher.get_call_template = lambda kinds, named: for_types(tuple(map(numba.types.unliteral, kinds)), named)
+
+
+def is_cached(dispatcher: Any) -> bool:
+    """Whether some machine code of this function is on disk, or else none could be kept."""
+    cache = dispatcher._cache
+    return not isinstance(cache, _ForgivingCache) or Path(cache._cache_file._index_path).exists()
 
 
 def cached_callback(folder: Path, function: Any, signature: Any) -> Any:

@@ -1,5 +1,6 @@
 """Questions about `LANES` floats in a row, in a few vector instructions. numba makes none out of such loops."""
 
+import math
 from typing import Any
 
 from llvmlite import ir
@@ -27,13 +28,15 @@ def count_alike(_: Any, pointer: Any, value: Any) -> Any:
 
 @intrinsic  # type: ignore[untyped-decorator]
 def extremes(_: Any, pointer: Any) -> Any:
-    """The lowest and the highest, passing over NaN."""
+    """The lowest and the highest, passing over NaN. With no number, they are infinity and minus infinity."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         values, kind, found = _load(builder, args[0]), ir.FunctionType(ir.DoubleType(), [_VECTOR]), []
-        for name in "fmin", "fmax":
+        for name, within, bound in ("fmin", "<", math.inf), ("fmax", ">", -math.inf):
+            bounds = _VECTOR([bound] * LANES)
+            numbers = builder.select(builder.fcmp_ordered(within, values, bounds), values, bounds)
             reduce = cgutils.get_or_insert_function(builder.module, kind, f"llvm.vector.reduce.{name}.v{LANES}f64")
-            found.append(builder.call(reduce, [values], fastmath=("nsz",)))
+            found.append(builder.call(reduce, [numbers], fastmath=("nnan", "nsz")))
         return context.make_tuple(builder, signature.return_type, found)
 
     return types.UniTuple(types.float64, 2)(pointer), emit
