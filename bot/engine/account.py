@@ -25,6 +25,7 @@ from bot.engine.stepping import Stepping, without_a_step
 from bot.engine.terms import Traits, terms_of
 from data.bars import Bars
 from sinnbot_runtime.errors import InputError
+from strategies.arrays import by_symbol
 from strategies.contract import Strategy
 from strategies.targets import Plan
 
@@ -199,9 +200,7 @@ class Account:
 
     def _run(self, first: int, end: int, steps: int) -> Array:
         """If the ledger proves too small, the run is done again from the same state with one that fits."""
-        plan, stepper = self._plan, self._stepper
-        targets = plan.targets.T
-        targets.flags.writeable = False  # one array type, one compilation
+        plan, stepper, targets = self._plan, self._stepper, by_symbol(self._plan.targets)
         before = self._books.tobytes(), self._positions.tobytes()
         room = min((end - first + 4) * len(self._positions) + 16, MOST_GUESSED_ENTRIES)
         while True:
@@ -252,7 +251,7 @@ class Account:
             return InputError(f"{asked}. A target must be a finite number, or NaN for no opinion.")
         if error == StrategyError.SHORT:
             return InputError(f"{asked}. Short selling is off: allow it with --short.")
-        gross = np.abs(targets[~np.isnan(self.bars.close[row])]).sum()
+        gross = np.abs(targets[~np.isnan(self.bars.traded.close[row])]).sum()
         return InputError(
             f"{asked}, and a gross weight of {gross:.10g} in all. The limit is {self.rules.gross_limit:g}: "
             "divide by the number of symbols, or raise --gross-limit."

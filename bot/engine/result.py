@@ -22,6 +22,7 @@ from bot.engine.statistics.summary import Floats, Summary, summarise
 from bot.engine.statistics.trades import RoundTrips
 from data.bars import Bars, Matrix
 from data.deposits import parse_deposits
+from data.traded import Traded
 from sinnbot_runtime.display import Displayed
 from sinnbot_runtime.errors import InputError
 from strategies.contract import Strategy
@@ -69,6 +70,13 @@ def simulate(
     equity = account.equity[first:]
     summary = summary_of(equity, entries, first, account.closed_trades, bars, rules)
     return Result(strategy, bars, rules, first, plan, entries, equity, summary, stages or {})
+
+
+def first_backtest() -> None:
+    """The least that has the engine's loop compiled."""
+    ones = np.ones((2, 1))
+    bars = Bars(pd.date_range("2000", periods=2), ("",), Traded(ones, ones, ones, ones, ones, ones * 0, ones))
+    Account(find("hold"), bars, Rules()).trade(Plan(ones), 0, 2)
 
 
 def summary_of(equity: Floats, entries: Array, first: int, closed_trades: int, bars: Bars, rules: Rules) -> Summary:

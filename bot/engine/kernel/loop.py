@@ -9,7 +9,7 @@ from bot.engine.kernel.books import accrue, apply_event, mark_to_market
 from bot.engine.kernel.codes import OrderType
 from bot.engine.kernel.fills import fill_orders, run_stops
 from bot.engine.kernel.margin import force_sales, move_money, set_aside
-from bot.engine.kernel.orders import allot_cash, check_halt, rebalance_all, size_orders
+from bot.engine.kernel.orders import allot_cash, check_halt, end_of_wait, rebalance_all, size_orders
 from bot.engine.kernel.records import Book, Entry, Floats, Flow, Market, Opening, Position, Records, Stepper, Terms
 from bot.engine.kernel.steps import begin_bar, expire_orders, take_steps
 from bot.engine.kernel.targets import find_targets, read_targets
@@ -114,7 +114,8 @@ def run(
                     allot_cash(market, book, positions, last)
                 ordered, waiting = size_orders(market, terms, book, positions, ledger, last)
                 types = AT_THE_OPEN if ordered else 0
-                change = last + 1 if waiting else change
+                if waiting:
+                    change = last + 1 if ordered else end_of_wait(market, terms, book, positions, last, change)
             if book.error:
                 return last
             if force_sales(market, terms, book, positions, last):

@@ -89,6 +89,26 @@ def size_orders(
 
 
 @inlined
+def end_of_wait(market: Market, terms: Terms, book: Book, positions: Records[Position], row: int, change: int) -> int:
+    """The next close that needs a look, before the `change` of a target.
+
+    That is the very next, unless the account's equity stands still and it only waits to afford a whole share.
+    """
+    if terms.lots_per_share != 1 or terms.watches_holdings or terms.accrues or terms.buy_once or book.leaving:
+        return row + 1
+    for symbol in range(len(positions)):
+        position = positions[symbol]
+        if position.shares or not (position.quiet or position.last_cut == Reason.TOO_SMALL):
+            return row + 1
+        if not position.quiet:
+            later, most = row + 1, position.wanted * book.equity / 100 * (1 + 2 * TOLERANCE)
+            while later < change and market.mark[symbol, np.uint64(later)] > most:
+                later += 1
+            change = later
+    return change
+
+
+@inlined
 def _is_unfunded(terms: Terms, book: Book, position: Position, price: float) -> bool:
     """Whether its order is a buy of which the cash would not pay for the smallest part."""
     cash = book.cash - book.reserved_cash + position.reserved_cash + (terms.leverage - 1) * book.equity

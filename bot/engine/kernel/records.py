@@ -115,6 +115,7 @@ class Position(Record):
     paused: bool  # frozen, but not for the sales that a withdrawal or a debt forces
     kept_out: bool  # likewise: hold none
     order: Order
+    later_change: int  # the row after `next_change` on which the target changes again
     wanted: float  # the target after caps, locks and halts
     traded_to: float  # the wanted weight that was last acted on
     dividend_cash: float  # waiting to be reinvested
@@ -168,7 +169,7 @@ class Book(Record):
 # Fields that mean nothing from one run of the steps to the next. All the others are an account's state.
 SCRATCH = frozenset(
     {"next_change", "quiet", "frozen", "paused", "kept_out", "entry_level", "volume_used", "last_fill_row"}
-    | {"lines", "error", "error_symbol"}
+    | {"later_change", "lines", "error", "error_symbol"}
 )
 
 

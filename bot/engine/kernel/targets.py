@@ -18,7 +18,7 @@ def find_targets(market: Market, targets: Floats, positions: Records[Position], 
         while last >= 0 and (np.isnan(targets[symbol, last]) or np.isnan(market.close[symbol, last])):
             last -= 1
         position.quiet = False
-        position.next_change = last if last >= 0 else _next_change(market, targets, symbol, position.target, row)
+        _await(market, targets, position, symbol, last if last >= 0 else _change(targets, symbol, position.target, row))
 
 
 @inlined
@@ -29,13 +29,8 @@ def read_targets(
     gross, change = 0.0, targets.shape[1]
     for symbol in range(len(positions)):
         position = positions[symbol]
-        if position.next_change <= row:
-            position.quiet, position.target = False, targets[symbol, position.next_change]
-            position.next_change = _next_change(market, targets, symbol, position.target, row)
-            soon = symbol * targets.shape[1] + position.next_change + 1  # from slow memory, so asked for well ahead
-            prefetch(at(market.open, soon))
-            prefetch(at(market.impact, soon))
-            prefetch(at(market.volume, soon))
+        while position.next_change <= row:
+            _take(market, targets, position, symbol)
             if np.isinf(position.target):
                 book.error, book.error_symbol = StrategyError.INFINITE, symbol
             elif position.target < 0 and not terms.short:
@@ -48,20 +43,45 @@ def read_targets(
 
 
 @inlined
-def _next_change(market: Market, targets: Floats, symbol: int, standing: float, after: int) -> int:
+def _take(market: Market, targets: Floats, position: Position, symbol: int) -> None:
+    """The change that is due, unless the symbol has no bar there."""
+    row = position.next_change + 0  # as a full-sized integer
+    if np.isnan(market.close[symbol, row]):
+        while row + 1 < targets.shape[1] and np.isnan(market.close[symbol, row + 1]):
+            row += 1
+        following = _change(targets, symbol, position.target, row)
+    else:
+        position.quiet, position.target, following = False, targets[symbol, row], position.later_change
+    _await(market, targets, position, symbol, following)
+
+
+@inlined
+def _await(market: Market, targets: Floats, position: Position, symbol: int, row: int) -> None:
+    """The change after this one is found now too, so that its prices have time to come from slow memory."""
+    position.next_change = row
+    if row < targets.shape[1]:
+        position.later_change = _change(targets, symbol, targets[symbol, np.uint64(row)], row)
+        cell = symbol * targets.shape[1] + position.later_change
+        for ahead in range(8, LANES + 1, 8):  # 8 to a cache line
+            prefetch(at(targets, cell + ahead))
+        prefetch(at(market.close, cell))
+        prefetch(at(market.open, cell + 1))
+        prefetch(at(market.impact, cell + 1))
+        prefetch(at(market.volume, cell + 1))
+
+
+@inlined
+def _change(targets: Floats, symbol: int, standing: float, after: int) -> int:
+    """The first later row with another target, or else the number of rows."""
     row, end = after + 1, targets.shape[1]
-    while row < end:
-        if row + LANES <= end:
-            alike = count_alike(at(targets, symbol * end + row), standing)
-            if alike == LANES:
-                row += LANES
-                continue
-            row += alike
-        target = targets[symbol, np.uint64(row)]
-        if target != standing and not np.isnan(target) and not np.isnan(market.close[symbol, np.uint64(row)]):
-            return row
+    while row + LANES <= end:
+        alike = count_alike(at(targets, symbol * end + row), standing)
+        if alike < LANES:
+            return int(row + alike)
+        row += LANES
+    while row < end and not (targets[symbol, row] < standing or targets[symbol, row] > standing):
         row += 1
-    return int(end)
+    return row
 
 
 @inlined

@@ -137,3 +137,15 @@ def test_a_ledger_that_is_too_small_loses_nothing(monkeypatch):
     whole = trade(bars, targets, rules)
     monkeypatch.setattr("bot.engine.account.MOST_GUESSED_ENTRIES", 3)
     assert len(whole.ledger) > 3 and trade(bars, targets, rules).ledger.equals(whole.ledger)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_an_account_that_can_barely_afford_a_share_equals_the_reference(seed):
+    bars, targets, _ = case(seed)
+    cash = 4 * np.nanquantile(bars.traded.close, 0.05 + seed % 4 / 10)
+    rules = bot.Rules(cash=round(cash, 2), whole_shares=True, deposit=-(seed % 3))
+    plan = Plan(np.asfortranarray(np.abs(targets)))
+    result = simulate(Strategy("random", len), bars, rules, plan=plan)
+    reference = Reference(bars, rules, 0).run(plan.targets, plan.rebalance_rows)
+    assert "too small" in set(result.cuts["reason"])
+    assert (result.equity * 100).round().tolist() == reference.equity
