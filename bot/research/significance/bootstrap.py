@@ -4,12 +4,12 @@ Each resampled difference is measured in its own standard error. Plain percentil
 narrow on fat-tailed returns, and find winners that are not there.
 """
 
-import functools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from bot.engine.statistics.summary import Floats
@@ -21,9 +21,7 @@ BLOCKS = (10, 100)  # the fewest and the most in a draw
 
 class Resampled(NamedTuple):
     errors: Floats  # the standard error of each pair's difference, per bar
-    t_statistics: (
-        Floats  # `draw × pair`: how far the draw's difference is from the observed one, in its standard errors
-    )
+    t_statistics: Floats  # `draw × pair`: its distance from the observed difference, in its own standard errors
 
 
 def resample(excess: Floats, pairs: Sequence[tuple[int, int]], seed: int) -> Resampled:
@@ -36,19 +34,12 @@ def resample(excess: Floats, pairs: Sequence[tuple[int, int]], seed: int) -> Res
         blocks = sum(np.roll(cells, -shift, axis=-1) for shift in range(length))  # one starting at every cell
         errors = _errors(_sharpe(blocks)[1], a, b) * math.sqrt(length)
 
-        ratios, influence = _sharpe(np.take(blocks, _starts(cells.shape[-1], length, seed), axis=-1))
+        count = cells.shape[-1]
+        starts = np.random.default_rng(seed).integers(count, size=(DRAWS, math.ceil(count / length)))
+        ratios, influence = _sharpe(np.take(blocks, starts, axis=-1))
         t_statistics = np.abs((ratios[a] - ratios[b]).T - (observed[a] - observed[b])) / _errors(influence, a, b)
     # A draw in which a series never moves says nothing, and must not count as agreement.
     return Resampled(errors, np.where(np.isnan(t_statistics), np.inf, t_statistics))
-
-
-@functools.lru_cache(maxsize=8)
-def _starts(cells: int, length: int, seed: int) -> NDArray[np.intp]:
-    """`draw × block`: the cell on which each block begins."""
-    from arch.bootstrap import CircularBlockBootstrap
-
-    bootstrap = CircularBlockBootstrap(length, np.arange(cells), seed=seed)
-    return np.array([drawn[::length] for (drawn,), _ in bootstrap.bootstrap(DRAWS)])
 
 
 def _cells(excess: Floats) -> Floats:
@@ -77,9 +68,25 @@ def _errors(influence: Floats, a: NDArray[np.intp], b: NDArray[np.intp]) -> Floa
 
 
 def _block_length(differences: Floats) -> int:
-    """In cells: the longest that Politis and White's rule asks for, since all pairs share the draws."""
-    from arch.bootstrap import optimal_block_length
-
-    count, varying = differences.shape[1], differences[differences.std(axis=1) > 0]
-    wanted = optimal_block_length(varying.T)["circular"].fillna(1).max() if len(varying) else 1
+    """In cells: the longest that any pair asks for, since all pairs share the draws."""
+    count = differences.shape[1]
+    wanted = max((optimal_block_length(each) for each in differences if each.std() > 0), default=1.0)
     return math.ceil(min(max(wanted, count / BLOCKS[1], count ** (1 / 3)), count / BLOCKS[0]))
+
+
+def optimal_block_length(series: Floats) -> float:
+    """Politis and White's rule for the circular bootstrap. `arch` has it too, but takes half a second to import."""
+    count, centred = len(series), series - series.mean()
+    run = max(5, int(math.log10(count)))
+    lags = np.arange(math.ceil(math.sqrt(count)) + run + 1)
+    covariances = np.correlate(centred, centred, "full")[count - 1 + lags]
+    # Memory ends where a run of autocorrelations begins that are all too small to tell from 0.
+    squares = np.cumsum(centred * centred)
+    scales = np.sqrt((squares[-1] - squares[lags]) * squares[count - 2 - lags])
+    small = np.abs(covariances) < scales * 2 * math.sqrt(math.log10(count) / count)
+    ends = np.flatnonzero(sliding_window_view(small[:-1], run).all(axis=1))
+    reach = min(2 * max(ends[0], 1), lags[-1]) if len(ends) else lags[-1]
+    weighted = np.clip(2 - 2 * lags / reach, 0, 1) * covariances
+    variance, bias = 2 * weighted.sum() - covariances[0], 2 * (lags @ weighted)
+    length = (1.5 * count * (bias / variance) ** 2) ** (1 / 3)
+    return float(min(np.nan_to_num(length, nan=1), math.ceil(min(3 * math.sqrt(count), count / 3))))
