@@ -4,7 +4,10 @@ A strategy does arithmetic on plain arrays, so nothing can travel with the array
 `top_k` find the bars here, and `rebalance` leaves its rows here.
 """
 
+import contextlib
+import sys
 from contextvars import ContextVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,17 +18,20 @@ NO_ROWS = np.empty(0, np.int64)
 
 
 class StrategyCall:
-    """Open for the length of a `with` block."""
+    """Open for the length of a `with` block. What a file prints meanwhile is kept out of a command's result."""
 
-    def __init__(self, bars: Bars) -> None:
+    def __init__(self, bars: Bars, is_file: bool = False) -> None:
         self.bars = bars
         self.rebalance_rows: NDArray[np.int64] = NO_ROWS
+        self._printing = contextlib.redirect_stdout(sys.stderr) if is_file else contextlib.nullcontext()
 
     def __enter__(self) -> "StrategyCall":
         self._token = _current.set(self)
+        self._printing.__enter__()
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, *error: Any) -> None:
+        self._printing.__exit__(*error)
         _current.reset(self._token)
 
 

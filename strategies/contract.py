@@ -6,8 +6,7 @@ import contextlib
 import functools
 import inspect
 import math
-import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
@@ -15,7 +14,7 @@ from data.bars import Bars, Matrix
 from sinnbot_runtime.errors import InputError, unknown
 from strategies.answers import plan_of
 from strategies.arrays import as_numbers
-from strategies.context import StrategyCall
+from strategies.context import NO_ROWS, StrategyCall
 from strategies.failures import failure
 from strategies.parameters import read_value, type_of
 from strategies.targets import Plan
@@ -106,15 +105,24 @@ class Strategy:
             raise unknown(f"{self.name} parameter", name, self.types)
         return read_value(f"{self.name}: {name}", self.types[name], value)
 
-    def plan(self, bars: Bars, parameters: Mapping[str, Any] | None = None) -> Plan:
-        """Call the strategy, with its own parameters unless others are given."""
-        with StrategyCall(bars) as call:
-            answer = self._call(self.function, bars, self.parameters if parameters is None else parameters)
-        return plan_of(answer, call, self.name)
+    def plan(self, bars: Bars) -> Plan:
+        with self.planning(bars) as plan:
+            return plan(self.parameters)
+
+    @contextlib.contextmanager
+    def planning(self, bars: Bars) -> Iterator[Callable[[Mapping[str, Any]], Plan]]:
+        """Gives a function from parameters to a plan, for a sweep to call with one candidate after another."""
+
+        def plan(parameters: Mapping[str, Any]) -> Plan:
+            call.rebalance_rows = NO_ROWS
+            return plan_of(self._call(self.function, bars, parameters), call, self.name)
+
+        with StrategyCall(bars, is_file=bool(self.source)) as call:
+            yield plan
 
     def call(self, bars: Bars) -> Any:
         """Whatever the function returns, unchecked. An error in a user's code names its line."""
-        with StrategyCall(bars):
+        with StrategyCall(bars, is_file=bool(self.source)):
             return self._call(self.function, bars, self.parameters)
 
     def explain(self, bars: Bars) -> dict[str, Matrix]:
@@ -135,7 +143,7 @@ class Strategy:
         """As its `explain` gives them: each for the last row, or for every row."""
         if self.explainer is None:
             return {}
-        with StrategyCall(bars):
+        with StrategyCall(bars, is_file=bool(self.source)):
             figures = self._call(self.explainer, bars, self.parameters)
         rule = f"{self.name} must explain itself in real numbers"
         return {name: as_numbers(values, rule) for name, values in figures.items()}
@@ -149,10 +157,7 @@ class Strategy:
             if parameters[name] is inspect.Parameter.empty:
                 raise InputError(f"{self.name} has no default for {name}: give one with --set {name}=VALUE.")
         try:
-            if not self.source:
-                return function(bars, **parameters)
-            with contextlib.redirect_stdout(sys.stderr):  # what a file prints must not get into a command's result
-                return function(bars, **parameters)
+            return function(bars, **parameters)
         except (Exception, SystemExit) as error:
             if self.built_in:
                 raise

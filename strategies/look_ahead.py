@@ -149,9 +149,12 @@ def _signal_difference(ours: Signals, theirs: Signals, bars: Bars, rows: int, wh
 
 def _target_difference(targets: Matrix, other: Matrix, bars: Bars, rows: int, when: str) -> Leak | None:
     ours, theirs = targets[:rows], other[:rows]
-    row, symbol = np.nonzero((ours != theirs) & ~(np.isnan(ours) & np.isnan(theirs)))
+    unequal = (ours != theirs) & ~(np.isnan(ours) & np.isnan(theirs))
+    if not unequal.any():
+        return None
+    row, symbol = np.nonzero(unequal)
     real = ~np.isclose(ours[row, symbol], theirs[row, symbol], rtol=TOLERANCE, atol=1e-14)
-    differing = np.flatnonzero(real & ~np.isnan(bars.close[row, symbol]))
+    differing = np.flatnonzero(real & ~np.isnan(bars.traded.close[row, symbol]))
     if not len(differing):
         return None
     cell = row[differing[0]], symbol[differing[0]]
@@ -161,12 +164,16 @@ def _target_difference(targets: Matrix, other: Matrix, bars: Bars, rows: int, wh
 def _rows_to_probe(plan: Plan, bars: Bars, rng: np.random.Generator) -> Iterator[int]:
     """Every row but the last, taking turns between the kinds of row on which a leak tends to show."""
     targets = plan.targets
-    changed = np.zeros(targets.shape, bool, order="F")
-    for values in np.nan_to_num(plan.signals.arrays).transpose(0, 2, 1) if plan.signals else [np.nan_to_num(targets)]:
-        changed[1:] |= values[1:] != values[:-1]
-    move = np.nan_to_num(np.abs(bars.close[1:] / bars.close[:-1] - 1))
-    events = (bars.traded.split[1:] != 1) | (bars.traded.dividend[1:] != 0)
-    gaps = np.isnan(bars.close[:-1]) & ~np.isnan(bars.close[1:])  # the last row before a symbol's bars resume
+    changed, move, gaps = np.zeros(len(bars) - 1, bool), np.zeros(len(bars) - 1), np.zeros(len(bars) - 1, bool)
+    for columns, group in bars.in_groups():
+        given = plan.signals.arrays[:, columns] if plan.signals else targets.T[None, columns]
+        known, close = np.nan_to_num(given), group.close
+        differs = np.zeros(close[1:].shape, bool)
+        differs[1:] = (known[:, :, 1:-1] != known[:, :, :-2]).any(axis=0).T
+        changed |= differs.any(axis=1)
+        move = np.fmax(move, np.fmax.reduce(np.abs(close[1:] / close[:-1] - 1) * differs, axis=1))
+        gaps |= (np.isnan(close[:-1]) & ~np.isnan(close[1:])).any(axis=1)  # the last row before a symbol's bars resume
+    events = bars.traded.events.row
     reshuffles = bars.members[:-1] != bars.members[1:]  # the last row before a symbol joins or leaves
     news = np.zeros(len(bars) - 1, bool)  # the last row before a series has a new value or event
     for name in filter(bars.series.was_read, bars.series):
@@ -179,15 +186,15 @@ def _rows_to_probe(plan: Plan, bars: Bars, rng: np.random.Generator) -> Iterator
         return rows[np.argsort(-scores[rows])]
 
     kinds = (
-        largest((move * changed[:-1]).max(axis=1)),  # a target that changed just before a large move
-        rng.permutation(np.flatnonzero(changed[:-1].any(axis=1))),
+        largest(move),  # a target that changed just before a large move
+        rng.permutation(np.flatnonzero(changed)),
         rng.permutation(np.flatnonzero(np.diff(months[ready:] // 12)) + ready),  # the eve of a refit
-        rng.permutation(np.flatnonzero(events.any(axis=1))),
-        rng.permutation(np.flatnonzero(gaps.any(axis=1))),
+        rng.permutation(np.unique(events[events > 0]) - 1),
+        rng.permutation(np.flatnonzero(gaps)),
         rng.permutation(np.flatnonzero(reshuffles.any(axis=1))),
         rng.permutation(np.flatnonzero(news[ready:]) + ready),
         rng.permutation(plan.rebalance_rows[plan.rebalance_rows < len(bars) - 1]),
-        rng.permutation(np.flatnonzero(changed[:-1].any(axis=1))),
+        rng.permutation(np.flatnonzero(changed)),
         rng.permutation(np.arange(ready, len(bars) - 1)),
     )
     in_turn = itertools.chain.from_iterable(itertools.zip_longest(*kinds))

@@ -1,9 +1,9 @@
 """A backtest as users run it: checked for look-ahead first, and counted in the trial log after."""
 
 import warnings
-from collections.abc import Mapping
-from dataclasses import dataclass, fields
-from typing import Any
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from bot.engine.rates import name_rates
@@ -16,11 +16,15 @@ from bot.research.significance import trials
 from data.bars import Bars, WatchSources
 from data.members import MembersSource
 from data.series.reading import SeriesSources
+from sinnbot_runtime import memory
 from sinnbot_runtime.errors import InputError
 from strategies.contract import Strategy
 from strategies.loading import StrategyLike, find
 from strategies.look_ahead import QUICK_PROBES, look_ahead
 from strategies.weights import UNCHECKED, FixedWeights
+
+# Bytes for each symbol on each row, at the peak and beside the bars themselves. benchmarks/scale.py measures them.
+ENGINE_BYTES, STRATEGY_BYTES, FORECAST_BYTES = 24, 12, 32
 
 _passed: WeakKeyDictionary[Bars, set[tuple[Any, str]]] = WeakKeyDictionary()
 
@@ -72,17 +76,48 @@ def backtest(
     `watch` gives bars to read but not to trade. `benchmark` is a symbol, a source or `Bars` to hold beside it.
     Other keywords are the fields of `Rules`, such as `cash`, `fee_bps` and `stop_loss`.
     """
-    rules, series = name_rates(rules, series, getattr(bars, "series", ()))
-    terms = Rules.of(rules)
+    bars, first, terms, index = prepare(bars, start, end, members, series, watch, benchmark, rules)
     chosen = configure(strategy, terms, set, seed)
-    bars, first = span(bars, start, end, members, series, watch)
-    index = None if benchmark is None else Benchmark.of(benchmark, bars, first)
+    require_memory(bars, [chosen], f"A backtest of {chosen.name}")
     if check:
         refuse_look_ahead(chosen, bars)
-    result = simulate(chosen, bars, terms, first)
-    against = index.against(result, seed or 0) if index else None
+    result = Backtest(**vars(simulate(chosen, bars, terms, first)))
+    if index:
+        result = replace(result, benchmark=index.against(result, seed or 0))
     trials.record(result)
-    return Backtest(**{each.name: getattr(result, each.name) for each in fields(result)}, benchmark=against)
+    return result
+
+
+class Setup(NamedTuple):
+    """What a backtest, a comparison and a sweep all start from."""
+
+    bars: Bars
+    first: int | None  # the row on which accounts open, if the user chose one
+    rules: Rules
+    benchmark: Benchmark | None
+
+
+def prepare(
+    bars: Bars,
+    start: Any,
+    end: Any,
+    members: MembersSource | None,
+    series: SeriesSources | None,
+    watch: WatchSources | None,
+    benchmark: BenchmarkSource | None,
+    rules: Mapping[str, Any],
+) -> Setup:
+    """From the keywords of `backtest`."""
+    rules, series = name_rates(rules, series, getattr(bars, "series", ()))
+    terms = Rules.of(rules)
+    bars, first = span(bars, start, end, members, series or None, watch)
+    return Setup(bars, first, terms, None if benchmark is None else Benchmark.of(benchmark, bars, first))
+
+
+def require_memory(bars: Bars, strategies: Collection[Strategy], job: str) -> None:
+    each_cell = ENGINE_BYTES + STRATEGY_BYTES * len(strategies) + FORECAST_BYTES * any(map(is_neural, strategies))
+    rows, symbols = bars.traded.shape
+    memory.require(rows * symbols * each_cell, f"{job} on {symbols:,} symbols and {rows:,} rows")
 
 
 def configure(

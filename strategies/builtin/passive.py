@@ -14,7 +14,7 @@ EARLY_REBALANCE = 0.05  # the change in the number of members that is worth a tr
 
 def hold(bars: Bars) -> Matrix:
     """Buy an equal share of each symbol once, and keep it."""
-    return np.where(np.isnan(bars.close), np.nan, equal_share(bars))
+    return np.where(np.isnan(bars.traded.close), np.nan, equal_share(bars))
 
 
 def equal_weight(bars: Bars) -> Matrix:

@@ -1,21 +1,20 @@
 """Strategies side by side on the same dates and costs, with yardsticks and a verdict on each pair."""
 
 import itertools
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import pandas as pd
 
-from bot.engine.rates import name_rates
-from bot.engine.result import Result, ready_row, simulate, yardstick
-from bot.engine.rules import Rules
+from bot.engine.kernel.loop import run
+from bot.engine.result import Result, first_backtest, ready_row, simulate, yardstick
 from bot.engine.statistics.metrics import risk, simple_returns
 from bot.engine.statistics.summary import Summary
 from bot.research import yardsticks
-from bot.research.backtest import refuse_look_ahead, span
-from bot.research.benchmark import Benchmark, BenchmarkSource, benchmark_name
+from bot.research.backtest import prepare, refuse_look_ahead, require_memory
+from bot.research.benchmark import BenchmarkSource, benchmark_name
 from bot.research.caveats import is_neural, survivorship_note, tuning_note
 from bot.research.compare.costs import CostSensitivity, cost_sensitivity
 from bot.research.compare.headline import headline, network_line, worst_fall
@@ -29,10 +28,13 @@ from bot.research.wording import counted
 from data.bars import Bars, WatchSources
 from data.members import MembersSource
 from data.series.reading import SeriesSources
+from sinnbot_runtime.compiling import compiled_meanwhile
 from sinnbot_runtime.display import Displayed
+from sinnbot_runtime.threads import run_all, thread_count
 from strategies.loading import StrategyLike
 from strategies.targets import first_opinion
 
+T = TypeVar("T")
 MOST_WAITING = 0.05  # of the span, for a yardstick that is still warming up
 
 
@@ -184,7 +186,7 @@ class Comparison(Displayed):
     @property
     def liquidity_notes(self) -> list[str]:
         """For each account whose result the volume cap or market impact changed by much."""
-        return [f"{name}: {note}" for name, result in self.all_results.items() if (note := result.liquidity_note)]
+        return [f"{name}: {note}" for name, note in self._of_each(lambda result: result.liquidity_note).items() if note]
 
     @property
     def trials(self) -> int | None:
@@ -197,7 +199,7 @@ class Comparison(Displayed):
 
     @cached_property
     def costs(self) -> dict[str, CostSensitivity]:
-        return {name: cost_sensitivity(result) for name, result in self.all_results.items()}
+        return self._of_each(cost_sensitivity)
 
     @cached_property
     def same_exposure(self) -> dict[str, Summary]:
@@ -261,6 +263,13 @@ class Comparison(Displayed):
     def __repr__(self) -> str:
         return f"<Comparison of {', '.join(self.results)}: {self.headline}>"
 
+    def _of_each(self, study: Callable[[Result], T]) -> dict[str, T]:
+        """Of every account, on all cores. Not with a step function, which may be Python and hold the others up."""
+        results = list(self.all_results.values())
+        threads = 1 if any(result.plan.signals for result in results) else thread_count(None)
+        found = run_all(lambda i, _: study(results[i]), len(results), threads)
+        return dict(zip(self.all_results, found, strict=True))
+
 
 def compare(
     strategies: Iterable[StrategyLike] | StrategyLike | Bars | None = None,
@@ -283,16 +292,15 @@ def compare(
     every strategy with that parameter and "strategy.name" to one. Other keywords are those of `backtest`.
     """
     given: Any = (bars, strategies) if isinstance(strategies, Bars) else (strategies, bars)
-    rules, series = name_rates(rules, series, getattr(given[1], "series", ()))
-    terms = Rules.of(rules)
-    prices, first = span(given[1], start, end, members, series, watch)
+    prices, first, terms, index = prepare(given[1], start, end, members, series, watch, benchmark, rules)
     default = ("neural", "rise-fall", yardstick(prices).name, "vol-target")
     chosen = named_strategies(default if given[0] is None else given[0], terms, set or {}, seed)
-    index = None if benchmark is None else Benchmark.of(benchmark, prices, first)
-    if check:
-        for strategy in chosen.values():
-            refuse_look_ahead(strategy, prices)
-    plans = {name: strategy.plan(prices) for name, strategy in chosen.items()}
+    require_memory(prices, chosen.values(), "A comparison")
+    with compiled_meanwhile(run, first_backtest):
+        if check:
+            for strategy in chosen.values():
+                refuse_look_ahead(strategy, prices)
+        plans = {name: strategy.plan(prices) for name, strategy in chosen.items()}
     ready = {name: ready_row(strategy, prices, plans[name]) for name, strategy in chosen.items()}
     first = max(ready.values()) if first is None else first
     results = {name: simulate(strategy, prices, terms, first, plans[name]) for name, strategy in chosen.items()}

@@ -15,7 +15,6 @@ from data.bars import Bars
 from sinnbot_runtime.errors import InputError
 from strategies.contract import Strategy
 from strategies.indicators.cache import IndicatorCache, caching
-from strategies.targets import Plan
 
 
 @dataclass(frozen=True)
@@ -41,13 +40,22 @@ class Job:
         return replace(self.strategy, parameters=parameters), rules
 
     def score(self, choices: NDArray[np.int64]) -> NDArray[Any]:
-        scores, scorer = np.empty(len(choices), SCORE), self._scorer
-        columns = ([axis[i] for i in taken] for axis, taken in zip(self.axes.values(), choices.T.tolist(), strict=True))
+        scores, score = np.empty(len(choices), SCORE), self._scorer.score
+        order = np.argsort(choices[:, -1], kind="stable")  # so that those that share an indicator find it still at hand
+        taken = choices[order].T.tolist()
+        columns = ([axis[i] for i in own] for axis, own in zip(self.axes.values(), taken, strict=True))
         try:
-            with caching(self.cache):
-                for place, values in enumerate(zip(*columns, strict=True)):
+            with caching(self.cache), self.strategy.planning(self.bars) as plan_with:
+                for place, values in zip(order.tolist(), zip(*columns, strict=True), strict=True):
                     parameters, rules = self._divide(values)
-                    if not scorer.score(self._plan(parameters), rules, scores, place):
+                    try:
+                        plan = plan_with(parameters)
+                    except InputError:
+                        if self.cache.copies:
+                            raise
+                        self.cache.copies = True  # it may have written to an indicator, as it can outside a sweep
+                        plan = plan_with(parameters)
+                    if not score(plan, rules, scores, place):
                         strategy = replace(self.strategy, parameters=parameters)
                         simulate(strategy, self.bars, rules, self.first)  # to say what is wrong
                         raise InputError(f"{strategy.name} is not repeatable.")
@@ -69,12 +77,3 @@ class Job:
         varied = {name: parameters.pop(name) for name in self.axes.keys() - self.strategy.parameters.keys()}
         rules = replace(self.rules, **varied)
         return parameters | ({"cost_bps": rules.cost_bps} if self.follows_costs else {}), rules
-
-    def _plan(self, parameters: dict[str, Any]) -> Plan:
-        try:
-            return self.strategy.plan(self.bars, parameters)
-        except InputError:
-            if self.cache.copies:
-                raise
-        self.cache.copies = True  # it may have written to an indicator, as it can outside a sweep
-        return self.strategy.plan(self.bars, parameters)

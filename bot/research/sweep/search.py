@@ -9,16 +9,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bot.engine.rates import name_rates, refuse_unknown_rates
+from bot.engine.rates import refuse_unknown_rates
 from bot.engine.rules import Rules
-from bot.engine.scoring import SCORE
-from bot.research.backtest import configure, refuse_look_ahead, span
-from bot.research.benchmark import Benchmark, BenchmarkSource
+from bot.research.backtest import configure, prepare, refuse_look_ahead, require_memory
+from bot.research.benchmark import BenchmarkSource
 from bot.research.significance import trials
 from bot.research.sweep.candidates import Job
 from bot.research.sweep.grid import axes, choices
 from bot.research.sweep.result import Sweep
-from bot.research.sweep.workers import Scored, on_cluster, on_cores
+from bot.research.sweep.workers import Finished, Scores, on_cluster, on_cores, room_for_scores
 from data.bars import Bars, WatchSources
 from data.members import MembersSource
 from data.series.reading import SeriesSources
@@ -64,11 +63,9 @@ def sweep(
 
     Other keywords are those of `backtest`. Ctrl-C returns the candidates that had finished.
     """
-    rules, series = name_rates(rules, series, getattr(bars, "series", ()))
-    terms = Rules.of(rules)
-    chosen = configure(strategy, terms, set, seed)
-    bars, first = span(bars, start, end, members, series, watch)
-    index = None if benchmark is None else Benchmark.of(benchmark, bars, first)
+    bars, first, terms, index = prepare(bars, start, end, members, series, watch, benchmark, rules)
+    chosen, workers = configure(strategy, terms, set, seed), thread_count(workers)
+    require_memory(bars, [chosen] * (1 if cluster else workers), f"A sweep of {chosen.name}")
     values = {name: _typed(chosen, name, given) for name, given in axes(grid, random).items()}
     follows_costs = "cost_bps" in chosen.parameters and "cost_bps" not in {**values, **(set or {})}
     job = Job(chosen, bars, terms, first, values, follows_costs)
@@ -77,12 +74,12 @@ def sweep(
         for choice in planned[[0, -1]]:
             refuse_look_ahead(job.candidate(choice)[0], bars)
 
-    scores, done = np.empty(len(planned), SCORE), np.zeros(len(planned), bool)
+    scores, done = room_for_scores(len(planned)), np.zeros(len(planned), bool)
     try:
         progress(0, len(planned))
-        for batch, scored in _score_all(job, planned, thread_count(workers), cluster):
-            scores[batch], done[batch] = scored, True
-            refuse_unknown_rates(bars, terms, int(scored["first"].min()))
+        for batch in _score_all(job, planned, scores, workers, cluster):
+            done[batch] = True
+            refuse_unknown_rates(bars, terms, int(scores["first"][batch].min()))
             progress(int(np.count_nonzero(done)), len(planned))
     except KeyboardInterrupt:
         if not done.any():
@@ -98,20 +95,23 @@ def sweep(
     return result
 
 
-def _score_all(job: Job, planned: NDArray[np.int64], workers: int, cluster: str | None) -> Scored:
+def _score_all(job: Job, planned: NDArray[np.int64], scores: Scores, workers: int, cluster: str | None) -> Finished:
     """A few candidates here first, which loads what all of them need and shows how long one takes; then batches."""
     first, each = min(1 if cluster else 3, len(planned)), math.inf
     for row in range(first):
         began = time.perf_counter()
-        yield slice(row, row + 1), job.score(planned[row : row + 1])
+        scores[row : row + 1] = job.score(planned[row : row + 1])
         each = min(each, time.perf_counter() - began)
+        yield slice(row, row + 1)
     left = len(planned) - first
     size = max(1, min(int(BATCH_SECONDS / each), left // (BATCHES_EACH * workers)), left // MOST_BATCHES)
     batches = [slice(row, row + size) for row in range(first, len(planned), size)]
     if cluster:
-        yield from on_cluster(job, planned, batches, cluster)
+        yield from on_cluster(job, planned, scores, batches, cluster)
     else:
-        yield from on_cores(job, planned, batches, min(workers, len(batches)) if each * left > WORTH_FORKING else 1)
+        yield from on_cores(
+            job, planned, scores, batches, min(workers, len(batches)) if each * left > WORTH_FORKING else 1
+        )
 
 
 def _typed(strategy: Strategy, name: str, values: list[Any]) -> list[Any]:

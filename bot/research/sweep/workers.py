@@ -24,8 +24,9 @@ from bot.research.sweep.candidates import Job
 from sinnbot_runtime.errors import InputError
 
 Choices = NDArray[np.int64]
-Scored = Iterator[tuple[slice, NDArray[Any]]]
-"""Each batch of the planned candidates with its scores, as it finishes."""
+Scores = NDArray[Any]
+Finished = Iterator[slice]
+"""Each batch of the planned candidates, once its scores are filled in."""
 
 CAN_FORK = sys.platform == "linux"
 FREE, TAKEN, DONE = range(3)
@@ -33,13 +34,21 @@ FREE, TAKEN, DONE = range(3)
 _job: Job  # in a fresh worker process
 
 
-def on_cores(job: Job, planned: Choices, batches: Sequence[slice], workers: int) -> Scored:
-    if workers == 1:
-        return ((batch, job.score(planned[batch])) for batch in batches)
-    return (_forked if CAN_FORK else _spawned)(job, planned, batches, workers)
+def room_for_scores(count: int) -> Scores:
+    """In memory that this process shares with its forks."""
+    return np.frombuffer(mmap.mmap(-1, count * SCORE.itemsize), SCORE)
 
 
-def on_cluster(job: Job, planned: Choices, batches: Sequence[slice], address: str) -> Scored:
+def on_cores(job: Job, planned: Choices, scores: Scores, batches: Sequence[slice], workers: int) -> Finished:
+    if workers > 1:
+        yield from (_forked if CAN_FORK else _spawned)(job, planned, scores, batches, workers)
+        return
+    for batch in batches:
+        scores[batch] = job.score(planned[batch])
+        yield batch
+
+
+def on_cluster(job: Job, planned: Choices, scores: Scores, batches: Sequence[slice], address: str) -> Finished:
     try:
         import distributed
     except ImportError:
@@ -53,16 +62,16 @@ def on_cluster(job: Job, planned: Choices, batches: Sequence[slice], address: st
         shipped = client.submit(pickle.loads, _pack(job), pure=False)
         running = {client.submit(Job.score, shipped, planned[batch], pure=False): batch for batch in batches}
         for future in distributed.as_completed(running, loop=client.loop):
-            yield running.pop(future), future.result()
+            scores[running[future]] = future.result()
+            yield running.pop(future)
 
 
-def _forked(job: Job, planned: Choices, batches: Sequence[slice], workers: int) -> Scored:
+def _forked(job: Job, planned: Choices, scores: Scores, batches: Sequence[slice], workers: int) -> Finished:
     """This process and its forks each take the next free batch, in shared memory.
 
     A pool's start and messages would take longer than many a sweep. There is no lock: a batch taken twice gives
     the same scores twice. One that a fork fails to finish is done again here, where its error can be raised.
     """
-    scores = np.frombuffer(mmap.mmap(-1, len(planned) * SCORE.itemsize), SCORE)
     states = np.frombuffer(mmap.mmap(-1, len(batches)), np.uint8)
     reported, parent = np.zeros(len(batches), bool), os.getpid()
 
@@ -78,10 +87,10 @@ def _forked(job: Job, planned: Choices, batches: Sequence[slice], workers: int) 
                 if states[number] == FREE and os.getppid() == parent:
                     do(number)
 
-    def news() -> Scored:
+    def news() -> Finished:
         for number in np.flatnonzero((states == DONE) & ~reported).tolist():
             reported[number] = True
-            yield batches[number], scores[batches[number]]
+            yield batches[number]
 
     forks = [multiprocessing.get_context("fork").Process(target=help_out, daemon=True) for _ in range(workers - 1)]
     try:
@@ -103,14 +112,15 @@ def _forked(job: Job, planned: Choices, batches: Sequence[slice], workers: int) 
                 fork.kill()
 
 
-def _spawned(job: Job, planned: Choices, batches: Sequence[slice], workers: int) -> Scored:
+def _spawned(job: Job, planned: Choices, scores: Scores, batches: Sequence[slice], workers: int) -> Finished:
     import loky
 
     pool = loky.ProcessPoolExecutor(workers, initializer=_adopt, initargs=(_pack(job),))
     try:
         running = {pool.submit(_score, planned[batch]): batch for batch in batches}
         for future in as_completed(running):
-            yield running.pop(future), future.result()
+            scores[running[future]] = future.result()
+            yield running.pop(future)
     finally:
         pool.shutdown(kill_workers=True)
 
@@ -131,5 +141,5 @@ def _adopt(packed: bytes) -> None:
     _job = pickle.loads(packed)
 
 
-def _score(choices: Choices) -> NDArray[Any]:
+def _score(choices: Choices) -> Scores:
     return _job.score(choices)
