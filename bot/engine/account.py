@@ -1,6 +1,6 @@
 """An account: cash and positions, moved along by the compiled steps. Nothing else writes to them."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,10 +17,10 @@ from bot.engine.kernel.outside import (
     restate,
     transfer,
 )
-from bot.engine.kernel.records import Array, Book, Entry, Event, Opening, Position, Stepper
+from bot.engine.kernel.records import SCRATCH, Array, Book, Entry, Event, Opening, Position, Stepper
 from bot.engine.rates import with_rates
 from bot.engine.rules import Rules
-from bot.engine.state import AccountState, fields
+from bot.engine.state import AccountState
 from bot.engine.stepping import Stepping, without_a_step
 from bot.engine.terms import Traits, terms_of
 from data.bars import Bars
@@ -166,8 +166,8 @@ class Account:
 
     def state(self, row: int) -> AccountState:
         """As it stands, with the prices of this row."""
-        book = {name: values.item() for name, values in fields(self._books)}
-        positions = {name: values.tolist() for name, values in fields(self._positions)}
+        book = {name: values.item() for name, values in _fields(self._books)}
+        positions = {name: values.tolist() for name, values in _fields(self._positions)}
         return AccountState(book, self.bars.symbols, self.market.mark[:, row].tolist(), positions)
 
     @property
@@ -180,7 +180,7 @@ class Account:
         self._stepper = self._stepping.stepper if self._stepping else None
 
     def _restore(self, state: AccountState) -> None:
-        book, positions = dict(fields(self._books)), dict(fields(self._positions))
+        book, positions = dict(_fields(self._books)), dict(_fields(self._positions))
         if odd := (book.keys() ^ state.book.keys()) | (positions.keys() ^ state.positions.keys()):
             raise InputError(f"The account's stored state cannot be read whole: its field {min(odd)} does not fit.")
         columns = {symbol: j for j, symbol in enumerate(self.bars.symbols)}
@@ -264,3 +264,12 @@ def affordable(shares: Sequence[float], prices: Sequence[float], cash: float, ru
     buys["shares"], buys["price"] = shares, prices
     fund(buys, cash * 100.0, terms_of(rules, Traits()))
     return list(buys["shares"].tolist())
+
+
+def _fields(records: Array, prefix: str = "") -> Iterator[tuple[str, Array]]:
+    """Each field that is state, with a view of its values."""
+    for name in records.dtype.names or ():
+        if records[name].dtype.names:
+            yield from _fields(records[name], f"{name}.")
+        elif name not in SCRATCH:
+            yield prefix + name, records[name]

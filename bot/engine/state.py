@@ -1,9 +1,7 @@
 """An account's records as plain values, by field name and symbol, so that they can be stored between steps."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
-
-from bot.engine.kernel.records import SCRATCH, Array
 
 
 class AccountState(NamedTuple):
@@ -16,12 +14,3 @@ class AccountState(NamedTuple):
     def has_moved_stops(self) -> bool:
         """Whether some holding has a new level that no bar has yet been settled with."""
         return any(self.positions["next_stop_loss_price"]) or any(self.positions["next_take_profit_price"])
-
-
-def fields(records: Array, prefix: str = "") -> Iterator[tuple[str, Array]]:
-    """Each field that is state, with a view of its values."""
-    for name in records.dtype.names or ():
-        if records[name].dtype.names:
-            yield from fields(records[name], f"{name}.")
-        elif name not in SCRATCH:
-            yield prefix + name, records[name]

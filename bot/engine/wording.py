@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from bot.engine.kernel.codes import OrderType, words
-from strategies.stepping.orders import Action
 
 _LEVELS = {
     "stop_price": "stop",
@@ -23,6 +22,8 @@ def describe_order(order: Mapping[str, Any]) -> str:
 
 def describe_request(request: Mapping[str, float]) -> str:
     """From the fields of a `Request` that are not 0, such as "buy 20% of equity, limit 98.5, good for 3 bars"."""
+    from strategies.stepping.orders import Action  # which brings in the compiler
+
     if not request:
         return "nothing"
     size = f" {100 * request['weight']:.4g}% of equity" if "weight" in request else ""

@@ -8,7 +8,6 @@ from typing import NamedTuple
 from bot.engine.kernel.codes import Reason
 from bot.paper.clock import instant
 from bot.paper.store.accounts import AccountLog
-from bot.paper.store.bars import Archive
 from bot.paper.store.journal import Journal
 from bot.paper.store.rows import Checkpoint, Command, Statement
 from sinnbot_runtime.errors import InputError, unknown
@@ -96,7 +95,7 @@ def leave_statement(journal: Journal, statement: Statement, now: datetime) -> No
             raise InputError(f"Give the first day on which the price was without the {statement.kind}, with --date.")
         if statement.date[:10] > instant(now)[:10]:
             raise InputError(f"{statement.date} is in the future.")
-        bar = Archive(journal).bar(str(statement.symbol), statement.date) or {}
+        bar = journal.bar(str(statement.symbol), statement.date) or {}
         if statement.kind == "dividend" and (value or 0) > 5 * (close := bar.get("close") or math.inf):
             raise InputError(f"A dividend is for one share, and {value:g} is far more than its price of {close:g}.")
     elif statement.date:

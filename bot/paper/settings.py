@@ -16,7 +16,6 @@ from data.bars import Bars
 from strategies.contract import Strategy
 
 VERSION = importlib.metadata.version("sinnbot")
-FIRST_VERSION = "1.0.0"  # which recorded none
 
 
 @dataclass(frozen=True)
@@ -68,10 +67,6 @@ class Settings:
 def named_from(folder: Path, strategy: str) -> str:
     """A strategy as a log in `folder` must name it to find it again."""
     return os.path.relpath(strategy, folder) if ":" in strategy else strategy
-
-
-def version_of(record: Mapping[str, Any]) -> str:
-    return str(record.get("version", FIRST_VERSION))
 
 
 def symbols_traded(record: Mapping[str, Any]) -> set[str]:

@@ -19,7 +19,8 @@ from bot.paper.clock import Clock, instant
 from bot.paper.commands import Stance, stance_of
 from bot.paper.feed.interface import Feed
 from bot.paper.planner import Opinion, Planner
-from bot.paper.settings import VERSION, Settings, symbols_traded, version_of
+from bot.paper.settings import VERSION, Settings, symbols_traded
+from bot.paper.store.accounts import AccountLog
 from bot.paper.store.bars import Archive, row_of, row_until, time_of
 from bot.paper.store.journal import Journal
 from bot.paper.store.rows import (
@@ -150,7 +151,7 @@ class Trader:
             saved = correct_books(self.journal, self.log, archive, saved, self._now())
         traded = self.settings.traded(bars)
         saved = self._settle(archive, bars, traded, saved)
-        return self._decide(archive, traded, saved)
+        return self._decide(traded, saved)
 
     def _settle(self, archive: Archive, bars: Bars, traded: Bars, saved: Checkpoint | None) -> Checkpoint:
         newest, record, edition = len(bars) - 1, self.settings.record(bars, archive.dropped), archive.edition
@@ -164,7 +165,7 @@ class Trader:
             if saved is None:
                 deposit = LedgerEntry(time_of(bars, newest), None, DEPOSIT, cash_cents=int(books.account.cash))
                 self.log.add_entries([deposit], edition)
-            elif version_of(saved.settings.values) != VERSION:
+            elif saved.settings.version != VERSION:
                 self.log.add_upgrade(saved)
             settings = settings or self.log.add_settings(record, self._now())
             for row in range(first, newest + 1):
@@ -188,13 +189,13 @@ class Trader:
             return False
         return not (self._are_working(self.log.pending_orders(saved)) or self._are_stops_moving(saved))
 
-    def _decide(self, archive: Archive, bars: Bars, saved: Checkpoint) -> InputError | None:
+    def _decide(self, bars: Bars, saved: Checkpoint) -> InputError | None:
         """Returns the failure of a strategy, if commands were obeyed without it."""
         row, last, stance = len(bars) - 1, saved.decision, self._stance(saved)
         if not self._is_decision_due(saved, stance):
             return None
         earlier = self.log.pending_orders(saved)
-        opinion, failure = self._opinion(bars, saved, stance, _first_unseen_row(archive, bars, saved, stance))
+        opinion, failure = self._opinion(bars, saved, stance, _first_unseen_row(self.log, bars, saved, stance))
         withdrawn = self.broker.withdraw(earlier)
         changed = [order for order in withdrawn if order not in earlier]
         if any(order.is_open or order.filled for order in withdrawn):
@@ -367,14 +368,14 @@ class Trader:
         return instant(self.clock.now())
 
 
-def _first_unseen_row(archive: Archive, bars: Bars, saved: Checkpoint, stance: Stance) -> int:
+def _first_unseen_row(log: AccountLog, bars: Bars, saved: Checkpoint, stance: Stance) -> int:
     """The account has the targets that stood before it."""
     last = saved.decision
     if last is None or last.settings_id != saved.settings.id or stance.waiting:
         return 0
     if last.edition == saved.edition:
         return row_until(bars, last.time)
-    return max(row_until(bars, min(last.time, archive.changes(last.edition, saved.edition)[0])) - 1, 0)
+    return max(row_until(bars, min(last.time, log.changes(last.edition, saved.edition)[0])) - 1, 0)
 
 
 def _silence(bars: Bars, saved: Checkpoint) -> Opinion:

@@ -3,10 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from bot.engine.kernel.codes import words
 from bot.engine.wording import describe_levels
 from bot.report.formatting import PRICE, number
-from strategies.stepping.orders import Action
 
 NO_ORDER = {
     "no signal": "the step asked for none",
@@ -49,7 +47,7 @@ def decision_lines(each: dict[str, Any], label: Callable[[str], str]) -> list[tu
         lines.append(("Blocked", each["blocked"]))
     due = label(each["due"]) if each["due"] else "the next bar"
     if not (order := each["order"]):
-        if each["held"] and not each["blocked"] and (each["request"] or "").startswith(words(Action.MOVE_STOPS)):
+        if each["held"] and not each["blocked"] and (each["request"] or "").startswith("move stops"):
             return [*lines, ("Order", f"none: the new levels hold from {due}")]
         reason = None if each["blocked"] else NO_ORDER.get(each["no_order"], each["no_order"])
         return [*lines, ("Order", f"none: {reason}" if reason else "none")]

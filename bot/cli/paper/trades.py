@@ -29,7 +29,7 @@ def trades(
     """
     from bot.paper.commands import known_symbol
     from bot.paper.store.rows import LoggedFill
-    from bot.paper.views.reasons import with_signals
+    from bot.paper.views.signals import with_signals
 
     with visiting(config, db) as journal:
         refuse_overwriting(journal.path, csv)

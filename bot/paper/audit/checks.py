@@ -2,7 +2,7 @@
 
 import collections
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from bot.paper.audit.delay import cost_of_delay
 from bot.paper.audit.rebuild import Decided, Rebuild, Settled, correcting_entries
 from bot.paper.brokers.registry import BROKERS
 from bot.paper.feed.interface import STALE
-from bot.paper.settings import VERSION, Settings, as_recorded, differences, version_of
+from bot.paper.settings import VERSION, Settings, as_recorded, differences
 from bot.paper.store.accounts import AccountLog
 from bot.paper.store.bars import Archive, row_of, row_until
 from bot.paper.store.journal import Journal
@@ -61,14 +61,6 @@ def audit(journal: Journal, only: str | None = None) -> dict[str, Audit]:
         }
 
 
-def explained_corrections(log: AccountLog, archive: Archive) -> Iterator[tuple[Correction, str, str]]:
-    """Each with the time of the first bar that changed, and what changed."""
-    edition = log.first_edition()
-    for correction in log.corrections():
-        yield correction, *archive.changes(edition, correction.edition)
-        edition = correction.edition
-
-
 class _Auditor:
     """It goes through the editions of the bars in turn, as the account did."""
 
@@ -90,7 +82,7 @@ class _Auditor:
     def audit(self) -> Audit:
         log, saved = self._log, self._saved
         # What another version did can be added up, but not done again.
-        is_ours, handover = version_of(saved.settings.values) == VERSION, log.last_upgrade()
+        is_ours, handover = saved.settings.version == VERSION, log.last_upgrade()
         ends = [*(each.reached for each in self._corrections), saved.time]
         for correction, end in zip([None, *self._corrections], ends, strict=True):
             edition = correction.edition if correction else log.first_edition()
@@ -114,7 +106,7 @@ class _Auditor:
                 self._faults.append(f"From {differs} the books are not the backtest's, and nothing explains it.")
         corrections = [
             f"{each.at}: {each}, because {detail}."
-            for each, _, detail in explained_corrections(log, self._archive)
+            for each, _, detail in log.explained_corrections()
             if each.was_cents != each.now_cents
         ]
         return Audit(saved.equity_cents / 100, backtest, differs, causes, self._faults[:MOST_FAULTS], corrections)
@@ -258,7 +250,7 @@ class _Auditor:
             unattended = [bars.label(row_of(bars, time)) for time in log.unattended_bars()]
             found["downtime"] = _counted("Bars with no decision", unattended)
             found[DELAY] = cost_of_delay(log, bars)
-        if others := sorted({version_of(record) for record in records} - {VERSION}):
+        if others := sorted({each.version for each in log.settings()} - {VERSION}):
             found["upgrade"] = (
                 f"Some decisions were made by sinnbot {', '.join(others)}, whose strategies and costs differ from "
                 f"those of {VERSION}. Their books were added up, but they were not made again."

@@ -12,7 +12,7 @@ SNAPSHOT_BARS = 10  # between the checkpoints that are kept, so that a correctio
 def correct_books(journal: Journal, log: AccountLog, archive: Archive, saved: Checkpoint, at: str) -> Checkpoint:
     """Make the same decisions on the newest edition of the bars, and book the difference."""
     assert archive.bars
-    since, _ = archive.changes(saved.edition, archive.edition)
+    since, _ = log.changes(saved.edition, archive.edition)
     start, edition = log.snapshot_before(since), archive.edition
     rebuild, closes, entries, snapshots = Rebuild(log, archive.bars, edition, start), [], [], []
     for step in rebuild.run(saved.time, edition):

@@ -9,7 +9,7 @@ import requests
 from bot.engine.kernel.codes import Reason, words
 from bot.paper.clock import instant
 from bot.paper.secrets import ALERT_URLS, HEARTBEAT_URL, secret
-from bot.paper.settings import differences, version_of
+from bot.paper.settings import differences
 from bot.paper.store.accounts import AccountLog
 from bot.paper.store.journal import Journal, Label, relabelled
 from bot.paper.store.outbox import News
@@ -129,8 +129,7 @@ def _arrives_in_short(notifier: Notifier, alert: Alert, now: datetime) -> bool:
 
 
 def _changes(old: RecordedSettings, new: RecordedSettings) -> list[str]:
-    was, now = version_of(old.values), version_of(new.values)
-    upgrade = [] if was == now else [f"sinnbot from {was} to {now}"]
+    upgrade = [] if old.version == new.version else [f"sinnbot from {old.version} to {new.version}"]
     return upgrade + differences(old.values, new.values)
 
 

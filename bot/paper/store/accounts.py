@@ -79,6 +79,18 @@ class AccountLog:
             WHERE account = :account AND edition > :edition ORDER BY edition"""
         return [Correction(*row) for row in self._rows(query, edition=after_edition)]
 
+    def explained_corrections(self) -> list[tuple[Correction, str, str]]:
+        """Each with the time of the first bar that changed, and what changed."""
+        corrections = self.corrections()
+        editions = [self.first_edition(), *(each.edition for each in corrections)] if corrections else []
+        return [(each, *self.changes(after, each.edition)) for each, after in zip(corrections, editions, strict=False)]
+
+    def changes(self, after: int, until: int) -> tuple[str, str]:
+        """Between two editions of the bars: the time of the first bar that differs, and the differences in words."""
+        query = "SELECT since, detail FROM editions WHERE id > :after AND id <= :until ORDER BY id"
+        rows = self._database.rows(query, after=after, until=until)
+        return min(since for since, _ in rows), "; ".join(detail for _, detail in rows)
+
     def add_correction(self, correction: Correction, closes: Iterable[Equity], entries: Iterable[LedgerEntry]) -> None:
         """With the closes and entries after its start as they now are. The snapshots among them no longer hold."""
         self._add("corrections", [correction._asdict()])

@@ -19,7 +19,7 @@ from bot.paper.store.packing import pack_bars
 from bot.paper.store.rows import Origin
 from bot.paper.store.versions import COLUMNS, Versions, latest, read_all, read_one, rows_of
 from data.bars import Bars
-from data.history import FIELDS, TIME, History
+from data.history import TIME, History
 from data.quality.revisions import Revision
 from data.sessions import TradingHours
 
@@ -92,12 +92,6 @@ class Archive:
         assert newest.bars
         newest.outside.keep(fresh, newest.bars.timeline, closed, new_symbols, at)
         newest.bars = newest.outside.shown_with(newest.bars)
-
-    def changes(self, after: int, until: int) -> tuple[str, str]:
-        """Between two editions: the time of the first bar that differs, and the differences in words."""
-        query = "SELECT since, detail FROM editions WHERE id > :after AND id <= :until ORDER BY id"
-        rows = self._database.rows(query, after=after, until=until)
-        return min(since for since, _ in rows), "; ".join(detail for _, detail in rows)
 
     def first_corrected(self, since: str) -> dict[str, str]:
         """The time of each symbol's oldest corrected bar, from `since` on."""
@@ -173,19 +167,6 @@ class Archive:
             for each in found
         ]
         self._database.add("revisions", rows, "IGNORE")
-
-    def bar(self, symbol: str, time: str, edition: int | None = None) -> dict[str, float | None] | None:
-        """Its values by name, in some edition or else the newest."""
-        columns = ", ".join(FIELDS)
-        query = f"""
-            SELECT {columns} FROM (
-                SELECT {columns}, symbol, time, edition, id FROM corrected_bars UNION ALL
-                SELECT {columns}, symbol, time, edition, NULL FROM bars)
-            WHERE symbol = :symbol AND time = :time AND edition <= coalesce(:edition, edition)
-            ORDER BY edition, id NULLS LAST"""
-        rows = self._database.rows(query, symbol=symbol, time=time, edition=edition)
-        bar = dict(zip(FIELDS, rows[-1], strict=True)) if rows else {}
-        return bar if bar.get("close") else None
 
     def history(self, symbol: str) -> History:
         """One symbol's bars as corrected, without reading the others'."""

@@ -1,11 +1,12 @@
 """The trade log, as the rest of the daemon sees it: named methods that take and give typed rows."""
 
 import contextlib
+import functools
 import json
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,8 +15,11 @@ from bot.paper.store.accounts import AccountLog
 from bot.paper.store.database import Database
 from bot.paper.store.outbox import Outbox
 from bot.paper.store.rows import LoggedFill, Lull, Statement
-from data.sessions import TradingHours
+from data.history import FIELDS
 from sinnbot_runtime.errors import unknown
+
+if TYPE_CHECKING:
+    from data.sessions import TradingHours
 
 Label = Callable[[str], str]
 
@@ -102,18 +106,21 @@ class Journal:
         """Those of the symbols that have ever been dropped."""
         return [source for (source,) in self.database.rows("SELECT DISTINCT source FROM origins WHERE dropped")]
 
-    def hours(self) -> TradingHours | None:
+    def hours(self) -> "TradingHours | None":
         """Those of its bars, if they are intraday and in UTC."""
-        known = self.recall("hours")
-        return TradingHours(**json.loads(known)) if known else None
+        if not (known := self.recall("hours")):
+            return None
+        from data.sessions import TradingHours  # with pandas, which most commands can do without
 
-    def remember_hours(self, hours: TradingHours) -> None:
+        return TradingHours(**json.loads(known))
+
+    def remember_hours(self, hours: "TradingHours") -> None:
         self.remember("hours", json.dumps(vars(hours)))
 
     def labels(self) -> Label:
         """Gives a bar's time for people to read, also once the log is closed."""
         hours = self.hours()
-        return lambda time: hours.label(np.datetime64(time)) if hours else time
+        return functools.cache(lambda time: hours.label(np.datetime64(time)) if hours else time)
 
     def account(self, name: str) -> AccountLog:
         return AccountLog(self.database, name)
@@ -168,6 +175,19 @@ class Journal:
 
     def symbols(self) -> list[str]:
         return [symbol for (symbol,) in self.database.rows("SELECT symbol FROM symbols")]
+
+    def bar(self, symbol: str, time: str, edition: int | None = None) -> dict[str, float | None] | None:
+        """A bar's values by name, in some edition or else the newest."""
+        columns = ", ".join(FIELDS)
+        query = f"""
+            SELECT {columns} FROM (
+                SELECT {columns}, symbol, time, edition, id FROM corrected_bars UNION ALL
+                SELECT {columns}, symbol, time, edition, NULL FROM bars)
+            WHERE symbol = :symbol AND time = :time AND edition <= coalesce(:edition, edition)
+            ORDER BY edition, id NULLS LAST"""
+        rows = self.database.rows(query, symbol=symbol, time=time, edition=edition)
+        bar = dict(zip(FIELDS, rows[-1], strict=True)) if rows else {}
+        return bar if bar.get("close") else None
 
     def fills(
         self,

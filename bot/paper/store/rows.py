@@ -110,6 +110,11 @@ class RecordedSettings(NamedTuple):
     account: str
     values: Mapping[str, Any]  # as `Settings.record` gives them
 
+    @property
+    def version(self) -> str:
+        """Of sinnbot. 1.0.0 recorded none."""
+        return str(self.values.get("version", "1.0.0"))
+
 
 class Command(NamedTuple):
     id: int

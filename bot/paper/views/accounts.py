@@ -1,17 +1,20 @@
 """An account's history and holdings."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
+from bot.engine.flows import time_weighted
+from bot.engine.kernel.codes import Kind
+from bot.engine.kernel.records import Entry, Floats
 from bot.paper.store.excerpts import Excerpts
 from bot.paper.store.journal import Journal, Label
 from bot.paper.store.rows import Checkpoint, LedgerEntry
-from bot.paper.views.status import growth
 from data.sessions import TradingHours
 
 
@@ -23,6 +26,13 @@ def as_times(texts: Any) -> pd.DatetimeIndex:
 def on_clock(times: pd.DatetimeIndex, hours: TradingHours | None) -> pd.DatetimeIndex:
     """Intraday times on the exchange's clock."""
     return hours.local(times.to_numpy()) if hours else times
+
+
+def growth(equity_cents: ArrayLike, rows: Sequence[int], paid: Sequence[int]) -> Floats:
+    """What 1 became along an account's equity, without the cents that were paid in on some of its rows."""
+    cents, deposits = np.array(equity_cents, float), np.zeros(len(rows), Entry.dtype)
+    deposits["kind"], deposits["row"], deposits["cash"] = Kind.DEPOSIT, rows, paid
+    return np.asarray(time_weighted(cents, deposits, 0) / cents[0])
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,11 +4,8 @@ from typing import Any
 
 from bot.engine.kernel.codes import Reason, words
 from bot.engine.wording import describe_request
-from bot.paper.audit.checks import explained_corrections
 from bot.paper.commands import known_symbol
-from bot.paper.settings import version_of
 from bot.paper.store.accounts import AccountLog
-from bot.paper.store.bars import Archive
 from bot.paper.store.journal import Journal, relabelled
 from bot.paper.store.rows import Decision
 from bot.paper.views.status import order_values
@@ -33,13 +30,12 @@ def _reasons(journal: Journal, log: AccountLog, decision: Decision, symbol: str)
     target = log.targets(decision.id)[symbol]
     orders = [order_values(order) for order in log.orders(decision.id) if order.symbol == symbol]
     too_small = target.no_order if target.no_order == words(Reason.TOO_SMALL) else None
-    archive = Archive(journal)
-    seen, right = archive.bar(symbol, decision.time, decision.edition), archive.bar(symbol, decision.time)
+    seen, right = journal.bar(symbol, decision.time, decision.edition), journal.bar(symbol, decision.time)
     closes = log.equity_from(decision.time, 2)
     filled_on, equity = (closes[-1].time, closes[0].equity_cents) if closes else (decision.time, 0)
     corrections = [
         f"{each}, because {detail}"
-        for each, since, detail in explained_corrections(log, archive)
+        for each, since, detail in log.explained_corrections()
         if since <= filled_on and decision.time <= each.reached and each.was_cents != each.now_cents
     ]
     if len(closes) > 1:
@@ -48,7 +44,7 @@ def _reasons(journal: Journal, log: AccountLog, decision: Decision, symbol: str)
         "time": decision.time,
         "due": decision.due,
         "decided_at": decision.at,
-        "version": version_of(log.settings_with(decision.settings_id).values),
+        "version": log.settings_with(decision.settings_id).version,
         "bar": seen,
         "corrected_bar": None if right == seen else right,
         "fills": [fill._asdict() for fill in journal.fills(log.name, symbol, decision.time, decision.time)],

@@ -1,6 +1,6 @@
 """Why an account's orders were made, in the words that a backtest's trades have."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -9,8 +9,9 @@ from bot.engine.reasons import target_reasons
 from bot.paper.store.excerpts import Excerpts
 from bot.paper.store.journal import Journal
 from bot.paper.store.rows import LoggedFill
+from bot.paper.views.signals import SIGNAL, signals_seen, with_signals
 
-TARGET, SIGNAL = words(Reason.TARGET), words(Reason.SIGNAL)
+TARGET = words(Reason.TARGET)
 
 
 def order_reasons(journal: Journal, account: str, orders: Sequence[tuple[str | None, str]]) -> list[str]:
@@ -22,7 +23,7 @@ def order_reasons(journal: Journal, account: str, orders: Sequence[tuple[str | N
         own = None if has_changed else journal.account(account).settings_with(settings_id).values.get("reasons")
         before, now = np.array([(each.before, each.target) for each in alike]).T
         for motive, reason in zip(alike, target_reasons(before, now, own), strict=True):
-            said[motive.order_id, TARGET], said[motive.order_id, SIGNAL] = reason, _signals_seen(motive.signals)
+            said[motive.order_id, TARGET], said[motive.order_id, SIGNAL] = reason, signals_seen(motive.signals)
     return [said.get((id_, word), word) for id_, word in orders]
 
 
@@ -30,21 +31,3 @@ def fill_reasons(journal: Journal, account: str, fills: Sequence[LoggedFill]) ->
     """A step function's order may have rested since the bar whose signals led to it."""
     fills = [with_signals(journal, fill) for fill in fills]
     return order_reasons(journal, account, [(None if fill.decided else fill.order_id, fill.reason) for fill in fills])
-
-
-def with_signals(journal: Journal, fill: LoggedFill) -> LoggedFill:
-    """If a step function asked for it, with what that saw as its reason."""
-    if fill.decided is None:
-        return fill
-    return fill._replace(reason=_signals_seen(journal.account(fill.account).figures(fill.symbol, fill.decided)))
-
-
-def _signals_seen(signals: Mapping[str, float]) -> str:
-    seen = ", ".join(f"{name} {_shown(value)}" for name, value in signals.items())
-    return f"{SIGNAL}: {seen}" if seen else SIGNAL
-
-
-def _shown(value: float) -> str:
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    return f"{value:.5g}"

@@ -1,16 +1,14 @@
-"""The daemon's health and each account's standing, as plain values: `paper status`."""
+"""The daemon's health and each account's standing, as plain values: `paper status`.
+
+A health check runs that every minute, so the engine, which is slow to import, waits until an account needs it.
+"""
 
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
-import numpy as np
-
-from bot.engine.exits import exits_of
-from bot.engine.flows import time_weighted
-from bot.engine.kernel.codes import Kind
-from bot.engine.kernel.records import Entry, Floats
 from bot.engine.rules import Rules
+from bot.engine.state import AccountState
 from bot.paper.commands import Stance, stance_of, stopped_since
 from bot.paper.health import current_health, is_healthy
 from bot.paper.store.accounts import AccountLog
@@ -36,18 +34,11 @@ def order_values(order: Order) -> dict[str, Any]:
     return {name: value for name, value in order._asdict().items() if name not in ("price", "price_cap")}
 
 
-def growth(cents: Floats, rows: Sequence[int], paid: Sequence[int]) -> Floats:
-    """What 1 became along an account's equity, without the cents that were paid in on some of its rows."""
-    deposits = np.zeros(len(rows), Entry.dtype)
-    deposits["kind"], deposits["row"], deposits["cash"] = Kind.DEPOSIT, rows, paid
-    return np.asarray(time_weighted(cents, deposits, 0) / cents[0])
-
-
 def _account(log: AccountLog, saved: Checkpoint) -> dict[str, Any]:
     settings, state, commands = saved.settings.values, saved.state, log.commands()
     stance, stopped = stance_of(commands, saved), stopped_since(commands)
     cash, equity, deposited = round(settings["rules"]["cash"] * 100), saved.equity_cents, state.book["deposited"]
-    exits = exits_of(state, Rules.of(settings["rules"]))
+    levels = _levels(state, Rules.of(settings["rules"]))
     return {
         "strategy": settings["strategy"],
         "broker": settings["broker"],
@@ -64,7 +55,7 @@ def _account(log: AccountLog, saved: Checkpoint) -> dict[str, Any]:
         "total_return": _total_return(cash, log.flows(), equity),
         "positions": [
             {"symbol": symbol, "shares": shares, "price": price, "value": round(shares * price, 2)}
-            | {"stop_price": exits[symbol].stop_price, "take_profit_price": exits[symbol].take_profit_price}
+            | dict(zip(("stop_price", "take_profit_price"), levels.get(symbol, (None, None)), strict=True))
             for symbol, shares, price in zip(state.symbols, state.positions["shares"], state.prices, strict=True)
             if shares
         ],
@@ -72,9 +63,22 @@ def _account(log: AccountLog, saved: Checkpoint) -> dict[str, Any]:
     }
 
 
+def _levels(state: AccountState, rules: Rules) -> dict[str, tuple[float | None, float | None]]:
+    """The stop and the take-profit of the holdings that may have any."""
+    if not (state.book["per_bar"] or rules.stop_loss or rules.trailing_stop or rules.take_profit):
+        return {}
+    from bot.engine.exits import exits_of
+
+    return {symbol: (each.stop_price, each.take_profit_price) for symbol, each in exits_of(state, rules).items()}
+
+
 def _total_return(cash: int, flows: Sequence[tuple[int, int]], equity: int) -> float:
     """Only the closes at which money came or went matter."""
-    cents = np.array([cash, *(after for _, after in flows), equity], float)
+    if not flows:
+        return equity / cash - 1
+    from bot.paper.views.accounts import growth
+
+    cents = [cash, *(after for _, after in flows), equity]
     return float(growth(cents, range(1, len(flows) + 1), [paid for paid, _ in flows])[-1] - 1)
 
 

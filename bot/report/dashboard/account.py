@@ -7,9 +7,8 @@ from typing import Any
 import pandas as pd
 
 from bot.engine.wording import describe_levels
-from bot.paper.audit.checks import Audit, explained_corrections
+from bot.paper.audit.checks import Audit
 from bot.paper.secrets import redact
-from bot.paper.store.bars import Archive
 from bot.paper.store.excerpts import Excerpts
 from bot.paper.store.journal import Journal, Label
 from bot.paper.store.rows import FINAL, LoggedFill
@@ -183,7 +182,7 @@ def _fills(journal: Journal, name: str) -> pd.DataFrame:
 def _corrections(journal: Journal, name: str) -> pd.DataFrame:
     rows = [
         (each.time, each.was_cents / 100, each.now_cents / 100, detail)
-        for each, _, detail in explained_corrections(journal.account(name), Archive(journal))
+        for each, _, detail in journal.account(name).explained_corrections()
         if each.was_cents != each.now_cents
     ]
     return pd.DataFrame(rows[::-1], columns=["time", "equity was", "equity became", "because"])
