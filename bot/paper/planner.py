@@ -60,11 +60,15 @@ class Planner:
         return self._run(bars, ask, since)
 
     def _run(self, bars: Bars, ask: Ask, since: int) -> Opinion:
-        # A user's strategy may work on from a built-in one's earlier targets.
-        with wanting_rows_from(since if self.strategy.built_in else 0):
-            plan, figures = self.strategy.plan(bars), self.strategy.explain(bars)
+        plan, figures = plan_since(self.strategy, bars, since), self.strategy.explain(bars)
         if not plan.signals:
             return Opinion(plan, figures)
         kinds = dict(plan.signals.fields)
         signals: dict[str, Matrix] = {name: values.astype(kinds[name]) for name, values in plan.signals.at(-1).items()}
         return Opinion(plan, signals | {STEP_CLOSE: bars.close[-1]} | figures, ask(plan))
+
+
+def plan_since(strategy: Strategy, bars: Bars, row: int) -> Plan:
+    """Earlier targets may be left out, but not for a user's strategy, which may work on from a built-in one's."""
+    with wanting_rows_from(row if strategy.built_in else 0):
+        return strategy.plan(bars)

@@ -112,7 +112,7 @@ def _fingerprint(settings: Settings, bars: Bars, first: int) -> str:
 
 def _result(journal: Journal, settings: Settings, bars: Bars, first: int, plan: Plan) -> Result:
     (log,) = journal.accounts()
-    ledger = [entry for entry in log.ledger() if not entry.is_opening_deposit]
+    ledger = [entry for _, entry in log.ledger() if not entry.is_opening_deposit]
     columns = {None: -1} | {symbol: j for j, symbol in enumerate(bars.symbols)}
     entries = np.zeros(len(ledger), Entry.dtype)
     for name, column in {"shares": "shares", "price": "price", "cash": "cash_cents", "fee": "fee_cents"}.items():

@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from bot.paper.audit.delay import cost_of_delay
 from bot.paper.audit.rebuild import Decided, Rebuild, Settled, correcting_entries
 from bot.paper.brokers.registry import BROKERS
 from bot.paper.feed.interface import STALE
+from bot.paper.planner import plan_since
 from bot.paper.settings import VERSION, Settings, as_recorded, differences
 from bot.paper.store.accounts import AccountLog
 from bot.paper.store.bars import Archive, row_of, row_until
@@ -52,46 +53,58 @@ class Audit:
 
 
 def audit(journal: Journal, only: str | None = None) -> dict[str, Audit]:
+    """It goes through the editions of the bars in turn, as the accounts did."""
     with journal.snapshot() as copy:
-        archive = Archive(copy)
-        return {
-            log.name: _Auditor(log, archive, saved, journal.path.parent).audit()
-            for log in copy.accounts(only)
-            if (saved := log.checkpoint())
+        archive, folder, audits = Archive(copy), journal.path.parent, {}
+        auditors = {
+            log.name: _Auditor(log, saved, folder) for log in copy.accounts(only) if (saved := log.checkpoint())
         }
+        for edition in sorted({edition for auditor in auditors.values() for edition in auditor.stages}):
+            bars = archive.as_of(edition)
+            for name, auditor in auditors.items():
+                if edition in auditor.stages:
+                    auditor.check_stage(bars, edition)
+                if edition == auditor.last_edition:
+                    audits[name] = auditor.conclude(bars)
+        return {name: audits[name] for name in auditors}
+
+
+class _Stage(NamedTuple):
+    """An account's time under one edition."""
+
+    correction: Correction | None  # that began it
+    end: str  # its last bar
+    ledger: list[LedgerEntry]
+    closes: list[Equity]
 
 
 class _Auditor:
-    """It goes through the editions of the bars in turn, as the account did."""
-
-    def __init__(self, log: AccountLog, archive: Archive, saved: Checkpoint, folder: Path) -> None:
-        self._log, self._archive, self._saved, self._folder = log, archive, saved, folder
+    def __init__(self, log: AccountLog, saved: Checkpoint, folder: Path) -> None:
+        self._log, self._saved, self._folder = log, saved, folder
         self._records = {each.id: each.values for each in log.settings()}
-        self._corrections = log.corrections()
+        self._corrections, self._handover = log.corrections(), log.last_upgrade()
+        self.stages = _stages(log, self._corrections, saved.time)
+        self.last_edition = max(self.stages)
         self._faults: list[str] = []
         self._cash = 0
         self._lots: collections.Counter[str] = collections.Counter()  # millionths of a share
         self._snapshots: dict[str | None, Checkpoint] = {}
         self._closes: dict[str, Equity] = {}  # as rebuilt
-        self._expected: dict[
-            int, Mapping[str, Matrix]
-        ] = {}  # each strategy's targets or signals on the edition in hand
         self._starts = {each.start for each in self._corrections}
         self._not_run = False
 
-    def audit(self) -> Audit:
+    def check_stage(self, bars: Bars, edition: int) -> None:
+        stage, handover = self.stages[edition], self._handover
+        if self._saved.settings.version == VERSION:  # what another version did can be added up, but not done again
+            if handover is None or handover.edition < edition:
+                self._repeat(bars, edition, stage, None)
+            elif handover.edition == edition:
+                self._repeat(bars, edition, stage._replace(correction=None), handover)
+        self._add_up(bars, stage.ledger, stage.closes)
+
+    def conclude(self, bars: Bars) -> Audit:
+        """After the last stage, with its bars."""
         log, saved = self._log, self._saved
-        # What another version did can be added up, but not done again.
-        is_ours, handover = saved.settings.version == VERSION, log.last_upgrade()
-        ends = [*(each.reached for each in self._corrections), saved.time]
-        for correction, end in zip([None, *self._corrections], ends, strict=True):
-            edition = correction.edition if correction else log.first_edition()
-            bars, ledger = self._archive.as_of(edition), log.ledger(edition)
-            if is_ours and (handover is None or handover.edition < edition):
-                self._repeat(bars, edition, correction, None, end, ledger)
-            elif is_ours and handover and handover.edition == edition:
-                self._repeat(bars, edition, None, handover, end, ledger)
-            self._add_up(bars, ledger, log.booked_equity(edition=edition))
         bars, closes = bars.head(row_until(bars, saved.time) + 1), log.equity()
         self._check_totals(bars, closes)
         self._check_the_broker()
@@ -111,27 +124,24 @@ class _Auditor:
         ]
         return Audit(saved.equity_cents / 100, backtest, differs, causes, self._faults[:MOST_FAULTS], corrections)
 
-    def _repeat(
-        self,
-        bars: Bars,
-        edition: int,
-        correction: Correction | None,
-        handover: Checkpoint | None,
-        end: str,
-        ledger: Sequence[LedgerEntry],
-    ) -> None:
+    def _repeat(self, bars: Bars, edition: int, stage: _Stage, handover: Checkpoint | None) -> None:
         """Do again all that was done under one edition: the correction that began it, and each step after."""
+        correction, end, ledger, _ = stage
         start = self._snapshots.get(correction.start) if correction else handover
-        rebuild, entries, self._expected = Rebuild(self._log, bars, edition, start), [], {}
+        rebuild, entries = Rebuild(self._log, bars, edition, start), []
+        expected: dict[int, Mapping[str, Matrix]] = {}  # by settings, the strategy's targets or signals
         if correction:
-            self._closes = {time: each for time, each in self._closes.items() if time <= (correction.start or "")}
+            while self._closes and next(reversed(self._closes)) > (correction.start or ""):
+                self._closes.popitem()
             for step in rebuild.run(correction.time, edition):
                 self._keep(rebuild, step)
             entries += correcting_entries(correction.time, self._cash, self._holdings(), rebuild.checkpoint())
         for step in rebuild.run(end, edition + 1):
             self._keep(rebuild, step)
             if isinstance(step, Decided):
-                self._check_decision(bars, rebuild, step)
+                if (settings_id := step.decision.settings_id) not in expected:
+                    expected[settings_id] = self._opinions(settings_id, bars, step.row)
+                self._check_decision(rebuild, step, expected[settings_id])
                 entries += step.entries
             else:
                 self._check_outcomes(step, edition)
@@ -157,12 +167,18 @@ class _Auditor:
                 time = step.close.time
                 self._faults.append(f"The outcomes of the orders due on {time} are not what its prices give.")
 
-    def _check_decision(self, bars: Bars, rebuild: Rebuild, step: Decided) -> None:
+    def _opinions(self, settings_id: int, bars: Bars, since: int) -> Mapping[str, Matrix]:
+        """By name, each `time × symbol`, and right from row `since` on."""
+        _, traded, plan = self._plan(self._records[settings_id], bars, since)
+        if plan is None:
+            return {}
+        if not plan.signals:
+            return {"target": standing(plan.targets, traded)}
+        return {name: values.T for (name, _), values in zip(plan.signals.fields, plan.signals.arrays, strict=False)}
+
+    def _check_decision(self, rebuild: Rebuild, step: Decided, expected: Mapping[str, Matrix]) -> None:
         decision = step.decision
-        if decision.settings_id not in self._expected:
-            _, traded, plan = self._plan(self._records[decision.settings_id], bars)
-            self._expected[decision.settings_id] = _opinions(plan, traded) if plan else {}
-        for name, values in self._expected[decision.settings_id].items():
+        for name, values in expected.items():
             for symbol, right in zip(rebuild.books.bars.symbols, values[step.row].tolist(), strict=True):
                 said = step.targets[symbol]
                 logged = said.target if said.request is None else said.figures.get(name, right)
@@ -176,13 +192,13 @@ class _Auditor:
         if made != sorted((order.symbol, order.shares) for order in step.logged):
             self._faults.append(f"The orders of {decision.time} are not those that its targets lead to.")
 
-    def _plan(self, record: Mapping[str, Any], bars: Bars) -> tuple[Settings, Bars, Plan | None]:
+    def _plan(self, record: Mapping[str, Any], bars: Bars, since: int = 0) -> tuple[Settings, Bars, Plan | None]:
         """With no plan if the strategy can no longer be run as it was."""
         settings = Settings.recorded(record, self._folder)
         traded, plan = settings.traded(as_recorded(bars, record)), None
         try:
             if settings.strategy.source == record["source"]:
-                plan = settings.strategy.plan(traded)
+                plan = plan_since(settings.strategy, traded, since)
         except InputError:
             plan = None
         self._not_run |= plan is None
@@ -264,11 +280,19 @@ class _Auditor:
         return {name: text for name, text in found.items() if text}
 
 
-def _opinions(plan: Plan, bars: Bars) -> Mapping[str, Matrix]:
-    """By name, each `time × symbol`."""
-    if not plan.signals:
-        return {"target": standing(plan.targets, bars)}
-    return {name: values.T for (name, _), values in zip(plan.signals.fields, plan.signals.arrays, strict=False)}
+def _stages(log: AccountLog, corrections: Sequence[Correction], end: str) -> dict[int, _Stage]:
+    """By edition."""
+    editions = [log.first_edition(), *(each.edition for each in corrections)]
+    spans = zip(editions, [None, *corrections], [*(each.reached for each in corrections), end], strict=True)
+    stages = {edition: _Stage(correction, last, [], []) for edition, correction, last in spans}
+    # A row of any other edition is in no stage, and so shows as missing.
+    for edition, entry in log.ledger():
+        if edition in stages:
+            stages[edition].ledger.append(entry)
+    for edition, close in log.booked_equity():
+        if edition in stages:
+            stages[edition].closes.append(close)
+    return stages
 
 
 def _was_unasked(said: Target) -> bool:

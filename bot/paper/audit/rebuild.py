@@ -54,13 +54,14 @@ class Rebuild:
 
     def __init__(self, log: AccountLog, bars: Bars, edition: int, start: Checkpoint | None) -> None:
         self._log, self._bars, self._edition = log, bars, edition
-        self._settings_ids = {each.time: each.settings_id for each in log.booked_equity(start.time if start else "")}
+        closes = log.booked_equity(start.time if start else "", edition)
+        self._settings_ids = {each.time: each.settings_id for _, each in closes}
         self._row = row_until(bars, start.time) if start else row_until(bars, log.opened()) - 1
         self._last = start.decision if start else None
         self._pending = log.pending_orders(start) if start and start.pending else None
-        self._decisions = collections.deque(log.decisions(self._last))
+        self._decisions = collections.deque(log.decisions(self._last, edition))
         earliest = self._decisions[0].edition if self._decisions else edition
-        self._corrections = [each for each in log.corrections(earliest) if each.edition <= edition]
+        self._corrections = log.corrections(earliest, edition)
         settings_id = start.settings.id if start else min(self._settings_ids.values())
         self._open_books(settings_id, start.state if start else None)
 
@@ -92,7 +93,7 @@ class Rebuild:
         traits = {name: record[name] for name in ("band", "buy_once", "short") if name in record}
         strategy = Strategy(record["strategy"], len, **traits)
         self.books = Books(strategy, settings, settings.traded(as_recorded(self._bars, record)), state)
-        self._targets = np.full(self.books.bars.traded.close.shape, np.nan, order="F")
+        self._targets = np.full(self.books.bars.traded.shape, np.nan, order="F")
 
     def _row_of(self, decision: Decision) -> int:
         """Its own bar. If that was withdrawn, the one before, but none after that from which the account went on."""

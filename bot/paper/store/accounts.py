@@ -23,6 +23,7 @@ from bot.paper.store.rows import (
 )
 
 SNAPSHOTS_KEPT = 12
+NEWEST = 2**62  # in place of an edition
 FIGURE_DIGITS = 7  # of a forecast or a signal. More would only fill the disk
 
 # The first format recorded no actions: a decision applied its command, unless the one before it had.
@@ -72,12 +73,12 @@ class AccountLog:
         self._save("upgrades", saved)
         self._run("DELETE FROM snapshots WHERE account = :account")
 
-    def corrections(self, after_edition: int = 0) -> list[Correction]:
+    def corrections(self, after_edition: int = 0, until_edition: int = NEWEST) -> list[Correction]:
         """Oldest first."""
         query = f"""
             SELECT {", ".join(Correction._fields)} FROM corrections
-            WHERE account = :account AND edition > :edition ORDER BY edition"""
-        return [Correction(*row) for row in self._rows(query, edition=after_edition)]
+            WHERE account = :account AND edition > :after AND edition <= :until ORDER BY edition"""
+        return [Correction(*row) for row in self._rows(query, after=after_edition, until=until_edition)]
 
     def explained_corrections(self) -> list[tuple[Correction, str, str]]:
         """Each with the time of the first bar that changed, and what changed."""
@@ -123,9 +124,10 @@ class AccountLog:
         """`details` are the other fields of a `Command`."""
         self._add("commands", [{"command": word, "at": at, "symbol": symbol, **details}])
 
-    def decisions(self, after: Decision | None = None) -> list[Decision]:
+    def decisions(self, after: Decision | None = None, until_edition: int = NEWEST) -> list[Decision]:
         """In the order made."""
-        return self._decisions("AND d.id > :id ORDER BY d.id", id=after.id if after else 0)
+        condition = "AND d.id > :id AND d.edition <= :until ORDER BY d.id"
+        return self._decisions(condition, id=after.id if after else 0, until=until_edition)
 
     def last_decision_on(self, symbol: str, until: str | None) -> Decision | None:
         """The newest that concerned a symbol, on or before a date or time."""
@@ -145,10 +147,9 @@ class AccountLog:
     def targets(self, decision_id: int) -> dict[str, Target]:
         """By symbol."""
         rows = self._rows(f"SELECT {', '.join(Target._fields)} FROM targets WHERE decision_id = :id", id=decision_id)
-        return {
-            row[0]: Target._make((*row[:-2], json.loads(row[-2] or "{}"), json.loads(row[-1] or "null")))
-            for row in rows
-        }
+        texts = (f"[{figures or '{}'}, {request or 'null'}]" for *_, figures, request in rows)
+        decoded = json.loads(f"[{', '.join(texts)}]")  # all at once, which is several times as quick
+        return {row[0]: Target._make((*row[:-2], *each)) for row, each in zip(rows, decoded, strict=True)}
 
     def add_targets(self, decision_id: int, targets: Iterable[Target]) -> None:
         rows = (
@@ -191,23 +192,21 @@ class AccountLog:
         rows = [{"order_id": each.id, **{name: getattr(each, name) for name in _PROGRESS}, "at": at} for each in orders]
         self._database.add("order_events", rows)
 
-    def ledger(self, edition: int | None = None) -> list[LedgerEntry]:
-        """All of it, or what was booked under one edition of the bars."""
-        query = f"""
-            SELECT {", ".join(LedgerEntry._fields)} FROM ledger
-            WHERE account = :account AND edition = coalesce(:edition, edition) ORDER BY id"""
-        return [LedgerEntry(*row) for row in self._rows(query, edition=edition)]
+    def ledger(self) -> list[tuple[int, LedgerEntry]]:
+        """Each entry after the edition of the bars under which it was booked."""
+        query = f"SELECT edition, {', '.join(LedgerEntry._fields)} FROM ledger WHERE account = :account ORDER BY id"
+        return [(edition, LedgerEntry(*entry)) for edition, *entry in self._rows(query)]
 
     def add_entries(self, entries: Sequence[LedgerEntry], edition: int) -> None:
         self._add("ledger", [entry._asdict() | {"edition": edition} for entry in entries])
         self._add_fills(entries)
 
-    def booked_equity(self, after: str = "", edition: int | None = None) -> list[Equity]:
-        """At each close as it was first booked, oldest first."""
+    def booked_equity(self, after: str = "", until_edition: int = NEWEST) -> list[tuple[int, Equity]]:
+        """At each close as it was first booked, oldest first, after the edition under which that was."""
         query = f"""
-            SELECT {", ".join(Equity._fields)} FROM equity
-            WHERE account = :account AND time > :after AND edition = coalesce(:edition, edition) ORDER BY time"""
-        return [Equity(*row) for row in self._rows(query, after=after, edition=edition)]
+            SELECT edition, {", ".join(Equity._fields)} FROM equity
+            WHERE account = :account AND time > :after AND edition <= :until ORDER BY time"""
+        return [(edition, Equity(*close)) for edition, *close in self._rows(query, after=after, until=until_edition)]
 
     def equity(self) -> list[Equity]:
         """At every close as corrected, oldest first."""
