@@ -1,6 +1,7 @@
 """From the names that a user gives to histories."""
 
-import functools
+import contextlib
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -10,6 +11,7 @@ from typing import Any, NamedTuple
 
 from data.alpaca import batch as alpaca
 from data.feeds import YAHOO, feed_named, minutes_in
+from data.files import turns
 from data.files.disk import MAX_BYTES, THREADS, File, files_in, stem
 from data.files.tables import tables
 from data.history import History, NoPricesError, some
@@ -24,7 +26,8 @@ from sinnbot_runtime.errors import InputError
 
 SAMPLE = Path(__file__).parent / "sample" / "stocks.csv.gz"
 SAMPLE_NOTE = "Using the built-in sample: five US stocks, 2000 to 2013. Name files or tickers to use others."
-BULK = 2**22  # bytes of text
+BULK = 2**22  # bytes of text, from which the compiled scanner is worth loading
+_SMALL = 2**20  # bytes of text
 
 Progress = Callable[[int, int], object]
 Observer = Callable[[File, memoryview], object]
@@ -148,11 +151,16 @@ def _read_all(files: list[File], options: Options, on_read: Observer | None) -> 
     # A bar takes about as much memory as its line of text, and a file three times more while it is being parsed.
     sizes = [file.text_size for file in files if file.size <= MAX_BYTES]
     memory.require(sum(sizes) + 3 * max(sizes, default=0), f"Reading {sum(sizes) / 2**20:,.0f} MiB of prices")
-    read = functools.partial(_read, options=options, in_bulk=sum(sizes) >= BULK, on_read=on_read)
+    in_bulk, turn = sum(sizes) >= BULK, threading.Lock()
+
+    def read(file: File) -> _Outcomes:
+        with turns.taking(turn) if file.text_size < _SMALL else contextlib.nullcontext():
+            return _read(file, options, in_bulk, on_read)
+
     if len(files) < 2:
         yield from map(read, files)
         return
-    pool = ThreadPoolExecutor(THREADS)  # the parsers work without the interpreter's lock
+    pool = ThreadPoolExecutor(THREADS)
     try:
         yield from pool.map(read, files)
     finally:
@@ -163,9 +171,10 @@ def _read(file: File, options: Options, in_bulk: bool, on_read: Observer | None)
     outcomes: _Outcomes = []
     unlisted = []
     try:
-        content = file.read()
-        if on_read:
-            on_read(file, content)
+        with turns.aside():
+            content = file.read()
+            if on_read:
+                on_read(file, content)
         for symbol, table in tables(file.name, content, options, in_bulk):
             try:
                 if len(history := history_of(symbol, table, options)):

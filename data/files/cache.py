@@ -6,6 +6,7 @@ An entry that is missing, damaged, stale or cannot be written costs a reading of
 
 import contextlib
 import importlib.util
+import io
 import json
 import os
 import pickle
@@ -13,6 +14,7 @@ import shutil
 import threading
 import uuid
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -63,13 +65,13 @@ class Entry:
                 sources, sizes, checksum = json.loads(stream.readline())
                 if {name: size for name, (size, _) in sources.items()} != {str(each.name): each.size for each in files}:
                     return None
-                if any(_digest(file.chunks()) != sources[str(file.name)][1] for file in files):
-                    return None
                 memory.require(sum(sizes), f"Loading {len(files):,} files")
-                parts = [np.fromfile(stream, np.uint8, size) for size in sizes]
-            if _digest(parts) != checksum:
-                return None
-            kept = pickle.loads(parts[0].data, buffers=parts[1:])
+                with ThreadPoolExecutor(1) as other:
+                    reading = other.submit(_read_parts, stream, sizes, checksum)
+                    if any(_digest(file.chunks()) != sources[str(file.name)][1] for file in files):
+                        return None
+            pickled, *arrays = reading.result()
+            kept = pickle.loads(pickled, buffers=arrays)
         except Exception:  # damage can raise anything, and reading the files names any real fault
             return None
         with contextlib.suppress(OSError):
@@ -115,6 +117,13 @@ def wait() -> None:
     for thread in threading.enumerate():
         if thread.name == _WRITER and thread.is_alive():
             thread.join()
+
+
+def _read_parts(stream: io.BufferedReader, sizes: list[int], checksum: str) -> list[memoryview]:
+    parts = [np.empty(size, np.uint8).data for size in sizes]
+    if list(map(stream.readinto, parts)) != sizes or _digest(parts) != checksum:
+        raise ValueError("The entry is damaged.")
+    return parts
 
 
 def _make_room(folder: Path, size: int) -> bool:

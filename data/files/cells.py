@@ -11,6 +11,7 @@ import pyarrow as pa  # type: ignore[import-untyped]
 from numpy.typing import NDArray
 from pyarrow import csv as arrow_csv
 
+from data.files import turns
 from data.files.numbers import EMPTY, proves_point
 from data.files.schema import Schema, split
 from data.files.text import Text
@@ -55,7 +56,7 @@ def read_cells(text: Text, schema: Schema, source: str, decimal: str | None, in_
     first_date = sample[0][date] if is_bare and date < len(sample[0]) else ""
     if first_date and "time" not in schema.keys and text.utf8:
         with contextlib.suppress(pa.ArrowException):
-            if cells := _read_flawless(text.utf8, schema, sorted(numeric), first_date, in_bulk):
+            if cells := _read_flawless(text.utf8, schema, numeric, first_date, in_bulk):
                 return cells
     numeric.add(len(schema.names))  # the surplus column
     if is_bare:
@@ -82,26 +83,27 @@ def _has_decimal_points(
 
 
 def _read_flawless(
-    content: memoryview, schema: Schema, numeric: list[int], first_date: str, in_bulk: bool
+    content: memoryview, schema: Schema, numeric: set[int], first_date: str, in_bulk: bool
 ) -> Cells | None:
     """The quick way, for full rows of bare numbers in UTF-8. None, or an error of Arrow's, for anything else."""
-    date, keys, columns = schema.keys["date"], sorted(set(schema.keys.values())), None
+    date, keys, columns = schema.keys["date"], set(schema.keys.values()), None
+    types = dict.fromkeys(keys, "large_binary") | dict.fromkeys(numeric, "double")
+    if is_iso := _PLAIN_ISO.fullmatch(first_date):
+        types[date] = "timestamp[us]"
     if in_bulk:
         from data.files.scanner import scan
 
-        columns = scan(content, schema.skip, schema.separator, len(schema.names), numeric, keys)
-    columns = columns or _parse(content, schema, numeric, keys)
+        columns = scan(content, schema.skip, schema.separator, len(schema.names), types)
+    columns = columns or _parse(content, schema, types)
     if not columns or not len(dates := columns[date]):
         return None
-    if _PLAIN_ISO.fullmatch(first_date):
-        columns[date] = dates.cast(pa.large_string()).cast(pa.timestamp("us")).to_numpy()
-        if not _EARLIEST <= columns[date].view(np.int64).min() <= columns[date].view(np.int64).max() < _LATEST:
-            return None
-    else:
+    if not is_iso:
         width = len(first_date.encode())
         letters = dates.combine_chunks().cast(pa.binary(width)).buffers()[1]
         columns[date] = np.frombuffer(letters, f"S{width}", len(dates)).astype(f"S{width + 1}")
-    for i in set(keys) - {date}:
+    elif not _EARLIEST <= dates.view(np.int64).min() <= dates.view(np.int64).max() < _LATEST:  # as NaT is not
+        return None
+    for i in keys - {date}:
         words = columns[i].combine_chunks().dictionary_encode()
         if "" in (distinct := words.dictionary.cast(pa.large_string()).to_pylist()):
             return None
@@ -109,19 +111,20 @@ def _read_flawless(
     return Cells(columns, cut_short=False)
 
 
-def _parse(content: memoryview, schema: Schema, numeric: list[int], keys: list[int]) -> dict[int, Any] | None:
+def _parse(content: memoryview, schema: Schema, types: dict[int, str]) -> dict[int, Any] | None:
     """As `scan` does, but with Arrow's parser, which also knows exponents and words for an empty cell."""
     if (np.frombuffer(content, np.uint8) == ord('"')).any():
         return None
-    types = dict.fromkeys(map(str, numeric), pa.float64()) | dict.fromkeys(map(str, keys), pa.large_binary())
+    named = {str(i): kind for i, kind in types.items()}
     names = list(map(str, range(len(schema.names))))
-    table = arrow_csv.read_csv(
-        pa.py_buffer(content),
-        arrow_csv.ReadOptions(use_threads=len(content) > _THREADED, skip_rows=schema.skip, column_names=names),
-        arrow_csv.ParseOptions(delimiter=schema.separator, ignore_empty_lines=False),
-        arrow_csv.ConvertOptions(column_types=types, include_columns=list(types), null_values=EMPTY),
-    )
-    return {i: table[str(i)].to_numpy() for i in numeric} | {i: table[str(i)] for i in keys}
+    with turns.aside():
+        table = arrow_csv.read_csv(
+            pa.py_buffer(content),
+            arrow_csv.ReadOptions(use_threads=len(content) > _THREADED, skip_rows=schema.skip, column_names=names),
+            arrow_csv.ParseOptions(delimiter=schema.separator, ignore_empty_lines=False),
+            arrow_csv.ConvertOptions(column_types=named, include_columns=list(named), null_values=EMPTY),
+        )
+    return {i: table[str(i)] if kind == "large_binary" else table[str(i)].to_numpy() for i, kind in types.items()}
 
 
 def _read(text: Text, schema: Schema, source: str, kinds: dict[int, str]) -> Cells:

@@ -14,6 +14,7 @@ import charset_normalizer
 import pandas as pd
 from isal import igzip, isal_zlib
 
+from data.files import turns
 from data.files.disk import check_size, unpacked_limit
 from data.history import NoPricesError
 from sinnbot_runtime.errors import InputError
@@ -68,7 +69,7 @@ def _unpacked(path: Path, content: memoryview) -> memoryview:
     """isal unpacks three times as fast as zlib."""
     chunks, size = [], 0
     try:
-        with igzip.open(io.BytesIO(content)) as stream:  # type: ignore[no-untyped-call]
+        with igzip.open(io.BytesIO(content)) as stream, turns.aside():  # type: ignore[no-untyped-call]
             while chunk := stream.read(8 * len(content)):
                 chunks.append(chunk)
                 size += len(chunk)

@@ -8,16 +8,12 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from data.history import Floats
 
 _FLOAT_NOISE = 6e-6  # vendors compute in single precision, or print six digits
-_FINAL_ZEROS = np.sum([np.arange(10_000) % 10**n == 0 for n in range(1, 5)], axis=0, dtype=np.uint8)  # 2 for 2300
-_HALF_TICKS = 0.51e-10 * 10 ** np.arange(9)  # by the final zeros of ten decimals
 _SPLITS = (5 / 4, 4 / 3, 5 / 3, 3 / 2, 5 / 2, 7 / 2)  # beside whole numbers; any other rise is taken for cash
 _LEAST_SPLIT = 0.2  # as a logarithm
-_PROOF = 16  # the logarithm of the odds against chance
 _RECENT = 250  # bars
 
 
@@ -37,9 +33,10 @@ def implied_events(close: Floats, adjusted: Floats, listed_dividend: Floats, lis
     level = np.log(adjusted / prices)
     if np.ptp(level) <= 2 * _FLOAT_NOISE:
         return Events(dividend, split, backward, 2 * _FLOAT_NOISE)
-    moves = np.abs(level[1:] - level[:-1])
-    noise = _noise(prices, adjusted, moves)
-    steps = _steps(level, moves, noise)
+    from data.quality.rounding import find_steps  # compiled, so files without such events need no numba
+
+    noise, steps = np.zeros(len(level)), np.empty(len(level), np.intp)
+    steps = steps[: find_steps(prices, adjusted, level, _FLOAT_NOISE, _RECENT, noise, steps)]
     # Each step is measured from the one before, so that rounding errors cancel rather than add up.
     starts = np.append(0, steps)[:-1]
     sizes, slacks = level[steps] - level[starts], noise[steps] + noise[starts]
@@ -78,43 +75,3 @@ def _split_in(size: float, slack: float, listed: float) -> float:
         if factor > 1 and -slack <= size - math.log(ratio) <= slack + room:
             return ratio
     return 1.0
-
-
-def _steps(level: Floats, moves: Floats, noise: Floats) -> NDArray[np.intp]:
-    """The rows where the level has moved by more than rounding explains: at once, or since the step before."""
-    sudden = np.flatnonzero(moves > noise[1:] + noise[:-1]) + 1
-    starts = np.append(0, sudden)
-    spans = np.maximum.reduceat(level, starts) - np.minimum.reduceat(level, starts)
-    if (spans <= noise[starts] + _FLOAT_NOISE).all():
-        return sudden
-    steps, start, is_sudden = [], 0, set(sudden.tolist())
-    levels, noises = level.tolist(), noise.tolist()
-    for row in range(len(levels)):
-        if row in is_sudden or abs(levels[row] - levels[start]) > noises[row] + noises[start]:
-            steps.append(start := row)
-    return np.array(steps, dtype=np.intp)
-
-
-def _noise(close: Floats, adjusted: Floats, moves: Floats) -> Floats:
-    """How far rounding can have moved each row's level."""
-    noise = _FLOAT_NOISE + _rounding(adjusted)
-    of_close = _rounding(close)
-    if (of_close < noise).all():
-        return noise + of_close
-    # A close in cents is exact, not rounded, if a finer adjusted close has kept step with it for longer than chance.
-    in_step = moves <= noise[1:] + noise[:-1]
-    changes = np.cumsum(close[1:] != close[:-1])
-    streak = np.append([0, 0], changes - np.maximum.accumulate(changes * ~in_step))[: len(close)]
-    exact = streak * np.log(of_close / (2 * noise)) > _PROOF
-    return noise + np.where(exact, 0, of_close)
-
-
-def _rounding(prices: Floats) -> Floats:
-    """Half of the last digit that each price and the seven before it show, a cent at most, as a share of it."""
-    digits = np.rint(np.minimum(prices, 1e8) * 1e10).astype(np.int64)
-    upper = digits // 10_000
-    zeros = _FINAL_ZEROS.take(digits - upper * 10_000)
-    zeros += (zeros == 4) * _FINAL_ZEROS.take(upper - upper // 10_000 * 10_000)
-    for back in 1, 2, 4:
-        zeros[back:] = np.minimum(zeros[back:], zeros[:-back])
-    return np.asarray(_HALF_TICKS.take(zeros) / prices)

@@ -51,7 +51,8 @@ class _Spans(NamedTuple):
 
 def period_of(times: Times) -> Period | None:
     """None for daily and intraday bars, and for those of another length or too irregular to tell."""
-    steps = np.diff(times[-200:]).view(np.int64) / DAY
+    clock = times[-200:].view(np.int64)
+    steps = (clock[1:] - clock[:-1]) / DAY
     if not len(steps) or np.count_nonzero(steps < 4) > 1 + len(steps) / 20:
         return None
     for period in _PERIODS:

@@ -6,8 +6,8 @@ from data import sources
 from data.files.scanner import scan
 
 
-def scanned(text):
-    return scan(memoryview(text.encode()), 1, ",", 3, [1], [0])
+def scanned(text, first="large_binary"):
+    return scan(memoryview(text.encode()), 1, ",", 3, {0: first, 1: "double"})
 
 
 def test_numbers_have_the_bits_that_python_gives_them():
@@ -30,6 +30,25 @@ def test_numbers_have_the_bits_that_python_gives_them():
 def test_it_gives_up_on_anything_else(line):
     assert np.isnan(scanned("a,b,c\na,,x\n")[1][0])
     assert scanned(f"a,b,c\na,1,x\n{line}\na,1,x\n") is None
+
+
+def test_dates_are_those_of_numpy():
+    times = np.datetime64("1900-01-01") + np.random.default_rng(0).integers(0, 9 * 10**9, 20_000).astype("m8[s]")
+    days = times.astype("M8[D]")
+    cells = [*days.astype(str), *times.astype(str), *np.char.replace(times.astype(str), "T", " ")]
+    read = scanned("a,b,c\n" + "".join(f"{cell},1,\n" for cell in cells), "timestamp[us]")[0]
+    assert np.array_equal(read, np.concatenate([days, times, times]))
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        *("", "2023-02-29", "2024-04-31", "2024-13-01", "2024-00-10", "2024-01-00", "20x4-01-02", "x024-01-02"),
+        *("2024-01-02 24:00:00", "2024-01-02 09:60:00", "2024-01-02 09:30", "2024-01-02 09:30:00Z", "2024/01/02"),
+    ],
+)
+def test_it_gives_up_on_any_other_date(cell):
+    assert scanned(f"a,b,c\n2024-01-01,1,\n{cell},1,", "timestamp[us]") is None
 
 
 def test_real_files_read_the_same_in_bulk(shared, monkeypatch):
