@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 
 from data.columns import symbol_key
 from data.files.frames import read_frames
+from data.files.names import Source
 from data.history import CLOSE, FIELDS, HIGH, LOW, OPEN, VOLUME, History, some
 from data.members import MembersSource, read_members
-from data.names import Source
 from data.options import Options
 from data.quality.alignment import line_up, warnings_for
 from data.quality.cleaning import check_chosen_columns

@@ -6,8 +6,8 @@ from typing import Any
 
 from data.bars import Bars, WatchSources
 from data.files import cache
+from data.files.names import Source
 from data.members import MembersSource, read_members
-from data.names import Source
 from data.options import Options
 from data.quality.alignment import line_up, warnings_for
 from data.series.reading import SeriesSources, named_sources

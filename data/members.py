@@ -15,10 +15,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from data.columns import field_of, plain, symbol_key
-from data.files.dates import read_unordered_dates
 from data.files.disk import File
-from data.files.numbers import is_empty
 from data.files.schema import SEPARATORS, split
+from data.files.spelling.dates import read_unordered_dates
+from data.files.spelling.numbers import is_empty
 from data.files.text import Text, from_frame, texts
 from data.history import TIME, Times
 from data.quality.timestamps import session_dates

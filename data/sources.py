@@ -13,9 +13,9 @@ from data.alpaca import batch as alpaca
 from data.feeds import YAHOO, feed_named, minutes_in
 from data.files import turns
 from data.files.disk import MAX_BYTES, THREADS, File, files_in, stem
+from data.files.names import Source, resolve
 from data.files.tables import tables
 from data.history import History, NoPricesError, some
-from data.names import Source, resolve
 from data.options import Options
 from data.quality.cleaning import check_chosen_columns, history_of
 from data.quality.screening import screen

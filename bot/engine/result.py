@@ -21,7 +21,7 @@ from bot.engine.statistics import metrics
 from bot.engine.statistics.summary import Floats, Summary, summarise
 from bot.engine.statistics.trades import RoundTrips
 from data.bars import Bars, Matrix
-from data.deposits import parse_deposits
+from data.series.deposits import parse_deposits
 from data.traded import Traded
 from sinnbot_runtime.display import Displayed
 from sinnbot_runtime.errors import InputError

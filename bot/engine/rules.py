@@ -70,7 +70,7 @@ class Rules:
             if value is not _RULES[name].default:
                 _check(_RULES[name], value)
         if self.deposits is not None:  # so that the rules say all that decides a result, whatever becomes of a file
-            from data.deposits import as_text
+            from data.series.deposits import as_text
 
             object.__setattr__(self, "deposits", as_text(self.deposits) or None)
         if self.deposit_every not in PERIODS:

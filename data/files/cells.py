@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from pyarrow import csv as arrow_csv
 
 from data.files import turns
-from data.files.numbers import EMPTY, proves_point
 from data.files.schema import Schema, split
+from data.files.spelling.numbers import EMPTY, proves_point
 from data.files.text import Text
 from data.history import TIME, NoPricesError
 from sinnbot_runtime.errors import InputError

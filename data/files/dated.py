@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 
 from data.columns import field_of, plain
 from data.files.cells import read_cells
-from data.files.dates import not_a_date, read_dates, read_unordered_dates, with_times
 from data.files.disk import files_in
-from data.files.numbers import Column, as_numbers, is_empty, read_numbers
-from data.files.periods import as_last_days, last_day
 from data.files.schema import CLOCK, ROW_NUMBERS, SEPARATORS, STARTS_WITH_DATE, Schema, split
+from data.files.spelling.dates import not_a_date, read_dates, read_unordered_dates, with_times
+from data.files.spelling.numbers import Column, as_numbers, is_empty, read_numbers
+from data.files.spelling.periods import as_last_days, last_day
 from data.files.text import Text, from_frame, texts
 from data.history import TIME, Floats
 from data.options import Options

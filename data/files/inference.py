@@ -7,8 +7,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from data.columns import field_of
-from data.files.dates import read_dates
-from data.files.numbers import as_numbers
+from data.files.spelling.dates import read_dates
+from data.files.spelling.numbers import as_numbers
 from data.history import Floats
 from sinnbot_runtime.errors import InputError
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from data.columns import NUMERIC, field_of, find_columns, plain, positions_of, require_prices
 from data.files.inference import could_be_volume, infer_prices, order_of_prices
-from data.files.numbers import as_numbers, is_empty, series_cell
+from data.files.spelling.numbers import as_numbers, is_empty, series_cell
 from data.history import NoPricesError
 from sinnbot_runtime.errors import InputError
 

@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 
 from data.columns import plain
 from data.files.cells import read_cells
-from data.files.dates import not_a_date, read_dates, with_times
 from data.files.disk import stem
-from data.files.numbers import Column, read_numbers
 from data.files.schema import Schema, find_schema, unread_volume
+from data.files.spelling.dates import not_a_date, read_dates, with_times
+from data.files.spelling.numbers import Column, read_numbers
 from data.files.text import Text, texts
 from data.history import TIME, Finding, Floats, NoPricesError
 from data.options import Options

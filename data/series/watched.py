@@ -9,8 +9,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from data.files.frames import read_frames
+from data.files.names import Source
 from data.history import CLOSE, DIVIDEND, HIGH, LOW, OPEN, SPLIT, VOLUME, Floats, History, Provenance
-from data.names import Source
 from data.options import Options
 from data.quality.alignment import line_up
 from data.sources import load_histories, raise_for

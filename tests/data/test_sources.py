@@ -5,7 +5,7 @@ import pytest
 
 import data
 from data import InputError
-from data.names import resolve
+from data.files.names import resolve
 from tests.data.yahoo.fake_yahoo import FakeYahoo
 
 

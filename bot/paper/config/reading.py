@@ -18,8 +18,8 @@ from bot.paper.store.journal import log_beside
 from data.alpaca.client import PAPER_HOST
 from data.calendar import Calendar
 from data.feeds import Feed, feed_named, minutes_in
+from data.files.names import resolve
 from data.members import read_members
-from data.names import resolve
 from data.options import Options
 from data.series.reading import SeriesSource
 from sinnbot_runtime.errors import InputError, unknown

@@ -29,7 +29,7 @@ from bot.paper.store.rows import Health, Lull
 from bot.paper.tick import Tick
 from bot.paper.trader import Trader
 from data.bars import Bars
-from data.names import resolve
+from data.files.names import resolve
 from sinnbot_runtime.errors import InputError
 
 log = logging.getLogger(__name__)

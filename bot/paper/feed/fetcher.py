@@ -20,9 +20,9 @@ from bot.paper.store.journal import Journal
 from bot.paper.store.rows import Origin
 from data.bars import Bars
 from data.feeds import YAHOO, VendorError
+from data.files.names import resolve
 from data.history import History
 from data.members import Members, read_members
-from data.names import resolve
 from data.sources import SAMPLE, Loaded, load_histories
 from data.vendors.buffer import BufferedStore
 from data.vendors.grid import Grid

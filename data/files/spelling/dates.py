@@ -11,7 +11,7 @@ import pyarrow as pa  # type: ignore[import-untyped]
 from numpy.typing import NDArray
 
 from data.columns import plain
-from data.files.numbers import NARROW
+from data.files.spelling.numbers import NARROW
 from data.history import DAY, TIME, Times
 from data.quality.timestamps import Timestamps
 from sinnbot_runtime.errors import InputError
