@@ -133,13 +133,13 @@ def find(sources: Iterable[Source], passing_over: Iterable[Path] = ()) -> Found:
             if isinstance(named, str):
                 tickers[named] = source
             else:
-                groups.append(files_in(_without(others, named) or named))
+                groups.append(files_in(_without(named, others) or named))
         except InputError as error:
             errors.append((stem(Path(str(source))), error))
     return Found(groups, list(tickers), errors)
 
 
-def _without(others: list[File], paths: list[Path]) -> list[Path]:
+def _without(paths: list[Path], others: list[File]) -> list[Path]:
     """Only paths of the same size are followed to their ends, which is slow."""
     if not others:
         return paths

@@ -1,4 +1,4 @@
-"""The cells below a header."""
+"""The cells below a header. pandas reads any file; a flawless one goes to Arrow, or in bulk to the scanner."""
 
 import contextlib
 import io
@@ -101,8 +101,8 @@ def _read_flawless(
         width = len(first_date.encode())
         letters = dates.combine_chunks().cast(pa.binary(width)).buffers()[1]
         columns[date] = np.frombuffer(letters, f"S{width}", len(dates)).astype(f"S{width + 1}")
-    elif not _EARLIEST <= dates.view(np.int64).min() <= dates.view(np.int64).max() < _LATEST:  # as NaT is not
-        return None
+    elif not _EARLIEST <= dates.view(np.int64).min() <= dates.view(np.int64).max() < _LATEST:
+        return None  # which an empty cell, being NaT, comes to as well
     for i in keys - {date}:
         words = columns[i].combine_chunks().dictionary_encode()
         if "" in (distinct := words.dictionary.cast(pa.large_string()).to_pylist()):
@@ -129,19 +129,21 @@ def _parse(content: memoryview, schema: Schema, types: dict[int, str]) -> dict[i
 
 def _read(text: Text, schema: Schema, source: str, kinds: dict[int, str]) -> Cells:
     surplus, symbol = len(schema.names), schema.keys.get("symbol")
+    empty = EMPTY if symbol is None else {str(i): [""] if i == symbol else EMPTY for i in kinds}  # NA is a ticker
     body = _Body(text.open(), schema)
     try:
-        frame = pd.read_csv(
-            body,
-            sep=schema.separator,
-            usecols=list(kinds),
-            dtype={str(i): np.dtype(kind) for i, kind in kinds.items()},
-            index_col=False,
-            keep_default_na=False,
-            na_values=EMPTY if symbol is None else {str(i): [""] if i == symbol else EMPTY for i in kinds},  # NA trades
-            skip_blank_lines=False,  # so that a row's position gives its line
-            skipinitialspace=kinds[surplus] == "O",
-        )
+        with turns.aside():
+            frame = pd.read_csv(
+                body,
+                sep=schema.separator,
+                usecols=list(kinds),
+                dtype={str(i): np.dtype(kind) for i, kind in kinds.items()},
+                index_col=False,
+                keep_default_na=False,
+                na_values=empty,
+                skip_blank_lines=False,  # so that a row's position gives its line
+                skipinitialspace=kinds[surplus] == "O",
+            )
     except pd.errors.ParserError as error:
         fault = "a quotation mark that is never closed" if "EOF inside" in str(error) else "rows that cannot be split"
         raise InputError(f"{source} has {fault}.") from None

@@ -12,7 +12,6 @@ from typing import IO, NamedTuple
 
 import charset_normalizer
 import pandas as pd
-from isal import igzip, isal_zlib
 
 from data.files import turns
 from data.files.disk import check_size, unpacked_limit
@@ -67,6 +66,8 @@ def _unwrapped(path: Path, content: memoryview) -> list[Text]:
 
 def _unpacked(path: Path, content: memoryview) -> memoryview:
     """isal unpacks three times as fast as zlib."""
+    from isal import igzip, isal_zlib
+
     chunks, size = [], 0
     try:
         with igzip.open(io.BytesIO(content)) as stream, turns.aside():  # type: ignore[no-untyped-call]

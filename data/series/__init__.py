@@ -1,1 +1,1 @@
-"""What a strategy sees beside its own prices: series of numbers or events, and watched symbols."""
+"""Dated tables beside the traded prices: series of numbers or events, watched symbols, rates and deposits."""
