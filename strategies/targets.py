@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from data.bars import Bars, Matrix
 from sinnbot_runtime.compiling import compiled, inlined
@@ -25,6 +25,14 @@ def standing(targets: Matrix, bars: Bars) -> Matrix:
     result = np.empty(targets.shape, order="F")
     _carry_forward(by_symbol(targets), by_symbol(bars.traded.close), result.T)
     return result
+
+
+def standing_at(targets: Matrix, bars: Bars, rows: ArrayLike, columns: ArrayLike) -> Matrix:
+    """`standing(...)[rows, columns]`, without the whole array. Row -1 is before the first."""
+    rows, columns = (np.array(each, np.int64) for each in np.broadcast_arrays(rows, columns))
+    found = np.empty(len(rows))
+    _look_back(by_symbol(targets), bars.traded.close.T, rows, columns, found)
+    return found
 
 
 def gross_weight(targets: Matrix, bars: Bars) -> Matrix:
@@ -57,6 +65,23 @@ def _add_standing(targets: Matrix, close: Matrix, counted: Mask, gross: Matrix) 
             if _counts(targets[symbol, row], close[symbol, row]):
                 last = abs(targets[symbol, row])
             gross[row] += last if counted[symbol, row] else 0.0
+
+
+@compiled(nogil=True, allocates=False)
+def _look_back(
+    targets: Matrix, close: Matrix, rows: NDArray[np.int64], symbols: NDArray[np.int64], out: Matrix
+) -> None:
+    for i in range(len(rows)):
+        last = last_opinion(targets, close, symbols[i], rows[i])
+        out[i] = targets[symbols[i], last] if last >= 0 else np.nan
+
+
+@inlined
+def last_opinion(targets: Matrix, close: Matrix, symbol: int, row: int) -> int:
+    """The row of the target that stands on this one, or -1. For compiled code, on `symbol × time` arrays."""
+    while row >= 0 and not _counts(targets[symbol, row], close[symbol, row]):
+        row -= 1
+    return row
 
 
 @inlined

@@ -12,7 +12,7 @@ from data.bars import Bars
 from strategies.contract import Strategy
 from strategies.eligibility import listed
 from strategies.stepping.signals import STEP_CLOSE, Signals
-from strategies.targets import standing
+from strategies.targets import standing_at
 from strategies.tolerance import TOLERANCE
 
 NOT_A_MEMBER = "not a member"
@@ -30,23 +30,23 @@ def next_open(strategy: Strategy, bars: Bars, gross_limit: float = 1.0) -> pd.Da
     account.trade(plan, ready_row(strategy, bars, plan), len(bars))
     if plan.signals:
         return _next_orders(account, plan.signals)
-    held = standing(plan.targets, bars)
-    held[:, ~listed(bars)[-1]] = np.nan
-    target = held[-1]
-    previous = held[-2] if len(bars) > 1 else np.full_like(target, np.nan)
+    columns, is_listed = np.arange(len(bars.symbols)), listed(bars)[-1]
+    previous, target = (
+        np.where(is_listed, standing_at(plan.targets, bars, len(bars) - back, columns), np.nan) for back in (2, 1)
+    )
     member = bars.members[-1]
     step = target - np.nan_to_num(previous)
     cases = {
         NOT_A_MEMBER: ~member & (np.nan_to_num(previous) == 0),  # one that has just left is still to be sold
-        "no bar": np.isnan(bars.close[-1]),
+        "no bar": np.isnan(bars.traded.close[-1]),
         "not ready": np.isnan(target),
         "none": np.abs(step) <= np.abs(target) * TOLERANCE,
         "buy": step > 0,
     }
     change = np.select(list(cases.values()), list(cases), "sell")
-    columns = {"change": change, "target": target, "previous": previous, "close": bars.traded.close[-1]}
+    shown = {"change": change, "target": target, "previous": previous, "close": bars.traded.close[-1]}
     figures = {name: np.where(member, values, np.nan) for name, values in strategy.explain(bars).items()}
-    return pd.DataFrame(figures | columns, pd.Index(bars.symbols, name="symbol"))
+    return pd.DataFrame(figures | shown, pd.Index(bars.symbols, name="symbol"))
 
 
 def _next_orders(account: Account, signals: Signals) -> pd.DataFrame:

@@ -251,7 +251,8 @@ def mark_to_market(
     if first == last:  # the usual case with many symbols, and too short for the vector loops below
         total = book.cash
         for symbol in range(len(positions)):
-            total += cents(positions[symbol].shares, market.mark[symbol, np.uint64(first)])
+            if positions[symbol].shares:  # or its price would be fetched from slow memory for nothing
+                total += cents(positions[symbol].shares, market.mark[symbol, np.uint64(first)])
         equity[first] = total
         return
     # On past `last` to a whole number of vectors, which is quicker than stopping. Those rows are written again later.

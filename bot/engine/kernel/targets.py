@@ -7,16 +7,17 @@ from bot.engine.kernel.records import Book, Floats, Market, Position, Records, T
 from sinnbot_runtime.compiling import inlined
 from sinnbot_runtime.pointers import at, prefetch
 from sinnbot_runtime.vectors import LANES, count_alike
+from strategies.targets import last_opinion
 from strategies.tolerance import TOLERANCE
+
+LINE = 8  # floats that come from memory together
 
 
 @inlined
 def find_targets(market: Market, targets: Floats, positions: Records[Position], row: int) -> None:
     """Point each position at the target that stands on this row, or else at its first."""
     for symbol in range(len(positions)):
-        position, last = positions[symbol], row
-        while last >= 0 and (np.isnan(targets[symbol, last]) or np.isnan(market.close[symbol, last])):
-            last -= 1
+        position, last = positions[symbol], last_opinion(targets, market.close, symbol, row)
         position.quiet = False
         _await(market, targets, position, symbol, last if last >= 0 else _change(targets, symbol, position.target, row))
 
@@ -62,25 +63,34 @@ def _await(market: Market, targets: Floats, position: Position, symbol: int, row
     if row < targets.shape[1]:
         position.later_change = _change(targets, symbol, targets[symbol, np.uint64(row)], row)
         cell = symbol * targets.shape[1] + position.later_change
-        for ahead in range(8, LANES + 1, 8):  # 8 to a cache line
-            prefetch(at(targets, cell + ahead))
-        prefetch(at(market.close, cell))
-        prefetch(at(market.open, cell + 1))
-        prefetch(at(market.impact, cell + 1))
-        prefetch(at(market.volume, cell + 1))
+        if position.later_change > row + 1:
+            _prefetch(market, targets, cell)
+        elif cell % LINE == 0:  # it changes on every row, and seldom trades
+            prefetch(at(targets, cell + LINE))
+            prefetch(at(market.close, cell + LINE))
+            prefetch(at(market.mark, cell + LINE))
+
+
+@inlined
+def _prefetch(market: Market, targets: Floats, cell: int) -> None:
+    for ahead in range(LINE, LANES + 1, LINE):
+        prefetch(at(targets, cell + ahead))
+    prefetch(at(market.close, cell))
+    prefetch(at(market.open, cell + 1))
+    prefetch(at(market.impact, cell + 1))
+    prefetch(at(market.volume, cell + 1))
 
 
 @inlined
 def _change(targets: Floats, symbol: int, standing: float, after: int) -> int:
     """The first later row with another target, or else the number of rows."""
-    row, end = after + 1, targets.shape[1]
-    while row + LANES <= end:
-        alike = count_alike(at(targets, symbol * end + row), standing)
-        if alike < LANES:
-            return int(row + alike)
-        row += LANES
-    while row < end and not (targets[symbol, row] < standing or targets[symbol, row] > standing):
-        row += 1
+    row, end, own = after + 1, targets.shape[1], at(targets, symbol * targets.shape[1])
+    while row < end and not (own[row] < standing or own[row] > standing):
+        alike = count_alike(at(own, row), standing) if row + LANES <= end else 1
+        while alike == LANES and row + 2 * LANES <= end:
+            row += LANES
+            alike = count_alike(at(own, row), standing)
+        row += alike
     return row
 
 
