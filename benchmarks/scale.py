@@ -70,9 +70,8 @@ def main():
         sinnbot(home, "compare", *files[: len(files) // 30 + 1])  # compiles
         seconds, memory = sinnbot(home, "compare", options.folder.resolve())
     print("| Files | Bars | `pandas.read_csv` | `sinnbot compare` | Ratio | Peak memory |\n|---|---|---|---|---|---|")
-    print(
-        f"| {len(files):,} | {bars:,} | {reading:.1f} s | {seconds:.1f} s | {seconds / reading:.1f}× | {memory:.1f} GiB |"
-    )
+    times = f"{reading:.1f} s | {seconds:.1f} s | {seconds / reading:.1f}×"
+    print(f"| {len(files):,} | {bars:,} | {times} | {memory:.1f} GiB |")
 
 
 if __name__ == "__main__":

@@ -46,7 +46,8 @@ def backtest(
     Example:
       sinnbot backtest rise-fall prices/ --set rise=0.03 --fills fills.csv
     """
-    from bot.research.backtest import backtest, configure
+    from bot.research.backtest import backtest
+    from bot.research.setup import configure
 
     chosen, bars = configure(strategy, rules, pairs(values), seed), prices.load(sources)
     held = prices.load_benchmark(benchmark, bars)

@@ -30,12 +30,12 @@ def check(
     Example:
       sinnbot check mine.py:momentum prices/
     """
-    from bot.research.backtest import configure
+    from bot.research.setup import configure
     from bot.research.signals import refuse_bad_targets
     from data.history import some
     from strategies.forecasting.forecaster import forget
-    from strategies.look_ahead import look_ahead
-    from strategies.outside import noting_reads
+    from strategies.look_ahead.check import look_ahead
+    from strategies.look_ahead.outside import noting_reads
 
     with noting_reads() as on_import:
         chosen = configure(strategy, Rules(), pairs(values), seed)

@@ -83,7 +83,7 @@ def _flag(field: "dataclasses.Field[Any]") -> inspect.Parameter:
 
 def _read_rates(values: dict[str, Any]) -> None:
     """Each rate becomes a number, or the name of a series. A file joins the series, to be read as they are."""
-    from bot.engine.rates import name_rates
+    from bot.engine.inputs.rates import name_rates
 
     rates, values["series"] = name_rates({rate: values[rate] for rate in RATES}, values["series"])
     values |= rates

@@ -48,11 +48,11 @@ def forecast(
       sinnbot forecast prices/ --start 2018-01-01 --history forecasts.csv
     """
     from bot.report.csv_export import write_csv
-    from bot.research.backtest import configure, span
     from bot.research.forecast import baselines
     from bot.research.forecast.experiment import score
     from bot.research.forecast.importance import importance
     from bot.research.forecast.skill import Skill
+    from bot.research.setup import configure, span
 
     given: dict[str, Any] = pairs(values)
     if horizon is not None:

@@ -21,7 +21,7 @@ def signals(
     Example:
       sinnbot signals rise-fall prices/
     """
-    from bot.research.backtest import configure, refuse_look_ahead
+    from bot.research.setup import configure, refuse_look_ahead
     from bot.research.signals import NOT_A_MEMBER, next_open
 
     chosen, bars = configure(strategy, Rules(), pairs(values), seed), prices.load(sources)

@@ -5,7 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bot.engine.flows import flows_of
+from bot.engine.inputs.flows import flows_of
+from bot.engine.inputs.rates import with_rates
+from bot.engine.inputs.stepping import Stepping, without_a_step
+from bot.engine.inputs.terms import Traits, terms_of
 from bot.engine.kernel.codes import Kind, OrderStatus, Reason, StrategyError
 from bot.engine.kernel.loop import Step, run
 from bot.engine.kernel.outside import (
@@ -18,11 +21,8 @@ from bot.engine.kernel.outside import (
     transfer,
 )
 from bot.engine.kernel.records import SCRATCH, Array, Book, Entry, Event, Opening, Position, Stepper
-from bot.engine.rates import with_rates
 from bot.engine.rules import Rules
 from bot.engine.state import AccountState
-from bot.engine.stepping import Stepping, without_a_step
-from bot.engine.terms import Traits, terms_of
 from data.bars import Bars
 from sinnbot_runtime.errors import InputError
 from strategies.arrays import by_symbol

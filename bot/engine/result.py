@@ -1,6 +1,5 @@
 """A backtest, and its result as pandas objects that are built when they are asked for."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,17 +10,18 @@ import numpy as np
 import pandas as pd
 
 from bot.engine.account import Account
-from bot.engine.flows import time_weighted
-from bot.engine.kernel.codes import Kind, Reason, words
+from bot.engine.inputs.flows import time_weighted
+from bot.engine.inputs.market import market_of
+from bot.engine.inputs.rates import refuse_unknown_rates, yearly_rate
+from bot.engine.kernel.codes import Kind, words
 from bot.engine.kernel.records import Array, of_kinds
-from bot.engine.rates import rate_notes, refuse_unknown_rates, yearly_rate
-from bot.engine.reasons import plain_reasons, reasons_of
 from bot.engine.rules import Rules
 from bot.engine.statistics import metrics
 from bot.engine.statistics.summary import Floats, Summary, summarise
 from bot.engine.statistics.trades import RoundTrips
+from bot.engine.words.notes import deposit_notes, emptied_note, ledger_notes, liquidity_note, rate_notes
+from bot.engine.words.reasons import plain_reasons, reasons_of
 from data.bars import Bars, Matrix
-from data.series.deposits import parse_deposits
 from data.traded import Traded
 from sinnbot_runtime.display import Displayed
 from sinnbot_runtime.errors import InputError
@@ -29,9 +29,6 @@ from strategies.contract import Strategy
 from strategies.loading import find
 from strategies.stepping.callbacks import callback_for
 from strategies.targets import Plan, first_opinion, gross_weight
-
-MUCH = 0.01  # of final equity, and
-MUCH_A_YEAR = 0.002  # of each year's growth: liquidity that changes a result by more than both is worth a note
 
 _last_yardsticks: WeakKeyDictionary[Bars, tuple[Rules, int, Floats]] = WeakKeyDictionary()
 
@@ -171,7 +168,7 @@ class Result(Displayed):
 
     @cached_property
     def trades(self) -> pd.DataFrame:
-        return self._round_trips.table(self.reasons)
+        return self._round_trips.table(self.bars, self.reasons)
 
     @cached_property
     def positions(self) -> pd.DataFrame:
@@ -210,26 +207,9 @@ class Result(Displayed):
     @cached_property
     def notes(self) -> list[str]:
         """What a reader should know happened, beyond the figures."""
-        notes = [f"{symbol} is stale: valued at its close of {time}." for symbol, time in self.stale.items()]
-        for entry in self._of(Kind.HALT):
-            notes.append(f"Trading stopped on {self.bars.label(entry['row'])}: {words(Reason(entry['reason']))}.")
-        for entry in self.entries[self.entries["reason"] == Reason.DELISTED]:
-            symbol, time = self.bars.symbols[entry["symbol"]], self.bars.label(entry["row"])
-            notes.append(f"{symbol} was taken as delisted on {time} and cashed out at its last close.")
-        for entry in self._of(Kind.CORRECTION):
-            symbol, time = self.bars.symbols[entry["symbol"]], self.bars.label(entry["row"])
-            notes.append(f"{symbol} traded again on {time}, so its shares were restored and that cash taken back.")
-        if len(calls := np.unique(self.entries["row"][self.entries["reason"] == Reason.MARGIN_CALL])):
-            notes.append(
-                f"Margin calls forced sales on {len(calls):,} of its bars, first on {self.bars.label(calls[0])}."
-            )
-        days = [day for day, _ in parse_deposits(self.rules.deposits)]
-        if early := sum(day <= self.bars.times[self.first] for day in days):
-            notes.append(f"Deposits dated up to the first bar were left out: {early:,}. Add them to --cash.")
-        if late := sum(day > self.bars.times[-1] for day in days):
-            notes.append(f"Deposits dated after the last bar were left out: {late:,}.")
-        if self.emptied_note:
-            notes.insert(0, self.emptied_note)
+        notes = [self.emptied_note] if self.emptied_note else []
+        notes += [f"{symbol} is stale: valued at its close of {time}." for symbol, time in self.stale.items()]
+        notes += [*ledger_notes(self.entries, self.bars), *deposit_notes(self.bars, self.rules, self.first)]
         if self.plan.signals and (note := callback_for(self.plan.signals).note):
             notes.append(note)
         return notes + rate_notes(self.bars, self.rules, self.first)
@@ -237,12 +217,7 @@ class Result(Displayed):
     @cached_property
     def emptied_note(self) -> str | None:
         """A sentence, if withdrawals took all that the account had."""
-        if self.deposited >= 0 or not len(empty := np.flatnonzero(self.cents == 0)):
-            return None
-        return (
-            f"Withdrawals emptied the account on {self.bars.label(self.first + empty[0])}. "
-            f"Its yearly figures count the {len(empty):,} bars without money as earning nothing."
-        )
+        return emptied_note(self.cents, self.bars, self.first) if self.deposited < 0 else None
 
     @cached_property
     def liquidity_note(self) -> str | None:
@@ -251,14 +226,8 @@ class Result(Displayed):
         endless = simulate(
             self.strategy, self.bars, self.rules.with_endless_liquidity(), self.first, self.plan, changes
         )
-        ours, theirs = self.summary.final_equity, endless.summary.final_equity
         years = len(self.cents) / self.bars.periods_per_year
-        if abs(math.log(max(ours, 0.01) / max(theirs, 0.01))) < max(MUCH, MUCH_A_YEAR * years):
-            return None
-        return (
-            f"Its orders are large for the volume traded: it ends at {ours:,.0f}, and would at {theirs:,.0f} "
-            "if any size could trade at once without moving the price."
-        )
+        return liquidity_note(self.summary.final_equity, endless.summary.final_equity, years)
 
     @cached_property
     def statistics(self) -> dict[str, Any]:
@@ -298,7 +267,7 @@ class Result(Displayed):
 
     @cached_property
     def _round_trips(self) -> RoundTrips:
-        return RoundTrips(self.entries, self.bars, self.first, self.cents, float(self.rules.borrow_fee))
+        return RoundTrips(self.entries, market_of(self.bars), self.first, self.cents, float(self.rules.borrow_fee))
 
     @cached_property
     def _totals(self) -> list[float]:

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bot.engine.flows import flows_of, remove_flows
+from bot.engine.inputs.flows import flows_of, remove_flows
+from bot.engine.inputs.rates import with_rates
+from bot.engine.inputs.stepping import Stepping
+from bot.engine.inputs.terms import Traits, terms_of
 from bot.engine.kernel.loop import Step, run
 from bot.engine.kernel.records import Array, Book, Entry, Flow, Market, Opening, Position, Records, Stepper, Terms
-from bot.engine.rates import with_rates
 from bot.engine.rules import Rules
 from bot.engine.statistics.summary import BLOCKS, scan, scan_excess
-from bot.engine.stepping import Stepping
-from bot.engine.terms import Traits, terms_of
 from data.bars import Bars, Matrix
 from sinnbot_runtime.compiling import compiled, specialised
 from strategies.arrays import by_symbol

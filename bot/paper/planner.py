@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from bot.paper.background import Background
 from bot.paper.books import Requests
-from bot.research.backtest import refuse_look_ahead
+from bot.research.setup import refuse_look_ahead
 from data.bars import Bars, Matrix
 from sinnbot_runtime.errors import InputError
 from strategies.builtin.recent import wanting_rows_from

@@ -11,7 +11,7 @@ from typing import Any
 
 from bot.engine.rules import Rules
 from bot.paper.brokers.registry import DEFAULT_BROKER
-from bot.research.backtest import configure
+from bot.research.setup import configure
 from data.bars import Bars
 from strategies.contract import Strategy
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from bot.engine.wording import describe_levels
+from bot.engine.words.orders import describe_levels
 from bot.report.formatting import PRICE, number
 
 NO_ORDER = {

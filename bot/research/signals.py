@@ -7,13 +7,13 @@ from bot.engine.account import Account
 from bot.engine.kernel.codes import OrderStatus
 from bot.engine.result import ready_row, simulate
 from bot.engine.rules import Rules
-from bot.engine.wording import describe_order
+from bot.engine.words.orders import describe_order
 from data.bars import Bars
+from strategies.constants import TOLERANCE
 from strategies.contract import Strategy
 from strategies.eligibility import listed
 from strategies.stepping.signals import STEP_CLOSE, Signals
 from strategies.targets import standing_at
-from strategies.tolerance import TOLERANCE
 
 NOT_A_MEMBER = "not a member"
 

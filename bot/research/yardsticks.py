@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bot.engine.rates import yearly_rate
+from bot.engine.inputs.rates import yearly_rate
 from bot.engine.result import Result, simulate
 from bot.engine.statistics import metrics
 from bot.engine.statistics.summary import Summary, rate_per_period, summarise

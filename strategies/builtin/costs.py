@@ -4,8 +4,8 @@ import numpy as np
 
 from data.bars import Bars, Matrix
 from strategies.builtin.vol_target import recent_volatility
+from strategies.constants import IMPACT
 from strategies.eligibility import as_of_last_bar, equal_share
-from strategies.impact import IMPACT
 from strategies.indicators.technical import ema
 
 COST_BPS = 5.0

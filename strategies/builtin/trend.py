@@ -7,11 +7,11 @@ from sinnbot_runtime.compiling import compiled, inlined
 from sinnbot_runtime.errors import InputError
 from sinnbot_runtime.pointers import at
 from sinnbot_runtime.vectors import LANES, extremes
+from strategies.constants import TOLERANCE
 from strategies.contract import strategy
 from strategies.eligibility import share_equally
 from strategies.indicators.selection import above
 from strategies.indicators.technical import sma
-from strategies.tolerance import TOLERANCE
 
 
 def _averages(bars: Bars, fast: int, slow: int) -> dict[str, Matrix]:

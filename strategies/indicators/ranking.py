@@ -9,10 +9,10 @@ from data.timeline import day_numbers
 from sinnbot_runtime.compiling import compiled
 from sinnbot_runtime.errors import InputError
 from strategies.arrays import as_numbers
+from strategies.constants import TOLERANCE
 from strategies.context import current_bars
 from strategies.eligibility import DAYS_TO_DELISTING, Mask, as_of_last_bar, eligible
 from strategies.indicators.labels import with_labels_of
-from strategies.tolerance import TOLERANCE
 
 LONG_WEEKEND = 4  # days
 

@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike, NDArray
 from data.bars import Bars, Matrix
 from sinnbot_runtime.errors import InputError, unknown
 from strategies.arrays import as_numbers
+from strategies.constants import TOLERANCE
 from strategies.context import request_rebalances
 from strategies.eligibility import as_of_last_bar, eligible, member_rows
-from strategies.tolerance import TOLERANCE
 
 PERIODS = {"day": "D", "week": "W", "month": "M", "quarter": "Q", "year": "Y"}
 PATIENCE = 2  # rows to wait for a symbol on holiday

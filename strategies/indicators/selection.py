@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike
 from data.bars import Matrix
 from sinnbot_runtime.compiling import compiled
 from strategies.arrays import FLOAT, as_numbers
+from strategies.constants import TOLERANCE
 from strategies.indicators.labels import labelled
-from strategies.tolerance import TOLERANCE
 
 
 @labelled

@@ -10,7 +10,7 @@ from data import InputError
 from strategies import forecast, rank, rebalance, returns, top_k, vol_target
 from strategies.forecasting.forecaster import forget
 from strategies.loading import BUILT_IN, find
-from strategies.look_ahead import QUICK_PROBES, look_ahead
+from strategies.look_ahead.check import QUICK_PROBES, look_ahead
 from tests.commands import sinnbot
 from tests.markets import bars_of, from_returns, random_walks, write_files
 from tests.strategies.markets import members_on, with_outsider, with_prices_times

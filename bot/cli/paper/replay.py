@@ -33,7 +33,7 @@ def replay(
     """
     from bot.paper.replay import replay
     from bot.paper.settings import Settings, named_from
-    from bot.research.backtest import configure, refuse_look_ahead, span
+    from bot.research.setup import configure, refuse_look_ahead, span
 
     refuse_overwriting(db, *vars(exports).values())
     chosen = configure(strategy, rules, pairs(values), seed)

@@ -66,7 +66,7 @@ def show_table_or(otherwise: str, header: list[str], rows: list[Any], left: int)
 
 
 def _show_status(found: dict[str, Any], label: Callable[[str], str]) -> None:
-    from bot.engine.wording import describe_levels
+    from bot.engine.words.orders import describe_levels
 
     runs = f"Last run {found['last_run'] or 'never'}, next {found['next_run'] or 'when there is a new bar'}"
     show(

@@ -6,7 +6,7 @@ from bot.engine.kernel.codes import Kind, OrderStatus, OrderType, Reason
 from bot.engine.kernel.records import Book, Entry, Event, Floats, Market, Order, Position, Records, Terms
 from sinnbot_runtime.compiling import inlined
 from sinnbot_runtime.vectors import LANES
-from strategies.tolerance import TOLERANCE
+from strategies.constants import TOLERANCE
 
 
 @inlined

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from bot.engine.kernel.records import Event, Floats, Record, Records
 from sinnbot_runtime.compiling import compiled
-from strategies.impact import IMPACT
+from strategies.constants import IMPACT
 
 MEMORY = 20  # bars over which the true range is averaged
 RANGES_PER_DEVIATION = 1.6  # a random walk's mean range, in standard deviations

@@ -7,7 +7,7 @@ from bot.engine.kernel.codes import Kind, OrderStatus, OrderType, Reason
 from bot.engine.kernel.margin import share_out_deposit
 from bot.engine.kernel.records import Book, Entry, Market, Position, Records, Terms
 from sinnbot_runtime.compiling import inlined
-from strategies.tolerance import TOLERANCE
+from strategies.constants import TOLERANCE
 
 
 @inlined

@@ -8,9 +8,9 @@ from bot.engine.kernel.fills import close_order
 from bot.engine.kernel.records import Book, Entry, Floats, Market, Position, Records, Request, Stepper, Terms
 from sinnbot_runtime.compiling import inlined
 from sinnbot_runtime.pointers import call_back
+from strategies.constants import TOLERANCE
 from strategies.stepping.callbacks import FIRST_PRICE, Outcome
 from strategies.stepping.orders import Action
-from strategies.tolerance import TOLERANCE
 
 
 @inlined

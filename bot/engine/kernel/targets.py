@@ -7,8 +7,8 @@ from bot.engine.kernel.records import Book, Floats, Market, Position, Records, T
 from sinnbot_runtime.compiling import inlined
 from sinnbot_runtime.pointers import at, prefetch
 from sinnbot_runtime.vectors import LANES, count_alike
+from strategies.constants import TOLERANCE
 from strategies.targets import last_opinion
-from strategies.tolerance import TOLERANCE
 
 LINE = 8  # floats that come from memory together
 

@@ -10,7 +10,7 @@ import numpy as np
 from bot.engine.kernel.codes import OrderType, Reason
 from bot.engine.kernel.records import Market, Order, Position, Terms
 from sinnbot_runtime.compiling import inlined
-from strategies.tolerance import TOLERANCE
+from strategies.constants import TOLERANCE
 
 
 class Moment(IntEnum):

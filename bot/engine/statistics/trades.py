@@ -7,8 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from bot.engine.kernel.codes import Kind
-from bot.engine.kernel.records import Array, Entry, Floats, Record, Records
-from bot.engine.market import market_of
+from bot.engine.kernel.records import Array, Entry, Floats, Market, Record, Records
 from data.bars import Bars
 from sinnbot_runtime.compiling import compiled, inlined
 
@@ -32,15 +31,15 @@ class Trade(Record):
 class RoundTrips:
     """Of an account that opened on row `first`, with this equity in cents."""
 
-    def __init__(self, ledger: Array, bars: Bars, first: int, equity: Floats, borrow_fee: float) -> None:
-        market, trades = market_of(bars), np.zeros(len(ledger), Trade.dtype)
+    def __init__(self, ledger: Array, market: Market, first: int, equity: Floats, borrow_fee: float) -> None:
+        trades = np.zeros(len(ledger), Trade.dtype)
         # Gross weight at each close; and the value traded on each row, as a share of equity at the close before.
         self.exposure, self.turnover = np.zeros(len(equity)), np.zeros(len(equity))
-        places = np.zeros(len(bars.symbols), np.int64)
+        places = np.zeros(len(market.mark), np.int64)
         count = _follow(
             ledger, market.mark, market.day, first, equity, borrow_fee, places, trades, self.exposure, self.turnover
         )
-        self._bars, self._ledger, self._trades = bars, ledger, trades[:count].copy()
+        self._ledger, self._trades = ledger, trades[:count].copy()
 
     @property
     def closed_profits(self) -> Floats:
@@ -51,9 +50,9 @@ class RoundTrips:
         """Of the symbols that are held at the end."""
         return np.sort(self._ledger["symbol"][self._trades["first"][self._trades["lots"] != 0]])
 
-    def table(self, reasons: Callable[[Array], Array]) -> pd.DataFrame:
+    def table(self, bars: Bars, reasons: Callable[[Array], Array]) -> pd.DataFrame:
         """By entry time. `reasons` puts those of some ledger entries in words."""
-        bars, entry = self._bars, self._ledger[self._trades["first"]]
+        entry = self._ledger[self._trades["first"]]
         order = np.lexsort((entry["symbol"], entry["row"]))
         trades, entry = self._trades[order], entry[order]
         leaving, is_open, invested = self._ledger[trades["last"]], trades["lots"] != 0, trades["invested"] / 100

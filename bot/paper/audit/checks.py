@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bot.engine.inputs.market import market_of
 from bot.engine.kernel.codes import Reason, words
-from bot.engine.market import market_of
 from bot.engine.result import Result, simulate
 from bot.paper.audit.delay import cost_of_delay
 from bot.paper.audit.rebuild import Decided, Rebuild, Settled, correcting_entries

@@ -28,9 +28,9 @@ from bot.paper.store.rows import (
     Target,
 )
 from data.bars import Bars
+from strategies.constants import TOLERANCE
 from strategies.contract import Strategy
 from strategies.targets import Plan
-from strategies.tolerance import TOLERANCE
 
 
 class Settled(NamedTuple):

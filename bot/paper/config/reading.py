@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 import pydantic
 
-from bot.engine.rates import name_rates
+from bot.engine.inputs.rates import name_rates
 from bot.engine.rules import Rules
 from bot.paper.brokers.registry import BROKERS, DEFAULT_BROKER
 from bot.paper.settings import Settings

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from bot.engine.flows import time_weighted
+from bot.engine.inputs.flows import time_weighted
 from bot.engine.kernel.codes import Kind
 from bot.engine.kernel.records import Entry, Floats
 from bot.paper.store.excerpts import Excerpts

@@ -3,7 +3,7 @@
 from typing import Any
 
 from bot.engine.kernel.codes import Reason, words
-from bot.engine.wording import describe_request
+from bot.engine.words.orders import describe_request
 from bot.paper.commands import known_symbol
 from bot.paper.store.accounts import AccountLog
 from bot.paper.store.journal import Journal, relabelled

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from bot.engine.kernel.codes import Reason, words
-from bot.engine.reasons import target_reasons
+from bot.engine.words.reasons import target_reasons
 from bot.paper.store.excerpts import Excerpts
 from bot.paper.store.journal import Journal
 from bot.paper.store.rows import LoggedFill

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from bot.engine.wording import describe_levels
+from bot.engine.words.orders import describe_levels
 from bot.paper.audit.checks import Audit
 from bot.paper.secrets import redact
 from bot.paper.store.excerpts import Excerpts

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from datetime import date
 from typing import Any
 
-from bot.engine.wording import describe_levels
+from bot.engine.words.orders import describe_levels
 from bot.paper.secrets import redact
 from bot.paper.store.journal import Label
 from bot.paper.store.rows import CARRIED, LAPSED, WITHDRAWN, Order

@@ -13,7 +13,6 @@ from bot.engine.result import Result, first_backtest, ready_row, simulate, yards
 from bot.engine.statistics.metrics import risk, simple_returns
 from bot.engine.statistics.summary import Summary
 from bot.research import yardsticks
-from bot.research.backtest import prepare, refuse_look_ahead, require_memory
 from bot.research.benchmark import BenchmarkSource, benchmark_name
 from bot.research.caveats import is_neural, survivorship_note, tuning_note
 from bot.research.compare.costs import CostSensitivity, cost_sensitivity
@@ -21,6 +20,7 @@ from bot.research.compare.headline import headline, network_line, worst_fall
 from bot.research.compare.naming import named_strategies
 from bot.research.forecast.skill import Skill
 from bot.research.head_to_head import HeadToHead, shared_returns, verdicts_between
+from bot.research.setup import prepare, refuse_look_ahead, require_memory
 from bot.research.significance.deflated_sharpe import Significance, logged_trials, significance_after
 from bot.research.significance.trials import Trials, record
 from bot.research.significance.verdict import Verdict

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from bot.engine.rules import Rules
-from bot.research.backtest import configure
+from bot.research.setup import configure
 from sinnbot_runtime.errors import InputError, unknown
 from strategies.contract import Strategy
 from strategies.loading import StrategyLike, find

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from bot.engine.rules import Rules
-from bot.research.backtest import configure, refuse_look_ahead, span
 from bot.research.forecast.skill import Skill
+from bot.research.setup import configure, refuse_look_ahead, span
 from data.bars import Bars, Matrix
 from data.members import MembersSource
 from sinnbot_runtime.errors import InputError

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bot.engine.rates import refuse_unknown_rates
+from bot.engine.inputs.rates import refuse_unknown_rates
 from bot.engine.rules import Rules
-from bot.research.backtest import configure, prepare, refuse_look_ahead, require_memory
 from bot.research.benchmark import BenchmarkSource
+from bot.research.setup import configure, prepare, refuse_look_ahead, require_memory
 from bot.research.significance import trials
 from bot.research.sweep.candidates import Job
 from bot.research.sweep.grid import axes, choices

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from bot.engine.inputs.market import market_of
 from bot.engine.kernel.codes import Kind
-from bot.engine.market import market_of
 from tests.markets import bars_of
 
 

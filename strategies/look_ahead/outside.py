@@ -14,7 +14,7 @@ _CONNECTIONS = {"socket.connect": 1, "socket.sendto": 1, "sqlite3.connect": 0, "
 """Python's audit events, and which of their arguments says to what."""
 _CODE = (".py", ".pyc", ".so", ".pyd")
 _OURS = ("bot", "data", "sinn", "sinnbot_runtime", "strategies")
-_ROOT = Path(__file__).parents[1]
+_ROOT = Path(__file__).parents[2]
 
 _listeners: list[dict[str, None]] = []
 

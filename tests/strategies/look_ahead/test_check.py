@@ -13,7 +13,7 @@ from tests.commands import sinnbot
 from tests.markets import bars_of, random_walks, write_files
 from tests.strategies.markets import members_on
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+EXAMPLES = Path(__file__).parents[3] / "examples"
 STRATEGIES = """
 import numpy as np
 import pandas as pd

@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 
 from data.bars import Bars, Matrix
 from sinnbot_runtime.errors import InputError
+from strategies.constants import TOLERANCE
 from strategies.contract import Strategy
-from strategies.futures import altered, removed
+from strategies.look_ahead.futures import altered, removed
 from strategies.stepping.signals import Signals
 from strategies.targets import Plan, first_opinion
-from strategies.tolerance import TOLERANCE
 
 LEAST_PROBES = 4
 QUICK_PROBES = 12  # before a run. A count and not a time, so that a busy machine lets no more through

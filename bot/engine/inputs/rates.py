@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from bot.engine.inputs.market import market_of
 from bot.engine.kernel.records import Floats, Market
-from bot.engine.market import market_of
 from bot.engine.rules import RATES, Rules
 from bot.engine.statistics.summary import rate_per_period
 from data.bars import Bars
@@ -67,18 +67,6 @@ def refuse_unknown_rates(bars: Bars, rules: Rules, first: int) -> None:
             if unknown > first + 1:
                 fix = f" Pass --start {bars.label(unknown - 1)}, or a longer series." if unknown < len(bars) else ""
                 raise InputError(f"The series for {rule} has no rate yet on {bars.label(first + 1)}.{fix}")
-
-
-def rate_notes(bars: Bars, rules: Rules, first: int) -> list[str]:
-    """How each series was taken, with a figure by which a wrong unit would show."""
-    notes = []
-    for rule in RATES:
-        if isinstance(name := getattr(rules, rule), str) and first + 1 < len(bars):
-            series = bars.series.source_of(name)
-            unit = "a fraction" if scale_of(name, series) == 1 else "percent"
-            mean = np.mean(yearly_rate(bars, name, first))
-            notes.append(f"{rule} is {series.source or name}, read as {unit}: {mean:.2%} a year on average.")
-    return notes
 
 
 def _on_rows(bars: Bars, name: str) -> Floats:

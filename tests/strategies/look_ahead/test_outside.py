@@ -11,11 +11,11 @@ from bot.research.significance import trials
 from data import InputError
 from strategies import above, bars_since, bars_until, sma, timeframe
 from strategies.loading import find
-from strategies.look_ahead import QUICK_PROBES, look_ahead
+from strategies.look_ahead.check import QUICK_PROBES, look_ahead
 from tests.commands import sinnbot
 from tests.markets import random_walks, write_files
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+EXAMPLES = Path(__file__).parents[3] / "examples"
 MARKET = random_walks(0, rows=300)
 LEVEL = pd.Series(25 + 12 * np.sin(np.arange(300) / 9), MARKET.times)
 REPORTS = pd.DataFrame({"symbol": ["S00", "S01"] * 2, "date": MARKET.times[[60, 90, 200, 250]]})

@@ -1,0 +1,1 @@
+"""Bars, rules and strategies in the form that the compiled steps read."""

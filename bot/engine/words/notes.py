@@ -1,0 +1,68 @@
+"""What a reader should know about a result, beyond its figures."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from bot.engine.inputs.rates import yearly_rate
+from bot.engine.kernel.codes import Kind, Reason, words
+from bot.engine.kernel.records import Array, Floats, of_kinds
+from bot.engine.rules import RATES, Rules
+from data.bars import Bars
+from data.series.deposits import parse_deposits
+from data.series.rates import scale_of
+
+MUCH = 0.01  # of final equity, and
+MUCH_A_YEAR = 0.002  # of each year's growth: liquidity that changes a result by more than both is worth a note
+
+
+def ledger_notes(entries: Array, bars: Bars) -> Iterator[str]:
+    for entry in of_kinds(entries, Kind.HALT):
+        yield f"Trading stopped on {bars.label(entry['row'])}: {words(Reason(entry['reason']))}."
+    for entry in entries[entries["reason"] == Reason.DELISTED]:
+        symbol, time = bars.symbols[entry["symbol"]], bars.label(entry["row"])
+        yield f"{symbol} was taken as delisted on {time} and cashed out at its last close."
+    for entry in of_kinds(entries, Kind.CORRECTION):
+        symbol, time = bars.symbols[entry["symbol"]], bars.label(entry["row"])
+        yield f"{symbol} traded again on {time}, so its shares were restored and that cash taken back."
+    if len(calls := np.unique(entries["row"][entries["reason"] == Reason.MARGIN_CALL])):
+        yield f"Margin calls forced sales on {len(calls):,} of its bars, first on {bars.label(calls[0])}."
+
+
+def deposit_notes(bars: Bars, rules: Rules, first: int) -> Iterator[str]:
+    days = [day for day, _ in parse_deposits(rules.deposits)]
+    if early := sum(day <= bars.times[first] for day in days):
+        yield f"Deposits dated up to the first bar were left out: {early:,}. Add them to --cash."
+    if late := sum(day > bars.times[-1] for day in days):
+        yield f"Deposits dated after the last bar were left out: {late:,}."
+
+
+def rate_notes(bars: Bars, rules: Rules, first: int) -> list[str]:
+    """How each series was taken, with a figure by which a wrong unit would show."""
+    notes = []
+    for rule in RATES:
+        if isinstance(name := getattr(rules, rule), str) and first + 1 < len(bars):
+            series = bars.series.source_of(name)
+            unit = "a fraction" if scale_of(name, series) == 1 else "percent"
+            mean = np.mean(yearly_rate(bars, name, first))
+            notes.append(f"{rule} is {series.source or name}, read as {unit}: {mean:.2%} a year on average.")
+    return notes
+
+
+def emptied_note(equity: Floats, bars: Bars, first: int) -> str | None:
+    if not len(empty := np.flatnonzero(equity == 0)):
+        return None
+    return (
+        f"Withdrawals emptied the account on {bars.label(first + empty[0])}. "
+        f"Its yearly figures count the {len(empty):,} bars without money as earning nothing."
+    )
+
+
+def liquidity_note(final_equity: float, with_endless_liquidity: float, years: float) -> str | None:
+    if abs(math.log(max(final_equity, 0.01) / max(with_endless_liquidity, 0.01))) < max(MUCH, MUCH_A_YEAR * years):
+        return None
+    return (
+        f"Its orders are large for the volume traded: it ends at {final_equity:,.0f}, and would at "
+        f"{with_endless_liquidity:,.0f} if any size could trade at once without moving the price."
+    )

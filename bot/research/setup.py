@@ -1,0 +1,113 @@
+"""Getting a run ready: its bars, rules and strategy, and the checks that it can fit and does not look ahead."""
+
+import warnings
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+from bot.engine.inputs.rates import name_rates
+from bot.engine.rules import Rules
+from bot.research.benchmark import Benchmark, BenchmarkSource
+from bot.research.caveats import is_neural
+from data.bars import Bars, WatchSources
+from data.members import MembersSource
+from data.series.reading import SeriesSources
+from sinnbot_runtime import memory
+from sinnbot_runtime.errors import InputError
+from strategies.contract import Strategy
+from strategies.loading import StrategyLike, find
+from strategies.look_ahead.check import QUICK_PROBES, look_ahead
+from strategies.weights import UNCHECKED, FixedWeights
+
+# Bytes for each symbol on each row, at the peak and beside the bars themselves. benchmarks/scale.py measures them.
+ENGINE_BYTES, STRATEGY_BYTES, FORECAST_BYTES = 24, 12, 32
+
+_passed: WeakKeyDictionary[Bars, set[tuple[Any, str]]] = WeakKeyDictionary()
+
+
+class Setup(NamedTuple):
+    """What a backtest, a comparison and a sweep all start from."""
+
+    bars: Bars
+    first: int | None  # the row on which accounts open, if the user chose one
+    rules: Rules
+    benchmark: Benchmark | None
+
+
+def prepare(
+    bars: Bars,
+    start: Any,
+    end: Any,
+    members: MembersSource | None,
+    series: SeriesSources | None,
+    watch: WatchSources | None,
+    benchmark: BenchmarkSource | None,
+    rules: Mapping[str, Any],
+) -> Setup:
+    """From the keywords of `backtest`."""
+    rules, series = name_rates(rules, series, getattr(bars, "series", ()))
+    terms = Rules.of(rules)
+    bars, first = span(bars, start, end, members, series or None, watch)
+    return Setup(bars, first, terms, None if benchmark is None else Benchmark.of(benchmark, bars, first))
+
+
+def require_memory(bars: Bars, strategies: Collection[Strategy], job: str) -> None:
+    each_cell = ENGINE_BYTES + STRATEGY_BYTES * len(strategies) + FORECAST_BYTES * any(map(is_neural, strategies))
+    rows, symbols = bars.traded.shape
+    memory.require(rows * symbols * each_cell, f"{job} on {symbols:,} symbols and {rows:,} rows")
+
+
+def configure(
+    strategy: StrategyLike, rules: Rules, values: Mapping[str, Any] | None = None, seed: int | None = None
+) -> Strategy:
+    """The strategy with its parameters. One that takes `seed`, `cost_bps` or `impact_cash` is told the run's."""
+    impact_cash = rules.cash if rules.slippage_bps is None else 0.0  # a slippage that is given is exact
+    return (
+        find(strategy).offer({"seed": seed, "cost_bps": rules.cost_bps, "impact_cash": impact_cash}).set(values or {})
+    )
+
+
+def span(
+    bars: Bars,
+    start: Any,
+    end: Any,
+    members: MembersSource | None = None,
+    series: SeriesSources | None = None,
+    watch: WatchSources | None = None,
+) -> tuple[Bars, int | None]:
+    """The bars up to `end` with their members, series and watched symbols, and the row of `start` if one is given."""
+    if not isinstance(bars, Bars):
+        raise InputError(f"Expected Bars, not a {type(bars).__name__}: use data.load or data.Bars.from_frames.")
+    if watch is not None:
+        bars = bars.with_watched(watch)
+    if series is not None:
+        bars = bars.with_series(series)
+    if members is not None:
+        bars = bars.with_members(members)
+    bars = bars.until(end)
+    return bars, None if start is None else bars.row_from(start)
+
+
+def refuse_look_ahead(strategy: Strategy, bars: Bars) -> None:
+    """The quick form of `sinnbot check`, once for each user's strategy, its parameters and these bars."""
+    if strategy.built_in:
+        return
+    if isinstance(strategy.function, FixedWeights):
+        warnings.warn(UNCHECKED, stacklevel=3)
+        return
+    key = (strategy.function, repr(strategy.parameters))
+    if key in _passed.get(bars, ()):
+        return
+    check = look_ahead(strategy, bars, most=QUICK_PROBES)
+    if check.leak and check.repeatable:
+        raise InputError(f"{strategy.name} looks ahead: {check.leak}. Its results would be false, so none are given.")
+    # A function passed from Python may be a fixed array or a random draw. A file must also work in the daemon.
+    if strategy.source and check.leak:
+        raise InputError(f"{strategy.name} is not repeatable: {check.leak}. Seed its random numbers.")
+    if check.rows and not check.probed:
+        why = "is not repeatable" if check.leak else "fails on every shorter history"
+        unchecked = f"{strategy.name} {why}, so it cannot be checked for look-ahead."
+        if strategy.source:
+            raise InputError(unchecked)
+        warnings.warn(f"{unchecked} Compute its targets from the bars it is given.", stacklevel=3)
+    _passed.setdefault(bars, set()).add(key)

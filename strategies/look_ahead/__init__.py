@@ -1,0 +1,1 @@
+"""Finding out whether a strategy knows the future."""
