@@ -20,7 +20,8 @@ import pandas as pd
 import bot
 import data
 from bot.research.forecast import baselines
-from bot.research.forecast.skill import Skill, score_centre
+from bot.research.forecast.scores import score_centre
+from bot.research.forecast.skill import Skill
 
 MARKET, END = Path(sys.argv[1]), "2024-03-08"
 SPANS = {"2008 to 2017": ("2008-01-01", "2017-12-31"), "2018 on": ("2018-01-01", END)}

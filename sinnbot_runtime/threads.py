@@ -1,7 +1,7 @@
 """Plain threads over compiled code. numba's own pools break under `fork` or when two threads share one."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
@@ -25,3 +25,15 @@ def run_all(task: Callable[[int, threading.Event], T], count: int, threads: int)
             return list(pool.map(task, range(count), [abandon] * count))
         finally:
             abandon.set()
+
+
+def one_ahead(items: Iterator[T]) -> Iterator[T]:
+    """The same items, none of them None. While one is in use, another thread makes the next."""
+    if thread_count(None) == 1:
+        yield from items
+        return
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = pool.submit(next, items, None)
+            yield item

@@ -144,10 +144,14 @@ def _show_record(skill: "Skill", record: dict[str, Any]) -> None:
 
 
 def _show_inputs(weighed: "pd.DataFrame", own: Collection[str]) -> None:
+    records = weighed.reset_index().to_dict("records")
+    shown = [row for place, row in enumerate(records) if place < MOST_INPUTS or row["input"] in own]
     rows = [
         (row["input"], number(row["r2_lost"], ".3%"), number(row["margin"], ".3%"), number(row["influence"], ".0%"))
-        for place, row in enumerate(weighed.reset_index().to_dict("records"))
-        if place < MOST_INPUTS or row["input"] in own
+        for row in shown
     ]
     show()
     show_table(["Input", "R² lost when shuffled", "±", "Influence"], rows)
+    show()
+    for row in shown:
+        show(f"{row['input']}: {row['meaning']}.")

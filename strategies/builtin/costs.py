@@ -3,9 +3,8 @@
 import numpy as np
 
 from data.bars import Bars, Matrix
-from strategies.builtin.vol_target import recent_volatility
 from strategies.constants import IMPACT
-from strategies.eligibility import as_of_last_bar, equal_share
+from strategies.eligibility import as_of_last_bar
 from strategies.indicators.technical import ema
 
 COST_BPS = 5.0
@@ -13,15 +12,12 @@ IMPACT_CASH = 100_000.0
 VOLUME_BARS = 20
 
 
-def trading_cost(bars: Bars, cost_bps: float, impact_cash: float) -> Matrix:
-    """One side's cost, as a fraction: `cost_bps`, or if it is more, the impact of an equal share of `impact_cash`."""
-    least = np.full(bars.close.shape, cost_bps * 1e-4, order="F")
-    if not impact_cash:
+def trading_cost(bars: Bars, volatility: Matrix, cost_bps: float, order: Matrix) -> Matrix:
+    """One side's cost, as a fraction: `cost_bps`, or if it is more, the impact of an order of this value."""
+    least = np.full(bars.traded.shape, cost_bps * 1e-4, order="F")
+    if not order.any():
         return least
     value = bars.traded.close * bars.traded.volume
     # The mean of the root's inverse, and not of the value: the quiet bars are the dear ones.
     thinness = ema(1 / np.sqrt(np.where(value > 0, value, np.nan)), VOLUME_BARS)
-    impact = (
-        IMPACT * recent_volatility(bars) * np.sqrt(impact_cash * equal_share(bars)) * as_of_last_bar(thinness, thinness)
-    )
-    return np.asarray(np.fmax(least, impact))
+    return np.asarray(np.fmax(least, IMPACT * volatility * np.sqrt(order) * as_of_last_bar(thinness, thinness)))

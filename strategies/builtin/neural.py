@@ -9,9 +9,9 @@ from sinnbot_runtime.compiling import compiled
 from sinnbot_runtime.errors import InputError
 from strategies.arrays import by_symbol
 from strategies.builtin.costs import COST_BPS, IMPACT_CASH, trading_cost
-from strategies.builtin.vol_target import BAND, DAYS_IN_SUM, RISK, bars_a_year, recent_volatility, size_by_risk
+from strategies.builtin.vol_target import BAND, RISK, recent_volatility, risk_of_a_bar, sides, size_by_risk
 from strategies.contract import strategy
-from strategies.eligibility import as_of_last_bar, eligible
+from strategies.eligibility import equal_share
 from strategies.forecasting.forecaster import NEEDS, Forecast, forecast_with
 from strategies.forecasting.training import Hyperparameters
 
@@ -19,10 +19,11 @@ THRESHOLD = 0.002
 BUFFER = 1.0
 NEUTRAL_THRESHOLD = 0.0005
 MOST_SHARES = 5.0  # times an equal share, for one symbol of a neutral account
+FADING = 0.5 ** (1 / 20)  # what is left of a tilt after a bar, as far as the outlook does not hold it up
 
 
 def _forecasts(bars: Bars, **parameters: Any) -> dict[str, Matrix]:
-    made, close = forecast_with(bars, Hyperparameters.among(parameters)).last(), bars.traded.close[-1]
+    made, close = forecast_with(bars, Hyperparameters.among(parameters)).part(slice(-1, None)), bars.traded.close[-1]
     return {
         "next close": close * (1 + made.expected[-1]),
         "90% from": close * (1 + made.quantile(0.05)[-1]),
@@ -81,11 +82,15 @@ def long_only(
     impact_cash: float = IMPACT_CASH,
 ) -> Matrix:
     """`vol-target`'s weights, tilted: an outlook of `threshold` doubles a weight, and minus that empties it."""
-    wanted = 1 + _worth_trading(bars, made.hedged, threshold, buffer, cost_bps, impact_cash)
+    volatility, shares = recent_volatility(bars), np.array(made.stored.hedged, np.float64, order="F")
+    _make_tilts(bars, shares, volatility, threshold, buffer, cost_bps, impact_cash)
+    shares += 1
+    shares /= volatility
     # No weight can go below zero. The others give up as much, or strong opinions would be a bet on the market.
-    shares = _standing(wanted / recent_volatility(bars), bars)
-    net, long = _total(shares, bars), _total(np.maximum(shares, 0), bars)
-    return size_by_risk(bars, np.maximum(wanted, 0) * np.maximum(net, 0) / np.where(long > 0, long, 1), risk)
+    long, short, _ = sides(bars, shares)
+    np.maximum(shares, 0, out=shares)
+    shares *= np.maximum(long - short, 0) / np.where(long > 0, long, 1)
+    return size_by_risk(bars, shares, risk)
 
 
 def long_short(
@@ -103,53 +108,46 @@ def long_short(
     """
     if len(bars.symbols) < 2:
         raise InputError("It takes two symbols or more to be long and short in equal amounts.")
-    if not risk > 0:
-        raise InputError(f"risk is a yearly volatility above 0, such as 0.2, not {risk:g}.")
-    outlook = made.hedged - _total(made.hedged, bars) / _count(made.hedged)
-    tilt = _worth_trading(bars, outlook, threshold, buffer, cost_bps, impact_cash)
-    shares = np.clip(tilt * risk / np.sqrt(bars_a_year(bars)) / recent_volatility(bars), -MOST_SHARES, MOST_SHARES)
-    standing = _standing(shares, bars)
-    long, short = _total(np.maximum(standing, 0), bars), _total(np.maximum(-standing, 0), bars)
-    side = np.minimum(np.minimum(long, short) / _count(standing), 0.5)
-    own_side = np.where(shares > 0, long, short)
-    return np.asarray(shares * side / np.where(own_side > 0, own_side, 1))
+    volatility, shares = recent_volatility(bars), np.array(made.stored.hedged, np.float64, order="F")
+    long, short, count = sides(bars, shares)
+    shares -= (long - short) / np.maximum(count, 1)
+    _make_tilts(bars, shares, volatility, threshold, buffer, cost_bps, impact_cash)
+    shares *= risk_of_a_bar(bars, risk)
+    shares /= volatility
+    np.clip(shares, -MOST_SHARES, MOST_SHARES, out=shares)
+    long, short, count = sides(bars, shares)
+    side = np.minimum(np.minimum(long, short) / np.maximum(count, 1), 0.5)
+    for total, own in ((long, shares > 0), (short, shares < 0)):
+        np.multiply(shares, side / np.where(total > 0, total, 1), out=shares, where=own)
+    return shares
 
 
-def _standing(shares: Matrix, bars: Bars) -> Matrix:
-    """A symbol that misses a bar keeps its place in the sums, so the others do not move for it."""
-    return np.where(eligible(bars, DAYS_IN_SUM), as_of_last_bar(shares, bars.close), np.nan)
-
-
-def _total(values: Matrix, bars: Bars) -> Matrix:
-    """Of each row's numbers, added in order of name so that the order of the symbols changes no bit."""
-    total = np.zeros(len(values))
-    for column in np.argsort(bars.symbols):
-        np.add(total, values[:, column], out=total, where=~np.isnan(values[:, column]))
-    return total[:, None]
-
-
-def _count(values: Matrix) -> Matrix:
-    return np.asarray(np.maximum(np.count_nonzero(~np.isnan(values), axis=1, keepdims=True), 1))
-
-
-def _worth_trading(
-    bars: Bars, outlook: Matrix, threshold: float, buffer: float, cost_bps: float, impact_cash: float
-) -> Matrix:
-    """The outlook in units of `threshold`, without the changes that are smaller than `buffer` times their cost."""
+def _make_tilts(
+    bars: Bars,
+    outlook: Matrix,
+    volatility: Matrix,
+    threshold: float,
+    buffer: float,
+    cost_bps: float,
+    impact_cash: float,
+) -> None:
+    """In place: the outlook in units of `threshold`, without the changes that are under `buffer` times their cost."""
     if not (threshold > 0 and buffer >= 0 and cost_bps >= 0 and impact_cash >= 0):
         raise InputError("threshold must be above 0, and buffer, cost_bps and impact_cash must not be negative.")
-    followed = np.empty(outlook.shape, order="F")
-    _follow(by_symbol(outlook), by_symbol(buffer * trading_cost(bars, cost_bps, impact_cash)), followed.T)
-    return followed / threshold
+    share = np.broadcast_to(equal_share(bars), outlook.shape)
+    for columns, group in bars.in_groups():
+        cost = trading_cost(group, volatility[:, columns], cost_bps, np.asfortranarray(impact_cash * share[:, columns]))
+        _follow(outlook[:, columns].T, by_symbol(buffer * cost), FADING)
+    outlook /= threshold
 
 
 @compiled(nogil=True, allocates=False)
-def _follow(series: Matrix, slack: Matrix, out: Matrix) -> None:
-    """Follow each series only as far as is needed to stay within its slack."""
+def _follow(series: Matrix, slack: Matrix, fading: float) -> None:
+    """Replace each series with a level that fades, and follows it only as far as is needed to stay within its slack."""
     for symbol in range(series.shape[0]):
         level = 0.0
         for row in range(series.shape[1]):
             value = series[symbol, row]
             if not np.isnan(value):
-                level = min(max(level, value - slack[symbol, row]), value + slack[symbol, row])
-            out[symbol, row] = np.nan if np.isnan(value) else level
+                level = min(max(level * fading, value - slack[symbol, row]), value + slack[symbol, row])
+                series[symbol, row] = level

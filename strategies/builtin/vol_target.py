@@ -1,5 +1,7 @@
 """Sizing by risk, and `vol-target`, the strategy that does nothing else."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from data.bars import Bars, Matrix
@@ -9,7 +11,7 @@ from sinnbot_runtime.errors import InputError
 from strategies.arrays import by_symbol
 from strategies.contract import strategy
 from strategies.eligibility import Mask, eligible, member_rows
-from strategies.forecasting.features import QUIET, WARM_UP, Indexes
+from strategies.forecasting.inputs.batch import QUIET, WARM_UP, Indexes
 from strategies.forecasting.schedule import first_calendar
 from strategies.indicators.cache import cached
 from strategies.indicators.technical import ema, returns
@@ -23,26 +25,54 @@ DAYS_IN_SUM = 40  # for which a symbol without a bar keeps its share
 @strategy(band=BAND, needs=f"{WARM_UP + 1} bars")
 def vol_target(bars: Bars, risk: float = RISK) -> Matrix:
     """Hold less of a stock the more it swings: the network's sizing, without the network."""
-    return size_by_risk(bars, 1.0, risk)
+    return size_by_risk(bars, np.divide(1, recent_volatility(bars), order="F"), risk)
 
 
 @cached
 def recent_volatility(bars: Bars) -> Matrix:
     """Per bar, from the mean size of recent moves."""
-    moves = np.abs(returns(bars.close))
-    return 1.3 * (0.5 * ema(moves, 20) + 0.5 * ema(moves, WARM_UP)) + QUIET
+    volatility = np.empty(bars.traded.shape, order="F")
+    for columns, group in bars.in_groups():
+        moves = np.abs(returns(group.close))
+        volatility[:, columns] = 1.3 * (0.5 * ema(moves, 20) + 0.5 * ema(moves, WARM_UP)) + QUIET
+    return volatility
 
 
-def size_by_risk(bars: Bars, tilt: Matrix | float, risk: float) -> Matrix:
-    """An equal share for a symbol whose yearly volatility is `risk`, times `tilt`; scaled down to at most 1 in all."""
+def size_by_risk(bars: Bars, shares: Matrix, risk: float) -> Matrix:
+    """From a tilt over the volatility, in place: that many equal shares if the yearly volatility is `risk`.
+
+    The weights are scaled down to at most 1 in all.
+    """
+    shares *= risk_of_a_bar(bars, risk)
+    np.minimum(shares, MOST_SHARES, out=shares)
+    long, _, count = sides(bars, shares)
+    shares *= eligible(bars, DAYS_IN_SUM)
+    shares /= np.maximum(np.maximum(long, count), 1)
+    return shares
+
+
+def risk_of_a_bar(bars: Bars, risk: float) -> Matrix:
     if not risk > 0:
         raise InputError(f"risk is a yearly volatility above 0, such as 0.2, not {risk:g}.")
-    per_bar = risk / np.sqrt(bars_a_year(bars))
-    shares = np.minimum(per_bar / recent_volatility(bars) * tilt, MOST_SHARES)
-    counted = np.asfortranarray(eligible(bars, DAYS_IN_SUM))
-    weights = np.empty(shares.shape, order="F")
-    _share_out(by_symbol(shares), counted.T, np.argsort(bars.symbols), weights.T)
-    return weights
+    return np.asarray(risk / np.sqrt(bars_a_year(bars)))
+
+
+class Sides(NamedTuple):
+    """For each row, as a column."""
+
+    long: Matrix  # the sum of the positive values
+    short: Matrix  # and the size of that of the negative ones
+    symbols: Matrix  # how many have a value
+
+
+def sides(bars: Bars, values: Matrix) -> Sides:
+    """A symbol that misses a bar keeps its place in the sums, so the others do not move for it.
+
+    They are added in order of name, so that the order of the symbols changes no bit.
+    """
+    sums, counted = np.zeros((3, len(bars))), np.asfortranarray(eligible(bars, DAYS_IN_SUM))
+    _add_up(by_symbol(values), by_symbol(bars.traded.close), counted.T, np.argsort(bars.symbols), sums)
+    return Sides(*sums[:, :, None])
 
 
 def bars_a_year(bars: Bars) -> Matrix:
@@ -57,18 +87,14 @@ def bars_a_year(bars: Bars) -> Matrix:
     return 252.0 * rows_a_day[:, None]
 
 
-@compiled(nogil=True)
-def _share_out(shares: Matrix, counted: Mask, by_name: Indexes, weights: Matrix) -> None:
-    """A symbol that misses a bar keeps its place in the sum, so the others do not move for it."""
-    total, count = np.zeros(shares.shape[1]), np.zeros(shares.shape[1])
+@compiled(nogil=True, allocates=False)
+def _add_up(values: Matrix, close: Matrix, counted: Mask, by_name: Indexes, sums: Matrix) -> None:
     for symbol in by_name:
         last = np.nan
-        for row in range(shares.shape[1]):
-            if not np.isnan(shares[symbol, row]):
-                last = shares[symbol, row]
+        for row in range(values.shape[1]):
+            if not np.isnan(close[symbol, row]):
+                last = values[symbol, row]
             if counted[symbol, row] and not np.isnan(last):
-                total[row] += last
-                count[row] += 1
-    for symbol in by_name:
-        for row in range(shares.shape[1]):
-            weights[symbol, row] = shares[symbol, row] * counted[symbol, row] / max(total[row], count[row], 1.0)
+                sums[0, row] += max(last, 0.0)
+                sums[1, row] += max(-last, 0.0)
+                sums[2, row] += 1

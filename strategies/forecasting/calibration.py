@@ -3,15 +3,16 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from data.bars import Matrix
 from sinnbot_runtime.compiling import compiled
+from strategies.forecasting.inputs.batch import Floats, Indexes
 
 LEVELS = (0.05, 0.25, 0.5, 0.75, 0.95)
 STUDENT_QUANTILES = np.array([-2.015, -0.727, 0.0, 0.727, 2.015])  # the shape that the loss assumes
 PRIOR_ROWS = 100  # what that shape counts for, against the record
 RECENT_ROWS = 200_000
+MOST_NEW_ROWS = 30_000  # that one refit adds to the recent errors, so that those of a wide market span years too
 HALF_LIFE = 250  # blocks, or a quarter of a longer record: an edge fades as others find it
 LEAST_BLOCKS = 10
 PRIOR_VARIANCE = 0.06  # of the share of a prediction that comes true, around what is expected without a record
@@ -45,13 +46,13 @@ class Record:
         self._sums = np.zeros((blocks, len(PARTS), len(SIDES), 4, 4))
         self._blocks = 0
 
-    def add(self, predictions: Matrix, outcomes: Matrix, block: NDArray[np.intp], which: NDArray[np.intp]) -> None:
-        """Of `row × model × part × side` predictions and `part × row` outcomes, these rows."""
-        _add_products(predictions, outcomes, block, which, self._sums)
-        self._blocks = max(self._blocks, block[which].max(initial=-1) + 1)
+    def add(self, predictions: Floats, outcomes: Matrix, block: Indexes) -> None:
+        """Of `entry × model × part × side` predictions and `entry × part` outcomes."""
+        _add_products(np.ascontiguousarray(predictions), np.ascontiguousarray(outcomes), block, self._sums)
+        self._blocks = max(self._blocks, block.max() + 1)
 
-    def shares(self) -> Matrix:
-        """The local model is credited only with what the pretrained one left unexplained."""
+    def shares(self, pretrained: bool) -> Matrix:
+        """The local model is credited only with what the pretrained one, if it has a say, left unexplained."""
         ages = np.arange(self._blocks)[::-1]
         sums = np.moveaxis(self._sums[: self._blocks], 0, -1)  # part × side × value × value × block
         usual = sums[:, :, OUTCOME, ONE].sum(axis=-1) / np.maximum(sums[:, :, ONE, ONE].sum(axis=-1), 1)
@@ -59,11 +60,29 @@ class Record:
         products = sums[:, :, :2, OUTCOME] - usual[:, :, None, None] * sums[:, :, :2, ONE]
 
         slope, noise = _regress(products[:, :, PRETRAINED], sums[:, :, PRETRAINED, PRETRAINED])
-        kept = _chance_of_carrying_over(slope, noise) * _shrink(slope, noise, PRETRAINED_SHARES)
+        trust = _chance_of_carrying_over(slope, noise) if pretrained else 0.0
+        kept = trust * _shrink(slope, noise, PRETRAINED_SHARES)
         left = products[:, :, LOCAL] - kept[:, :, None] * sums[:, :, PRETRAINED, LOCAL]
         slope, noise = _regress(left, sums[:, :, LOCAL, LOCAL])
         luck = HURDLES * noise / np.where(slope > 0, slope, np.inf)
         return np.stack([kept, _shrink(slope - luck, noise, 0.0)])
+
+
+class Errors:
+    """Recent errors, each as the miss in units of volatility, that in units of the scale, and both log-scales."""
+
+    def __init__(self) -> None:
+        self._recent = np.empty((0, 4))
+        self._new: list[Matrix] = []
+
+    def add(self, errors: Matrix) -> None:
+        self._new.append(errors)
+
+    def calibrate(self, closes: int) -> tuple[float, Matrix]:
+        """The blend and the error's quantiles."""
+        new, self._new = np.concatenate([self._recent[:0], *self._new]), []
+        self._recent = np.concatenate([self._recent, new[:: 1 + len(new) // MOST_NEW_ROWS]])[-RECENT_ROWS:]
+        return _best_blend(self._recent[:, 0], self._recent[:, 2:]), _error_quantiles(self._recent[:, 1], closes)
 
 
 def _regress(products: Matrix, squares: Matrix) -> tuple[Matrix, Matrix]:
@@ -88,7 +107,7 @@ def _chance_of_carrying_over(slope: Matrix, noise: Matrix) -> float:
     return float(np.exp(-np.logaddexp(0, -log_odds)))
 
 
-def best_blend(misses: Matrix, log_scales: Matrix) -> float:
+def _best_blend(misses: Matrix, log_scales: Matrix) -> float:
     """The mix of the two models' `row × model` log-scales under which these misses were likeliest."""
     pretrained, local = log_scales.T
 
@@ -99,7 +118,7 @@ def best_blend(misses: Matrix, log_scales: Matrix) -> float:
     return float(min(BLENDS, key=surprise))
 
 
-def error_quantiles(errors: Matrix, closes: int) -> Matrix:
+def _error_quantiles(errors: Matrix, closes: int) -> Matrix:
     """At LEVELS, of forecast errors in units of the forecast scale. Those over several closes overlap."""
     if not len(errors):
         return STUDENT_QUANTILES
@@ -107,15 +126,18 @@ def error_quantiles(errors: Matrix, closes: int) -> Matrix:
     return np.asarray(weight * np.quantile(errors, LEVELS) + (1 - weight) * STUDENT_QUANTILES)
 
 
-@compiled(nogil=True)
-def _add_products(
-    predictions: Matrix, outcomes: Matrix, block: NDArray[np.intp], which: NDArray[np.intp], sums: Matrix
-) -> None:
-    for row in which:
-        for part in range(sums.shape[1]):
-            for side in range(sums.shape[2]):
-                pretrained, local = predictions[row, PRETRAINED, part, side], predictions[row, LOCAL, part, side]
-                values = (np.float64(pretrained), np.float64(local), outcomes[part, row], 1.0)
-                for i in range(4):
-                    for j in range(i, 4):
-                        sums[block[row], part, side, i, j] += values[i] * values[j]
+@compiled(nogil=True, allocates=False)
+def _add_products(predictions: Floats, outcomes: Matrix, block: Indexes, sums: Matrix) -> None:
+    """Only those that the shares are found from."""
+    for i in range(len(block)):
+        for part in range(len(PARTS)):
+            for side in range(len(SIDES)):
+                total, outcome = sums[block[i], part, side], outcomes[i, part]
+                for model in range(2):
+                    prediction = np.float64(predictions[i, model, part, side])
+                    total[model, LOCAL] += prediction * predictions[i, LOCAL, part, side]
+                    total[model, OUTCOME] += prediction * outcome
+                    total[model, ONE] += prediction
+                total[PRETRAINED, PRETRAINED] += predictions[i, PRETRAINED, part, side] ** 2
+                total[OUTCOME, ONE] += outcome
+                total[ONE, ONE] += 1

@@ -15,8 +15,8 @@ from sinn.kernels.arrays import Array
 from sinn.network import Ensemble
 from sinnbot_runtime.errors import InputError
 from strategies.eligibility import member_rows
-from strategies.forecasting.factors import Floats
-from strategies.forecasting.inputs import BUILT_IN
+from strategies.forecasting.inputs.batch import Floats
+from strategies.forecasting.inputs.scanner import BUILT_IN
 from strategies.forecasting.schedule import first_calendar
 
 SHIPPED, NONE = "shipped", "none"
@@ -37,7 +37,8 @@ class Pretrained(NamedTuple):
 
     def predict(self, inputs: Floats, closes: int, horizon: int) -> tuple[Matrix, Matrix]:
         """The return over `closes`, the first bar from the next open and the rest of `horizon`; and the log-scale."""
-        next_close, opening, *later = (self.ranks.predict(inputs) * (RANK_UNIT / RANK_WEIGHTS)).T
+        outputs = np.ascontiguousarray(self.ranks.predict(inputs).T)
+        next_close, opening, *later = outputs * (RANK_UNIT / RANK_WEIGHTS[:, None])
 
         def after_the_first(bars: int) -> Matrix:
             total = np.zeros(len(inputs))

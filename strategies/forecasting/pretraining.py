@@ -19,15 +19,16 @@ from sinn.network import Ensemble
 from sinnbot_runtime.errors import InputError
 from sinnbot_runtime.progress import report
 from strategies.eligibility import member_rows
-from strategies.forecasting.factors import YEAR, Floats
-from strategies.forecasting.features import MARKET, Features, Indexes
-from strategies.forecasting.inputs import BUILT_IN, compute_inputs
-from strategies.forecasting.labels import compute_labels
+from strategies.forecasting.inputs.batch import Floats, Indexes
+from strategies.forecasting.inputs.factors import YEAR
+from strategies.forecasting.inputs.features import MARKET
+from strategies.forecasting.inputs.scanner import BUILT_IN, Inputs, Scanner
+from strategies.forecasting.labels import Future
 from strategies.forecasting.pretrained import HORIZONS, RANK_WEIGHTS, Pretrained, is_daily
-from strategies.forecasting.residuals import Market
 
 LEAST_MEMBERS = 20  # on a bar, for a rank among them to teach anything
 LEAST_EXAMPLES = 10_000
+TOO_LITTLE = f"Too little to train on: it takes {LEAST_MEMBERS} members or more, over about two years."
 GROUP_SIZES = (1, 2, 3, 5, 10, 20, 50, 100)
 SHORT_HISTORY, CLOSES_ONLY = 0.2, 0.1  # the shares of groups that get nothing before their year, and only closes
 MARKET_NOISE = 0.15
@@ -71,27 +72,29 @@ def pretrain(bars: Bars, seed: int = 0) -> list[Pretrained]:
         trained.append(Pretrained(through, float(known.next_return.mean()), ranks, scales))
     report("Training", len(years), len(years))
     if not trained:
-        raise InputError(f"Too little to train on: it takes {LEAST_MEMBERS} members or more, over about two years.")
+        raise InputError(TOO_LITTLE)
     return trained
 
 
 def whole_market(bars: Bars) -> Examples:
     """An example for each bar of a member that stayed one, and missed no bar, until its last answer."""
-    features, inputs = _inputs(bars)
-    labels = [compute_labels(bars, features, horizon, horizon) for horizon in HORIZONS]
+    if not (batches := list(Scanner(bars).scan(bars))):
+        raise InputError(TOO_LITTLE)
+    inputs, future = Inputs.joined(batches), Future(bars)
+    labels = [future.labels(inputs, horizon, horizon) for horizon in HORIZONS]
     kept = labels[-1].prompt  # so all the answers on a row, and their ranks, are known together
-    kept = kept & (np.bincount(features.row, kept)[features.row] >= LEAST_MEMBERS)
+    kept = kept & (np.bincount(inputs.row, kept)[inputs.row] >= LEAST_MEMBERS)
     ahead = [each.ahead * horizon**0.5 for each, horizon in zip(labels, HORIZONS, strict=True)]
     outcomes = [labels[0].close, ahead[0], *(longer - shorter for shorter, longer in itertools.pairwise(ahead))]
-    row = features.row[kept]
+    row = inputs.row[kept]
     return Examples(
-        inputs[kept],
+        inputs.built_in[kept],
         (np.column_stack([normal_ranks(each[kept], row) for each in outcomes]) * RANK_WEIGHTS).astype(np.float32),
         np.stack([each.close[kept] for each in labels], axis=1, dtype=np.float32),
-        (labels[0].close * features.volatility)[kept],
+        (labels[0].close * inputs.volatility)[kept],
         row,
-        features.column[kept],
-        labels[-1].known[kept].astype(np.intp),
+        inputs.column[kept],
+        labels[-1].known[kept],
     )
 
 
@@ -99,11 +102,6 @@ def normal_ranks(outcome: Matrix, row: Indexes) -> Matrix:
     """Each outcome's rank on its row, mapped to a normal curve. Neither the market's move nor a wild one counts."""
     ranks = pd.Series(outcome).groupby(row).rank().to_numpy()
     return np.asarray(ndtri((ranks - 0.5) / np.bincount(row)[row]))
-
-
-def _inputs(bars: Bars, since: int = 0) -> tuple[Features, Floats]:
-    inputs = compute_inputs(Market.of(bars, since), 0, {}, since, relative=True)
-    return inputs.features, inputs.built_in()
 
 
 def _with_groups(bars: Bars, whole: Examples, years: list[Indexes], seed: int) -> Examples:
@@ -114,9 +112,9 @@ def _with_groups(bars: Bars, whole: Examples, years: list[Indexes], seed: int) -
     for done, year in enumerate(years):
         report("Computing inputs", done, len(years))
         for group, rows, columns in _groups(bars, year, np.random.default_rng([seed, done])):
-            features, inputs = _inputs(group, int(np.searchsorted(rows, year[0])))
-            example = index[rows[features.row], columns[features.column]]
-            twins[example[example >= 0]], found[example[example >= 0]] = inputs[example >= 0], True
+            for inputs in Scanner(group).scan(group, since=int(np.searchsorted(rows, year[0]))):
+                example = index[rows[inputs.row], columns[inputs.column]]
+                twins[example[example >= 0]], found[example[example >= 0]] = inputs.built_in[example >= 0], True
     copies = 1 + found
     examples = whole.take(np.repeat(np.arange(len(found)), copies))
     examples.inputs[np.cumsum(copies)[found] - 1] = twins[found]

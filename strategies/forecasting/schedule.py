@@ -7,7 +7,7 @@ import numpy as np
 from data.bars import Bars
 from data.timeline import day_numbers
 from strategies.eligibility import member_rows
-from strategies.forecasting.features import WARM_UP, Indexes
+from strategies.forecasting.inputs.batch import WARM_UP, Indexes
 
 LEAST_BARS = 250  # of history before the first fit
 GROWTH = 1.4
@@ -31,11 +31,15 @@ def first_calendar(bars: Bars) -> Indexes | slice:
     """The rows of the first warm-up to end. Non-members have no say, for they may keep other days."""
     if bars.membership is None:
         return slice(WARM_UP)
-    present = ~np.isnan(bars.close)
-    ready = (bars.membership & present & (present.cumsum(axis=0, dtype=np.int32) > WARM_UP)).any(axis=1)
-    if not ready.any():
-        return slice(WARM_UP)
-    return np.flatnonzero(present[:, bars.membership[ready.argmax()]].any(axis=1))[:WARM_UP]
+    rows = 2 * WARM_UP
+    while True:  # ever more of the first rows, so that a long history costs no more than a short one
+        present, members = ~np.isnan(bars.traded.rows(slice(rows)).close), bars.membership[:rows]
+        ready = (members & present & (present.cumsum(axis=0, dtype=np.int32) > WARM_UP)).any(axis=1)
+        if ready.any():
+            return np.flatnonzero(present[:, members[ready.argmax()]].any(axis=1))[:WARM_UP]
+        if rows >= len(bars):
+            return slice(WARM_UP)
+        rows *= 4
 
 
 def spans(refits: list[int], end: int) -> list[tuple[int, int]]:

@@ -11,29 +11,18 @@ import numpy as np
 
 from data.bars import Bars, Matrix
 from sinnbot_runtime.progress import report
-from strategies.forecasting.calibration import (
-    LOCAL,
-    PARTS,
-    PRETRAINED,
-    RECENT_ROWS,
-    SIDES,
-    Calibration,
-    Record,
-    best_blend,
-    error_quantiles,
-)
-from strategies.forecasting.features import MARKET, Indexes
-from strategies.forecasting.inputs import Inputs, compute_inputs
-from strategies.forecasting.labels import Labels, compute_labels, excess_over_peers
-from strategies.forecasting.pretrained import Pretrained, starting_rows
-from strategies.forecasting.residuals import Market
-from strategies.forecasting.schedule import refit_rows, spans
-from strategies.forecasting.training import MOST_ROWS, Hyperparameters, Local, Model, ModelTrainer, Trainer
+from sinnbot_runtime.threads import one_ahead
+from strategies.forecasting.calibration import LOCAL, PARTS, PRETRAINED, SIDES, Calibration, Errors, Record
+from strategies.forecasting.inputs.batch import Floats, Indexes, Rows
+from strategies.forecasting.inputs.scanner import Inputs, Scanner
+from strategies.forecasting.labels import Future, Pending
+from strategies.forecasting.pretrained import Pretrained, is_daily, starting_rows
+from strategies.forecasting.schedule import refit_rows
+from strategies.forecasting.training import Hyperparameters, Local, Model, ModelTrainer, NetworkTrainer
 
 LEAST_EXAMPLES = 150
-MOST_ROWS_BESIDE_PRETRAINED = 300_000
-MOST_NEW_ROWS = 30_000  # that one refit adds to the recent errors, so that those of a wide market span years too
-MARKET_NOISE = 0.3  # every symbol sees the same market on a bar; without noise, the network learns days by heart
+MOST_EXAMPLES = 1_000_000  # the newest, to bound the time that one refit takes
+MOST_EXAMPLES_BESIDE_PRETRAINED = 300_000
 DRIFT_PRIOR = 2500  # the bars of a user's own that count for as much as the pretrained mean return
 MOST_DRIFT = 0.05  # of that mean return, in units of volatility: a calm bond fund does not earn what stocks do
 
@@ -46,26 +35,24 @@ class Setup(NamedTuple):
     own: Mapping[str, Matrix]  # the user's inputs
     model: Model | None
 
-    def inputs(self, market: Market, since: int = 0) -> Inputs:
-        relative = self.model is not None or bool(starting_rows(market.bars, self.networks))
-        return compute_inputs(market, self.hyperparameters.window, self.own, since, relative)
-
     def refits(self, bars: Bars) -> list[int]:
         """The rows on which anything is fitted, or another pretrained network takes over."""
         return sorted({*refit_rows(bars), *starting_rows(bars, self.networks)})
 
 
 class Estimates(NamedTuple):
-    """For each of some `Inputs`, as returns."""
+    """Returns, each as in `Forecast`."""
 
-    expected: Matrix  # to the close that is forecast
-    scale: Matrix  # of its error
-    outlook: Matrix  # above the usual, from the next open over the horizon
+    expected: Matrix
+    usual: Matrix
+    scale: Matrix
+    outlook: Matrix
+    hedged: Matrix
 
 
 class Raw(NamedTuple):
-    predictions: Matrix  # row × model × part × side
-    log_scales: Matrix  # row × model
+    predictions: Floats  # model × part × side × entry
+    log_scales: Floats  # model × entry
 
 
 class Fit(NamedTuple):
@@ -75,116 +62,153 @@ class Fit(NamedTuple):
     hyperparameters: Hyperparameters
     pretrained: Pretrained | None
     local: Local | None
-    baseline: Matrix  # the mean of the local model's first two answers
     drift: float  # the mean return of a bar so far
     drift_bars: int  # over how many
     calibration: Calibration
 
-    def estimate(self, inputs: Inputs) -> tuple[Estimates, Raw]:
+    def estimate(self, inputs: Inputs, raw: Raw | None = None) -> Estimates:
+        """`raw` is what `predict` gives, if that is at hand."""
         closes, horizon = self.hyperparameters.closes, self.hyperparameters.horizon
-        raw, volatility, (shares, blend, _) = self._raw(inputs), inputs.features.volatility, self.calibration
-        parts = np.zeros((len(PARTS), len(volatility)))
+        (predictions, log_scales), (shares, blend, _) = raw or self.predict(inputs), self.calibration
+        parts = np.zeros((len(PARTS), len(inputs.row)))
         for model, part, side in zip(*np.nonzero(shares), strict=True):
-            parts[part] += shares[model, part, side] * raw.predictions[:, model, part, side]
-        to_close, opening, rest = parts * volatility
-        log_scale = (1 - blend) * raw.log_scales[:, PRETRAINED] + blend * raw.log_scales[:, LOCAL]
-        expected = self.usual_return(volatility) * closes + to_close * closes**0.5
-        return Estimates(expected, np.exp(log_scale) * volatility * closes**0.5, opening + rest * horizon**0.5), raw
+            parts[part] += shares[model, part, side] * predictions[model, part, side]
+        to_close, opening, rest = parts * inputs.volatility
+        log_scale = (1 - blend) * log_scales[PRETRAINED] + blend * log_scales[LOCAL]
+        scale = np.exp(log_scale, dtype=np.float64) * inputs.volatility * closes**0.5
+        usual, outlook = self._usual_return(inputs.volatility) * closes, opening + rest * horizon**0.5
+        return Estimates(usual + to_close * closes**0.5, usual, scale, outlook, inputs.hedge(outlook))
 
-    def _raw(self, inputs: Inputs) -> Raw:
-        bar = inputs.features.row - inputs.features.row[:1]
-        count = np.bincount(bar)[bar]
-        raw = Raw(np.zeros((len(bar), 2, len(PARTS), len(SIDES)), np.float32), np.zeros((len(bar), 2)))
-
-        def members_mean(centres: Matrix) -> Matrix:
-            return np.asarray(np.array([np.bincount(bar, centre)[bar] for centre in centres]) / count)
-
+    def predict(self, inputs: Inputs) -> Raw:
+        rows, count = Rows(inputs.row), len(inputs.row)
+        predictions = np.zeros((2, len(PARTS), len(SIDES), count), np.float32)
+        log_scales = np.zeros((2, count), np.float32)
         if self.pretrained:
             closes, horizon = self.hyperparameters.closes, self.hyperparameters.horizon
-            centres, raw.log_scales[:, PRETRAINED] = self.pretrained.predict(inputs.built_in(), closes, horizon)
-            means = members_mean(centres)
-            raw.predictions[:, PRETRAINED] = np.stack([means, centres - means]).T
+            centres, log_scales[:] = self.pretrained.predict(inputs.built_in, closes, horizon)
+            means = rows.mean(centres)
+            predictions[PRETRAINED, :, 0], predictions[PRETRAINED, :, 1] = means, centres - means
         if self.local:
-            outputs = self.local.predict(inputs)
-            means = members_mean(outputs[:4])
-            soon, later = np.stack([means[:2] - self.baseline[:, None], outputs[2:4] - means[2:]], axis=1)
+            centres, log_scales[LOCAL] = self.local.predict(inputs)
+            means = rows.mean(centres)
+            soon, later = np.stack([means[:2], centres[2:] - means[2:]], axis=1)
             # What the next bar teaches is far less noisy than the days ahead, so it has a say in those too.
-            raw.predictions[:, LOCAL] = np.stack([soon, soon, (soon + later) / 2]).transpose(2, 0, 1)
-            raw.log_scales[:, LOCAL] = outputs[4]
-        if not self.local:
-            raw.log_scales[:, LOCAL] = raw.log_scales[:, PRETRAINED]
-        if not self.pretrained:
-            raw.log_scales[:, PRETRAINED] = raw.log_scales[:, LOCAL]
-        return raw._replace(log_scales=np.clip(raw.log_scales, -3, 3))
+            predictions[LOCAL, :2], predictions[LOCAL, 2] = soon, (soon + later) / 2
+            if not self.pretrained:
+                log_scales[PRETRAINED] = log_scales[LOCAL]
+        return Raw(predictions, np.clip(log_scales, -3, 3))
 
-    def usual_return(self, volatility: Matrix) -> Matrix | float:
+    def _usual_return(self, volatility: Matrix) -> Matrix:
         """What is expected of one bar before any model has its say."""
         if not self.pretrained:
-            return self.drift
+            return np.full(len(volatility), self.drift)
         weight = self.drift_bars / (self.drift_bars + DRIFT_PRIOR)
         return weight * self.drift + (1 - weight) * np.minimum(self.pretrained.drift, MOST_DRIFT * volatility)
 
 
-def walk_forward(market: Market, setup: Setup) -> Iterator[tuple[Fit, Inputs, Estimates]]:
-    """Each refit, with the inputs of the bars that it serves and its estimates for them."""
-    bars, hyperparameters = market.bars, setup.hyperparameters
-    if not (refits := setup.refits(bars)):
-        return
-    closes, horizon = hyperparameters.closes, hyperparameters.horizon
-    inputs, local_refits, starts = setup.inputs(market), refit_rows(bars), starting_rows(bars, setup.networks)
-    features = inputs.features
-    labels = compute_labels(bars, features, horizon, closes)
-    # In the order in which their answers became known, so that what a refit may learn from is a beginning.
-    order = np.argsort(labels.known, kind="stable")
-    trainer, known = _trainer(inputs, labels, order, setup), labels.known[order]
-    returns = labels.close * features.volatility * closes**0.5
-    totals = np.concatenate([[0.0], np.cumsum(returns[order]) / closes])
-    outcomes = np.stack([labels.close, labels.opening, labels.ahead - labels.opening / horizon**0.5])
-    past = Raw(np.zeros((len(order), 2, len(PARTS), len(SIDES)), np.float32), np.zeros((len(order), 2)))
-    misses, errors = np.full((2, len(order)), np.nan)
-    block, record, recorded = labels.period // horizon, Record(len(bars) // horizon + 1), 0
-    pretrained, local, baseline, recent = None, None, np.zeros(2), order[:0]
+class Examples(NamedTuple):
+    """What the local model and the usual return learn from."""
 
-    for done, (refit, until) in enumerate(spans(refits, len(bars))):
-        report("Fitting the network", done, len(refits))
-        count = int(np.searchsorted(known, refit, "right"))
-        pretrained = starts.get(refit, pretrained)
-        if refit in local_refits and count >= LEAST_EXAMPLES:
-            local = trainer.fit(count, MOST_ROWS_BESIDE_PRETRAINED if pretrained else MOST_ROWS)
-            baseline = local.predict(inputs.part(order[: count : 1 + count // 10_000]))[:2].mean(axis=1)
-        if not (pretrained or local):
-            continue
-        new, recorded = order[recorded:count], count
-        new = new[~np.isnan(errors[new])]
-        record.add(past.predictions, outcomes, block, new)
-        recent = np.concatenate([recent, new[:: 1 + len(new) // MOST_NEW_ROWS]])[-RECENT_ROWS:]
-        blend = best_blend(misses[recent], past.log_scales[recent]) if pretrained else 1.0
-        calibration = Calibration(record.shares(), blend, error_quantiles(errors[recent], closes))
-        if setup.model is not None:  # its record is its own: the pretrained networks give only the range
-            calibration.shares[PRETRAINED] = 0
-        drift_bars = int(labels.period[order[count - 1]] - labels.period[0]) + 1 if count else 0
-        fit = Fit(
-            refit, hyperparameters, pretrained, local, baseline, totals[count] / max(count, 1), drift_bars, calibration
+    table: Floats
+    answers: Floats
+    period: Indexes
+    returns: Matrix
+
+
+class Tested(NamedTuple):
+    """Forecasts beside what happened, which the calibration learns from."""
+
+    predictions: Floats  # entry × model × part × side
+    outcomes: Matrix  # entry × part
+    block: Indexes
+    errors: Matrix  # entry × (the miss in units of volatility, that in units of the scale, each model's log-scale)
+
+
+class Learner:
+    """Takes in each batch of inputs, and at a refit uses all of them whose answers are known by then."""
+
+    def __init__(self, bars: Bars, setup: Setup) -> None:
+        self._setup, self._future = setup, Future(bars)
+        self._local_refits, self._starts = refit_rows(bars), starting_rows(bars, setup.networks)
+        hyperparameters, model = setup.hyperparameters, setup.model
+        most = MOST_EXAMPLES_BESIDE_PRETRAINED if setup.networks and is_daily(bars) else MOST_EXAMPLES
+        self._trainer = (
+            NetworkTrainer(hyperparameters, most) if model is None else ModelTrainer(model, most, hyperparameters.seed)
         )
+        self._record, self._errors = Record(len(bars) // hyperparameters.horizon + 1), Errors()
+        self._returns, self._counts = np.zeros((2, len(bars)))  # by period, so that no sum depends on the batches
+        self._examples, self._tested = Pending(self._take_examples), Pending(self._take_tested)
+        self._pretrained: Pretrained | None = None
+        self._local: Local | None = None
 
-        served = slice(*np.searchsorted(features.row, (refit, until)))
-        part = inputs.part(served)
-        estimates, (past.predictions[served], past.log_scales[served]) = fit.estimate(part)
-        if setup.model is not None:
-            past.predictions[served, PRETRAINED] = 0
-        missed = returns[served] - estimates.expected
-        misses[served], errors[served] = missed / (part.features.volatility * closes**0.5), missed / estimates.scale
-        yield fit, part, estimates
-    report("Fitting the network", len(refits), len(refits))
+    def prepare_for(self, refit: int) -> None:
+        self._examples.prepare_for(refit)
+        self._tested.prepare_for(refit)
+
+    def add(self, inputs: Inputs, forecast: tuple[Raw, Estimates] | None) -> None:
+        closes, horizon = self._setup.hyperparameters.closes, self._setup.hyperparameters.horizon
+        labels, unit = self._future.labels(inputs, horizon, closes), inputs.volatility * closes**0.5
+        answers = [labels.close, labels.ahead, *map(labels.excess_over_peers, (labels.close, labels.ahead))]
+        returns, table = labels.close * unit, self._trainer.table(inputs)
+        examples = Examples(table, np.stack(answers, axis=1, dtype=np.float32), labels.period, returns / closes)
+        self._examples.add(examples, labels.known)
+        if forecast:
+            (predictions, log_scales), estimates = forecast
+            outcomes = np.stack([labels.close, labels.opening, labels.ahead - labels.opening / horizon**0.5])
+            missed = returns - estimates.expected
+            errors = np.stack([missed / unit, missed / estimates.scale, *log_scales])
+            tested = Tested(np.moveaxis(predictions, -1, 0), outcomes.T, labels.period // horizon, errors.T)
+            self._tested.add(tested, labels.known)
+
+    def refit(self, row: int) -> Fit | None:
+        """None while there is no model yet."""
+        self._pretrained, periods = self._starts.get(row, self._pretrained), np.flatnonzero(self._counts)
+        count = self._counts[periods].sum()
+        if row in self._local_refits and count >= LEAST_EXAMPLES:
+            self._local = self._trainer.fit()
+        if not (self._pretrained or self._local):
+            return None
+        blend, quantiles = self._errors.calibrate(self._setup.hyperparameters.closes)
+        # Beside a user's model the pretrained networks give only the range, so that its record is its own.
+        shares = self._record.shares(pretrained=self._setup.model is None)
+        calibration = Calibration(shares, blend if self._pretrained else 1.0, quantiles)
+        drift = self._returns[periods].sum() / max(count, 1)
+        return Fit(row, self._setup.hyperparameters, self._pretrained, self._local, drift, len(periods), calibration)
+
+    def _take_examples(self, examples: Examples) -> None:
+        self._trainer.add(examples.table, examples.answers)
+        np.add.at(self._returns, examples.period, examples.returns)
+        np.add.at(self._counts, examples.period, 1.0)
+
+    def _take_tested(self, tested: Tested) -> None:
+        self._record.add(tested.predictions, tested.outcomes, tested.block)
+        self._errors.add(tested.errors)
 
 
-def _trainer(inputs: Inputs, labels: Labels, order: Indexes, setup: Setup) -> Trainer | ModelTrainer:
-    outcomes = [labels.close, labels.ahead]
-    outcomes += [excess_over_peers(outcome, inputs.features, labels) for outcome in outcomes]
-    answers = np.stack(outcomes, axis=1, dtype=np.float32)[order]
-    table = (inputs.features.inputs if setup.model is None else inputs.everything())[order]
-    market, random = table[:, MARKET], np.random.default_rng(setup.hyperparameters.seed)
-    market += random.standard_normal(market.shape, np.float32) * MARKET_NOISE
-    if setup.model is None:
-        return Trainer(table, answers, setup.hyperparameters)
-    return ModelTrainer(table, answers, setup.model)
+def walk_forward(bars: Bars, setup: Setup, scanner: Scanner, fits: list[Fit]) -> Iterator[tuple[Inputs, Estimates]]:
+    """Each batch of inputs that has a model, with its estimates. Each refit is added to `fits` before it serves."""
+    refits, learner = setup.refits(bars), Learner(bars, setup)
+    coming = refits.copy()
+
+    def refit_through(row: int) -> None:
+        while coming and coming[0] <= row:
+            report("Fitting the network", len(refits) - len(coming), len(refits))
+            if fit := learner.refit(coming.pop(0)):
+                fits.append(fit)
+            if coming:
+                learner.prepare_for(coming[0])
+
+    if coming:
+        learner.prepare_for(coming[0])
+    for inputs in one_ahead(scanner.scan(bars, setup.own, cuts=refits)):
+        refit_through(inputs.row[0])
+        forecast = None
+        if fits:
+            raw = fits[-1].predict(inputs)
+            forecast = raw, fits[-1].estimate(inputs, raw)
+            yield inputs, forecast[1]
+        if coming:
+            learner.add(inputs, forecast)
+    refit_through(len(bars))
+    if refits:
+        report("Fitting the network", len(refits), len(refits))

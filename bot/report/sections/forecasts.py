@@ -8,6 +8,7 @@ import pandas as pd
 from bot.report.formatting import PRICE, liquidity_groups, number, without_garch
 from bot.report.html import charts
 from bot.report.html.blocks import Block, Cell, Chart, Headline, Notes, Section, Selector, TableBlock, Tiles, table_of
+from bot.report.html.downsampling import charted
 from bot.report.html.palette import GREY, SeriesStyle
 from bot.research import breakdown
 from bot.research.forecast.skill import Skill
@@ -137,8 +138,11 @@ def latest_table(skill: Skill) -> TableBlock:
 
 def next_section(skill: Skill, style: SeriesStyle, title: str = "") -> Section:
     symbols = sorted(skill.latest()["symbol"])
-    bands = Selector("Symbol", {symbol: bands_chart(skill, symbol, style) for symbol in symbols})
-    return Section(title or skill.target.capitalize(), [latest_table(skill), bands], skill.sentence)
+    charts_of = {symbol: bands_chart(skill, symbol, style) for symbol in charted(symbols)}
+    lead = skill.sentence
+    if len(charts_of) < len(symbols):
+        lead += f" Only the first {len(charts_of)} symbols have a chart."
+    return Section(title or skill.target.capitalize(), [latest_table(skill), Selector("Symbol", charts_of)], lead)
 
 
 def baselines_section(record: Mapping[str, Any]) -> Section:

@@ -2,32 +2,24 @@
 
 import math
 import warnings
-from collections.abc import Mapping, Sequence
 from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 
-from bot.research.forecast.skill import Skill, score_centre, score_spread
+from bot.research.forecast.ridge import mean_and_ridge
+from bot.research.forecast.scores import score_centre, score_spread
+from bot.research.forecast.skill import Skill
 from data.bars import Bars, Matrix
 from sinnbot_runtime.progress import report
 from strategies.forecasting.calibration import LEVELS
-from strategies.forecasting.features import compute_features
-from strategies.forecasting.inputs import compute_inputs
-from strategies.forecasting.labels import compute_labels
-from strategies.forecasting.pretrained import is_daily
-from strategies.forecasting.residuals import Market
 from strategies.forecasting.schedule import refit_rows, spans
-from strategies.forecasting.training import Hyperparameters
-from strategies.forecasting.walk_forward import Fit
 from strategies.indicators.technical import ema, returns
 
-RIDGE_PENALTY = 0.1  # per row
 GARCH_SYMBOLS = 20  # it is fitted one symbol at a time, and slowly
 GARCH_BARS = 10_000  # the newest, for each fit
 LEAST_LIKELIHOOD = -math.log(2 * math.pi * math.e) / 2 - 0.01  # log, per bar: just under that of a standard normal
 NO_MODEL = '"no model" is the same forecast with just the usual return. A model has earned only its lead over that.'
-WEAK_RIDGE = 'Ridge does worse than "no change", as it tends to on little data, so a lead over it shows nothing.'
 
 
 def record(skill: Skill) -> dict[str, Any]:
@@ -39,8 +31,8 @@ def record(skill: Skill) -> dict[str, Any]:
     bars, outcome, closes, setup = skill.bars, skill.outcome, skill.forecast.closes, skill.forecast.setup
     mean, fitted = mean_and_ridge(bars, setup.hyperparameters, setup.own)
     centres = {
-        "network" if setup.model is None else "your model": skill.forecast.expected,
-        "no model": without_a_model(bars, skill.forecast.fits) * closes,
+        "network" if setup.model is None else "your model": skill.forecast.stored.expected,
+        "no model": skill.forecast.stored.usual,
         "ridge": fitted,
         "mean return": mean,
         "no change": mean * 0,
@@ -49,55 +41,18 @@ def record(skill: Skill) -> dict[str, Any]:
     by_name = sorted(np.flatnonzero(skill.made.any(axis=0)), key=lambda column: bars.symbols[column])
     columns = by_name[:: max(1, math.ceil(len(by_name) / GARCH_SYMBOLS))]
     spreads = {
-        "network": [quantile[:, columns] for quantile in skill.quantiles],
+        "network": [skill.forecast.part(columns=columns).quantile(level) for level in LEVELS],
         "GJR-GARCH-t": list(garch(bars, columns, skill.first, closes)),
         "EWMA": ewma(bars.close[:, columns], closes),
     }
     common = outcome[:, columns] + 0 * sum(quantiles[0] for quantiles in spreads.values())
     return {
         "centre": centre,
-        "centre_notes": [NO_MODEL, WEAK_RIDGE] if (centre["ridge"]["r2"] or 0) < 0 else [NO_MODEL],
+        "centre_notes": [NO_MODEL],
         "spread": {name: score_spread(quantiles, common) for name, quantiles in spreads.items()},
         "spread_symbols": [bars.symbols[column] for column in columns],
         "without_garch": int(np.count_nonzero(np.isnan(spreads["GJR-GARCH-t"][0]) & ~np.isnan(outcome[:, columns]))),
     }
-
-
-def without_a_model(bars: Bars, fits: Sequence[Fit]) -> Matrix:
-    """The return that these fits expect of a bar if every model says nothing. It leans on the pretrained mean."""
-    rows, usual = compute_features(bars.universe, 0, 0), np.full(bars.universe.close.shape, np.nan)
-    for fit, span in zip(fits, spans([fit.row for fit in fits], len(bars)), strict=True):
-        served = slice(*np.searchsorted(rows.row, span))
-        usual[rows.row[served], rows.column[served]] = fit.usual_return(rows.volatility[served])
-    return usual[:, bars.columns_in_universe]
-
-
-def mean_and_ridge(bars: Bars, hyperparameters: Hyperparameters, own: Mapping[str, Matrix]) -> tuple[Matrix, Matrix]:
-    """The pooled mean return so far, and a ridge regression on the network's inputs. Both are 0 until first fitted."""
-    universe, closes = bars.universe, hyperparameters.closes
-    inputs = compute_inputs(Market.of(universe), hyperparameters.window, own, 0, relative=is_daily(universe))
-    rows = inputs.features
-    labels = compute_labels(universe, rows, hyperparameters.horizon, closes)
-    unit, (mean, fitted) = rows.volatility * closes**0.5, np.zeros((2, *universe.close.shape))
-    width = rows.inputs.shape[1] + inputs.relative.shape[1] + 1
-    gram, moment, total, since = np.zeros((width, width)), np.zeros(width), 0.0, -1
-
-    def table(which: Any) -> Matrix:
-        chosen = inputs.part(which)
-        return np.column_stack([chosen.features.inputs, chosen.relative, np.ones(len(chosen.relative))])
-
-    for refit, until in spans(refit_rows(universe), len(bars)):
-        new = np.flatnonzero((since < labels.known) & (labels.known <= refit))
-        x, y, since = table(new), labels.close[new], refit
-        gram, moment, total = gram + x.T @ x, moment + x.T @ y, total + float(y @ unit[new])
-        if count := gram[-1, -1]:
-            penalty = np.diag([RIDGE_PENALTY * count] * (width - 1) + [0])
-            served = slice(*np.searchsorted(rows.row, (refit, until)))
-            cells = rows.row[served], rows.column[served]
-            mean[cells] = total / count
-            fitted[cells] = table(served) @ np.linalg.solve(gram + penalty, moment) * unit[served]
-    columns = bars.columns_in_universe
-    return mean[:, columns], fitted[:, columns]
 
 
 def ewma(close: Matrix, closes: int = 1) -> list[Matrix]:

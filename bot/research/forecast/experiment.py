@@ -9,11 +9,12 @@ import numpy as np
 from bot.engine.rules import Rules
 from bot.research.forecast.skill import Skill
 from bot.research.setup import configure, refuse_look_ahead, span
-from data.bars import Bars, Matrix
+from data.bars import Bars, Matrix, WatchSources
 from data.members import MembersSource
+from data.series.reading import SeriesSources
 from sinnbot_runtime.errors import InputError
 from strategies.contract import Strategy
-from strategies.forecasting.forecaster import Forecast
+from strategies.forecasting.forecaster import Forecast, forecast
 from strategies.loading import StrategyLike
 
 
@@ -27,22 +28,24 @@ def score(
     seed: int | None = None,
     check: bool = True,
     members: MembersSource | None = None,
+    series: SeriesSources | None = None,
+    watch: WatchSources | None = None,
 ) -> Skill:
     """The out-of-sample record of a function (or "file.py:function") that takes the bars and returns a `Forecast`.
 
     `start` is the first forecast that counts. The other keywords are as in `backtest`.
     """
     chosen = configure(forecaster, Rules(), set, seed)
-    bars, first = span(bars, start, end, members)
+    bars, first = span(bars, start, end, members, series, watch)
     made = _forecast(chosen, bars)
-    if check:
+    if check and chosen.function is not forecast:
         refuse_look_ahead(_as_strategy(chosen), bars)
     return Skill.of_forecast(bars, made, first)
 
 
 def _forecast(forecaster: Strategy, bars: Bars) -> Forecast:
     made = forecaster.call(bars)
-    if not isinstance(made, Forecast) or made.expected.shape != bars.close.shape:
+    if not isinstance(made, Forecast) or made.stored.expected.shape != bars.traded.shape:
         raise InputError(f"{forecaster.name} must return what `strategies.forecast` gives for the bars that it gets.")
     return made
 

@@ -1,5 +1,6 @@
 """Which inputs mattered, out of sample: shuffle one, and see what the forecasts lose."""
 
+import itertools
 import math
 
 import numpy as np
@@ -8,8 +9,8 @@ import pandas as pd
 from bot.research.forecast.skill import Skill
 from data.bars import Matrix
 from sinnbot_runtime.progress import report
-from strategies.forecasting.inputs import Inputs, names
-from strategies.forecasting.residuals import Market
+from strategies.forecasting.inputs import residuals
+from strategies.forecasting.inputs.scanner import Inputs, Scanner, meanings
 
 MOST_FORECASTS = 50_000  # past this, only every so many bars are used
 
@@ -19,31 +20,36 @@ def importance(skill: Skill) -> pd.DataFrame:
 
     `r2_lost` is the R² that goes when the input is shuffled over all the bars and symbols, in units of volatility so
     that wild stocks do not decide it. `margin` is its 95% margin. `influence` is how far the forecasts then move,
-    as a share of their own deviation.
+    as a share of their own deviation. `meaning` says what the input is.
     """
     setup, fits, universe = skill.forecast.setup, skill.forecast.fits, skill.bars.universe
     outcomes = np.full(universe.close.shape, np.nan)
     outcomes[:, skill.bars.columns_in_universe] = skill.outcome
     rows = np.flatnonzero(~np.isnan(outcomes).all(axis=1))
     if not len(rows):
-        return pd.DataFrame(columns=["r2_lost", "margin", "influence"], dtype=float).rename_axis("input")
+        return pd.DataFrame(columns=["r2_lost", "margin", "influence", "meaning"], dtype=float).rename_axis("input")
     step = math.ceil(np.count_nonzero(universe.members[rows] & ~np.isnan(universe.close[rows])) / MOST_FORECASTS)
-    inputs = setup.inputs(Market.of(universe, rows[0]), rows[0])
-    inputs = inputs.part(np.flatnonzero(np.isin(inputs.features.row, rows[::step])))
-    features = inputs.features
-    outcome = outcomes[features.row, features.column] / features.volatility
-    scored, edges = ~np.isnan(outcome), [*np.searchsorted(features.row, [fit.row for fit in fits]), len(outcome)]
-    block = features.row[scored] // (2 * skill.forecast.closes - 1)  # errors within one go together
+    batches = Scanner(universe, setup.hyperparameters.window).scan(universe, setup.own, rows[0])
+    inputs = Inputs.joined(batch.part(np.isin(batch.row, rows[::step])) for batch in batches)
+    outcome = outcomes[inputs.row, inputs.column] / inputs.volatility
+    scored, edges = ~np.isnan(outcome), [*np.searchsorted(inputs.row, [fit.row for fit in fits]), len(outcome)]
+    block = inputs.row[scored] // (2 * skill.forecast.closes - 1)  # errors within one go together
 
     def expected(changed: Inputs) -> Matrix:
-        parts = [fit.estimate(changed.part(slice(*edges[i : i + 2])))[0].expected for i, fit in enumerate(fits)]
-        return np.asarray((np.concatenate(parts) / features.volatility)[scored])
+        served = zip(fits, itertools.pairwise(edges), strict=True)
+        parts = [fit.estimate(changed.part(slice(begin, end))).expected for fit, (begin, end) in served if begin < end]
+        return np.asarray((np.concatenate(parts) / inputs.volatility)[scored])
 
     before, outcome = expected(inputs), outcome[scored]
     moved, spread = float(np.sum(outcome**2)) or np.nan, float(before.std()) or np.nan
-    columns, shuffle = [*features.inputs.T, *inputs.relative.T], np.random.default_rng(0).permutation(len(scored))
-    found = {}
-    for done, (name, column) in enumerate(zip(names(setup.hyperparameters.window, setup.own), columns, strict=False)):
+    described, shuffle = (
+        meanings(setup.hyperparameters.window, setup.own),
+        np.random.default_rng(0).permutation(len(scored)),
+    )
+    columns, found = dict(zip(described, [*inputs.built_in.T, *inputs.extra.T], strict=True)), {}
+    if setup.model is None and not fits[-1].pretrained:  # the local network is not given these
+        columns = {name: column for name, column in columns.items() if name not in residuals.MEANINGS}
+    for done, (name, column) in enumerate(columns.items()):
         report("Weighing the inputs", done, len(columns))
         kept = column.copy()
         column[:] = kept[shuffle]
@@ -54,6 +60,7 @@ def importance(skill: Skill) -> pd.DataFrame:
             "r2_lost": losses.sum() / moved,
             "margin": 1.96 * losses.std() * len(losses) ** 0.5 / moved,
             "influence": (after - before).std() / spread,
+            "meaning": described[name],
         }
     report("Weighing the inputs", len(columns), len(columns))
     table = pd.DataFrame.from_dict(found, orient="index").rename_axis("input")

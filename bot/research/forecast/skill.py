@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from bot.engine.statistics.summary import defined
 from bot.research.caveats import tuning_note
+from bot.research.forecast import scores
 from data.bars import Bars, Matrix
 from sinnbot_runtime.errors import InputError
 from strategies.forecasting.calibration import LEVELS, LOCAL
@@ -19,12 +19,10 @@ from strategies.forecasting.training import Hyperparameters
 from strategies.indicators.technical import lag
 
 COLUMNS = tuple(f"q{round(level * 100):02}" for level in LEVELS)
-LEAST_TO_RANK = 5  # symbols on a bar
-LEAST_BARS = 60  # with an outcome, for a verdict
-LEAST_STRETCHES = 30  # of overlapping forecasts: with fewer, the margin is itself mostly noise
 LIQUID = 1_000_000  # traded in a day, in the prices' own currency
-LIQUID_DAYS = 63  # over which that is the median
+LIQUID_DAYS = 63  # on at least half of which
 LEAST_MIX = 0.01  # of the forecasts, in each of the liquid and the thin, for their scores to be given apart
+KINDS = ("unknown", "liquid", "thin")  # the liquidity of a symbol on a bar
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -42,7 +40,7 @@ class Skill:
 
     @classmethod
     def of_forecast(cls, bars: Bars, made: Forecast, first: int | None = None) -> "Skill":
-        rows = np.flatnonzero((bars.members & ~np.isnan(made.expected)).any(axis=1))
+        rows = np.flatnonzero((bars.members & ~np.isnan(made.stored.expected)).any(axis=1))
         if not len(rows):
             raise InputError(f"Too little history: the network needs {NEEDS}, and there are {len(bars):,}.")
         return cls(bars, made, max(first or 0, int(rows[0])))
@@ -50,15 +48,18 @@ class Skill:
     @cached_property
     def made(self) -> NDArray[np.bool_]:
         """`time × symbol`: the forecasts that count, which are those of members from row `first` on."""
-        made = self.bars.members & ~np.isnan(self.forecast.expected)
+        made = self.bars.members & ~np.isnan(self.forecast.stored.expected)
         made[: self.first] = False
         return made
 
     @cached_property
     def outcome(self) -> Matrix:
         """The return to the close that was forecast, counted in the symbol's own bars. NaN where no forecast counts."""
-        changes = lag(self.bars.close[::-1], self.forecast.closes)[::-1] / self.bars.close - 1
-        return np.where(self.made, changes, np.nan)
+        outcome = np.full(self.made.shape, np.nan, order="F")
+        for columns, group in self.bars.in_groups():
+            changes = lag(group.close[::-1], self.forecast.closes)[::-1] / group.close - 1
+            np.copyto(outcome[:, columns], changes, where=self.made[:, columns])
+        return outcome
 
     @property
     def target(self) -> str:
@@ -68,7 +69,7 @@ class Skill:
     @cached_property
     def scores(self) -> dict[str, Any]:
         """The count of `forecasts`, the share of moves that were up, and the centre's and the spread's scores."""
-        return self._scores(self.outcome)
+        return self._scores(self._by_bar, ~np.isnan(self.outcome))
 
     @cached_property
     def by_liquidity(self) -> dict[str, dict[str, Any]]:
@@ -76,48 +77,37 @@ class Skill:
 
         A thin stock's close bounces between bid and ask, which is easy to forecast and cannot be traded.
         """
-        traded, scored = daily_value_traded(self.bars), np.count_nonzero(~np.isnan(self.outcome))
-        groups = {"liquid": traded >= LIQUID, "thin": traded < LIQUID}
-        outcomes = {name: np.where(cells, self.outcome, np.nan) for name, cells in groups.items()}
-        if any(np.count_nonzero(~np.isnan(outcome)) <= LEAST_MIX * scored for outcome in outcomes.values()):
-            return {}
         return {
-            name: self._scores(outcome) | {"verdict": judge(self.forecast.expected, outcome, self.forecast.closes)}
-            for name, outcome in outcomes.items()
+            kind: self._scores(by_bar, (self._liquidity == KINDS.index(kind)) & ~np.isnan(self.outcome))
+            | {"verdict": f"{self._subject} {scores.judge(by_bar, self.forecast.closes)}"}
+            for kind, by_bar in self._mix.items()
         }
-
-    @cached_property
-    def quantiles(self) -> list[Matrix]:
-        return [self.forecast.quantile(level) for level in LEVELS]
 
     @cached_property
     def calibration(self) -> dict[float, float | None]:
         """For each level, how often the close was under that quantile."""
-        scored = ~np.isnan(self.outcome)
-        return {level: _mean((self.outcome < q)[scored]) for level, q in zip(LEVELS, self.quantiles, strict=True)}
+        sums = self._by_bar.sum()
+        return {level: scores.ratio(sums[f"under {level}"], sums["forecasts"]) for level in LEVELS}
 
     @cached_property
     def by_year(self) -> pd.DataFrame:
         """`r2` and `coverage` of the 90% range, indexed by year."""
-        rows = pd.DataFrame({name: np.nansum(cells, axis=1) for name, cells in self._tallies().items()})
-        years = rows.groupby(self.bars.times.year).sum()
+        years = self._by_bar.groupby(self.bars.times.year).sum()
         return _rates(years[years["moved"] > 0])[["r2", "coverage"]].rename_axis("year")
 
     @cached_property
     def by_symbol(self) -> pd.DataFrame:
         """Each symbol's own record: `forecasts`, `r2`, `hit_rate` and `coverage`."""
-        sums = pd.DataFrame(
-            {name: np.nansum(cells, axis=0) for name, cells in self._tallies().items()}, self.bars.symbols
-        )
+        sums = self._sums[1]
         return _rates(sums[sums["forecasts"] > 0]).rename_axis("symbol")
 
     @cached_property
     def sentence(self) -> str:
         """Whether the forecasts beat "no change"; and in the liquid symbols alone, if some are thin."""
-        overall = judge(self.forecast.expected, self.outcome, self.forecast.closes)
-        if not self.by_liquidity:
+        overall = f"{self._subject} {scores.judge(self._by_bar, self.forecast.closes)}"
+        if not self._mix:
             return overall
-        liquid = self.by_liquidity["liquid"]["verdict"].removeprefix("The network ")
+        liquid = scores.judge(self._mix["liquid"], self.forecast.closes)
         return f"{overall} In liquid symbols alone, which trade {LIQUID:,} or more a day, it {liquid}"
 
     @property
@@ -126,12 +116,13 @@ class Skill:
 
     def history(self, symbol: str | None = None) -> pd.DataFrame:
         """One row per forecast, of one symbol or all: the last bar known, then the forecast close in its units."""
-        made = self.made if symbol is None else self.made & (np.array(self.bars.symbols) == symbol)
-        return self._prices(*np.nonzero(made))
+        columns = np.flatnonzero([symbol in (None, each) for each in self.bars.symbols])
+        row, place = np.nonzero(self.made[:, columns])
+        return self._prices(row, columns[place])
 
     def latest(self) -> pd.DataFrame:
         """The newest forecast of each symbol that is still a member, in the form of `history`."""
-        made = self.bars.members & ~np.isnan(self.forecast.expected)
+        made = self.bars.members & ~np.isnan(self.forecast.stored.expected)
         columns = np.flatnonzero(made.any(axis=0) & self.bars.members[-1])
         return self._prices(len(made) - 1 - made[::-1].argmax(axis=0)[columns], columns)
 
@@ -147,37 +138,70 @@ class Skill:
             "That takes about 380 bars, and earlier predictions that came partly true."
         )
 
-    def _tallies(self) -> dict[str, NDArray[Any]]:
-        outcome, expected, (low, *_, high) = self.outcome, self.forecast.expected, self.quantiles
-        return {
-            "forecasts": ~np.isnan(outcome),
-            "inside": (low <= outcome) & (outcome <= high),
-            "right": expected * outcome > 0,
-            "wrong": expected * outcome < 0,
-            "missed": (outcome - expected) ** 2,
-            "moved": outcome**2,
-        }
+    @property
+    def _subject(self) -> str:
+        return "The network" if self.forecast.setup.model is None else "Your model"
 
-    def _scores(self, outcome: Matrix) -> dict[str, Any]:
-        moves = outcome[np.abs(outcome) > 0]
+    @cached_property
+    def _liquidity(self) -> NDArray[np.int8]:
+        """`time × symbol`: a place in KINDS."""
+        kinds = np.empty(self.made.shape, np.int8, order="F")
+        for columns, group in self.bars.in_groups():
+            kinds[:, columns] = _liquidity(group, self.bars.periods_per_year / 252)
+        return kinds
+
+    @cached_property
+    def _sums(self) -> tuple[dict[str, pd.DataFrame], pd.DataFrame]:
+        """Of each term of the scores: by bar for each of KINDS, and by symbol."""
+        by_bar, by_symbol, rows = pd.DataFrame(), [], len(self.bars)
+        for columns, group in self.bars.in_groups():
+            part, scored = self.forecast.part(columns=columns), ~np.isnan(self.outcome[:, columns].T)
+            column, row = np.nonzero(scored)
+            arrays = self.outcome[:, columns], part.expected, part.usual, self._liquidity[:, columns]
+            outcome, expected, usual, kind = (values.T[scored] for values in arrays)
+            quantiles = [part.quantile(level).T[scored] for level in LEVELS]
+            terms = scores.centre_terms(expected, outcome) | scores.spread_terms(quantiles, outcome)
+            terms |= {"missed by the usual": (outcome - usual) ** 2, "up": outcome > 0, "down": outcome < 0}
+            by_bar = _sums_by(kind.astype(int) * rows + row, len(KINDS) * rows, terms).add(by_bar, fill_value=0)
+            by_symbol.append(_sums_by(column, len(group.symbols), terms).set_axis(list(group.symbols)))
+        by_kind = {kind: by_bar[k * rows : (k + 1) * rows].reset_index(drop=True) for k, kind in enumerate(KINDS)}
+        return by_kind, pd.concat(by_symbol)
+
+    @cached_property
+    def _by_bar(self) -> pd.DataFrame:
+        unknown, liquid, thin = self._sums[0].values()
+        return unknown + liquid + thin
+
+    @cached_property
+    def _mix(self) -> dict[str, pd.DataFrame]:
+        """The sums by bar for the liquid and the thin, if there are enough of both."""
+        mix, least = {kind: self._sums[0][kind] for kind in KINDS[1:]}, LEAST_MIX * self._by_bar["forecasts"].sum()
+        return mix if all(by_bar["forecasts"].sum() > least for by_bar in mix.values()) else {}
+
+    def _scores(self, by_bar: pd.DataFrame, scored: NDArray[np.bool_]) -> dict[str, Any]:
+        sums: Any = by_bar.sum()
         return {
-            "forecasts": int(np.count_nonzero(~np.isnan(outcome))),
-            **score_centre(self.forecast.expected, outcome),
-            "always_up": _mean(moves > 0),
-            **score_spread(self.quantiles, outcome),
+            "forecasts": int(sums["forecasts"]),
+            **scores.centre_scores(sums, scores.rank_correlation(self.forecast.stored.expected, self.outcome, scored)),
+            "always_up": scores.ratio(sums["up"], sums["up"] + sums["down"]),
+            **scores.spread_scores(sums),
         }
 
     def _prices(self, row: Any, column: Any) -> pd.DataFrame:
-        close = self.bars.traded.close[row, column]
-        changes = dict(zip(("expected", *COLUMNS), (self.forecast.expected, *self.quantiles), strict=True))
+        close, made = self.bars.traded.close[row, column], self.forecast.at(row, column)
+        changes = dict(zip(("expected", *COLUMNS), (made.expected, *map(made.quantile, LEVELS)), strict=True))
         where = {"time": self.bars.times[row], "symbol": np.array(self.bars.symbols, object)[column], "close": close}
-        return pd.DataFrame(where | {name: close * (1 + change[row, column]) for name, change in changes.items()})
+        return pd.DataFrame(where | {name: close * (1 + change[:, 0]) for name, change in changes.items()})
+
+
+def _sums_by(keys: NDArray[np.intp], count: int, terms: scores.Terms) -> pd.DataFrame:
+    return pd.DataFrame({name: np.bincount(keys, values, count) for name, values in terms.items()})
 
 
 def _rates(sums: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(
         {
-            "forecasts": sums["forecasts"],
+            "forecasts": sums["forecasts"].astype(int),
             "r2": 1 - sums["missed"] / sums["moved"].where(sums["moved"] > 0),
             "hit_rate": sums["right"] / (sums["right"] + sums["wrong"]),
             "coverage": sums["inside"] / sums["forecasts"],
@@ -185,67 +209,15 @@ def _rates(sums: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def daily_value_traded(bars: Bars) -> Matrix:
-    """Price times volume for a day, as the median of the bars up to each one. NaN where no volume is reported."""
-    bars_a_day = bars.periods_per_year / 252
-    value = bars.frame(bars.traded.close * bars.traded.volume)
-    median = value.rolling(max(1, round(LIQUID_DAYS * bars_a_day)), min_periods=1).median().to_numpy()
-    reported = np.nansum(bars.traded.volume, axis=0) > 0  # an index's is always 0
-    return np.where(reported, median * bars_a_day, np.nan)
+def _liquidity(bars: Bars, bars_a_day: float) -> NDArray[np.int8]:
+    """Places in KINDS, from the value traded on the bars up to each one. Unknown where no volume is reported."""
+    value, window = bars.traded.close * bars.traded.volume * bars_a_day, max(1, round(LIQUID_DAYS * bars_a_day))
 
+    def lately(cells: NDArray[np.bool_]) -> NDArray[np.int32]:
+        counts = cells.cumsum(axis=0, dtype=np.int32)
+        counts[window:] -= counts[:-window].copy("F")
+        return counts
 
-def score_centre(expected: Matrix, outcome: Matrix) -> dict[str, float | None]:
-    """R² against "no change", the mean rank correlation across symbols on a bar, and the hit rate on moves."""
-    expected = np.where(np.isnan(outcome), np.nan, expected)
-    outcome = np.where(np.isnan(expected), np.nan, outcome)
-    moved, called = np.nansum(outcome**2), np.abs(expected * outcome) > 0
-    wide = np.count_nonzero(~np.isnan(outcome), axis=1) >= LEAST_TO_RANK
-    a, b = (pd.DataFrame(values[wide]).rank(axis=1).to_numpy() for values in (expected, outcome))
-    a, b = (ranks - np.nanmean(ranks, axis=1, keepdims=True) for ranks in (a, b))
-    spread = np.sqrt(np.nansum(a * a, axis=1) * np.nansum(b * b, axis=1))
-    return {
-        "r2": defined(1 - np.nansum((outcome - expected) ** 2) / moved) if moved else None,
-        "rank_correlation": _mean(np.nansum(a * b, axis=1) / np.maximum(spread, 1e-9)) if spread.any() else None,
-        "hit_rate": _mean((expected * outcome > 0)[called]),
-    }
-
-
-def score_spread(quantiles: list[Matrix], outcome: Matrix) -> dict[str, float | None]:
-    """The pinball loss over LEVELS, and how often the 90% range held the outcome."""
-    scored = ~np.isnan(outcome + quantiles[0])
-    misses = np.array([(outcome - quantile)[scored] for quantile in quantiles])
-    levels = np.array(LEVELS)[:, None]
-    return {
-        "pinball": _mean(np.maximum(levels * misses, (levels - 1) * misses)),
-        "coverage": _mean((misses[0] >= 0) & (misses[-1] <= 0)),
-    }
-
-
-def judge(expected: Matrix, outcome: Matrix, closes: int = 1) -> str:
-    """Whether the forecasts beat "no change", in a sentence.
-
-    Symbols move together, so a bar is one observation. So is a stretch of bars whose forecasts overlap.
-    """
-    scored = ~np.isnan(outcome + expected)
-    moved = np.sum(outcome[scored] ** 2)
-    if not moved:
-        return "No forecast has been tested against a move yet."
-    gains = np.nansum(outcome**2 - (outcome - expected) ** 2, axis=1)[scored.any(axis=1)]
-    tested, stretch = len(gains), 2 * closes - 1
-    gains = np.bincount(np.arange(tested) // stretch, gains)
-    r2, margin = gains.sum() / moved, 1.96 * gains.std() * len(gains) ** 0.5 / moved
-    if tested < (needed := max(LEAST_BARS, LEAST_STRETCHES * stretch)):
-        return (
-            f'The network has too short a record to judge against "no change" (R² {r2:.2%}): '
-            f"that takes forecasts on {needed:,} bars, and there are {tested:,}."
-        )
-    if r2 <= 0:
-        how = "no better" if r2 == 0 else "worse"
-        return f'The network has no skill here: it does {how} than "no change" (R² {r2:.2%}).'
-    if r2 < margin:
-        return f'The network is ahead of "no change" by no more than luck could give (R² {r2:.2%} ± {margin:.2%}).'
-    return f'The network beats "no change" (R² {r2:.2%} ± {margin:.2%}).'
-
-
-def _mean(values: Any) -> float | None:
-    return float(np.mean(values)) if np.size(values) else None
+    liquid, thin = lately(value >= LIQUID), lately(value < LIQUID)
+    reported = (liquid + thin > 0) & (value > 0).any(axis=0)  # an index's volume is always 0
+    return np.asarray(reported * np.where(liquid >= thin, KINDS.index("liquid"), KINDS.index("thin")), np.int8)

@@ -9,6 +9,7 @@ import bot
 from data import InputError
 from strategies import forecast, long_only, long_short, neural_neutral
 from strategies.forecasting.forecaster import Forecast
+from strategies.forecasting.walk_forward import Estimates
 from tests.markets import industries, random_walks, rough_market
 
 REVERSING = industries(0, rows=900, reversal=0.3, start="2010-01-04")
@@ -17,7 +18,7 @@ REVERSING = industries(0, rows=900, reversal=0.3, start="2010-01-04")
 def outlook_of(bars, outlook):
     outlook = np.full(bars.close.shape, outlook)
     outlook[:40] = np.nan
-    return Forecast(outlook, outlook, outlook, outlook, np.zeros((len(bars), 5)))
+    return Forecast(Estimates(*[outlook] * 5), np.zeros((len(bars), 5)))
 
 
 def test_neutral_is_long_and_short_in_equal_amounts_within_the_equity():
@@ -62,6 +63,15 @@ def test_a_gain_that_a_thin_stocks_impact_would_eat_is_left(trade):
     assert tilted() == [True, True, False, False]
     assert tilted(impact_cash=0) == [True] * 4
     assert tilted(cost_bps=40) == [False] * 4
+
+
+def test_a_position_goes_once_the_outlook_behind_it_has():
+    bars, outlook = random_walks(0, 300, 2), np.zeros((300, 2))
+    outlook[:100] = 0.002, -0.002
+    gross = np.abs(long_short(bars, outlook_of(bars, outlook))).sum(axis=1)
+    assert gross[99] > 0.9
+    assert gross[102] > 0.5  # not at once, for that would cost more than it is worth
+    assert gross[-1] < 0.01
 
 
 def test_the_run_says_how_large_the_account_is_unless_its_slippage_is_exact():

@@ -73,6 +73,7 @@ def test_a_model_that_says_nothing_ties_with_no_model(closes):
     centre = baselines.record(skill)["centre"]
     assert centre["your model"] == pytest.approx(centre["no model"])
     assert centre["your model"] != pytest.approx(centre["mean return"])
+    assert skill.sentence.startswith("Your model")
     assert any("Your model had no say" in note for note in skill.caveats)
 
 
@@ -165,6 +166,8 @@ def test_the_report_on_a_users_function_has_its_inputs_and_each_symbols_record(t
     assert any(line.split()[:1] == ["rsi"] for line in ran.out.splitlines())
     tables = Page(tmp_path / "page.html").tables
     assert {"rsi", "residual_5"} < set(tables["which-inputs-mattered.csv"]["input"])
+    assert tables["which-inputs-mattered.csv"].set_index("input")["meaning"]["return_5"] == "the return over 5 bars"
+    assert "rsi: your own." in ran.out
     assert list(tables["skill-by-symbol.csv"]["symbol"]) == ["S00", "S01", "S02"]
 
 

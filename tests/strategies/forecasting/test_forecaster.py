@@ -11,13 +11,17 @@ from arch import arch_model
 import bot
 import data
 from bot.research.forecast import baselines
-from bot.research.forecast.skill import Skill, judge, score_centre, score_spread
+from bot.research.forecast.ridge import mean_and_ridge
+from bot.research.forecast.scores import score_centre, score_spread
+from bot.research.forecast.skill import Skill
 from data import InputError
 from data.bars import Bars, Traded
 from strategies import forecast, neural, neural_neutral, vol_target
-from strategies.forecasting.features import compute_features
+from strategies.forecasting import walk_forward
 from strategies.forecasting.forecaster import forget
-from strategies.forecasting.labels import compute_labels
+from strategies.forecasting.inputs import scanner
+from strategies.forecasting.inputs.scanner import Scanner
+from strategies.forecasting.labels import Future
 from strategies.forecasting.schedule import refit_rows
 from strategies.forecasting.training import Hyperparameters
 from tests.commands import SINNBOT, sinnbot
@@ -58,7 +62,7 @@ def test_finds_a_planted_signal_that_ridge_cannot_and_trades_it():
     skill = Skill.of(bars, {})
     assert skill.scores["r2"] > 0.02
     assert "beats" in skill.sentence
-    assert score_centre(baselines.mean_and_ridge(bars, Hyperparameters(), {})[1], skill.outcome)["r2"] < 0.008
+    assert score_centre(mean_and_ridge(bars, Hyperparameters(), {})[1], skill.outcome)["r2"] < 0.008
     result = bot.backtest("neural", bars)
     assert result.summary.sharpe > bot.backtest("vol-target", bars, start=result.times[0]).summary.sharpe + 1.5
     assert result.summary.total_return > 0.5
@@ -80,10 +84,29 @@ def test_changing_later_bars_changes_nothing_bit_for_bit(offset):
 
 
 def test_one_row_at_a_time_gives_the_same_bits():
-    bars = rough_market(2, rows=560, symbols=5)
-    rows = [everything(bars.head(row + 1))[-1] for row in range(240, len(bars))]
+    bars = rough_market(2, rows=400, symbols=5)
+    rows = [everything(bars.head(row + 1))[-1] for row in range(250, len(bars))]
     forget()
-    np.testing.assert_array_equal(rows, everything(bars)[240:])
+    np.testing.assert_array_equal(rows, everything(bars)[250:])
+
+
+def test_where_the_batches_are_cut_changes_no_bit(monkeypatch):
+    monkeypatch.setattr(walk_forward, "MOST_EXAMPLES_BESIDE_PRETRAINED", 2000)  # so that old examples are dropped
+    bars = rough_market(3, rows=900, symbols=8)
+    whole = everything(bars)
+    monkeypatch.setattr(scanner, "BATCH_CELLS", 8 * 13)
+    monkeypatch.setattr(scanner, "STRETCH_CELLS", 8 * 13 * 5)
+    forget()
+    np.testing.assert_array_equal(everything(bars), whole)
+
+
+def test_a_forecast_already_given_out_survives_other_continuations():
+    bars, other = random_walks(1, 600), random_walks(1, 600).traded.close.copy()
+    other[595:] *= 1.05
+    made = [forecast(bars.head(rows)) for rows in (590, 595, 598)][-1]
+    forecast(replace(bars, traded=bars.traded.replacing(close=other)))
+    forget()
+    np.testing.assert_array_equal(made.expected, forecast(bars).expected[:598])
 
 
 def test_symbol_order_does_not_matter():
@@ -94,8 +117,8 @@ def test_symbol_order_does_not_matter():
 
 def test_a_five_bar_label_is_known_once_its_last_open_has_printed():
     bars = random_walks(1, 200, 1)
-    rows = compute_features(bars, 5)
-    labels = compute_labels(bars, rows, 5)
+    (rows,) = Scanner(bars).scan(bars)
+    labels = Future(bars).labels(rows, 5)
     last = np.flatnonzero(labels.known <= 100)[-1]
     assert rows.row[last] == 94  # bought at the open of 95, sold at the open of 100
     assert labels.ahead[last] * rows.volatility[last] * 5**0.5 == pytest.approx(
@@ -183,12 +206,6 @@ def test_higher_costs_widen_the_buffer():
         moves[row] -= 0.15 * moves[row - 1]
     cheap, dear = (bot.backtest("neural", from_returns(moves * 0.01), slippage_bps=bps) for bps in (1, 30))
     assert dear.statistics["turnover"] < cheap.statistics["turnover"] / 2
-
-
-def test_repeating_the_last_price_has_no_skill_and_says_so():
-    outcome = np.random.default_rng(0).normal(0, 0.02, (500, 1))
-    assert score_centre(outcome * 0, outcome)["r2"] == 0
-    assert 'no better than "no change"' in judge(outcome * 0, outcome)
 
 
 def test_scores_match_their_definitions():

@@ -1,16 +1,24 @@
 """Which forecasts are scored, and against what."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 
+import bot
 import data
 from bot.research.forecast import baselines
-from bot.research.forecast.skill import Skill, judge
+from bot.research.forecast.ridge import mean_and_ridge
+from bot.research.forecast.scores import score_centre
+from bot.research.forecast.skill import Skill
+from strategies import forecast
 from strategies.forecasting.forecaster import Forecast
+from strategies.forecasting.training import Hyperparameters
+from strategies.forecasting.walk_forward import Estimates
 from tests.bot.report.reading import Page
 from tests.commands import sinnbot
-from tests.markets import bars_of, random_walks, write_files
+from tests.markets import bars_of, from_returns, random_walks, write_files
 
 
 def bouncing(volumes, rows=700, freq="B"):
@@ -23,8 +31,14 @@ def bouncing(volumes, rows=700, freq="B"):
 
 def reverting(bars):
     """The record of always expecting a third of the last move back."""
-    expected = -bars.frame(bars.close).pct_change().to_numpy() / 3
-    return Skill(bars, Forecast(expected, expected * 0 + 0.01, expected, expected, np.zeros((len(bars), 5))), 1)
+    return expecting(bars, -bars.frame(bars.close).pct_change().to_numpy() / 3)
+
+
+def expecting(bars, expected, usual=0.0, closes=1):
+    stored = Estimates(expected, expected * 0 + usual, expected * 0 + 0.01, expected, expected)
+    made = Forecast(stored, np.zeros((len(bars), 5)))
+    setup = made.setup._replace(hyperparameters=Hyperparameters(horizon=20, closes=closes))
+    return Skill(bars, replace(made, setup=setup), 1)
 
 
 def test_skill_in_thin_symbols_does_not_hide_its_lack_in_the_rest():
@@ -103,8 +117,41 @@ def test_a_tiny_price_keeps_its_digits(tmp_path):
     ],
 )
 def test_a_short_record_is_called_neither_luck_nor_a_failure(rows, closes, share, words):
-    outcome = np.random.default_rng(0).normal(size=(rows, 3))
-    assert words in judge(share * outcome, outcome, closes)
+    bars = random_walks(0, 1 + rows + closes)
+    outcome = bars.frame(bars.close).pct_change(closes).shift(-closes).to_numpy()
+    assert words in expecting(bars, share * outcome, closes=closes).sentence
+
+
+def test_repeating_the_last_price_has_no_skill_and_says_so():
+    bars = random_walks(0, 500)
+    assert 'no better than "no change"' in expecting(bars, bars.close * 0).sentence
+
+
+def test_a_lead_that_the_usual_return_alone_gives_is_not_credited_to_the_model():
+    bars = from_returns(np.random.default_rng(0).normal(0.003, 0.01, (500, 3)))
+    drift = np.full(bars.close.shape, 0.003)
+    assert "beats" in expecting(bars, drift).sentence
+    assert "not clearly of the usual return alone" in expecting(bars, drift, usual=0.003).sentence
+
+
+def test_a_market_scored_in_groups_has_the_same_record(monkeypatch):
+    bars = bouncing([100] * 5 + [1e6] * 5)
+    whole = reverting(bars)
+    scores, sentence, by_symbol = whole.scores, whole.sentence, whole.by_symbol
+    monkeypatch.setattr("data.bars._GROUP_CELLS", 3 * len(bars))
+    grouped = reverting(bars)
+    assert (grouped.scores, grouped.sentence) == (pytest.approx(scores), sentence)
+    pd.testing.assert_frame_equal(grouped.by_symbol, by_symbol)
+
+
+def test_a_scored_function_is_given_series_and_watched_symbols():
+    bars, index = random_walks(0, 100, start="2015-01-05"), random_walks(1, 100, 1, start="2015-01-05")["S00"]
+
+    def mine(bars):
+        return forecast(bars, features={"rate": bars.series["rate"], "index": bars["INDEX"]["close"]})
+
+    skill = bot.score(mine, bars, series={"rate": index["open"]}, watch={"INDEX": index})
+    assert set(skill.forecast.setup.own) == {"index", "rate"}
 
 
 def test_a_short_history_shows_what_record_it_has(tmp_path):
@@ -112,11 +159,12 @@ def test_a_short_history_shows_what_record_it_has(tmp_path):
     folder = write_files(bars, tmp_path / "short")
     assert f"range held {sinnbot('forecast', folder, '--json').json['coverage']:.1%}" in sinnbot("forecast", folder).out
     untested = sinnbot("forecast", write_files(bars.head(41), tmp_path / "shortest")).out
-    assert "No forecast has been tested" in untested
+    assert "has not been tested" in untested
     assert "Pinball" not in untested
 
 
-def test_a_ridge_that_overfits_is_not_passed_off_as_a_rival(tmp_path):
-    ran = sinnbot("forecast", write_files(random_walks(0, 400, 1), tmp_path / "prices"), "--out", tmp_path / "a.html")
-    assert "a lead over it shows nothing" in " ".join(ran.out.split())
-    assert "a lead over it shows nothing" in Page(tmp_path / "a.html").text
+@pytest.mark.parametrize(("rows", "reversal", "least"), [(500, 0, -0.01), (2000, 0.3, 0.04)])
+def test_ridge_neither_overfits_noise_nor_misses_a_signal(rows, reversal, least):
+    moves = np.random.default_rng(0).normal(0, 0.01, (rows, 3))
+    bars = from_returns(moves - reversal * np.roll(moves, 1, axis=0))
+    assert score_centre(mean_and_ridge(bars, Hyperparameters(), {})[1], reverting(bars).outcome)["r2"] > least

@@ -1,7 +1,6 @@
-"""Everything that a model may be given for a bar, each column with its name: ours, and then the user's own."""
+"""The user's own inputs."""
 
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,44 +9,10 @@ from numpy.typing import ArrayLike
 from data.bars import Bars, Matrix
 from sinnbot_runtime.errors import InputError
 from strategies.arrays import as_numbers
-from strategies.forecasting import features, residuals
-from strategies.forecasting.factors import Floats
-from strategies.forecasting.features import LIMIT, Features, Indexes
+from strategies.forecasting.inputs.batch import LIMIT
+from strategies.forecasting.inputs.scanner import meanings
 
 OwnFeatures = Mapping[str, ArrayLike] | Callable[[Bars], Mapping[str, ArrayLike]]
-BUILT_IN = (*features.NAMES, *residuals.NAMES)
-
-
-class Inputs(NamedTuple):
-    """For some rows, all of whose members are there."""
-
-    features: Features  # its `inputs` are features.NAMES, the window of returns, and the user's own
-    relative: Floats  # residuals.NAMES; no columns if no model needs them
-
-    def part(self, which: slice | Indexes) -> "Inputs":
-        return Inputs(self.features.part(which), self.relative[which])
-
-    def built_in(self) -> Floats:
-        """The columns of BUILT_IN."""
-        return np.hstack([self.features.inputs[:, : len(features.NAMES)], self.relative])
-
-    def everything(self) -> Floats:
-        """The columns of `names`."""
-        return np.hstack([self.features.inputs, self.relative])
-
-
-def names(window: int, own: Mapping[str, Matrix]) -> tuple[str, ...]:
-    return (*features.NAMES, *(f"return_{back + 1}_ago" for back in range(window)), *own, *residuals.NAMES)
-
-
-def compute_inputs(
-    market: residuals.Market, window: int, own: Mapping[str, Matrix], since: int, relative: bool
-) -> Inputs:
-    found = features.compute_features(market.bars, window, since)
-    if own:
-        columns = [values[found.row, found.column].astype(np.float32) for values in own.values()]
-        found = found._replace(inputs=np.column_stack([found.inputs, *columns]))
-    return Inputs(found, market.inputs(found) if relative else found.inputs[:, :0])
 
 
 def own_inputs(given: OwnFeatures | None, bars: Bars, window: int) -> dict[str, Matrix]:
@@ -59,7 +24,7 @@ def own_inputs(given: OwnFeatures | None, bars: Bars, window: int) -> dict[str, 
         given = given(bars)
     if not isinstance(given, Mapping) or not all(isinstance(name, str) for name in given):
         raise InputError("features must be {name: time × symbol array}, or a function of the bars that returns that.")
-    if taken := given.keys() & set(names(window, {})):
+    if taken := given.keys() & meanings(window, ()).keys():
         raise InputError(f"features: {min(taken)} is the name of a built-in input. Choose another.")
     return {name: _standardised(_over_the_universe(name, given[name], bars), bars.universe) for name in sorted(given)}
 
@@ -75,14 +40,14 @@ def _over_the_universe(name: str, given: ArrayLike, bars: Bars) -> Matrix:
         given = given.reindex(columns=list(universe.symbols))
     values = as_numbers(given, f"features: {name} must be real numbers")
     if values.shape == (len(bars),):
-        return np.broadcast_to(values[:, None], universe.close.shape)
-    if values.shape == universe.close.shape:
+        return np.broadcast_to(values[:, None], universe.traded.shape)
+    if values.shape == universe.traded.shape:
         return values
-    if values.shape != bars.close.shape:
+    if values.shape != bars.traded.shape:
         raise InputError(
-            f"features: {name} has shape {values.shape}, but must have {bars.close.shape}, or one number for each bar."
+            f"features: {name} has shape {values.shape}, but must have {bars.traded.shape}, or one number for each bar."
         )
-    wide = np.full(universe.close.shape, np.nan)
+    wide = np.full(universe.traded.shape, np.nan)
     wide[:, bars.columns_in_universe] = values
     return wide
 
@@ -90,7 +55,7 @@ def _over_the_universe(name: str, given: ArrayLike, bars: Bars) -> Matrix:
 def _standardised(values: Matrix, bars: Bars) -> Matrix:
     """In deviations from the mean of the members' values so far. What is missing or infinite counts as that mean."""
     order = np.argsort(bars.symbols)
-    counted = np.isfinite(values) & bars.members & ~np.isnan(bars.close)
+    counted = np.isfinite(values) & bars.members & ~np.isnan(bars.traded.close)
     row, place = np.nonzero(counted[:, order])
     cells = row, order[place]
     shifted = values[cells] - values[cells][:1]  # or a large offset would swamp the variance

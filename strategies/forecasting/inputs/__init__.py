@@ -1,0 +1,1 @@
+"""What the models are given for each bar of a member."""
