@@ -38,7 +38,7 @@ def record(skill: Skill) -> dict[str, Any]:
         "no change": mean * 0,
     }
     centre = {name: score_centre(expected, outcome) for name, expected in centres.items()}
-    by_name = sorted(np.flatnonzero(skill.made.any(axis=0)), key=lambda column: bars.symbols[column])
+    by_name = sorted(np.flatnonzero(skill.made.any(axis=0)).tolist(), key=lambda column: bars.symbols[column])
     columns = by_name[:: max(1, math.ceil(len(by_name) / GARCH_SYMBOLS))]
     spreads = {
         "network": [skill.forecast.part(columns=columns).quantile(level) for level in LEVELS],

@@ -34,7 +34,7 @@ def spread_terms(quantiles: Sequence[Matrix], outcome: Matrix) -> Terms:
     misses = {level: outcome - quantile for level, quantile in zip(LEVELS, quantiles, strict=True)}
     return {
         "forecasts": np.ones(len(outcome)),
-        "pinball": sum(np.maximum(level * miss, (level - 1) * miss) for level, miss in misses.items()) / len(LEVELS),
+        "pinball": np.mean([np.maximum(level * miss, (level - 1) * miss) for level, miss in misses.items()], axis=0),
         "inside": (quantiles[0] <= outcome) & (outcome <= quantiles[-1]),
         **{f"under {level}": miss < 0 for level, miss in misses.items()},
     }

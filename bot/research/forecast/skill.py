@@ -157,8 +157,8 @@ class Skill:
         for columns, group in self.bars.in_groups():
             part, scored = self.forecast.part(columns=columns), ~np.isnan(self.outcome[:, columns].T)
             column, row = np.nonzero(scored)
-            arrays = self.outcome[:, columns], part.expected, part.usual, self._liquidity[:, columns]
-            outcome, expected, usual, kind = (values.T[scored] for values in arrays)
+            arrays, kind = (self.outcome[:, columns], part.expected, part.usual), self._liquidity[:, columns].T[scored]
+            outcome, expected, usual = (values.T[scored] for values in arrays)
             quantiles = [part.quantile(level).T[scored] for level in LEVELS]
             terms = scores.centre_terms(expected, outcome) | scores.spread_terms(quantiles, outcome)
             terms |= {"missed by the usual": (outcome - usual) ** 2, "up": outcome > 0, "down": outcome < 0}
