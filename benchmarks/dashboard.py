@@ -13,6 +13,8 @@ import subprocess
 import sys
 import tempfile
 import time
+import urllib.request
+from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 from pathlib import Path
 
@@ -27,7 +29,7 @@ from bot.web.app import create_app
 from tests.bot.paper.world import lively
 from tests.bot.web.serving import SECRET, settled
 
-REPEATS = 9
+REPEATS, READERS = 9, 8
 # Takes the lock that a commit needs ten times a second until its input ends, and prints the longest wait.
 WRITER = """
 import select, sqlite3, sys, time
@@ -61,7 +63,7 @@ def measure(log):
         account, count = journal.accounts()[0], len(journal.symbols())
         print(f"{count} symbols, {len(account.equity()):,} bars, {log.stat().st_size / 1e6:,.0f} MB\n")
     client, name = create_app(log, Access(SECRET), Clock()).test_client(), account.name
-    writer = subprocess.Popen([sys.executable, "-c", WRITER, log], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    writer = start_writer(log)
     began = time.perf_counter()
     settled(client, "/")
     waited = time.perf_counter() - began
@@ -78,7 +80,28 @@ def measure(log):
     multiprocessing.active_children()  # so that the finished one is counted
     print(f"\nThe yardstick was ready after {waited:.1f} s, for {os.times().children_user:.1f} s of CPU.")
     print(f"Throughout, a commit would have waited at most {float(writer.communicate()[0]) * 1000:.0f} ms.")
-    print("The targets are 200 ms a page, and an overview under 300 kB.")
+    print(f"Under nonstop requests from {READERS} readers, at most {wait_under_load(log, name) * 1000:.0f} ms.")
+
+
+def wait_under_load(log, name):
+    """The longest wait for a commit's lock beside a real server, once its yardstick is ready."""
+    command = [Path(sys.executable).with_name("sinnbot"), "paper", "serve", "--db", log, "--port", "0"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            address = server.stderr.readline().split()[-1]
+            while b"not worked out yet" in urllib.request.urlopen(address).read():
+                time.sleep(0.5)
+            pages = ["", f"account?account={name}", f"symbol?account={name}&symbol=S7", "api/status"] * 25
+            writer = start_writer(log)
+            with ThreadPoolExecutor(READERS) as pool:
+                list(pool.map(lambda page: urllib.request.urlopen(address + page).read(), pages))
+            return float(writer.communicate()[0])
+        finally:
+            server.terminate()
+
+
+def start_writer(log):
+    return subprocess.Popen([sys.executable, "-c", WRITER, log], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
 
 
 def timed(client, address):

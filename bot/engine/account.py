@@ -66,6 +66,10 @@ class Account:
         return float(self._books["cash"][0])
 
     @property
+    def is_flattened(self) -> bool:
+        return bool(self._books["halted"][0] == Reason.FLATTENED)
+
+    @property
     def closed_trades(self) -> int:
         return int(self._books["closed_trades"][0])
 

@@ -51,7 +51,7 @@ class Books:
     def __init__(self, strategy: Strategy, settings: Settings, bars: Bars, state: AccountState | None) -> None:
         """With no `state`, a new account."""
         self.account, self.bars = Account(strategy, bars, settings.rules, state), bars
-        self._broker = BROKERS[settings.broker]
+        self._broker, self._columns = BROKERS[settings.broker], {symbol: j for j, symbol in enumerate(bars.symbols)}
 
     def settle(
         self,
@@ -97,7 +97,7 @@ class Books:
             elif action.word == "rename":
                 entries += self._entries(self.account.rename(row, action.symbol, action.new_symbol))
             else:
-                close = float(self.account.market.mark[self.bars.symbols.index(action.symbol), row])
+                close = float(self.account.market.mark[self._columns[action.symbol], row])
                 price = close if action.price is None else action.price
                 entries += self._entries(self.account.set_holding(row, action.symbol, action.shares, price))
         return entries
@@ -173,13 +173,13 @@ class Books:
         return [(CLOSE if held * shares < 0 else OPEN, shares)]
 
     def _outcomes(self, due: Sequence[Order], entries: Sequence[LedgerEntry]) -> list[Order]:
-        ours = dict(zip(self.bars.symbols, self.account.positions["order"], strict=True))
+        ours = self.account.positions["order"]
         filled: dict[str | None, float] = collections.defaultdict(float)
         for entry in entries:
             filled[entry.order_id] += entry.shares
         outcomes = []
         for order in due:
-            own = ours[order.symbol]
+            own = ours[self._columns[order.symbol]]
             if own["status"] == OrderStatus.NONE:
                 outcomes.append(order._replace(status=WITHDRAWN, detail="not wanted on the corrected bars"))
                 continue

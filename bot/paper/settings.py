@@ -85,7 +85,8 @@ def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
 
     def flat(record: Mapping[str, Any]) -> dict[str, Any]:
         plain = {name: record[name] for name in ("strategy", "band", "broker", "trade")}
-        return {**plain, "strategy file": record["source"], **record["parameters"], **record["rules"]}
+        values = {**plain, "strategy file": record["source"], **record["parameters"], **record["rules"]}
+        return {name: "unset" if value is None else value for name, value in values.items()}
 
     was, now = flat(old), flat(new)
     changes = [f"{name} from {was[name]} to {value}" for name, value in now.items() if was.get(name, value) != value]

@@ -178,6 +178,8 @@ class _Auditor:
 
     def _check_decision(self, rebuild: Rebuild, step: Decided, expected: Mapping[str, Matrix]) -> None:
         decision = step.decision
+        if rebuild.books.account.is_flattened:  # its strategy was not run
+            expected = {}
         for name, values in expected.items():
             for symbol, right in zip(rebuild.books.bars.symbols, values[step.row].tolist(), strict=True):
                 said = step.targets[symbol]

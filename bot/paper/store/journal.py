@@ -16,7 +16,7 @@ from bot.paper.store.database import Database
 from bot.paper.store.outbox import Outbox
 from bot.paper.store.rows import LoggedFill, Lull, Statement
 from data.history import FIELDS
-from sinnbot_runtime.errors import unknown
+from sinnbot_runtime.errors import InputError, unknown
 
 if TYPE_CHECKING:
     from data.sessions import TradingHours
@@ -63,6 +63,8 @@ class Journal:
             if opened.is_current():
                 yield cls(opened)
                 return
+        if database.has_owner(path):
+            raise InputError(f"An older sinnbot is trading on {path}. Stop it first, and start this version instead.")
         with cls.owning(path):
             pass
         with database.existing(path) as opened:

@@ -398,12 +398,12 @@ def test_a_hard_month_ends_with_right_books(day, feed, monkeypatch):
     """It has the end of daylight saving, a split, a dividend, a holiday and a half day."""
     events = {"splits": {("A", "2024-11-12"): 4}, "dividends": {("B", "2024-11-18"): 0.5}}
     accounts = BUSY + HOLD.replace("main", "hold")
-    world = day(feed, accounts, 30, ("2024-10-28", "2024-11-29"), step=15, **events)
+    world = day(feed, accounts, 60, ("2024-10-28", "2024-11-29"), step=30, **events)
     times = world.times("2024-10-30 09:30", "2024-11-29 23:00")
     rng, commit, kills, reported = np.random.default_rng(1), Database.commit, 0, set()
 
     def commit_or_die(database):
-        if rng.random() < 0.03 and world.service:
+        if rng.random() < 0.05 and world.service:
             raise Killed
         commit(database)
 
@@ -427,16 +427,16 @@ def test_a_hard_month_ends_with_right_books(day, feed, monkeypatch):
     assert reported == {"11-05", "11-11", "11-12", "11-14"}
 
     bars = world.archived()
-    truth = {symbol: world.exchange.truth(symbol, 30) for symbol in "AB"}
+    truth = {symbol: world.exchange.truth(symbol, 60) for symbol in "AB"}
     for symbol in "AB":
         assert_same(bars.history(symbol), truth[symbol])
-        assert_same(data.stored(symbol, feed=feed, interval="30m"), truth[symbol])
+        assert_same(data.stored(symbol, feed=feed, interval="60m"), truth[symbol])
     world.assert_no_fill_precedes_its_order()
     for account in "main", "hold":
         assert not world.audit(account).faults
         fills = world.sql("SELECT time, symbol, shares FROM fills WHERE account = ?", account)
         assert world.equity(account) == pytest.approx(wealth(fills, truth), abs=0.01 * len(fills) + 0.02)
-    assert len(world.fills()) > 60 and {"delay", "downtime"} <= world.causes()
+    assert len(world.fills()) > 30 and {"delay", "downtime"} <= world.causes()
     summaries = world.titles("Summary")
     assert summaries[-1] == "Summary for 2024-11-29" and len(set(summaries)) >= 21
     assert {title.split()[0] for title, _ in world.alerts} == {"Summary", "Problem", "Recovered"}

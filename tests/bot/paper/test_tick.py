@@ -266,3 +266,11 @@ def test_ten_minutes_without_a_network_are_a_few_retries_and_one_alert(tmp_path)
     assert world.titles("Problem") + world.titles("Recovered") == ["Problem", "Recovered"]
     asked = len(yahoo.asked)
     assert world.wake() == {} and len(yahoo.asked) == asked
+
+
+def test_the_audit_expects_no_targets_of_a_flattened_account(tmp_path):
+    world = World(tmp_path, worked(A=[100, 100, 100, 110, 110]), RISE_FALL)
+    world.live(range(2))
+    world.command("flatten")
+    world.live(range(2, 5))
+    assert world.causes() == {"commands"}
