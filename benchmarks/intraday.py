@@ -1,8 +1,9 @@
 """What a tick of the daemon costs on 5-minute bars from a simulated Alpaca, on its first day and after a year.
 
-python benchmarks/intraday.py [--quick]
+python benchmarks/intraday.py [--quick] [--replay FOLDER]
 
 The year passes as downtime: the log gets all its bars and closes, but only the timed ticks make decisions.
+`--replay` instead checks the opening-range breakout's replay against its backtest, on 5-minute files in UTC.
 """
 
 import argparse
@@ -14,10 +15,16 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 
 sys.path.append(str(Path(__file__).parents[1]))
 
+import bot
+import data
+from bot.paper.replay import replay
+from bot.paper.settings import Settings
 from data.feeds import FEEDS
 from data.history import History
 from data.vendors.listing import Listing
@@ -29,13 +36,19 @@ from tests.data.vendors.exchange import Exchange
 RISE_FALL = '[accounts.main]\nstrategy = "rise-fall"\n'
 # A small network keeps the fits, which are not timed, short.
 NEURAL = '[accounts.neural]\nstrategy = "neural"\nset = { members = 1, layers = "4" }\n'
+BREAKOUT = f"{Path(__file__).parents[1]}/examples/opening_range.py:breakout"
 FIRST_DAY = "2024-01-16"
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--quick", action="store_true", help="small sizes, to see that it runs")
-    symbols, last_day, until = (5, "2024-01-23", "10:30") if parser.parse_args().quick else (100, "2025-01-16", "11:00")
+    parser.add_argument("--replay", type=Path, metavar="FOLDER", help="compare a replay with a backtest instead")
+    given = parser.parse_args()
+    if given.replay:
+        compare_replays(given.replay, 1 if given.quick else None)
+        return
+    symbols, last_day, until = (5, "2024-01-23", "10:30") if given.quick else (100, "2025-01-16", "12:00")
     names = [f"S{n}" for n in range(symbols)]
     exchange = Exchange(names, "2024-01-02", last_day, dividends={(name, "2024-01-08"): 0.3 for name in names})
     print(f"{symbols} symbols, with `rise-fall` and a small `neural`:\n")
@@ -48,6 +61,23 @@ def main():
             for name, day in ("The first day", FIRST_DAY), ("The last day", last_day):
                 fill_store(exchange, day)
                 print(f"| {name} | {ticks(world, day, until)} |", flush=True)
+
+
+def compare_replays(folder, months):
+    """A month at a time, because the example works through all its bars on every tick."""
+    everything = data.load(folder, zone="UTC", regular_hours=True)
+    periods, sessions, fills = everything.local_times.to_period("M"), 0, 0
+    for month in periods.unique()[:months]:
+        bars = everything.rows(np.flatnonzero(periods == month))
+        with tempfile.TemporaryDirectory() as scratch:
+            replayed, backtest = (
+                replay(Settings(BREAKOUT), bars, Path(scratch, "replay.db")),
+                bot.backtest(BREAKOUT, bars),
+            )
+        assert (replayed.cents == backtest.cents).all(), month
+        pd.testing.assert_frame_equal(replayed.fills, backtest.fills)
+        sessions, fills = sessions + bars.local_times.normalize().nunique(), fills + len(backtest.fills)
+    print(f"{sessions:,} sessions and {fills:,} fills: every fill, and the equity on every bar, equal the backtest's.")
 
 
 def fill_store(exchange, day):
@@ -81,7 +111,7 @@ def ticks(world, day, until):
     deciding = [
         each for each, before, after in zip(seconds[1:], decided, decided[1:], strict=False) if after - before == 2
     ]
-    timing = f"{statistics.median(deciding):.2f} (at most {max(seconds):.2f})"
+    timing = f"{statistics.median(deciding):.3f} (at most {max(seconds):.2f})"
     return f"{rows:,} | {timing} | {growth:.0f} | {memory[0]:,.0f} to {memory[-1]:,.0f}"
 
 

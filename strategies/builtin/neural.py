@@ -9,7 +9,8 @@ from sinnbot_runtime.compiling import compiled
 from sinnbot_runtime.errors import InputError
 from strategies.arrays import by_symbol
 from strategies.builtin.costs import COST_BPS, IMPACT_CASH, trading_cost
-from strategies.builtin.vol_target import BAND, RISK, recent_volatility, risk_of_a_bar, sides, size_by_risk
+from strategies.builtin.recent import on_all_rows, rows_needed
+from strategies.builtin.vol_target import BAND, DAYS_IN_SUM, RISK, recent_volatility, risk_of_a_bar, sides, size_by_risk
 from strategies.contract import strategy
 from strategies.eligibility import equal_share
 from strategies.forecasting.forecaster import NEEDS, Forecast, forecast_with
@@ -20,6 +21,8 @@ BUFFER = 1.0
 NEUTRAL_THRESHOLD = 0.0005
 MOST_SHARES = 5.0  # times an equal share, for one symbol of a neutral account
 FADING = 0.5 ** (1 / 20)  # what is left of a tilt after a bar, as far as the outlook does not hold it up
+FADED = 1e-15  # an outlook that has faded to less is none
+MEMORY = 1200  # bars, after which that and the averages have forgotten to the last bit
 
 
 def _forecasts(bars: Bars, **parameters: Any) -> dict[str, Matrix]:
@@ -82,15 +85,16 @@ def long_only(
     impact_cash: float = IMPACT_CASH,
 ) -> Matrix:
     """`vol-target`'s weights, tilted: an outlook of `threshold` doubles a weight, and minus that empties it."""
-    volatility, shares = recent_volatility(bars), np.array(made.stored.hedged, np.float64, order="F")
-    _make_tilts(bars, shares, volatility, threshold, buffer, cost_bps, impact_cash)
+    recent, shares = _recent_outlook(bars, made)
+    volatility = recent_volatility(recent)
+    _make_tilts(recent, shares, volatility, threshold, buffer, cost_bps, impact_cash)
     shares += 1
     shares /= volatility
     # No weight can go below zero. The others give up as much, or strong opinions would be a bet on the market.
-    long, short, _ = sides(bars, shares)
+    long, short, _ = sides(recent, shares)
     np.maximum(shares, 0, out=shares)
     shares *= np.maximum(long - short, 0) / np.where(long > 0, long, 1)
-    return size_by_risk(bars, shares, risk)
+    return on_all_rows(size_by_risk(recent, shares, risk_of_a_bar(bars, risk)[-len(recent) :]), bars)
 
 
 def long_short(
@@ -108,18 +112,25 @@ def long_short(
     """
     if len(bars.symbols) < 2:
         raise InputError("It takes two symbols or more to be long and short in equal amounts.")
-    volatility, shares = recent_volatility(bars), np.array(made.stored.hedged, np.float64, order="F")
-    long, short, count = sides(bars, shares)
+    recent, shares = _recent_outlook(bars, made)
+    volatility = recent_volatility(recent)
+    long, short, count = sides(recent, shares)
     shares -= (long - short) / np.maximum(count, 1)
-    _make_tilts(bars, shares, volatility, threshold, buffer, cost_bps, impact_cash)
-    shares *= risk_of_a_bar(bars, risk)
+    _make_tilts(recent, shares, volatility, threshold, buffer, cost_bps, impact_cash)
+    shares *= risk_of_a_bar(bars, risk)[-len(recent) :]
     shares /= volatility
     np.clip(shares, -MOST_SHARES, MOST_SHARES, out=shares)
-    long, short, count = sides(bars, shares)
+    long, short, count = sides(recent, shares)
     side = np.minimum(np.minimum(long, short) / np.maximum(count, 1), 0.5)
     for total, own in ((long, shares > 0), (short, shares < 0)):
         np.multiply(shares, side / np.where(total > 0, total, 1), out=shares, where=own)
-    return shares
+    return on_all_rows(shares, bars)
+
+
+def _recent_outlook(bars: Bars, made: Forecast) -> tuple[Bars, Matrix]:
+    """The rows to work on, which in a backtest are all of them, and a copy of their hedged outlook."""
+    recent = rows_needed(bars, MEMORY, DAYS_IN_SUM)
+    return recent, np.array(made.stored.hedged[len(bars) - len(recent) :], np.float64, order="F")
 
 
 def _make_tilts(
@@ -149,5 +160,6 @@ def _follow(series: Matrix, slack: Matrix, fading: float) -> None:
         for row in range(series.shape[1]):
             value = series[symbol, row]
             if not np.isnan(value):
-                level = min(max(level * fading, value - slack[symbol, row]), value + slack[symbol, row])
+                faded = level * fading if abs(level) > FADED else 0.0
+                level = min(max(faded, value - slack[symbol, row]), value + slack[symbol, row])
                 series[symbol, row] = level

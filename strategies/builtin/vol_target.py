@@ -25,7 +25,7 @@ DAYS_IN_SUM = 40  # for which a symbol without a bar keeps its share
 @strategy(band=BAND, needs=f"{WARM_UP + 1} bars")
 def vol_target(bars: Bars, risk: float = RISK) -> Matrix:
     """Hold less of a stock the more it swings: the network's sizing, without the network."""
-    return size_by_risk(bars, np.divide(1, recent_volatility(bars), order="F"), risk)
+    return size_by_risk(bars, np.divide(1, recent_volatility(bars), order="F"), risk_of_a_bar(bars, risk))
 
 
 @cached
@@ -38,12 +38,12 @@ def recent_volatility(bars: Bars) -> Matrix:
     return volatility
 
 
-def size_by_risk(bars: Bars, shares: Matrix, risk: float) -> Matrix:
-    """From a tilt over the volatility, in place: that many equal shares if the yearly volatility is `risk`.
+def size_by_risk(bars: Bars, shares: Matrix, risk: Matrix) -> Matrix:
+    """From a tilt over the volatility, in place: that many equal shares if the volatility is that row's `risk`.
 
     The weights are scaled down to at most 1 in all.
     """
-    shares *= risk_of_a_bar(bars, risk)
+    shares *= risk
     np.minimum(shares, MOST_SHARES, out=shares)
     long, _, count = sides(bars, shares)
     shares *= eligible(bars, DAYS_IN_SUM)
