@@ -26,7 +26,7 @@ from sinnbot_runtime.errors import InputError
 
 SAMPLE = Path(__file__).parent / "sample" / "stocks.csv.gz"
 SAMPLE_NOTE = "Using the built-in sample: five US stocks, 2000 to 2013. Name files or tickers to use others."
-BULK = 2**22  # bytes of text, from which the compiled scanner is worth loading
+BULK = 2**21  # bytes of text, from which the compiled scanner is worth loading
 _SMALL = 2**20  # bytes of text
 
 Progress = Callable[[int, int], object]
