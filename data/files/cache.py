@@ -12,6 +12,7 @@ import os
 import pickle
 import shutil
 import threading
+import time
 import uuid
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -75,7 +76,7 @@ class Entry:
         except Exception:  # damage can raise anything, and reading the files names any real fault
             return None
         with contextlib.suppress(OSError):
-            os.utime(self._path)  # the entries that were used longest ago go first
+            _mark_used(self._path)
         return kept
 
     def note(self, file: File, content: memoryview) -> None:
@@ -107,6 +108,7 @@ class Entry:
                 try:
                     with draft.open("wb") as stream:
                         stream.writelines([header, *parts])
+                    _mark_used(draft)
                     draft.replace(self._path)
                 finally:
                     draft.unlink(missing_ok=True)
@@ -126,8 +128,14 @@ def _read_parts(stream: io.BufferedReader, sizes: list[int], checksum: str) -> l
     return parts
 
 
+def _mark_used(path: Path) -> None:
+    """The file system's own clock is too coarse to tell which of two entries was used last."""
+    now = time.time_ns()
+    os.utime(path, ns=(now, now))
+
+
 def _make_room(folder: Path, size: int) -> bool:
-    """Removes old entries until one of this size fits. False if it cannot."""
+    """Removes the entries that were used longest ago until one of this size fits. False if it cannot."""
     if size > min(MOST_BYTES, _SHARE_OF_DISK * shutil.disk_usage(folder).free):
         return False
     entries = sorted(((path.stat(), path) for path in folder.iterdir()), key=lambda each: -each[0].st_mtime_ns)
