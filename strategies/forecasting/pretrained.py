@@ -25,6 +25,7 @@ HORIZONS = (1, 5, 20)
 # Each rank is taught at this size. The long stretches overlap from day to day, and so are easily learned by heart.
 RANK_WEIGHTS = np.array([1.0, 1.0, 0.6, 0.3])
 RANK_UNIT = 0.6  # what one deviation of a forecast rank has been worth, in units of volatility
+USUAL_LOG_SCALE = -0.35  # of a return, in those units
 
 
 class Pretrained(NamedTuple):
@@ -46,14 +47,12 @@ class Pretrained(NamedTuple):
                 total += rank * np.clip(bars - begin, 0, end - begin) / (end - begin) ** 0.5
             return total
 
-        centres = [
-            (next_close + after_the_first(closes)) / closes**0.5,
-            opening,
-            after_the_first(horizon) / horizon**0.5,
-        ]
         log_scales = self.scales.predict(inputs).T[len(HORIZONS) :]
         shares = [np.interp(np.log(closes), np.log(HORIZONS), each) for each in np.eye(len(HORIZONS))]
-        return np.stack(centres), np.asarray(sum(share * each for share, each in zip(shares, log_scales, strict=True)))
+        log_scale = np.asarray(sum(share * each for share, each in zip(shares, log_scales, strict=True)))
+        width = np.exp(np.clip(log_scale - USUAL_LOG_SCALE, -1, 1))  # a rank is worth more where the range is wider
+        to_close = (next_close + after_the_first(closes)) / closes**0.5 * width
+        return np.stack([to_close, opening, after_the_first(horizon) / horizon**0.5]), log_scale
 
 
 def is_daily(bars: Bars) -> bool:

@@ -18,13 +18,11 @@ from sinnbot_runtime.folders import cache_folder
 from strategies.forecasting.inputs.batch import Floats
 from strategies.forecasting.inputs.features import MARKET
 from strategies.forecasting.inputs.scanner import Inputs
-from strategies.forecasting.pretrained import SHIPPED
+from strategies.forecasting.pretrained import SHIPPED, USUAL_LOG_SCALE
 
 MARKET_NOISE = 0.3  # every symbol sees the same market on a bar; without noise, a model learns days by heart
-WIDE_EPOCHS = 2
 BASELINE_ROWS = 10_000  # on which a model's mean answer is found
 LARGEST_ANSWER = 4.0  # for a user's model, whose loss may not forgive a wild bar as ours does
-USUAL_LOG_SCALE = -0.35  # of a return, in units of volatility
 TRIAL_ROWS = 2000  # on which a user's model is fitted twice, to see that it repeats itself
 
 
@@ -123,7 +121,7 @@ class NetworkTrainer(Trainer):
         sizes = [inputs.shape[1], *map(int, str(given.layers).split("x")), 2 * answers.shape[1]]
         last = self._ensemble or Ensemble(sizes, given.members, seed=given.seed, loss="student_t")
         recipe = {  # few rows get more passes, smaller batches and more decay
-            "epochs": min(max(60_000 // rows, 3), 10) if rows < 200_000 else WIDE_EPOCHS,
+            "epochs": min(max(60_000 // rows, 3), 10) if rows < 200_000 else 2,
             "batch_size": min(max(rows // 200, 32), 256),
             "learning_rate": 0.004,
             "weight_decay": max(0.1, 3000 / rows),
