@@ -1,9 +1,9 @@
 """The network's record on real prices, with default settings: the tables of docs/forecasts.md.
 
-    python benchmarks/forecasts.py MARKET_FOLDER [members] [trading] [three] [others]
+    python benchmarks/forecasts.py MARKET_FOLDER [members] [trading] [others]
 
 The folder holds sp500/prices, sp500/members.csv, stocks, etfs and random. Settings were chosen on the
-years up to 2017, so only the later span is a test. Nothing after 2024-03-08 is used.
+years up to 2017, and the later ones had been looked at. Nothing after 2024-03-08 is used.
 """
 
 import functools
@@ -20,7 +20,6 @@ import pandas as pd
 import bot
 import data
 from bot.research.forecast import baselines
-from bot.research.forecast.scores import score_centre
 from bot.research.forecast.skill import Skill
 
 MARKET, END = Path(sys.argv[1]), "2024-03-08"
@@ -43,7 +42,7 @@ def scores(skill):
     return {
         "Rank correlation": f"{found['rank_correlation'] or np.nan:.4f}",
         "R²": f"{found['r2']:.3%}",
-        "R² of ridge; of the mean return": f"{centre['ridge']['r2']:.2%}; {centre['mean return']['r2']:.2%}",
+        **{f"R² of {name}": f"{centre[name]['r2']:.2%}" for name in ("no model", "ridge", "mean return")},
         "Pinball loss against GJR-GARCH-t": f"{pinball['network'] / pinball['GJR-GARCH-t'] - 1:.2%}",
         "90% range held": f"{found['coverage']:.1%}",
     }
@@ -69,26 +68,12 @@ def trading(start, end):
         found[f"`neural`, {bps} bp"] = described(neural)
         found[f"`vol-target`, {bps} bp"] = described(sizing)
         found[f"Sharpe ratio of `neural`'s lead, {bps} bp"] = f"{lead.mean() / lead.std() * 252**0.5:.2f}"
-    found["`neural-neutral`, 5 bp, 2% to borrow"] = described(run("neural-neutral", borrow_fee=0.02))
-    return found | {f"`{name}`, 5 bp": described(run(name)) for name in ("equal-weight", "rise-fall")}
-
-
-def sets_of_three(bars, start):
-    """Twenty random sets of the members on the first day, each to be forecast as if it were all there is."""
-    first, random = bars.row_from(start), np.random.default_rng(0)
-    symbols = sorted(np.array(bars.symbols)[bars.members[first] & ~np.isnan(bars.close[first])])
-    return [bars.only(random.choice(symbols, 3, replace=False)) for _ in range(20)]
-
-
-def three(start, end):
-    found = {}
-    for name, bars in {"members": index(), "the 100 stocks": data.load(MARKET / "stocks")}.items():
-        for networks in ("shipped", "none"):
-            skills = [skill_from(each, start, networks=networks) for each in sets_of_three(bars.until(end), start)]
-            expected = np.hstack([each.forecast.expected for each in skills])
-            r2 = score_centre(expected, np.hstack([each.outcome for each in skills]))["r2"]
-            found[f"R² on three of {name}, networks={networks}"] = f"{r2:.2%}"
-    return found
+    for fee in (0.02, 0.05):
+        found[f"`neural-neutral`, 5 bp, {fee:.0%} to borrow"] = described(
+            run("neural-neutral", slippage_bps=5, borrow_fee=fee)
+        )
+    found["`neural-neutral`, default costs"] = described(run("neural-neutral"))
+    return found | {f"`{name}`, 5 bp": described(run(name, slippage_bps=5)) for name in ("equal-weight", "rise-fall")}
 
 
 def table(columns):
@@ -97,8 +82,8 @@ def table(columns):
         print(f"| {row} | {' | '.join(column[row] for column in columns.values())} |", flush=True)
 
 
-wanted = sys.argv[2:] or ["members", "trading", "three", "others"]
-for part in (members, trading, three):
+wanted = sys.argv[2:] or ["members", "trading", "others"]
+for part in (members, trading):
     if part.__name__ in wanted:
         later_first = {name: part(*dates) for name, dates in reversed(SPANS.items())}  # its forecasts serve both
         table(later_first)

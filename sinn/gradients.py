@@ -48,7 +48,7 @@ def finite_differences(
 
     It costs two forward passes a weight, and shares nothing with the backward pass.
     """
-    weights, backpropagate = work.weights, bool(np.False_)  # a literal would compile `total_error` again
+    weights = work.weights
     for index in range(1, len(layers)):
         layer = layers[index]
         for row in range(layer.weights, layer.biases + 1, layer.stride):
@@ -56,8 +56,8 @@ def finite_differences(
                 weight = weights[i]
                 step = nudge * max(1.0, abs(weight))
                 weights[i] = weight + step
-                high, above = weights[i], total_error(layers, loss, work, x, y, batch, backpropagate)
+                high, above = weights[i], total_error(layers, loss, work, x, y, batch, False)
                 weights[i] = weight - step
-                low, below = weights[i], total_error(layers, loss, work, x, y, batch, backpropagate)
+                low, below = weights[i], total_error(layers, loss, work, x, y, batch, False)
                 weights[i] = weight
                 work.gradient[i] = (above - below) / (high - low)

@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike
 
 from sinn import display, storage
 from sinn.design import Design
-from sinn.errors import FileFormatError, NotFittedError
 from sinn.gradients import GRADIENTS, finite_differences, nudge_for, total_error
 from sinn.initialisers import INITIALISERS
 from sinn.kernels.arrays import Array, aligned_zeros
@@ -20,10 +19,15 @@ from sinn.kernels.checks import finite, one_of, whole
 from sinn.kernels.layout import LayerWeights, Workspace
 from sinn.layers import predict_rows
 from sinn.losses import Loss
+from sinn.storage import FileFormatError
 from sinn.training import Training, TrainingHistory, train
 from sinnbot_runtime.threads import run_all, thread_count
 
 WORK_PER_THREAD = 10**7  # rows × weights: a smaller prediction is over before a thread has started
+
+
+class NotFittedError(ValueError):
+    """The model has no weights yet."""
 
 
 class Model:

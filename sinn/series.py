@@ -6,10 +6,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sinn.errors import NotFittedError
 from sinn.kernels.arrays import Array
 from sinn.kernels.checks import finite, whole
-from sinn.network import Model
+from sinn.network import Model, NotFittedError
 from sinn.training import Training
 
 

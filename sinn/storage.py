@@ -10,12 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from sinn.errors import FileFormatError
 from sinn.kernels.arrays import Array
 from sinnbot_runtime.atomic import replacing
 
 FORMAT = 1
 PathLike = str | os.PathLike[str]
+
+
+class FileFormatError(ValueError):
+    """A saved model is damaged, is something else, or comes from a newer version."""
 
 
 def write(path: PathLike, header: dict[str, Any], arrays: dict[str, Array]) -> None:

@@ -7,7 +7,6 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from sinn.errors import DivergedError
 from sinn.gradients import GRADIENTS, finite_differences, nudge_for, total_error
 from sinn.kernels.arrays import Array, aligned_zeros
 from sinn.kernels.batches import shuffle
@@ -19,6 +18,10 @@ from sinn.optimisers import OPTIMISERS, SCHEDULES, Optimiser, update
 
 WORK_PER_CALL = 10**8  # rows × weights between chances for Python to notice Ctrl-C
 RUNAWAY = 1e12  # an error this many times the first one has diverged, even if it is still finite
+
+
+class DivergedError(ArithmeticError):
+    """Training ran away. The model keeps the weights it had before."""
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,9 @@ import numpy as np
 from data.bars import Bars, Matrix
 from data.timeline import periods_per_year
 from sinn import storage
-from sinn.errors import FileFormatError
 from sinn.kernels.arrays import Array
 from sinn.network import Ensemble
+from sinn.storage import FileFormatError
 from sinnbot_runtime.errors import InputError
 from strategies.eligibility import member_rows
 from strategies.forecasting.inputs.batch import Floats

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from data.bars import Matrix
-from sinn.errors import FileFormatError
 from sinn.network import Ensemble
+from sinn.storage import FileFormatError
 from sinnbot_runtime.errors import InputError
 from sinnbot_runtime.folders import cache_folder
 from strategies.forecasting.inputs.batch import Floats

@@ -23,6 +23,7 @@ Scores = dict[str, float | None]
 
 def centre_terms(expected: Matrix, outcome: Matrix) -> Terms:
     return {
+        "forecasts": np.ones(len(outcome)),
         "moved": outcome**2,
         "missed": (outcome - expected) ** 2,
         "right": expected * outcome > 0,

@@ -1,6 +1,6 @@
 """The forecaster's out-of-sample record."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,11 +10,22 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from bot.research.caveats import tuning_note
-from bot.research.forecast import scores
+from bot.research.forecast.scores import (
+    Terms,
+    centre_scores,
+    centre_terms,
+    judge,
+    rank_correlation,
+    ratio,
+    spread_scores,
+    spread_terms,
+)
 from data.bars import Bars, Matrix
 from sinnbot_runtime.errors import InputError
+from sinnbot_runtime.threads import one_ahead
 from strategies.forecasting.calibration import LEVELS, LOCAL
 from strategies.forecasting.forecaster import NEEDS, Forecast, forecast_with
+from strategies.forecasting.inputs.batch import Indexes
 from strategies.forecasting.training import Hyperparameters
 from strategies.indicators.technical import lag
 
@@ -69,7 +80,7 @@ class Skill:
     @cached_property
     def scores(self) -> dict[str, Any]:
         """The count of `forecasts`, the share of moves that were up, and the centre's and the spread's scores."""
-        return self._scores(self._by_bar, ~np.isnan(self.outcome))
+        return self._scores("all")
 
     @cached_property
     def by_liquidity(self) -> dict[str, dict[str, Any]]:
@@ -77,38 +88,37 @@ class Skill:
 
         A thin stock's close bounces between bid and ask, which is easy to forecast and cannot be traded.
         """
-        return {
-            kind: self._scores(by_bar, (self._liquidity == KINDS.index(kind)) & ~np.isnan(self.outcome))
-            | {"verdict": f"{self._subject} {scores.judge(by_bar, self.forecast.closes)}"}
-            for kind, by_bar in self._mix.items()
-        }
+        mix = [kind for kind in KINDS if kind in self._verdicts]
+        return {kind: self._scores(kind) | {"verdict": f"{self._subject} {self._verdicts[kind]}"} for kind in mix}
 
     @cached_property
     def calibration(self) -> dict[float, float | None]:
         """For each level, how often the close was under that quantile."""
-        sums = self._by_bar.sum()
-        return {level: scores.ratio(sums[f"under {level}"], sums["forecasts"]) for level in LEVELS}
+        sums = self._by_bar["all"].sum()
+        return {level: ratio(sums[f"under {level}"], sums["forecasts"]) for level in LEVELS}
 
     @cached_property
     def by_year(self) -> pd.DataFrame:
         """`r2` and `coverage` of the 90% range, indexed by year."""
-        years = self._by_bar.groupby(self.bars.times.year).sum()
+        years = self._by_bar["all"].groupby(self.bars.times.year).sum()
         return _rates(years[years["moved"] > 0])[["r2", "coverage"]].rename_axis("year")
 
     @cached_property
     def by_symbol(self) -> pd.DataFrame:
         """Each symbol's own record: `forecasts`, `r2`, `hit_rate` and `coverage`."""
-        sums = self._sums[1]
+        sums = pd.concat(
+            _sums_by(column, len(group.symbols), terms).set_axis(list(group.symbols))
+            for group, column, _, terms in one_ahead(self._groups(spread=True))
+        )
         return _rates(sums[sums["forecasts"] > 0]).rename_axis("symbol")
 
     @cached_property
     def sentence(self) -> str:
         """Whether the forecasts beat "no change"; and in the liquid symbols alone, if some are thin."""
-        overall = f"{self._subject} {scores.judge(self._by_bar, self.forecast.closes)}"
-        if not self._mix:
-            return overall
-        liquid = scores.judge(self._mix["liquid"], self.forecast.closes)
-        return f"{overall} In liquid symbols alone, which trade {LIQUID:,} or more a day, it {liquid}"
+        overall = f"{self._subject} {self._verdicts['all']}"
+        if liquid := self._verdicts.get("liquid"):
+            return f"{overall} In liquid symbols alone, which trade {LIQUID:,} or more a day, it {liquid}"
+        return overall
 
     @property
     def caveats(self) -> list[str]:
@@ -150,41 +160,50 @@ class Skill:
             kinds[:, columns] = _liquidity(group, self.bars.periods_per_year / 252)
         return kinds
 
-    @cached_property
-    def _sums(self) -> tuple[dict[str, pd.DataFrame], pd.DataFrame]:
-        """Of each term of the scores: by bar for each of KINDS, and by symbol."""
-        by_bar, by_symbol, rows = pd.DataFrame(), [], len(self.bars)
+    def _groups(self, spread: bool) -> Iterator[tuple[Bars, Indexes, Indexes, Terms]]:
+        """A few symbols at a time: each forecast's column, its kind and row as one number, and the scores' terms."""
         for columns, group in self.bars.in_groups():
             part, scored = self.forecast.part(columns=columns), ~np.isnan(self.outcome[:, columns].T)
             column, row = np.nonzero(scored)
-            arrays, kind = (self.outcome[:, columns], part.expected, part.usual), self._liquidity[:, columns].T[scored]
-            outcome, expected, usual = (values.T[scored] for values in arrays)
-            quantiles = [part.quantile(level).T[scored] for level in LEVELS]
-            terms = scores.centre_terms(expected, outcome) | scores.spread_terms(quantiles, outcome)
-            terms |= {"missed by the usual": (outcome - usual) ** 2, "up": outcome > 0, "down": outcome < 0}
-            by_bar = _sums_by(kind.astype(int) * rows + row, len(KINDS) * rows, terms).add(by_bar, fill_value=0)
-            by_symbol.append(_sums_by(column, len(group.symbols), terms).set_axis(list(group.symbols)))
-        by_kind = {kind: by_bar[k * rows : (k + 1) * rows].reset_index(drop=True) for k, kind in enumerate(KINDS)}
-        return by_kind, pd.concat(by_symbol)
+            outcome, expected, usual = (
+                each.T[scored] for each in (self.outcome[:, columns], part.expected, part.usual)
+            )
+            terms = centre_terms(expected, outcome) | {"missed by the usual": (outcome - usual) ** 2}
+            if spread:
+                terms |= spread_terms([part.quantile(level).T[scored] for level in LEVELS], outcome)
+                terms |= {"up": outcome > 0, "down": outcome < 0}
+            yield group, column, self._liquidity[:, columns].T[scored].astype(np.intp) * len(group) + row, terms
+
+    def _sums_by_bar(self, spread: bool) -> dict[str, pd.DataFrame]:
+        """For `all` the forecasts, and for the `liquid` and the `thin` if there are enough of both."""
+        rows, total = len(self.bars), pd.DataFrame()
+        for _, _, keys, terms in one_ahead(self._groups(spread)):
+            total = _sums_by(keys, len(KINDS) * rows, terms).add(total, fill_value=0)
+        unknown, liquid, thin = (total[k * rows : (k + 1) * rows].reset_index(drop=True) for k in range(len(KINDS)))
+        sums = {"all": unknown + liquid + thin}
+        if min(liquid["forecasts"].sum(), thin["forecasts"].sum()) > LEAST_MIX * sums["all"]["forecasts"].sum():
+            sums |= {"liquid": liquid, "thin": thin}
+        return sums
 
     @cached_property
-    def _by_bar(self) -> pd.DataFrame:
-        unknown, liquid, thin = self._sums[0].values()
-        return unknown + liquid + thin
+    def _by_bar(self) -> dict[str, pd.DataFrame]:
+        return self._sums_by_bar(spread=True)
 
     @cached_property
-    def _mix(self) -> dict[str, pd.DataFrame]:
-        """The sums by bar for the liquid and the thin, if there are enough of both."""
-        mix, least = {kind: self._sums[0][kind] for kind in KINDS[1:]}, LEAST_MIX * self._by_bar["forecasts"].sum()
-        return mix if all(by_bar["forecasts"].sum() > least for by_bar in mix.values()) else {}
+    def _verdicts(self) -> dict[str, str]:
+        """These need no quantiles, which on a large market take most of the time."""
+        return {kind: judge(sums, self.forecast.closes) for kind, sums in self._sums_by_bar(spread=False).items()}
 
-    def _scores(self, by_bar: pd.DataFrame, scored: NDArray[np.bool_]) -> dict[str, Any]:
-        sums: Any = by_bar.sum()
+    def _scores(self, kind: str) -> dict[str, Any]:
+        sums: Any = self._by_bar[kind].sum()
+        scored = ~np.isnan(self.outcome)
+        if kind in KINDS:
+            scored &= self._liquidity == KINDS.index(kind)
         return {
             "forecasts": int(sums["forecasts"]),
-            **scores.centre_scores(sums, scores.rank_correlation(self.forecast.stored.expected, self.outcome, scored)),
-            "always_up": scores.ratio(sums["up"], sums["up"] + sums["down"]),
-            **scores.spread_scores(sums),
+            **centre_scores(sums, rank_correlation(self.forecast.stored.expected, self.outcome, scored)),
+            "always_up": ratio(sums["up"], sums["up"] + sums["down"]),
+            **spread_scores(sums),
         }
 
     def _prices(self, row: Any, column: Any) -> pd.DataFrame:
@@ -194,7 +213,7 @@ class Skill:
         return pd.DataFrame(where | {name: close * (1 + change[:, 0]) for name, change in changes.items()})
 
 
-def _sums_by(keys: NDArray[np.intp], count: int, terms: scores.Terms) -> pd.DataFrame:
+def _sums_by(keys: Indexes, count: int, terms: Terms) -> pd.DataFrame:
     return pd.DataFrame({name: np.bincount(keys, values, count) for name, values in terms.items()})
 
 
