@@ -8,7 +8,7 @@ import data
 from bot.research.caveats import tuning_note, was_tuned_on
 from tests.bot.report.reading import Page
 from tests.commands import sinnbot
-from tests.markets import bars_of, from_returns, random_walks
+from tests.markets import bars_of, from_returns, industries, random_walks
 
 
 def only(column, weight=1.0):
@@ -29,18 +29,21 @@ def test_the_first_run_does_not_say_yes(tmp_path):
     printed, page = sinnbot("compare", "--json", "--out", path).json, Page(path)
     found = bot.compare(data.load())
 
-    assert found.headline == "No evidence that neural beats rise-fall, and holding made more"
+    assert found.headline == "Cannot tell neural from rise-fall, and holding made more"
     assert [printed["headline"], *printed["answer"]] == [found.headline, *found.answer]
     assert all(line in opening and line in page.text for line in [found.headline, *found.answer])
     assert "network itself added nothing that can be told from luck" in opening
     assert "tuned on this data" in opening
     assert "rise-fall from hold" not in opening
     assert "neural is better" not in opening + page.text + str(printed)
-    assert (printed["verdicts"][0]["verdict"], printed["verdicts"][0]["tuned"]) == ("better", True)
 
 
-def test_a_tuned_win_is_no_evidence_in_second_place_either():
-    found = bot.compare(["rise-fall", "neural"], data.load())
+@pytest.mark.parametrize(
+    ("names", "verdict"), [(["neural", "rise-fall"], "better"), (["rise-fall", "neural"], "worse")]
+)
+def test_a_tuned_win_is_no_evidence_in_either_place(names, verdict):
+    found = bot.compare(names, industries(0, rows=900, reversal=0.5, start="2010-01-04"))
+    assert (found.verdicts[0].verdict, found.verdicts[0].tuned) == (verdict, True)
     assert found.headline.startswith("No evidence that neural beats rise-fall")
     assert any("network itself" in line for line in found.answer)
 
