@@ -9,6 +9,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from data.alpaca import batch as alpaca
 from data.feeds import YAHOO, feed_named, minutes_in
 from data.files import turns
@@ -28,6 +30,7 @@ SAMPLE = Path(__file__).parent / "sample" / "stocks.csv.gz"
 SAMPLE_NOTE = "Using the built-in sample: five US stocks, 2000 to 2013. Name files or tickers to use others."
 BULK = 2**21  # bytes of text, from which the compiled scanner is worth loading
 _SMALL = 2**20  # bytes of text
+_ARRAY_BYTES = 0.5  # for each byte of text
 
 Progress = Callable[[int, int], object]
 Observer = Callable[[File, memoryview], object]
@@ -150,7 +153,11 @@ def _without(paths: list[Path], others: list[File]) -> list[Path]:
 def _read_all(files: list[File], options: Options, on_read: Observer | None) -> Iterator[_Outcomes]:
     # A bar takes about as much memory as its line of text, and a file three times more while it is being parsed.
     sizes = [file.text_size for file in files if file.size <= MAX_BYTES]
-    memory.require(sum(sizes) + 3 * max(sizes, default=0), f"Reading {sum(sizes) / 2**20:,.0f} MiB of prices")
+    # Beside those come the arrays, in which every symbol has a row for each bar of the longer files.
+    arrays = _ARRAY_BYTES * len(sizes) * float(np.quantile(sizes or [0], 0.9, method="lower"))
+    memory.require(
+        max(sum(sizes) + 3 * max(sizes, default=0), arrays), f"Reading {sum(sizes) / 2**20:,.0f} MiB of prices"
+    )
     in_bulk, turn = sum(sizes) >= BULK, threading.Lock()
 
     def read(file: File) -> _Outcomes:

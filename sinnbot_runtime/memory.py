@@ -6,8 +6,9 @@ from pathlib import Path
 
 from sinnbot_runtime.errors import InputError
 
-SMALL = 2**28  # bytes: any machine that runs Python has room for this, and asking takes time
+SMALL = 2**26  # bytes: any machine that runs Python has room for this, and asking takes time
 GIB = 2**30
+ADVICE = "Use fewer symbols, or fewer years of them."
 CONTAINER_LIMITS = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"))
 
 
@@ -15,8 +16,7 @@ def require(bytes_needed: float, job: str) -> None:
     """Raise unless this process can have that much on top of what it holds. `job` is like "Reading 500 files"."""
     if bytes_needed > SMALL and bytes_needed > (free := available()):
         raise InputError(
-            f"{job} needs about {bytes_needed / GIB:,.1f} GiB of memory, and {free / GIB:,.1f} GiB is free. "
-            "Use fewer symbols, or fewer years of them."
+            f"{job} needs about {bytes_needed / GIB:,.1f} GiB of memory, and {free / GIB:,.1f} GiB is free. {ADVICE}"
         )
 
 

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-COMPILING = "Compiling to machine code, which happens once after installing"
+COMPILING = "Compiling to machine code, which happens once for each part of sinnbot that you use"
 QUICK = 0.5  # seconds: work that is done sooner shows nothing
 
 listeners: list[Callable[[str, int, int], None]] = []

@@ -25,6 +25,11 @@ def main() -> None:
     except InputError as error:
         say(f"Error: {error}")
         sys.exit(2)
+    except MemoryError:  # an estimate is not exact, and knows nothing of what a user's strategy takes
+        from sinnbot_runtime.memory import ADVICE
+
+        say(f"Error: This job ran out of memory. {ADVICE}")
+        sys.exit(2)
     except OSError as error:
         say(f"Error: {error.strerror or error}" + (f": {error.filename}" if error.filename else ""))
         sys.exit(2)

@@ -247,6 +247,7 @@ class Result(Displayed):
             "wanted_exposure": float(self._wanted_exposure().sum()) / rows,
             "turnover": metrics.ratio(float(trips.turnover.sum()), len(returns) / periods),
             **metrics.trade_record(trips.closed_profits),
+            "open_profit": trips.open_profit,
             "fees": round(float(self.entries["fee"].sum()) / 100 - totals[Kind.BORROW_FEE], 2),
             "margin_interest": abs(totals[Kind.MARGIN_INTEREST]),
             "dividends": totals[Kind.DIVIDEND],

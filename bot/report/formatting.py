@@ -43,6 +43,7 @@ PERFORMANCE = {
     "profit_factor": Statistic(
         "Profit factor", ",.2f", "What the winning positions made for each unit the losing ones lost."
     ),
+    "open_profit": Statistic("Open profit", ",.2f", "Of the positions still held, which those two figures leave out."),
     "fees": Statistic("Fees", ",.2f", "Commissions and borrow fees. Slippage is in the fill prices."),
     "margin_interest": Statistic("Margin interest", ",.2f", "Paid on borrowed cash."),
     "dividends": Statistic(

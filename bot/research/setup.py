@@ -5,7 +5,9 @@ from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
+from bot.engine.account import MOST_GUESSED_ENTRIES
 from bot.engine.inputs.rates import name_rates
+from bot.engine.kernel.records import Entry
 from bot.engine.rules import Rules
 from bot.research.benchmark import Benchmark, BenchmarkSource
 from bot.research.caveats import is_neural
@@ -54,7 +56,8 @@ def prepare(
 def require_memory(bars: Bars, strategies: Collection[Strategy], job: str) -> None:
     each_cell = ENGINE_BYTES + STRATEGY_BYTES * len(strategies) + FORECAST_BYTES * any(map(is_neural, strategies))
     rows, symbols = bars.traded.shape
-    memory.require(rows * symbols * each_cell, f"{job} on {symbols:,} symbols and {rows:,} rows")
+    ledger = min(rows * symbols, MOST_GUESSED_ENTRIES) * Entry.dtype.itemsize
+    memory.require(rows * symbols * each_cell + ledger, f"{job} on {symbols:,} symbols and {rows:,} rows")
 
 
 def configure(

@@ -46,6 +46,10 @@ class RoundTrips:
         return np.asarray(self._trades["profit"][self._trades["lots"] == 0])
 
     @property
+    def open_profit(self) -> float:
+        return round(float(self._trades["profit"][self._trades["lots"] != 0].sum()), 2)
+
+    @property
     def open_columns(self) -> NDArray[np.int32]:
         """Of the symbols that are held at the end."""
         return np.sort(self._ledger["symbol"][self._trades["first"][self._trades["lots"] != 0]])

@@ -250,3 +250,16 @@ def test_a_strategy_that_only_resizes_is_not_shown_as_idle(command):
     fills = bot.backtest("vol-target", data.load()).fills
     (shown,) = [line.split()[1] for line in sinnbot(*command.split()).out.splitlines() if line.startswith("Fills")]
     assert shown == f"{len(fills):,}"
+
+
+def test_running_out_of_memory_is_one_plain_error(monkeypatch):
+    monkeypatch.setattr("bot.research.backtest.simulate", lambda *_: bytearray(2**58))
+    ran = sinnbot("backtest", "hold")
+    assert ran.code == 2 and ran.err.splitlines()[-1].startswith("Error: This job ran out of memory.")
+
+
+@pytest.mark.parametrize("command", [["compare"], ["backtest", "neural"], ["sweep", "crossover", "--grid", "fast=2,3"]])
+def test_a_run_that_cannot_fit_is_refused_with_its_estimate(command, monkeypatch):
+    monkeypatch.setattr("bot.research.setup.ENGINE_BYTES", 2**36)
+    ran = sinnbot(*command)
+    assert ran.code == 2 and "on 5 symbols and" in ran.err and "GiB of memory, and" in ran.err

@@ -52,6 +52,12 @@ def test_trade_statistics():
     assert figures["turnover"] == pytest.approx((2100 / 2000 + 1960 / 2100 + 2020 / 2060) * 252 / 6)
 
 
+def test_open_and_closed_trades_share_the_profit():
+    bars, targets = bars_of(A=[100, 100, 110, 100, 96]), np.array([[1, 0, 1, 1, 1.0]]).T
+    figures = bot.backtest(lambda _: targets, bars, shares=10, cash=2000, slippage_bps=0).statistics
+    assert (figures["open_profit"], figures["final_equity"]) == (-40, 2000 + 100 - 40)
+
+
 @pytest.mark.parametrize("closes", [[5], [5, 5], [5] * 40])
 def test_nothing_happening_gives_none_and_never_nan(closes):
     figures = bot.backtest("rise-fall", bars_of(A=closes)).statistics
