@@ -11,6 +11,7 @@ import numpy as np
 from data.bars import Bars, Matrix
 from data.history import VOLUME
 from data.traded import frozen
+from sinnbot_runtime import memory
 from sinnbot_runtime.display import Displayed
 from sinnbot_runtime.errors import InputError, unknown
 from strategies.forecasting import pretrained
@@ -169,6 +170,7 @@ def _recalled_or_made(bars: Bars, setup: Setup) -> _Kept:
     else:
         fits, arrays, scanner = [], _blank(len(bars), bars), Scanner(bars, setup.hyperparameters.window)
         _write(arrays, walk_forward(bars, setup, scanner, fits))
+        memory.give_back()
 
     made = _Kept(key, bars, setup, fits, arrays, scanner)
     _memory.append(made)

@@ -1,6 +1,5 @@
 """What the network is taught to forecast, and the bar on which each answer became known."""
 
-from collections.abc import Callable
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -64,30 +63,27 @@ class Future:
 
 
 class Pending(Generic[T]):
-    """Passes examples on to `learn`, holding back those that the next refit may not know yet.
+    """Holds back the examples that the next refit may not know yet. Both methods return those that it may.
 
     Examples are a named tuple of arrays, with one entry each on the first axis.
     """
 
-    def __init__(self, learn: Callable[[T], None]) -> None:
-        self._learn, self._next_refit = learn, -1
+    def __init__(self) -> None:
+        self._next_refit = -1
         self._waiting: list[tuple[T, Indexes]] = []
 
-    def prepare_for(self, refit: int) -> None:
-        """From now on, pass on all that is known by the close of this row."""
+    def prepare_for(self, refit: int) -> list[T]:
+        """From now on, let through all that is known by the close of this row."""
         waiting, self._waiting, self._next_refit = self._waiting, [], refit
-        for examples, known in waiting:
-            self.add(examples, known)
+        return [due for examples, known in waiting for due in self.add(examples, known)]
 
-    def add(self, examples: T, known: Indexes) -> None:
+    def add(self, examples: T, known: Indexes) -> list[T]:
         due = known <= self._next_refit
         if due.all():
-            self._learn(examples)
-            return
-        if due.any():
-            self._learn(_chosen(examples, due))
+            return [examples]
         if (later := ~due & (known != NEVER)).any():
             self._waiting.append((_chosen(examples, later), known[later]))
+        return [_chosen(examples, due)] if due.any() else []
 
 
 def _chosen(examples: T, which: Mask) -> T:

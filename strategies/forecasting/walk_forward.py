@@ -137,13 +137,13 @@ class Learner:
         )
         self._record, self._errors = Record(len(bars) // hyperparameters.horizon + 1), Errors()
         self._returns, self._counts = np.zeros((2, len(bars)))  # by period, so that no sum depends on the batches
-        self._examples, self._tested = Pending(self._take_examples), Pending(self._take_tested)
+        self._examples, self._tested = Pending[Examples](), Pending[Tested]()
         self._pretrained: Pretrained | None = None
         self._local: Local | None = None
 
     def prepare_for(self, refit: int) -> None:
-        self._examples.prepare_for(refit)
-        self._tested.prepare_for(refit)
+        self._take_examples(self._examples.prepare_for(refit))
+        self._take_tested(self._tested.prepare_for(refit))
 
     def add(self, inputs: Inputs, forecast: tuple[Raw, Estimates] | None) -> None:
         closes, horizon = self._setup.hyperparameters.closes, self._setup.hyperparameters.horizon
@@ -151,14 +151,14 @@ class Learner:
         answers = [labels.close, labels.ahead, *map(labels.excess_over_peers, (labels.close, labels.ahead))]
         returns, table = labels.close * unit, self._trainer.table(inputs)
         examples = Examples(table, np.stack(answers, axis=1, dtype=np.float32), labels.period, returns / closes)
-        self._examples.add(examples, labels.known)
+        self._take_examples(self._examples.add(examples, labels.known))
         if forecast:
             (predictions, log_scales), estimates = forecast
             outcomes = np.stack([labels.close, labels.opening, labels.ahead - labels.opening / horizon**0.5])
             missed = returns - estimates.expected
             errors = np.stack([missed / unit, missed / estimates.scale, *log_scales])
             tested = Tested(np.moveaxis(predictions, -1, 0), outcomes.T, labels.period // horizon, errors.T)
-            self._tested.add(tested, labels.known)
+            self._take_tested(self._tested.add(tested, labels.known))
 
     def refit(self, row: int) -> Fit | None:
         """None while there is no model yet."""
@@ -175,14 +175,16 @@ class Learner:
         drift = self._returns[periods].sum() / max(count, 1)
         return Fit(row, self._setup.hyperparameters, self._pretrained, self._local, drift, len(periods), calibration)
 
-    def _take_examples(self, examples: Examples) -> None:
-        self._trainer.add(examples.table, examples.answers)
-        np.add.at(self._returns, examples.period, examples.returns)
-        np.add.at(self._counts, examples.period, 1.0)
+    def _take_examples(self, due: list[Examples]) -> None:
+        for examples in due:
+            self._trainer.add(examples.table, examples.answers)
+            np.add.at(self._returns, examples.period, examples.returns)
+            np.add.at(self._counts, examples.period, 1.0)
 
-    def _take_tested(self, tested: Tested) -> None:
-        self._record.add(tested.predictions, tested.outcomes, tested.block)
-        self._errors.add(tested.errors)
+    def _take_tested(self, due: list[Tested]) -> None:
+        for tested in due:
+            self._record.add(tested.predictions, tested.outcomes, tested.block)
+            self._errors.add(tested.errors)
 
 
 def walk_forward(bars: Bars, setup: Setup, scanner: Scanner, fits: list[Fit]) -> Iterator[tuple[Inputs, Estimates]]:

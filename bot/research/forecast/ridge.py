@@ -28,13 +28,13 @@ class Ridge:
         self._gram, self._moment, self._total = np.zeros((width, width)), np.zeros(width), 0.0
         self._fits, self._errors = np.zeros((len(PENALTIES), width)), np.zeros(len(PENALTIES))
 
-    def add(self, examples: Examples) -> None:
-        x, y, returns = examples
-        gram, moment = x.T @ x, x.T @ y
-        self._errors += np.sum((self._fits @ gram - 2 * moment) * self._fits, axis=1)  # apart from y @ y
-        self._gram += gram
-        self._moment += moment
-        self._total += returns.sum()
+    def add(self, due: list[Examples]) -> None:
+        for x, y, returns in due:
+            gram, moment = x.T @ x, x.T @ y
+            self._errors += np.sum((self._fits @ gram - 2 * moment) * self._fits, axis=1)  # apart from y @ y
+            self._gram += gram
+            self._moment += moment
+            self._total += returns.sum()
 
     def refit(self) -> None:
         if count := self._gram[-1, -1]:
@@ -47,18 +47,18 @@ def mean_and_ridge(bars: Bars, hyperparameters: Hyperparameters, own: Mapping[st
     """The pooled mean return so far, and ridge's forecast. Both are 0 until first fitted."""
     universe, window, closes = bars.universe, hyperparameters.window, hyperparameters.closes
     ridge, future, refits = Ridge(len(meanings(window, own)) + 1), Future(universe), refit_rows(universe)
-    pending, coming = Pending(ridge.add), [*refits, len(bars)]
+    pending, coming = Pending[Examples](), [*refits, len(bars)]
     mean, fitted = (np.zeros(universe.traded.shape, order="F") for _ in range(2))
     pending.prepare_for(coming[0])
     for inputs in Scanner(universe, window).scan(universe, own, cuts=refits):
         while coming[0] <= inputs.row[0]:
             ridge.refit()
             del coming[0]
-            pending.prepare_for(coming[0])
+            ridge.add(pending.prepare_for(coming[0]))
         x = np.column_stack([inputs.built_in, inputs.extra, np.ones(len(inputs.row))])
         labels, unit = future.labels(inputs, hyperparameters.horizon, closes), inputs.volatility * closes**0.5
         mean[inputs.row, inputs.column], fitted[inputs.row, inputs.column] = ridge.mean, x @ ridge.weights * unit
-        pending.add(Examples(x, labels.close, labels.close * unit), labels.known)
+        ridge.add(pending.add(Examples(x, labels.close, labels.close * unit), labels.known))
     if universe is bars:
         return mean, fitted
     return mean[:, bars.columns_in_universe], fitted[:, bars.columns_in_universe]
