@@ -8,6 +8,7 @@ import inspect
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, TypeVar
 
 from data.bars import Bars, Matrix
@@ -72,7 +73,8 @@ class Strategy:
     short: bool = False
     buy_once: bool = False  # a symbol's weight is a share of the starting cash, spent once and never resized
     built_in: bool = False
-    source: str = ""  # a digest of the file it was loaded from
+    source: str = ""  # a digest of its `files`
+    files: tuple[Path, ...] = ()  # the one it was loaded from, and the user's modules that this imports
     reload: Callable[[], Callable[..., Any]] | None = None  # gives the function again, from a new run of that file
 
     @classmethod

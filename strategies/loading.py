@@ -6,7 +6,7 @@ import hashlib
 import importlib
 import sys
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ import pandas as pd
 from sinnbot_runtime.errors import InputError, unknown
 from strategies.contract import Strategy
 from strategies.failures import failure
+from strategies.imports import Module, forget_if_edited, look_in, own_modules
 from strategies.weights import FixedWeights
 
 StrategyLike = str | Callable[..., Any] | Strategy | pd.DataFrame | pd.Series
@@ -64,22 +65,43 @@ def _built_in(name: str) -> Strategy:
 def _from_file(path: Path, name: str) -> Strategy:
     try:
         text = path.read_bytes()
+        look_in(path.resolve().parent)
+        module = _imported(path.resolve(), text, _digest(text, _fresh_modules(text)))
+        modules = _fresh_modules(text)  # again, because the file may have added to `sys.path`
     except OSError as error:
-        raise InputError(f"Cannot read the strategy file {path}: {error.strerror}.") from None
-    digest = hashlib.sha256(text).hexdigest()[:16]
-    module = _imported(path.resolve(), text, digest)
+        raise InputError(f"Cannot read the strategy file {error.filename}: {error.strerror}.") from None
     function = getattr(module, name, None)
     if not callable(function):
         own = [key for key, value in vars(module).items() if getattr(value, "__module__", None) == module.__name__]
         raise unknown(f"function in {path}:", name, own)
-    return Strategy.of(function, name, source=digest, reload=functools.partial(_afresh, path.resolve(), text, name))
+    return Strategy.of(
+        function,
+        name,
+        source=_digest(text, modules),
+        files=(path, *(each.path for each in modules.values())),
+        reload=functools.partial(_afresh, path.resolve(), text, name),
+    )
+
+
+def _fresh_modules(text: bytes) -> dict[str, Module]:
+    """The user's own that it imports, of which no older code will be run."""
+    modules = own_modules(text)
+    if forget_if_edited(modules):
+        _imported.cache_clear()
+    return modules
+
+
+def _digest(text: bytes, modules: Mapping[str, Module]) -> str:
+    """Logs hold it, so that of a file with no modules must never change."""
+    digest = hashlib.sha256(text)
+    for name in sorted(modules):
+        digest.update(repr((name, modules[name].text)).encode())
+    return digest.hexdigest()[:16]
 
 
 @functools.lru_cache(maxsize=32)
 def _imported(path: Path, text: bytes, digest: str) -> types.ModuleType:
     """Under a private name, because the file may well be called `strategies.py`."""
-    if str(path.parent) not in sys.path:
-        sys.path.append(str(path.parent))  # last, so that it can import its neighbours but they cannot hide ours
     return _run(path, text, f"_sinnbot_user_{digest}")
 
 

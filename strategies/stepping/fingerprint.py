@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 
 from data.bars import Bars
+from strategies.imports import is_installed
 from strategies.stepping.uses import attribute_names, captured_values, outside_values, uses
 
-_OURS = ("bot", "data", "sinn", "sinnbot_runtime", "strategies")
 _SCALARS = (int, float, complex, str, bytes, np.generic, types.NoneType)
 _UNNAMED_METHODS = ("__call__", "__getitem__", "__setitem__", "__getattr__", "__contains__", "__iter__", "__len__")
 
@@ -75,8 +75,7 @@ def is_library(module_name: str | None, step: types.FunctionType) -> bool:
 
 @functools.cache
 def _is_installed(package: str) -> bool:
-    file = getattr(sys.modules.get(package), "__file__", None) or ""
-    return package in sys.stdlib_module_names or package in _OURS or "site-packages" in file or "dist-packages" in file
+    return is_installed(package, getattr(sys.modules.get(package), "__file__", None) or "")
 
 
 def _module_of(value: types.FunctionType | types.ModuleType | type) -> str:

@@ -93,8 +93,7 @@ class Config:
 
     def files(self) -> list[Path]:
         """Those that it was made from: its own, and the strategies'."""
-        names = (each.strategy_name.rpartition(":")[0] for each in self.accounts.values())
-        return [self.path, *(self.path.parent / name for name in names if name)]
+        return [self.path, *(file for each in self.accounts.values() for file in each.strategy.files)]
 
 
 def read_config(path: Path) -> Config:

@@ -1,5 +1,6 @@
 """Changing one's mind while the daemon runs: symbols, members, accounts, the config and commands."""
 
+import contextlib
 import json
 from dataclasses import replace
 
@@ -129,6 +130,19 @@ def test_an_edit_applies_from_the_next_bar_and_a_bad_one_leaves_the_old_config(t
         assert world.holdings() == {"A": 1000} and not world.status()["healthy"]
         world.configure(f"{FREE}{HOLD}[accounts.new]\nstrategy = 'hold'\ncash = 500\n")
         assert world.live([3, 4]) == {} and world.equity("new") == 500 and world.holdings()
+
+
+@pytest.mark.parametrize("is_daemon", [True, False])
+def test_an_edit_of_a_module_that_a_strategy_imports_is_announced_and_applied(tmp_path, is_daemon):
+    world = World(tmp_path, worked(A=[100] * 4), FREE + HOLD.replace("hold", "s.py:mine"))
+    (tmp_path / "s.py").write_text("import sizes\ndef mine(bars):\n    return bars.close * 0 + sizes.W\n")
+    (tmp_path / "sizes.py").write_text("W = 0.1")
+    with world.daemon() if is_daemon else contextlib.nullcontext():
+        world.live([0, 1])
+        (tmp_path / "sizes.py").write_text("W = 0.25")
+        assert world.wake() == {} and world.titles("New") == ["New settings in main"]
+        world.live([2, 3])
+    assert world.holdings() == {"A": 250} and world.causes() == {"changed settings"}
 
 
 def test_a_daemon_starts_without_an_account_that_it_must_refuse(tmp_path):
