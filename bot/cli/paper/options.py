@@ -6,11 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from bot.cli.output import say
 from sinnbot_runtime.errors import InputError
 
 if TYPE_CHECKING:
-    from bot.paper.config.reading import Config
     from bot.paper.store.journal import Journal
 
 CONFIG = Path("sinnbot.toml")
@@ -59,12 +57,3 @@ def iso_end(text: str | None, journal: "Journal") -> str | None:
     if time and "T" not in time and ":" in str(text):
         return f"{time}T00:00:00"
     return time
-
-
-def load_config(path: Path) -> "Config":
-    from bot.paper.config.reading import read_config
-
-    config = read_config(path)
-    if not config.sources:
-        say(SAMPLE_NOTE.format(path))
-    return config

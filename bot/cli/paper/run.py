@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING
 
 from bot.cli.options import Json
 from bot.cli.output import plain, say, show_json
-from bot.cli.paper.options import CONFIG, ConfigFile, load_config
+from bot.cli.paper.options import CONFIG, SAMPLE_NOTE, ConfigFile
 from bot.cli.paper.status import show_accounts
 from sinnbot_runtime.errors import InputError
 
 if TYPE_CHECKING:
+    from bot.paper.config.reading import Config
     from bot.paper.store.journal import Journal
     from data.bars import Bars
 
@@ -29,7 +30,7 @@ def run(config: ConfigFile = CONFIG) -> None:
     from bot.paper.daemon.service import serving
 
     _start_logging()
-    with serving(load_config(config), Clock(), write_page, running=True) as service:
+    with serving(_load_config(config), Clock(), write_page, running=True) as service:
         scheduler.run(service)
 
 
@@ -45,7 +46,7 @@ def once(config: ConfigFile = CONFIG, as_json: Json = False) -> None:
     from bot.paper.views.status import read_status
 
     _start_logging().addFilter(lambda record: record.levelno != logging.WARNING)  # problems are printed below
-    settings, clock = load_config(config), Clock()
+    settings, clock = _load_config(config), Clock()
     with serving(settings, clock, write_page) as service:
         problems = service.wake()
         failed = [text for subject, text in problems.items() if "account " in subject]
@@ -69,6 +70,21 @@ def write_page(path: Path, journal: "Journal", bars: "Bars | None", now: datetim
     from bot.report.dashboard.pages import snapshot
 
     snapshot(path, journal, standings(journal, bars), now)
+
+
+def _load_config(path: Path) -> "Config":
+    from bot.paper.clock import Clock
+    from bot.paper.config.reading import read_config
+    from bot.paper.daemon.service import report_unreadable
+
+    try:
+        config = read_config(path)
+    except InputError as error:
+        report_unreadable(path, error, Clock())
+        raise
+    if not config.sources:
+        say(SAMPLE_NOTE.format(path))
+    return config
 
 
 class _Readable(logging.Formatter):

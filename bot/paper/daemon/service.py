@@ -22,8 +22,9 @@ from bot.paper.feed.fetcher import state_of
 from bot.paper.feed.sources import SourceFeed
 from bot.paper.health import is_healthy, set_pulse
 from bot.paper.planner import Planner
+from bot.paper.secrets import redact
 from bot.paper.store.database import LogError, ReplacedError, explained
-from bot.paper.store.journal import Journal
+from bot.paper.store.journal import Journal, log_beside
 from bot.paper.store.outbox import shortened
 from bot.paper.store.rows import Health, Lull
 from bot.paper.tick import Tick
@@ -255,9 +256,31 @@ def serving(
     with Journal.owning(config.log) as journal:
         if journal.remember("id", f"sinnbot-{uuid.uuid4().hex[:8]}").startswith("replay"):
             raise InputError(f"{config.log} holds a replay, not a daemon's accounts. Move it away.")
-        service = Service(config, journal, clock, notifier, write_page, running, session)
+        try:
+            service = Service(config, journal, clock, notifier, write_page, running, session)
+        except InputError as error:
+            _report_refusal(journal, error, clock, notifier)
+            raise
         yield service
         service.feed.fetcher.flush()
+
+
+def report_unreadable(config: Path, error: InputError, clock: Clock) -> None:
+    """In the config's log, if it has one that no daemon holds. Under a timer, nobody sees the error itself."""
+    if log_beside(config).exists():
+        with contextlib.suppress(InputError, LogError), Journal.owning(log_beside(config)) as journal:
+            _report_refusal(journal, error, clock)
+
+
+def _report_refusal(journal: Journal, error: InputError, clock: Clock, notifier: alerts.Notifier | None = None) -> None:
+    """It stays a problem until the next tick."""
+    text = redact(f"Nothing is traded until this is mended. {error}")
+    with journal.writing():
+        health = journal.outbox.health()
+        if health.problems.get("config") != text:
+            journal.outbox.add_alert("Problem", [f"config: {text}"], instant(clock.now()))
+            journal.outbox.save_health(health._replace(problems={**health.problems, "config": text}))
+    alerts.deliver(journal, notifier or alerts.apprise_notifier(), clock.now())
 
 
 def _checked_setup(config: Config, name: str, clock: Clock) -> BrokerSetup:

@@ -52,6 +52,24 @@ def test_init_and_once_work_in_an_empty_folder(tmp_path):
     assert "rise-fall" in Path("status/index.html").read_text()
 
 
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [(f"{HOLD}fee_bsp = 1", "fee_bsp"), (HOLD.replace("hold", "gone.py:f"), "gone.py"), (f"{HOLD}cash = 5", "cash")],
+)
+def test_a_config_that_once_refuses_is_a_problem_until_it_is_mended(traded, text, said):
+    def alerts():
+        return traded.sql("SELECT title, body FROM alerts WHERE body LIKE 'config%' AND sent_at IS NOT NULL")
+
+    good = traded.config_file.read_text()
+    traded.configure(text)
+    assert [paper("once").code for _ in range(2)] == [2, 2]
+    status = paper("status")
+    assert status.code == 1 and said in status.out
+    assert [(title, said in body) for title, body in alerts()] == [("Problem", True)]
+    traded.configure(good)
+    assert paper("once").code == paper("status").code == 0 and alerts()[1:] == [("Recovered", "config")]
+
+
 def test_init_writes_sources_as_the_config_will_see_them(traded):
     assert paper("init", "prices", "brk-b", "--config", "deep/er.toml").code == 0
     assert 'sources = ["../prices", "BRK-B"]' in Path("deep/er.toml").read_text()
