@@ -1,8 +1,9 @@
 """One account's part of a tick. What is due is worked out from the log each time."""
 
 import hashlib
+import itertools
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -149,9 +150,31 @@ class Trader:
         assert bars
         if saved and saved.edition != archive.edition:
             saved = correct_books(self.journal, self.log, archive, saved, self._now())
+        failure = None
+        for promised, commands in self._overdue_flattens(bars, saved):
+            assert saved
+            if promised > saved.time:  # go only as far as that open, as if the bars had come in time
+                before = bars.head(row_of(bars, promised))
+                traded = self.settings.traded(before)
+                saved = self._settle(archive, before, traded, saved)
+                failure = self._decide(traded, saved, stance_of(commands, saved), promised)
+                saved = self.log.checkpoint()
         traded = self.settings.traded(bars)
         saved = self._settle(archive, bars, traded, saved)
-        return self._decide(traded, saved)
+        return self._decide(traded, saved, self._stance(saved)) or failure
+
+    def _overdue_flattens(self, bars: Bars, saved: Checkpoint | None) -> Iterator[tuple[str, list[Command]]]:
+        """Each open that has passed while a flatten waited for it, with all the commands given before that open."""
+        if not (saved and saved.decision and bars.intraday) or self.broker.is_outside:
+            return
+        commands = self.log.commands()
+        for promised, group in itertools.groupby(stance_of(commands, saved).waiting, self._open_after):
+            given = list(group)
+            if promised and self.feed.has_opened(promised) and any(each.word == "flatten" for each in given):
+                yield promised, [each for each in commands if each.id <= given[-1].id]
+
+    def _open_after(self, command: Command) -> str | None:
+        return self.feed.next_open(datetime.fromisoformat(command.at))
 
     def _settle(self, archive: Archive, bars: Bars, traded: Bars, saved: Checkpoint | None) -> Checkpoint:
         newest, record, edition = len(bars) - 1, self.settings.record(bars, archive.dropped), archive.edition
@@ -189,9 +212,12 @@ class Trader:
             return False
         return not (self._are_working(self.log.pending_orders(saved)) or self._are_stops_moving(saved))
 
-    def _decide(self, bars: Bars, saved: Checkpoint) -> InputError | None:
-        """Returns the failure of a strategy, if commands were obeyed without it."""
-        row, last, stance = len(bars) - 1, saved.decision, self._stance(saved)
+    def _decide(self, bars: Bars, saved: Checkpoint, stance: Stance, promised: str | None = None) -> InputError | None:
+        """Returns the failure of a strategy, if commands were obeyed without it.
+
+        With `promised`, nothing is decided unless the orders can have that open.
+        """
+        row, last = len(bars) - 1, saved.decision
         if not self._is_decision_due(saved, stance):
             return None
         earlier = self.log.pending_orders(saved)
@@ -214,6 +240,8 @@ class Trader:
         due = self.feed.next_open(self.clock.now())  # last of all, because a refit can outlast the wait for an open
         if due and bars.intraday and not (self.broker.is_outside or state.has_moved_stops):
             due = self._intraday_due(due, resting, books.orders(row, None), saved, stance)
+        if promised and due != promised:
+            return failure
         command_id = stance.last_id
         decision = Decision(
             0, saved.time, due, saved.settings.id, command_id, actions, rebalance, saved.edition, self._now()
@@ -242,7 +270,7 @@ class Trader:
         new = [order for order in orders if order not in resting]
         if new and stance.waiting and all(order.reason == FLATTENED for order in new):
             # These sales follow from the command alone, whatever prices came while it waited behind an order.
-            promised = self.feed.next_open(datetime.fromisoformat(stance.waiting[-1].at))
+            promised = self._open_after(stance.waiting[-1])
             if promised and promised > saved.time and any(each.word == "flatten" for each in stance.waiting):
                 return min(promised, due)
         return due

@@ -79,7 +79,7 @@ def announcements(
             lines += [
                 f"{title}: {len(listed):,}. The last: {listed[-1]}" for title, listed in _routine(news, label) if listed
             ]
-            found.append((f"Summary for {label(close)[:10]}", lines))
+            found.append((f"Summary for {_span(journal, close_before, close, label)}", lines))
             further |= {_SUMMED_UP + name: at for name, at in news.reached.items()}
         further["summary"] = close
     return found, further
@@ -142,11 +142,11 @@ def _routine(news: News, label: Label) -> list[Announcement]:
     found.append(("Orders not filled", [_failure(each) for each in failed if each.intent != PROTECT]))
     found.append(("Stops not in place", [_lost_stop(each) for each in failed if each.intent == PROTECT]))
     found.append(("Revised or late data", [f"{symbol}: {detail}" for symbol, detail in news.revisions]))
-    found += [
-        (f"Correction in {account}", [f"The {correction}, because {detail}."])
-        for account, correction, detail in news.corrections
-        if correction.was_cents != correction.now_cents
-    ]
+    corrections: dict[str, list[str]] = {}
+    for account, correction, detail in news.corrections:
+        if correction.was_cents != correction.now_cents:
+            corrections.setdefault(f"Correction in {account}", []).append(f"The {correction}, because {detail}.")
+    found += corrections.items()
     return [(title, [relabelled(line, label) for line in lines]) for title, lines in found]
 
 
@@ -168,6 +168,13 @@ def _day_summaries(journal: Journal, close: str, close_before: str) -> list[str]
         if closes and closes[0].time > close_before:
             lines.append(_summary(log, closes))
     return lines
+
+
+def _span(journal: Journal, close_before: str, close: str, label: Label) -> str:
+    """After downtime, a summary covers several days."""
+    begins = min(log.first_valued_after(close_before) or close for log in journal.accounts())
+    first, last = label(begins)[:10], label(close)[:10]
+    return last if first == last else f"{first} to {last}"
 
 
 def _fill(entry: LedgerEntry, label: Label) -> str:

@@ -221,6 +221,10 @@ class AccountLog:
         query = f"{_EQUITY} AND time <= :until ORDER BY time DESC LIMIT :count"
         return [Equity(*row) for row in self._rows(query, until=until, count=count)]
 
+    def first_valued_after(self, time: str) -> str | None:
+        rows = self._rows(f"{_EQUITY} AND time > :time ORDER BY time LIMIT 1", time=time)
+        return Equity(*rows[0]).time if rows else None
+
     def add_equity(self, equity: Equity, edition: int) -> None:
         # A time can come twice, if its first bar was misdated and withdrawn.
         self._database.add("equity", [{"account": self.name, **equity._asdict(), "edition": edition}], "IGNORE")

@@ -157,6 +157,48 @@ def test_flatten_has_the_first_open_after_the_command_though_an_order_is_under_w
     assert list(world.holdings()) == (["B"] if symbol else []) and world.causes() == {"delay", "commands"}
 
 
+@pytest.mark.parametrize("wakes_from", ["10:10", "10:15", "10:30"])
+@pytest.mark.parametrize(
+    ("first", "second", "sold"),
+    [
+        (None, ("resume",), {"A": "15:10", "B": "15:10"}),
+        (None, ("pause",), {"A": "15:10", "B": "15:10"}),
+        ("A", ("flatten", "B"), {"A": "15:10", "B": "15:15"}),
+    ],
+)
+def test_neither_a_later_command_nor_a_late_bar_moves_a_sale_whose_open_has_passed(
+    day, first, second, sold, wakes_from
+):
+    world = day("alpaca-iex", HOLD, span=("2024-11-26", "2024-11-26"))
+    with world.daemon():
+        world.at("2024-11-26 10:00:40")
+        for time, command in ("10:07", ("flatten", first)), ("10:10:20", second):
+            world.exchange.at(f"2024-11-26 {time}")
+            world.command(*command)
+            world.wake()
+        world.run(f"2024-11-26 {wakes_from}", "2024-11-26 10:45")
+        assert {symbol: time[11:16] for time, symbol, shares, _ in world.fills() if shares < 0} == sold
+        assert sum(shares < 0 for _, _, shares, _ in world.fills()) == 2 and not world.audit().faults
+        assert bool(world.holdings()) == (second == ("resume",))
+        before = world.equity()
+        world.exchange.trades["A"].loc[new_york("2024-11-26 10:10"), ["open", "low"]] *= 0.99
+        world.run("2024-11-26 10:50", "2024-11-26 10:50")
+    assert world.equity() < before - 100 and not world.audit().faults
+
+
+def test_a_summary_counts_its_corrections_in_one_line_and_names_the_days_it_covers(day):
+    world = day("alpaca-iex", HOLD)
+    with world.daemon():
+        world.at("2024-11-25 17:00")
+        world.run("2024-11-26 09:35", "2024-11-26 09:40")
+        for time in "09:45", "09:50":
+            world.exchange.trades["A"].loc[new_york("2024-11-26 09:30"), ["open", "low"]] *= 0.99
+            world.run(f"2024-11-26 {time}", f"2024-11-26 {time}")
+        world.at("2024-11-27 17:00")
+    assert world.titles("") == ["Summary for 2024-11-25", "Summary for 2024-11-26 to 2024-11-27"]
+    assert world.alerts[-1][1].count("Correction in main") == 1 and "Correction in main: 2." in world.alerts[-1][1]
+
+
 def test_flatten_does_not_wait_behind_a_moved_stop(day):
     world = flat_day(day, "alpaca-iex", TRAILING.format(90))
     with world.daemon():
