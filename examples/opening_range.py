@@ -9,9 +9,10 @@ from strategies import buy, flatten, per_bar
 
 
 def breakout(bars, minutes: int = 30, exit_minutes: int = 45):
-    """Buy the first rise above the range of the day's first `minutes`, with a stop under it. Be flat every night.
+    """Buy the first rise above the range of the day's first `minutes`, with a stop under it. Sell by the close.
 
     It leaves from `exit_minutes` before the close. The default is enough on 5-minute bars that come 15 minutes late.
+    A holding stays overnight if its bars are missing in that time, or the daemon is down.
     """
 
     def by_day(values):
