@@ -1,6 +1,6 @@
 """Time backtests and sweeps beside raptorbt, vectorbt and backtesting.py, in the same run.
 
-    python benchmarks/backtests.py [--only W3] [--ours]
+    python benchmarks/backtests.py [--only W3] [--ours] [--real FILE]
 
 Seeded random walks, long only, whole shares, next-open fills, 5 bp fee. Warm, in process, with signals and
 summary statistics included. Each bar opens at the last close, so that engines which size at the open must
@@ -64,6 +64,8 @@ def best_time(work, seconds=2.0):
         times.append(time.perf_counter() - began)
         if times[0] > 4:
             break
+    if isinstance(answer, pd.DataFrame):  # a sweep's table, which is to be compared in the grid's order
+        answer = answer.sort_values(list(answer.columns[:2]))["final_equity"]
     return min(times), np.atleast_1d(answer)
 
 
@@ -75,7 +77,7 @@ def mine(bars, fast: int = 10, slow: int = 30):
 def ours(frames, strategy="crossover", grid=None, full=False, **rules):
     bars, rules = data.Bars.from_frames(frames), RULES | rules
     if grid:
-        return lambda: bot.sweep(strategy, bars, grid=grid, **rules).table.sort_values(list(grid))["final_equity"]
+        return lambda: bot.sweep(strategy, bars, grid=grid, **rules).table
     if full:
         return lambda: bot.backtest(strategy, bars, **rules).statistics["final_equity"]
     return lambda: bot.backtest(strategy, bars, **rules).summary.final_equity
@@ -202,6 +204,22 @@ def backtesting_py(frames):
     return lambda: test.run()["Equity Final [$]"]
 
 
+def on_a_real_file(path):
+    """Ours with its defaults, so with dividends, impact and the volume cap. raptorbt gets the adjusted prices."""
+    bars = data.load(path)
+    frames = {"A": bars[bars.symbols[0]]}
+    print(f"| On {bars.symbols[0]}, {len(bars):,} bars | sinnbot | raptorbt | Ratio |\n|---|---|---|---|")
+    jobs = {
+        "W1": (lambda: bot.backtest("crossover", bars).summary.final_equity, None),
+        "W1 with every statistic": (lambda: bot.backtest("crossover", bars).statistics["final_equity"], None),
+        "W3": (lambda: bot.sweep("crossover", bars, CROSSINGS).table, CROSSINGS),
+        "W5": (lambda: bot.sweep("rise-fall", bars, BUFFERS).table, BUFFERS),
+    }
+    for name, (work, grid) in jobs.items():
+        seconds, theirs = best_time(work)[0], best_time(raptor(frames, grid))[0]
+        print(f"| {name} | {seconds * 1e3:,.3g} ms | {theirs * 1e3:,.4g} ms | {theirs / seconds:.1f}× |", flush=True)
+
+
 def works():
     """Name, frames, strategy and grid, and the peers that can do it."""
     one = {"A": walk(5000, 1)}
@@ -216,8 +234,11 @@ def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("--only", default="")
     parser.add_argument("--ours", action="store_true", help="leave out the peers")
+    parser.add_argument("--real", metavar="FILE", help="one symbol's prices, in place of the random walks")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
+    if options.real:
+        return on_a_real_file(options.real)
     print("| Work | sinnbot | raptorbt | vectorbt | backtesting.py | Against the best |\n|---|---|---|---|---|---|")
     variants = []
     for name, frames, strategy, grid, peers in works():

@@ -3,7 +3,7 @@
     python benchmarks/commands.py [--only TEXT] [--cpu]
 
 Prices are generated, and every fourth symbol lists late. Machine code is cached, except where a figure says otherwise;
-fitted models never are. Prints Markdown.
+fitted models and loaded files are not, but `data.load` is timed on its second call. Prints Markdown.
 """
 
 import argparse
@@ -110,7 +110,8 @@ class Measured(NamedTuple):
 
 def run(command, folder):
     home = folder.parent / "home"
-    shutil.rmtree(home / "models", ignore_errors=True)
+    for cache in "models", "loaded":
+        shutil.rmtree(home / cache, ignore_errors=True)
     with tempfile.TemporaryFile("w+") as output:
         began = time.perf_counter()
         environment = os.environ | {"SINNBOT_HOME": str(home)}
