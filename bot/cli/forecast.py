@@ -59,11 +59,13 @@ def forecast(
         given["horizon"] = horizon
     chosen = configure(using or "neural", Rules(), seed=seed)
     if "horizon" in given and "horizon" not in chosen.parameters:
-        raise InputError(f"{chosen.name} takes no horizon. Give it `horizon: int = 1`, and pass that on to `forecast`.")
+        raise InputError(f"{chosen.name} takes no horizon. Give it `horizon=None`, and pass that on to `forecast`.")
     chosen = chosen.set(given)
     bars, first = span(prices.load(sources), start, None)
     if using:
         skill = score(chosen, bars, start=start, set=given, seed=seed)
+        if "horizon" in given and skill.forecast.closes != chosen.parameters["horizon"]:
+            raise InputError(f"{chosen.name} takes a horizon, but does not pass it on to `forecast`.")
     else:
         closes = chosen.parameters["horizon"] if "horizon" in given else 1
         skill = Skill.of(bars, {**chosen.parameters, "closes": closes}, first)

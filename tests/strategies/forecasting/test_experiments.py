@@ -10,6 +10,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 
 import bot
+import data
 from bot.research.forecast import baselines
 from bot.research.forecast.importance import importance
 from data import InputError
@@ -174,3 +175,28 @@ def test_the_report_on_a_users_function_has_its_inputs_and_each_symbols_record(t
 def test_a_function_without_a_horizon_is_told_how_to_take_one(tmp_path):
     (tmp_path / "mine.py").write_text("from strategies import forecast\ndef mine(bars):\n    return forecast(bars)\n")
     assert "pass that on to" in sinnbot("forecast", "--using", f"{tmp_path}/mine.py:mine", "--horizon", "20").err
+
+
+OWN = """
+from strategies import forecast, long_short, strategy
+
+def forgets(bars, horizon=None):
+    return forecast(bars)
+
+@strategy(band=0.25, short=True)
+def neutral(bars, cost_bps: float = 5, impact_cash: float = 100_000):
+    return long_short(bars, forecast(bars), cost_bps=cost_bps, impact_cash=impact_cash)
+"""
+
+
+def test_a_horizon_that_is_not_passed_on_is_an_error(tmp_path):
+    (tmp_path / "own.py").write_text(OWN)
+    ran = sinnbot("forecast", "--using", f"{tmp_path}/own.py:forgets", "--horizon", 20, "--end", 2001)
+    assert ran.code == 2 and "does not pass it on" in ran.err
+
+
+def test_a_forecast_of_ones_own_is_traded_as_the_built_in_one_is(tmp_path):
+    (tmp_path / "own.py").write_text(OWN)
+    names, bars = ("neural-neutral", f"{tmp_path}/own.py:neutral"), data.load().until(2002)
+    built_in, own = (bot.backtest(name, bars, slippage_bps=2, check=False) for name in names)
+    assert own.fill_count and own.fills.equals(built_in.fills)
