@@ -86,6 +86,8 @@ def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
     def flat(record: Mapping[str, Any]) -> dict[str, Any]:
         plain = {name: record[name] for name in ("strategy", "band", "broker", "trade")}
         values = {**plain, "strategy file": record["source"], **record["parameters"], **record["rules"]}
+        if values["slippage_bps"] is None:
+            values["slippage_bps"] = "automatic"
         return {name: "unset" if value is None else value for name, value in values.items()}
 
     was, now = flat(old), flat(new)

@@ -129,8 +129,10 @@ def _arrives_in_short(notifier: Notifier, alert: Alert, now: datetime) -> bool:
 
 
 def _changes(old: RecordedSettings, new: RecordedSettings) -> list[str]:
-    upgrade = [] if old.version == new.version else [f"sinnbot from {old.version} to {new.version}"]
-    return upgrade + differences(old.values, new.values)
+    changes = differences(old.values, new.values)
+    if old.version == new.version:
+        return changes
+    return [f"sinnbot from {old.version} to {new.version}, with its defaults for what the config leaves out", *changes]
 
 
 def _routine(news: News, label: Label) -> list[Announcement]:

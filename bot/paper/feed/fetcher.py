@@ -21,7 +21,7 @@ from bot.paper.store.rows import Origin
 from data.bars import Bars
 from data.feeds import YAHOO, VendorError
 from data.files.names import resolve
-from data.history import History
+from data.history import Adjustment, History
 from data.members import Members, read_members
 from data.sources import SAMPLE, Loaded, load_histories
 from data.vendors.buffer import BufferedStore
@@ -184,7 +184,8 @@ class Fetcher:
                 "full": full and not self._buffer,  # that would be years of intraday bars
                 "passing_over": self._tables(),
             }
-            return load_histories(*sources, **self._config.reading, **fetching, progress=lambda *_: self._on_progress())
+            options = {**self._config.reading, **fetching, "progress": lambda *_: self._on_progress()}
+            return self._as_first_read(load_histories(*sources, **options), sources, options)
 
         self._limit_buffer(archive.bars, full)
         if self._config.members:
@@ -210,6 +211,18 @@ class Fetcher:
         if (row := self.timetable.last_complete(now)) != self._fetched_for:
             self._fetched_for, self._pause = row, FIRST_RETRY
         self._retry_at, self._pause = self._clock.now() + self._pause, min(2 * self._pause, SLOWEST_RETRY)
+
+    def _as_first_read(self, loaded: Loaded, sources: list[Path | str], options: dict[str, Any]) -> Loaded:
+        """1.0.0 scaled a file's bars by its adjusted close. Beside those, its own prices would look like splits."""
+        implied = {name for name, each in loaded.histories.items() if each.provenance.adjustment is Adjustment.IMPLIED}
+        if not (inherited := implied & self._journal.inherited_symbols()):
+            return loaded
+        files = [source for source in sources if isinstance(source, Path)]
+        options = options | {"prices": "adjusted"}
+        scaled = load_histories(*files, **options).histories
+        if lost := inherited - scaled.keys():
+            raise InputError(f"The file of {min(lost)} changed while it was read.")
+        return loaded._replace(histories=loaded.histories | {name: scaled[name] for name in inherited})
 
     def _limit_buffer(self, seen: Bars | None, full: bool) -> None:
         """To the bars that are compared with the archive's."""

@@ -5,6 +5,7 @@ SQLite, or on a mount that crosses a virtual machine. A reader then blocks commi
 """
 
 import contextlib
+import logging
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -18,6 +19,8 @@ from sinnbot_runtime.errors import InputError
 
 BUSY_SECONDS = 10.0
 PAGES_AT_ONCE = 1000
+log = logging.getLogger(__name__)
+
 LogError = sqlite3.Error  # the file is locked, full, damaged or replaced
 
 _OLDEST_SQLITE = (3, 37)  # for STRICT tables
@@ -141,7 +144,9 @@ def owning(path: Path) -> Iterator[Database]:
             database.refuse_damage("quick_check")
             if not database.is_current():
                 if found:
-                    database.back_up(path.with_name(f"{path.stem}-format-{found}.db"))
+                    backup = path.with_name(f"{path.stem}-format-{found}.db")
+                    database.back_up(backup)
+                    log.info("Upgrading %s. A copy of it as it was is in %s", path, backup)
                 database.upgrade()
             yield database
     finally:

@@ -178,6 +178,10 @@ class Journal:
     def symbols(self) -> list[str]:
         return [symbol for (symbol,) in self.database.rows("SELECT symbol FROM symbols")]
 
+    def inherited_symbols(self) -> set[str]:
+        """Those whose first bars were stored by 1.0.0."""
+        return set(self.recall_all("inherited "))
+
     def bar(self, symbol: str, time: str, edition: int | None = None) -> dict[str, float | None] | None:
         """A bar's values by name, in some edition or else the newest."""
         columns = ", ".join(FIELDS)

@@ -84,6 +84,36 @@ def test_orders_that_are_open_at_alpaca_are_followed_and_booked_once(tmp_path, a
     assert world.holdings() == {symbol: shares for symbol, shares in alpaca.positions.items() if shares}
 
 
+def test_files_with_an_adjusted_close_are_still_read_as_that_release_read_them(tmp_path):
+    """Its account bought A and B on row 11, and got to row 30. C is new, so it trades at its own prices."""
+    world = World(tmp_path, lively(1, 1), HOLD)
+    world.log.write_bytes(gzip.decompress((FIXTURES / "adjusted-close.db.gz").read_bytes()))
+    a = with_adjusted_close(walk(60), [0.01 * (row in (5, 15, 45)) for row in range(60)], 0.8)
+    b = walk(60, seed=1).assign(dividend=[1.0 * (row in (15, 45)) for row in range(60)], split=1.0)
+    shares = world.holdings()["A"]
+    for row in 31, 32, 46:
+        saved(world.prices, A=a[: row + 1], B=b[: row + 1])
+        assert world.wake() == {}
+        world.state("source")
+    assert world.wake() == {} and world.holdings()["A"] == shares and not world.audit().faults
+    assert world.sql("SELECT * FROM revisions") == world.sql("SELECT * FROM corrections") == []
+    events = world.sql("SELECT symbol, kind FROM ledger WHERE kind IN ('split', 'dividend')")
+    assert events == [("B", "dividend")] * 2
+    saved(world.prices, A=a[:48], B=b[:48], C=a[:48])
+    assert world.wake() == {}
+    closes = dict(world.sql("SELECT symbol, close FROM bars WHERE time = ?", str(a.index[47].date())))
+    assert [closes["A"], closes["C"]] == pytest.approx([a.adj_close.iloc[47], a.close.iloc[47]])
+
+
+def test_the_upgrade_names_its_backup_and_says_that_defaults_have_changed(tmp_path, caplog):
+    world = inherited(tmp_path)
+    with caplog.at_level("INFO", "bot.paper"):
+        world.evening(64)
+    assert str(tmp_path / "sinnbot-format-0001.db") in caplog.text
+    said = dict(world.alerts)["New settings in main"]
+    assert "its defaults" in said and "slippage_bps from 5.0 to automatic" in said
+
+
 @pytest.mark.parametrize("base", [1.0, 0.8])
 def test_scaled_prices_on_record_are_not_mistaken_for_errors(tmp_path, base):
     """That release scaled each bar by its adjusted close, as `prices = "adjusted"` still does."""

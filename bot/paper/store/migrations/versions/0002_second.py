@@ -118,3 +118,4 @@ def upgrade() -> None:
         op.execute(f"DROP VIEW IF EXISTS {name}")
         op.execute(f"CREATE VIEW {name} AS {query}")
     op.execute("INSERT INTO corrected_fills SELECT * FROM fills")
+    op.execute("INSERT INTO meta (key, value) SELECT 'inherited ' || symbol, '' FROM symbols")
