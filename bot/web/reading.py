@@ -106,7 +106,8 @@ def _bar_time(journal: Journal, text: str) -> str:
 
 
 def _account_asked(status: Mapping[str, Any]) -> str:
-    name = request.args["account"]
+    if (name := request.args.get("account")) is None:
+        abort(400, f"Add ?account=NAME to the address. The accounts are: {', '.join(status['accounts'])}.")
     if name not in status["accounts"]:
         abort(404, str(unknown("account", name, status["accounts"])))
     return name

@@ -59,3 +59,13 @@ def test_each_folder_has_its_own_module_and_a_broken_one_can_be_mended(tmp_path)
         find(f"{tmp_path}/b/s.py:mine")
     write(tmp_path, {"b/knobs.py": "W = 2"})
     assert [find(f"{tmp_path}/{name}/s.py:mine").function(None) for name in "aba"] == [1, 2, 1]
+
+
+@pytest.mark.parametrize("line", ["from data import W", "import data; data.W"])
+def test_a_module_that_a_library_hides_is_named(tmp_path, line):
+    write(tmp_path, {"s.py": line})
+    for has_own in False, True:
+        with pytest.raises(InputError) as raised:
+            find(f"{tmp_path}/s.py:mine")
+        assert ("not your data.py" in str(raised.value)) == has_own
+        write(tmp_path, {"data.py": "W = 1"})

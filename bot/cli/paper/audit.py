@@ -28,7 +28,7 @@ def audit(account: Account = None, config: ConfigFile = CONFIG, db: Db = None, a
             versus = "no backtest was run" if each.backtest_equity is None else "a backtest has the same"
             if each.first_difference:
                 equity = number(each.backtest_equity, ",.2f")
-                versus = f"a backtest has {equity}, and differs from {label(each.first_difference)}"
+                versus = f"a backtest has {equity}. The two first differ on {label(each.first_difference)}"
             show(f"{name}: {'FAULTY' if each.faults else 'the books add up'}. Equity is {each.equity:,.2f}; {versus}.")
             lines = [*(("fault", fault) for fault in each.faults), *each.causes.items()]
             lines += [("correction", text) for text in each.corrections]

@@ -29,6 +29,7 @@ FORMS = (
     | dict.fromkeys(("price", "cost", "stop", "take profit"), PRICE)
     | {"return": "+.1%", "weight": ".1%", "target": ".1%"}
 )
+COST_NOTE = "Cost is the average price paid, adjusted for splits and dividends since. Profit is on it."
 
 
 def account_sections(
@@ -65,7 +66,7 @@ def account_sections(
         Section(
             "Positions",
             [
-                listed("Positions", account.positions(stops), note="Cost is the average price paid. Profit is on it."),
+                listed("Positions", account.positions(stops), note=COST_NOTE),
                 _symbol_form(account) if live else None,
             ],
         ),
@@ -100,7 +101,7 @@ def audit_section(audit: Audit, label: Label) -> Section:
         versus = "A backtest has the same."
     if audit.first_difference:
         equity = number(audit.backtest_equity, ",.2f")
-        versus = f"A backtest has {equity}, and differs from {label(audit.first_difference)}."
+        versus = f"A backtest has {equity}. The two first differ on {label(audit.first_difference)}."
     causes = {name: redact(text) for name, text in audit.causes.items()}
     return Section(
         "The books are faulty" if audit.faults else "The books add up",

@@ -204,6 +204,11 @@ def test_a_mistaken_address_gets_a_page_that_says_so(world, address):
     assert answer.status_code in (400, 404) and "urgent" in answer.text
 
 
+def test_an_address_without_an_account_says_how_to_name_one(world):
+    answer = app_of(world).test_client().get("/audit")
+    assert answer.status_code == 400 and "?account=NAME" in answer.text and "main" in answer.text
+
+
 @pytest.mark.parametrize(
     ("headers", "code"),
     [
