@@ -64,7 +64,7 @@ def main():
         make(options.folder, options.make_from, options.symbols)
     files = sorted(options.folder.resolve().glob("*.csv*"))
     began = time.perf_counter()
-    bars = sum(len(pd.read_csv(path, index_col=0, parse_dates=True)) for path in files)
+    bars = sum(len(pd.read_csv(path, index_col=0, parse_dates=[0])) for path in files)
     reading = time.perf_counter() - began
     with tempfile.TemporaryDirectory() as home:
         sinnbot(home, "compare", *files[: len(files) // 30 + 1])  # compiles
