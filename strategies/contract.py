@@ -11,6 +11,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
+from numpy.typing import NDArray
+
 from data.bars import Bars, Matrix
 from sinnbot_runtime.errors import InputError, unknown
 from strategies.answers import plan_of
@@ -23,6 +26,8 @@ from strategies.targets import Plan
 F = TypeVar("F", bound=Callable[..., Any])
 Explain = Callable[..., Mapping[str, Any]]
 Reasons = Callable[..., tuple[str, str]]
+Fill = Callable[[NDArray[np.int64], Matrix], None]
+"""From `candidate × parameter` choices among some values, it writes `candidate × symbol × time` targets."""
 
 
 def strategy(
@@ -58,6 +63,16 @@ def strategy(
     return attach
 
 
+def vectorised(filler: Callable[..., Fill | None]) -> Callable[[F], F]:
+    """Above a built-in's `@strategy`: let a sweep get the targets of many candidates from one compiled call."""
+
+    def attach(function: F) -> F:
+        function.__dict__["strategy_options"]["filler"] = filler
+        return function
+
+    return attach
+
+
 @dataclass(frozen=True, eq=False)
 class Strategy:
     """A strategy function with its name, its settings and a value for each parameter."""
@@ -73,6 +88,7 @@ class Strategy:
     short: bool = False
     buy_once: bool = False  # a symbol's weight is a share of the starting cash, spent once and never resized
     built_in: bool = False
+    filler: Callable[..., Fill | None] | None = None  # takes the bars, and a list of values for each parameter
     source: str = ""  # a digest of its `files`
     files: tuple[Path, ...] = ()  # the one it was loaded from, and the user's modules that this imports
     reload: Callable[[], Callable[..., Any]] | None = None  # gives the function again, from a new run of that file

@@ -17,6 +17,7 @@ from bot.engine.statistics.summary import BLOCKS, scan, scan_excess
 from data.bars import Bars, Matrix
 from sinnbot_runtime.compiling import compiled, specialised
 from strategies.arrays import by_symbol
+from strategies.context import NO_ROWS
 from strategies.contract import Strategy
 from strategies.targets import Plan, first_row_with_opinion
 
@@ -59,6 +60,22 @@ class Scorer:
             example = by_symbol(plan.targets), plan.rebalance_rows, None, terms, scores, place
             self._score_targets = specialised(_score, self._workspace, *example)
         return self._score_targets(self._workspace, plan.targets.T, plan.rebalance_rows, None, terms, scores, place)
+
+    def score_each(self, targets: Matrix, scores: Array) -> bool:
+        """Likewise for plans that are only these `candidate × symbol × time` targets."""
+        targets = targets.view()
+        targets.setflags(write=False)  # as a single plan's are, so that nothing is compiled twice
+        return _score_each(self._workspace, targets, NO_ROWS, self._terms, scores)
+
+
+@compiled(nogil=True, allocates=False)
+def _score_each(
+    workspace: Workspace, targets: Matrix, no_rows: NDArray[np.int64], terms: Records[Terms], scores: Array
+) -> bool:
+    is_sound = True
+    for place in range(len(scores)):
+        is_sound &= _score(workspace, targets[place], no_rows, None, terms, scores, place)
+    return is_sound
 
 
 @compiled(nogil=True, allocates=False)

@@ -1,6 +1,7 @@
 """Two trend rules with nothing to fit: `crossover` and `rise-fall`."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from data.bars import Bars, Matrix
 from sinnbot_runtime.compiling import compiled, inlined
@@ -8,9 +9,10 @@ from sinnbot_runtime.errors import InputError
 from sinnbot_runtime.pointers import at
 from sinnbot_runtime.vectors import LANES, extremes
 from strategies.constants import TOLERANCE
-from strategies.contract import strategy
+from strategies.contract import Fill, strategy, vectorised
 from strategies.eligibility import share_equally
-from strategies.indicators.selection import above
+from strategies.indicators.cache import BUDGET
+from strategies.indicators.selection import above, mark_above
 from strategies.indicators.technical import sma
 
 
@@ -26,6 +28,27 @@ def _crossings(fast: int, slow: int) -> tuple[str, str]:
     return f"{fast}-bar average rose above the {slow}-bar", f"{fast}-bar average fell to the {slow}-bar or below"
 
 
+def _crossovers(bars: Bars, fast: list[int], slow: list[int]) -> Fill | None:
+    if (len(fast) + len(slow)) * bars.close.nbytes > BUDGET:
+        return None
+    averages = np.empty((len(fast) + len(slow), bars.close.size))
+    for average, window in zip(averages, fast + slow, strict=True):
+        average[:] = sma(bars.close, window).ravel("F")
+
+    def fill(choices: NDArray[np.int64], targets: Matrix) -> None:
+        _cross_each(averages, len(fast), choices, targets.reshape(len(targets), -1))
+        share_equally(targets, bars)
+
+    return fill
+
+
+@compiled(nogil=True, allocates=False)
+def _cross_each(averages: Matrix, first_slow: int, choices: NDArray[np.int64], targets: Matrix) -> None:
+    for i in range(len(choices)):
+        mark_above(averages[choices[i, 0]], averages[first_slow + choices[i, 1]], targets[i])
+
+
+@vectorised(_crossovers)
 @strategy(explain=_averages, reasons=_crossings, needs="as many bars as its slow average")
 def crossover(bars: Bars, fast: int = 10, slow: int = 30) -> Matrix:
     """Hold a stock while its fast average is above its slow one."""
@@ -45,6 +68,25 @@ def _turns(rise: float, fall: float) -> tuple[str, str]:
     return f"rose {rise * 100:g}% from its low", f"fell {fall * 100:g}% from its high"
 
 
+def _rise_falls(bars: Bars, rise: list[float], fall: list[float]) -> Fill:
+    ups, downs = np.array([_factors(each, 0)[0] for each in rise]), np.array([_factors(0, each)[1] for each in fall])
+
+    def fill(choices: NDArray[np.int64], targets: Matrix) -> None:
+        _follow_each(bars.close.T, ups, downs, choices, targets, np.empty(len(bars.symbols)))
+        share_equally(targets, bars)
+
+    return fill
+
+
+@compiled(nogil=True, allocates=False)
+def _follow_each(
+    closes: Matrix, ups: Matrix, downs: Matrix, choices: NDArray[np.int64], targets: Matrix, levels: Matrix
+) -> None:
+    for i in range(len(choices)):
+        _follow(closes, ups[choices[i, 0]], downs[choices[i, 1]], targets[i], levels)
+
+
+@vectorised(_rise_falls)
 @strategy(explain=_triggers, reasons=_turns)
 def rise_fall(bars: Bars, rise: float = 0.05, fall: float = 0.05) -> Matrix:
     """Buy once a stock is `rise` above its low, and sell once it is `fall` below its high."""
@@ -53,12 +95,17 @@ def rise_fall(bars: Bars, rise: float = 0.05, fall: float = 0.05) -> Matrix:
 
 def _follow_all(bars: Bars, rise: float, fall: float) -> tuple[Matrix, Matrix]:
     """1 where the rule is in and 0 where it is out, and each symbol's trigger level after the last row."""
-    if not (0 <= rise <= 1 and 0 <= fall < 1):
-        raise InputError(f"rise and fall are fractions from 0 to 1 (0.05 is 5%), not {rise:g} and {fall:g}.")
     closes = bars.close.T
     targets, levels = np.empty(closes.shape), np.empty(len(closes))
-    _follow(closes, (1.0 + rise) * (1 - TOLERANCE), (1.0 - fall) * (1 + TOLERANCE), targets, levels)
+    _follow(closes, *_factors(rise, fall), targets, levels)
     return targets.T, levels
+
+
+def _factors(rise: float, fall: float) -> tuple[float, float]:
+    """From a low to the price that buys, and from a high to the one that sells."""
+    if not (0 <= rise <= 1 and 0 <= fall < 1):
+        raise InputError(f"rise and fall are fractions from 0 to 1 (0.05 is 5%), not {rise:g} and {fall:g}.")
+    return (1.0 + rise) * (1 - TOLERANCE), (1.0 - fall) * (1 + TOLERANCE)
 
 
 @compiled(nogil=True, allocates=False)

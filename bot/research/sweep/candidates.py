@@ -13,8 +13,10 @@ from bot.engine.rules import Rules
 from bot.engine.scoring import SCORE, Scorer
 from data.bars import Bars
 from sinnbot_runtime.errors import InputError
-from strategies.contract import Strategy
+from strategies.contract import Fill, Strategy
 from strategies.indicators.cache import IndicatorCache, caching
+
+GROUP_BYTES = 2**19  # of targets for one call: enough to share its cost, and still in the processor's cache
 
 
 @dataclass(frozen=True)
@@ -39,14 +41,46 @@ class Job:
         parameters, rules = self._divide(self.settings(choice).values())
         return replace(self.strategy, parameters=parameters), rules
 
+    @cached_property
+    def fill(self) -> Fill | None:
+        """For a vectorised strategy, if only its parameters vary and the bars are so few that Python's time counts."""
+        strategy, bars = self.strategy, self.bars
+        is_plain = strategy.built_in and bars.membership is None and self.axes.keys() <= strategy.parameters.keys()
+        if not (strategy.filler and is_plain and 2 * bars.traded.close.nbytes <= GROUP_BYTES):
+            return None
+        values = {name: self.axes.get(name, [value]) for name, value in strategy.parameters.items()}
+        try:
+            return strategy.filler(bars, **values)
+        except InputError:  # taken one by one, the candidate at fault is named
+            return None
+
     def score(self, choices: NDArray[np.int64]) -> NDArray[Any]:
-        scores, score = np.empty(len(choices), SCORE), self._scorer.score
         order = np.argsort(choices[:, -1], kind="stable")  # so that those that share an indicator find it still at hand
-        taken = choices[order].T.tolist()
+        scores, ordered = np.empty(len(choices), SCORE), choices[order]
+        scorer = self._new_scorer() if self.fill else self._scorer  # threads cannot share one
+        if not (self.fill and self._score_in_groups(self.fill, scorer, ordered, scores)):
+            self._score_singly(scorer, ordered, scores)
+        return scores.take(np.argsort(order))
+
+    def _score_in_groups(self, fill: Fill, scorer: Scorer, choices: NDArray[np.int64], scores: NDArray[Any]) -> bool:
+        """False if a candidate is at fault."""
+        by_parameter = np.zeros((len(choices), len(self.strategy.parameters)), np.int64)
+        by_parameter[:, [list(self.strategy.parameters).index(name) for name in self.axes]] = choices
+        close = self.bars.traded.close
+        room = np.empty((min(GROUP_BYTES // close.nbytes, len(choices)), *close.T.shape))
+        for start in range(0, len(choices), len(room)):
+            group, targets = slice(start, start + len(room)), room[: len(choices) - start]
+            fill(by_parameter[group], targets)
+            if not scorer.score_each(targets, scores[group]):
+                return False
+        return True
+
+    def _score_singly(self, scorer: Scorer, choices: NDArray[np.int64], scores: NDArray[Any]) -> None:
+        score, taken = scorer.score, choices.T.tolist()
         columns = ([axis[i] for i in own] for axis, own in zip(self.axes.values(), taken, strict=True))
         try:
             with caching(self.cache), self.strategy.planning(self.bars) as plan_with:
-                for place, values in zip(order.tolist(), zip(*columns, strict=True), strict=True):
+                for place, values in enumerate(zip(*columns, strict=True)):
                     parameters, rules = self._divide(values)
                     try:
                         plan = plan_with(parameters)
@@ -62,10 +96,12 @@ class Job:
         except InputError as error:
             named = ", ".join(f"{name}={value}" for name, value in zip(self.axes, values, strict=True))
             raise InputError(f"With {named}: {error}") from error
-        return scores
 
     @cached_property
     def _scorer(self) -> Scorer:
+        return self._new_scorer()
+
+    def _new_scorer(self) -> Scorer:
         return Scorer(self.strategy, self.bars, self.rules, self.first)
 
     def _divide(self, values: Iterable[Any]) -> tuple[dict[str, Any], Rules]:
