@@ -17,7 +17,7 @@ import tempfile
 import time
 import warnings
 
-os.environ.update(RAPTORBT_NO_VERSION_CHECK="1", RAPTORBT_CRASH_REPORTING="0")
+os.environ.update(RAPTORBT_NO_VERSION_CHECK="1", RAPTORBT_CRASH_REPORTING="0", TQDM_DISABLE="1")
 if "MALLOC_MMAP_THRESHOLD_" not in os.environ:  # the peers gain most from this; it is read at start-up
     os.environ.update(MALLOC_MMAP_THRESHOLD_="1000000000", MALLOC_TRIM_THRESHOLD_="4000000000")
     os.execv(sys.executable, [sys.executable, *sys.argv])

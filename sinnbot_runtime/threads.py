@@ -18,7 +18,7 @@ def thread_count(wanted: int | None) -> int:
 def run_all(task: Callable[[int, threading.Event], T], count: int, threads: int) -> list[T]:
     """`task(i, abandon)` for each i. `abandon` is set on an error or Ctrl-C, and a long task should watch it."""
     abandon = threading.Event()
-    if min(count, threads) == 1:
+    if min(count, threads) <= 1:
         return [task(index, abandon) for index in range(count)]
     with ThreadPoolExecutor(min(count, threads)) as pool:
         try:

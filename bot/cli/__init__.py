@@ -3,6 +3,7 @@
 import atexit
 import gc
 import importlib
+import os
 import sys
 from typing import Annotated
 
@@ -19,6 +20,7 @@ GROUPS = ("data", "paper")
 def main() -> None:
     gc.set_threshold(100_000)  # importing makes many objects and no garbage
     atexit.register(gc.freeze)  # and none is worth looking for on the way out
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # its own takes 1 GiB of address space at once
     try:
         with narrating():
             build()()

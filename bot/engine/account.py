@@ -29,7 +29,7 @@ from strategies.arrays import by_symbol
 from strategies.contract import Strategy
 from strategies.targets import Plan
 
-MOST_GUESSED_ENTRIES = 2**23  # of room in a ledger, before it is known how many a run makes
+MOST_GUESSED_ENTRIES = 2**22  # of room in a ledger, before it is known how many a run makes
 
 
 class Fill(NamedTuple):

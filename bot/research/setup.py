@@ -21,8 +21,8 @@ from strategies.loading import StrategyLike, find
 from strategies.look_ahead.check import QUICK_PROBES, look_ahead
 from strategies.weights import UNCHECKED, FixedWeights
 
-# Bytes for each symbol on each row, at the peak and beside the bars themselves. benchmarks/scale.py measures them.
-ENGINE_BYTES, STRATEGY_BYTES, FORECAST_BYTES = 24, 12, 32
+# Bytes for each symbol on each row, beside the bars themselves, from the peaks of runs on 6,700 symbols.
+ENGINE_BYTES, STRATEGY_BYTES, FORECAST_BYTES = 24, 10, 36
 
 _passed: WeakKeyDictionary[Bars, set[tuple[Any, str]]] = WeakKeyDictionary()
 

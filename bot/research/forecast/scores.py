@@ -1,5 +1,6 @@
 """How forecasts are scored. All but the rank correlation come from sums, which can be added up piece by piece."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from bot.engine.statistics.summary import defined
 from data.bars import Matrix
+from sinnbot_runtime.threads import run_all, thread_count
 from strategies.forecasting.calibration import LEVELS
 
 LEAST_TO_RANK = 5  # symbols on a bar
@@ -71,13 +73,15 @@ def score_spread(quantiles: Sequence[Matrix], outcome: Matrix) -> Scores:
 def rank_correlation(expected: Matrix, outcome: Matrix, scored: NDArray[np.bool_]) -> float | None:
     """Spearman's across the scored symbols, averaged over the bars that have enough of them."""
     wide, step = np.flatnonzero(scored.sum(axis=1) >= LEAST_TO_RANK), max(1, RANKED_CELLS // scored.shape[1])
-    total, ranked = 0.0, False
-    for start in range(0, len(wide), step):
-        rows = wide[start : start + step]
+
+    def of_part(part: int, _: object) -> tuple[float, bool]:
+        rows = wide[part * step : (part + 1) * step]
         a, b = (_ranks(values[rows], scored[rows]) for values in (expected, outcome))
         spread = np.sqrt((a * a).sum(axis=1) * (b * b).sum(axis=1))
-        total, ranked = total + np.sum((a * b).sum(axis=1) / np.maximum(spread, 1e-9)), ranked or spread.any()
-    return float(total / len(wide)) if ranked else None
+        return np.sum((a * b).sum(axis=1) / np.maximum(spread, 1e-9)), bool(spread.any())
+
+    parts = run_all(of_part, math.ceil(len(wide) / step), thread_count(None))
+    return float(sum(total for total, _ in parts) / len(wide)) if any(varies for _, varies in parts) else None
 
 
 def _ranks(values: Matrix, scored: NDArray[np.bool_]) -> Matrix:
