@@ -60,7 +60,8 @@ class Timed:
 
     def iso_time(self, row: int) -> str:
         """A row's time in ISO form: just the date, unless the bars are intraday."""
-        return self.times[row].isoformat() if self.intraday else self.times[row].date().isoformat()
+        time = self.timeline.times[row].item()
+        return str(time.isoformat() if self.intraday else time.date().isoformat())
 
     @cached_property
     def intraday(self) -> bool:

@@ -130,9 +130,9 @@ class Result(Displayed):
     @cached_property
     def growth(self) -> Floats:
         """`cents` without deposits and withdrawals: what the starting cash would have become at the same returns."""
-        return time_weighted(self.cents, self.entries, self.first) if len(self._flows) else self.cents
+        return time_weighted(self.cents, self.entries, self.first) if self._counts[Kind.DEPOSIT] else self.cents
 
-    @cached_property
+    @property
     def deposited(self) -> float:
         """After the starting cash, less withdrawals."""
         return self._totals[Kind.DEPOSIT]
@@ -190,9 +190,9 @@ class Result(Displayed):
         """The value bought and sold on each bar, as a share of equity at the close before."""
         return pd.Series(self._round_trips.turnover, self.times)
 
-    @cached_property
+    @property
     def fill_count(self) -> int:
-        return int(np.count_nonzero(self.entries["kind"] == Kind.FILL.value))
+        return self._counts[Kind.FILL]
 
     @cached_property
     def stale(self) -> dict[str, str]:
@@ -251,7 +251,7 @@ class Result(Displayed):
             "fees": round(float(self.entries["fee"].sum()) / 100 - totals[Kind.BORROW_FEE], 2),
             "margin_interest": abs(totals[Kind.MARGIN_INTEREST]),
             "dividends": totals[Kind.DIVIDEND],
-            "orders_cut": int(np.count_nonzero(self.entries["kind"] == Kind.CUT.value)),
+            "orders_cut": self._counts[Kind.CUT],
         }
 
     def reasons(self, entries: Array) -> Array:
@@ -276,8 +276,8 @@ class Result(Displayed):
         return list((np.bincount(self.entries["kind"], self.entries["cash"], len(Kind)) / 100).tolist())
 
     @cached_property
-    def _flows(self) -> Array:
-        return self._of(Kind.DEPOSIT)
+    def _counts(self) -> list[int]:
+        return list(np.bincount(self.entries["kind"], minlength=len(Kind)).tolist())
 
     def _wanted_exposure(self) -> Floats:
         if self.plan.signals:
@@ -294,8 +294,9 @@ class Result(Displayed):
         return returns
 
     def _money_weighted_return(self) -> float | None:
-        if not len(flows := self._flows):
+        if not self._counts[Kind.DEPOSIT]:
             return self.summary.cagr
+        flows = self._of(Kind.DEPOSIT)
         years_left = (len(self.bars) - 1 - np.append(self.first, flows["row"])) / self.bars.periods_per_year
         return metrics.money_weighted_return(np.append(self.cents[0], flows["cash"]), years_left, self.cents[-1])
 

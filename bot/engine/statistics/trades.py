@@ -39,20 +39,21 @@ class RoundTrips:
         count = _follow(
             ledger, market.mark, market.day, first, equity, borrow_fee, places, trades, self.exposure, self.turnover
         )
-        self._ledger, self._trades = ledger, trades[:count].copy()
+        trades.resize(count, refcheck=False)
+        self._ledger, self._trades, self._is_open = ledger, trades, trades["lots"] != 0
 
     @property
     def closed_profits(self) -> Floats:
-        return np.asarray(self._trades["profit"][self._trades["lots"] == 0])
+        return np.asarray(self._trades["profit"][~self._is_open])
 
     @property
     def open_profit(self) -> float:
-        return round(float(self._trades["profit"][self._trades["lots"] != 0].sum()), 2)
+        return round(float(self._trades["profit"][self._is_open].sum()), 2)
 
     @property
     def open_columns(self) -> NDArray[np.int32]:
         """Of the symbols that are held at the end."""
-        return np.sort(self._ledger["symbol"][self._trades["first"][self._trades["lots"] != 0]])
+        return np.sort(self._ledger["symbol"][self._trades["first"][self._is_open]])
 
     def table(self, bars: Bars, reasons: Callable[[Array], Array]) -> pd.DataFrame:
         """By entry time. `reasons` puts those of some ledger entries in words."""
