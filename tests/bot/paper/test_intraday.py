@@ -1,39 +1,20 @@
 """The daemon on intraday bars, against simulations of both vendors."""
 
-import contextlib
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
-import bot
 import data
 from bot.cli.paper.run import write_page
-from bot.paper.replay import replay
-from bot.paper.settings import Settings
-from bot.paper.store.database import Database
-from tests.bot.paper.trading_day import TradingDay
-from tests.bot.paper.world import HOLD
+from tests.bot.paper.trading_day import SLIPPAGE, wealth
+from tests.bot.paper.world import BUSY, HOLD
 from tests.commands import sinnbot
-from tests.data.alpaca.fake_market_data import DROP, FakeMarketData, dividend
-from tests.data.vendors.exchange import Exchange, assert_same, new_york
+from tests.data.alpaca.fake_market_data import dividend
+from tests.data.vendors.exchange import assert_same, new_york
 
 BREAKOUT = f"{Path(__file__).parents[3]}/examples/opening_range.py:breakout"
-BUSY = '[accounts.main]\nstrategy = "rise-fall"\nset = { rise = 0.004, fall = 0.004 }\n'
-SLIPPAGE = 5e-4
-
-
-@pytest.fixture
-def day(tmp_path, monkeypatch):
-    with contextlib.ExitStack() as stack:
-
-        def making(feed, accounts=BUSY, minutes=5, span=("2024-11-25", "2024-12-03"), broker=None, **market):
-            exchange = Exchange("AB", *span, **market)
-            alpaca_data = stack.enter_context(FakeMarketData(exchange, monkeypatch))
-            return TradingDay(tmp_path, exchange, alpaca_data, feed, minutes, accounts, broker)
-
-        yield making
 
 
 @pytest.mark.parametrize(
@@ -134,58 +115,6 @@ def test_commands_the_page_and_a_stated_correction(day):
     assert world.causes() == {"delay", "commands"}
 
 
-@pytest.mark.parametrize(
-    ("feed", "symbol", "bought", "command", "sold"),
-    [
-        ("alpaca-iex", None, "10:05", "10:07", "10:10"),
-        ("alpaca-iex", "A", "10:05", "10:07", "10:10"),
-        ("alpaca", None, "10:05", "10:12", "10:15"),
-    ],
-)
-def test_flatten_has_the_first_open_after_the_command_though_an_order_is_under_way(
-    day, feed, symbol, bought, command, sold
-):
-    world = day(feed, f"slippage_bps = 0\n{HOLD}")
-    with world.daemon():
-        world.run("2024-11-26 10:00", f"2024-11-26 {command}")
-        world.exchange.at(f"2024-11-26 {command}")
-        world.command("flatten", symbol)
-        assert world.wake() == {} and not world.fills()
-        world.run(f"2024-11-26 {command}", "2024-11-26 10:45")
-    opens = world.exchange.truth("A", 5, f"2024-11-26 {bought}", f"2024-11-26 {sold}")["open"].iloc[[0, -1]]
-    assert [(pd.Timestamp(time), price) for time, name, _, price in world.fills() if name == "A"] == list(opens.items())
-    assert list(world.holdings()) == (["B"] if symbol else []) and world.causes() == {"delay", "commands"}
-
-
-@pytest.mark.parametrize("wakes_from", ["10:10", "10:15", "10:30"])
-@pytest.mark.parametrize(
-    ("first", "second", "sold"),
-    [
-        (None, ("resume",), {"A": "15:10", "B": "15:10"}),
-        (None, ("pause",), {"A": "15:10", "B": "15:10"}),
-        ("A", ("flatten", "B"), {"A": "15:10", "B": "15:15"}),
-    ],
-)
-def test_neither_a_later_command_nor_a_late_bar_moves_a_sale_whose_open_has_passed(
-    day, first, second, sold, wakes_from
-):
-    world = day("alpaca-iex", HOLD, span=("2024-11-26", "2024-11-26"))
-    with world.daemon():
-        world.at("2024-11-26 10:00:40")
-        for time, command in ("10:07", ("flatten", first)), ("10:10:20", second):
-            world.exchange.at(f"2024-11-26 {time}")
-            world.command(*command)
-            world.wake()
-        world.run(f"2024-11-26 {wakes_from}", "2024-11-26 10:45")
-        assert {symbol: time[11:16] for time, symbol, shares, _ in world.fills() if shares < 0} == sold
-        assert sum(shares < 0 for _, _, shares, _ in world.fills()) == 2 and not world.audit().faults
-        assert bool(world.holdings()) == (second == ("resume",))
-        before = world.equity()
-        world.exchange.trades["A"].loc[new_york("2024-11-26 10:10"), ["open", "low"]] *= 0.99
-        world.run("2024-11-26 10:50", "2024-11-26 10:50")
-    assert world.equity() < before - 100 and not world.audit().faults
-
-
 def test_a_summary_counts_its_corrections_in_one_line_and_names_the_days_it_covers(day):
     world = day("alpaca-iex", HOLD)
     with world.daemon():
@@ -197,29 +126,6 @@ def test_a_summary_counts_its_corrections_in_one_line_and_names_the_days_it_cove
         world.at("2024-11-27 17:00")
     assert world.titles("") == ["Summary for 2024-11-25", "Summary for 2024-11-26 to 2024-11-27"]
     assert world.alerts[-1][1].count("Correction in main") == 1 and "Correction in main: 2." in world.alerts[-1][1]
-
-
-def test_flatten_does_not_wait_behind_a_moved_stop(day):
-    world = flat_day(day, "alpaca-iex", TRAILING.format(90))
-    with world.daemon():
-        world.run("2024-11-26 10:00", "2024-11-26 10:36")
-        world.exchange.at("2024-11-26 10:37")
-        world.command("flatten")
-        world.run("2024-11-26 10:37", "2024-11-26 10:50")
-    assert [time[11:16] for time, _, shares, _ in world.fills() if shares < 0] == ["15:40"]
-    assert not world.audit().faults
-
-
-def test_a_strategys_orders_gain_no_time_from_a_flatten_beside_them(day):
-    world = flat_day(day, "alpaca-iex", "    return buy(shares=1)")
-    world.configure(world.config_file.read_text().replace('trade = ["A"]', ""))
-    with world.daemon():
-        world.run("2024-11-26 10:00", "2024-11-26 10:06")
-        world.exchange.at("2024-11-26 10:07")
-        world.command("flatten", "A")
-        world.run("2024-11-26 10:07", "2024-11-26 10:30")
-    world.assert_no_fill_precedes_its_order()
-    assert list(world.holdings()) == ["B"]
 
 
 def test_a_summary_after_downtime_counts_only_its_own_days_fills(day):
@@ -429,89 +335,3 @@ def test_alpaca_refuses_stops_on_intraday_bars(day, alpaca):
     world = day("alpaca-iex", f"{HOLD}trailing_stop = 0.1\n", broker=alpaca)
     with pytest.raises(ValueError, match="cannot honour trailing_stop on intraday bars"):
         world.at("2024-11-26 10:05:40")
-
-
-class Killed(BaseException):
-    pass
-
-
-@pytest.mark.parametrize("feed", ["yahoo", "alpaca"])
-def test_a_hard_month_ends_with_right_books(day, feed, monkeypatch):
-    """It has the end of daylight saving, a split, a dividend, a holiday and a half day."""
-    events = {"splits": {("A", "2024-11-12"): 4}, "dividends": {("B", "2024-11-18"): 0.5}}
-    accounts = BUSY + HOLD.replace("main", "hold")
-    world = day(feed, accounts, 60, ("2024-10-28", "2024-11-29"), step=30, **events)
-    times = world.times("2024-10-30 09:30", "2024-11-29 23:00")
-    rng, commit, kills, reported = np.random.default_rng(1), Database.commit, 0, set()
-
-    def commit_or_die(database):
-        if rng.random() < 0.05 and world.service:
-            raise Killed
-        commit(database)
-
-    monkeypatch.setattr(Database, "commit", commit_or_die)
-    while True:
-        try:
-            with world.daemon():
-                for time in times:
-                    is_out = "11-05 11:00" <= time <= "11-05 14:00" or "11-11 15:00" <= time <= "11-12 11:00"
-                    is_limited = "11-14 10:00" <= time <= "11-14 11:30"
-                    fault = DROP if is_out else is_limited and (429, {"message": "too many requests."})
-                    world.alpaca_data.meddle = lambda *_, fault=fault: fault
-                    world.yahoo.replies = dict.fromkeys("AB", ConnectionError()) if is_out else {}
-                    world.yahoo.quota = 0 if is_limited else 1000
-                    if not "11-15 12:00" <= time <= "11-19 12:00" and world.wake():  # the machine is off
-                        reported.add(time[:5])
-            break
-        except Killed:
-            kills += 1
-    assert world.wake() == {} and kills > 10
-    assert reported == {"11-05", "11-11", "11-12", "11-14"}
-
-    bars = world.archived()
-    truth = {symbol: world.exchange.truth(symbol, 60) for symbol in "AB"}
-    for symbol in "AB":
-        assert_same(bars.history(symbol), truth[symbol])
-        assert_same(data.stored(symbol, feed=feed, interval="60m"), truth[symbol])
-    world.assert_no_fill_precedes_its_order()
-    for account in "main", "hold":
-        assert not world.audit(account).faults
-        fills = world.sql("SELECT time, symbol, shares FROM fills WHERE account = ?", account)
-        assert world.equity(account) == pytest.approx(wealth(fills, truth), abs=0.01 * len(fills) + 0.02)
-    assert len(world.fills()) > 30 and {"delay", "downtime"} <= world.causes()
-    summaries = world.titles("Summary")
-    assert summaries[-1] == "Summary for 2024-11-29" and len(set(summaries)) >= 21
-    assert {title.split()[0] for title, _ in world.alerts} == {"Summary", "Problem", "Recovered"}
-
-
-def wealth(fills, truth):
-    """Of 100,000 that traded these shares at the exchange's own opens."""
-    total = 100_000.0
-    for symbol, frame in truth.items():
-        traded = {pd.Timestamp(time): shares for time, name, shares in fills if name == symbol}
-        held = 0.0
-        for bar in frame.itertuples():
-            held *= bar.split
-            shares = traded.get(bar.Index, 0.0)
-            total += held * bar.dividend - shares * bar.open * (1 + np.sign(shares) * SLIPPAGE)
-            held += shares
-        total += held * frame["close"].iloc[-1]
-    return total
-
-
-@pytest.mark.parametrize("regular_hours", [True, False])
-def test_the_opening_range_breakout_is_flat_every_night(shared, regular_hours):
-    bars = data.load(shared / "market/five_minute", zone="UTC", regular_hours=regular_hours)
-    fills = bot.backtest(BREAKOUT, bars).fills
-    local = pd.DatetimeIndex(fills["time"]).tz_localize("UTC").tz_convert("America/New_York")
-    assert fills.groupby([local.date, "symbol"])["shares"].sum().abs().max() < 1e-6
-    assert len(fills) > 1500 and (bars.minutes_to_close[bars.times.get_indexer(fills["time"])] >= 0).all()
-
-
-def test_the_opening_range_breakouts_replay_equals_its_backtest(shared, tmp_path):
-    bars = data.load(shared / "market/five_minute", zone="UTC", regular_hours=True).until("2024-12-02")
-    bars = bars.rows(slice(bars.row_from("2024-11-26"), None))
-    replayed, backtest = replay(Settings(BREAKOUT), bars, tmp_path / "replay.db"), bot.backtest(BREAKOUT, bars)
-    assert len(backtest.fills) > 10 and (replayed.cents == backtest.cents).all()
-    pd.testing.assert_frame_equal(replayed.fills, backtest.fills)
-    assert "a backtest has the same" in " ".join(sinnbot("paper", "audit", "--db", tmp_path / "replay.db").out.split())

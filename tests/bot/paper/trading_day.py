@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 
+import numpy as np
 import pandas as pd
 
 from bot.paper.clock import Clock
@@ -10,6 +11,8 @@ from bot.paper.store.journal import Journal
 from tests.bot.paper.world import World, worked
 from tests.data.vendors.exchange import new_york
 from tests.data.yahoo.fake_yahoo import ExchangeYahoo
+
+SLIPPAGE = 5e-4
 
 
 class ExchangeClock(Clock):
@@ -59,3 +62,18 @@ class TradingDay(World):
             JOIN decisions d ON d.id = o.decision_id WHERE l.kind = 'fill'"""
         )
         assert made and all(f"{time}Z" > at for time, at in made)
+
+
+def wealth(fills, truth):
+    """Of 100,000 that traded these shares at the exchange's own opens."""
+    total = 100_000.0
+    for symbol, frame in truth.items():
+        traded = {pd.Timestamp(time): shares for time, name, shares in fills if name == symbol}
+        held = 0.0
+        for bar in frame.itertuples():
+            held *= bar.split
+            shares = traded.get(bar.Index, 0.0)
+            total += held * bar.dividend - shares * bar.open * (1 + np.sign(shares) * SLIPPAGE)
+            held += shares
+        total += held * frame["close"].iloc[-1]
+    return total

@@ -24,6 +24,7 @@ from tests.markets import bars_of
 
 NYSE = Calendar()
 RISE_FALL = '[accounts.main]\nstrategy = "rise-fall"\nset = { rise = 0.02, fall = 0.02 }\n'
+BUSY = '[accounts.main]\nstrategy = "rise-fall"\nset = { rise = 0.004, fall = 0.004 }\n'
 HOLD = '[accounts.main]\nstrategy = "hold"\n'
 KEYS = {"APCA_API_KEY_ID": "PKTESTKEY", "APCA_API_SECRET_KEY": "a-test-secret"}
 
