@@ -155,9 +155,7 @@ def _read_all(files: list[File], options: Options, on_read: Observer | None) -> 
     sizes = [file.text_size for file in files if file.size <= MAX_BYTES]
     # Beside those come the arrays, in which every symbol has a row for each bar of the longer files.
     arrays = _ARRAY_BYTES * len(sizes) * float(np.quantile(sizes or [0], 0.9, method="lower"))
-    memory.require(
-        max(sum(sizes) + 3 * max(sizes, default=0), arrays), f"Reading {sum(sizes) / 2**20:,.0f} MiB of prices"
-    )
+    memory.require(sum(sizes) + 3 * max(sizes, default=0) + arrays, f"Reading {sum(sizes) / 2**20:,.0f} MiB of prices")
     in_bulk, turn = sum(sizes) >= BULK, threading.Lock()
 
     def read(file: File) -> _Outcomes:

@@ -29,7 +29,7 @@ from strategies.arrays import by_symbol
 from strategies.contract import Strategy
 from strategies.targets import Plan
 
-MOST_GUESSED_ENTRIES = 2**22  # of room in a ledger, before it is known how many a run makes
+MOST_GUESSED_ENTRIES = 2**23  # of room in a ledger, before it is known how many a run makes
 
 
 class Fill(NamedTuple):
@@ -88,10 +88,10 @@ class Account:
     def set_rules(self, rules: Rules) -> None:
         self.rules, self.flows, self.market = rules, flows_of(self.bars, rules), with_rates(self.bars, rules)
 
-    def trade(self, plan: Plan, first: int, end: int) -> Array:
+    def trade(self, plan: Plan, first: int, end: int, with_ledger: bool = True) -> Array:
         """Settle and decide on each row from `first` up to `end`."""
         self._follow(plan)
-        return self._run(first, end, Step.ALL)
+        return self._run(first, end, Step.ALL, with_ledger)
 
     def settle(self, row: int, orders_due: bool = True, fills: Sequence[Fill] | None = None) -> Array:
         """Book a bar's events and fills, and value the account.
@@ -202,11 +202,11 @@ class Account:
         if state.book["per_bar"]:
             self._stepper = without_a_step(self.bars)
 
-    def _run(self, first: int, end: int, steps: int) -> Array:
+    def _run(self, first: int, end: int, steps: int, with_ledger: bool = True) -> Array:
         """If the ledger proves too small, the run is done again from the same state with one that fits."""
         plan, stepper, targets = self._plan, self._stepper, by_symbol(self._plan.targets)
         before = self._books.tobytes(), self._positions.tobytes()
-        room = min((end - first + 4) * len(self._positions) + 16, MOST_GUESSED_ENTRIES)
+        room = min((end - first + 4) * len(self._positions) + 16, MOST_GUESSED_ENTRIES if with_ledger else 0)
         while True:
             ledger = self._new_ledger(room)
             records = self._terms, self._books, self._positions, self._openings, self.equity, ledger
@@ -217,6 +217,8 @@ class Account:
                 self._stepping.check_run()
             if reached < end:
                 raise self._mistake(reached)
+            if not with_ledger:
+                return ledger
             if (room := self._books["lines"][0]) <= len(ledger):
                 ledger.resize(room, refcheck=False)  # a view would keep all the room that was guessed
                 return ledger

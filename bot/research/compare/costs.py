@@ -25,7 +25,7 @@ def cost_sensitivity(result: Result) -> CostSensitivity:
 
 def _at(result: Result, bps: float) -> Summary:
     rules = replace(result.rules, fee_bps=0.0, slippage_bps=bps)
-    return simulate(result.strategy, result.bars, rules, result.first, result.plan).summary
+    return simulate(result.strategy, result.bars, rules, result.first, result.plan, with_ledger=False).summary
 
 
 def _break_even(result: Result, summaries: dict[int, Summary]) -> float:
