@@ -117,5 +117,5 @@ def test_files_that_cannot_fit_in_memory_are_refused_unread(tmp_path, monkeypatc
     for name in "ABCD":
         with (tmp_path / f"{name}.csv").open("wb") as file:
             file.truncate(2**28)
-    with pytest.raises(InputError, match=r"Reading 1,024 MiB of prices needs about 1\.8 GiB"):
+    with pytest.raises(InputError, match=r"Reading 1,024 MiB of prices needs about 2\.2 GiB"):
         data.load(tmp_path)
