@@ -13,17 +13,14 @@ from typing import Any, TypeVar, cast, overload
 
 import numba
 
-from sinnbot_runtime.folders import cache_folder
+from sinnbot_runtime.folders import INSTALLATION, PACKAGES, cache_folder
 from sinnbot_runtime.numba_internals import NO_ALLOCATION, cache_in, cached_callback, ignore_constants, is_cached
 from sinnbot_runtime.progress import COMPILING, report
 from sinnbot_runtime.threads import thread_count
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_ROOT = Path(__file__).parents[1]
-_IMPORT = re.compile(
-    r"\n *(?:from|import) ((?:bot|data|sinn|sinnbot_runtime|strategies)\b[\w.]*)(?: import (\([^)]*|.*))?"
-)
+_IMPORT = re.compile(rf"\n *(?:from|import) ((?:{'|'.join(PACKAGES)})\b[\w.]*)(?: import (\([^)]*|.*))?")
 
 
 @overload
@@ -66,10 +63,8 @@ def compiled_meanwhile(function: Callable[..., Any], first_use: Callable[[], Non
         return
     report(COMPILING)
     code = f"import gc; gc.disable(); import {first_use.__module__} as module; module.{first_use.__name__}()"
-    command, variables = (
-        [sys.executable, "-P", "-c", code],
-        os.environ | {"PYTHONPATH": os.pathsep.join([str(_ROOT), *sys.path])},
-    )
+    command = [sys.executable, "-P", "-c", code]  # which keeps a user's own data.py or bot.py out of the way
+    variables = os.environ | {"PYTHONPATH": os.pathsep.join([str(INSTALLATION), *sys.path])}
     # Should it fail, the function is compiled here when it is called, as it would have been.
     with subprocess.Popen(command, env=variables, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as other:
         try:
@@ -105,7 +100,7 @@ def _read(path: Path) -> tuple[bytes, frozenset[Path]]:
     text = "\n" + path.read_text("utf-8")
     imported: set[Path] = set()
     for module, names in _IMPORT.findall(text):
-        place = _ROOT.joinpath(*module.split("."))
+        place = INSTALLATION.joinpath(*module.split("."))
         if place.is_dir():  # a name taken from a package may be a module
             files = [place / f"{name}.py" for name in ("__init__", *re.findall(r"\w+", names))]
             imported.update(file for file in files if file.is_file())

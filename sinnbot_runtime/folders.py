@@ -5,6 +5,9 @@ from pathlib import Path
 
 import platformdirs
 
+INSTALLATION = Path(__file__).parents[1]
+PACKAGES = ("bot", "data", "sinn", "sinnbot_runtime", "strategies")  # ours, in that folder
+
 
 def cache_folder() -> Path:
     """For what can be rebuilt: machine code and fitted models."""

@@ -10,7 +10,7 @@ from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import NamedTuple
 
-_OURS = ("bot", "data", "sinn", "sinnbot_runtime", "strategies")
+from sinnbot_runtime.folders import PACKAGES
 
 
 class Module(NamedTuple):
@@ -24,7 +24,9 @@ _seen: dict[str, Module] = {}  # by name, what Python has imported or will
 
 def is_installed(package: str, file: str) -> bool:
     """Whether it comes with Python, sinnbot or an installed package: not the user's to edit."""
-    return package in sys.stdlib_module_names or package in _OURS or "site-packages" in file or "dist-packages" in file
+    return (
+        package in sys.stdlib_module_names or package in PACKAGES or "site-packages" in file or "dist-packages" in file
+    )
 
 
 def look_in(folder: Path) -> None:

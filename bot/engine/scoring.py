@@ -88,7 +88,7 @@ def _score(
     scores: Array,
     place: int,
 ) -> bool:
-    market, flows, start, books, positions, openings, equity, no_ledger = workspace
+    market, flows, start, books, positions, openings, equity, ledger = workspace  # the ledger has no room
     end, count, book, score = len(equity), len(openings), books[0], scores[place]
     books[0] = books[1]  # the last of these and of the positions stays blank, to reset the others from
     for symbol in range(count):
@@ -99,20 +99,7 @@ def _score(
         return False
     held = positions[:count]
     reached = run(
-        market,
-        targets,
-        rebalance_rows,
-        stepper,
-        flows,
-        terms,
-        books,
-        held,
-        openings,
-        equity,
-        no_ledger,
-        first,
-        end,
-        ALL,
+        market, targets, rebalance_rows, stepper, flows, terms, books, held, openings, equity, ledger, first, end, ALL
     )
     if reached < end:
         return False

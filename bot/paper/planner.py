@@ -5,8 +5,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
 from bot.paper.background import Background
 from bot.paper.books import Requests
+from bot.paper.commands import Stance
+from bot.paper.store.accounts import AccountLog
+from bot.paper.store.bars import row_until
+from bot.paper.store.rows import Checkpoint
 from bot.research.setup import refuse_look_ahead
 from data.bars import Bars, Matrix
 from sinnbot_runtime.errors import InputError
@@ -72,3 +78,19 @@ def plan_since(strategy: Strategy, bars: Bars, row: int) -> Plan:
     """Earlier targets may be left out, but not for a user's strategy, which may work on from a built-in one's."""
     with wanting_rows_from(row if strategy.built_in else 0):
         return strategy.plan(bars)
+
+
+def first_unseen_row(log: AccountLog, bars: Bars, saved: Checkpoint, stance: Stance) -> int:
+    """The account has the targets that stood before it."""
+    last = saved.decision
+    if last is None or last.settings_id != saved.settings.id or stance.waiting:
+        return 0
+    if last.edition == saved.edition:
+        return row_until(bars, last.time)
+    return max(row_until(bars, min(last.time, log.changes(last.edition, saved.edition)[0])) - 1, 0)
+
+
+def silence(bars: Bars, saved: Checkpoint) -> Opinion:
+    """In place of the strategy's. A per-bar account stays one, and so keeps its stops."""
+    nothing = Plan(np.full(bars.traded.shape, np.nan, order="F"))
+    return Opinion(nothing, {}, [{}] * len(bars.symbols) if saved.state.book["per_bar"] else None)

@@ -19,9 +19,8 @@ from bot.paper.brokers.interface import Agenda, Broker
 from bot.paper.clock import Clock, instant
 from bot.paper.commands import Stance, stance_of
 from bot.paper.feed.interface import Feed
-from bot.paper.planner import Opinion, Planner
+from bot.paper.planner import Opinion, Planner, first_unseen_row, silence
 from bot.paper.settings import VERSION, Settings, symbols_traded
-from bot.paper.store.accounts import AccountLog
 from bot.paper.store.bars import Archive, row_of, row_until, time_of
 from bot.paper.store.journal import Journal
 from bot.paper.store.rows import (
@@ -221,7 +220,7 @@ class Trader:
         if not self._is_decision_due(saved, stance):
             return None
         earlier = self.log.pending_orders(saved)
-        opinion, failure = self._opinion(bars, saved, stance, _first_unseen_row(self.log, bars, saved, stance))
+        opinion, failure = self._opinion(bars, saved, stance, first_unseen_row(self.log, bars, saved, stance))
         withdrawn = self.broker.withdraw(earlier)
         changed = [order for order in withdrawn if order not in earlier]
         if any(order.is_open or order.filled for order in withdrawn):
@@ -231,7 +230,7 @@ class Trader:
         resting = [] if saved.pending else books.orders(row, None)
         actions = [action for command in stance.waiting for action in self._actions(command, books)]
         entries = books.act(row, actions)
-        plan, figures, requests = opinion or _silence(bars, saved)
+        plan, figures, requests = opinion or silence(bars, saved)
         frozen = self._frozen(books, saved, stance, opinion is not None)
         rebalance = self._should_rebalance(bars, plan, saved, actions)
         plan = Plan(plan.targets, np.array([row] if rebalance else [], np.int64))
@@ -394,19 +393,3 @@ class Trader:
 
     def _now(self) -> str:
         return instant(self.clock.now())
-
-
-def _first_unseen_row(log: AccountLog, bars: Bars, saved: Checkpoint, stance: Stance) -> int:
-    """The account has the targets that stood before it."""
-    last = saved.decision
-    if last is None or last.settings_id != saved.settings.id or stance.waiting:
-        return 0
-    if last.edition == saved.edition:
-        return row_until(bars, last.time)
-    return max(row_until(bars, min(last.time, log.changes(last.edition, saved.edition)[0])) - 1, 0)
-
-
-def _silence(bars: Bars, saved: Checkpoint) -> Opinion:
-    """In place of the strategy's. A per-bar account stays one, and so keeps its stops."""
-    nothing = Plan(np.full(bars.traded.shape, np.nan, order="F"))
-    return Opinion(nothing, {}, [{}] * len(bars.symbols) if saved.state.book["per_bar"] else None)

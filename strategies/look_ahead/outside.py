@@ -10,11 +10,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from sinnbot_runtime.folders import INSTALLATION, PACKAGES
+
 _CONNECTIONS = {"socket.connect": 1, "socket.sendto": 1, "sqlite3.connect": 0, "subprocess.Popen": 0, "os.system": 0}
 """Python's audit events, and which of their arguments says to what."""
 _CODE = (".py", ".pyc", ".so", ".pyd")
-_OURS = ("bot", "data", "sinn", "sinnbot_runtime", "strategies")
-_ROOT = Path(__file__).parents[2]
 
 _listeners: list[dict[str, None]] = []
 
@@ -65,7 +65,7 @@ def _is_users_doing(frame: types.FrameType | None) -> bool:
     """Whether the nearest code that is not a library's is the user's. Ours reads caches of models and machine code."""
     while frame is not None:
         file, module = frame.f_code.co_filename, frame.f_globals.get("__name__", "")
-        if module.partition(".")[0] in _OURS and file.startswith(_own_folders()):
+        if module.partition(".")[0] in PACKAGES and file.startswith(_own_folders()):
             if not module.startswith("data.") or module.startswith("data.calendar"):  # `data` reads on request
                 return False
         elif not file.startswith(("<frozen", *_libraries())):
@@ -84,4 +84,4 @@ def _libraries() -> tuple[str, ...]:
 
 @functools.cache
 def _own_folders() -> tuple[str, ...]:
-    return tuple(f"{_ROOT / name}{os.sep}" for name in _OURS)
+    return tuple(f"{INSTALLATION / name}{os.sep}" for name in PACKAGES)
