@@ -1,7 +1,6 @@
 """Backtests that keep only a few figures each: `Account` without the ledger, for the candidates of a sweep."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,7 +24,7 @@ SCORE = np.dtype(
     [(name, "f8") for name in ("growth", "final_equity", "max_drawdown")]
     + [("first", "i8"), ("closed_trades", "i8"), ("moments", "f8", (3, BLOCKS))]
 )
-ALL: Any = np.int64(Step.ALL)  # a literal would have `run` compiled a second time
+ALL = Step.ALL.value
 Workspace = tuple[Market, Records[Flow], int, Array, Array, Records[Opening], Matrix, Records[Entry]]
 
 

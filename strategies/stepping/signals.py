@@ -10,6 +10,7 @@ import numpy as np
 
 from data.bars import Matrix
 from sinnbot_runtime.errors import InputError
+from sinnbot_runtime.wording import named_values
 from strategies.stepping.fingerprint import Fingerprint
 
 PRICES = ("open", "high", "low", "close", "volume")  # the fields that every `bar` has
@@ -78,8 +79,8 @@ class Signals:
     def describe(self, symbol: int, row: int, close: float) -> str:
         """Such as "rsi 4.213, top 98.1, bar.close 97.5". The close is there because a fill's is in other units."""
         named = zip(self.fields, self.arrays[:, symbol, row].tolist(), strict=False)
-        shown = [f"{name} {_shown(value, kind)}" for (name, kind), value in named]
-        return ", ".join([*shown, f"{STEP_CLOSE} {_shown(close, float)}"]) if shown else ""
+        seen = {name: kind(value) for (name, kind), value in named}
+        return named_values(seen | {STEP_CLOSE: close}) if seen else ""
 
     def never_ready(self) -> list[str]:
         """The arrays that have no number at all."""
@@ -95,9 +96,3 @@ class Signals:
             for symbol, row in enumerate(first.tolist()):
                 ready[symbol, :row] = np.nan
         return ready.T
-
-
-def _shown(value: float, kind: type) -> str:
-    if kind is bool:
-        return "yes" if value else "no"
-    return f"{value:.5g}"

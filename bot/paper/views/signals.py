@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from bot.engine.kernel.codes import Reason, words
 from bot.paper.store.journal import Journal
 from bot.paper.store.rows import LoggedFill
+from sinnbot_runtime.wording import named_values
 
 SIGNAL = words(Reason.SIGNAL)
 
@@ -17,11 +18,4 @@ def with_signals(journal: Journal, fill: LoggedFill) -> LoggedFill:
 
 
 def signals_seen(signals: Mapping[str, float]) -> str:
-    seen = ", ".join(f"{name} {_shown(value)}" for name, value in signals.items())
-    return f"{SIGNAL}: {seen}" if seen else SIGNAL
-
-
-def _shown(value: float) -> str:
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    return f"{value:.5g}"
+    return f"{SIGNAL}: {named_values(signals)}" if signals else SIGNAL
