@@ -1,7 +1,5 @@
 """From the names that a user gives to histories."""
 
-import contextlib
-import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -13,13 +11,12 @@ import numpy as np
 
 from data.alpaca import batch as alpaca
 from data.feeds import YAHOO, feed_named, minutes_in
-from data.files import turns
 from data.files.disk import MAX_BYTES, THREADS, File, files_in, stem
 from data.files.names import Source, resolve
 from data.files.tables import tables
 from data.history import History, NoPricesError, some
 from data.options import Options
-from data.quality.cleaning import check_chosen_columns, history_of
+from data.quality.cleaning import RawBars, check_chosen_columns, history_of
 from data.quality.screening import screen
 from data.vendors.store import Store
 from data.yahoo import batch as yahoo
@@ -34,6 +31,7 @@ _ARRAY_BYTES = 0.5  # for each byte of text
 
 Progress = Callable[[int, int], object]
 Observer = Callable[[File, memoryview], object]
+_Parsed = list[tuple[str, RawBars]] | InputError
 _Outcomes = list[tuple[str, History | InputError]]
 
 
@@ -156,40 +154,41 @@ def _read_all(files: list[File], options: Options, on_read: Observer | None) -> 
     # Beside those come the arrays, in which every symbol has a row for each bar of the longer files.
     arrays = _ARRAY_BYTES * len(sizes) * float(np.quantile(sizes or [0], 0.9, method="lower"))
     memory.require(sum(sizes) + 3 * max(sizes, default=0) + arrays, f"Reading {sum(sizes) / 2**20:,.0f} MiB of prices")
-    in_bulk, turn = sum(sizes) >= BULK, threading.Lock()
+    in_bulk = sum(sizes) >= BULK
 
-    def read(file: File) -> _Outcomes:
-        with turns.taking(turn) if file.text_size < _SMALL else contextlib.nullcontext():
-            return _read(file, options, in_bulk, on_read)
+    def parse(file: File) -> _Parsed:
+        try:
+            content = file.read()
+            if on_read:
+                on_read(file, content)
+            return list(tables(file.name, content, options, in_bulk))
+        except InputError as error:
+            return error
 
-    if len(files) < 2:
-        yield from map(read, files)
-        return
-    pool = ThreadPoolExecutor(THREADS)
+    # Other threads parse while this one checks. Small files are mostly work for the interpreter, and a second
+    # parser of those would only queue for its lock.
+    pool = ThreadPoolExecutor(1 if sum(sizes) < _SMALL * len(sizes) else THREADS)
     try:
-        yield from pool.map(read, files)
+        for file, parsed in zip(files, (pool.map if len(files) > 1 else map)(parse, files), strict=True):
+            yield _checked(file, parsed, options)
     finally:
         pool.shutdown(cancel_futures=True)
 
 
-def _read(file: File, options: Options, in_bulk: bool, on_read: Observer | None) -> _Outcomes:
+def _checked(file: File, parsed: _Parsed, options: Options) -> _Outcomes:
+    if isinstance(parsed, InputError):
+        return [(stem(file.name), parsed)]
     outcomes: _Outcomes = []
     unlisted = []
-    try:
-        with turns.aside():
-            content = file.read()
-            if on_read:
-                on_read(file, content)
-        for symbol, table in tables(file.name, content, options, in_bulk):
-            try:
-                if len(history := history_of(symbol, table, options)):
-                    outcomes.append((symbol, history))
-                else:
-                    unlisted.append(symbol)
-            except InputError as error:
-                outcomes.append((symbol, error))
-    except InputError as error:
-        return [(stem(file.name), error)]
+    while parsed:
+        symbol, table = parsed.pop(0)  # so that its memory is free for the next
+        try:
+            if len(history := history_of(symbol, table, options)):
+                outcomes.append((symbol, history))
+            else:
+                unlisted.append(symbol)
+        except InputError as error:
+            outcomes.append((symbol, error))
     if not outcomes:
         return [(stem(file.name), NoPricesError(f"{file.name} has no prices."))]
     if unlisted:  # as in a wide table that ends before some of its stocks were listed
@@ -202,11 +201,10 @@ def _read(file: File, options: Options, in_bulk: bool, on_read: Observer | None)
 
 def _excusing_the_dead(groups: list[list[File]], read: dict[Path, _Outcomes]) -> _Outcomes:
     """A source may have dead parts, as long as some of it has prices."""
-    needed = set()
+    needed: set[Path] = set()
     for files in groups:
-        paths = [file.name.absolute() for file in files]
-        if not any(isinstance(outcome, History) for path in paths for _, outcome in read[path]):
-            needed.update(paths)
+        if not any(isinstance(outcome, History) for file in files for _, outcome in read[file.name.absolute()]):
+            needed.update(file.name.absolute() for file in files)
     return [
         (symbol, LeftOut(str(outcome)) if isinstance(outcome, NoPricesError) and path not in needed else outcome)
         for path, outcomes in read.items()

@@ -1,6 +1,7 @@
 """The times that the symbols of a run share: making them, naming them, and counting along them."""
 
 import re
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,7 +10,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from data.history import CLOSE, DIVIDEND, SPLIT, TIME, History, Times, rows_at
+from data.files.disk import THREADS
+from data.history import CLOSE, DIVIDEND, SPLIT, TIME, Floats, History, Times, rows_at
 from data.quality.timestamps import session_dates
 from data.sessions import ASK_ZONE, TradingHours
 from data.traded import Events, Traded, frozen
@@ -17,7 +19,7 @@ from sinnbot_runtime import memory
 from sinnbot_runtime.errors import InputError
 
 NO_BAR = np.array([[np.nan]] * 5 + [[0.0], [1.0]])  # the FIELDS of a row without one
-_RELEASED_EVERY = 2**22  # cells
+_GROUP = 2**22  # cells that are placed before memory is given back
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,25 +118,34 @@ def on_one_timeline(histories: dict[str, History]) -> tuple[Times, Traded]:
         return times, Traded(*(field[:, None] for field in values))
     shape = len(times), len(histories)
     memory.require(8 * DIVIDEND * shape[0] * shape[1], f"Loading {shape[1]:,} symbols on {shape[0]:,} rows")
-    fields, events = [np.empty(shape, order="F") for _ in range(DIVIDEND)], []
-    for column, symbol in enumerate(list(histories)):
-        history = histories.pop(symbol)
-        rows = _rows_of(history.times, times)
-        for field, values in zip(fields, history.values, strict=False):
-            if len(history) < len(times):
-                field[:, column] = np.nan
-            field[:, column][rows] = values
-        events.append(_events(history, column, times))
-        if (column + 1) * len(times) % _RELEASED_EVERY < len(times):
-            memory.give_back()
-    return times, Traded.of([[field] for field in fields], Events.joined(events))
+    fields, symbols, events = [np.empty(shape, order="F") for _ in range(DIVIDEND)], list(histories), []
+    width = max(_GROUP // len(times), 1)
+    with ThreadPoolExecutor(THREADS) as pool:
+        for first in range(0, len(symbols), width):
+            # The first write to new memory is the slow one, and a large one can share the cores.
+            blanks = [field[:, first : first + width] for field in fields]
+            list((pool.map if blanks[0].size > _GROUP / 8 else map)(lambda blank: blank.fill(np.nan), blanks))
+            for column, symbol in enumerate(symbols[first : first + width], start=first):
+                history = histories.pop(symbol)
+                rows = _rows_of(history.times, times)
+                for field, values in zip(fields, history.values, strict=False):
+                    field[rows, column] = values
+                events.append(_events(history))
+            if first + width < len(symbols):
+                memory.give_back()
+    dates, values = zip(*events, strict=True)
+    columns = np.repeat(np.arange(len(symbols)), list(map(len, dates)))
+    close, _, dividend, split = np.concatenate(values, axis=1)
+    listed = Events.of(
+        columns, times.view(np.int64).searchsorted(np.concatenate(dates).view(np.int64)), dividend, split, close
+    )
+    return times, Traded.of([[field] for field in fields], listed)
 
 
-def _events(history: History, column: int, timeline: Times) -> Events:
-    dividend, split, close = history.values[DIVIDEND], history.values[SPLIT], history.values[CLOSE]
-    bars = ((dividend != 0) | (split != 1)).nonzero()[0]
-    rows = rows_at(timeline, history.times[bars])
-    return Events.of(np.full(len(bars), column), rows, dividend[bars], split[bars], close[bars])
+def _events(history: History) -> tuple[Times, Floats]:
+    """The times of the bars that have a dividend or a split, and their fields from the close on."""
+    bars = ((history.values[DIVIDEND] != 0) | (history.values[SPLIT] != 1)).nonzero()[0]
+    return history.times[bars], history.values[CLOSE:].take(bars, axis=1)
 
 
 def _rows_of(times: Times, timeline: Times) -> slice | NDArray[np.intp]:

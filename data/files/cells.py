@@ -11,7 +11,6 @@ import pyarrow as pa  # type: ignore[import-untyped]
 from numpy.typing import NDArray
 from pyarrow import csv as arrow_csv
 
-from data.files import turns
 from data.files.schema import Schema, split
 from data.files.spelling.numbers import EMPTY, proves_point
 from data.files.text import Text
@@ -19,7 +18,7 @@ from data.history import TIME, NoPricesError
 from sinnbot_runtime.errors import InputError
 
 _PLAIN_ISO = re.compile(r"\d{4}-\d\d-\d\d([ T][\d:.]+)?")
-_EARLIEST, _LATEST = np.array(["1700", "2300"], TIME).view(np.int64)
+_EARLIEST, _LATEST = np.array(["1700", "2300"], TIME)
 _THREADED = 2**21  # bytes
 
 
@@ -101,8 +100,6 @@ def _read_flawless(
         width = len(first_date.encode())
         letters = dates.combine_chunks().cast(pa.binary(width)).buffers()[1]
         columns[date] = np.frombuffer(letters, f"S{width}", len(dates)).astype(f"S{width + 1}")
-    elif not _EARLIEST <= dates.view(np.int64).min() <= dates.view(np.int64).max() < _LATEST:
-        return None  # which an empty cell, being NaT, comes to as well
     for i in keys - {date}:
         words = columns[i].combine_chunks().dictionary_encode()
         if "" in (distinct := words.dictionary.cast(pa.large_string()).to_pylist()):
@@ -117,14 +114,15 @@ def _parse(content: memoryview, schema: Schema, types: dict[int, str]) -> dict[i
         return None
     named = {str(i): kind for i, kind in types.items()}
     names = list(map(str, range(len(schema.names))))
-    with turns.aside():
-        table = arrow_csv.read_csv(
-            pa.py_buffer(content),
-            arrow_csv.ReadOptions(use_threads=len(content) > _THREADED, skip_rows=schema.skip, column_names=names),
-            arrow_csv.ParseOptions(delimiter=schema.separator, ignore_empty_lines=False),
-            arrow_csv.ConvertOptions(column_types=named, include_columns=list(named), null_values=EMPTY),
-        )
-    return {i: table[str(i)] if kind == "large_binary" else table[str(i)].to_numpy() for i, kind in types.items()}
+    table = arrow_csv.read_csv(
+        pa.py_buffer(content),
+        arrow_csv.ReadOptions(use_threads=len(content) > _THREADED, skip_rows=schema.skip, column_names=names),
+        arrow_csv.ParseOptions(delimiter=schema.separator, ignore_empty_lines=False),
+        arrow_csv.ConvertOptions(column_types=named, include_columns=list(named), null_values=EMPTY),
+    )
+    columns = {i: table[str(i)] if kind == "large_binary" else table[str(i)].to_numpy() for i, kind in types.items()}
+    dates = [columns[i] for i, kind in types.items() if kind == "timestamp[us]"]
+    return columns if all(((each >= _EARLIEST) & (each < _LATEST)).all() for each in dates) else None  # NaT fails too
 
 
 def _read(text: Text, schema: Schema, source: str, kinds: dict[int, str]) -> Cells:
@@ -132,18 +130,17 @@ def _read(text: Text, schema: Schema, source: str, kinds: dict[int, str]) -> Cel
     empty = EMPTY if symbol is None else {str(i): [""] if i == symbol else EMPTY for i in kinds}  # NA is a ticker
     body = _Body(text.open(), schema)
     try:
-        with turns.aside():
-            frame = pd.read_csv(
-                body,
-                sep=schema.separator,
-                usecols=list(kinds),
-                dtype={str(i): np.dtype(kind) for i, kind in kinds.items()},
-                index_col=False,
-                keep_default_na=False,
-                na_values=empty,
-                skip_blank_lines=False,  # so that a row's position gives its line
-                skipinitialspace=kinds[surplus] == "O",
-            )
+        frame = pd.read_csv(
+            body,
+            sep=schema.separator,
+            usecols=list(kinds),
+            dtype={str(i): np.dtype(kind) for i, kind in kinds.items()},
+            index_col=False,
+            keep_default_na=False,
+            na_values=empty,
+            skip_blank_lines=False,  # so that a row's position gives its line
+            skipinitialspace=kinds[surplus] == "O",
+        )
     except pd.errors.ParserError as error:
         fault = "a quotation mark that is never closed" if "EOF inside" in str(error) else "rows that cannot be split"
         raise InputError(f"{source} has {fault}.") from None

@@ -12,7 +12,6 @@ import numpy as np
 import pyarrow as pa  # type: ignore[import-untyped]
 from numpy.typing import NDArray
 
-from data.files import turns
 from data.files.disk import THREADS
 from data.history import TIME, Floats
 from sinnbot_runtime.compiling import compiled, inlined
@@ -47,9 +46,8 @@ def scan(content: memoryview, skip: int, separator: str, width: int, types: Mapp
     def read_block(k: int, _: object) -> list[Any] | None:
         rows, words = firsts[k + 1] - firsts[k], kinds.count(_WORD)
         letters, ends = np.empty((words, len(blocks[k])), np.uint8), np.zeros((words, rows + 1), np.int64)
-        with turns.aside():
-            if not _scan(blocks[k], ord(separator), np.array(kinds), firsts[k], numbers, times, letters, ends):
-                return None
+        if not _scan(blocks[k], ord(separator), np.array(kinds), firsts[k], numbers, times, letters, ends):
+            return None
         buffers = ([None, *map(pa.py_buffer, own)] for own in zip(ends, letters, strict=True))
         return [pa.Array.from_buffers(pa.large_binary(), rows, each) for each in buffers]
 
@@ -132,14 +130,15 @@ def _scan(
 @inlined
 def _read_number(source: Pointer, start: int, result: Pointer) -> int:
     """Gives the position after it. An empty cell is NaN."""
-    is_negative = source[start] == _MINUS
-    i, whole, digits, places = start + is_negative, 0, 0, 0
-    while 0 <= source[i] - _ZERO <= 9:
-        whole, digits, i = 10 * whole + source[i] - _ZERO, digits + 1, i + 1
+    (i, whole), sign, places = _read_digits(source, start, 0), 1.0, 0
+    digits = i - start
+    if not digits and source[i] == _MINUS:  # apart, so that no usual number waits for this test
+        (i, whole), sign = _read_digits(source, start + 1, 0), -1.0
+        digits = i - start - 1
     if source[i] == _POINT:
-        i += 1
-        while 0 <= source[i] - _ZERO <= 9:
-            whole, places, i = 10 * whole + source[i] - _ZERO, places + 1, i + 1
+        point = i
+        i, whole = _read_digits(source, point + 1, whole)
+        places = i - point - 1
     if not 0 < digits + places <= _MOST_DIGITS:
         result[0] = np.nan
         return i if i == start else _FAILED
@@ -148,8 +147,16 @@ def _read_number(source: Pointer, start: int, result: Pointer) -> int:
     if whole > _EXACT:  # then it was rounded twice, and the exact remainder puts that right
         rounded = float(whole)
         value += (multiply_add(-value, power, rounded) + (whole - int(rounded))) / power
-    result[0] = -value if is_negative else value
+    result[0] = sign * value
     return int(i)
+
+
+@inlined
+def _read_digits(source: Pointer, i: int, whole: int) -> tuple[int, int]:
+    """The position after them, and `whole` with them written behind it."""
+    while _digit(source, i) <= 9:
+        whole, i = 10 * whole + _digit(source, i), i + 1
+    return i, whole
 
 
 @inlined
@@ -176,5 +183,11 @@ def _read_date(source: Pointer, i: int, size: int, result: Pointer) -> int:
 @inlined
 def _pair(source: Pointer, i: int) -> int:
     """The number that two digits make, or 100 if they are not digits."""
-    tens, ones = source[i] - _ZERO, source[i + 1] - _ZERO
-    return int(10 * tens + ones) if 0 <= tens <= 9 and 0 <= ones <= 9 else 100
+    tens, ones = _digit(source, i), _digit(source, i + 1)
+    return 10 * tens + ones if tens <= 9 and ones <= 9 else 100
+
+
+@inlined
+def _digit(source: Pointer, i: int) -> int:
+    """Over 9 for anything else."""
+    return int(np.int64(source[i]) ^ _ZERO)

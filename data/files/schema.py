@@ -50,15 +50,18 @@ def split(line: str, separator: str) -> list[str]:
 
 def find_schema(lines: list[str], source: str, chosen: Mapping[str, str]) -> Schema:
     schema = _find_prices(lines, source, chosen)
+    others = schema.extras
     if list(schema.groups) == [None] and not schema.guessed and schema.names[0] != "column 1":
         used = {*schema.keys.values(), *schema.groups[None].values()}
-        schema = replace(schema, extras={i: None for i in range(len(schema.names)) if i not in used})
-    extras = {i: group for i, group in schema.extras.items() if is_extra(schema.names[i])}
-    if extras:
-        sample = _sample(schema, lines, 20)
-        extras = {
-            i: group for i, group in extras.items() if _may_be_numbers([row[i] for row in sample if i < len(row)])
-        }
+        others = {i: None for i in range(len(schema.names)) if i not in used}
+    if not others:
+        return schema
+    sample = _sample(schema, lines, 20)
+    extras = {
+        i: group
+        for i, group in others.items()
+        if is_extra(schema.names[i]) and _may_be_numbers([row[i] for row in sample if i < len(row)])
+    }
     return replace(schema, extras=extras)
 
 

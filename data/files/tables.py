@@ -59,7 +59,7 @@ class Sheet:
     ) -> None:
         self.schema, self.source, self.findings = schema, source, list(notes)
         self.cells, cut_short = read_cells(text, schema, source, options.decimal, in_bulk)
-        self.lines = np.arange(len(self.cells[schema.keys["date"]])) + schema.skip + 1
+        self.lines = np.arange(schema.skip + 1, schema.skip + 1 + len(self.cells[schema.keys["date"]]))
         self.currency: str | None = None
         self.bare = schema.separator == "," and ',"' not in "".join(text.head[schema.skip :])
         self.closes = [group["close"] for group in schema.groups.values()]
@@ -133,9 +133,9 @@ class Sheet:
         return priced
 
     def _read_numbers(self, decimal: str | None) -> dict[int, Floats]:
-        fields = {i: field for group in self.schema.groups.values() for field, i in group.items()}
         if self.cells[self.closes[0]].dtype != object:
             return self.cells
+        fields = {i: field for group in self.schema.groups.values() for field, i in group.items()}
         columns = {i: Column(self.cells[i], field == "split") for i, field in fields.items()}
         currencies = {currency for i in self.closes for currency in columns[i].currencies}
         self.currency = _only(currencies, self.source)

@@ -13,14 +13,13 @@ from typing import IO, NamedTuple
 import charset_normalizer
 import pandas as pd
 
-from data.files import turns
 from data.files.disk import check_size, unpacked_limit
 from data.history import NoPricesError
 from sinnbot_runtime.errors import InputError
 
 MAX_WORKBOOK_BYTES = 2**29
 MAX_PARQUET_CELLS = 100_000_000
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _HEAD = re.compile(rb"(?s:.{0,4096})(?:.{0,1048576}\n?){20}")  # some bytes and then some lines, which can be long
 
 
@@ -70,7 +69,7 @@ def _unpacked(path: Path, content: memoryview) -> memoryview:
 
     chunks, size = [], 0
     try:
-        with igzip.open(io.BytesIO(content)) as stream, turns.aside():  # type: ignore[no-untyped-call]
+        with igzip.open(io.BytesIO(content)) as stream:  # type: ignore[no-untyped-call]
             while chunk := stream.read(8 * len(content)):
                 chunks.append(chunk)
                 size += len(chunk)
@@ -91,9 +90,10 @@ def _decoded(path: Path, content: memoryview) -> Text:
         match = next((each for each in matches if each.encoding == "utf_8"), match)
     if match is None:
         raise NoPricesError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV in UTF-8.")
-    utf8 = content if match.encoding == "utf_8" else None
+    encoding = "utf_8" if match.encoding == "ascii" else match.encoding  # only the head is known to be ASCII
+    utf8 = content if encoding == "utf_8" else None
     lines = io.StringIO(str(match).lstrip("\ufeff"), newline=None).read().split("\n")
-    return Text(lambda: io.TextIOWrapper(io.BytesIO(content), match.encoding, errors="replace"), lines, None, utf8)
+    return Text(lambda: io.TextIOWrapper(io.BytesIO(content), encoding, errors="replace"), lines, None, utf8)
 
 
 def _sheets(path: Path, content: memoryview) -> list[Text]:

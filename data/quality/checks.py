@@ -24,10 +24,10 @@ def jumps(history: History) -> list[Finding]:
     """Moves, after events, the size of a split or of a mix-up between pounds and pence, and lone spikes."""
     close, times, split = history.close, history.times, history.column("split")
     moves = close[1:] / close[:-1] * history.growth[1:]
-    rows = np.flatnonzero((moves > math.exp(_SMALLEST)) | (moves < math.exp(-_SMALLEST))) + 1
+    rows = ((moves > math.exp(_SMALLEST)) | (moves < math.exp(-_SMALLEST))).nonzero()[0] + 1
     if not len(rows):
         return []
-    listed = [(int(row), float(split[row])) for row in np.flatnonzero(split != 1)]
+    listed = [(int(row), float(split[row])) for row in (split != 1).nonzero()[0]]
     listed += [
         (int(times.searchsorted(time)), ratio)
         for time, ratio in history.provenance.past_splits

@@ -50,6 +50,7 @@ UNREADABLE = np.inf  # stands for a cell that is neither empty nor a number
 _SLACK = 1.02  # rounding and closing auctions put a price this far outside its bar's range
 _LARGEST = 1e30
 _PLACEHOLDERS = (-1, -99, -999, -9999, -99999, -99.99, -999.99)  # for "no price", when a whole bar is one of them
+_NO_EVENT = {"dividend": 0.0, "split": 1.0}
 _ADJUSTED = len(FIELDS)  # the row of the adjusted close, below the fields
 Mask = NDArray[np.bool_]
 
@@ -116,10 +117,9 @@ class _Rows:
         fields = (*FIELDS, "adj_close") if self.has_adjusted else FIELDS
         self.values = np.empty((len(fields), len(self.times)))
         for row, field in zip(self.values, fields, strict=True):
-            row[:] = table.columns.get(field, np.nan)
-        dividend, split = self.values[DIVIDEND], self.values[SPLIT]
-        dividend[np.isnan(dividend)] = 0
-        split[np.isnan(split) | (split == 0)] = 1
+            row[:] = table.columns.get(field, _NO_EVENT.get(field, np.nan))
+            if field in _NO_EVENT and field in table.columns:
+                row[np.isnan(row) | (row == 0)] = _NO_EVENT[field]
 
     def _dates(self) -> Times:
         stamps, columns = self.table.stamps, self.table.columns
@@ -162,12 +162,11 @@ class _Rows:
         open_, high, low, close = self.values[PRICES]
         if not len(close):
             return True
-        lowest = self.values.min(axis=1)
+        lowest = self.values.min(axis=1).tolist()
         return bool(
-            lowest[LOW] > 0
-            and (lowest[_ADJUSTED:] > 0).all()
-            and (lowest >= 0).all()
-            and self.values.max() < _LARGEST
+            self.values.max() < _LARGEST
+            and min([lowest[LOW], *lowest[_ADJUSTED:]]) > 0
+            and min(lowest) >= 0
             and (low <= np.minimum(open_, close)).all()
             and (np.maximum(open_, close) <= high).all()
         )
@@ -243,7 +242,8 @@ class _Rows:
         closes = (float(values[CLOSE, 0]), float(values[CLOSE, -1])) if len(self.times) else None
         has_adjusted = self.has_adjusted and not np.isnan(self.values[_ADJUSTED]).all()
         adjustment = adjustment_of(values, table.names, has_adjusted, prices, table.source)
-        listed_splits, noise = values[SPLIT].copy(), 0.0
+        splits = {row: float(values[SPLIT, row]) for row in (values[SPLIT] != 1).nonzero()[0]}
+        noise = 0.0
         if adjustment is Adjustment.SCALED:
             values[PRICES] *= _filled(self.values[_ADJUSTED] / values[CLOSE])
         if len(self.times) and not 1 / _LARGEST < values[LOW].min() <= values[HIGH].max() < _LARGEST:
@@ -252,8 +252,7 @@ class _Rows:
             noise = self._imply_events()
         elif adjustment is not Adjustment.AS_TRADED:
             values[DIVIDEND], values[SPLIT] = 0, 1
-        rows = np.flatnonzero((listed_splits != 1) & (values[SPLIT] == 1))
-        past_splits = tuple(zip(self.times[rows], listed_splits[rows].tolist(), strict=True))
+        past_splits = tuple((self.times[row], ratio) for row, ratio in splits.items() if values[SPLIT, row] == 1)
         provenance = Provenance(
             table.source,
             adjustment,

@@ -31,14 +31,14 @@ def implied_events(close: Floats, adjusted: Floats, listed_dividend: Floats, lis
     known = (adjusted > 0).nonzero()[0]
     prices, adjusted = (close, adjusted) if len(known) == len(close) else (close[known], adjusted[known])
     level = np.log(adjusted / prices)
-    if np.ptp(level) <= 2 * _FLOAT_NOISE:
+    if level.max() - level.min() <= 2 * _FLOAT_NOISE:
         return Events(dividend, split, backward, 2 * _FLOAT_NOISE)
     from data.quality.rounding import find_steps  # compiled, so files without such events need no numba
 
     noise, steps = np.zeros(len(level)), np.empty(len(level), np.intp)
     steps = steps[: find_steps(prices, adjusted, level, _FLOAT_NOISE, _RECENT, noise, steps)]
     # Each step is measured from the one before, so that rounding errors cancel rather than add up.
-    starts = np.append(0, steps)[:-1]
+    starts = np.concatenate(([0], steps))[:-1]
     sizes, slacks = level[steps] - level[starts], noise[steps] + noise[starts]
     worst = 2 * float(noise[-_RECENT:].max())
     rows = known[steps]

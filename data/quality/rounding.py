@@ -13,7 +13,7 @@ _PROOF = 16  # the logarithm of the odds against chance
 _SHOWN = 8  # prices, of which the longest shows how many decimals they have
 
 
-@compiled(allocates=False)
+@compiled(nogil=True, allocates=False)
 def find_steps(
     close: Floats, adjusted: Floats, level: Floats, least: float, recent: int, noise: Floats, steps: NDArray[np.intp]
 ) -> int:

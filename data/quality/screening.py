@@ -50,13 +50,14 @@ class _Screening:
 
     def judge_events(self) -> None:
         large = (self.values[SPLIT] != 1) | (self.values[DIVIDEND] > _SMALL_EVENT * self.values[CLOSE])
-        for row in (np.flatnonzero(large[1:]) + 1).tolist():
+        large[0] = False  # no close comes before it
+        for row in large.nonzero()[0].tolist():
             self._judge_event(SPLIT, row)
             self._judge_event(DIVIDEND, row)
 
     def judge_prices(self) -> None:
         _, high, low, close, _, dividend, split = self.values
-        rows = np.flatnonzero(high > low * math.exp(_FAR))  # the close is in the range, so no narrower bar can fail
+        rows = (high > low * math.exp(_FAR)).nonzero()[0]  # the close is in the range, so no narrower bar can fail
         if not len(rows):
             return
         expected = self._before(rows) / split[rows] / (1 + dividend[rows] / close[rows])

@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from data.columns import QUOTE_CURRENCIES, plain
 from data.history import DAY, VOLUME, Floats, History
@@ -24,6 +25,7 @@ _FOREX = re.compile(rf"(?<![A-Z]){_CURRENCY}[/_-]?{_CURRENCY}(?![A-Z]{{2}})")
 _COIN = re.compile(r"BTC|XBT|ETH|.{2}USD[TC]?\b")
 _SATURDAY = 2  # days since 1970-01-01, modulo 7
 _MOST_TURNOVER = 1e12  # no coin has traded so much in a day
+_MANY = 10_000  # a usual volume from here on is taken to count shares
 _SAMPLE = 200  # the first bars with a volume, so that later ones cannot change the reading
 
 
@@ -36,10 +38,10 @@ def in_shares(symbol: str, history: History, unit: str | None) -> History:
     """`unit` is the user's word on how many shares one unit of the column is, 0 for none."""
     if unit is not None:
         return _scaled(history, float(unit) or np.nan)
-    traded = history[np.flatnonzero(history.column("volume") > 0)[:_SAMPLE]]
-    if not len(traded):
+    rows = (history.values[VOLUME] > 0).nonzero()[0][:_SAMPLE]
+    if not len(rows):
         return history
-    found = _named_unit(symbol, history) or _evident_unit(symbol, traded)
+    found = _named_unit(symbol, history) or _evident_unit(symbol, history, rows)
     if found is None:
         return history
     scaled = _scaled(history, 1 / history.close if found.shares is None else found.shares)
@@ -74,18 +76,21 @@ def _size_in(words: str) -> float | None:
     return next((size for pattern, size in _UNITS.items() if re.search(pattern, words)), None)
 
 
-def _evident_unit(symbol: str, traded: History) -> Unit | None:
+def _evident_unit(symbol: str, history: History, rows: NDArray[np.intp]) -> Unit | None:
+    usual, is_coin = float(np.sort(history.values[VOLUME][rows])[len(rows) // 2]), _COIN.search(symbol.upper())
+    if usual >= _MANY and not is_coin:
+        return None
+    traded = history[rows]
     _, high, low, close, volume = traded.values[: VOLUME + 1]
-    usual = float(np.sort(volume)[len(volume) // 2])
     all_week = bool((traded.times.view(np.int64) // DAY % 7 == _SATURDAY).any())
-    if all_week and float(np.median(volume * close)) > _MOST_TURNOVER and _COIN.search(symbol.upper()):
+    if is_coin and all_week and float(np.median(volume * close)) > _MOST_TURNOVER:
         return Unit(None, "the volume is too large to be coins, so it is taken for money and divided by the close")
-    if usual >= 10_000:
+    if usual >= _MANY:
         return None
     if np.mean(volume % 1 != 0) > 0.5:
         if plain(dict(traded.provenance.columns).get("date", "")) in ("gmttime", "localtime"):
             return Unit(1e6, "the volume is taken to be in millions, as Dukascopy writes it")
-        if _COIN.search(symbol.upper()) or all_week:
+        if is_coin or all_week:
             return None  # coins trade in fractions
         return Unit(np.nan, "the volume has fractions, as if in millions or lots, so it is not used")
     if usual < 500 and len(traded) >= 20 and not traded.intraday and (high > low).all() and close[0] < 10_000:
