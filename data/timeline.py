@@ -120,32 +120,38 @@ def on_one_timeline(histories: dict[str, History]) -> tuple[Times, Traded]:
     memory.require(8 * DIVIDEND * shape[0] * shape[1], f"Loading {shape[1]:,} symbols on {shape[0]:,} rows")
     fields, symbols, events = [np.empty(shape, order="F") for _ in range(DIVIDEND)], list(histories), []
     width = max(_GROUP // len(times), 1)
+    for first in range(0, len(symbols), width):
+        _blank([field[:, first : first + width] for field in fields])
+        for column, symbol in enumerate(symbols[first : first + width], start=first):
+            history = histories.pop(symbol)
+            rows = _rows_of(history.times, times)
+            for field, values in zip(fields, history.values, strict=False):
+                field[rows, column] = values
+            events.append(_events(history))
+        if first + width < len(symbols):
+            memory.give_back()
+    return times, Traded.of([[field] for field in fields], _placed(events, times))
+
+
+def _blank(arrays: list[Floats]) -> None:
+    """The first write to new memory is the slow one, so large arrays share the cores for it."""
     with ThreadPoolExecutor(THREADS) as pool:
-        for first in range(0, len(symbols), width):
-            # The first write to new memory is the slow one, and a large one can share the cores.
-            blanks = [field[:, first : first + width] for field in fields]
-            list((pool.map if blanks[0].size > _GROUP / 8 else map)(lambda blank: blank.fill(np.nan), blanks))
-            for column, symbol in enumerate(symbols[first : first + width], start=first):
-                history = histories.pop(symbol)
-                rows = _rows_of(history.times, times)
-                for field, values in zip(fields, history.values, strict=False):
-                    field[rows, column] = values
-                events.append(_events(history))
-            if first + width < len(symbols):
-                memory.give_back()
-    dates, values = zip(*events, strict=True)
-    columns = np.repeat(np.arange(len(symbols)), list(map(len, dates)))
-    close, _, dividend, split = np.concatenate(values, axis=1)
-    listed = Events.of(
-        columns, times.view(np.int64).searchsorted(np.concatenate(dates).view(np.int64)), dividend, split, close
-    )
-    return times, Traded.of([[field] for field in fields], listed)
+        list((pool.map if arrays[0].size > _GROUP / 8 else map)(lambda array: array.fill(np.nan), arrays))
 
 
 def _events(history: History) -> tuple[Times, Floats]:
     """The times of the bars that have a dividend or a split, and their fields from the close on."""
     bars = ((history.values[DIVIDEND] != 0) | (history.values[SPLIT] != 1)).nonzero()[0]
     return history.times[bars], history.values[CLOSE:].take(bars, axis=1)
+
+
+def _placed(events: list[tuple[Times, Floats]], timeline: Times) -> Events:
+    """From the `_events` of each column."""
+    times, values = zip(*events, strict=True)
+    columns = np.repeat(np.arange(len(events)), list(map(len, times)))
+    rows = timeline.view(np.int64).searchsorted(np.concatenate(times).view(np.int64))
+    close, _, dividend, split = np.concatenate(values, axis=1)
+    return Events.of(columns, rows, dividend.copy(), split.copy(), close)
 
 
 def _rows_of(times: Times, timeline: Times) -> slice | NDArray[np.intp]:

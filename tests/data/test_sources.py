@@ -113,3 +113,10 @@ def test_an_unknown_option_value():
     for option in {"zone": "New York"}, {"columns": "closing=X"}, {"columns": "X"}, {"volume_unit": "lots"}:
         with pytest.raises(InputError, match=f"--{next(iter(option)).replace('_', '-')}"):
             data.load(**option)
+
+
+def test_letters_beyond_ascii_may_first_come_far_down_a_file(tmp_path):
+    days = pd.bdate_range("2020-01-01", periods=500).strftime("%Y-%m-%d")
+    rows = [f"{day},{symbol},10.5" for symbol in ("ABB", "ÖRSTED") for day in days]
+    (tmp_path / "long.csv").write_text("\n".join(["Date,Symbol,Close", *rows]), encoding="utf-8")
+    assert data.load(tmp_path / "long.csv").symbols == ("ABB", "ÖRSTED")
