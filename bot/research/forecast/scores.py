@@ -76,7 +76,8 @@ def rank_correlation(expected: Matrix, outcome: Matrix, scored: NDArray[np.bool_
 
     def of_part(part: int, _: object) -> tuple[float, bool]:
         rows = wide[part * step : (part + 1) * step]
-        a, b = (_ranks(values[rows], scored[rows]) for values in (expected, outcome))
+        cells = np.ix_(rows, np.flatnonzero(scored[rows].any(axis=0)))  # on a ragged market, half of the columns
+        a, b = (_ranks(values[cells], scored[cells]) for values in (expected, outcome))
         spread = np.sqrt((a * a).sum(axis=1) * (b * b).sum(axis=1))
         return np.sum((a * b).sum(axis=1) / np.maximum(spread, 1e-9)), bool(spread.any())
 
@@ -85,9 +86,16 @@ def rank_correlation(expected: Matrix, outcome: Matrix, scored: NDArray[np.bool_
 
 
 def _ranks(values: Matrix, scored: NDArray[np.bool_]) -> Matrix:
-    """Less each row's mean, and 0 where not scored."""
-    ranks = pd.DataFrame(np.where(scored, values, np.nan)).rank(axis=1).to_numpy()
-    return np.where(scored, ranks - (scored.sum(axis=1, keepdims=True) + 1) / 2, 0)
+    """Less each row's mean, and 0 where not scored. Ties share theirs. pandas and scipy sort five times slower."""
+    values, starts = np.where(scored, values, np.inf), np.arange(0, values.size, values.shape[1])[:, None]
+    order = (values.argsort(axis=1) + starts).ravel()
+    rising = values.take(order)
+    is_new = np.append(True, rising[1:] != rising[:-1])
+    is_new[starts] = True
+    firsts = np.flatnonzero(is_new)
+    tied, places = np.diff(firsts, append=values.size), np.empty(values.shape)
+    places.ravel()[order] = np.repeat(firsts + (tied - 1) / 2, tied)
+    return np.where(scored, places - (starts + (scored.sum(axis=1, keepdims=True) - 1) / 2), 0)
 
 
 def judge(by_bar: pd.DataFrame, closes: int) -> str:

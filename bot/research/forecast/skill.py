@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -34,6 +34,13 @@ LIQUID = 1_000_000  # traded in a day, in the prices' own currency
 LIQUID_DAYS = 63  # on at least half of which
 LEAST_MIX = 0.01  # of the forecasts, in each of the liquid and the thin, for their scores to be given apart
 KINDS = ("unknown", "liquid", "thin")  # the liquidity of a symbol on a bar
+
+
+class _Sums(NamedTuple):
+    """Of the scores' terms."""
+
+    by_bar: dict[str, pd.DataFrame]  # for `all` the forecasts, and the `liquid` and `thin` if there are enough of both
+    by_symbol: pd.DataFrame
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -94,22 +101,19 @@ class Skill:
     @cached_property
     def calibration(self) -> dict[float, float | None]:
         """For each level, how often the close was under that quantile."""
-        sums = self._by_bar["all"].sum()
+        sums = self._sums.by_bar["all"].sum()
         return {level: ratio(sums[f"under {level}"], sums["forecasts"]) for level in LEVELS}
 
     @cached_property
     def by_year(self) -> pd.DataFrame:
         """`r2` and `coverage` of the 90% range, indexed by year."""
-        years = self._by_bar["all"].groupby(self.bars.times.year).sum()
+        years = self._sums.by_bar["all"].groupby(self.bars.times.year).sum()
         return _rates(years[years["moved"] > 0])[["r2", "coverage"]].rename_axis("year")
 
     @cached_property
     def by_symbol(self) -> pd.DataFrame:
         """Each symbol's own record: `forecasts`, `r2`, `hit_rate` and `coverage`."""
-        sums = pd.concat(
-            _sums_by(column, len(group.symbols), terms).set_axis(list(group.symbols))
-            for group, column, _, terms in one_ahead(self._groups(spread=True))
-        )
+        sums = self._sums.by_symbol
         return _rates(sums[sums["forecasts"] > 0]).rename_axis("symbol")
 
     @cached_property
@@ -174,28 +178,28 @@ class Skill:
                 terms |= {"up": outcome > 0, "down": outcome < 0}
             yield group, column, self._liquidity[:, columns].T[scored].astype(np.intp) * len(group) + row, terms
 
-    def _sums_by_bar(self, spread: bool) -> dict[str, pd.DataFrame]:
-        """For `all` the forecasts, and for the `liquid` and the `thin` if there are enough of both."""
-        rows, total = len(self.bars), pd.DataFrame()
-        for _, _, keys, terms in one_ahead(self._groups(spread)):
+    def _summed(self, spread: bool) -> _Sums:
+        rows, total, by_symbol = len(self.bars), pd.DataFrame(), []
+        for group, column, keys, terms in one_ahead(self._groups(spread)):
             total = _sums_by(keys, len(KINDS) * rows, terms).add(total, fill_value=0)
+            by_symbol.append(_sums_by(column, len(group.symbols), terms).set_axis(list(group.symbols)))
         unknown, liquid, thin = (total[k * rows : (k + 1) * rows].reset_index(drop=True) for k in range(len(KINDS)))
-        sums = {"all": unknown + liquid + thin}
-        if min(liquid["forecasts"].sum(), thin["forecasts"].sum()) > LEAST_MIX * sums["all"]["forecasts"].sum():
-            sums |= {"liquid": liquid, "thin": thin}
-        return sums
+        by_bar = {"all": unknown + liquid + thin}
+        if min(liquid["forecasts"].sum(), thin["forecasts"].sum()) > LEAST_MIX * by_bar["all"]["forecasts"].sum():
+            by_bar |= {"liquid": liquid, "thin": thin}
+        return _Sums(by_bar, pd.concat(by_symbol))
 
     @cached_property
-    def _by_bar(self) -> dict[str, pd.DataFrame]:
-        return self._sums_by_bar(spread=True)
+    def _sums(self) -> _Sums:
+        return self._summed(spread=True)
 
     @cached_property
     def _verdicts(self) -> dict[str, str]:
         """These need no quantiles, which on a large market take most of the time."""
-        return {kind: judge(sums, self.forecast.closes) for kind, sums in self._sums_by_bar(spread=False).items()}
+        return {kind: judge(sums, self.forecast.closes) for kind, sums in self._summed(spread=False).by_bar.items()}
 
     def _scores(self, kind: str) -> dict[str, Any]:
-        sums: Any = self._by_bar[kind].sum()
+        sums: Any = self._sums.by_bar[kind].sum()
         scored = ~np.isnan(self.outcome)
         if kind in KINDS:
             scored &= self._liquidity == KINDS.index(kind)

@@ -208,6 +208,15 @@ def test_higher_costs_widen_the_buffer():
     assert dear.statistics["turnover"] < cheap.statistics["turnover"] / 2
 
 
+def test_the_rank_correlation_allows_for_ties_and_gaps():
+    rng = np.random.default_rng(0)
+    outcome = rng.normal(size=(40, 30)).round()
+    expected = (outcome + rng.normal(size=outcome.shape)).round()
+    outcome[rng.random(outcome.shape) < 0.3], expected[:, :5] = np.nan, np.nan
+    spearman = pd.DataFrame(expected).corrwith(pd.DataFrame(outcome), axis=1, method="spearman").mean()
+    assert score_centre(expected, outcome)["rank_correlation"] == pytest.approx(spearman)
+
+
 def test_scores_match_their_definitions():
     rng = np.random.default_rng(0)
     outcome = rng.normal(size=(50, 8))
