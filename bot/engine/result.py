@@ -171,6 +171,21 @@ class Result(Displayed):
     def trades(self) -> pd.DataFrame:
         return self._round_trips.table(self.bars, self.reasons)
 
+    @property
+    def trade_count(self) -> int:
+        """Open ones included."""
+        return len(self._round_trips)
+
+    def largest_trades(self, count: int) -> pd.DataFrame:
+        """Those of `trades` with the largest profits and losses. Far quicker than making all of a million."""
+        return self._round_trips.table(self.bars, self.reasons, count)
+
+    @property
+    def profit_by_symbol(self) -> "pd.Series[float]":
+        """After costs and with dividends. Open positions count at the last close."""
+        symbols = pd.Index(self.bars.symbols, name="symbol")
+        return pd.Series(self._round_trips.profit_by_column(len(symbols)), symbols, name="profit")
+
     @cached_property
     def positions(self) -> pd.DataFrame:
         """Shares held at each close."""
@@ -220,7 +235,7 @@ class Result(Displayed):
         """A sentence, if withdrawals took all that the account had."""
         return emptied_note(self.cents, self.bars, self.first) if self.deposited < 0 else None
 
-    @cached_property
+    @property  # on Python 3.11, a cached one would be worked out for only one result at a time
     def liquidity_note(self) -> str | None:
         """A sentence, if the volume cap and the impact of orders changed the result by much."""
         changes = {row: Stage(plan, own.with_endless_liquidity()) for row, (plan, own) in self.stages.items()}

@@ -49,11 +49,6 @@ def rolling_sharpe(result: Result, window: int) -> "pd.Series[float]":
     return on_clock(result.bars, pd.Series(ratios, returns.index).iloc[window - 1 :])
 
 
-def profit_by_symbol(result: Result) -> "pd.Series[float]":
-    """After costs and with dividends. Open positions count at the last close."""
-    return result.trades.groupby("symbol")["profit"].sum().reindex(list(result.bars.symbols), fill_value=0.0).round(2)
-
-
 def adjusted_prices(bars: Bars, symbol: str, first: int = 0) -> pd.DataFrame:
     """Open, high, low and close from row `first` on, adjusted for later splits and dividends."""
     column = bars.symbols.index(symbol)

@@ -42,6 +42,9 @@ class RoundTrips:
         trades.resize(count, refcheck=False)
         self._ledger, self._trades, self._is_open = ledger, trades, trades["lots"] != 0
 
+    def __len__(self) -> int:
+        return len(self._trades)
+
     @property
     def closed_profits(self) -> Floats:
         return np.asarray(self._trades["profit"][~self._is_open])
@@ -55,10 +58,16 @@ class RoundTrips:
         """Of the symbols that are held at the end."""
         return np.sort(self._ledger["symbol"][self._trades["first"][self._is_open]])
 
-    def table(self, bars: Bars, reasons: Callable[[Array], Array]) -> pd.DataFrame:
-        """By entry time. `reasons` puts those of some ledger entries in words."""
+    def profit_by_column(self, columns: int) -> Floats:
+        cents = np.rint(self._trades["profit"] * 100)
+        return np.bincount(self._ledger["symbol"][self._trades["first"]], cents, columns) / 100
+
+    def table(self, bars: Bars, reasons: Callable[[Array], Array], most: int | None = None) -> pd.DataFrame:
+        """By entry time; the `most` with the largest profits and losses. `reasons` words some ledger entries."""
         entry = self._ledger[self._trades["first"]]
         order = np.lexsort((entry["symbol"], entry["row"]))
+        if most is not None:
+            order = order[np.sort(np.argsort(-np.abs(self._trades["profit"][order]), kind="stable")[:most])]
         trades, entry = self._trades[order], entry[order]
         leaving, is_open, invested = self._ledger[trades["last"]], trades["lots"] != 0, trades["invested"] / 100
         columns = {

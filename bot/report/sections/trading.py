@@ -68,7 +68,7 @@ def trades_section(comparison: Comparison, styles: Mapping[str, SeriesStyle]) ->
     results = comparison.results
     if not comparison.traded:
         return None
-    profits = pd.DataFrame({name: breakdown.profit_by_symbol(result) for name, result in results.items()})
+    profits = pd.DataFrame({name: result.profit_by_symbol for name, result in results.items()})
     by_weight = profits.loc[profits.abs().sum(axis=1).sort_values(ascending=False, kind="stable").index]
     note = "After costs and with dividends."
     if len(profits) > MOST_BARS:
@@ -124,15 +124,15 @@ def _price(
 
 
 def _trades(name: str, result: Result) -> Block:
-    trades = result.trades
-    if trades.empty:
+    count = result.trade_count
+    if not count:
         return Notes([f"{name} made no trades."])
     note = "Each runs from no position to none again. An open one is valued at the last close."
-    if len(trades) > MOST_TRADES:
+    if count > MOST_TRADES:
         note += (
-            f" These are the {FEW_TRADES:,} of {len(trades):,} with the largest profits and losses; "
+            f" These are the {FEW_TRADES:,} of {count:,} with the largest profits and losses; "
             "`sinnbot backtest --trades FILE` writes all."
         )
-        trades = trades.loc[trades["profit"].abs().nlargest(FEW_TRADES).index].sort_index()
+    trades = result.largest_trades(FEW_TRADES) if count > MOST_TRADES else result.trades
     newest_first = breakdown.columns_on_clock(result.bars, trades[TRADE_COLUMNS].iloc[::-1])
     return table_of(f"Trades of {name}", newest_first, TRADE_FORMS, note=note, left=4, words=2, long=True)

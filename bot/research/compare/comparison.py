@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import pandas as pd
 
+from bot.engine.inputs.market import market_of
 from bot.engine.kernel.loop import run
 from bot.engine.result import Result, first_backtest, ready_row, simulate, yardstick
 from bot.engine.statistics.metrics import risk, simple_returns
@@ -15,6 +16,7 @@ from bot.engine.statistics.summary import Summary
 from bot.research import yardsticks
 from bot.research.benchmark import BenchmarkSource, benchmark_name
 from bot.research.caveats import is_neural, survivorship_note, tuning_note
+from bot.research.compare.cores import on_all_cores
 from bot.research.compare.costs import CostSensitivity, cost_sensitivity
 from bot.research.compare.headline import headline, network_line, worst_fall
 from bot.research.compare.naming import named_strategies
@@ -30,7 +32,6 @@ from data.members import MembersSource
 from data.series.reading import SeriesSources
 from sinnbot_runtime.compiling import compiled_meanwhile
 from sinnbot_runtime.display import Displayed
-from sinnbot_runtime.threads import run_all, thread_count
 from strategies.loading import StrategyLike
 from strategies.targets import first_opinion
 
@@ -183,7 +184,7 @@ class Comparison(Displayed):
             f"If {winner} was picked from among them, this test flatters it."
         ]
 
-    @property
+    @cached_property
     def liquidity_notes(self) -> list[str]:
         """For each account whose result the volume cap or market impact changed by much."""
         return [f"{name}: {note}" for name, note in self._of_each(lambda result: result.liquidity_note).items() if note]
@@ -264,11 +265,11 @@ class Comparison(Displayed):
         return f"<Comparison of {', '.join(self.results)}: {self.headline}>"
 
     def _of_each(self, study: Callable[[Result], T]) -> dict[str, T]:
-        """Of every account, on all cores. Not with a step function, which may be Python and hold the others up."""
-        results = list(self.all_results.values())
-        threads = 1 if any(result.plan.signals for result in results) else thread_count(None)
-        found = run_all(lambda i, _: study(results[i]), len(results), threads)
-        return dict(zip(self.all_results, found, strict=True))
+        """Of every account. The busiest go first, so that the cores finish together."""
+        results = self.all_results
+        names = sorted(results, key=lambda name: -results[name].fill_count)
+        found = on_all_cores(lambda name: study(results[name]), names, [each.plan for each in results.values()])
+        return {name: found[name] for name in results}
 
 
 def compare(
@@ -303,7 +304,10 @@ def compare(
         plans = {name: strategy.plan(prices) for name, strategy in chosen.items()}
     ready = {name: ready_row(strategy, prices, plans[name]) for name, strategy in chosen.items()}
     first = max(ready.values()) if first is None else first
-    results = {name: simulate(strategy, prices, terms, first, plans[name]) for name, strategy in chosen.items()}
+    market_of(prices)  # once, and not by every thread
+    results = on_all_cores(
+        lambda name: simulate(chosen[name], prices, terms, first, plans[name]), chosen, plans.values()
+    )
     held = index.held_beside(next(iter(results.values()))) if index else None
     for result in results.values():
         record(result)

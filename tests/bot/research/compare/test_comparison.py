@@ -143,7 +143,11 @@ def test_breakdowns_add_up():
     assert breakdown.monthly_returns(result).stack().dropna().to_dict() == pytest.approx(months.to_dict())
     assert (1 + breakdown.yearly_returns(result)).prod() - 1 == pytest.approx(result.summary.total_return)
     assert breakdown.yearly_turnover(result).sum() == pytest.approx(result.turnover.sum())
-    assert breakdown.profit_by_symbol(result).sum() == pytest.approx(result.summary.final_equity - 100_000, abs=0.05)
+    trades = result.trades
+    assert result.profit_by_symbol.to_dict() == pytest.approx(trades.groupby("symbol")["profit"].sum().to_dict())
+    largest = trades.loc[trades["profit"].abs().nlargest(3).index].sort_index().reset_index(drop=True)
+    assert result.trade_count == len(trades) > 3 and result.largest_trades(3).equals(largest)
+    assert result.profit_by_symbol.sum() == pytest.approx(result.summary.final_equity - 100_000, abs=0.05)
     rolling = returns.rolling(breakdown.rolling_window(result))
     pd.testing.assert_series_equal(
         breakdown.rolling_sharpe(result, rolling.window),
