@@ -19,7 +19,9 @@ def oddly_named():
     return bars_of(**dict(zip(ODD_NAMES, closes.T, strict=True)))
 
 
-def times_of(value):
+def unpacked(value):
+    if list(value) == ["numbers"]:
+        return json.loads(value["numbers"])
     if list(value) != ["steps"]:
         return value
     return list(pd.to_datetime(np.cumsum(value["steps"], dtype=np.int64), unit="ms").astype(str))
@@ -46,7 +48,7 @@ class Page(HTMLParser):
 
     def handle_data(self, data):
         if self._inside == "figure" and data.strip():
-            figure = json.loads(gzip.decompress(base64.b64decode(data)), object_hook=times_of)
+            figure = json.loads(gzip.decompress(base64.b64decode(data)), object_hook=unpacked)
             self.charts[self._title] = {trace["name"]: trace for trace in figure["data"]}
             self.layouts[self._title] = figure["layout"]
         elif self._inside == "csv-text":
