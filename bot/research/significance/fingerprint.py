@@ -1,11 +1,12 @@
 """Telling that two sets of bars are the same prices, though a file was trimmed, extended, mended or renamed."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from data.bars import Bars
+if TYPE_CHECKING:
+    from data.bars import Bars
 
 SAMPLED_BARS = 1024
 LEAST_SHARED_BARS = 30
@@ -19,7 +20,7 @@ class Fingerprint(NamedTuple):
     directions: NDArray[np.int8]  # on each: 1 if the symbols rose on average, -1 if they fell, else 0
 
     @classmethod
-    def of(cls, bars: Bars) -> "Fingerprint":
+    def of(cls, bars: "Bars") -> "Fingerprint":
         """The sample is of the times with the lowest hashes, so two spans that overlap pick the same bars there."""
         seconds = bars.times.to_numpy().astype("datetime64[s]").view(np.int64)
         rows = np.arange(1, len(bars))

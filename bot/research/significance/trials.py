@@ -1,5 +1,7 @@
 """The trial log: every configuration run on a data set, so that the best of many is not taken for skill."""
 
+from __future__ import annotations
+
 import atexit
 import contextlib
 import hashlib
@@ -12,20 +14,21 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bot.engine.result import Result
-from bot.engine.rules import Rules
 from bot.research.significance.fingerprint import Fingerprint
-from data.bars import Bars
 from sinnbot_runtime.errors import InputError
 from sinnbot_runtime.folders import data_folder
-from strategies.contract import Strategy
-from strategies.weights import FixedWeights
+
+if TYPE_CHECKING:  # listing the log needs neither the engine nor pandas
+    from bot.engine.result import Result
+    from bot.engine.rules import Rules
+    from data.bars import Bars
+    from strategies.contract import Strategy
 
 FORMAT = 2  # the first had no fingerprints
 SCHEMA = f"""
@@ -222,6 +225,8 @@ def _digest(content: bytes) -> bytes:
 
 def _code_of(strategy: Strategy) -> str:
     """A function edited in a notebook is a new trial under its old name."""
+    from strategies.weights import FixedWeights
+
     if isinstance(strategy.function, FixedWeights):
         return strategy.function.digest
     code = getattr(strategy.function, "__code__", None)
