@@ -17,6 +17,7 @@ from strategies.indicators.cache import cached
 from strategies.indicators.labels import labelled, of_bars
 from strategies.indicators.windows import each_symbol, whole_bars
 
+STRETCH = 8192  # bars, an even number, that are still in the processor's cache when they are checked
 SWAMPING = 1e6  # a term this many times the rest of a running sum has taken too many of its digits
 
 
@@ -156,19 +157,20 @@ def _mean(series: Matrix, out: Matrix, window: int) -> bool:
         return True
     total, share = _sum(series, 0, window), 1 / window
     out[window - 1] = total * share
-    entering, rest = series[window:], out[window:]
-    for pair in range(len(entering) // 2):  # two bars a step, because each step waits for the last one's sum
-        i = 2 * pair
-        change = entering[i] - series[i]
-        rest[i] = (total + change) * share
-        total += change + (entering[i + 1] - series[i + 1])
-        rest[i + 1] = total * share
-    if len(entering) % 2:
-        total += entering[-1] - series[len(entering) - 1]
-        rest[-1] = total * share
     spoilt = 0
-    for i in range(len(rest)):  # apart from the loop above, so that it compiles to vector instructions
-        spoilt += _is_spoilt(rest[i] * window, series[i])
+    for first in range(window, len(series), STRETCH):
+        entering, leaving, rest = series[first : first + STRETCH], series[first - window :], out[first:]
+        for pair in range(len(entering) // 2):  # two bars a step, because each step waits for the last one's sum
+            i = 2 * pair
+            change = entering[i] - leaving[i]
+            rest[i] = (total + change) * share
+            total += change + (entering[i + 1] - leaving[i + 1])
+            rest[i + 1] = total * share
+        if len(entering) % 2:
+            total += entering[-1] - leaving[len(entering) - 1]
+            rest[-1] = total * share
+        for i in range(len(entering)):  # apart from the loop above, so that it compiles to vector instructions
+            spoilt += _is_spoilt(rest[i] * window, leaving[i])
     return spoilt == 0 or _mend_mean(series, out, window)
 
 

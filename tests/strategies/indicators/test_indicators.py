@@ -147,3 +147,11 @@ def test_a_bad_window_is_refused(window):
 def test_a_negative_lag_is_refused():
     with pytest.raises(InputError):
         s.returns(BARS.close, -1)
+
+
+@pytest.mark.parametrize("window", [7, 10_000])
+def test_a_long_average_is_right_and_does_not_depend_on_later_bars(window):
+    values = pd.Series(np.random.default_rng(0).uniform(1, 2, 30_001))
+    average = s.sma(values, window)
+    np.testing.assert_allclose(average, values.rolling(window).mean(), rtol=1e-11)
+    assert s.sma(values[:20_000], window).equals(average[:20_000])
