@@ -6,7 +6,7 @@ from pathlib import Path
 
 from sinnbot_runtime.errors import InputError
 
-SMALL = 2**26  # bytes: any machine that runs Python has room for this, and asking takes time
+SMALL = 2**27  # bytes, or half of what our libraries take: any machine has room for this, and asking takes time
 GIB = 2**30
 ADVICE = "Use fewer symbols, or fewer years of them."
 CONTAINER_LIMITS = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"))

@@ -40,6 +40,7 @@ def terms_of(rules: Rules, traits: Traits) -> Array:
         "short": short,
         "band": band,
         "buy_once": buy_once and not rules.shares,
+        "shares": round(rules.shares or 0, 6),  # in whole lots, as every count is
         "lots_per_share": 1 if rules.whole_shares else 1e6,
         "min_order": 1 if rules.whole_shares or rules.shares else 100,
         "leverage": leverage,

@@ -18,13 +18,20 @@ def cents(shares: float, price: float) -> float:
 def round_down(shares: float, terms: Terms) -> float:
     """Toward zero, to whole lots. 2.9999999999 is 3."""
     lots = abs(shares) * terms.lots_per_share
-    return float(np.copysign(np.floor(lots + min(lots * TOLERANCE, 1e-3)), shares) / terms.lots_per_share)
+    lots = np.copysign(np.floor(lots + min(lots * TOLERANCE, 1e-3)), shares)
+    return float(lots if terms.lots_per_share == 1 else lots / terms.lots_per_share)  # a division is slow
 
 
 @inlined
 def tidy(shares: float) -> float:
     """Drop the float noise from a sum of share counts."""
-    return shares if shares == np.rint(shares) else float(np.rint(shares * 1e6) / 1e6)  # a division is slow
+    return shares if shares == np.rint(shares) else float(np.rint(shares * 1e6) / 1e6)
+
+
+@inlined
+def difference(shares: float, others: float) -> float:
+    """Of two tidy counts. Mostly one is 0, and then there is no noise to drop."""
+    return tidy(shares - others) if shares and others else shares - others
 
 
 @inlined

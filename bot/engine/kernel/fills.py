@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bot.engine.kernel.books import book_fill, cancel, cents, note_cut, reserve, tidy
+from bot.engine.kernel.books import book_fill, cancel, cents, difference, note_cut, reserve, tidy
 from bot.engine.kernel.codes import OrderStatus, OrderType, Reason
 from bot.engine.kernel.costs import can_trade, fee_for, slipped, within_volume
 from bot.engine.kernel.funding import buying_power, free_places, ration
@@ -34,7 +34,7 @@ def fill_orders(
         order = position.order
         if order.status != OrderStatus.OPEN or order.obstacle != Reason.NONE:
             continue
-        left, level = tidy(order.shares - order.filled), 0.0
+        left, level = difference(order.shares, order.filled), 0.0
         if can_trade(market, symbol, row):
             level = order_level(order, market, symbol, row, moment)
             if not level or (moment == Moment.DURING and stop_comes_first(terms, position, market, symbol, row, level)):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bot.engine.kernel.books import cents, note_cut, place, post, reserve, round_down, tidy
+from bot.engine.kernel.books import cents, difference, note_cut, place, post, reserve, round_down
 from bot.engine.kernel.codes import Kind, OrderStatus, OrderType, Reason
 from bot.engine.kernel.margin import share_out_deposit
 from bot.engine.kernel.records import Book, Entry, Market, Position, Records, Terms
@@ -210,7 +210,7 @@ def _order_to_target(
         goal = position.shares + round_down(position.reserved_cash / 100 / price, terms)
     else:
         goal = round_down(wanted / (100 * price) * equity, terms)
-    shares = tidy(goal - position.shares)
+    shares = difference(goal, position.shares)
     if shares and (goal == 0 or abs(cents(shares, price)) >= terms.min_order):
         place(position.order, OrderType.MARKET, shares, Reason.TARGET, row)
         position.order.follows_target = True

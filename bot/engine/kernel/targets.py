@@ -75,6 +75,7 @@ def _await(market: Market, targets: Floats, position: Position, symbol: int, row
 def _prefetch(market: Market, targets: Floats, cell: int) -> None:
     for ahead in range(LINE, LANES + 1, LINE):
         prefetch(at(targets, cell + ahead))
+        prefetch(at(market.mark, cell + ahead))
     prefetch(at(market.close, cell))
     prefetch(at(market.open, cell + 1))
     prefetch(at(market.impact, cell + 1))

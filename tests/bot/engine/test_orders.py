@@ -294,3 +294,9 @@ def test_equals_the_plain_reference(seed):
 def test_a_bar_that_reaches_an_add_and_the_stop_takes_the_worse_sequence(moved_to, expected):
     orders = {0: buy(shares=10, stop_loss_price=95), 1: buy(shares=10, stop_price=105, stop_loss_price=moved_to)}
     assert prices(orders, (100, 100, 100, 100), (100, 106, 94, 100))[1:] == expected
+
+
+def test_fixed_shares_are_rounded_to_lots_so_that_an_order_is_done_at_once():
+    bars = bars_of(A=[100] * 5)
+    result, _ = scripted(bars, {0: buy(shares=1, good_for=3)}, whole_shares=False, shares=0.1234567)
+    assert fills(result) == [(1, "A", 0.123457, 100)]
