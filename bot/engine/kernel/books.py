@@ -204,8 +204,9 @@ def _pay_dividend(event: Event, market: Market, book: Book, position: Position, 
         paid = cents(position.shares, event.value)
         post(book, ledger, row, symbol, Kind.DIVIDEND, Reason.NONE, 0.0, event.value, paid, 0.0, row)
         position.dividend_cash += max(paid, 0.0)
-    # The price drops by the dividend, and that is no reason for a stop or an order to trade.
-    _rescale_levels(position, market.mark[symbol, row] / (market.mark[symbol, row] + event.value), 1.0)
+    # The price drops by the dividend, and that is no reason for a stop or an order to trade. They are moved before
+    # the bar's trading, so by its open: its close is not known yet.
+    _rescale_levels(position, market.open[symbol, row] / (market.open[symbol, row] + event.value), 1.0)
 
 
 @inlined

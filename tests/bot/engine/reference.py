@@ -1,13 +1,14 @@
 """docs/fills.md again, slowly and plainly, with nothing taken from the engine.
 
 It keeps only a history: what was booked, ordered and stopped. Holdings, cash, stop levels and locks are worked out
-from that whenever they are needed. Shares are exact fractions, and stop levels are in total-return prices, so
-that no split or dividend has to move them.
+from that whenever they are needed. Shares are exact fractions, and stop levels are in `steady` prices, with dividends
+reinvested at the open, so that no split or dividend has to move them.
 """
 
 import math
 from dataclasses import dataclass
 from fractions import Fraction
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -48,7 +49,10 @@ class Reference:
         self.lot = Fraction(1) if rules.whole_shares else Fraction(1, 10**6)
         self.columns = range(len(bars.symbols))
         self.marks = bars.frame(bars.traded.close).ffill().fillna(0).to_numpy()
-        self.growth = bars.close / bars.traded.close
+        traded = bars.traded
+        self.growth = np.nancumprod(traded.split * (1 + traded.dividend / traded.open), axis=0)
+        prices = {name: getattr(traded, name) * self.growth for name in ("open", "high", "low", "close")}
+        self.steady = SimpleNamespace(**prices)
         self.lines, self.decisions, self.stops, self.watched = ([[] for _ in self.columns] for _ in range(4))
         self.paid_in, self.returns, self.margin_interest = [], [], 0.0
         self.asked_for = self.set_aside = 0  # a withdrawal, which decisions treat as gone
@@ -131,7 +135,7 @@ class Reference:
         return (self.rules.halt_drawdown and fallen.any()) or min(self.equity) < 0
 
     def entry_price(self, j):
-        """In total-return prices."""
+        """In steady prices."""
         held, entry = 0, 0.0
         for line in self.open_trade(j):
             if line.kind == "fill" and line.shares * held >= 0:
@@ -295,8 +299,8 @@ class Reference:
         held, entry = self.held(j), self.entry_price(j)
         side = 1 if held > 0 else -1
         # Mirrored for a short, so that up is always good.
-        highs, lows = (self.bars.high, self.bars.low) if side > 0 else (-self.bars.low, -self.bars.high)
-        open_, entry = side * self.bars.open[row, j], side * entry
+        highs, lows = (self.steady.high, self.steady.low) if side > 0 else (-self.steady.low, -self.steady.high)
+        open_, entry = side * self.steady.open[row, j], side * entry
         seen = [highs[earlier, j] for earlier in self.watched[j] if earlier >= trade[0].row]
         best = max([side * trade[0].price * self.growth[trade[0].row, j], *seen])
         self.watched[j].append(row)

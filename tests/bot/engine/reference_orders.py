@@ -44,11 +44,11 @@ class OrderReference(Reference):
             self.charge_for_time()
             for j in self.columns:
                 self.corporate_actions(j)
-            self.trade(self.level_at_the_open, self.bars.open)
-            self.trade(self.level_during_the_bar, self.bars.open, known_order=False)
+            self.trade(self.level_at_the_open, self.steady.open)
+            self.trade(self.level_during_the_bar, self.steady.open, known_order=False)
             for j in self.columns:
                 self.check_exits(j)
-            self.trade(self.level_at_the_close, self.bars.close)
+            self.trade(self.level_at_the_close, self.steady.close)
             self.expire()
             self.close_the_books()
             account = SimpleNamespace(
@@ -62,7 +62,7 @@ class OrderReference(Reference):
         return self
 
     def has_bar(self, j):
-        return not math.isnan(self.bars.close[self.row, j])
+        return not math.isnan(self.steady.close[self.row, j])
 
     def ask(self, j, step, signals, account):
         row, held = self.row, self.held(j)
@@ -76,27 +76,28 @@ class OrderReference(Reference):
         if not self.has_bar(j):
             return
         fills = [line for line in self.open_trade(j) if line.kind == "fill"]
+        seen = self.bars.close[row, j] / self.steady.close[row, j]  # a step has total-return prices
         position = SimpleNamespace(
             shares=float(held),
             entries=len({line.order for line in fills if line.shares * held > 0}),
-            bars_held=np.isfinite(self.bars.close[fills[0].row + 1 : row + 1, j]).sum() if held else 0,
-            entry_price=self.entry_price(j) if held else 0.0,
+            bars_held=np.isfinite(self.steady.close[fills[0].row + 1 : row + 1, j]).sum() if held else 0,
+            entry_price=self.entry_price(j) * seen if held else 0.0,
         )
         bar = SimpleNamespace(close=self.bars.close[row, j], **{name: each[row, j] for name, each in signals.items()})
         if (asked := step(bar, position, account)) is None:
             return
-        levels = {"stop_loss": asked.stop_loss_price, "take_profit": asked.take_profit_price}
+        levels = {"stop_loss": asked.stop_loss_price / seen, "take_profit": asked.take_profit_price / seen}
         if asked.action == MOVE_STOPS:
             given = {name: level for name, level in levels.items() if level}
             (self.exits[j] if held else vars(self.orders.get(j, Ticket(0)))).update(given)
             return
-        price = (asked.limit_price or asked.stop_price or bar.close) / self.growth[row, j]
+        price = (asked.limit_price or asked.stop_price or bar.close) / seen / self.growth[row, j]
         shares = self.whole(asked.shares or asked.weight * self.free_equity() / 100 / price)
         shares = {BUY: shares, SELL: -shares, FLATTEN: -held}[asked.action]
         self.orders.pop(j, None)
         if shares and (shares == -held or self.is_worth_it(shares, price)):
             timing = {"at_close": asked.at_close, "bars_left": asked.good_for, "priority": asked.priority}
-            self.orders[j] = Ticket(shares, asked.limit_price, asked.stop_price, **levels, **timing)
+            self.orders[j] = Ticket(shares, asked.limit_price / seen, asked.stop_price / seen, **levels, **timing)
 
     def goes_as_far(self, ticket, shares):
         return not (ticket.at_close or ticket.was_priced) and ticket.shares / shares >= 1
@@ -111,14 +112,14 @@ class OrderReference(Reference):
     # Where orders trade
 
     def level_at_the_open(self, j, ticket):
-        open_ = self.bars.open[self.row, j]
+        open_ = self.steady.open[self.row, j]
         if ticket.at_close or (ticket.stop and ticket.side * (open_ - ticket.stop) < 0):
             return None
         ticket.stop = 0.0
         return open_ if not ticket.limit or ticket.side * (open_ - ticket.limit) <= 0 else None
 
     def level_during_the_bar(self, j, ticket):
-        low, high, close = (prices[self.row, j] for prices in (self.bars.low, self.bars.high, self.bars.close))
+        low, high, close = (prices[self.row, j] for prices in (self.steady.low, self.steady.high, self.steady.close))
         level = ticket.stop or ticket.limit
         if not low <= level <= high:
             return None
@@ -127,7 +128,7 @@ class OrderReference(Reference):
         ticket.stop = 0.0
         if level is None or (exit_ := self.exit_level(j)) is None:
             return level
-        open_, held = self.bars.open[self.row, j], self.held(j)
+        open_, held = self.steady.open[self.row, j], self.held(j)
         if min(open_, level) <= exit_ <= max(open_, level):
             return None  # the price had to pass the exit to get there
         if min(open_, exit_) <= level <= max(open_, exit_):
@@ -139,16 +140,16 @@ class OrderReference(Reference):
         return level if exit_loses == adds else None
 
     def level_at_the_close(self, j, ticket):
-        return self.bars.close[self.row, j] if ticket.at_close else None
+        return self.steady.close[self.row, j] if ticket.at_close else None
 
     def exit_level(self, j):
         if not (held := self.held(j)):
             return None
         row, side, stop, goal = self.row, 1 if held > 0 else -1, *map(self.exits[j].get, ("stop_loss", "take_profit"))
-        start = self.entered_at.get(j, self.bars.open[row, j])
-        worst, best = (self.bars.low[row, j], self.bars.high[row, j])[::side]
-        if side * (start - self.bars.open[row, j]) < 0:
-            best = side * max(side * start, side * self.bars.close[row, j])
+        start = self.entered_at.get(j, self.steady.open[row, j])
+        worst, best = (self.steady.low[row, j], self.steady.high[row, j])[::side]
+        if side * (start - self.steady.open[row, j]) < 0:
+            best = side * max(side * start, side * self.steady.close[row, j])
         if (goal and side * (start - goal) >= 0) or (stop and side * (start - stop) <= 0):
             return start
         if stop and side * (worst - stop) <= 0:

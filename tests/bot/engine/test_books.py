@@ -105,6 +105,14 @@ def test_a_dividend_makes_up_for_its_drop():
         assert trade(bars, [1] * 3).summary.total_return == 0
 
 
+@pytest.mark.parametrize("close", [28, 30, 36])
+def test_a_stop_on_an_ex_dividend_day_does_not_depend_on_its_close(close):
+    """The open and the dividend of 70 make up the 100 that was paid, so the stop moves from 95 to 28.50."""
+    day = {"open": [100, 100, 30], "low": [100, 100, 28], "high": [100, 100, 36], "dividend": [0, 0, 70]}
+    result = trade(bars_of(A=day | {"close": [100, 100, close]}), [1] * 3, stop_loss=0.05)
+    assert fills(result)[1] == (2, "A", -10, pytest.approx(28.5))
+
+
 def test_a_dividend_is_reinvested_unless_the_holding_is_being_sold():
     bars = bars_of(A={"close": [100, 100, 50, 50], "dividend": [0, 0, 50, 0]})
     assert fills(trade(bars, [1, 1, 1, 1]))[1:] == [(3, "A", 10, 50)]

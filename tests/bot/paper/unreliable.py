@@ -147,9 +147,9 @@ def wealth_on_true_prices(world):
         shares[j], orders[j], to_reinvest[j] = round(shares[j] + count, 9), 0, 0
 
     for row, bar in enumerate(world.values):
-        for j, (close, dividend, split) in enumerate(bar[:, [CLOSE, DIVIDEND, SPLIT]]):
+        for j, (open_, dividend, split) in enumerate(bar[:, [OPEN, DIVIDEND, SPLIT]]):
             shares[j], orders[j] = shares[j] * split, orders[j] * split
-            entry[j] *= close / (close + dividend) / split
+            entry[j] *= open_ / (open_ + dividend) / split
             cash += shares[j] * dividend
             to_reinvest[j] += shares[j] * dividend
             if orders[j] and due <= world.label(row):
