@@ -93,6 +93,8 @@ def forecast(
 
 
 def _show_next(skill: "Skill") -> None:
+    from strategies.eligibility import eligible
+
     latest = skill.latest()
     rows = [
         (
@@ -104,7 +106,7 @@ def _show_next(skill: "Skill") -> None:
         for row in latest.to_dict("records")
     ]
     show_table(["Symbol", "Last bar", "Close", skill.target.capitalize(), "90% from", "to", "Change"], rows, left=2)
-    members = itertools.compress(skill.bars.symbols, skill.bars.members[-1])
+    members = itertools.compress(skill.bars.symbols, eligible(skill.bars)[-1])
     if waiting := sorted(set(members) - set(latest["symbol"])):
         show(f"Too little history for a forecast: {', '.join(waiting)}.")
 

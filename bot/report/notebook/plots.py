@@ -73,8 +73,8 @@ def _sweep(sweep: Sweep, symbol: str | None) -> list[Chart]:
 @_charts.register
 def _forecast(forecast: Forecast, symbol: str | None) -> list[Chart]:
     skill = skill_of(forecast)
-    symbols = list(skill.latest()["symbol"])
-    return [forecasts.bands_chart(skill, _known(symbol or symbols[0], symbols), series_styles(["neural"])["neural"])]
+    chosen = _known(symbol or skill.symbols[0], skill.symbols)
+    return [forecasts.bands_chart(skill, chosen, series_styles(["neural"])["neural"])]
 
 
 def _known(symbol: str, symbols: Sequence[str]) -> str:

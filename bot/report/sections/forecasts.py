@@ -137,12 +137,13 @@ def latest_table(skill: Skill) -> TableBlock:
 
 
 def next_section(skill: Skill, style: SeriesStyle, title: str = "") -> Section:
-    symbols = sorted(skill.latest()["symbol"])
+    symbols = sorted(set(skill.latest()["symbol"]).intersection(skill.symbols))
     charts_of = {symbol: bands_chart(skill, symbol, style) for symbol in charted(symbols)}
     lead = skill.sentence
     if len(charts_of) < len(symbols):
         lead += f" Only the first {len(charts_of)} symbols have a chart."
-    return Section(title or skill.target.capitalize(), [latest_table(skill), Selector("Symbol", charts_of)], lead)
+    blocks = [latest_table(skill), Selector("Symbol", charts_of) if charts_of else None]
+    return Section(title or skill.target.capitalize(), blocks, lead)
 
 
 def baselines_section(record: Mapping[str, Any]) -> Section:

@@ -1,5 +1,6 @@
 """The forecaster's out-of-sample record."""
 
+import itertools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -23,6 +24,7 @@ from bot.research.forecast.scores import (
 from data.bars import Bars, Matrix
 from sinnbot_runtime.errors import InputError
 from sinnbot_runtime.threads import one_ahead
+from strategies.eligibility import eligible
 from strategies.forecasting.calibration import LEVELS, LOCAL
 from strategies.forecasting.forecaster import NEEDS, Forecast, forecast_with
 from strategies.forecasting.inputs.batch import Indexes
@@ -80,6 +82,11 @@ class Skill:
         return outcome
 
     @property
+    def symbols(self) -> list[str]:
+        """Those that have a forecast that counts."""
+        return list(itertools.compress(self.bars.symbols, self.made.any(axis=0)))
+
+    @property
     def target(self) -> str:
         """What is forecast, in words."""
         return "next close" if self.forecast.closes == 1 else f"close in {self.forecast.closes} bars"
@@ -135,9 +142,9 @@ class Skill:
         return self._prices(row, columns[place])
 
     def latest(self) -> pd.DataFrame:
-        """The newest forecast of each symbol that is still a member, in the form of `history`."""
+        """The newest forecast of each symbol that is still listed and a member, in the form of `history`."""
         made = self.bars.members & ~np.isnan(self.forecast.stored.expected)
-        columns = np.flatnonzero(made.any(axis=0) & self.bars.members[-1])
+        columns = np.flatnonzero(made.any(axis=0) & eligible(self.bars)[-1])
         return self._prices(len(made) - 1 - made[::-1].argmax(axis=0)[columns], columns)
 
     def _unused_note(self) -> str | None:

@@ -221,3 +221,14 @@ def test_the_digest_of_the_prices_changes_with_a_price_or_an_event_and_with_noth
     paying = Bars(bars.times, bars.symbols, bars.traded.replacing(dividend=np.array([[0.0], [1.0], [0.0]])))
     assert digest(bars) == digest(bars_of(A=[100, 101, 102, 103]).head(3))
     assert len({digest(bars), digest(paying), digest(bars_of(A=[100, 101, 103]))}) == 3
+
+
+@pytest.mark.parametrize("command", [["compare"], ["forecast"], ["backtest", "neural"]], ids=" ".join)
+def test_a_symbol_may_end_before_the_start(command, tmp_path):
+    bars = random_walks(0, 700, 3)
+    for symbol, rows in zip(bars.symbols, (400, 690, 700), strict=True):
+        bars[symbol][:rows].to_csv(tmp_path / f"{symbol}.csv")
+    ran = sinnbot(*command, tmp_path, "--start", bars.label(692), "--out", tmp_path / "page.html")
+    assert ran.code == 0, ran.err
+    latest = Page(tmp_path / "page.html").tables["latest-forecasts.csv"]
+    assert list(latest["symbol"]) == list(bars.symbols[1:])
