@@ -44,13 +44,16 @@ def implied_events(close: Floats, adjusted: Floats, listed_dividend: Floats, lis
     rows = known[steps]
     is_plain = (sizes > 0) & (sizes <= _LEAST_SPLIT) & (listed_dividend[rows] == 0) & (listed_split[rows] == 1)
     dividend[rows[is_plain]] = close[rows[is_plain]] * np.expm1(sizes[is_plain])
-    rows, sizes, slacks = rows[~is_plain], sizes[~is_plain], slacks[~is_plain]
-    columns = (rows, sizes, slacks, close[rows], listed_dividend[rows], listed_split[rows])
-    for row, size, slack, price, listed, listed_ratio in zip(*(column.tolist() for column in columns), strict=True):
+    columns = (rows, sizes, slacks, close[rows], prices[steps - 1], listed_dividend[rows], listed_split[rows])
+    others = zip(*(column[~is_plain].tolist() for column in columns), strict=True)
+    for row, size, slack, price, before, listed, listed_ratio in others:
         ratio = _split_in(size, slack, listed_ratio)
         rest = size - math.log(ratio)
         misfit = abs(math.log1p(listed / price) - rest)
-        if listed and misfit <= slack + min(rest / 10, 0.002):  # vendors reinvest at the close before
+        as_yahoo = abs(
+            listed * ratio / before + math.expm1(-rest)
+        )  # which reinvests at the close before, less the cash
+        if listed and (misfit <= slack + min(rest / 10, 0.002) or as_yahoo <= slack):
             dividend[row] = listed
             if row >= len(close) - _RECENT:
                 worst = max(worst, 2 * misfit)

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 import data
@@ -59,6 +60,14 @@ def test_a_listed_dividend_is_used_only_where_it_agrees():
     implied = (frame.close * QUARTERLY[:100]).to_numpy()
     frame.iloc[[30, 50, 93], -1] = round(implied[30] * 1.01, 2), 0.5, implied[93] * 100
     assert history(frame).column("dividend")[[30, 50, 93]] == pytest.approx([frame.Dividends.iloc[30], 0, implied[93]])
+
+
+def test_a_listed_dividend_is_used_though_the_price_leaps_on_its_day():
+    """Yahoo scales the past by 1 - dividend / the close before."""
+    close = np.array([20.0] * 5 + [22.5] * 5)
+    adjusted = close * np.where(np.arange(10) < 5, 1 - 0.15 / 20, 1)
+    columns = {"close": close, "adj_close": adjusted, "Dividends": np.where(np.arange(10) == 5, 0.15, 0)}
+    assert history(pd.DataFrame(columns, pd.bdate_range("2023-01-02", periods=10))).column("dividend")[5] == 0.15
 
 
 def test_a_step_the_wrong_way_keeps_the_return_and_charges_no_dividend():
