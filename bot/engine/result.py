@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from numbers import Integral
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -178,6 +179,8 @@ class Result(Displayed):
 
     def largest_trades(self, count: int) -> pd.DataFrame:
         """Those of `trades` with the largest profits and losses. Far quicker than making all of a million."""
+        if not isinstance(count, Integral) or count < 0:
+            raise InputError(f"largest_trades needs a whole number that is not negative, not {count!r}.")
         return self._round_trips.table(self.bars, self.reasons, count)
 
     @property

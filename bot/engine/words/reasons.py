@@ -42,12 +42,18 @@ def _of_targets(entries: Array, bars: Bars, plan: Plan, own: tuple[str, str] | N
 
 def target_reasons(before: Array, now: Array, own: Sequence[str] | None) -> Array:
     """For orders that follow a target, from what it was a bar before and what it is now."""
-    changes, which = np.unique(np.round(before, 4) + 1j * np.round(now, 4), return_inverse=True)
+    changes, which = np.unique(_rounded(before) + 1j * _rounded(now), return_inverse=True)
     reasons: Array = np.array([_change(pair.real, pair.imag) for pair in changes.tolist()], object)[which]
     if own:
         reasons[(before == 0) & (now != 0)] = own[0]
         reasons[now == 0] = own[1]
     return reasons
+
+
+def _rounded(weights: Array) -> Array:
+    """To hundredths of a percent, or to two digits where that is finer, as for one stock among thousands."""
+    scale = 10 ** np.maximum(4, 1 - np.floor(np.log10(np.maximum(np.abs(weights), 1e-6))))
+    return np.asarray(np.rint(weights * scale) / scale)
 
 
 def _change(before: float, now: float) -> str:

@@ -40,3 +40,8 @@ def test_words_are_not_claimed_for_what_the_strategy_did_not_do():
     assert reasons(bot.backtest(always, SWINGS, members=members)) == [["target from 0% to 50%", "not a member"]]
     assert reasons(bot.backtest(always, SWINGS, start=SWINGS.times[3])) == [["target of 50%", "open"]]
     assert reasons(bot.backtest(always, SWINGS, take_profit=0.1))[0] == ["in", "take profit"]
+
+
+def test_a_tiny_target_is_not_called_zero():
+    result = bot.backtest(lambda bars: np.where(bars.close > 110, 0.000038, 0), SWINGS, cash=1e8)
+    assert reasons(result) == [["target from 0% to 0.0038%", "target from 0.0038% to 0%"]]
