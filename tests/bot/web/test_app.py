@@ -14,10 +14,12 @@ import pytest
 
 import bot
 from bot.engine.kernel.codes import Kind
+from bot.paper.clock import Clock
 from bot.paper.store import excerpts
 from bot.paper.store.journal import Journal
 from bot.report.dashboard.wording import UNFILLED
-from bot.web.access import find_secret
+from bot.web.access import Access, find_secret
+from bot.web.app import create_app
 from data import InputError
 from tests.bot.paper.trading_day import TradingDay
 from tests.bot.paper.world import HOLD, KEYS, RISE_FALL, World, lively, worked
@@ -26,6 +28,7 @@ from tests.bot.web.serving import SECRET, app_of, settled
 from tests.commands import sinnbot
 from tests.data.alpaca.fake_market_data import FakeMarketData
 from tests.data.vendors.exchange import Exchange
+from tests.markets import bars_of
 
 FREE = "live = true\ncash = 10000\nslippage_bps = 0\nwhole_shares = true\n"
 
@@ -298,3 +301,14 @@ def test_intraday_times_are_on_the_exchanges_clock(tmp_path, monkeypatch):
     page = Page(client.get("/symbol?account=main&symbol=A&day=2024-11-26 10:30:00").text)
     assert page.charts["Price of A"]["A"]["x"][-1] == "2024-11-26 10:45:00"
     assert "After the close of 2024-11-26 10:30 America/New_York" in words(page)
+
+
+def test_a_symbol_without_bars_has_a_page(tmp_path):
+    """As in a replay that ends before the symbol was listed."""
+    log, bars = tmp_path / "replay.db", bars_of(A=[100, 101, 102, 103], B=[np.nan] * 3 + [50])
+    for symbol in bars.symbols:
+        bars[symbol].dropna(subset="close").to_csv(tmp_path / f"{symbol}.csv")
+    assert sinnbot("paper", "replay", "hold", tmp_path, "--end", bars.label(2), "--db", log).code == 0
+    client = create_app(log, Access(SECRET), Clock()).test_client()
+    (account,) = client.get("/api/status").json["accounts"]
+    assert client.get("/symbol", query_string={"account": account, "symbol": "B"}).status_code == 200
