@@ -90,7 +90,7 @@ class Forecast(Displayed):
 class _Kept:
     """A forecast of a whole universe."""
 
-    key: tuple[Any, ...]  # the setup, apart from the user's inputs
+    key: tuple[Any, ...]  # the setup as it applies to these bars, apart from the user's inputs
     bars: Bars
     setup: Setup
     fits: list[Fit]
@@ -148,7 +148,8 @@ def forget() -> None:
 
 
 def _recalled_or_made(bars: Bars, setup: Setup) -> _Kept:
-    key = (setup.hyperparameters, setup.networks, tuple(setup.own), cloudpickle.dumps(setup.model))
+    networks = setup.networks if pretrained.is_daily(bars) else ()  # a few first bars can pass for daily
+    key = (setup.hyperparameters, networks, tuple(setup.own), cloudpickle.dumps(setup.model))
     candidates = [(_rows_in_common(past, bars, setup), past) for past in _memory if past.key == key]
     common, past = max(candidates, key=lambda each: each[0], default=(0, None))
     if past and common == len(bars):

@@ -254,3 +254,10 @@ def test_the_command_writes_its_history_in_the_units_of_the_close(tmp_path):
 def test_bad_settings_are_named(setting):
     with pytest.raises(InputError, match=next(iter(setting))):
         bot.backtest("neural", random_walks(1, 400), set=setting)
+
+
+def test_a_first_bar_that_passes_for_daily_does_not_shape_later_forecasts():
+    weekly = random_walks(1, 100, 2, start="2010-01-03", freq="W")
+    forget()
+    forecast(weekly.head(1))
+    assert np.isnan(forecast(weekly).expected).all()
