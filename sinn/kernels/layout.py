@@ -7,7 +7,7 @@ import numpy as np
 
 from sinn.kernels.arrays import CACHE_LINE, Array, aligned_zeros
 from sinn.kernels.decorators import inlined, macro
-from sinn.kernels.matrix import ONE, ZERO, MatrixView
+from sinn.kernels.matrix import MatrixView
 from sinn.kernels.tile import VECTOR_BYTES
 from sinnbot_runtime.pointers import at
 
@@ -90,14 +90,14 @@ class MemoryLayout:
 @inlined
 def weights_of(layer: Any, flat: Array) -> tuple[MatrixView, MatrixView]:
     """A layer's part of the weights or of their gradient: its weights, and its row of biases, which repeats."""
-    weights = MatrixView(at(flat, layer.weights), layer.inputs, layer.size, layer.stride, ONE)
-    return weights, MatrixView(at(flat, layer.biases), ONE, layer.size, ZERO, ONE)
+    weights = MatrixView(at(flat, layer.weights), layer.inputs, layer.size, layer.stride, 1)
+    return weights, MatrixView(at(flat, layer.biases), 1, layer.size, 0, 1)
 
 
 @inlined
 def block_of(layer: Any, flat: Array, rows: int) -> MatrixView:
     """A layer's part of the values or of the deltas: (rows, neurons)."""
-    return MatrixView(at(flat, layer.values), rows, layer.size, layer.stride, ONE)
+    return MatrixView(at(flat, layer.values), rows, layer.size, layer.stride, 1)
 
 
 @macro
@@ -107,11 +107,11 @@ def column_blocks(work: Workspace, height: int, rows: int, left: int, right: int
     Stored that way, even a single column fills whole vectors.
     """
     first, second = at(work.columns, 0), at(work.columns, len(work.columns) // 2)
-    return MatrixView(first, rows, left, ONE, height), MatrixView(second, rows, right, ONE, height)
+    return MatrixView(first, rows, left, 1, height), MatrixView(second, rows, right, 1, height)
 
 
 @inlined
 def rows_of(array: Array, start: int, rows: int) -> MatrixView:
     """`array[start : start + rows]`, of a contiguous table."""
     columns = array.shape[1]
-    return MatrixView(at(array, start * columns), rows, columns, columns, ONE)
+    return MatrixView(at(array, start * columns), rows, columns, columns, 1)

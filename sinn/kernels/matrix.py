@@ -2,17 +2,12 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
 from numba import types
 from numba.extending import overload_attribute
 
 from sinn.kernels.decorators import macro, routine
 from sinnbot_runtime.numba_internals import NO_ALLOCATION
 from sinnbot_runtime.pointers import Pointer, at
-
-# numba compiles a function again for each literal it is called with, but not for these.
-ZERO: Any = np.intp(0)
-ONE: Any = np.intp(1)
 
 
 class MatrixView(NamedTuple):

@@ -8,7 +8,7 @@ from typing import Any
 
 from sinn.kernels.decorators import macro, routine
 from sinn.kernels.layout import Workspace, column_blocks
-from sinn.kernels.matrix import ONE, ZERO, MatrixView, assign
+from sinn.kernels.matrix import MatrixView, assign
 from sinn.kernels.tile import WIDEST_TILE, lanes, repeated, tile
 from sinnbot_runtime.pointers import at
 
@@ -55,13 +55,13 @@ def multiply_add(out: MatrixView, a: MatrixView, b: MatrixView, c: MatrixView) -
 @macro
 def multiply(out: MatrixView, a: MatrixView, b: MatrixView, add: bool = False) -> None:
     """out = a @ b, or with `add`, out += a @ b."""
-    multiply_add(out, a, b, out if add else MatrixView(repeated(0, out.flat), out.rows, out.columns, ZERO, ZERO))
+    multiply_add(out, a, b, out if add else MatrixView(repeated(0, out.flat), out.rows, out.columns, 0, 0))
 
 
 @macro
 def sum_rows(out: MatrixView, a: MatrixView, add: bool) -> None:
     """out = the sum of a's rows, or with `add`, out += that sum."""
-    ones = MatrixView(repeated(1, a.flat), ONE, a.rows, ZERO, ZERO)
+    ones = MatrixView(repeated(1, a.flat), 1, a.rows, 0, 0)
     multiply(out, ones, a, add)
 
 
@@ -79,7 +79,7 @@ def multiply_by_transpose(
         multiply(result.T, w, a_copy.T)
         assign(out, result)
     else:
-        transposed = MatrixView(at(work.transposed, layer.transposed), w.columns, w.rows, out.row_step, ONE)
+        transposed = MatrixView(at(work.transposed, layer.transposed), w.columns, w.rows, out.row_step, 1)
         if not again:
             assign(transposed, w.T)
         multiply(out, a, transposed)
