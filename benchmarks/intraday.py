@@ -34,8 +34,7 @@ from tests.data.alpaca.fake_market_data import FakeMarketData
 from tests.data.vendors.exchange import Exchange
 
 RISE_FALL = '[accounts.main]\nstrategy = "rise-fall"\n'
-# A small network keeps the fits, which are not timed, short.
-NEURAL = '[accounts.neural]\nstrategy = "neural"\nset = { members = 1, layers = "4" }\n'
+NEURAL = '[accounts.neural]\nstrategy = "neural"\n'
 BREAKOUT = f"{Path(__file__).parents[1]}/examples/opening_range.py:breakout"
 FIRST_DAY = "2024-01-16"
 
@@ -51,7 +50,7 @@ def main():
     symbols, last_day, until = (5, "2024-01-23", "10:30") if given.quick else (100, "2025-01-16", "12:00")
     names = [f"S{n}" for n in range(symbols)]
     exchange = Exchange(names, "2024-01-02", last_day, dividends={(name, "2024-01-08"): 0.3 for name in names})
-    print(f"{symbols} symbols, with `rise-fall` and a small `neural`:\n")
+    print(f"{symbols} symbols, with `rise-fall` and `neural`:\n")
     print("| | Rows held | CPU seconds a tick | Log a tick, kB | Memory, MB |")
     print("|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
