@@ -50,10 +50,9 @@ def implied_events(close: Floats, adjusted: Floats, listed_dividend: Floats, lis
         ratio = _split_in(size, slack, listed_ratio)
         rest = size - math.log(ratio)
         misfit = abs(math.log1p(listed / price) - rest)
-        as_yahoo = abs(
-            listed * ratio / before + math.expm1(-rest)
-        )  # which reinvests at the close before, less the cash
-        if listed and (misfit <= slack + min(rest / 10, 0.002) or as_yahoo <= slack):
+        # Yahoo reinvests at the close before, less the dividend. On a wild day that is far from this close.
+        yahoo_misfit = abs(listed * ratio / before + math.expm1(-rest))
+        if listed and (misfit <= slack + min(rest / 10, 0.002) or yahoo_misfit <= slack):
             dividend[row] = listed
             if row >= len(close) - _RECENT:
                 worst = max(worst, 2 * misfit)

@@ -25,7 +25,7 @@ class SymbolView(NamedTuple):
         history, excerpts = Archive(journal).history(symbol), Excerpts(journal, account)
         times = as_times(history.times)
         traded = pd.DataFrame(history.values.T, times, FIELDS)
-        scale = traded["split"].cumprod() / traded["split"].prod()
+        scale = traded["split"].cumprod() / history.column("split").prod()
         prices = traded[["open", "high", "low", "close"]].mul(scale, axis=0)
 
         said = {each.time: each.values for each in excerpts.figures_of(symbol)}  # a later decision on a bar wins

@@ -86,7 +86,7 @@ def rank_correlation(expected: Matrix, outcome: Matrix, scored: NDArray[np.bool_
 
 
 def _ranks(values: Matrix, scored: NDArray[np.bool_]) -> Matrix:
-    """Less each row's mean, and 0 where not scored. Ties share theirs. pandas and scipy sort five times slower."""
+    """Less each row's mean, and 0 where not scored. Ties share theirs. pandas takes several times as long."""
     values, starts = np.where(scored, values, np.inf), np.arange(0, values.size, values.shape[1])[:, None]
     order = (values.argsort(axis=1) + starts).ravel()
     rising = values.take(order)

@@ -1,6 +1,5 @@
 """The forecaster's out-of-sample record."""
 
-import itertools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -84,7 +83,7 @@ class Skill:
     @property
     def symbols(self) -> list[str]:
         """Those that have a forecast that counts."""
-        return list(itertools.compress(self.bars.symbols, self.made.any(axis=0)))
+        return [self.bars.symbols[j] for j in np.flatnonzero(self.made.any(axis=0))]
 
     @property
     def target(self) -> str:
