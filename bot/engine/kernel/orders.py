@@ -200,7 +200,7 @@ def _order_to_target(
     equity: float,
     price: float,
 ) -> bool:
-    """Returns whether it is an entry that is too small for now."""
+    """Returns whether the wanted weight is too small for a share, and so must be looked at again as prices move."""
     wanted = position.wanted
     if terms.shares:
         goal = np.sign(wanted) * terms.shares
@@ -220,7 +220,7 @@ def _order_to_target(
             position.order.reason = position.stop_reason
         elif position.rebalancing and position.shares and not _has_changed(position):
             position.order.reason = Reason.REBALANCE
-        return False
+        return bool(goal == 0 and wanted != 0)
     if position.shares:
         position.traded_to, position.unfinished, position.rebalancing = wanted, False, False
         position.order.obstacle = Reason.AT_TARGET
@@ -232,10 +232,10 @@ def _order_to_target(
 
 @inlined
 def _top_up(terms: Terms, position: Position, price: float, row: int) -> bool:
-    """Put its dividends and deposits to work. Returns whether they are too small for now."""
+    """Put its dividends and deposits to work. Returns whether some of them may still be waiting at the next close."""
     shares = round_down((position.dividend_cash + position.deposit_cash) / 100 / price, terms)
     if shares and cents(shares, price) >= terms.min_order:
         reason = Reason.DEPOSIT if position.deposit_cash else Reason.REINVESTMENT
         place(position.order, OrderType.MARKET, np.copysign(shares, position.shares), reason, row)
-        return False
+        return position.deposit_cash != 0  # what the order leaves of that goes on waiting
     return True

@@ -113,6 +113,18 @@ def test_a_stop_on_an_ex_dividend_day_does_not_depend_on_its_close(close):
     assert fills(result)[1] == (2, "A", -10, pytest.approx(28.5))
 
 
+def test_what_is_left_of_a_deposit_buys_a_share_as_soon_as_it_can():
+    bars = bars_of(A=[100, 100, 100, 100, 100, 50, 50, 50, 50])
+    result = trade(bars, [1] * 9, deposits=f"{bars.label(2)}=150")
+    assert fills(result) == [(1, "A", 10, 100), (3, "A", 1, 100), (6, "A", 1, 50)]
+
+
+def test_a_holding_that_was_too_small_to_keep_is_bought_again_once_it_can_be():
+    bars = bars_of(A=[100, 100, 100, 100, 40, 40, 40, 40])
+    result = trade(bars, [0.1, 0.1] + [0.05] * 6)
+    assert fills(result) == [(1, "A", 1, 100), (3, "A", -1, 100), (5, "A", 1, 40)]
+
+
 def test_a_dividend_is_reinvested_unless_the_holding_is_being_sold():
     bars = bars_of(A={"close": [100, 100, 50, 50], "dividend": [0, 0, 50, 0]})
     assert fills(trade(bars, [1, 1, 1, 1]))[1:] == [(3, "A", 10, 50)]
