@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bot.engine.kernel.books import accrue, apply_event, mark_to_market
-from bot.engine.kernel.codes import OrderType
+from bot.engine.kernel.codes import Kind, OrderType
 from bot.engine.kernel.fills import fill_orders, run_stops
 from bot.engine.kernel.margin import force_sales, move_money, set_aside
 from bot.engine.kernel.orders import allot_cash, check_halt, end_of_wait, rebalance_all, size_orders
@@ -72,10 +72,12 @@ def run(
             accrue(market, terms, book, positions, ledger, row)
         book.opened = True
         while events[event].row == row:
+            position = positions[events[event].symbol]
             if steps & Step.EVENTS:
-                apply_event(events[event], market, terms, book, positions[events[event].symbol], ledger)
+                apply_event(events[event], market, terms, book, position, ledger)
+            if position.shares or events[event].kind != Kind.DIVIDEND:
+                change = row
             event += 1
-            change = row
         if stepper is not None and steps & Step.EVENTS:
             begin_bar(market, positions, row, is_due)
         for moment in range(1 if stepper is None else len(FILLS_AT)):
@@ -87,11 +89,15 @@ def run(
         if stepper is not None and steps & Step.ORDERS and types:
             expire_orders(market, positions, row)
         rebalance_row = rebalance_rows[rebalance] if rebalance < len(rebalance_rows) else end
-        last = min(change, rebalance_row, flows[flow].row, events[event].row - 1, end - 1)
+        next_look = min(change, rebalance_row, flows[flow].row, end - 1)
         if stepper is not None or terms.interest or book.cash < 0 or book.leaving:
-            last = row
+            next_look = row
+        last = min(next_look, events[event].row - 1)
         mark_to_market(market, book, positions, equity, row, last)
         book.equity = equity[last]
+        if last < next_look:  # it stopped only because an event comes next, so there is nothing to decide
+            row, types = last + 1, 0
+            continue
         has_flow = flows[flow].row == last
         if steps & Step.FLOWS and (has_flow or book.arriving or book.leaving):
             amount = flows[flow].amount if has_flow else 0.0
