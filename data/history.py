@@ -135,15 +135,22 @@ class History:
     @property
     def interval(self) -> str:
         """The usual distance between bars, in words."""
-        steps = np.diff(self.times[-200:].view(np.int64))
-        step = float(np.sort(steps)[(len(steps) - 1) // 2]) if len(steps) else DAY
-        if step < DAY:
-            return f"{step / 60e6:g}-minute" if step >= 60e6 else f"{step / 1e6:g}-second"
-        if step < 5 * DAY:
-            return "daily"
-        if step < 10 * DAY:
-            return "weekly"
-        return f"{step // DAY:.0f}-day" if step < 25 * DAY else "monthly or slower"
+        return interval_in_words(usual_step(self.times[-200:]))
+
+
+def usual_step(times: Times) -> float:
+    """The median distance between bars, in the unit of TIME. One over a weekend or a holiday is a day."""
+    steps = np.diff(times.view(np.int64))
+    step = float(np.sort(steps)[(len(steps) - 1) // 2]) if len(steps) else DAY
+    return DAY if DAY < step < 5 * DAY else step
+
+
+def interval_in_words(step: float) -> str:
+    if step < DAY:
+        return f"{step / 60e6:g}-minute" if step >= 60e6 else f"{step / 1e6:g}-second"
+    if step < 10 * DAY:
+        return "daily" if step == DAY else "weekly"
+    return f"{step // DAY:.0f}-day" if step < 25 * DAY else "monthly or slower"
 
 
 def later(factors: Floats) -> Floats:

@@ -12,6 +12,7 @@ import data
 from bot.engine.result import Result, simulate
 from bot.research.head_to_head import HeadToHead, verdicts_between
 from data.bars import Bars, Traded
+from data.history import interval_in_words, usual_step
 from sinnbot_runtime.errors import InputError
 from strategies.loading import find
 
@@ -39,9 +40,11 @@ class Benchmark:
     def of(cls, source: BenchmarkSource, bars: Bars, first: int | None) -> "Benchmark":
         """For a run on `bars` from row `first` on, with which it must share some dates."""
         own = benchmark_bars(source, bars)
-        if not 0.6 < own.periods_per_year / bars.periods_per_year < 1.6:
+        theirs, ours = usual_step(own.timeline.times), usual_step(bars.timeline.times)
+        if not 0.6 < theirs / ours < 1.6:
             raise InputError(
-                "The benchmark's bars are not of the same length as the others. Give it at the same interval."
+                f"The benchmark's bars are {interval_in_words(theirs)}, and the others are {interval_in_words(ours)}. "
+                "Give it at the same interval."
             )
         priced = own.times[np.flatnonzero(~np.isnan(own.close).all(axis=1))]
         if not len(priced):

@@ -103,12 +103,19 @@ def test_the_members_are_not_the_benchmarks(tmp_path):
         assert with_members["total_return"] == sinnbot(*arguments).json["benchmark"]["total_return"] != 0
 
 
+def test_years_without_a_bar_do_not_make_daily_bars_of_another_interval():
+    market = random_walks(9, 1500, 1)
+    both_ends = random_walks(0, 1500).rows(np.r_[:200, 1300:1500])
+    held = bot.backtest("hold", both_ends, benchmark=market, slippage_bps=0).benchmark.yardstick
+    assert held.summary.total_return == pytest.approx(market.close[-1, 0] / market.open[1, 0] - 1, rel=1e-3)
+
+
 @pytest.mark.parametrize(
     ("benchmark", "message"),
     [
         (random_walks(1, 100, start="1990-01-01"), "must share some dates"),
         (random_walks(1, 100, start="2020-01-01"), "must share some dates"),
-        (random_walks(1, freq="W"), "same interval"),
+        (random_walks(1, freq="W"), "are weekly, and the others are daily"),
     ],
 )
 @pytest.mark.parametrize("run", [bot.backtest, bot.compare, lambda *given, **more: bot.sweep(*given, GRID, **more)])
