@@ -69,6 +69,7 @@ def clocks():
     return time.perf_counter(), time.process_time() + sum(os.times()[2:4])
 eval(sys.argv[1], given("../warm-up"))
 names = given("./prices")
+data.files.cache.wait()  # or the call would share the cores with the writing of that load
 began = clocks()
 eval(sys.argv[1], names)
 print(*(end - start for start, end in zip(began, clocks())))
