@@ -68,10 +68,12 @@ def marks(name: str, fills: pd.DataFrame, style: SeriesStyle) -> list[Trace]:
     times = fills.index.to_numpy()
     shares, price, reason = (fills[column].to_numpy() for column in ("shares", "price", "reason"))
     traces = []
-    for shape, word, chosen in (("triangle-up", "Bought", shares > 0), ("triangle-down-open", "Sold", shares < 0)):
+    bought = {"symbol": "triangle-up", "color": style.colour}
+    sold = {"symbol": "triangle-down", "color": "--paper", "line": {"color": style.colour, "width": 1.5}}
+    for marker, word, chosen in ((bought, "Bought", shares > 0), (sold, "Sold", shares < 0)):
         look = {
             "mode": "markers",
-            "marker": {"symbol": shape, "size": 9, "color": style.colour},
+            "marker": marker | {"size": 9},
             "text": points(reason[chosen]),
             "hovertemplate": f"{word} on %{{x}} at %{{y}}:<br>%{{text}}",
         }

@@ -43,7 +43,7 @@ def test_a_comparison_has_its_verdicts_figures_and_settings(path):
 def test_a_strategy_keeps_its_colour_on_every_chart_and_page(path):
     def colours(page, name):
         traces = [chart[name] for chart in page.charts.values() if name in chart]
-        return [(trace.get("line") or trace["marker"])["color"] for trace in traces]
+        return [(trace.get("line") or trace["marker"].get("line") or trace["marker"])["color"] for trace in traces]
 
     bars = random_walks(0, 300)
     both = Page(comparison_page(path, bot.compare(RULES, bars)))
