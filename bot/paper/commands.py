@@ -113,8 +113,6 @@ def known_symbol(journal: Journal, symbol: str) -> str:
 
 
 def _open_accounts(journal: Journal, only: str | None) -> list[AccountLog]:
-    if (journal.recall("id") or "").startswith("replay"):
-        raise InputError(f"{journal.path} holds a replay, which takes no commands.")
     if not (accounts := journal.accounts(only)):
         raise InputError("No account has opened yet. Run: sinnbot paper once")
     if not (running := [account for account in accounts if not stopped_since(account.commands())]):

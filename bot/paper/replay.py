@@ -15,7 +15,7 @@ from bot.paper.brokers.built_in import BuiltIn
 from bot.paper.clock import Clock
 from bot.paper.feed.interface import Update
 from bot.paper.planner import Planner
-from bot.paper.settings import Settings
+from bot.paper.settings import VERSION, Settings
 from bot.paper.store.bars import Archive, Mask, row_of
 from bot.paper.store.journal import Journal
 from bot.paper.store.outside import Outside
@@ -81,10 +81,8 @@ def replay(
     first = ready_row(strategy, traded, plan) if first is None else first
     forget()  # each tick must make its own forecast, as a daemon's does
     fingerprint = _fingerprint(settings, bars, first)
-    with Journal.owning(path) as journal:
-        if (found := journal.remember("id", fingerprint)) != fingerprint:
-            kind = "a replay of other settings or prices" if found.startswith("replay") else "a daemon's accounts"
-            raise InputError(f"{path} holds {kind}. Name another file with --db.")
+    with Journal.owning(path, lambda found: _refuse_another(found, fingerprint)) as journal:
+        journal.remember("id", fingerprint)
         feed = _Past(bars, first)
         trader = Trader(strategy.name, settings, BuiltIn(), journal, feed, clock, Planner(strategy))
         tick = Tick(journal, feed, [trader], clock)
@@ -96,6 +94,18 @@ def replay(
                         raise InputError(next(iter(problems.values())))
             progress(min(done + TICKS_PER_COMMIT, left), left)
         return _result(journal, settings, traded, first, plan)
+
+
+def _refuse_another(journal: Journal, fingerprint: str) -> None:
+    if journal.recall("id") in (None, fingerprint):
+        return
+    if not journal.is_replay():
+        held = "a daemon's accounts"
+    elif others := {each.version for log in journal.accounts() for each in log.settings()} - {VERSION}:
+        held = f"a replay by sinnbot {min(others)}, whose results may differ from those of {VERSION}"
+    else:
+        held = "a replay of other settings or prices"
+    raise InputError(f"{journal.path} holds {held}. Name another file with --db.")
 
 
 def _fingerprint(settings: Settings, bars: Bars, first: int) -> str:

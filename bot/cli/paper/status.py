@@ -68,11 +68,12 @@ def show_table_or(otherwise: str, header: list[str], rows: list[Any], left: int)
 def _show_status(found: dict[str, Any], label: Callable[[str], str]) -> None:
     from bot.engine.words.orders import describe_levels
 
-    runs = f"Last run {found['last_run'] or 'never'}, next {found['next_run'] or 'when there is a new bar'}"
-    show(
-        f"{'Healthy' if found['healthy'] else 'UNHEALTHY'}; the daemon is {'' if found['running'] else 'not '}running."
-    )
-    show(f"{runs}.")
+    if found["replay"]:
+        show("This is a replay. Its trades were made on past prices.")
+    else:
+        health = "Healthy" if found["healthy"] else "UNHEALTHY"
+        show(f"{health}; the daemon is {'' if found['running'] else 'not '}running.")
+        show(f"Last run {found['last_run'] or 'never'}, next {found['next_run'] or 'when there is a new bar'}.")
     for subject, text in found["problems"].items():
         show(f"{subject}: {text}")
     show()

@@ -253,9 +253,8 @@ def serving(
         for name in config.accounts:
             _checked_setup(config, name, clock)
         _refuse_missing(config.sources)
-    with Journal.owning(config.log) as journal:
-        if journal.remember("id", f"sinnbot-{uuid.uuid4().hex[:8]}").startswith("replay"):
-            raise InputError(f"{config.log} holds a replay, not a daemon's accounts. Move it away.")
+    with Journal.owning(config.log, _refuse_a_replay) as journal:
+        journal.remember("id", f"sinnbot-{uuid.uuid4().hex[:8]}")
         try:
             service = Service(config, journal, clock, notifier, write_page, running, session)
         except InputError as error:
@@ -268,7 +267,7 @@ def serving(
 def report_unreadable(config: Path, error: InputError, clock: Clock) -> None:
     """In the config's log, if it has one that no daemon holds. Under a timer, nobody sees the error itself."""
     if log_beside(config).exists():
-        with contextlib.suppress(InputError, LogError), Journal.owning(log_beside(config)) as journal:
+        with contextlib.suppress(InputError, LogError), Journal.owning(log_beside(config), _refuse_a_replay) as journal:
             _report_refusal(journal, error, clock)
 
 
@@ -291,6 +290,11 @@ def _checked_setup(config: Config, name: str, clock: Clock) -> BrokerSetup:
     except InputError as error:
         raise InputError(f"accounts.{name}: {error}") from None
     return setup
+
+
+def _refuse_a_replay(journal: Journal) -> None:
+    if journal.is_replay():
+        raise InputError(f"{journal.path} holds a replay, not a daemon's accounts. Move it away.")
 
 
 def _refuse_missing(sources: list[Path | str]) -> None:

@@ -7,7 +7,7 @@ SQLite, or on a mount that crosses a virtual machine. A reader then blocks commi
 import contextlib
 import logging
 import sqlite3
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -131,8 +131,8 @@ class Database:
 
 
 @contextlib.contextmanager
-def owning(path: Path) -> Iterator[Database]:
-    """Locked against other owners, and created, or backed up and upgraded, if need be."""
+def owning(path: Path, admit: Callable[[Database], object]) -> Iterator[Database]:
+    """Locked against other owners, and created, or backed up and upgraded, if need be. `admit` sees it before that."""
     lock = _lock(path)
     try:
         lock.acquire(timeout=0.3)  # `has_owner` holds it for an instant
@@ -142,6 +142,8 @@ def owning(path: Path) -> Iterator[Database]:
         with _opened(path, "rwc") as database:
             found = database.format()
             database.refuse_damage("quick_check")
+            if found:
+                admit(database)
             if not database.is_current():
                 if found:
                     backup = path.with_name(f"{path.stem}-format-{found}.db")

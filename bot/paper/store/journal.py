@@ -40,9 +40,12 @@ class Journal:
 
     @classmethod
     @contextlib.contextmanager
-    def owning(cls, path: Path) -> Iterator["Journal"]:
-        """For the one process that trades on this file. Creates or upgrades it."""
-        with database.owning(path) as opened:
+    def owning(cls, path: Path, admit: Callable[["Journal"], object] = lambda journal: None) -> Iterator["Journal"]:
+        """For the one process that trades on this file. Creates or upgrades it.
+
+        `admit` may refuse a log that is there, which is then left as it was. It must read only what every format has.
+        """
+        with database.owning(path, lambda found: admit(cls(found))) as opened:
             yield cls(opened)
 
     @classmethod
@@ -60,6 +63,8 @@ class Journal:
     def amending(cls, path: Path) -> Iterator["Journal"]:
         """To leave a command, also beside a daemon. One of an older format is upgraded, if it has no owner."""
         with database.existing(path) as opened:
+            if cls(opened).is_replay():
+                raise InputError(f"{path} holds a replay, which takes no commands.")
             if opened.is_current():
                 yield cls(opened)
                 return
@@ -79,6 +84,9 @@ class Journal:
     def has_owner(self) -> bool:
         """Whether some process is trading on the file now."""
         return database.has_owner(self.path)
+
+    def is_replay(self) -> bool:
+        return (self.recall("id") or "").startswith("replay")
 
     def remember(self, key: str, value: str) -> str:
         """The value first given for this key."""

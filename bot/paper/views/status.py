@@ -23,6 +23,7 @@ def read_status(journal: Journal, now: datetime, only: str | None = None) -> dic
     return {
         "healthy": is_healthy(health),
         "running": health.running,
+        "replay": journal.is_replay(),
         "last_run": health.last_run,
         "next_run": health.next_run,
         "problems": health.problems,

@@ -19,6 +19,10 @@ Status = Mapping[str, Any]  # as `read_status` gives it
 def health_of(status: Status, verb: str = "is") -> Health:
     """In a snapshot, `verb` is "was"."""
     problems = [wording.with_moments(redact(f"{subject}: {text}")) for subject, text in status["problems"].items()]
+    if status["replay"]:
+        return Health(
+            "This is a replay", "Its trades were made on past prices.", problems, status["healthy"], idle=True
+        )
     last = wording.moment(status["last_run"]) if status["last_run"] else "never"
     coming = wording.moment(status["next_run"]) if status["next_run"] else "when there is a new bar"
     if status["running"]:

@@ -312,3 +312,6 @@ def test_a_symbol_without_bars_has_a_page(tmp_path):
     client = create_app(log, Access(SECRET), Clock()).test_client()
     (account,) = client.get("/api/status").json["accounts"]
     assert client.get("/symbol", query_string={"account": account, "symbol": "B"}).status_code == 200
+    assert (
+        "This is a replay" in client.get("/").text and "This is a replay" in sinnbot("paper", "status", "--db", log).out
+    )
