@@ -250,8 +250,11 @@ class _Auditor:
                 self._faults.append(f"As of the last decision, {why}.")
 
     def _causes(self, bars: Bars) -> dict[str, str]:
-        log, records = self._log, list(self._records.values())
-        changes = [change for old, new in itertools.pairwise(records) for change in differences(old, new)]
+        log, settings = self._log, self._log.settings()
+        changes: list[str] = []
+        with_upgrades: list[str] = []  # mostly new defaults, and not the user's doing
+        for old, new in itertools.pairwise(settings):
+            (changes if old.version == new.version else with_upgrades).extend(differences(old.values, new.values))
         if self._not_run:
             changes.append("the strategy's file has changed or fails, so it was not run again")
         held_back = [f"{time} in {symbol}" for time, symbol in log.times_frozen(STALE)]
@@ -268,12 +271,14 @@ class _Auditor:
             unattended = [bars.label(row_of(bars, time)) for time in log.unattended_bars()]
             found["downtime"] = _counted("Bars with no decision", unattended)
             found[DELAY] = cost_of_delay(log, bars)
-        if others := sorted({each.version for each in log.settings()} - {VERSION}):
+        if others := sorted({each.version for each in settings} - {VERSION}):
             found["upgrade"] = (
                 f"Some decisions were made by sinnbot {', '.join(others)}, whose strategies and costs differ from "
                 f"those of {VERSION}. Their books were added up, but they were not made again."
             )
-        if BROKERS[records[0]["broker"]].is_outside:
+            if with_upgrades:
+                found["upgrade"] += f" With it came: {'; '.join(with_upgrades)}."
+        if BROKERS[settings[0].values["broker"]].is_outside:
             cut, short = log.count_short_orders(words(Reason.NOT_ENOUGH_CASH))
             found["the broker's fills"] = (
                 f"They cost {log.cost_against_the_open():.1f} bp against the official open. "

@@ -13,6 +13,7 @@ import pytest
 from bot.paper.store.journal import Journal
 from data.history import MONEY, SPLIT
 from tests.bot.paper.world import HOLD, RISE_FALL, World, lively
+from tests.commands import sinnbot
 from tests.data.prices import saved, walk, with_adjusted_close
 
 FIXTURES = Path(__file__).with_name("release_1")
@@ -112,6 +113,34 @@ def test_the_upgrade_names_its_backup_and_says_that_defaults_have_changed(tmp_pa
     assert str(tmp_path / "sinnbot-format-0001.db") in caplog.text
     said = dict(world.alerts)["New settings in main"]
     assert "its defaults" in said and "slippage_bps from 5.0 to automatic" in said
+
+
+def test_the_upgrade_does_not_pass_for_the_users_own_doing(tmp_path):
+    world = inherited(tmp_path)
+    assert world.sql("SELECT * FROM commands")
+    world.evening(64)
+    assert "Commands" not in dict(world.alerts)
+    causes = world.audit().causes
+    assert "changed settings" not in causes and "slippage_bps from 5.0 to automatic" in causes["upgrade"]
+
+
+@pytest.mark.parametrize(
+    ("name", "command", "said"),
+    [
+        ("replay", "replay hold --db sinnbot.db", "a replay by sinnbot 1.0.0"),
+        ("replay", "pause", "takes no commands"),
+        ("replay", "once", "holds a replay"),
+        ("built-in", "replay hold --db sinnbot.db", "a daemon's accounts"),
+    ],
+)
+def test_a_log_that_is_refused_is_not_upgraded(tmp_path, monkeypatch, name, command, said):
+    log, stored = inherited(tmp_path).log, gzip.decompress((FIXTURES / f"{name}.db.gz").read_bytes())
+    log.write_bytes(stored)
+    monkeypatch.chdir(tmp_path)
+    refused = sinnbot("paper", *command.split())
+    assert refused.code == 2 and said in " ".join(refused.err.split())
+    assert log.read_bytes() == stored and list(tmp_path.glob("*.db")) == [log]
+    assert sinnbot("paper", "trades", "--db", log, "--json").json
 
 
 @pytest.mark.parametrize("base", [1.0, 0.8])

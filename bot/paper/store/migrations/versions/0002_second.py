@@ -119,3 +119,6 @@ def upgrade() -> None:
         op.execute(f"CREATE VIEW {name} AS {query}")
     op.execute("INSERT INTO corrected_fills SELECT * FROM fills")
     op.execute("INSERT INTO meta (key, value) SELECT 'inherited ' || symbol, '' FROM symbols")
+    # Alerts now tell of commands, and the old ones are no news.
+    last_command = "(SELECT coalesce(max(id), 0) FROM commands)"
+    op.execute(f"UPDATE health SET announced = json_set(announced, '$.commands', {last_command})")
