@@ -33,6 +33,7 @@ from strategies import above, sma
 
 FEE, CASH = 0.0005, 1e9  # a million bars of fees nearly empty even this
 RULES = {"whole_shares": True, "fee_bps": 5, "slippage_bps": 0, "cash": CASH}
+TURNS, TURN_SECONDS, SLOW = 5, 0.4, 4.0  # what takes SLOW seconds is timed only once
 CROSSINGS = {"fast": range(2, 102), "slow": range(102, 202)}
 BUFFERS = {"rise": np.linspace(0.002, 0.2, 100), "fall": np.linspace(0.002, 0.2, 100)}
 
@@ -55,18 +56,22 @@ def walk(rows, seed, events=False):
     return frame
 
 
-def best_time(work, seconds=2.0):
-    """The quickest of several warm runs, and the answer."""
-    answer, times = work(), []
-    while len(times) < 3 or sum(times) < seconds:
-        began = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - began)
-        if times[0] > 4:
-            break
+def best_times(works):
+    """By name, the quickest of each one's warm runs, and its answer. They take turns, so all meet the same machine."""
+    answers, best = {name: as_array(work()) for name, work in works.items()}, {}
+    for _ in range(TURNS):
+        for name, work in works.items():
+            end = time.perf_counter() + TURN_SECONDS
+            while best.get(name, 0) < SLOW and (began := time.perf_counter()) < end:
+                work()
+                best[name] = min(best.get(name, np.inf), time.perf_counter() - began)
+    return best, answers
+
+
+def as_array(answer):
     if isinstance(answer, pd.DataFrame):  # a sweep's table, which is to be compared in the grid's order
         answer = answer.sort_values(list(answer.columns[:2]))["final_equity"]
-    return min(times), np.atleast_1d(answer)
+    return np.atleast_1d(answer)
 
 
 def mine(bars, fast: int = 10, slow: int = 30):
@@ -216,7 +221,7 @@ def on_a_real_file(path):
         "W5": (lambda: bot.sweep("rise-fall", bars, BUFFERS).table, BUFFERS),
     }
     for name, (work, grid) in jobs.items():
-        seconds, theirs = best_time(work)[0], best_time(raptor(frames, grid))[0]
+        seconds, theirs = best_times({"ours": work, "theirs": raptor(frames, grid)})[0].values()
         print(f"| {name} | {seconds * 1e3:,.3g} ms | {theirs * 1e3:,.4g} ms | {theirs / seconds:.1f}× |", flush=True)
 
 
@@ -230,6 +235,18 @@ def works():
     yield "W5 10,000 rise-falls", one, "rise-fall", BUFFERS, (raptor, vector)
 
 
+def variants(frames, strategy, grid):
+    """The same work, made harder for us alone."""
+    found = {"stops": ours(frames, strategy, grid, stop_loss=0.03, trailing_stop=0.05, take_profit=0.2)}
+    if strategy == "crossover":
+        found["own"] = ours(frames, mine, grid)
+    if (rows := len(next(iter(frames.values())))) < 100_000:
+        found["events"] = ours({symbol: walk(rows, j, events=True) for j, symbol in enumerate(frames)}, strategy, grid)
+    if not grid:
+        found["full"] = ours(frames, strategy, full=True)
+    return found
+
+
 def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("--only", default="")
@@ -240,31 +257,27 @@ def main():
     if options.real:
         return on_a_real_file(options.real)
     print("| Work | sinnbot | raptorbt | vectorbt | backtesting.py | Against the best |\n|---|---|---|---|---|---|")
-    variants = []
+    harder = []
     for name, frames, strategy, grid, peers in works():
         if options.only not in name:
             continue
-        seconds, answer = best_time(ours(frames, strategy, grid))
-        cells, best = dict.fromkeys((raptor, vector, backtesting_py), ""), np.inf
-        for peer in () if options.ours else peers:
-            theirs, their_answer = best_time(peer(frames, grid) if grid else peer(frames))
-            cells[peer] = f"{theirs * 1e3:,.4g} ms ({np.abs(their_answer / answer - 1).max():.2%} off)"
-            best = min(best, theirs)
+        theirs = {} if options.ours else {peer: peer(frames, grid) if grid else peer(frames) for peer in peers}
+        times, answers = best_times({ours: ours(frames, strategy, grid)} | theirs | variants(frames, strategy, grid))
+        best, cells = (
+            min((times[peer] for peer in theirs), default=np.inf),
+            dict.fromkeys((raptor, vector, backtesting_py), ""),
+        )
+        for peer in theirs:
+            cells[peer] = f"{times[peer] * 1e3:,.4g} ms ({np.abs(answers[peer] / answers[ours] - 1).max():.2%} off)"
+        seconds = times[ours]
         print(
             f"| {name} | {seconds * 1e3:,.3g} ms | {' | '.join(cells.values())} | {best / seconds:.1f}× |", flush=True
         )
-        with_events = {symbol: walk(len(frame), j, events=True) for j, (symbol, frame) in enumerate(frames.items())}
-        others = [
-            ours(frames, mine, grid) if strategy == "crossover" else None,
-            ours(frames, strategy, grid, stop_loss=0.03, trailing_stop=0.05, take_profit=0.2),
-            ours(with_events, strategy, grid) if len(frames[next(iter(frames))]) < 100_000 else None,
-            None if grid else ours(frames, strategy, full=True),
-        ]
-        times = [best_time(work, 1.0)[0] if work else None for work in others]
-        variants.append([name[:2], *(f"{each * 1e3:,.3g} ms ({best / each:.1f}×)" if each else "" for each in times)])
+        others = map(times.get, ("own", "stops", "events", "full"))
+        harder.append([name[:2], *(f"{each * 1e3:,.3g} ms ({best / each:.1f}×)" if each else "" for each in others)])
     print("\n| Work | A user's function | With three stops | With splits and dividends | With every statistic |")
     print("|---" * 5 + "|")
-    for row in variants:
+    for row in harder:
         print(f"| {' | '.join(row)} |")
 
 

@@ -1,6 +1,6 @@
 """Time `sinnbot compare` on a folder with the size and shape of the whole US market, beside pandas reading it.
 
-    python benchmarks/scale.py FOLDER [--make-from REAL_FOLDER...] [--symbols 6700]
+    python benchmarks/scale.py FOLDER [--make-from REAL_FOLDER...] [--symbols 6700] [--runs 3]
 
 `--make-from` first fills FOLDER with variants of real Yahoo-style files. Each has its own noise on every day's
 return, and lists late or dies early by lot. So dividends, dead days and gaps are real, and half of all cells are
@@ -59,19 +59,21 @@ def main():
     parser.add_argument("folder", type=Path)
     parser.add_argument("--make-from", nargs="+", type=Path)
     parser.add_argument("--symbols", type=int, default=6700)
+    parser.add_argument("--runs", type=int, default=3, help="several, because the ratio drifts")
     options = parser.parse_args()
     if options.make_from:
         make(options.folder, options.make_from, options.symbols)
     files = sorted(options.folder.resolve().glob("*.csv*"))
-    began = time.perf_counter()
-    bars = sum(len(pd.read_csv(path, index_col=0, parse_dates=[0])) for path in files)
-    reading = time.perf_counter() - began
-    with tempfile.TemporaryDirectory() as home:
-        sinnbot(home, "compare", *files[: len(files) // 30 + 1])  # compiles
-        seconds, memory = sinnbot(home, "compare", options.folder.resolve())
     print("| Files | Bars | `pandas.read_csv` | `sinnbot compare` | Ratio | Peak memory |\n|---|---|---|---|---|---|")
-    times = f"{reading:.1f} s | {seconds:.1f} s | {seconds / reading:.1f}×"
-    print(f"| {len(files):,} | {bars:,} | {times} | {memory:.1f} GiB |")
+    for _ in range(options.runs):
+        began = time.perf_counter()
+        bars = sum(len(pd.read_csv(path, index_col=0, parse_dates=[0])) for path in files)
+        reading = time.perf_counter() - began
+        with tempfile.TemporaryDirectory() as home:
+            sinnbot(home, "compare", *files[: len(files) // 30 + 1])  # compiles
+            seconds, memory = sinnbot(home, "compare", options.folder.resolve())
+        times = f"{reading:.1f} s | {seconds:.1f} s | {seconds / reading:.1f}×"
+        print(f"| {len(files):,} | {bars:,} | {times} | {memory:.1f} GiB |", flush=True)
 
 
 if __name__ == "__main__":
