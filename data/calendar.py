@@ -90,15 +90,7 @@ def exchange_in(zone: str) -> str | None:
     """The MIC code of the main stock exchange in a time zone, if its calendar is known."""
     if zone in _MAIN_EXCHANGES:
         return _MAIN_EXCHANGES[zone]
-    import exchange_calendars
-
-    kinds = [exchange_calendars.ExchangeCalendar]
-    while kinds:  # looking at the classes spares building some sixty calendars
-        kind = kinds.pop()
-        if str(kind.tz) == zone:
-            return str(kind.name)
-        kinds += kind.__subclasses__()
-    return None
+    return next((str(kind.name) for kind in _classes() if str(kind.tz) == zone), None)
 
 
 def regular_holidays(exchange: str) -> tuple[date, ...]:
@@ -114,7 +106,18 @@ def _rules(exchange: str) -> Any:
 
     if exchange not in (names := exchange_calendars.get_calendar_names()):
         raise unknown("exchange", exchange, names)
-    return type(exchange_calendars.get_calendar(exchange, start="2022-01-01", end="2022-02-01"))
+    return next(kind for kind in _classes() if kind.name == exchange_calendars.resolve_alias(exchange))
+
+
+def _classes() -> list[Any]:
+    """One for each exchange. To build even a month of its calendar takes a fifth of a second."""
+    from exchange_calendars import ExchangeCalendar, calendar_utils
+
+    return [
+        kind
+        for kind in vars(calendar_utils).values()
+        if isinstance(kind, type) and ExchangeCalendar in kind.__mro__[1:]
+    ]
 
 
 @cache

@@ -1,6 +1,7 @@
 from datetime import UTC, date, datetime, timedelta
 from zoneinfo import ZoneInfo
 
+import exchange_calendars
 import pytest
 
 from data import Calendar, InputError
@@ -21,6 +22,13 @@ def test_closes_follow_daylight_saving_and_half_days(day, utc):
 @pytest.mark.parametrize(("hour", "minute", "day"), [(11, 0, 3), (16, 14, 3), (16, 15, 4), (23, 59, 4)])
 def test_the_newest_finished_session(hour, minute, day):
     assert Calendar().last_finished(datetime(2024, 6, 4, hour, minute, tzinfo=NEW_YORK)) == date(2024, 6, day)
+
+
+def test_every_exchange_that_the_library_names_can_be_used():
+    zones = {name: Calendar(name).zone.key for name in exchange_calendars.get_calendar_names()}
+    assert (zones["NASDAQ"], zones["XKRX"], zones["XDFM"]) == ("America/New_York", "Asia/Seoul", "Asia/Dubai")
+    dubai = exchange_calendars.get_calendar("XDFM", start="2022-01-03", end="2022-12-31")  # its first year
+    assert Calendar("XDFM").sessions(date(2022, 1, 3), date(2022, 12, 31)) == list(dubai.sessions.date)
 
 
 def test_saturday_in_singapore_is_friday_in_new_york():
