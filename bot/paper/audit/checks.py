@@ -81,7 +81,7 @@ class _Stage(NamedTuple):
 class _Auditor:
     def __init__(self, log: AccountLog, saved: Checkpoint, folder: Path) -> None:
         self._log, self._saved, self._folder = log, saved, folder
-        self._records = {each.id: each.values for each in log.settings()}
+        self._records = {each.id: each for each in log.settings()}
         self._corrections, self._handover = log.corrections(), log.last_upgrade()
         self.stages = _stages(log, self._corrections, saved.time)
         self.last_edition = max(self.stages)
@@ -169,7 +169,7 @@ class _Auditor:
 
     def _opinions(self, settings_id: int, bars: Bars, since: int) -> Mapping[str, Matrix]:
         """By name, each `time × symbol`, and right from row `since` on."""
-        _, traded, plan = self._plan(self._records[settings_id], bars, since)
+        _, traded, plan = self._plan(self._records[settings_id].values, bars, since)
         if plan is None:
             return {}
         if not plan.signals:
@@ -250,7 +250,7 @@ class _Auditor:
                 self._faults.append(f"As of the last decision, {why}.")
 
     def _causes(self, bars: Bars) -> dict[str, str]:
-        log, settings = self._log, self._log.settings()
+        log, settings = self._log, list(self._records.values())
         changes: list[str] = []
         with_upgrades: list[str] = []  # mostly new defaults, and not the user's doing
         for old, new in itertools.pairwise(settings):
