@@ -263,13 +263,10 @@ def main():
             continue
         theirs = {} if options.ours else {peer: peer(frames, grid) if grid else peer(frames) for peer in peers}
         times, answers = best_times({ours: ours(frames, strategy, grid)} | theirs | variants(frames, strategy, grid))
-        best, cells = (
-            min((times[peer] for peer in theirs), default=np.inf),
-            dict.fromkeys((raptor, vector, backtesting_py), ""),
-        )
+        seconds, best = times[ours], min((times[peer] for peer in theirs), default=np.inf)
+        cells = dict.fromkeys((raptor, vector, backtesting_py), "")
         for peer in theirs:
             cells[peer] = f"{times[peer] * 1e3:,.4g} ms ({np.abs(answers[peer] / answers[ours] - 1).max():.2%} off)"
-        seconds = times[ours]
         print(
             f"| {name} | {seconds * 1e3:,.3g} ms | {' | '.join(cells.values())} | {best / seconds:.1f}× |", flush=True
         )
