@@ -115,7 +115,7 @@ def test_years_without_a_bar_do_not_make_daily_bars_of_another_interval():
     [
         (random_walks(1, 100, start="1990-01-01"), "must share some dates"),
         (random_walks(1, 100, start="2020-01-01"), "must share some dates"),
-        (random_walks(1, freq="W"), "are weekly, and the others are daily"),
+        (random_walks(1, freq="W"), "are weekly, and the others are daily. Give it at the same interval"),
     ],
 )
 @pytest.mark.parametrize("run", [bot.backtest, bot.compare, lambda *given, **more: bot.sweep(*given, GRID, **more)])
