@@ -10,13 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from data.times import DAY as DAY
+from data.times import TIME as TIME
+from data.times import Times as Times
+from data.times import bar_length, length_in_words
 from sinnbot_runtime.errors import InputError
 
 Floats = NDArray[np.float64]
-Times = NDArray[np.datetime64]
 
-TIME = np.dtype("datetime64[us]")
-DAY = 86_400_000_000  # in the unit of TIME
 FIELDS = ("open", "high", "low", "close", "volume", "dividend", "split")
 OPEN, HIGH, LOW, CLOSE, VOLUME, DIVIDEND, SPLIT = range(len(FIELDS))
 PRICES = slice(OPEN, CLOSE + 1)
@@ -134,23 +135,8 @@ class History:
 
     @property
     def interval(self) -> str:
-        """The usual distance between bars, in words."""
-        return interval_in_words(usual_step(self.times[-200:]))
-
-
-def usual_step(times: Times) -> float:
-    """The median distance between bars, in the unit of TIME. One over a weekend or a holiday is a day."""
-    steps = np.diff(times.view(np.int64))
-    step = float(np.sort(steps)[(len(steps) - 1) // 2]) if len(steps) else DAY
-    return DAY if DAY < step < 5 * DAY else step
-
-
-def interval_in_words(step: float) -> str:
-    if step < DAY:
-        return f"{step / 60e6:g}-minute" if step >= 60e6 else f"{step / 1e6:g}-second"
-    if step < 10 * DAY:
-        return "daily" if step == DAY else "weekly"
-    return f"{step // DAY:.0f}-day" if step < 25 * DAY else "monthly or slower"
+        """The length of the newest bars, in words."""
+        return length_in_words(bar_length(self.times[-200:]))
 
 
 def later(factors: Floats) -> Floats:

@@ -14,8 +14,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from data.calendar import Calendar, exchange_in
-from data.history import DAY, TIME, Floats, History, Times
+from data.history import TIME, Floats, History, Times
 from data.options import Options
+from data.times import HOUR, LONGEST_INTRADAY, bar_length
 from sinnbot_runtime.errors import InputError
 
 MINUTE = np.timedelta64(1, "m")
@@ -24,7 +25,6 @@ ASK_EXCHANGE = "Check --zone, or pass --exchange with the exchange's MIC code, s
 
 _SAMPLE = 5000  # the newest bars, which show an exchange's hours and a bar's length
 _USUAL_EXCHANGE = "XNYS"
-_HOUR = 60 * MINUTE
 _MOST_HOURS = 20  # of the day in which a stock trades. A coin, a currency or a future has more
 
 
@@ -43,7 +43,8 @@ class TradingHours:
             return None
         exchanges = {history.provenance.exchange for history in zoned} - {None}
         longest = max(zoned, key=len)
-        minutes = longest.provenance.minutes or _usual_step(longest.times)
+        length = bar_length(longest.times[-_SAMPLE:])
+        minutes = longest.provenance.minutes or (length / 60e6 if length <= LONGEST_INTRADAY else 0.0)
         return cls(exchanges.pop() if len(exchanges) == 1 else None, minutes)
 
     @property
@@ -137,16 +138,10 @@ def _fit(calendar: Calendar, times: Times) -> bool:
     inside = (opens <= times) & (times < closes)
     if inside.mean() >= 0.9:
         return True
-    spanned = np.intersect1d(opens[inside & (times < opens + _HOUR)], opens[inside & (times >= closes - _HOUR)])
+    hour = 60 * MINUTE
+    spanned = np.intersect1d(opens[inside & (times < opens + hour)], opens[inside & (times >= closes - hour)])
     return 2 * len(spanned) >= len(np.unique(opens[~np.isnat(opens)])) > 0
 
 
 def _is_round_the_clock(times: Times) -> bool:
-    return int(np.count_nonzero(np.bincount(times.view(np.int64) // (DAY // 24) % 24))) > _MOST_HOURS
-
-
-def _usual_step(times: Times) -> float:
-    """In minutes. A night is no step."""
-    steps = np.diff(times[-_SAMPLE:].view(np.int64))
-    steps, counts = np.unique(steps[steps <= DAY // 2], return_counts=True)
-    return float(steps[counts.argmax()] / 60e6) if len(steps) else 0.0
+    return int(np.count_nonzero(np.bincount(times.view(np.int64) // HOUR % 24))) > _MOST_HOURS

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from data.files.disk import THREADS
 from data.history import CLOSE, DIVIDEND, SPLIT, TIME, Floats, History, Times, rows_at
-from data.quality.timestamps import session_dates
 from data.sessions import ASK_ZONE, TradingHours
+from data.times import DAY, SATURDAY, SUNDAY, bar_length, session_dates, weekdays
 from data.traded import Events, Traded, frozen
 from sinnbot_runtime import memory
 from sinnbot_runtime.errors import InputError
@@ -190,15 +190,17 @@ def day_numbers(times: pd.DatetimeIndex) -> NDArray[np.int64]:
 
 
 def periods_per_year(times: pd.DatetimeIndex) -> float:
-    """252 for daily exchange bars; other bars by their own calendar."""
+    """Return the number of bars in a year: 252 for daily exchange bars, and for others by their own calendar."""
     days = day_numbers(times)
-    dates = days[np.r_[True, days[1:] != days[:-1]]]
-    step = float(np.median(np.diff(dates))) if len(dates) > 1 else 1.0
+    dates = (days[np.r_[True, days[1:] != days[:-1]]] * DAY).view(TIME)
+    step = bar_length(dates) / DAY
     if step > 4:
         return float(max(1, round(365.25 / step)))
-    trades_all_week = np.mean(dates % 7 == 2) > 0.1 and np.mean(dates % 7 == 3) > 0.1
-    a_year, years = 365.0 if trades_all_week else 252.0, float(dates[-1] - dates[0]) / 365.25
-    # Six-day weeks, and stocks that trade only now and then. Exchanges' holidays differ by less than a tenth.
+    share_by_weekday = np.bincount(weekdays(dates), minlength=7) / len(dates)
+    a_year = 365.0 if share_by_weekday[[SATURDAY, SUNDAY]].min() > 0.1 else 252.0
+    years = float(days[-1] - days[0]) / 365.25
+    # The dates are counted for six-day weeks, and for stocks that trade only now and then. The holidays of
+    # exchanges differ by less than a tenth.
     if years >= 1 and abs((counted := (len(dates) - 1) / years) / a_year - 1) > 0.1:
         a_year = counted
     return a_year * len(days) / len(dates)

@@ -12,7 +12,7 @@ import data
 from bot.engine.result import Result, simulate
 from bot.research.head_to_head import HeadToHead, verdicts_between
 from data.bars import Bars, Traded
-from data.history import interval_in_words, usual_step
+from data.times import bar_length, length_in_words
 from sinnbot_runtime.errors import InputError
 from strategies.loading import find
 
@@ -40,10 +40,11 @@ class Benchmark:
     def of(cls, source: BenchmarkSource, bars: Bars, first: int | None) -> "Benchmark":
         """For a run on `bars` from row `first` on, with which it must share some dates."""
         own = benchmark_bars(source, bars)
-        theirs, ours = usual_step(own.timeline.times), usual_step(bars.timeline.times)
+        theirs = bar_length(own.timeline.times)
+        ours = bar_length(bars.timeline.times)
         if not 0.6 < theirs / ours < 1.6:
             raise InputError(
-                f"The benchmark's bars are {interval_in_words(theirs)}, and the others are {interval_in_words(ours)}. "
+                f"The benchmark's bars are {length_in_words(theirs)}, and the others are {length_in_words(ours)}. "
                 "Give it at the same interval."
             )
         priced = own.times[np.flatnonzero(~np.isnan(own.close).all(axis=1))]

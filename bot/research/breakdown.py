@@ -13,6 +13,7 @@ from bot.engine.statistics.summary import Floats, rate_per_period, sharpe_ratio
 from bot.research.forecast.skill import Skill
 from bot.research.sweep.result import Sweep
 from data.bars import Bars
+from data.times import TIME, bar_length
 
 MOST_STEPS = 100  # along one setting
 PRICES = pd.Index(["open", "high", "low", "close"])
@@ -164,9 +165,9 @@ def _places(sweep: Sweep) -> tuple[list[Any], list[Any]]:
 
 
 def _next_time(times: pd.DatetimeIndex) -> pd.DatetimeIndex:
-    """One usual step later, on a day of the week that has bars. Holidays are not known here."""
+    """Return the time one bar after the last, on a day of the week that has bars. Holidays are not known here."""
     recent = times[-100:]
-    step = np.median(np.diff(recent.to_numpy()))
+    step = pd.Timedelta(microseconds=bar_length(recent.to_numpy(TIME)))
     coming = pd.date_range(times[-1] + step, periods=7, freq="D")
     return coming[coming.day_of_week.isin(recent.day_of_week)][:1]
 

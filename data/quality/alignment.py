@@ -8,7 +8,7 @@ from data.history import History, Times, label
 from data.options import Options
 from data.quality.checks import jumps
 from data.quality.periods import on_shared_dates
-from data.quality.timestamps import session_dates
+from data.times import bar_length, session_dates
 from sinnbot_runtime.errors import InputError
 
 _SHOWN = 3  # warnings of each kind
@@ -94,11 +94,11 @@ def _check_overlap(histories: Mapping[str, History]) -> None:
     """A bar that starts inside another would trade on that one's close before it was known."""
     grids: dict[tuple[int, int], str] = {}  # one symbol for each length of bar and place on the clock
     for symbol in sorted(histories, key=lambda symbol: len(histories[symbol])):
-        times = histories[symbol].times[-2000:].view(np.int64)
-        steps, counts = np.unique(np.diff(times), return_counts=True)
-        if len(times) > 3 and counts.max() > len(times) / 2:
-            length = int(steps[counts.argmax()])
-            grids[length, int(np.sort(times % length)[len(times) // 2])] = symbol
+        times = histories[symbol].times[-2000:]
+        length = int(bar_length(times))
+        clock = times.view(np.int64)
+        if len(times) > 3 and np.count_nonzero(np.diff(clock) == length) > len(times) / 2:
+            grids[length, int(np.sort(clock % length)[len(times) // 2])] = symbol
     for (length, phase), symbol in grids.items():
         if all((history.times.view(np.int64) % length == phase).all() for history in histories.values()):
             continue  # all start on one grid

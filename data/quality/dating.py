@@ -6,27 +6,21 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from data.history import DAY, History, Times, rows_at
+from data.history import History, Times, rows_at
 from data.options import Options
+from data.times import FRIDAY, MONDAY, SATURDAY, SUNDAY, weekdays
 from sinnbot_runtime.errors import InputError
 
 ONE_DAY = np.timedelta64(1, "D")
 _PLAINLY = 4  # standard errors
 _TWIN = 0.8  # a correlation
 _FEWEST = 8  # moves
-_MONDAY, _FRIDAY, _SATURDAY, _SUNDAY = 0, 4, 5, 6
 
 
 class _Likeness(NamedTuple):
     correlation: float  # of ranks, so that no one day decides
     standard_errors: float
-
-
-def weekdays(times: Times) -> NDArray[np.int64]:
-    """0 for a Monday."""
-    return (times.view(np.int64) // DAY + 3) % 7
 
 
 def shown_by_moves(history: History, readings: Mapping[str, Times], witness: History) -> str | None:
@@ -87,11 +81,11 @@ def _side_of_day(history: History, moved: Times, witness: History) -> str | None
 def _doubt(history: History) -> tuple[str, int] | None:
     """What suggests that the bars are dated a day off, and by how many days they would have to move."""
     count = np.bincount(weekdays(history.times[-250:]), minlength=7).tolist()
-    if count[_SUNDAY] > 1 + 4 * count[_FRIDAY] and count[_SUNDAY] > 4 * count[_SATURDAY]:
+    if count[SUNDAY] > 1 + 4 * count[FRIDAY] and count[SUNDAY] > 4 * count[SATURDAY]:
         return "bars dated from Sunday to Thursday", 1
-    if count[_SATURDAY] > 1 + 4 * count[_MONDAY] and count[_SATURDAY] > 4 * count[_SUNDAY]:
+    if count[SATURDAY] > 1 + 4 * count[MONDAY] and count[SATURDAY] > 4 * count[SUNDAY]:
         return "bars dated from Tuesday to Saturday", -1  # no market trades so
-    if history.provenance.stamped_late and count[_SATURDAY]:
+    if history.provenance.stamped_late and count[SATURDAY]:
         return "bars on every day of the week, stamped late in the day", 1
     return None
 

@@ -4,39 +4,16 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from data.history import CLOSE, DAY, DIVIDEND, HIGH, LOW, PRICES, SPLIT, TIME, VOLUME, Floats, History, Times, label
 from data.options import Options
-from data.quality.dating import ONE_DAY, on_their_own_days, redated, shown_by_moves, uncertain, weekdays
+from data.quality.dating import ONE_DAY, on_their_own_days, redated, shown_by_moves, uncertain
+from data.times import FEWEST_FOR_A_PACE, FRIDAY, Period, bar_length, is_steadily_slow
+from data.times import WEEK as WEEK
+from data.times import period_of as period_of
 from sinnbot_runtime.errors import InputError
 
-Ints = NDArray[np.int64]
-
-_FRIDAY = 4
 _LONG_WEEKEND = 4 * ONE_DAY  # after a longer gap in the daily rows, a bar gets a row of its own
-_FEWEST = 4  # bars that can show a period
-
-
-class Period(NamedTuple):
-    name: str
-    days: float
-    months: int  # 0 for a week
-
-    def number(self, times: Times) -> Ints:
-        """Which period each time is in. Weeks run from Monday to Sunday."""
-        if self.months:
-            return times.astype("datetime64[M]").view(np.int64) // self.months
-        return (times.view(np.int64) // DAY + 3) // 7
-
-    def start(self, numbers: Ints) -> Times:
-        if self.months:
-            return (numbers * self.months).view("datetime64[M]").astype(TIME)
-        return ((numbers * 7 - 3) * DAY).view(TIME)
-
-
-WEEK = Period("week", 7, 0)
-_PERIODS = (WEEK, Period("month", 30.4, 1), Period("quarter", 91.3, 3), Period("year", 365.25, 12))
 
 
 class _Spans(NamedTuple):
@@ -49,21 +26,9 @@ class _Spans(NamedTuple):
     ends: dict[str, Times]  # each bar's last day, if it is dated at its "start", "middle" or "end", or on its "eve"
 
 
-def period_of(times: Times) -> Period | None:
-    """None for daily and intraday bars, and for those of another length or too irregular to tell."""
-    clock = times[-200:].view(np.int64)
-    steps = (clock[1:] - clock[:-1]) / DAY
-    if not len(steps) or np.count_nonzero(steps < 4) > 1 + len(steps) / 20:
-        return None
-    for period in _PERIODS:
-        if np.mean(np.abs(steps - period.days) <= (3.5 if period.months else 1)) >= 0.65:
-            return period
-    return None
-
-
 def with_last_row_merged(history: History) -> History:
     """Vendors add the newest day as a row of its own, after the bar of the week or month that it is in."""
-    period = period_of(history.times[:-1]) if len(history) > _FEWEST else None
+    period = period_of(history.times[:-1]) if len(history) > FEWEST_FOR_A_PACE else None
     if period is None or np.ptp(period.number(history.times[-2:])):
         return history
     values = history.values[:, :-1].copy()
@@ -83,60 +48,54 @@ def with_last_row_merged(history: History) -> History:
 
 
 def on_shared_dates(histories: Mapping[str, History], options: Options) -> dict[str, History]:
-    """The histories, with the bars of one period on one row, and none dated before a bar that it outlasts."""
-    lengths = {symbol: days for symbol, history in histories.items() if (days := _length(history.times))}
-    others = {symbol: history for symbol, history in histories.items() if symbol not in lengths and len(history)}
-    if lengths and all(len(history) < _FEWEST for history in others.values()):
-        lengths |= dict.fromkeys(others, min(lengths.values()))  # a symbol with a bar or two goes with the rest
-        daily = {}
-    else:
-        daily = on_their_own_days(others, options)
-    slow = {symbol: histories[symbol] for symbol in lengths}
-    spans = {symbol: _spans(slow[symbol].times, days) for symbol, days in lengths.items()}
-    return dict(histories) | daily | (_placed(slow, spans, daily, options) if slow else {})
+    """Put the bars of one period on one row, and date no bar before another bar that it outlasts."""
+    slow = {symbol: history for symbol, history in histories.items() if is_steadily_slow(history.times)}
+    others = {symbol: history for symbol, history in histories.items() if symbol not in slow and len(history)}
+    if not slow:
+        return dict(histories) | on_their_own_days(others, options)
+    spans = {symbol: _spans(history.times, history.times) for symbol, history in slow.items()}
+    if all(len(history) < FEWEST_FOR_A_PACE for history in others.values()):
+        # A symbol with only a bar or two is taken to have the pace of the fastest one.
+        fastest = slow[min(slow, key=lambda symbol: spans[symbol].days)]
+        spans |= {symbol: _spans(history.times, fastest.times) for symbol, history in others.items()}
+        return dict(histories) | _among_themselves(slow | others, spans, options)
+    daily = on_their_own_days(others, options)
+    witness = max(daily.values(), key=len)
+    timeline = _union([history.times for history in daily.values()])
+    placed = dict(histories) | daily
+    for symbol, history in slow.items():
+        ends = _ends(symbol, history, spans[symbol], witness, options, witness_is_daily=True)
+        placed[symbol] = _at_closes(history, ends, spans[symbol].days, timeline)
+    return placed
 
 
-def _placed(
-    slow: dict[str, History], spans: dict[str, _Spans], daily: dict[str, History], options: Options
-) -> dict[str, History]:
+def _among_themselves(slow: dict[str, History], spans: dict[str, _Spans], options: Options) -> dict[str, History]:
+    """Line up histories that are all slower than daily."""
     longest = max(slow, key=lambda symbol: len(slow[symbol]))
-    period = spans[longest].period
-    one_length = not daily and all(abs(span.days / spans[longest].days - 1) < 0.15 for span in spans.values())
-    named = {options.dated_at_of(symbol, by_name=True) for symbol in slow}
-    if one_length and len(named) == 1:
+    one_length = all(abs(span.days / spans[longest].days - 1) < 0.15 for span in spans.values())
+    period = spans[longest].period if one_length else None
+    if one_length and len({options.dated_at_of(symbol, by_name=True) for symbol in slow}) == 1:
         if all(_in_step(history.times, slow[longest].times) for history in slow.values()):
             return slow
         if period and len({span.mark for span in spans.values()}) == 1:
-            if not all(np.diff(period.number(history.times)).all() for history in slow.values()):
-                return slow
-            return _one_row_each(slow, {symbol: slow[symbol].times for symbol in slow}, list(slow), period)
-    witness = max(daily.values(), key=len) if daily else _witness(slow, spans, options)
-    ends = {symbol: _ends(symbol, slow[symbol], spans[symbol], witness, bool(daily), options) for symbol in slow}
-    if one_length and period and all(_mark(times, period)[1] == "end" for times in ends.values()):
-        at_end = [symbol for symbol in slow if (period.number(slow[symbol].times) == period.number(ends[symbol])).all()]
-        return _one_row_each(slow, ends, [symbol for symbol in at_end if spans[symbol].custom == "end"], period)
-    timeline = _union([history.times for history in daily.values()])
-    return {symbol: _at_closes(slow[symbol], ends[symbol], spans[symbol].days, timeline) for symbol in slow}
+            return _dated_alike(slow, period)
+    witness = _witness(slow, spans, options)
+    ends = {symbol: _ends(symbol, slow[symbol], spans[symbol], witness, options) for symbol in slow}
+    if period and all(_mark(times, period)[1] == "end" for times in ends.values()):
+        leaders = [
+            history
+            for symbol, history in slow.items()
+            if spans[symbol].custom == "end" and (period.number(history.times) == period.number(ends[symbol])).all()
+        ]
+        return _one_row_each(slow, ends, leaders, period)
+    return {symbol: _at_closes(slow[symbol], ends[symbol], spans[symbol].days, _union([])) for symbol in slow}
 
 
-def _length(times: Times) -> float | None:
-    """The days in a bar, if bars come at a steady pace that is slower than daily. A thin stock's do not."""
-    days = times[-200:].view(np.int64) // DAY
-    steps = days[1:] - days[:-1]
-    if not len(steps) or 4 * np.count_nonzero(steps <= 1) > len(steps):
-        return None
-    dates = days.view("datetime64[D]")
-    if len(times) < _FEWEST:  # too few for a pace, so only the first days of weeks or months count
-        firsts = (weekdays(times) == 0).all() or (dates - dates.astype("datetime64[M]") < 4 * ONE_DAY).all()
-        if not firsts or steps.min() < 7:
-            return None
-    if period := period_of(times):
-        return period.days
-    for each in steps, np.busday_count(dates[:-1], dates[1:]):
-        usual = np.median(each)
-        if usual >= 2 and np.mean(np.abs(each - usual) <= usual / 5) >= 0.75:
-            return float(np.median(steps))
-    return None
+def _dated_alike(slow: dict[str, History], period: Period) -> dict[str, History]:
+    """Line up histories that are dated at the same end of a period, unless one has two bars in a period."""
+    if not all(np.diff(period.number(history.times)).all() for history in slow.values()):
+        return slow
+    return _one_row_each(slow, {symbol: slow[symbol].times for symbol in slow}, list(slow.values()), period)
 
 
 def _mark(times: Times, period: Period) -> tuple[int, str]:
@@ -146,15 +105,19 @@ def _mark(times: Times, period: Period) -> tuple[int, str]:
         day = int(np.bincount(days_in).argmax())
         if day == 0:
             return day, "start"
-        return day, "end" if day >= _FRIDAY else "middle"
+        return day, "end" if day >= FRIDAY else "middle"
     day = int(np.median(days_in))
     if day < 5:
         return day, "start"
     return day, "end" if day > period.days - 7 else "middle"
 
 
-def _spans(times: Times, days: float) -> _Spans:
-    period = next((each for each in _PERIODS if each.days == days), None)
+def _spans(times: Times, pace: Times) -> _Spans:
+    """Work out the days that bars at `times` may cover, if they are as long as the bars at the times `pace`."""
+    days = bar_length(pace[-200:]) / DAY
+    period = period_of(pace) or (WEEK if days == WEEK.days else None)
+    if period:
+        days = period.days
     day, mark = _mark(times, period) if period else (0, "middle")
     if period is None or mark == "middle":
         steps = np.diff(times)
@@ -170,7 +133,7 @@ def _spans(times: Times, days: float) -> _Spans:
     if mark == "start":
         return _Spans(days, period, mark, mark, {"end": times, "start": following - ONE_DAY, "eve": following})
     ends = {"end": following - ONE_DAY, "start": period.start(numbers + 2) - ONE_DAY}
-    if period is WEEK and day > _FRIDAY:  # some weeks start there, and others end
+    if period is WEEK and day > FRIDAY:  # some weeks start there, and others end
         return _Spans(days, period, f"day {day}", None, ends)
     return _Spans(days, period, mark, mark, ends)
 
@@ -189,9 +152,17 @@ def _given(symbol: str, spans: _Spans, options: Options) -> str | None:
 
 
 def _ends(
-    symbol: str, history: History, spans: _Spans, witness: History | None, is_sure: bool, options: Options
+    symbol: str,
+    history: History,
+    spans: _Spans,
+    witness: History | None,
+    options: Options,
+    witness_is_daily: bool = False,
 ) -> Times:
-    """Each bar's last day: by the user's word, its moves or custom. Only a witness that `is_sure` overrules custom."""
+    """Return each bar's last day, going by --dated-at, then by its moves beside the witness's, then by custom.
+
+    Moves that contradict the customary dating are believed only if the witness is daily. Otherwise this refuses.
+    """
 
     def shown(*sides: str) -> str | None:
         return shown_by_moves(history, {side: spans.ends[side] for side in sides}, witness) if witness else None
@@ -201,7 +172,7 @@ def _ends(
         side = shown(*(spans.ends.keys() - {"eve"})) or spans.custom
         if side is None and history.provenance.lined_up:
             return history.times
-        if side is None or (spans.custom not in (None, side) and not is_sure):
+        if side is None or (spans.custom not in (None, side) and not witness_is_daily):
             raise uncertain(symbol, f"bars of about {spans.days:.0f} days that may be dated at either end")
     if side == "start" and "eve" in spans.ends:
         side = shown("start", "eve") or side
@@ -209,10 +180,10 @@ def _ends(
 
 
 def _one_row_each(
-    slow: dict[str, History], ends: dict[str, Times], leaders: list[str], period: Period
+    slow: dict[str, History], ends: dict[str, Times], leaders: list[History], period: Period
 ) -> dict[str, History]:
     """Each bar on the leaders' last date in its period, or else on the period's last weekday."""
-    timeline = _union([slow[symbol].times for symbol in leaders])
+    timeline = _union([history.times for history in leaders])
     placed = dict(slow)
     for symbol, history in slow.items():
         numbers = period.number(ends[symbol])

@@ -9,12 +9,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from data.history import DAY, TIME, Times
+from data.times import FRIDAY, HOUR, MONDAY, SATURDAY, SUNDAY, weekdays
+from data.times import session_dates as session_dates
 from sinnbot_runtime.errors import InputError
 
-_FRIDAY, _SATURDAY, _SUNDAY, _MONDAY = 1, 2, 3, 4  # days since 1970-01-01, modulo 7
-_HOUR, _MINUTE = DAY // 24, DAY // 1440
 _SAYS_UTC = re.compile(r"(utc|gmt)(?!\s*[-+])", re.IGNORECASE)
-_NIGHT = 270 * _MINUTE  # a shorter pause is lunch, or the step between bars
 
 
 class Timestamps(NamedTuple):
@@ -75,18 +74,18 @@ def trading_dates(stamps: Timestamps, traded: NDArray[np.bool_]) -> Times:
     since_midnight = clock - days * DAY  # far quicker than a remainder
     if not since_midnight.any():
         return stamps.clock
-    hour = since_midnight / _HOUR
+    hour = since_midnight / HOUR
     # Midnight east of Greenwich, and the evening start of a session, lie on the day before. Markets that do
     # trade from Sunday to Thursday are east of it too, and have closed by their evening.
     east = stamps.offset is not None and bool((stamps.offset > 0).any())
     eve = hour >= (10 if not east and _could_be_midnight(hour) else 20)
-    on_eve, before_dawn = (np.bincount(days[rows & traded] % 7, minlength=7) for rows in (eve, hour < 10))
+    on_eve, before_dawn = (np.bincount(weekdays(stamps.clock[rows & traded]), minlength=7) for rows in (eve, hour < 10))
     in_summer_only = np.isin(hour, (0, 23)).all() and np.count_nonzero(hour == 0) > 1  # London's midnight
-    if on_eve[_SUNDAY] > 4 * on_eve[_FRIDAY] or in_summer_only:
+    if on_eve[SUNDAY] > 4 * on_eve[FRIDAY] or in_summer_only:
         days = days + eve
-    elif (hour >= (20 if east else 10)).all() and _on_eves_of_months(days, hour):
+    elif (hour >= (20 if east else 10)).all() and _on_eves_of_months(stamps.clock, hour):
         days = days + 1
-    elif before_dawn[_SATURDAY] > 2 + 4 * before_dawn[_MONDAY] and before_dawn[_FRIDAY]:
+    elif before_dawn[SATURDAY] > 2 + 4 * before_dawn[MONDAY] and before_dawn[FRIDAY]:
         days = days - (hour < 10)  # stamped as each day ended, on a clock further east
     return (days * DAY).view(TIME)
 
@@ -94,7 +93,7 @@ def trading_dates(stamps: Timestamps, traded: NDArray[np.bool_]) -> Times:
 def could_open_next_day(stamps: Timestamps, dates: Times) -> bool:
     """Whether bars that kept their dates are stamped at a far midnight. Without weekends, nothing shows if so."""
     clock = stamps.clock.view(np.int64)
-    hour = (clock - dates.view(np.int64)) / _HOUR  # below 0 or from 24, for a bar that was moved
+    hour = (clock - dates.view(np.int64)) / HOUR  # below 0 or from 24, for a bar that was moved
     return bool(10 <= hour.min() <= hour.max() < 24 and (hour * 2 % 1 == 0).all())
 
 
@@ -106,24 +105,12 @@ def _could_be_midnight(hour: NDArray[np.float64]) -> bool:
     return bool((late >= 13).any() or {11, 12} <= set(late.tolist()))
 
 
-def _on_eves_of_months(days: NDArray[np.int64], hour: NDArray[np.float64]) -> bool:
+def _on_eves_of_months(clock: Times, hour: NDArray[np.float64]) -> bool:
     """Each on a month's last day, weekends too, at an hour that is midnight somewhere: no close is dated so."""
-    morrow = (days + 1).view("datetime64[D]")
+    morrow = clock.astype("datetime64[D]") + 1
     at_midnight = (hour * 4 % 1 == 0).all()
-    on_weekends = np.isin(days % 7, (_SATURDAY, _SUNDAY)).any()
+    on_weekends = (weekdays(clock) >= SATURDAY).any()
     return bool(at_midnight and on_weekends and (morrow == morrow.astype("datetime64[M]")).all())
-
-
-def session_dates(times: Times) -> Times:
-    """The date of each bar's session. In UTC, New York's evening and Sydney's morning lie across midnight."""
-    clock = times.view(np.int64)
-    minutes = np.flatnonzero(np.bincount(clock % DAY // _MINUTE)) * _MINUTE
-    if len(minutes) > 1:
-        pauses = np.diff(minutes, append=minutes[0] + DAY)
-        if pauses.max() >= _NIGHT and pauses.max() > pauses[-1]:
-            night = minutes[pauses.argmax()] + pauses.max() // 2
-            clock = clock - night + (DAY if night >= DAY // 2 else 0)
-    return clock.view(TIME).astype("datetime64[D]")
 
 
 def _distinct(values: NDArray[np.int64]) -> int:

@@ -94,7 +94,7 @@ def _periods(bars: Bars, every: str) -> tuple[Times, NDArray[np.bool_]]:
     clock = bars.local_times.to_numpy().astype(TIME)
     midnight = clock.astype("datetime64[D]")
     ends = midnight + ((clock - midnight) // length + 1) * length
-    return ends, ends_day | (clock + _bar_lengths(bars) >= ends)
+    return ends, ends_day | (clock + _shortest_steps(bars) >= ends)
 
 
 def _ends_day(bars: Bars) -> NDArray[np.bool_]:
@@ -108,7 +108,7 @@ def _ends_day(bars: Bars) -> NDArray[np.bool_]:
     return np.asarray((left == 0) & ~trades_after_hours)
 
 
-def _bar_lengths(bars: Bars) -> NDArray[np.timedelta64]:
-    """The shortest step between two rows so far."""
+def _shortest_steps(bars: Bars) -> NDArray[np.timedelta64]:
+    """Return the shortest step between two rows up to each row. Unlike `bar_length`, this reads no later row."""
     steps = np.minimum.accumulate(np.diff(bars.timeline.times))
     return np.concatenate([np.zeros(1, steps.dtype), steps])

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from data.calendar import regular_holidays
-from data.history import Times
+from data.times import SATURDAY, SUNDAY, TIME, Times, weekdays
 
 _HOLIDAYS, _SATURDAYS, _SUNDAYS = 1, 2, 4
 
@@ -22,8 +22,11 @@ def trading_days_until(days: Times, has_bar: NDArray[np.bool_], targets: Times) 
     `days` has one for each row. The others are `time × symbol`.
     """
     days, targets = days.astype("datetime64[D]"), targets.astype("datetime64[D]")
-    holidays, weekday = _holidays(), (days.view(np.int64) + 3) % 7
-    unusual = np.select([weekday == 5, weekday == 6, np.isin(days, holidays)], [_SATURDAYS, _SUNDAYS, _HOLIDAYS])
+    holidays = _holidays()
+    weekday = weekdays(days.astype(TIME))
+    unusual = np.select(
+        [weekday == SATURDAY, weekday == SUNDAY, np.isin(days, holidays)], [_SATURDAYS, _SUNDAYS, _HOLIDAYS]
+    )
     habits = np.bitwise_or.accumulate(has_bar * unusual.astype(np.uint8)[:, None], axis=0)
     starts, counts = np.broadcast_to(days[:, None], targets.shape), np.zeros(targets.shape, np.int64)
     for habit in np.flatnonzero(np.bincount(habits.ravel())):
