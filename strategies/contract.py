@@ -11,23 +11,19 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-import numpy as np
-from numpy.typing import NDArray
-
 from data.bars import Bars, Matrix
 from sinnbot_runtime.errors import InputError, unknown
 from strategies.answers import plan_of
 from strategies.arrays import as_numbers
 from strategies.context import NO_ROWS, StrategyCall
 from strategies.failures import failure
+from strategies.fingerprint import fingerprint
 from strategies.parameters import read_value, type_of
 from strategies.targets import Plan
 
 F = TypeVar("F", bound=Callable[..., Any])
 Explain = Callable[..., Mapping[str, Any]]
 Reasons = Callable[..., tuple[str, str]]
-Fill = Callable[[NDArray[np.int64], Matrix], None]
-"""From `candidate × parameter` choices among some values, it writes `candidate × symbol × time` targets."""
 
 
 def strategy(
@@ -63,16 +59,6 @@ def strategy(
     return attach
 
 
-def vectorised(filler: Callable[..., Fill | None]) -> Callable[[F], F]:
-    """Above a built-in's `@strategy`: let a sweep get the targets of many candidates from one compiled call."""
-
-    def attach(function: F) -> F:
-        function.__dict__["strategy_options"]["filler"] = filler
-        return function
-
-    return attach
-
-
 @dataclass(frozen=True, eq=False)
 class Strategy:
     """A strategy function with its name, its settings and a value for each parameter."""
@@ -88,7 +74,6 @@ class Strategy:
     short: bool = False
     buy_once: bool = False  # a symbol's weight is a share of the starting cash, spent once and never resized
     built_in: bool = False
-    filler: Callable[..., Fill | None] | None = None  # takes the bars, and a list of values for each parameter
     source: str = ""  # a digest of its `files`
     files: tuple[Path, ...] = ()  # the one it was loaded from, and the user's modules that this imports
     reload: Callable[[], Callable[..., Any]] | None = None  # gives the function again, from a new run of that file
@@ -104,6 +89,15 @@ class Strategy:
         parameters = {each.name: each.default for each in keywords}
         types = {each.name: type_of(each) for each in keywords}
         return cls(name, function, parameters, types, **getattr(inner, "strategy_options", {}), **details)
+
+    @property
+    def fingerprint(self) -> str:
+        """What identifies this strategy's code in the trial log and the trade log. A built-in one needs only its name.
+
+        A file is identified by its text and that of the user's modules that it imports. Those make all its closures
+        and helpers, and unlike bytecode they stay the same under the next version of Python.
+        """
+        return "" if self.built_in else self.source or fingerprint(self.function).digest
 
     def set(self, values: Mapping[str, Any]) -> Strategy:
         """The same strategy with other parameters. Text is read as the parameter's annotation says."""

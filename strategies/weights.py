@@ -1,7 +1,5 @@
 """A DataFrame of weights as a strategy."""
 
-import hashlib
-
 import numpy as np
 import pandas as pd
 
@@ -31,11 +29,6 @@ class FixedWeights:
             raise InputError("The weights have two columns for one symbol.")
         self.is_series = isinstance(weights, pd.Series)
         self.values = pd.DataFrame(as_numbers(frame, "Weights must be real numbers")).ffill().to_numpy()
-
-    @property
-    def digest(self) -> str:
-        content = repr(self.symbols).encode() + self.times.to_numpy().tobytes() + self.values.tobytes()
-        return hashlib.blake2b(content, digest_size=8).hexdigest()
 
     def __call__(self, bars: Bars) -> Matrix:
         symbols = bars.symbols if self.is_series and len(bars.symbols) == 1 else self.symbols

@@ -2,9 +2,20 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from bot.cli.options import BenchmarkName, Check, Json, Prices, Seed, Set, Sources, Start, StrategyName, pairs
+from bot.cli.options import (
+    BenchmarkName,
+    Check,
+    GivenRules,
+    Json,
+    Prices,
+    Seed,
+    Set,
+    Sources,
+    Start,
+    StrategyName,
+    pairs,
+)
 from bot.cli.output import report, show, show_json_with_rows, show_notes, show_table
-from bot.engine.rules import Rules
 from bot.report.formatting import format_statistic, performance_of, settings, symbols
 
 if TYPE_CHECKING:
@@ -38,7 +49,7 @@ def backtest(
     exports: Exports,
     check: Check = True,
     prices: Prices,
-    rules: Rules,
+    rules: GivenRules,
 ) -> None:
     """Trade one strategy over past prices.
 
@@ -47,13 +58,12 @@ def backtest(
       sinnbot backtest rise-fall prices/ --set rise=0.03 --fills fills.csv
     """
     from bot.research.backtest import backtest
-    from bot.research.setup import configure
+    from bot.research.run import define_run
 
-    chosen, bars = configure(strategy, rules, pairs(values), seed), prices.load(sources)
+    chosen = define_run(strategy, pairs(values), rules, seed).strategy  # a mistake shows before a long load
+    bars = prices.load(sources)
     held = prices.load_benchmark(benchmark, bars)
-    result = backtest(
-        chosen, bars, start=start, set=pairs(values), seed=seed, check=check, benchmark=held, **vars(rules)
-    )
+    result = backtest(chosen, bars, start=start, set=pairs(values), seed=seed, check=check, benchmark=held, **rules)
     present(result, exports, as_json, seed)
 
 

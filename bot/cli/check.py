@@ -6,7 +6,6 @@ import typer
 
 from bot.cli.options import GrossLimit, Json, Prices, Seed, Set, Sources, StrategyName, pairs
 from bot.cli.output import progress, say, show, show_json
-from bot.engine.rules import Rules
 from sinnbot_runtime.errors import InputError
 
 
@@ -30,7 +29,7 @@ def check(
     Example:
       sinnbot check mine.py:momentum prices/
     """
-    from bot.research.setup import configure
+    from bot.research.run import define_run
     from bot.research.signals import refuse_bad_targets
     from data.history import some
     from strategies.forecasting.forecaster import forget
@@ -38,7 +37,7 @@ def check(
     from strategies.look_ahead.outside import noting_reads
 
     with noting_reads() as on_import:
-        chosen = configure(strategy, Rules(), pairs(values), seed)
+        chosen = define_run(strategy, pairs(values), seed=seed).strategy
     bars = prices.load(sources)
     began = time.monotonic()
     with progress("Probing for look-ahead") as update, noting_reads() as while_running:

@@ -43,46 +43,50 @@ class Command(TyperCommand):
 
 
 def with_flags(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command one flag for each field of an argument that is a dataclass, such as `Rules` or `Prices`."""
-    arguments = inspect.signature(command).parameters.values()
+    """Give a command one flag for each field of an argument that is a dataclass, and for each of its `rules`."""
+    arguments = inspect.signature(command).parameters
     groups: dict[str, Any] = {
-        each.name: each.annotation for each in arguments if dataclasses.is_dataclass(each.annotation)
+        name: each.annotation for name, each in arguments.items() if dataclasses.is_dataclass(each.annotation)
     }
+    if "rules" in arguments:
+        groups["rules"] = Rules
     flags = [_flag(each) for group in groups.values() for each in dataclasses.fields(group)]
 
     @functools.wraps(command)
     def gathering(**values: Any) -> None:
-        if set(RATES) <= values.keys():
+        if "rules" in groups:
             _read_rates(values)
         _check_outputs(values)
         for name, group in groups.items():
-            values[name] = group(**{each.name: values.pop(each.name) for each in dataclasses.fields(group)})
+            flagged = {each.name: values.pop(each.name) for each in dataclasses.fields(group)}
+            given = {flag: value for flag, value in flagged.items() if value is not None}
+            checked = group(**given)
+            values[name] = given if group is Rules else checked
         command(**values)
 
-    parameters = [each for each in arguments if each.name not in groups] + flags
+    parameters = [each for name, each in arguments.items() if name not in groups] + flags
     gathering.__dict__["__signature__"] = inspect.Signature(parameters)
     gathering.__annotations__ = {each.name: each.annotation for each in parameters}
     return gathering
 
 
 def _flag(field: "dataclasses.Field[Any]") -> inspect.Parameter:
-    kind, metavar = field.type, field.metadata.get("metavar", "N")
-    if field.name in RATES:
-        kind, metavar = str, "RATE|FILE"
+    """Make the flag for a field. Its value is None unless the user gives it, whatever the field's default is."""
+    kind: Any = str if field.name in RATES else field.type
+    metavar = "RATE|FILE" if field.name in RATES else field.metadata.get("metavar", "N")
     option = typer.Option(
         f"--{field.name.replace('_', '-')}",
-        help=field.metadata["help"],
+        help=field.metadata["help"] + (f"  [default: {field.default}]" if field.default else ""),
         metavar=None if kind is bool else metavar,
-        show_default=bool(field.default),
         rich_help_panel=HEADINGS.get(field.name),
     )
     return inspect.Parameter(
-        field.name, inspect.Parameter.KEYWORD_ONLY, default=field.default, annotation=Annotated[kind, option]
+        field.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind | None, option]
     )
 
 
 def _read_rates(values: dict[str, Any]) -> None:
-    """Each rate becomes a number, or the name of a series. A file joins the series, to be read as they are."""
+    """Turn each rate into a number or the name of a series. A file of rates joins the series that are to be read."""
     from bot.engine.inputs.rates import name_rates
 
     rates, values["series"] = name_rates({rate: values[rate] for rate in RATES}, values["series"])

@@ -3,9 +3,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from bot.cli.options import BenchmarkName, Check, Json, Prices, Seed, Sources, Start, pairs
+from bot.cli.options import BenchmarkName, Check, GivenRules, Json, Prices, Seed, Sources, Start, pairs
 from bot.cli.output import report, show, show_answer, show_json, show_list, show_notes, show_table
-from bot.engine.rules import Rules
 from bot.report.formatting import FUNDING, STATISTICS, format_statistic, number, performance_of, symbols
 
 if TYPE_CHECKING:
@@ -44,7 +43,7 @@ def compare(
     ),
     check: Check = True,
     prices: Prices,
-    rules: Rules,
+    rules: GivenRules,
 ) -> None:
     """Compare strategies, and say whether the gap is more than luck.
 
@@ -57,7 +56,7 @@ def compare(
     bars = prices.load(sources)
     held = prices.load_benchmark(benchmark, bars)
     found = comparison.compare(
-        strategies or None, bars, start=start, set=pairs(values), seed=seed, check=check, benchmark=held, **vars(rules)
+        strategies or None, bars, start=start, set=pairs(values), seed=seed, check=check, benchmark=held, **rules
     )
     if as_json:
         show_json(_described(found))

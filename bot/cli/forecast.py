@@ -7,7 +7,6 @@ import typer
 
 from bot.cli.options import Json, Out, Prices, Seed, Set, Sources, pairs
 from bot.cli.output import report, show, show_json, show_table
-from bot.engine.rules import Rules
 from bot.report.formatting import PRICE, liquidity_groups, number, without_garch
 from sinnbot_runtime.errors import InputError
 
@@ -52,12 +51,13 @@ def forecast(
     from bot.research.forecast.experiment import score
     from bot.research.forecast.importance import importance
     from bot.research.forecast.skill import Skill
-    from bot.research.setup import configure, span
+    from bot.research.run import define_run
+    from bot.research.setup import span
 
     given: dict[str, Any] = pairs(values)
     if horizon is not None:
         given["horizon"] = horizon
-    chosen = configure(using or "neural", Rules(), seed=seed)
+    chosen = define_run(using or "neural", seed=seed).strategy
     if "horizon" in given and "horizon" not in chosen.parameters:
         raise InputError(f"{chosen.name} takes no horizon. Give it `horizon=None`, and pass that on to `forecast`.")
     chosen = chosen.set(given)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -40,6 +40,8 @@ GrossLimit = Annotated[
 BenchmarkName = Annotated[
     str | None, typer.Option(metavar="SOURCE", help="Also compare with holding this: a symbol, a file or a ticker.")
 ]
+GivenRules = dict[str, Any]
+"""The trading rules that the user set. `with_flags` fills an argument named `rules` from one flag for each rule."""
 Out = Annotated[Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Write an HTML report.")]
 
 

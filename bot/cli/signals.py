@@ -1,6 +1,5 @@
 from bot.cli.options import Check, GrossLimit, Json, Prices, Seed, Set, Sources, StrategyName, pairs
 from bot.cli.output import show, show_json, show_table
-from bot.engine.rules import Rules
 from bot.report.formatting import PRICE, number
 
 
@@ -21,10 +20,12 @@ def signals(
     Example:
       sinnbot signals rise-fall prices/
     """
-    from bot.research.setup import configure, refuse_look_ahead
+    from bot.research.run import define_run
+    from bot.research.setup import refuse_look_ahead
     from bot.research.signals import NOT_A_MEMBER, next_open
 
-    chosen, bars = configure(strategy, Rules(), pairs(values), seed), prices.load(sources)
+    chosen = define_run(strategy, pairs(values), seed=seed).strategy
+    bars = prices.load(sources)
     if check:
         refuse_look_ahead(chosen, bars)
     table = next_open(chosen, bars, gross_limit)

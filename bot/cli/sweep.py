@@ -4,9 +4,21 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from bot.cli.backtest import write_equity
-from bot.cli.options import BenchmarkName, Check, Json, Out, Prices, Seed, Set, Sources, Start, StrategyName, pairs
+from bot.cli.options import (
+    BenchmarkName,
+    Check,
+    GivenRules,
+    Json,
+    Out,
+    Prices,
+    Seed,
+    Set,
+    Sources,
+    Start,
+    StrategyName,
+    pairs,
+)
 from bot.cli.output import progress, report, say, show, show_answer, show_json_with_rows, show_notes, show_table
-from bot.engine.rules import Rules
 from bot.report.formatting import PERFORMANCE, format_statistic
 from bot.research.wording import counted
 
@@ -46,7 +58,7 @@ def sweep(
     out: Out = None,
     check: Check = True,
     prices: Prices,
-    rules: Rules,
+    rules: GivenRules,
 ) -> None:
     """Try many settings, and see what picking the best is worth.
 
@@ -67,7 +79,7 @@ def sweep(
     with progress("Sweeping") as update:
         result = search.sweep(
             strategy, bars, wanted, random=random, start=start, set=pairs(values), seed=seed, check=check,
-            benchmark=held, workers=workers, cluster=cluster, progress=update, **vars(rules),
+            benchmark=held, workers=workers, cluster=cluster, progress=update, **rules,
         )  # fmt: skip
     if csv:
         write_csv(result.table, csv)

@@ -115,6 +115,12 @@ class Rules:
 _RULES = {rule.name: rule for rule in fields(Rules)}
 
 
+def number_type(name: str) -> type:
+    """Return whether the rule with this name takes a bool, an int or a float."""
+    types = get_args(_RULES[name].type) or [_RULES[name].type]
+    return next((each for each in (bool, int) if each in types), float)
+
+
 def _check(rule: Field[Any], value: Any) -> None:
     if "low" not in rule.metadata or (value is None and NoneType in get_args(rule.type)):
         return
@@ -127,3 +133,5 @@ def _check(rule: Field[Any], value: Any) -> None:
     elif not (isinstance(value, Real) and low <= value <= min(high, 1e15)):
         span = f"at least {low:g}" if high == math.inf else f"between {low:g} and {high:g}"
         raise InputError(f"{rule.name} must be {span}, not {value!r}. {rule.metadata['help']}")
+    elif value % 1 and number_type(rule.name) is int:
+        raise InputError(f"{rule.name} must be a whole number, not {value!r}.")

@@ -3,7 +3,7 @@
 import importlib.metadata
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +11,7 @@ from typing import Any
 
 from bot.engine.rules import Rules
 from bot.paper.brokers.registry import DEFAULT_BROKER
-from bot.research.setup import configure
+from bot.research.run import define_run
 from data.bars import Bars
 from strategies.contract import Strategy
 
@@ -26,12 +26,33 @@ class Settings:
     seed: int | None = None
     trade: tuple[str, ...] = ()  # none means all
     broker: str = DEFAULT_BROKER
-    folder: Path = Path()  # where a strategy's file is looked for
+    folder: Path = Path()  # where the strategy's file and its file of networks are looked for
 
     @cached_property
     def strategy(self) -> Strategy:
-        name = str(self.folder / self.strategy_name) if ":" in self.strategy_name else self.strategy_name
-        return configure(name, self.rules, self.values, self.seed)
+        located = self._with_paths(lambda path: str(self.folder / Path(path).expanduser()))
+        return define_run(located.strategy_name, located.values, vars(self.rules), self.seed).strategy
+
+    def seen_from(self, folder: Path) -> "Settings":
+        """Return these settings with their files named as a trade log in `folder` must name them to find them."""
+        moved = self._with_paths(lambda path: os.path.relpath(self.folder / Path(path).expanduser(), folder))
+        return replace(moved, folder=folder)
+
+    def _with_paths(self, change: Callable[[str], str]) -> "Settings":
+        """Return these settings with `change` applied to each one that names a file."""
+        name = change(self.strategy_name) if ":" in self.strategy_name else self.strategy_name
+        files = {parameter: change(path) for parameter, path in self._files.items()}
+        return replace(self, strategy_name=name, values={**self.values, **files})
+
+    @property
+    def _files(self) -> dict[str, str]:
+        """The parameters that name a file, as the user wrote them."""
+        networks = self.values.get("networks")
+        if not isinstance(networks, str):
+            return {}
+        from strategies.forecasting.pretrained import NONE, SHIPPED  # which most strategies need not wait for
+
+        return {} if networks in (SHIPPED, NONE) else {"networks": networks}
 
     def traded(self, bars: Bars) -> Bars:
         return bars.trading(self.trade) if self.trade else bars
@@ -40,10 +61,10 @@ class Settings:
         """Everything that decides what the account does with these bars, so that any change shows."""
         record = {
             "strategy": self.strategy_name,
-            "source": self.strategy.source,
+            "source": self.strategy.fingerprint,
             "set": dict(self.values),
             "seed": self.seed,
-            "parameters": dict(self.strategy.parameters),
+            "parameters": {**self.strategy.parameters, **self._files},  # so that moving the folder changes nothing
             "band": self.strategy.band,
             "buy_once": self.strategy.buy_once,
             "short": self.strategy.short,
@@ -62,11 +83,6 @@ class Settings:
     def recorded(cls, record: Mapping[str, Any], folder: Path) -> "Settings":
         rules, trade = Rules.of(record["rules"]), tuple(record["trade"])
         return cls(record["strategy"], rules, record["set"], record["seed"], trade, record["broker"], folder)
-
-
-def named_from(folder: Path, strategy: str) -> str:
-    """A strategy as a log in `folder` must name it to find it again."""
-    return os.path.relpath(strategy, folder) if ":" in strategy else strategy
 
 
 def symbols_traded(record: Mapping[str, Any]) -> set[str]:

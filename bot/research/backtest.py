@@ -8,7 +8,8 @@ from bot.engine.result import Result, simulate
 from bot.research.benchmark import BenchmarkSource
 from bot.research.caveats import is_neural, survivorship_note, tuning_note
 from bot.research.head_to_head import HeadToHead
-from bot.research.setup import configure, prepare, refuse_look_ahead, require_memory
+from bot.research.run import define_run
+from bot.research.setup import prepare, refuse_look_ahead, require_memory
 from bot.research.significance import trials
 from data.bars import Bars, WatchSources
 from data.members import MembersSource
@@ -64,8 +65,8 @@ def backtest(
     `watch` gives bars to read but not to trade. `benchmark` is a symbol, a source or `Bars` to hold beside it.
     Other keywords are the fields of `Rules`, such as `cash`, `fee_bps` and `stop_loss`.
     """
-    bars, first, terms, index = prepare(bars, start, end, members, series, watch, benchmark, rules)
-    chosen = configure(strategy, terms, set, seed)
+    bars, first, given, index = prepare(bars, start, end, members, series, watch, benchmark, rules)
+    chosen, terms = define_run(strategy, set, given, seed)
     require_memory(bars, [chosen], f"A backtest of {chosen.name}")
     if check:
         refuse_look_ahead(chosen, bars)

@@ -8,7 +8,6 @@ from weakref import WeakKeyDictionary
 from bot.engine.account import MOST_GUESSED_ENTRIES
 from bot.engine.inputs.rates import name_rates
 from bot.engine.kernel.records import Entry
-from bot.engine.rules import Rules
 from bot.research.benchmark import Benchmark, BenchmarkSource
 from bot.research.caveats import is_neural
 from data.bars import Bars, WatchSources
@@ -17,14 +16,14 @@ from data.series.reading import SeriesSources
 from sinnbot_runtime import memory
 from sinnbot_runtime.errors import InputError
 from strategies.contract import Strategy
-from strategies.loading import StrategyLike, find
+from strategies.fingerprint import fingerprint
 from strategies.look_ahead.check import QUICK_PROBES, look_ahead
 from strategies.weights import UNCHECKED, FixedWeights
 
 # Bytes for each symbol on each row, beside the bars themselves, from the peaks of runs on 6,700 symbols.
 ENGINE_BYTES, STRATEGY_BYTES, FORECAST_BYTES = 24, 10, 36
 
-_passed: WeakKeyDictionary[Bars, set[tuple[Any, str]]] = WeakKeyDictionary()
+_passed: WeakKeyDictionary[Bars, set[tuple[str, str]]] = WeakKeyDictionary()
 
 
 class Setup(NamedTuple):
@@ -32,7 +31,7 @@ class Setup(NamedTuple):
 
     bars: Bars
     first: int | None  # the row on which accounts open, if the user chose one
-    rules: Rules
+    rules: Mapping[str, Any]  # only those that the user set, with each file of rates replaced by its series' name
     benchmark: Benchmark | None
 
 
@@ -48,9 +47,8 @@ def prepare(
 ) -> Setup:
     """From the keywords of `backtest`."""
     rules, series = name_rates(rules, series, getattr(bars, "series", ()))
-    terms = Rules.of(rules)
     bars, first = span(bars, start, end, members, series or None, watch)
-    return Setup(bars, first, terms, None if benchmark is None else Benchmark.of(benchmark, bars, first))
+    return Setup(bars, first, rules, None if benchmark is None else Benchmark.of(benchmark, bars, first))
 
 
 def require_memory(bars: Bars, strategies: Collection[Strategy], job: str) -> None:
@@ -58,16 +56,6 @@ def require_memory(bars: Bars, strategies: Collection[Strategy], job: str) -> No
     rows, symbols = bars.traded.shape
     ledger = min(rows * symbols, MOST_GUESSED_ENTRIES) * Entry.dtype.itemsize
     memory.require(rows * symbols * each_cell + ledger, f"{job} on {symbols:,} symbols and {rows:,} rows")
-
-
-def configure(
-    strategy: StrategyLike, rules: Rules, values: Mapping[str, Any] | None = None, seed: int | None = None
-) -> Strategy:
-    """The strategy with its parameters. One that takes `seed`, `cost_bps` or `impact_cash` is told the run's."""
-    impact_cash = rules.cash if rules.slippage_bps is None else 0.0  # a slippage that is given is exact
-    return (
-        find(strategy).offer({"seed": seed, "cost_bps": rules.cost_bps, "impact_cash": impact_cash}).set(values or {})
-    )
 
 
 def span(
@@ -98,7 +86,9 @@ def refuse_look_ahead(strategy: Strategy, bars: Bars) -> None:
     if isinstance(strategy.function, FixedWeights):
         warnings.warn(UNCHECKED, stacklevel=3)
         return
-    key = (strategy.function, repr(strategy.parameters))
+    code = fingerprint(strategy.function)
+    parameters = fingerprint(dict(strategy.parameters))
+    key = code.digest, parameters.digest
     if key in _passed.get(bars, ()):
         return
     check = look_ahead(strategy, bars, most=QUICK_PROBES)
@@ -113,4 +103,5 @@ def refuse_look_ahead(strategy: Strategy, bars: Bars) -> None:
         if strategy.source:
             raise InputError(unchecked)
         warnings.warn(f"{unchecked} Compute its targets from the bars it is given.", stacklevel=3)
-    _passed.setdefault(bars, set()).add(key)
+    if code.is_complete and parameters.is_complete:
+        _passed.setdefault(bars, set()).add(key)

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import inspect
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Any, TypeVar, cast
@@ -12,6 +13,7 @@ from data.bars import Bars
 
 F = TypeVar("F", bound=Callable[..., Any])
 BUDGET = 512 * 2**20  # bytes kept; past it, the rest is computed each time
+_BY_KEYWORD = object()  # stands in for an indicator's input when the caller passes it by name
 
 
 class IndicatorCache:
@@ -38,8 +40,14 @@ def caching(cache: IndicatorCache) -> Iterator[None]:
 def cached(indicator: F) -> F:
     """Remember results for an input that cannot change: the bars, or a read-only array."""
 
+    first_parameter = next(iter(inspect.signature(indicator).parameters))
+
     @functools.wraps(indicator)
-    def remembering(values: Any, *arguments: Any, **keywords: Any) -> Any:
+    def remembering(values: Any = _BY_KEYWORD, /, *arguments: Any, **keywords: Any) -> Any:
+        if values is _BY_KEYWORD:
+            if first_parameter not in keywords:
+                return indicator(**keywords)  # which names the missing argument
+            values = keywords.pop(first_parameter)
         cache = _active.get()
         if cache is None:
             return indicator(values, *arguments, **keywords)

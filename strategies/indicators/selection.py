@@ -20,7 +20,7 @@ def above(a: ArrayLike, b: ArrayLike) -> Matrix:
     result, a, b = np.empty(a.shape, FLOAT, "F"), a.ravel("F"), b.ravel("F")
     a.setflags(write=False)  # one array type, one compilation
     b.setflags(write=False)
-    mark_above(a, b, result.ravel("F"))
+    _mark_above(a, b, result.ravel("F"))
     return result
 
 
@@ -39,7 +39,7 @@ def between(enter: ArrayLike, leave: ArrayLike) -> Matrix:
 
 
 @compiled(nogil=True, allocates=False)
-def mark_above(a: Matrix, b: Matrix, out: Matrix) -> None:
+def _mark_above(a: Matrix, b: Matrix, out: Matrix) -> None:
     for i in range(len(out)):
         gap = a[i] - b[i]
         is_above = 1.0 if gap > abs(b[i]) * TOLERANCE or gap == np.inf else 0.0

@@ -24,11 +24,11 @@ from numba.extending import lower_builtin, overload
 
 from sinnbot_runtime.compiling import callback
 from sinnbot_runtime.errors import InputError
-from strategies.stepping.fingerprint import fingerprint, is_library
+from strategies.bytecode import captured_values, global_values
+from strategies.fingerprint import fingerprint, is_library, own_package
 from strategies.stepping.orders import Request
 from strategies.stepping.purity import refuse_stale
 from strategies.stepping.signals import PRICES, Account, Position, Signals
-from strategies.stepping.uses import captured_values, outside_values
 
 FIRST_PRICE = len(Position._fields) + len(Account._fields)  # where the bar begins among the inputs
 CLOSE = FIRST_PRICE + PRICES.index("close")
@@ -207,13 +207,13 @@ def _compile(step: types.FunctionType, fields: Fields) -> Any:
 
 def _jitted(value: Any, step: types.FunctionType, done: dict[int, Any]) -> Any:
     """A user's function, and each of theirs that it calls, as numba's. Anything else as it is."""
-    if not isinstance(value, types.FunctionType) or is_library(value.__module__, step):
+    if not isinstance(value, types.FunctionType) or is_library(value, own_package(step)):
         return value
     if id(value) not in done:
         names, cells = {"__name__": __name__}, tuple(types.CellType() for _ in value.__closure__ or ())
         copy = types.FunctionType(value.__code__, names, value.__name__, value.__defaults__, cells)
         done[id(value)] = numba.njit(boundscheck=True)(copy)
-        names |= {name: _jitted(used, step, done) for name, used in outside_values(value).items()}
+        names |= {name: _jitted(used, step, done) for name, used in global_values(value).items()}
         for cell, used in zip(cells, captured_values(value).values(), strict=True):
             cell.cell_contents = _jitted(used, step, done)
     return done[id(value)]

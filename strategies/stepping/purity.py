@@ -6,11 +6,11 @@ from collections.abc import MutableMapping, MutableSequence, MutableSet
 from typing import Any
 
 from sinnbot_runtime.errors import InputError
+from strategies.bytecode import How, Use, captured_values, global_values, uses
 from strategies.failures import failure_at
-from strategies.stepping.fingerprint import Fingerprint, Taken, fingerprint, plain_form
+from strategies.fingerprint import Dependency, Fingerprint, fingerprint
 from strategies.stepping.orders import buy, flatten, move_stops, sell
 from strategies.stepping.signals import Signals
-from strategies.stepping.uses import How, Use, captured_values, outside_values, uses
 
 _BY_NAME = "Pass what the step needs to per_bar by name, and read it from bar."
 _NO_MEMORY = (
@@ -21,34 +21,33 @@ _CHANCE = ("random.", "_random.", "secrets.", "uuid.", "numpy.random.")
 _CHANGING_METHODS = {"add", "append", "appendleft", "clear", "discard", "extend", "insert", "pop", "popitem"}
 _CHANGING_METHODS |= {"popleft", "remove", "reverse", "setdefault", "sort", "update"}
 
-_passed: dict[types.CodeType, tuple[list[Any], Fingerprint]] = {}  # each step's last, so that a sweep examines it once
-_left_by_a_run: dict[str, Taken] = {}  # by fingerprint. The next run may find its peak set, and change nothing
+_passed: set[str] = set()  # the fingerprints of the steps whose code has been examined
+# For each fingerprint that a run left behind by changing something, what it changed. A step that remembers a peak may
+# find that peak already set on its next run, and so change nothing.
+_left_by_a_run: dict[str, Dependency] = {}
 
 
 def examine(step: types.FunctionType, strategy: str) -> Fingerprint:
-    """Its fingerprint, unless its code or what it takes from outside shows a mistake."""
-    if (form := plain_form(step)) is None:
-        return _examine(step, strategy)
-    last = _passed.get(step.__code__)
-    if last is None or last[0] != form:
-        last = _passed[step.__code__] = form, _examine(step, strategy)
-    return last[1]
-
-
-def _examine(step: types.FunctionType, strategy: str) -> Fingerprint:
+    """Return the step's fingerprint. Raise an error if its code or its dependencies show that it is not pure."""
     found = fingerprint(step)
-    for function in found.functions:
-        values = outside_values(function) | captured_values(function)
-        for use in uses(function.__code__):
-            if mistake := _mistake(use, _named(use, values)):
-                raise failure_at(strategy, mistake, function.__code__.co_filename, use.line)
-    for taken in found.taken:
-        if taken.content is None:
-            cause = f"the step uses {taken.name}, which could show it the future. {_BY_NAME}"
-            raise failure_at(strategy, cause, taken.path, taken.line)
+    if found.digest not in _passed:
+        _refuse_mistakes(found, strategy)
+        _passed.add(found.digest)
     if found.digest in _left_by_a_run:
         raise _remembers(strategy, _left_by_a_run[found.digest])
     return found
+
+
+def _refuse_mistakes(found: Fingerprint, strategy: str) -> None:
+    for function in found.functions:
+        values = global_values(function) | captured_values(function)
+        for use in uses(function.__code__):
+            if mistake := _mistake(use, _named(use, values)):
+                raise failure_at(strategy, mistake, function.__code__.co_filename, use.line)
+    for dependency in found.dependencies:
+        if dependency.digest is None:
+            cause = f"the step uses {dependency.name}, which could show it the future. {_BY_NAME}"
+            raise failure_at(strategy, cause, dependency.path, dependency.line)
 
 
 def refuse_stale(signals: Signals) -> None:
@@ -66,7 +65,7 @@ def refuse_memory(signals: Signals) -> None:
         raise _remembers(signals.strategy, taken)
 
 
-def _remembers(strategy: str, taken: Taken) -> InputError:
+def _remembers(strategy: str, taken: Dependency) -> InputError:
     return failure_at(strategy, f"the step changes {taken.name}, {_NO_MEMORY}", taken.path, taken.line)
 
 
@@ -120,5 +119,5 @@ def _makes_orders(value: Any) -> bool:
     """Whether it is one of the four, or a helper that names one."""
     if not isinstance(value, types.FunctionType):
         return False
-    named = value, *outside_values(value).values()
+    named = value, *global_values(value).values()
     return any(each is order for each in named for order in (buy, sell, flatten, move_stops))

@@ -11,7 +11,7 @@ import numpy as np
 from data.bars import Matrix
 from sinnbot_runtime.errors import InputError
 from sinnbot_runtime.wording import named_values
-from strategies.stepping.fingerprint import Fingerprint
+from strategies.fingerprint import Fingerprint
 
 PRICES = ("open", "high", "low", "close", "volume")  # the fields that every `bar` has
 STEP_CLOSE = "bar.close"  # what the close is called beside signals, whose units it has

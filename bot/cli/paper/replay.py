@@ -5,10 +5,9 @@ from typing import Annotated
 import typer
 
 from bot.cli.backtest import Exports, present
-from bot.cli.options import Check, Json, Prices, Seed, Set, Sources, Start, StrategyName, pairs
+from bot.cli.options import Check, GivenRules, Json, Prices, Seed, Set, Sources, Start, StrategyName, pairs
 from bot.cli.output import progress
 from bot.cli.paper.options import refuse_overwriting
-from bot.engine.rules import Rules
 
 
 def replay(
@@ -23,7 +22,7 @@ def replay(
     exports: Exports,
     check: Check = True,
     prices: Prices,
-    rules: Rules,
+    rules: GivenRules,
 ) -> None:
     """Run the daemon over past prices, bar by bar. It equals `backtest` to the cent.
 
@@ -32,15 +31,16 @@ def replay(
       sinnbot paper replay rise-fall --start 2012-01-01 --db replay.db
     """
     from bot.paper.replay import replay
-    from bot.paper.settings import Settings, named_from
-    from bot.research.setup import configure, refuse_look_ahead, span
+    from bot.paper.settings import Settings
+    from bot.research.run import define_run
+    from bot.research.setup import refuse_look_ahead, span
 
     refuse_overwriting(db, *vars(exports).values())
-    chosen = configure(strategy, rules, pairs(values), seed)
+    run = define_run(strategy, pairs(values), rules, seed)
     bars, first = span(prices.load(sources), start, None)
     if check:
-        refuse_look_ahead(chosen, bars)
-    settings = Settings(named_from(db.parent, strategy), rules, pairs(values), seed, folder=db.parent)
+        refuse_look_ahead(run.strategy, bars)
+    settings = Settings(strategy, run.rules, pairs(values), seed).seen_from(db.parent)
     with progress("Replaying") as update:
         result = replay(replace(settings, trade=bars.symbols if prices.trade else ()), bars.universe, db, first, update)
     present(result, exports, as_json, seed)

@@ -19,7 +19,7 @@ from bot.research.caveats import is_neural, survivorship_note, tuning_note
 from bot.research.compare.cores import on_all_cores
 from bot.research.compare.costs import CostSensitivity, cost_sensitivity
 from bot.research.compare.headline import headline, network_line, worst_fall
-from bot.research.compare.naming import named_strategies
+from bot.research.compare.naming import named_runs
 from bot.research.forecast.skill import Skill
 from bot.research.head_to_head import HeadToHead, shared_returns, verdicts_between
 from bot.research.setup import prepare, refuse_look_ahead, require_memory
@@ -293,9 +293,10 @@ def compare(
     every strategy with that parameter and "strategy.name" to one. Other keywords are those of `backtest`.
     """
     given: Any = (bars, strategies) if isinstance(strategies, Bars) else (strategies, bars)
-    prices, first, terms, index = prepare(given[1], start, end, members, series, watch, benchmark, rules)
+    prices, first, rules_given, index = prepare(given[1], start, end, members, series, watch, benchmark, rules)
     default = ("neural", "rise-fall", yardstick(prices).name, "vol-target")
-    chosen = named_strategies(default if given[0] is None else given[0], terms, set or {}, seed)
+    runs = named_runs(default if given[0] is None else given[0], rules_given, set or {}, seed)
+    chosen = {name: each.strategy for name, each in runs.items()}
     require_memory(prices, chosen.values(), "A comparison")
     with compiled_meanwhile(run, first_backtest):
         if check:
@@ -306,7 +307,7 @@ def compare(
     first = max(ready.values()) if first is None else first
     market_of(prices)  # once, and not by every thread
     results = on_all_cores(
-        lambda name: simulate(chosen[name], prices, terms, first, plans[name]), chosen, plans.values()
+        lambda name: simulate(chosen[name], prices, runs[name].rules, first, plans[name]), chosen, plans.values()
     )
     held = index.held_beside(next(iter(results.values()))) if index else None
     for result in results.values():

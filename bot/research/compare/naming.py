@@ -6,16 +6,18 @@ from typing import Any
 
 import pandas as pd
 
-from bot.engine.rules import Rules
-from bot.research.setup import configure
+from bot.research.run import Run, define_run
 from sinnbot_runtime.errors import InputError, unknown
 from strategies.contract import Strategy
 from strategies.loading import StrategyLike, find
 
 
-def named_strategies(
-    strategies: Iterable[StrategyLike] | StrategyLike, rules: Rules, values: Mapping[str, Any], seed: int | None
-) -> dict[str, Strategy]:
+def named_runs(
+    strategies: Iterable[StrategyLike] | StrategyLike,
+    rules: Mapping[str, Any],
+    values: Mapping[str, Any],
+    seed: int | None,
+) -> dict[str, Run]:
     """A repeated name gets a number: `crossover`, `crossover-2`. "strategy.name" in `values` outranks "name"."""
     if isinstance(strategies, str | pd.DataFrame | pd.Series) or not isinstance(strategies, Iterable):
         strategies = [strategies]
@@ -31,7 +33,7 @@ def named_strategies(
         owner, _, parameter = key.rpartition(".")
         for name in _recipients(named, owner, parameter):
             own[name][parameter] = values[key]
-    return {name: configure(strategy, rules, own[name], seed) for name, strategy in named.items()}
+    return {name: define_run(strategy, own[name], rules, seed) for name, strategy in named.items()}
 
 
 def _recipients(named: Mapping[str, Strategy], owner: str, parameter: str) -> list[str]:

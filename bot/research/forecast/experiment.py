@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from bot.engine.rules import Rules
 from bot.research.forecast.skill import Skill
-from bot.research.setup import configure, refuse_look_ahead, span
+from bot.research.run import define_run
+from bot.research.setup import refuse_look_ahead, span
 from data.bars import Bars, Matrix, WatchSources
 from data.members import MembersSource
 from data.series.reading import SeriesSources
@@ -35,7 +35,7 @@ def score(
 
     `start` is the first forecast that counts. The other keywords are as in `backtest`.
     """
-    chosen = configure(forecaster, Rules(), set, seed)
+    chosen = define_run(forecaster, set, seed=seed).strategy
     bars, first = span(bars, start, end, members, series, watch)
     made = _forecast(chosen, bars)
     if check and chosen.function is not forecast:

@@ -13,6 +13,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import WeakKeyDictionary
@@ -88,7 +89,8 @@ def record(result: Result) -> None:
 
 
 def record_many(strategy: Strategy, bars: Bars, rules: Rules, varied: Varied, sharpes: Any) -> None:
-    settings = {**rules.changed(), **strategy.parameters, "file": strategy.source or _code_of(strategy)}
+    parameters = {name: _identified(value) for name, value in strategy.parameters.items()}
+    settings = {**rules.changed(), **parameters, "file": strategy.fingerprint}
     data_set = _identify(bars)
     if data_set.members:  # the same prices with another list of members are another trial
         settings["members (list)"] = data_set.members
@@ -215,25 +217,21 @@ def _row(run: _Run) -> tuple[Any, ...]:
 
 
 def _hashes(settings: list[tuple[str, Any]]) -> NDArray[np.uint64]:
-    texts = (f"{name}={float(value) if isinstance(value, int | float) else value}" for name, value in settings)
+    texts = (f"{name}={float(value) if isinstance(value, Real) else _identified(value)}" for name, value in settings)
     return np.frombuffer(b"".join(_digest(text.encode()) for text in texts), "<u8")
+
+
+def _identified(value: Any) -> Any:
+    """Return a parameter's value. A function or an array does not print in full, so its fingerprint stands in."""
+    if not (callable(value) or hasattr(value, "__array__")) or isinstance(value, np.generic):
+        return value
+    from strategies.fingerprint import fingerprint
+
+    return fingerprint(value).digest
 
 
 def _digest(content: bytes) -> bytes:
     return hashlib.blake2b(content, digest_size=8).digest()
-
-
-def _code_of(strategy: Strategy) -> str:
-    """A function edited in a notebook is a new trial under its old name."""
-    from strategies.weights import FixedWeights
-
-    if isinstance(strategy.function, FixedWeights):
-        return strategy.function.digest
-    code = getattr(strategy.function, "__code__", None)
-    if strategy.built_in or code is None:
-        return ""
-    constants = [each for each in code.co_consts if isinstance(each, int | float | str)]
-    return _digest(code.co_code + repr((code.co_names, constants)).encode()).hex()
 
 
 def _identify(bars: Bars) -> _DataSet:

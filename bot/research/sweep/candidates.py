@@ -1,7 +1,7 @@
 """Scoring a sweep's candidates: the work that each process or cluster worker does."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any
 
@@ -11,105 +11,110 @@ from numpy.typing import NDArray
 from bot.engine.result import simulate
 from bot.engine.rules import Rules
 from bot.engine.scoring import SCORE, Scorer
+from bot.engine.statistics.summary import Floats, rate_per_period
+from bot.research.run import Run, define_run
 from data.bars import Bars
 from sinnbot_runtime.errors import InputError
-from strategies.contract import Fill, Strategy
+from strategies.contract import Strategy
 from strategies.indicators.cache import IndicatorCache, caching
-
-GROUP_BYTES = 2**19  # of targets for one call: enough to share its cost, and still in the processor's cache
+from strategies.targets import Plan
 
 
 @dataclass(frozen=True)
 class Job:
-    """A candidate is a choice: one index into each of the `axes`."""
+    """All that a worker needs to score any candidate. A candidate is a choice of one index into each of the `axes`."""
 
     strategy: Strategy
     bars: Bars
-    rules: Rules
-    first: int | None
-    axes: Mapping[str, list[Any]]  # the values of each setting that varies: a parameter, or else a rule
-    follows_costs: bool  # whether the strategy's `cost_bps` is that of the rules
-    cache: IndicatorCache = field(default_factory=IndicatorCache)
+    first: int | None  # the row on which every account opens, or None for each candidate's own first target
+    given_parameters: Mapping[str, Any]  # only those that the user set
+    given_rules: Mapping[str, Any]
+    seed: int | None
+    axes: Mapping[str, list[Any]]  # the values of each setting that varies, which is a parameter or else a rule
+    cache: IndicatorCache = field(default_factory=IndicatorCache, init=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Job, (self.strategy, self.bars, self.rules, self.first, self.axes, self.follows_costs)
+        """Send a worker only the definition of the job, and none of what this process has computed for it."""
+        return Job, tuple(getattr(self, each.name) for each in fields(self) if each.init)
+
+    @property
+    def rules(self) -> Rules:
+        """The trading rules as they would be if none of them varied."""
+        return Rules.of(self.given_rules)
 
     def settings(self, choice: Sequence[int]) -> dict[str, Any]:
         return {name: values[i] for (name, values), i in zip(self.axes.items(), choice, strict=True)}
 
-    def candidate(self, choice: Sequence[int]) -> tuple[Strategy, Rules]:
-        parameters, rules = self._divide(self.settings(choice).values())
-        return replace(self.strategy, parameters=parameters), rules
-
-    @cached_property
-    def fill(self) -> Fill | None:
-        """For a vectorised strategy, if only its parameters vary and the bars are so few that Python's time counts."""
-        strategy, bars = self.strategy, self.bars
-        is_plain = strategy.built_in and bars.membership is None and self.axes.keys() <= strategy.parameters.keys()
-        if not (strategy.filler and is_plain and 2 * bars.traded.close.nbytes <= GROUP_BYTES):
-            return None
-        values = {name: self.axes.get(name, [value]) for name, value in strategy.parameters.items()}
-        try:
-            return strategy.filler(bars, **values)
-        except InputError:  # taken one by one, the candidate at fault is named
-            return None
+    def candidate(self, choice: Sequence[int]) -> Run:
+        """Return the run that a backtest with this candidate's settings would have."""
+        parameters = dict(self.given_parameters)
+        rules = dict(self.given_rules)
+        for name, value in self.settings(choice).items():
+            (parameters if name in self.strategy.parameters else rules)[name] = value
+        return define_run(self.strategy, parameters, rules, self.seed)
 
     def score(self, choices: NDArray[np.int64]) -> NDArray[Any]:
-        order = np.argsort(choices[:, -1], kind="stable")  # so that those that share an indicator find it still at hand
-        scores, ordered = np.empty(len(choices), SCORE), choices[order]
-        scorer = self._new_scorer() if self.fill else self._scorer  # threads cannot share one
-        if not (self.fill and self._score_in_groups(self.fill, scorer, ordered, scores)):
-            self._score_singly(scorer, ordered, scores)
-        return scores.take(np.argsort(order))
+        """Return a `SCORE` for each row of `choices`. Its moments are of the returns above the risk-free rate."""
+        scores = np.empty(len(choices), SCORE)
+        with caching(self.cache), self.strategy.planning(self.bars) as plan_with:
+            for places in self._sharing_rules(choices):
+                self._score_group(plan_with, choices, places, scores)
+        return scores
 
-    def _score_in_groups(self, fill: Fill, scorer: Scorer, choices: NDArray[np.int64], scores: NDArray[Any]) -> bool:
-        """False if a candidate is at fault."""
-        by_parameter = np.zeros((len(choices), len(self.strategy.parameters)), np.int64)
-        by_parameter[:, [list(self.strategy.parameters).index(name) for name in self.axes]] = choices
-        close = self.bars.traded.close
-        room = np.empty((min(GROUP_BYTES // close.nbytes, len(choices)), *close.T.shape))
-        for start in range(0, len(choices), len(room)):
-            group, targets = slice(start, start + len(room)), room[: len(choices) - start]
-            fill(by_parameter[group], targets)
-            if not scorer.score_each(targets, scores[group]):
-                return False
-        return True
+    def _sharing_rules(self, choices: NDArray[np.int64]) -> list[NDArray[np.intp]]:
+        """Group the rows of `choices` by their trading rules.
 
-    def _score_singly(self, scorer: Scorer, choices: NDArray[np.int64], scores: NDArray[Any]) -> None:
-        score, taken = scorer.score, choices.T.tolist()
-        columns = ([axis[i] for i in own] for axis, own in zip(self.axes.values(), taken, strict=True))
+        Within a group, candidates with the same last setting come together, so that an indicator that they share
+        is still in the processor's cache.
+        """
+        rules = choices[:, [name not in self.strategy.parameters for name in self.axes]]
+        order = np.lexsort([choices[:, -1], *rules.T])
+        changes = np.diff(rules[order], axis=0).any(axis=1)
+        return np.split(order, np.flatnonzero(changes) + 1)
+
+    def _score_group(
+        self, plan_with: Callable[..., Plan], choices: NDArray[np.int64], places: NDArray[np.intp], scores: NDArray[Any]
+    ) -> None:
+        """Fill in the scores of candidates that differ only in the strategy's parameters.
+
+        No default depends on a parameter, so one `Run` serves them all, with each candidate's parameters put in.
+        """
+        choice = choices[places[0]]
         try:
-            with caching(self.cache), self.strategy.planning(self.bars) as plan_with:
-                for place, values in enumerate(zip(*columns, strict=True)):
-                    parameters, rules = self._divide(values)
-                    try:
-                        plan = plan_with(parameters)
-                    except InputError:
-                        if self.cache.copies:
-                            raise
-                        self.cache.copies = True  # it may have written to an indicator, as it can outside a sweep
-                        plan = plan_with(parameters)
-                    if not score(plan, rules, scores, place):
-                        strategy = replace(self.strategy, parameters=parameters)
-                        simulate(strategy, self.bars, rules, self.first)  # to say what is wrong
-                        raise InputError(f"{strategy.name} is not repeatable.")
+            strategy, rules = self.candidate(choice)
+            parameters = dict(strategy.parameters)
+            varied = [(axis, name, self.axes[name]) for axis, name in enumerate(self.axes) if name in parameters]
+            for place, choice in zip(places.tolist(), choices[places].tolist(), strict=True):
+                for axis, name, values in varied:
+                    parameters[name] = values[choice[axis]]
+                if not self._scorer.score(self._plan(plan_with, parameters), rules, scores, place):
+                    simulate(strategy.set(parameters), self.bars, rules, self.first)  # which says what is wrong
+                    raise InputError(f"{strategy.name} is not repeatable.")
         except InputError as error:
-            named = ", ".join(f"{name}={value}" for name, value in zip(self.axes, values, strict=True))
+            named = ", ".join(f"{name}={value}" for name, value in self.settings(choice).items())
             raise InputError(f"With {named}: {error}") from error
+        if rules.risk_free and not isinstance(rules.risk_free, str):  # the scorer has already taken off a series
+            rate = rate_per_period(rules.risk_free, self.bars.periods_per_year)
+            scores["moments"][places] = _less(scores["moments"][places], rate)
+
+    def _plan(self, plan_with: Callable[..., Plan], parameters: Mapping[str, Any]) -> Plan:
+        """Call the strategy. If it fails, it may have written to a shared indicator, so try again with copies."""
+        try:
+            return plan_with(parameters)
+        except InputError:
+            if self.cache.copies:
+                raise
+            self.cache.copies = True
+            return plan_with(parameters)
 
     @cached_property
     def _scorer(self) -> Scorer:
-        return self._new_scorer()
+        """Deposits and series of rates cannot be swept, so any candidate's will do for all."""
+        strategy, rules = self.candidate([0] * len(self.axes))
+        return Scorer(strategy, self.bars, rules, self.first)
 
-    def _new_scorer(self) -> Scorer:
-        return Scorer(self.strategy, self.bars, self.rules, self.first)
 
-    def _divide(self, values: Iterable[Any]) -> tuple[dict[str, Any], Rules]:
-        """One value for each axis, into the strategy's parameters and the rules."""
-        parameters = {**self.strategy.parameters}
-        parameters.update(zip(self.axes, values))  # noqa: B905, as the keyword would double this method's time
-        if len(parameters) == len(self.strategy.parameters):
-            return parameters, self.rules
-        varied = {name: parameters.pop(name) for name in self.axes.keys() - self.strategy.parameters.keys()}
-        rules = replace(self.rules, **varied)
-        return parameters | ({"cost_bps": rules.cost_bps} if self.follows_costs else {}), rules
+def _less(moments: Floats, rate: float) -> Floats:
+    """Return the `candidate × 3 × block` counts, sums and sums of squares of returns, had each been `rate` lower."""
+    count, total, squares = moments.transpose(1, 0, 2)
+    return np.stack([count, total - count * rate, squares - 2 * rate * total + count * rate**2], axis=1)

@@ -15,16 +15,16 @@ OVERFITTED = 0.5  # the probability of overfitting at which picking the best is 
 LEAST_TO_HAVE_EDGES = 3  # values of a setting
 
 
-def walk_forward_picks(moments: Floats, periods: float, risk_free: float) -> dict[int, int]:
+def walk_forward_picks(moments: Floats, periods: float) -> dict[int, int]:
     """For each block, the candidate that was best on those before it. The first quarter serves only for choosing.
 
     `moments` is `3 × candidate × block`.
     """
     blocks = range(moments.shape[2] // 4, moments.shape[2])
-    return {block: int(_ranked(moments[:, :, :block].sum(axis=2), periods, risk_free).argmax()) for block in blocks}
+    return {block: int(_ranked(moments[:, :, :block].sum(axis=2), periods).argmax()) for block in blocks}
 
 
-def probability_of_overfitting(moments: Floats, periods: float, risk_free: float) -> float:
+def probability_of_overfitting(moments: Floats, periods: float) -> float:
     """How often the best candidate on half of the blocks is in the worse half on the others.
 
     Bailey, Borwein, López de Prado and Zhu's combinatorially symmetric cross-validation, on a sample of the splits.
@@ -35,16 +35,16 @@ def probability_of_overfitting(moments: Floats, periods: float, risk_free: float
     whole, worse = moments.sum(axis=2), 0.0
     for half in splits:
         inside = moments @ np.isin(range(blocks), half).astype(float)
-        outside = _ranked(whole - inside, periods, risk_free)
-        chosen = outside[_ranked(inside, periods, risk_free).argmax()]
+        outside = _ranked(whole - inside, periods)
+        chosen = outside[_ranked(inside, periods).argmax()]
         lead = np.sum(outside < chosen) - np.sum(outside > chosen)
         worse += (1 - np.sign(lead)) / 2
     return float(worse / len(splits))
 
 
-def _ranked(moments: Floats, periods: float, risk_free: float) -> Floats:
+def _ranked(moments: Floats, periods: float) -> Floats:
     """A candidate that did not trade stands at 0."""
-    return np.asarray(np.nan_to_num(sharpe_ratio(moments, periods, risk_free)))
+    return np.asarray(np.nan_to_num(sharpe_ratio(moments, periods)))
 
 
 def grid_edges(axes: Mapping[str, list[Any]], choices: NDArray[np.int64], sharpes: Floats) -> dict[str, str]:

@@ -9,16 +9,15 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from bot.engine.result import Result, simulate
-from bot.engine.rules import Rules
 from bot.engine.statistics.summary import BLOCKS, Floats, defined, growth_rate, sharpe_ratio
 from bot.research.benchmark import Benchmark
 from bot.research.compare.comparison import Comparison
+from bot.research.run import Run
 from bot.research.sweep import overfitting
 from bot.research.sweep.candidates import Job
 from bot.research.sweep.walk_forward import NAME, Choice, switches, walk_forward_account
 from bot.research.wording import counted
 from sinnbot_runtime.display import Displayed
-from strategies.contract import Strategy
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,7 +36,7 @@ class Sweep(Displayed):
     @cached_property
     def sharpes(self) -> Floats:
         """In grid order, NaN where there is none."""
-        return np.asarray(sharpe_ratio(self.scores["moments"].sum(axis=2).T, *self._basis))
+        return np.asarray(sharpe_ratio(self.scores["moments"].sum(axis=2).T, self.job.bars.periods_per_year))
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -64,7 +63,7 @@ class Sweep(Displayed):
         return self.job.settings(self.choices[self._order[0]])
 
     @property
-    def best_candidate(self) -> tuple[Strategy, Rules]:
+    def best_candidate(self) -> Run:
         return self.job.candidate(self.choices[self._order[0]])
 
     @cached_property
@@ -119,7 +118,7 @@ class Sweep(Displayed):
         """The probability that the best candidate on half of the history is below the median on the other half."""
         if self._moments is None or len(self.scores) < 2:
             return None
-        return overfitting.probability_of_overfitting(self._moments, *self._basis)
+        return overfitting.probability_of_overfitting(self._moments, self.job.bars.periods_per_year)
 
     @cached_property
     def edges(self) -> dict[str, str]:
@@ -156,11 +155,6 @@ class Sweep(Displayed):
 
     def __repr__(self) -> str:
         return f"<Sweep of {self.job.strategy.name}: {counted(len(self.scores), 'candidate')}, best {self.best}>"
-
-    @property
-    def _basis(self) -> tuple[float, float]:
-        rate = self.job.rules.risk_free  # a series has been taken off the returns already
-        return self.job.bars.periods_per_year, 0.0 if isinstance(rate, str) else rate
 
     @cached_property
     def _order(self) -> NDArray[np.intp]:
@@ -201,11 +195,12 @@ class Sweep(Displayed):
             return {}
         origin = self.job.first or 0
         starts = origin + (len(self.job.bars) - 1 - origin) * self._blocks // BLOCKS
-        picks = overfitting.walk_forward_picks(self._moments, *self._basis)
+        picks = overfitting.walk_forward_picks(self._moments, self.job.bars.periods_per_year)
         return {int(starts[block]): tuple(self.choices[pick].tolist()) for block, pick in picks.items()}
 
     @property
     def _hindsight_sharpe(self) -> float | None:
         """Of the best candidate, over the walk-forward account's dates."""
         first_block = self._blocks[-len(self._picks)]
-        return defined(sharpe_ratio(self.scores["moments"][self._order[0], :, first_block:].sum(axis=1), *self._basis))
+        moments = self.scores["moments"][self._order[0], :, first_block:].sum(axis=1)
+        return defined(sharpe_ratio(moments, self.job.bars.periods_per_year))

@@ -10,9 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bot.engine.inputs.rates import refuse_unknown_rates
-from bot.engine.rules import Rules
+from bot.engine.rules import Rules, number_type
 from bot.research.benchmark import BenchmarkSource
-from bot.research.setup import configure, prepare, refuse_look_ahead, require_memory
+from bot.research.run import define_run
+from bot.research.setup import prepare, refuse_look_ahead, require_memory
 from bot.research.significance import trials
 from bot.research.sweep.candidates import Job
 from bot.research.sweep.grid import axes, choices
@@ -25,7 +26,6 @@ from sinnbot_runtime.errors import InputError
 from sinnbot_runtime.progress import report
 from sinnbot_runtime.threads import thread_count
 from strategies.contract import Strategy
-from strategies.indicators.cache import IndicatorCache
 from strategies.loading import StrategyLike
 from strategies.parameters import read_value
 
@@ -63,35 +63,36 @@ def sweep(
 
     Other keywords are those of `backtest`. Ctrl-C returns the candidates that had finished.
     """
-    bars, first, terms, index = prepare(bars, start, end, members, series, watch, benchmark, rules)
-    chosen, workers = configure(strategy, terms, set, seed), thread_count(workers)
+    setup = prepare(bars, start, end, members, series, watch, benchmark, rules)
+    bars = setup.bars
+    chosen = define_run(strategy, set, setup.rules, seed).strategy
+    workers = thread_count(workers)
     require_memory(bars, [chosen] * (1 if cluster else workers), f"A sweep of {chosen.name}")
     values = {name: _typed(chosen, name, given) for name, given in axes(grid, random).items()}
-    follows_costs = "cost_bps" in chosen.parameters and "cost_bps" not in {**values, **(set or {})}
-    job = Job(chosen, bars, terms, first, values, follows_costs)
+    job = Job(chosen, bars, setup.first, set or {}, setup.rules, seed, values)
     planned = choices([len(each) for each in values.values()], random, seed or 0)
+    first_rules = job.candidate(planned[0]).rules
     if check:
         for choice in planned[[0, -1]]:
-            refuse_look_ahead(job.candidate(choice)[0], bars)
+            refuse_look_ahead(job.candidate(choice).strategy, bars)
 
     scores, done = room_for_scores(len(planned)), np.zeros(len(planned), bool)
     try:
         progress(0, len(planned))
         for batch in _score_all(job, planned, scores, workers, cluster):
             done[batch] = True
-            refuse_unknown_rates(bars, terms, int(scores["first"][batch].min()))
+            refuse_unknown_rates(bars, first_rules, int(scores["first"][batch].min()))
             progress(int(np.count_nonzero(done)), len(planned))
     except KeyboardInterrupt:
         if not done.any():
             raise
     finished = slice(None) if done.all() else done
-    result = Sweep(
-        replace(job, cache=IndicatorCache()), planned[finished], scores[finished], len(planned), index, seed or 0
-    )
+    job = replace(job)  # a copy without the indicators, which the result should not keep alive
+    result = Sweep(job, planned[finished], scores[finished], len(planned), setup.benchmark, seed or 0)
     if check:  # a leak that only some settings have tends to win
-        refuse_look_ahead(result.best_candidate[0], bars)
+        refuse_look_ahead(result.best_candidate.strategy, bars)
     varied = {name: (values[name], taken) for name, taken in zip(values, result.choices.T, strict=True)}
-    trials.record_many(chosen, bars, terms, varied, result.sharpes)
+    trials.record_many(chosen, bars, job.rules, varied, result.sharpes)
     return result
 
 
@@ -121,4 +122,4 @@ def _typed(strategy: Strategy, name: str, values: list[Any]) -> list[Any]:
         raise InputError(f"{name} cannot be swept: candidates are ranked by returns that leave deposits out.")
     if name in strategy.parameters or not hasattr(Rules, name):
         return [strategy.read(name, value) for value in values]
-    return [read_value(name, bool if isinstance(getattr(Rules, name), bool) else float, value) for value in values]
+    return [read_value(name, number_type(name), value) for value in values]

@@ -1,6 +1,6 @@
 """Where a sweep's batches run: this machine's cores, or a Dask cluster.
 
-Threads serve only a vectorised strategy. Any other holds the interpreter's lock, and may keep state in globals.
+The workers are processes and not threads, because a strategy holds the interpreter's lock and may use globals.
 """
 
 import contextlib
@@ -13,7 +13,7 @@ import signal
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import as_completed
 from typing import Any
 
 import numpy as np
@@ -42,7 +42,7 @@ def room_for_scores(count: int) -> Scores:
 def on_cores(job: Job, planned: Choices, scores: Scores, batches: Sequence[slice], workers: int) -> Finished:
     if workers > 1:
         in_processes = _forked if CAN_FORK else _spawned
-        yield from (_threaded if job.fill else in_processes)(job, planned, scores, batches, workers)
+        yield from in_processes(job, planned, scores, batches, workers)
         return
     for batch in batches:
         scores[batch] = job.score(planned[batch])
@@ -65,15 +65,6 @@ def on_cluster(job: Job, planned: Choices, scores: Scores, batches: Sequence[sli
         for future in distributed.as_completed(running, loop=client.loop):
             scores[running[future]] = future.result()
             yield running.pop(future)
-
-
-def _threaded(job: Job, planned: Choices, scores: Scores, batches: Sequence[slice], workers: int) -> Finished:
-    def do(batch: slice) -> slice:
-        scores[batch] = job.score(planned[batch])
-        return batch
-
-    with ThreadPoolExecutor(workers) as pool:
-        yield from pool.map(do, batches)  # which cancels the rest when it is abandoned
 
 
 def _forked(job: Job, planned: Choices, scores: Scores, batches: Sequence[slice], workers: int) -> Finished:

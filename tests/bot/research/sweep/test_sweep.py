@@ -1,4 +1,3 @@
-import functools
 import itertools
 import os
 import signal
@@ -16,7 +15,7 @@ import bot
 import data
 from bot.research.sweep import search
 from data import InputError
-from strategies import above, crossover, rise_fall, sma
+from strategies import above, crossover, sma
 from tests.commands import SINNBOT, sinnbot
 from tests.markets import from_returns, random_walks, rough_market
 
@@ -49,23 +48,6 @@ def test_each_candidate_equals_its_own_backtest(rules, always_fork):
         assert {name: row[name] for name in summary._fields} == pytest.approx(summary._asdict(), rel=1e-12)
 
 
-@pytest.mark.parametrize("market", [rough_market(7, rows=3000), random_walks(3, symbols=1)])
-@pytest.mark.parametrize(
-    ("function", "grid"),
-    [
-        (crossover, {"slow": range(10, 60, 3), "fast": range(1, 12)}),
-        (crossover, {"slow": range(5, 200)}),
-        (rise_fall, {"fall": np.linspace(0, 0.2, 15), "rise": np.linspace(0, 0.2, 13)}),
-    ],
-)
-def test_a_vectorised_strategy_scores_as_it_does_when_called_for_each_candidate(market, function, grid, always_fork):
-    together, singly = (
-        bot.sweep(each, market, grid, workers=2, check=False, deposit=100).table
-        for each in (function, functools.partial(function))
-    )
-    assert together.equals(singly)
-
-
 @pytest.mark.parametrize(
     ("name", "grid", "message"),
     [
@@ -73,7 +55,7 @@ def test_a_vectorised_strategy_scores_as_it_does_when_called_for_each_candidate(
         ("crossover", {"slow": [*range(20, 60), 10**6]}, "With slow=1000000: Too little history"),
     ],
 )
-def test_a_vectorised_strategy_names_the_candidate_at_fault(name, grid, message, always_fork):
+def test_a_built_in_strategy_names_the_candidate_at_fault(name, grid, message, always_fork):
     with pytest.raises(data.InputError, match=message):
         bot.sweep(name, random_walks(1), grid, workers=2)
 

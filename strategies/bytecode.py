@@ -1,5 +1,6 @@
 """Reading a function's bytecode for what it does with the names that are not its own."""
 
+import contextlib
 import dis
 import functools
 import itertools
@@ -39,7 +40,13 @@ def attribute_names(code: types.CodeType) -> set[str]:
     return set(code.co_names).union(*map(attribute_names, _inner(code)))
 
 
-def outside_values(function: types.FunctionType) -> dict[str, Any]:
+@functools.lru_cache(maxsize=1024)
+def imported_names(code: types.CodeType) -> tuple[str, ...]:
+    """Return the modules that this code imports as it runs."""
+    return tuple(use.name for use in uses(code) if use.how == How.IMPORTED)
+
+
+def global_values(function: types.FunctionType) -> dict[str, Any]:
     """The globals that it names."""
     names = (use.name for use in uses(function.__code__))
     return {name: function.__globals__[name] for name in names if name in function.__globals__}
@@ -47,8 +54,11 @@ def outside_values(function: types.FunctionType) -> dict[str, Any]:
 
 def captured_values(function: types.FunctionType) -> dict[str, Any]:
     """The variables that it takes from the function around it."""
-    cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
-    return {name: cell.cell_contents for name, cell in cells}
+    captured = {}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with contextlib.suppress(ValueError):  # the variable has not been given a value yet
+            captured[name] = cell.cell_contents
+    return captured
 
 
 def _uses(code: types.CodeType, captured: set[str]) -> Iterator[Use]:
