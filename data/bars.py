@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -14,10 +15,10 @@ from numpy.typing import NDArray
 from data.columns import symbol_key
 from data.files.frames import read_frames
 from data.files.names import Source
-from data.history import CLOSE, FIELDS, HIGH, LOW, OPEN, VOLUME, History, some
+from data.history import CLOSE, FIELDS, HIGH, LOW, OPEN, VOLUME, Finding, History, some
 from data.members import MembersSource, read_members
 from data.options import Options
-from data.quality.alignment import line_up, warnings_for
+from data.quality.alignment import line_up, notes_for, warnings_for
 from data.quality.cleaning import check_chosen_columns
 from data.series.observations import ALWAYS, Observations
 from data.series.reading import SeriesSources, named_sources, read_all_series
@@ -31,7 +32,7 @@ from data.traded import frozen
 from sinnbot_runtime.display import Displayed
 from sinnbot_runtime.errors import InputError, unknown
 
-_MEMBERS = "Members: "  # how the warnings about them start
+_ABOUT_FILLS = ("closes only", "no open")  # kinds of note that do not concern a symbol which is only watched
 _GROUP_CELLS = 2**20
 
 
@@ -45,7 +46,7 @@ class Bars(Timed, Displayed):
     times: pd.DatetimeIndex  # rising, without a zone; a daily bar is its own date at midnight
     symbols: tuple[str, ...]
     traded: Traded
-    warnings: tuple[str, ...] = ()  # what a reader of any result should know about these prices
+    notes: tuple[Finding, ...] = ()  # what a reader of any result should know about these prices
     membership: NDArray[np.bool_] | None = None  # `members`, if a list of them was given
     hours: TradingHours | None = None  # of intraday bars whose times are known to be UTC
     observations: Mapping[str, Observations] = field(default_factory=dict)  # what `series` is made from
@@ -95,15 +96,21 @@ class Bars(Timed, Displayed):
     @classmethod
     def taking(cls, histories: dict[str, History], warnings: Iterable[str] = ()) -> Bars:
         """As `from_histories`, but it empties the dict, so that no price is in memory twice."""
-        symbols, hours, extras = tuple(histories), TradingHours.of(histories.values()), extra_columns(histories)
+        symbols = tuple(histories)
+        hours = TradingHours.of(histories.values())
+        extras = extra_columns(histories)
+        notes = tuple(Finding("prices", warning) for warning in warnings)
         times, traded = on_one_timeline(histories)
-        return cls(pd.DatetimeIndex(times), symbols, traded, tuple(warnings), hours=hours, observations=extras)
+        return cls(pd.DatetimeIndex(times), symbols, traded, notes, hours=hours, observations=extras)
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """The `notes` in words."""
+        return tuple(note.message for note in self.notes)
 
     def history(self, symbol: str) -> History:
         """One symbol's bars as traded, without the rows on which it has none."""
-        if symbol not in self._columns:
-            raise unknown("symbol", symbol, self.symbols)
-        own = self.traded.columns(slice(self._columns[symbol], self._columns[symbol] + 1))
+        own = self._traded_of(symbol, self.symbols)
         history = History(self.timeline.times, np.array([field[:, 0] for field in own]))
         return history[~np.isnan(history.close)]
 
@@ -141,13 +148,17 @@ class Bars(Timed, Displayed):
                 f"{listed.source} makes none of the symbols ({some(self.symbols)}) a member "
                 f"between {self.label(0)} and {self.label(-1)}."
             )
-        warnings = [warning for warning in self.warnings if not warning.startswith(_MEMBERS)]
-        if never := [self.symbols[j] for j in np.flatnonzero(~membership.any(axis=0))]:
-            warnings.insert(0, f"{_MEMBERS}{len(never):,} of the symbols never are, and go untraded: {some(never)}.")
+        notes = []
         if missing := listed.without_prices(self.times, self.universe.symbols):
-            warnings.insert(0, f"{_MEMBERS}{len(missing):,} without prices, and so left out: {some(missing)}.")
+            notes.append(
+                Finding("members", f"Members: {len(missing):,} without prices, and so left out: {some(missing)}.")
+            )
+        if never := [self.symbols[j] for j in np.flatnonzero(~membership.any(axis=0))]:
+            message = f"Members: {len(never):,} of the symbols never are, and go untraded: {some(never)}."
+            notes.append(Finding("members", message))
+        notes += [note for note in self.notes if note.kind != "members"]
         universe = None if self._universe is None else self._universe.with_members(listed)
-        return replace(self, membership=membership, warnings=tuple(warnings), _universe=universe)
+        return replace(self, membership=membership, notes=tuple(notes), _universe=universe)
 
     @cached_property
     def series(self) -> SeriesTable:
@@ -159,10 +170,11 @@ class Bars(Timed, Displayed):
         sources = named_sources(series)
         if not sources:
             return self
-        added, notes = read_all_series(sources, self.universe.symbols, self.timeline, Options(**options))
+        added, doubts = read_all_series(sources, self.universe.symbols, self.timeline, Options(**options))
         names = set(map(str.casefold, added))
         kept = {name: each for name, each in self.observations.items() if name.casefold() not in names}
-        return self.seeing(observations=kept | added, warnings=(*notes, *self.warnings))
+        notes = [Finding("series", doubt) for doubt in doubts]
+        return self.seeing(observations=kept | added, notes=(*notes, *self.notes))
 
     @cached_property
     def watched(self) -> Watched[Bars]:
@@ -196,12 +208,14 @@ class Bars(Timed, Displayed):
         if len(bars.symbols) < len(self.universe.symbols):
             bars = bars.rows(np.flatnonzero(~np.isnan(bars.traded.close).all(axis=1)))
         histories = lined_up(histories, bars.timeline, keywords.get("dated_at"))
-        notes = [note for note in warnings_for(histories) if note not in bars.warnings and "orders fill" not in note]
-        bars = bars.seeing(watched_histories={**bars.watched_histories, **histories}, warnings=(*bars.warnings, *notes))
+        notes = [
+            note for note in notes_for(histories) if note.kind not in _ABOUT_FILLS and note.message not in bars.warnings
+        ]
+        bars = bars.seeing(watched_histories={**bars.watched_histories, **histories}, notes=(*bars.notes, *notes))
         return bars if self._universe is None else bars.trading(traded)
 
     def seeing(self, **outside: Any) -> Bars:
-        """With other `observations`, `watched_histories` or `warnings`, in the `universe` too."""
+        """With other `observations`, `watched_histories` or `notes`, in the `universe` too."""
         universe = None if self._universe is None else self._universe.seeing(**outside)
         return replace(self, **outside, _universe=universe)
 
@@ -265,14 +279,22 @@ class Bars(Timed, Displayed):
         traded = self.traded.extended(later.traded)
         listed = self.membership is not None or later.membership is not None
         membership = np.concatenate((self.members, later.members)) if listed else None
-        observations, watched = {**later.observations, **self.observations}, {**later.watched_histories}
+        observations = {**later.observations, **self.observations}
+        watched = dict(later.watched_histories)
         for name in self.observations.keys() & later.observations.keys():
             observations[name] = self.observations[name].extended(later.observations[name])
         for symbol, history in self.watched_histories.items():
             more = watched.get(symbol, history)
             watched[symbol] = history.extended(more[more.times > history.times.max(initial=ALWAYS)])
-        longer = replace(self, times=times, traded=traded, membership=membership, _universe=None)
-        return longer.seeing(observations=observations, watched_histories=watched)
+        return replace(
+            self,
+            times=times,
+            traded=traded,
+            membership=membership,
+            observations=observations,
+            watched_histories=watched,
+            _universe=None,
+        )
 
     def until(self, end: Any) -> Bars:
         """The bars up to and including `end`. A date, month or year is included whole; None is all of them."""
@@ -290,9 +312,7 @@ class Bars(Timed, Displayed):
             raise InputError('Bars are indexed by symbol, as in bars["SPY"]. For rows, use bars.rows or bars.until.')
         if symbol in self.watched_histories:
             return self.watched[symbol][symbol]
-        if symbol not in self._columns:
-            raise unknown("symbol", symbol, (*self.symbols, *self.watched_histories))
-        own = self.traded.columns(slice(self._columns[symbol], self._columns[symbol] + 1))
+        own = self._traded_of(symbol, chain(self.symbols, self.watched_histories))
         return pd.DataFrame({FIELDS[field]: own.adjusted(field)[:, 0] for field in range(VOLUME + 1)}, self.times)
 
     def __contains__(self, symbol: object) -> bool:
@@ -310,8 +330,14 @@ class Bars(Timed, Displayed):
     def _columns(self) -> dict[str, int]:
         return {symbol: j for j, symbol in enumerate(self.symbols)}
 
+    def _traded_of(self, symbol: str, suggestions: Iterable[str]) -> Traded:
+        if symbol not in self._columns:
+            raise unknown("symbol", symbol, suggestions)
+        column = self._columns[symbol]
+        return self.traded.columns(slice(column, column + 1))
+
     def _with_columns(self, columns: slice | NDArray[np.intp]) -> Bars:
-        symbols = self.symbols[columns] if isinstance(columns, slice) else tuple(self.symbols[j] for j in columns)
+        symbols = tuple(np.array(self.symbols, object)[columns])
         membership = None if self.membership is None else self.membership[:, columns]
         traded = self.traded.columns(columns)
         return replace(self, symbols=symbols, traded=traded, membership=membership, _universe=None)

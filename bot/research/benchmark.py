@@ -53,9 +53,9 @@ class Benchmark:
         slack = pd.Timedelta(0) if bars.intraday else HOLIDAYS
         begin = 0 if priced[0] <= bars.times[0] + slack else int(bars.times.searchsorted(priced[0]))
         end = len(bars) if priced[-1] >= bars.times[-1] - slack else int(bars.times.searchsorted(priced[-1], "right"))
-        warnings = tuple(line for line in own.warnings if line not in bars.warnings)
+        notes = tuple(note for note in own.notes if note.message not in bars.warnings)
         aligned = replace(
-            _on_times(own, bars.times[:end]), warnings=warnings, observations=bars.observations, hours=bars.hours
+            _on_times(own, bars.times[:end]), notes=notes, observations=bars.observations, hours=bars.hours
         )
         benchmark = cls(aligned, begin, f"{priced[0]:%Y-%m-%d} to {priced[-1]:%Y-%m-%d}")
         benchmark._refuse_unshared(bars, first or 0)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from data.history import History, Times, label
+from data.history import Finding, History, Times, label
 from data.options import Options
 from data.quality.checks import jumps
 from data.quality.periods import on_shared_dates
@@ -43,20 +43,25 @@ def check_together(histories: Mapping[str, History]) -> None:
         _check_overlap(histories)
 
 
-def warnings_for(histories: Mapping[str, History]) -> list[str]:
-    """What a reader of any result should know, in a few lines however many symbols there are."""
+def notes_for(histories: Mapping[str, History]) -> list[Finding]:
+    """Return what a reader of any result should know, in a few notes however many symbols there are."""
     by_kind: dict[str, dict[str, None]] = {}
     for history in histories.values():
         for finding in (*history.findings, *jumps(history)):
             by_kind.setdefault(finding.kind, {})[finding.message] = None
     empty = [symbol for symbol, history in histories.items() if not len(history)]
-    warnings = [f"There are no bars for {', '.join(empty)}."] if empty else []
+    notes = [Finding("no bars", f"There are no bars for {', '.join(empty)}.")] if empty else []
     for kind, messages in by_kind.items():
         shown = list(messages)[: 1 if kind in _ONCE else _SHOWN]
         if more := len(messages) - len(shown):
             shown[-1] += f" ({more:,} more like this; `sinnbot data show` lists them.)"
-        warnings += shown
-    return warnings
+        notes += [Finding(kind, message) for message in shown]
+    return notes
+
+
+def warnings_for(histories: Mapping[str, History]) -> list[str]:
+    """Return `notes_for` in words."""
+    return [note.message for note in notes_for(histories)]
 
 
 def _check_zones(histories: Mapping[str, History]) -> None:

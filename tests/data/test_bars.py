@@ -81,7 +81,7 @@ def test_bars_that_grow_row_by_row_know_which_they_continue():
         grown = grown.extended(bars.rows(slice(row, row + 1)))
     assert_as_pandas_has_them(grown.rows(slice(-30, None)), histories)
     assert_as_pandas_has_them(pickle.loads(pickle.dumps(grown)), histories)
-    assert grown.seeing(warnings=("new",)).continues(first) and first.continues(first)
+    assert grown.seeing(observations={}).continues(first) and first.continues(first)
     other = first.extended(bars.rows(slice(150, 151)))
     assert not first.continues(grown) and not grown.continues(other) and not grown.continues(bars.head(100))
 
@@ -119,3 +119,11 @@ def test_bars_that_cannot_fit_are_refused(monkeypatch):
     apart = {f"S{j}": History.of(minutes[j::1000], 1.0) for j in range(1000)}
     with pytest.raises(InputError, match=r"1,000 symbols on 300,000 rows needs about 11\.2 GiB"):
         Bars.from_histories(apart)
+
+
+def test_a_watched_symbol_keeps_every_warning_but_those_on_fills():
+    days = pd.bdate_range("2024-01-01", periods=30)
+    halving = pd.Series(np.repeat([100.0, 50.0], 15), days)
+    bars = Bars.from_frames({"A": pd.DataFrame({"open": 9.0, "close": 10.0}, days)}, watch={"orders fill": halving})
+    (warning,) = bars.warnings
+    assert "-50%" in warning
