@@ -83,7 +83,9 @@ class Client:
         while not self._halt:
             began = time.monotonic()
             try:
-                return self._ask(symbol, start, minutes, end)
+                # yfinance remembers the reply to a request that ends in the past, even an error page. A retry ends a
+                # second later, which makes it another request.
+                return self._ask(symbol, start, minutes, end and end + timedelta(seconds=attempt))
             except YahooError as error:
                 self._lost += time.monotonic() - began
                 pauses = _PAUSES.get(error.failure, ())[attempt:] if self._lost < RETRY_BUDGET else ()
@@ -105,7 +107,7 @@ class Client:
         try:
             ticker = yfinance.Ticker(symbol, session=self._session)
             # Told no zone, yfinance spends a request on it and memoises the answer, even an error page. The bars
-            # are dated in the reply's own zone anyway. A version without this attribute just makes that request.
+            # are dated in the reply's own zone anyway. There is no public way to give the zone.
             ticker._tz = "UTC"
             span: dict[str, Any] = {"start": start} if start else {"period": "max"}
             if minutes:

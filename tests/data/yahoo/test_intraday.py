@@ -92,3 +92,18 @@ def test_a_failure_leaves_the_stored_bars_in_use_and_daily_bars_are_kept_apart()
 def test_the_recorded_reply_of_a_closed_day_is_no_bar(shared):
     yahoo = FakeYahoo(A=(200, (shared / "wire/yahoo/AAPL_weekend_1m_no_bars.json").read_text()))
     assert "sent no bars" in str(data.load_histories("A", interval="1m", **yahoo.on("2025-02-22")).failures["A"])
+
+
+def test_an_older_week_is_asked_for_again_after_an_error_page():
+    class Stumbling(ExchangeYahoo):
+        errors = 2  # yfinance itself sends a failed request twice
+
+        def _chart(self, symbol, query):
+            if len(self.intervals) == 1 and self.errors:
+                self.errors -= 1
+                return 500, "<html>Will be right back</html>"
+            return super()._chart(symbol, query)
+
+    yahoo = Stumbling(Exchange("A", "2024-10-28", "2024-11-15", step=1))
+    assert_same(fetch(yahoo, "2024-11-15 18:00", "1m"), yahoo.exchange.truth("A", 1))
+    assert not yahoo.errors
