@@ -1,8 +1,9 @@
 """When an exchange trades, by date. Nothing here depends on the host's time zone or on today's date."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import UTC, date, datetime, time, timedelta
 from functools import cache
+from inspect import isabstract
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -11,15 +12,16 @@ from sinnbot_runtime.errors import InputError, unknown
 MARGIN = timedelta(minutes=15)
 """How long after the close a daily bar is taken to be final, where quotes do not lag."""
 
-_DAY = timedelta(days=1)
+ONE_DAY = timedelta(days=1)
 _Hours = tuple[datetime, datetime]
-# Where several calendars share a zone.
+# The zones that several calendars share, and one that the library knows only by an older name.
 _MAIN_EXCHANGES = {
     "America/New_York": "XNYS",
     "America/Chicago": "XCBF",
     "Europe/Berlin": "XETR",
     "Europe/Brussels": "XBRU",
     "UTC": None,
+    "Asia/Jerusalem": "XTAE",
 }
 
 
@@ -44,15 +46,15 @@ class Calendar:
 
     def next_session(self, day: date) -> date:
         """The first session after `day`, which need not be one."""
-        return self._step(day, _DAY)
+        return first_day(day + ONE_DAY, ONE_DAY, self.is_session)
 
     def previous_session(self, day: date) -> date:
         """The last session before `day`, which need not be one."""
-        return self._step(day, -_DAY)
+        return first_day(day - ONE_DAY, -ONE_DAY, self.is_session)
 
     def sessions(self, first: date, last: date) -> list[date]:
         """The sessions from `first` to `last`, both included."""
-        days = (first + n * _DAY for n in range((last - first).days + 1))
+        days = (first + n * ONE_DAY for n in range((last - first).days + 1))
         return [day for day in days if self.is_session(day)]
 
     def date_at(self, now: datetime) -> date:
@@ -63,26 +65,29 @@ class Calendar:
 
     def is_open(self, now: datetime) -> bool:
         """Whether `now` is between a session's open and its close. A lunch break counts as open."""
-        day = self.next_session(self.last_finished(now, timedelta(0)))
-        return self.open(day) <= now
+        return self.open(self.session_at(now)) <= now
+
+    def session_at(self, now: datetime) -> date:
+        """The session that is under way, or else the next one."""
+        return self.next_session(self.last_finished(now, timedelta()))
 
     def last_finished(self, now: datetime, margin: timedelta = MARGIN) -> date:
         """The newest session that closed at least `margin` before `now`."""
-        day = self.previous_session(self.date_at(now) + _DAY)
-        while self.close(day) + margin > now:
-            day = self.previous_session(day)
-        return day
+        return first_day(
+            self.date_at(now), -ONE_DAY, lambda day: self.is_session(day) and self.close(day) + margin <= now
+        )
 
     def _hours(self, day: date) -> _Hours:
         if not self.is_session(day):
             raise InputError(f"{self.exchange} is closed on {day}.")
         return _decade(self.exchange, day.year // 10)[day]
 
-    def _step(self, day: date, step: timedelta) -> date:
-        day += step
-        while not self.is_session(day):
-            day += step
-        return day
+
+def first_day(start: date, step: timedelta, is_wanted: Callable[[date], bool]) -> date:
+    """Walk from `start`, a day forward or back at each step, and return the first day that is wanted."""
+    while not is_wanted(start):
+        start += step
+    return start
 
 
 @cache
@@ -90,7 +95,7 @@ def exchange_in(zone: str) -> str | None:
     """The MIC code of the main stock exchange in a time zone, if its calendar is known."""
     if zone in _MAIN_EXCHANGES:
         return _MAIN_EXCHANGES[zone]
-    return next((str(kind.name) for kind in _classes() if str(kind.tz) == zone), None)
+    return next((name for name, kind in _classes().items() if str(kind.tz) == zone), None)
 
 
 def regular_holidays(exchange: str) -> tuple[date, ...]:
@@ -106,18 +111,21 @@ def _rules(exchange: str) -> Any:
 
     if exchange not in (names := exchange_calendars.get_calendar_names()):
         raise unknown("exchange", exchange, names)
-    return next(kind for kind in _classes() if kind.name == exchange_calendars.resolve_alias(exchange))
+    return _classes()[exchange_calendars.resolve_alias(exchange)]
 
 
-def _classes() -> list[Any]:
-    """One for each exchange. To build even a month of its calendar takes a fifth of a second."""
-    from exchange_calendars import ExchangeCalendar, calendar_utils
+@cache
+def _classes() -> dict[str, Any]:
+    """Return the library's class for each exchange, by name.
 
-    return [
-        kind
-        for kind in vars(calendar_utils).values()
-        if isinstance(kind, type) and ExchangeCalendar in kind.__mro__[1:]
-    ]
+    `get_calendar` would give an instance, but to build even a month of one takes a fifth of a second.
+    """
+    from exchange_calendars import ExchangeCalendar
+
+    kinds = ExchangeCalendar.__subclasses__()
+    for kind in kinds:  # the list grows, so subclasses of subclasses are visited too
+        kinds.extend(kind.__subclasses__())
+    return {kind.name: kind for kind in kinds if not isabstract(kind)}
 
 
 @cache
@@ -139,5 +147,5 @@ def _decade(exchange: str, decade: int) -> dict[date, _Hours]:
     for day in map(date.fromordinal, range(first.toordinal(), last.toordinal() + 1)):
         if day.weekday() < 5 and not start <= day <= end:
             opens, closes = at(day, rules.open_times[-1][1]), at(day, rules.close_times[-1][1])
-            sessions[day] = opens, closes if closes > opens else closes + _DAY
+            sessions[day] = opens, closes if closes > opens else closes + ONE_DAY
     return sessions

@@ -139,6 +139,25 @@ class History:
         return length_in_words(bar_length(self.times[-200:]))
 
 
+def merge_runs(values: Floats, starts: NDArray[np.intp]) -> Floats:
+    """Merge each run of bars, from one of `starts` up to the next, into one bar. Both arrays are FIELDS × time.
+
+    The merged bar has the run's splits and dividends, and is in the shares of the run's last bar.
+    """
+    ends = np.append(starts[1:], values.shape[1])
+    shares = values[SPLIT].cumprod()
+    later_splits = np.repeat(shares[ends - 1], ends - starts) / shares
+    values = values.copy()
+    values[MONEY] /= later_splits
+    values[VOLUME] *= later_splits
+    bars = values.take(starts, axis=1)
+    bars[CLOSE] = values[CLOSE, ends - 1]
+    combining = {HIGH: np.maximum, LOW: np.minimum, VOLUME: np.add, DIVIDEND: np.add, SPLIT: np.multiply}
+    for row, combine in combining.items():
+        bars[row] = combine.reduceat(values[row], starts)
+    return bars
+
+
 def later(factors: Floats) -> Floats:
     """For each row, the product of the factors after it."""
     return np.append(factors[:0:-1].cumprod()[::-1], 1.0)

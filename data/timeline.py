@@ -1,7 +1,6 @@
 """The times that the symbols of a run share: making them, naming them, and counting along them."""
 
 import re
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,7 +9,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from data.files.disk import THREADS
 from data.history import CLOSE, DIVIDEND, SPLIT, TIME, Floats, History, Times, rows_at
 from data.sessions import ASK_ZONE, TradingHours
 from data.times import DAY, SATURDAY, SUNDAY, bar_length, session_dates, weekdays
@@ -118,25 +116,19 @@ def on_one_timeline(histories: dict[str, History]) -> tuple[Times, Traded]:
         return times, Traded(*(field[:, None] for field in values))
     shape = len(times), len(histories)
     memory.require(8 * DIVIDEND * shape[0] * shape[1], f"Loading {shape[1]:,} symbols on {shape[0]:,} rows")
-    fields, symbols, events = [np.empty(shape, order="F") for _ in range(DIVIDEND)], list(histories), []
+    fields = [np.empty(shape, order="F") for _ in range(DIVIDEND)]
+    events = []
     width = max(_GROUP // len(times), 1)
-    for first in range(0, len(symbols), width):
-        _blank([field[:, first : first + width] for field in fields])
-        for column, symbol in enumerate(symbols[first : first + width], start=first):
-            history = histories.pop(symbol)
-            rows = _rows_of(history.times, times)
-            for field, values in zip(fields, history.values, strict=False):
-                field[rows, column] = values
-            events.append(_events(history))
-        if first + width < len(symbols):
+    for column, symbol in enumerate(list(histories)):
+        if column and column % width == 0:
             memory.give_back()
+        history = histories.pop(symbol)
+        rows = _rows_of(history.times, times)
+        for field, values in zip(fields, history.values, strict=False):
+            field[:, column] = np.nan
+            field[rows, column] = values
+        events.append(_events(history))
     return times, Traded.of([[field] for field in fields], _placed(events, times))
-
-
-def _blank(arrays: list[Floats]) -> None:
-    """The first write to new memory is the slow one, so large arrays share the cores for it."""
-    with ThreadPoolExecutor(THREADS) as pool:
-        list((pool.map if arrays[0].size > _GROUP / 8 else map)(lambda array: array.fill(np.nan), arrays))
 
 
 def _events(history: History) -> tuple[Times, Floats]:
@@ -149,7 +141,7 @@ def _placed(events: list[tuple[Times, Floats]], timeline: Times) -> Events:
     """From the `_events` of each column."""
     times, values = zip(*events, strict=True)
     columns = np.repeat(np.arange(len(events)), list(map(len, times)))
-    rows = timeline.view(np.int64).searchsorted(np.concatenate(times).view(np.int64))
+    rows = timeline.searchsorted(np.concatenate(times))
     close, _, dividend, split = np.concatenate(values, axis=1)
     return Events.of(columns, rows, dividend.copy(), split.copy(), close)
 
@@ -163,13 +155,11 @@ def _rows_of(times: Times, timeline: Times) -> slice | NDArray[np.intp]:
 
 def _union(each: list[Times]) -> Times:
     """The union of rising times. Most symbols fit on the longest one's, and need no sorting."""
-    longest, missing = max(each, key=len), []
-    for times in each:
-        if times is not longest and not isinstance(rows := _rows_of(times, longest), slice):
-            missing.append(times[longest.take(rows, mode="clip") != times])
-    if not any(map(len, missing)):
+    longest = max(each, key=len)
+    others = [times for times in each if not isinstance(_rows_of(times, longest), slice)]
+    if not others:
         return longest
-    return np.sort(pd.unique(np.concatenate([longest, *missing]).view(np.int64))).view(TIME)
+    return np.sort(pd.unique(np.concatenate([longest, *others]).view(np.int64))).view(TIME)
 
 
 def parse_time(value: Any, zone: str | None = None) -> pd.Timestamp:

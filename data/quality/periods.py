@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from data.history import CLOSE, DAY, DIVIDEND, HIGH, LOW, PRICES, SPLIT, TIME, VOLUME, Floats, History, Times, label
+from data.history import CLOSE, DAY, DIVIDEND, PRICES, SPLIT, TIME, VOLUME, Floats, History, Times, label, merge_runs
 from data.options import Options
 from data.quality.dating import ONE_DAY, on_their_own_days, redated, shown_by_moves, uncertain
 from data.times import FEWEST_FOR_A_PACE, FRIDAY, Period, bar_length, is_steadily_slow
@@ -31,16 +31,18 @@ def with_last_row_merged(history: History) -> History:
     period = period_of(history.times[:-1]) if len(history) > FEWEST_FOR_A_PACE else None
     if period is None or np.ptp(period.number(history.times[-2:])):
         return history
-    values = history.values[:, :-1].copy()
-    bar, day = values[:, -1], history.values[:, -1]
-    if day[SPLIT] != 1 and bar[SPLIT] != day[SPLIT]:
-        bar[[*range(CLOSE + 1), DIVIDEND]] /= day[SPLIT]
-        bar[[VOLUME, SPLIT]] *= day[SPLIT]
-    if bar[CLOSE] != day[CLOSE]:  # else the bar has that day in it already
-        bar[HIGH], bar[LOW], bar[CLOSE] = max(bar[HIGH], day[HIGH]), min(bar[LOW], day[LOW]), day[CLOSE]
-        bar[VOLUME] += np.nan_to_num(day[VOLUME])
-    if bar[DIVIDEND] != day[DIVIDEND]:
-        bar[DIVIDEND] += day[DIVIDEND]
+    values = history.values.copy()
+    bar, day = values.T[-2:]
+    # Whatever the bar has in it already must not be counted twice.
+    if day[SPLIT] == bar[SPLIT]:
+        day[SPLIT] = 1
+    if day[DIVIDEND] == bar[DIVIDEND] / day[SPLIT]:
+        day[DIVIDEND] = 0
+    if day[CLOSE] == bar[CLOSE] / day[SPLIT]:
+        day[PRICES] = day[CLOSE]
+        day[VOLUME] = 0
+    day[VOLUME] = np.nan_to_num(day[VOLUME])
+    values = merge_runs(values, np.arange(len(history) - 1))
     message = (
         f"{history.provenance.source}: the last row, {label(history.times[-1])}, is merged into its {period.name}."
     )

@@ -6,7 +6,7 @@ from datetime import UTC, date, datetime, timedelta
 import numpy as np
 
 from data.calendar import Calendar
-from data.history import CLOSE, DIVIDEND, HIGH, LOW, SPLIT, VOLUME, History, Times
+from data.history import History, Times, merge_runs
 from data.sessions import session_bounds
 
 SETTLING = timedelta(seconds=35)
@@ -26,7 +26,7 @@ class Grid:
         return timedelta(minutes=self.minutes)
 
     def session_of(self, start: datetime) -> date:
-        return self.calendar.next_session(self.calendar.last_finished(start.replace(tzinfo=UTC), timedelta()))
+        return self.calendar.session_at(start.replace(tzinfo=UTC))
 
     def end(self, start: datetime) -> datetime:
         """With its zone, as all moments are."""
@@ -50,7 +50,7 @@ class Grid:
 
     def first_after(self, moment: datetime) -> datetime:
         """The first bar that has not begun."""
-        session = self.calendar.next_session(self.calendar.last_finished(moment, timedelta()))
+        session = self.calendar.session_at(moment)
         opened = self.calendar.open(session)
         start = opened + max((moment - opened) // self.length + 1, 0) * self.length
         if start >= self.calendar.close(session):
@@ -66,13 +66,7 @@ class Grid:
     def merged(self, history: History) -> History:
         """Shorter bars as bars of this grid, without those outside the sessions."""
         starts = self.starts_of(history.times)
-        history, starts = history.without(np.isnat(starts)), starts[~np.isnat(starts)]
-        if np.array_equal(starts, history.times):
-            return history
-        times, first = np.unique(starts, return_index=True)
-        values = history.values.take(first, axis=1)
-        values[CLOSE] = history.close[np.r_[first[1:], len(starts)] - 1]
-        combining = {HIGH: np.maximum, LOW: np.minimum, VOLUME: np.add, DIVIDEND: np.add, SPLIT: np.multiply}
-        for field, combine in combining.items():
-            values[field] = combine.reduceat(history.values[field], first)
-        return history.with_rows(times, values)
+        outside = np.isnat(starts)
+        history = history.without(outside)
+        times, firsts = np.unique(starts[~outside], return_index=True)
+        return history.with_rows(times, merge_runs(history.values, firsts)) if len(times) else history

@@ -5,12 +5,11 @@ from datetime import UTC, date, datetime, time, timedelta
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from data.calendar import MARGIN, Calendar
+from data.calendar import MARGIN, ONE_DAY, Calendar, first_day
 from data.vendors.grid import Grid
 
 QUOTE_LAG = timedelta(minutes=30)  # the most by which Yahoo's quotes trail an exchange
 
-_DAY = timedelta(days=1)
 MIDNIGHT = 24 * 60  # in minutes, at the end of the day
 _AUCTION = timedelta(minutes=5)  # where quotes lag, the closing price can be set this long after the close
 _REAL_TIME = ("XNYS", "XTSE")
@@ -62,17 +61,13 @@ class Listing:
 
     def last_due(self, now: datetime) -> date:
         """The newest session whose bar is due."""
-        day = self.calendar.previous_session(self._date_at(now) + _DAY)
-        while self.due_at(day) > now:
-            day = self.calendar.previous_session(day)
-        return day
+        return first_day(
+            self._date_at(now), -ONE_DAY, lambda day: self.calendar.is_session(day) and self.due_at(day) <= now
+        )
 
     def last_final(self, now: datetime, quoted_at: datetime | None) -> date:
         """The newest day whose bar is final, in a reply whose last quote is of `quoted_at`."""
-        day = self._date_at(now)
-        while self._final_at(day, quoted_at) > now:
-            day -= _DAY
-        return day
+        return first_day(self._date_at(now), -ONE_DAY, lambda day: self._final_at(day, quoted_at) <= now)
 
     def _final_at(self, day: date, quoted_at: datetime | None) -> datetime:
         if quoted_at is None or self._ends_at_midnight(day):

@@ -5,6 +5,7 @@ from datetime import UTC, date, datetime, timedelta
 import numpy as np
 import pandas as pd
 
+from data.calendar import ONE_DAY, first_day
 from data.history import TIME
 from data.vendors.store import StoredBars
 from data.yahoo.client import Client, Failure, Reply, YahooError
@@ -13,7 +14,6 @@ from data.yahoo.client import Client, Failure, Reply, YahooError
 _REACH = {1: 30, 2: 60, 5: 60, 15: 60, 60: 730}
 _MINUTES_A_REQUEST = timedelta(days=7)  # of 1-minute bars. The limit is 8
 _EVENTS = ["Dividends", "Stock Splits", "Capital Gains"]
-_DAY = timedelta(days=1)
 
 
 def intraday_reply(
@@ -21,7 +21,7 @@ def intraday_reply(
 ) -> Reply:
     """From the open of the session in which the overlap begins, or with `full` from as far as Yahoo reaches."""
     length = max(each for each in _REACH if minutes % each == 0)
-    start = wanted = now - (_REACH[length] - 1) * _DAY
+    start = wanted = now - (_REACH[length] - 1) * ONE_DAY
     if stored and stored.listing:
         grid = stored.listing.grid(minutes)
         wanted = grid.calendar.open(grid.session_of(stored.start_of_overlap))
@@ -39,9 +39,9 @@ def intraday_reply(
     since = frame.index[0].date()
     newest = grid.calendar.open(grid.session_of(_utc(frame)[-1].item()))
     if full or stored is None or stored.times.max().item() < newest.replace(tzinfo=None):  # once for each session
-        events = events.combine(_by_day(client.bars(symbol, min(start, wanted) - _DAY).frame), np.fmax)
+        events = events.combine(_by_day(client.bars(symbol, min(start, wanted) - ONE_DAY).frame), np.fmax)
     if stored:
-        since = min(since, stored.last_day + _DAY)  # those of a gap go on the first bar after it
+        since = min(since, stored.last_day + ONE_DAY)  # those of a gap go on the first bar after it
     return reply._replace(frame=_with_events(frame, events, since), minutes=minutes)
 
 
@@ -63,8 +63,11 @@ def _bars(symbol: str, length: int, start: datetime, now: datetime, client: Clie
 
 def _first_whole_session(reply: Reply, start: datetime) -> datetime:
     calendar = reply.listing.calendar
-    session = calendar.next_session(calendar.last_finished(start, timedelta()))
-    return calendar.open(session if calendar.open(session) >= start else calendar.next_session(session))
+    return calendar.open(
+        first_day(
+            calendar.date_at(start), ONE_DAY, lambda day: calendar.is_session(day) and calendar.open(day) >= start
+        )
+    )
 
 
 def _by_day(frame: pd.DataFrame) -> pd.DataFrame:
@@ -77,7 +80,7 @@ def _with_events(frame: pd.DataFrame, events: pd.DataFrame, since: date) -> pd.D
     events = events.fillna(0.0)
     for day in events.index[(events > 0).any(axis=1) & (events.index >= since)]:
         midnight = pd.Timestamp(day, tz=bars.tz)
-        time = bars[bars >= midnight][0] if bars[-1] >= midnight else midnight + _DAY - timedelta(seconds=1)
+        time = bars[bars >= midnight][0] if bars[-1] >= midnight else midnight + ONE_DAY - timedelta(seconds=1)
         dividend, split, gain = frame[_EVENTS].reindex([time], fill_value=0.0).iloc[0]
         more_dividend, more_split, more_gain = events.loc[day, _EVENTS]
         split = split * more_split if split and more_split else split + more_split

@@ -1,8 +1,9 @@
 """When the sources' bars are fit to trade on, and which open an order made now can have."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import datetime, timedelta
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -14,10 +15,11 @@ from bot.paper.feed.ingest import how_to_settle, ingest
 from bot.paper.feed.interface import STALE, Update
 from bot.paper.feed.roster import Roster
 from bot.paper.feed.statements import Statements, hearsay_of, with_former_symbols
-from bot.paper.feed.timetable import Row
+from bot.paper.feed.timetable import Row, Timetable
 from bot.paper.store.bars import Archive, Mask, time_of
 from bot.paper.store.journal import Journal
 from data.bars import Bars
+from data.calendar import ONE_DAY
 from data.history import History
 from data.quality.alignment import line_up
 from data.sessions import TradingHours
@@ -26,7 +28,6 @@ from data.vendors.grid import Grid
 from sinnbot_runtime.errors import InputError
 from strategies.eligibility import listed
 
-DAY = timedelta(days=1)
 LONGEST_LULL = 390  # minutes of trading without a bar, after which a symbol is missed
 
 
@@ -44,7 +45,10 @@ class SourceFeed:
         session: Any = None,
         on_progress: Callable[[], object] = lambda: None,
     ) -> None:
-        self._config, self._calendar, self._journal, self._clock = config, config.calendar, journal, clock
+        self._config = config
+        self._calendar = config.calendar
+        self._journal = journal
+        self._clock = clock
         self._patient = patient
         self.fetcher = Fetcher(config, journal, clock, session, on_progress)
         self._doubts: dict[str, str] = {}
@@ -55,18 +59,21 @@ class SourceFeed:
         """Whether it follows the real clock. Unless the config says, files do from when they are first up to date."""
         return bool(self._journal.recall("live since") if self._config.live is None else self._config.live)
 
+    @property
+    def _timetable(self) -> Timetable:
+        return self.fetcher.timetable
+
     def next_bar_at(self) -> datetime:
-        return self.fetcher.timetable.complete_at(self.fetcher.timetable.next_row(self.fetcher.expected()))
+        return self._complete_after(self.fetcher.expected())
 
     def quiet_until(self, bars: Bars, since: datetime) -> datetime | None:
-        """Before when, unless a file changes, it has no more to say than a tick that began at `since` has heard."""
+        """Return the time until which a tick would find nothing that one at `since` did not, unless a file changes."""
         if self._config.minutes or self._has_early_bars:
             return None
         if not self.is_live:
             return NEVER
-        timetable = self.fetcher.timetable
-        expected = timetable.last_complete(since)
-        until = min(timetable.complete_at(timetable.next_row(expected)), self.fetcher.next_try())
+        expected = self._timetable.last_complete(since)
+        until = min(self._complete_after(expected), self.fetcher.next_try())
         if self._is_behind(bars) and since < self._end_of_patience(expected):
             return min(until, self._end_of_patience(expected))
         return until
@@ -82,7 +89,7 @@ class SourceFeed:
         ended = self._calendar.last_finished(grid.end(bars.times[-1].to_pydatetime()), timedelta())
         sessions = ended, self._calendar.next_session(ended)
         close, following = (np.datetime64(grid.last_ended(self._calendar.close(each))) for each in sessions)
-        has_begun = bars.times.to_numpy()[-1] > close
+        has_begun = _newest(bars) > close
         return stamp(following if has_begun and self.is_live and not self._has_patience(following) else close)
 
     def deliver(self, archive: Archive) -> Update:
@@ -110,7 +117,7 @@ class SourceFeed:
         self._doubts = update.doubts
         update.problems |= {f"symbol {symbol}": why for symbol, why in (self._costly(update) | update.doubts).items()}
         for symbol, history in self.fetcher.histories.items():
-            if history.times[-1] >= np.datetime64(now.date() + 2 * DAY):
+            if history.times[-1] >= np.datetime64(now.date() + 2 * ONE_DAY):
                 update.problems[f"symbol {symbol}"] = f"{symbol} has bars dated in the future, which must wait."
         self._add_roster(archive, update, statements)
         self.fetcher.outside.add_to(update, archive, fresh)
@@ -119,8 +126,7 @@ class SourceFeed:
     def problems(self, archive: Archive) -> dict[str, str]:
         bars = archive.bars
         assert bars
-        newest = bars.times.to_numpy()[-1]
-        outside = self.fetcher.outside.problems(bars, lambda symbol: self.fetcher.timetable.trades_on(symbol, newest))
+        outside = self.fetcher.outside.problems(bars, lambda symbol: self._timetable.trades_on(symbol, _newest(bars)))
         return self._problems_of_bars(bars) | outside
 
     def _problems_of_bars(self, bars: Bars) -> dict[str, str]:
@@ -132,12 +138,9 @@ class SourceFeed:
                 advice = f"The last was that of {bars.label(-1)}."
             reason = next(iter(reasons.values()), advice)
             return {"feed": f"There are no bars for {self._name(expected, bars)}, so no new orders. {reason}"}
-        absent, newest = [bars.symbols[j] for j in np.flatnonzero(self._absent(bars))], bars.label(-1)
-        if self.fetcher.tickers:
-            absent = [
-                symbol for symbol in absent if self.fetcher.timetable.trades_on(symbol, bars.times.to_numpy()[-1])
-            ]
-        if outsiders := set(absent).intersection(bars.symbols[j] for j in np.flatnonzero(~bars.members[-1])):
+        absent = self._trading_on(_newest(bars), compress(bars.symbols, self._absent(bars)))
+        newest = bars.label(-1)
+        if outsiders := set(absent).intersection(compress(bars.symbols, ~bars.members[-1])):
             outsiders -= self._journal.held_symbols()
             absent = [symbol for symbol in absent if symbol not in outsiders]
         for symbol in set(absent) - self.fetcher.histories.keys() - self.fetcher.failures.keys():
@@ -159,10 +162,10 @@ class SourceFeed:
         }
 
     def next_open(self, after: datetime) -> str | None:
-        return stamp(self.fetcher.timetable.next_to_open(after)) if self.is_live else None
+        return stamp(self._timetable.next_to_open(after)) if self.is_live else None
 
     def has_opened(self, due: str) -> bool:
-        return self.fetcher.timetable.opens_at(np.datetime64(due)) <= self._clock.now()
+        return self._timetable.opens_at(np.datetime64(due)) <= self._clock.now()
 
     def _costly(self, update: Update) -> dict[str, str]:
         """Trading goes on after a jump that is never explained, but the books of its holders may be wrong."""
@@ -173,21 +176,21 @@ class SourceFeed:
         }
 
     def _is_behind(self, bars: Bars) -> bool:
-        return self.is_live and bool(bars.times.to_numpy()[-1] < self.fetcher.expected())
+        return self.is_live and bool(_newest(bars) < self.fetcher.expected())
 
     def _overdue(self, bars: Bars) -> Row:
         """The row from which patience counts. Intraday, another soon takes the place of the newest."""
-        return (
-            self.fetcher.timetable.next_row(bars.times.to_numpy()[-1])
-            if self._config.minutes
-            else self.fetcher.expected()
-        )
+        return self._timetable.next_row(_newest(bars)) if self._config.minutes else self.fetcher.expected()
+
+    def _complete_after(self, row: Row) -> datetime:
+        """Return when the row after this one is complete."""
+        return self._timetable.complete_at(self._timetable.next_row(row))
 
     def _has_patience(self, row: Row) -> bool:
         return self._clock.now() < self._end_of_patience(row)
 
     def _end_of_patience(self, row: Row) -> datetime:
-        return self.fetcher.timetable.complete_at(row) + timedelta(minutes=self._config.patience_minutes)
+        return self._timetable.complete_at(row) + timedelta(minutes=self._config.patience_minutes)
 
     def _awaits_stragglers(self) -> bool:
         """Intraday, a quiet stock often has no bar, and one that is only late comes as a correction."""
@@ -199,6 +202,10 @@ class SourceFeed:
         absent = _lacks_bars(bars, rows)
         return absent & listed(bars)[-1] if absent.any() else absent
 
+    def _trading_on(self, row: Row, symbols: Iterable[str]) -> list[str]:
+        """Return the symbols whose market is open for this row. Files alone may have bars on any day."""
+        return [symbol for symbol in symbols if not self.fetcher.tickers or self._timetable.trades_on(symbol, row)]
+
     def _name(self, row: Row, bars: Bars) -> str:
         return bars.hours.label(row) if bars.hours else stamp(row)
 
@@ -207,13 +214,9 @@ class SourceFeed:
 
         def is_next(before: np.datetime64, after: np.datetime64) -> bool:
             row = after if self._config.minutes else after.astype("datetime64[D]")
-            return bool(row <= self.fetcher.timetable.next_row(before))
+            return bool(row <= self._timetable.next_row(before))
 
-        former = (
-            line_up(self.fetcher.former_histories, self._config.reading["dated_at"])
-            if self.fetcher.former_histories
-            else {}
-        )
+        former = line_up(self.fetcher.former_histories, self._config.reading["dated_at"])
         copies = with_former_symbols(fresh, former, archive.bars, statements) if archive.bars else fresh
         update = ingest(archive, copies, hearsay_of(statements, list(copies), is_next, self.is_live))
         for symbol in copies.keys() - fresh.keys():
@@ -286,7 +289,7 @@ class SourceFeed:
             return dict(histories)
         last = expected = self.fetcher.expected()
         if not (self.fetcher.tickers or self._config.minutes):  # files may have bars on days that are no session
-            last = max(expected, np.datetime64(self._calendar.date_at(self._clock.now()) - DAY))
+            last = max(expected, np.datetime64(self._calendar.date_at(self._clock.now()) - ONE_DAY))
         fresh = {symbol: known for symbol, history in histories.items() if (known := history.until(last))}
         self._has_early_bars = any(history.times[-1] > last for history in histories.values())
         if not fresh:
@@ -297,12 +300,9 @@ class SourceFeed:
 
     def _is_mostly_missing(self, seen: Bars, fresh: dict[str, History]) -> bool:
         """As after a download that was cut short. Taking the few new bars would close their rows to all the rest."""
-        closed = seen.times.to_numpy()[-1]
-        current = (seen.symbols[j] for j in np.flatnonzero(~_lacks_bars(seen, 1)))
+        current = self._trading_on(self.fetcher.expected(), compress(seen.symbols, ~_lacks_bars(seen, 1)))
         awaited = [symbol for symbol in current if symbol in fresh or symbol in self.fetcher.failures]
-        if self.fetcher.tickers:
-            row = self.fetcher.expected()
-            awaited = [symbol for symbol in awaited if self.fetcher.timetable.trades_on(symbol, row)]
+        closed = _newest(seen)
         moved_on = sum(history.times[-1] > closed for history in fresh.values())
         return 0 < 2 * moved_on < len(awaited)
 
@@ -310,8 +310,13 @@ class SourceFeed:
         """Briefly after a close, for the rest of the next row. A bar that comes later still is a correction."""
         if not (self.is_live and self._awaits_stragglers()):
             return False
-        closed = seen.times.to_numpy()[-1]
+        closed = _newest(seen)
         return any(fresh[symbol].times[-1] >= closed for symbol in self.fetcher.late(fresh, self.fetcher.expected()))
+
+
+def _newest(bars: Bars) -> Row:
+    newest: Row = bars.times.to_numpy()[-1]
+    return newest
 
 
 def _lacks_bars(bars: Bars, rows: int) -> Mask:
@@ -321,6 +326,10 @@ def _lacks_bars(bars: Bars, rows: int) -> Mask:
 
 def _screened_out(update: Update, seen: Bars) -> list[str]:
     """What was kept out of the new bars when they were read."""
-    closed = seen.times.to_numpy()[-1]
-    findings = (each for history in update.new.values() for each in history.findings if each.time is not None)
-    return [each.message for each in findings if each.kind.startswith(("impossible", "moved")) and each.time > closed]
+    closed = _newest(seen)
+    return [
+        finding.message
+        for history in update.new.values()
+        for finding in history.findings
+        if finding.kind.startswith(("impossible", "moved")) and finding.time is not None and finding.time > closed
+    ]

@@ -29,6 +29,7 @@ FINAL = {
     "Frankfurt's floor": ({"zone": "Europe/Berlin", "exchangeName": "FRA", **hours("06:00", "20:00")}, "20:45"),
     "Stockholm": ({"zone": "Europe/Stockholm"}, "16:15"),
     "Milan": ({"zone": "Europe/Rome"}, "16:15"),
+    "Tel Aviv": ({"zone": "Asia/Jerusalem"}, "15:00"),
     "Seoul": ({"zone": "Asia/Seoul"}, "07:15"),
     "Sydney": ({"zone": "Australia/Sydney"}, "06:45"),
     "no known calendar": ({"zone": "Africa/Nairobi"}, "21:15"),
