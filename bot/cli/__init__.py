@@ -18,6 +18,7 @@ GROUPS = ("data", "paper")
 
 
 def main() -> None:
+    """Run the `sinnbot` command. Bad input ends in one line on standard error and exit code 2, with no traceback."""
     gc.set_threshold(100_000)  # importing makes many objects and no garbage
     atexit.register(gc.freeze)  # and none is worth looking for on the way out
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # its own takes 1 GiB of address space at once
@@ -38,6 +39,7 @@ def main() -> None:
 
 
 def build() -> typer.Typer:
+    """Assemble the command line from the modules of this package, each of which has a function of its own name."""
     app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
     app.callback()(sinnbot)
     for name in COMMANDS:
@@ -48,6 +50,7 @@ def build() -> typer.Typer:
 
 
 def _print_version(wanted: bool) -> None:
+    """Print the version and exit, if `--version` was given."""
     if wanted:
         from importlib.metadata import version
 

@@ -1,3 +1,5 @@
+"""`sinnbot backtest`, and the printing of one result, which `paper replay` shares."""
+
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -22,19 +24,20 @@ if TYPE_CHECKING:
     from bot.engine.result import Result
 
 
-def _file(meaning: str) -> dict[str, str]:
+def _file_flag(meaning: str) -> dict[str, str]:
+    """Return the metadata of a dataclass field that becomes a flag for an output file."""
     return {"help": meaning, "metavar": "FILE"}
 
 
 @dataclass(frozen=True)
 class Exports:
-    """The files to write of one result."""
+    """The flags that write parts of one result to files."""
 
-    out: Path | None = field(default=None, metadata=_file("Write an HTML report."))
-    fills: Path | None = field(default=None, metadata=_file("Write the fills as CSV."))
-    equity: Path | None = field(default=None, metadata=_file("Write each bar's equity and exposure as CSV."))
-    trades: Path | None = field(default=None, metadata=_file("Write the trades as CSV."))
-    ledger: Path | None = field(default=None, metadata=_file("Write every movement of cash or shares as CSV."))
+    out: Path | None = field(default=None, metadata=_file_flag("Write an HTML report."))
+    fills: Path | None = field(default=None, metadata=_file_flag("Write the fills as CSV."))
+    equity: Path | None = field(default=None, metadata=_file_flag("Write each bar's equity and exposure as CSV."))
+    trades: Path | None = field(default=None, metadata=_file_flag("Write the trades as CSV."))
+    ledger: Path | None = field(default=None, metadata=_file_flag("Write every movement of cash or shares as CSV."))
 
 
 def backtest(
@@ -79,20 +82,22 @@ def present(result: "Result", exports: Exports, as_json: bool, seed: int | None)
     if as_json:
         form = "%Y-%m-%dT%H:%M:%S" if result.bars.intraday else "%Y-%m-%d"
         fills = result.fills.assign(time=result.fills["time"].dt.strftime(form))
-        show_json_with_rows(_described(result), "fills", fills)
+        show_json_with_rows(_as_json(result), "fills", fills)
     else:
         _show_result(result)
     report("backtest", exports.out, result, seed=seed)
 
 
 def write_equity(result: "Result", path: Path) -> None:
+    """Write a result's equity, and the exposure that it wanted and held, as CSV with a row for each bar."""
     from bot.report.csv_export import write_csv
 
     curves = result.exposure.assign(equity=result.equity)
     write_csv(curves[["equity", "wanted", "held"]].reset_index(), path)
 
 
-def _described(result: "Result") -> dict[str, Any]:
+def _as_json(result: "Result") -> dict[str, Any]:
+    """Return what `--json` prints of a result, apart from its fills."""
     from bot.research.backtest import Backtest
     from bot.research.significance.deflated_sharpe import significance_of
 
@@ -111,6 +116,7 @@ def _described(result: "Result") -> dict[str, Any]:
 
 
 def _show_result(result: "Result") -> None:
+    """Print a result for a person to read: its settings, its table of statistics, and its notes."""
     from bot.research.backtest import Backtest
     from bot.research.significance.deflated_sharpe import significance_of
 
@@ -119,7 +125,8 @@ def _show_result(result: "Result") -> None:
     show(f"{result.strategy.name} on {symbols(bars.symbols)}, {bars.label(result.first)} to {bars.label(-1)}")
     if chosen := {**result.strategy.parameters, **result.rules.changed()}:
         show(settings(chosen))
-    opening, caveats = [result.emptied_note, result.liquidity_note], []
+    opening = [result.emptied_note, result.liquidity_note]
+    caveats = []
     if isinstance(result, Backtest):  # a replay is no trial, and has no benchmark
         opening.append(result.benchmark.sentence if result.benchmark else None)
         caveats = result.caveats

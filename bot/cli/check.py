@@ -1,3 +1,5 @@
+"""`sinnbot check`: the thorough test of a strategy for look-ahead."""
+
 import time
 from dataclasses import asdict
 from typing import Annotated
@@ -42,11 +44,12 @@ def check(
     began = time.monotonic()
     with progress("Probing for look-ahead") as update, noting_reads() as while_running:
 
-        def afresh() -> None:
+        def before_each_probe() -> None:
+            """Before each probe, drop the forecasts in memory and move the progress bar."""
             forget()  # remembered forecasts would agree with themselves whatever they had seen
             update(int(time.monotonic() - began), int(seconds))
 
-        found = look_ahead(chosen, bars, seconds=seconds, before_each=afresh)
+        found = look_ahead(chosen, bars, seconds=seconds, before_each=before_each_probe)
     opened = list(on_import | while_running)
     if not found.leak:
         refuse_bad_targets(chosen, bars, gross_limit)

@@ -19,13 +19,14 @@ HEADINGS = {
     **{each.name: "Trading rules (0.05 is 5%; a basis point is 0.01%)" for each in dataclasses.fields(Rules)},
     **{each.name: "Reading prices (most files need none of these)" for each in dataclasses.fields(Options)},
 }
-OWN_FILES = ("config", "db", "destination")  # of `paper`, whose commands check these themselves
+OWN_FILES = ("config", "db", "destination")  # the `paper` commands check these flags themselves
 
 
 class Command(TyperCommand):
-    """Its help has the flags under headings, and none of Python's types."""
+    """A command whose `--help` lists the flags under headings, and shows none of Python's types."""
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
+        """Write the arguments and flags of `--help`, each under its heading."""
         sections: dict[str, list[tuple[str, str]]] = {"Arguments": [], "Options": []}
         for parameter in self.get_params(ctx):
             if isinstance(parameter, TyperArgument):
@@ -38,12 +39,16 @@ class Command(TyperCommand):
                     formatter.write_dl(records)
 
     def get_short_help_str(self, limit: int = 45) -> str:
-        """The whole first sentence, however long."""
+        """Return the command's whole first sentence for the list of commands. By default it would be cut short."""
         return super().get_short_help_str(len(self.help or ""))
 
 
 def with_flags(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command one flag for each field of an argument that is a dataclass, and for each of its `rules`."""
+    """Return the command with one flag for each field of its dataclass arguments, and for each trading rule.
+
+    Before the command runs, the flags are gathered back into those arguments, and its output files are checked. An
+    argument named `rules` gets a dict of only the rules that the user gave.
+    """
     arguments = inspect.signature(command).parameters
     groups: dict[str, Any] = {
         name: each.annotation for name, each in arguments.items() if dataclasses.is_dataclass(each.annotation)
@@ -53,7 +58,7 @@ def with_flags(command: Callable[..., None]) -> Callable[..., None]:
     flags = [_flag(each) for group in groups.values() for each in dataclasses.fields(group)]
 
     @functools.wraps(command)
-    def gathering(**values: Any) -> None:
+    def with_grouped_flags(**values: Any) -> None:
         if "rules" in groups:
             _read_rates(values)
         _check_outputs(values)
@@ -65,9 +70,9 @@ def with_flags(command: Callable[..., None]) -> Callable[..., None]:
         command(**values)
 
     parameters = [each for name, each in arguments.items() if name not in groups] + flags
-    gathering.__dict__["__signature__"] = inspect.Signature(parameters)
-    gathering.__annotations__ = {each.name: each.annotation for each in parameters}
-    return gathering
+    with_grouped_flags.__dict__["__signature__"] = inspect.Signature(parameters)
+    with_grouped_flags.__annotations__ = {each.name: each.annotation for each in parameters}
+    return with_grouped_flags
 
 
 def _flag(field: "dataclasses.Field[Any]") -> inspect.Parameter:
@@ -94,9 +99,10 @@ def _read_rates(values: dict[str, Any]) -> None:
 
 
 def _check_outputs(values: Mapping[str, Any]) -> None:
-    """Before any work is done: each file can be written, and replaces neither an input nor another output."""
+    """Refuse an output file that cannot be written, or would replace an input or another output, before any work."""
     outputs = {name: path for name, path in values.items() if isinstance(path, Path) and name not in OWN_FILES}
-    inputs, taken = _inputs(values), set()
+    inputs = _inputs(values)
+    taken = set()
     for name, path in outputs.items():
         target = path.resolve()
         if target.is_dir():
@@ -112,7 +118,7 @@ def _check_outputs(values: Mapping[str, Any]) -> None:
 
 
 def _inputs(values: Mapping[str, Any]) -> set[Path]:
-    """The files and folders that a command was given to read."""
+    """Return the files and folders that a command was given to read, so that no output overwrites one."""
     functions = [values.get("strategy"), values.get("using"), *(values.get("strategies") or ())]
     named = [function.rpartition(":")[0] for function in functions if function]
     named += [values.get(name) for name in ("members", "deposits", "benchmark", "config", "db")]

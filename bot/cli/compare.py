@@ -1,3 +1,5 @@
+"""`sinnbot compare`: backtest several strategies side by side, and print the verdicts."""
+
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -10,6 +12,7 @@ from bot.report.formatting import FUNDING, STATISTICS, format_statistic, number,
 if TYPE_CHECKING:
     from bot.research.compare.comparison import Comparison
 
+# The statistics in the terminal's table. The report has them all.
 SHOWN = (
     "final_equity", "cagr", "sharpe", "max_drawdown", "exposure", "turnover", "fill_count",
     "same_exposure_cagr", "break_even_bps", "deflated_sharpe",
@@ -55,46 +58,49 @@ def compare(
 
     bars = prices.load(sources)
     held = prices.load_benchmark(benchmark, bars)
-    found = comparison.compare(
+    compared = comparison.compare(
         strategies or None, bars, start=start, set=pairs(values), seed=seed, check=check, benchmark=held, **rules
     )
     if as_json:
-        show_json(_described(found))
+        show_json(_as_json(compared))
     else:
-        _show(found)
-    report("comparison", out, found)
+        _show(compared)
+    report("comparison", out, compared)
 
 
-def _described(found: "Comparison") -> dict[str, Any]:
+def _as_json(compared: "Comparison") -> dict[str, Any]:
+    """Return what `--json` prints of a comparison."""
     figures = {
-        name: {"parameters": dict(result.strategy.parameters), **found.statistics[name]}
-        for name, result in found.all_results.items()
+        name: {"parameters": dict(result.strategy.parameters), **compared.statistics[name]}
+        for name, result in compared.all_results.items()
     }
-    benchmark = found.against(found.benchmark)
+    benchmark = compared.against(compared.benchmark)
     return {
-        "headline": found.headline,
-        "answer": found.answer,
-        "liquidity_notes": found.liquidity_notes,
+        "headline": compared.headline,
+        "answer": compared.answer,
+        "liquidity_notes": compared.liquidity_notes,
         "benchmark": benchmark.statistics if benchmark else None,
-        "verdicts": [verdict._asdict() for verdict in found.verdicts],
-        "yardstick_verdicts": [verdict._asdict() for verdict in found.yardstick_verdicts],
-        "strategies": {name: figures[name] for name in found.results},
-        "yardsticks": {name: figures[name] for name in found.yardsticks},
+        "verdicts": [verdict._asdict() for verdict in compared.verdicts],
+        "yardstick_verdicts": [verdict._asdict() for verdict in compared.yardstick_verdicts],
+        "strategies": {name: figures[name] for name in compared.results},
+        "yardsticks": {name: figures[name] for name in compared.yardsticks},
         "forecasts": {
             name: {**skill.scores, "verdict": skill.sentence, **skill.by_liquidity}
-            for name, skill in found.skills.items()
+            for name, skill in compared.skills.items()
         },
-        "trials": found.trials,
-        "seed": found.seed,
-        "notes": [*found.first_result.bars.warnings, *found.notes],
+        "trials": compared.trials,
+        "seed": compared.seed,
+        "notes": [*compared.first_result.bars.warnings, *compared.notes],
     }
 
 
-def _show(found: "Comparison") -> None:
-    bars, figures = found.first_result.bars, found.statistics
-    show(f"{symbols(bars.symbols)}, {bars.label(found.first_result.first)} to {bars.label(-1)}")
+def _show(compared: "Comparison") -> None:
+    """Print a comparison for a person to read: the answer, the table of statistics and each pair's verdict."""
+    bars = compared.first_result.bars
+    figures = compared.statistics
+    show(f"{symbols(bars.symbols)}, {bars.label(compared.first_result.first)} to {bars.label(-1)}")
     show()
-    show_answer(found.headline, [*found.liquidity_notes, *found.answer])
+    show_answer(compared.headline, [*compared.liquidity_notes, *compared.answer])
     funding = [key for key in performance_of(*figures.values()) if key in FUNDING]
     rows = [
         [STATISTICS[key].label, *(format_statistic(key, each.get(key)) for each in figures.values())]
@@ -102,11 +108,11 @@ def _show(found: "Comparison") -> None:
     ]
     show_table(["", *figures], rows)
     show()
-    for skill in found.skills.values():
+    for skill in compared.skills.values():
         show(skill.sentence)
-    show(f"Configurations tried on these prices: {number(found.trials, ',d')}. The deflated Sharpe allows for them.")
-    if len(found.all_verdicts) > 1:
+    show(f"Configurations tried on these prices: {number(compared.trials, ',d')}. The deflated Sharpe allows for them.")
+    if len(compared.all_verdicts) > 1:
         show()
         show("Every pair, with intervals in the report and in --json:")
-        show_list(f"{verdict.headline}." for verdict in found.all_verdicts)
-    show_notes(found.notes)
+        show_list(f"{verdict.headline}." for verdict in compared.all_verdicts)
+    show_notes(compared.notes)

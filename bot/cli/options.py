@@ -47,7 +47,7 @@ Out = Annotated[Path | None, typer.Option(metavar="FILE", dir_okay=False, help="
 
 @dataclass(frozen=True)
 class Prices(Options):
-    """Which bars a command works on."""
+    """The flags that say which bars a command works on, and how their files are to be read."""
 
     members: str | None = flag("Who may be traded when: a table of symbol,start,end.", "FILE")
     series: list[str] | None = field(
@@ -60,6 +60,7 @@ class Prices(Options):
     trade: str | None = flag("Trade only these; the network still learns from all.", "SYMBOL,...")
 
     def load(self, sources: list[str] | None) -> "Bars":
+        """Load the sources as the flags say, with a progress bar, and print the notes about them on standard error."""
         import data
 
         with progress("Reading prices") as update:
@@ -79,7 +80,11 @@ class Prices(Options):
         return bars.trading(symbol.strip() for symbol in self.trade.split(",")) if self.trade else bars
 
     def load_benchmark(self, name: str | None, bars: "Bars") -> "Bars | None":
-        """A source is read as the other prices were, but whole: their members and their `--trade` are not its own."""
+        """Return the bars of `--benchmark`, or None without it.
+
+        A source is read with the same flags as the other prices, but whole: `--members` and `--trade` do not apply to
+        it.
+        """
         from bot.research.benchmark import benchmark_bars
 
         if name is None:
@@ -89,6 +94,7 @@ class Prices(Options):
 
 
 def pairs(items: list[str] | None, form: str = "--set NAME=VALUE") -> dict[str, str]:
+    """Turn repeated `NAME=VALUE` flags into a dict of texts. `form` is the right spelling, for the error message."""
     for item in items or ():
         if "=" not in item:
             raise InputError(f"Write {form}, not {item!r}.")

@@ -29,17 +29,17 @@ _WHOLE_WORDS: dict[str, Any] = {"break_long_words": False, "break_on_hyphens": F
 
 
 def plain(text: object) -> str:
-    """Without the control characters by which a symbol or file name could drive the terminal."""
+    """Return the text without control characters, by which a symbol or a file name could drive the terminal."""
     return _CONTROL.sub("?", str(text))
 
 
 def show(text: str = "") -> None:
-    """A paragraph of the result."""
+    """Print one paragraph of a command's result on standard output, wrapped to the usual width."""
     print(textwrap.fill(plain(text), WIDTH, **_WHOLE_WORDS))
 
 
 def show_answer(headline: str, lines: Iterable[str]) -> None:
-    """What a command opens with: one line, and a list of the findings behind it."""
+    """Print what a command opens with: its headline, and a list of the findings behind it."""
     show(f"{headline}.")
     show()
     show_list(lines)
@@ -47,12 +47,13 @@ def show_answer(headline: str, lines: Iterable[str]) -> None:
 
 
 def show_list(lines: Iterable[str]) -> None:
+    """Print each line as an item of a bulleted list."""
     for line in lines:
         print(textwrap.fill(plain(line), WIDTH, initial_indent="- ", subsequent_indent="  ", **_WHOLE_WORDS))
 
 
 def show_notes(notes: Sequence[str]) -> None:
-    """The first few. An index has hundreds, one for each company that died."""
+    """Print the first few notes and count the rest. An index can have hundreds, one for each company that died."""
     if notes:
         print("\nNotes:")
     show_list(notes[:MOST_NOTES])
@@ -61,11 +62,12 @@ def show_notes(notes: Sequence[str]) -> None:
 
 
 def say(text: str) -> None:
+    """Print a note or an error on standard error, so that it stays out of a result that is piped elsewhere."""
     print(plain(text), file=sys.stderr, flush=True)
 
 
 def show_table(header: Sequence[str], rows: Iterable[Sequence[object]], left: int = 1) -> None:
-    """The first `left` columns are aligned left, and the rest right."""
+    """Print a table that fits the terminal. The first `left` columns are aligned left, and the rest right."""
     cells = [[plain(cell) for cell in row] for row in (header, *rows)]
     widths = _column_widths(list(zip(*cells, strict=True)))
     if any(header):
@@ -76,7 +78,7 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[object]], left: in
 
 
 def _column_widths(columns: Sequence[Sequence[str]]) -> list[int]:
-    """Narrow enough for the terminal, if that can be done without breaking a word or a number."""
+    """Return column widths that fit the terminal, as far as that breaks no word or number."""
     widths = [max(map(cell_len, column)) for column in columns]
     least = [max(map(cell_len, " ".join(column).split()), default=0) for column in columns]
     room = shutil.get_terminal_size().columns - len(GAP) * (len(columns) - 1)
@@ -87,6 +89,7 @@ def _column_widths(columns: Sequence[Sequence[str]]) -> list[int]:
 
 
 def _show_row(row: Sequence[str], widths: Sequence[int], left: int) -> None:
+    """Print one row of a table. A cell that is wider than its column is wrapped on to further lines."""
     wrapped = [
         [text] if len(text) <= width else textwrap.wrap(text, width, **_WHOLE_WORDS)
         for text, width in zip(row, widths, strict=True)
@@ -100,7 +103,10 @@ def _show_row(row: Sequence[str], widths: Sequence[int], left: int) -> None:
 
 
 def report(kind: str, path: Path | None, *results: Any, **details: Any) -> None:
-    """Write that kind of page, if there is a path for it, with the command line that made it."""
+    """Write an HTML report if the user gave a path for one. `kind` is "backtest", "sweep" or another page of `pages`.
+
+    The page records the command line that made it.
+    """
     if path:
         from bot.report import pages
 
@@ -114,17 +120,18 @@ def show_json(value: Any) -> None:
 
 
 def show_json_with_rows(fields: Mapping[str, Any], name: str, table: "pd.DataFrame") -> None:
+    """Print a JSON object of `fields`, with the table's rows as a list under `name`, one row to a line."""
     sys.stdout.writelines(json_with_rows(fields, name, table))
 
 
 @contextlib.contextmanager
 def narrating() -> Iterator[None]:
-    """Show the progress that slow library code reports."""
+    """While the block runs, show on the terminal the progress that slow library code reports."""
     updates: dict[str, Callable[[int, int], None]] = {}
     pid = os.getpid()
 
-    def tell(doing: str, done: int, total: int) -> None:
-        if os.getpid() != pid:  # a sweep's worker
+    def on_progress(doing: str, done: int, total: int) -> None:
+        if os.getpid() != pid:  # a sweep's forked worker must not draw on the terminal
             return
         if doing not in updates:
             updates[doing] = bars.enter_context(progress(doing))
@@ -133,14 +140,17 @@ def narrating() -> Iterator[None]:
         updates[doing](done, total)
 
     with contextlib.ExitStack() as bars:
-        listeners.append(tell)
-        bars.callback(listeners.remove, tell)
+        listeners.append(on_progress)
+        bars.callback(listeners.remove, on_progress)
         yield
 
 
 @contextlib.contextmanager
 def progress(doing: str) -> Iterator[Callable[[int, int], None]]:
-    """Gives `update(done, total)`. Quick work shows nothing; slower work a bar, or one line if piped."""
+    """Yield a function `update(done, total)` that shows the progress of what the command is `doing`.
+
+    Quick work shows nothing. Slower work shows a progress bar, or one line if standard error is not a terminal.
+    """
     began = time.monotonic()
     bar: Any = None
     announced = False

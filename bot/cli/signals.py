@@ -1,3 +1,5 @@
+"""`sinnbot signals`: print what a strategy wants to hold or order at the next open."""
+
 from bot.cli.options import Check, GrossLimit, Json, Prices, Seed, Set, Sources, StrategyName, pairs
 from bot.cli.output import show, show_json, show_table
 from bot.report.formatting import PRICE, number

@@ -1,3 +1,5 @@
+"""`sinnbot sweep`: backtest a grid of settings, and print the ranking and what picking the best is worth."""
+
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -89,7 +91,7 @@ def sweep(
         say(f"Note: {equity} was not written: there is too little history for a walk-forward account.")
     significance = significance_of(result.best_result)
     if as_json:
-        show_json_with_rows(_described(result) | significance._asdict(), "candidates", result.table)
+        show_json_with_rows(_as_json(result) | significance._asdict(), "candidates", result.table)
     else:
         _show(result, top, significance)
     report("sweep", out, result)
@@ -98,7 +100,8 @@ def sweep(
         raise typer.Exit(130)
 
 
-def _described(result: "Sweep") -> dict[str, Any]:
+def _as_json(result: "Sweep") -> dict[str, Any]:
+    """Return what `--json` prints of a sweep, apart from its table of candidates."""
     return {
         "strategy": result.job.strategy.name,
         "headline": result.headline,
@@ -114,6 +117,7 @@ def _described(result: "Sweep") -> dict[str, Any]:
 
 
 def _show(result: "Sweep", top: int, significance: "Significance") -> None:
+    """Print a sweep for a person to read: the walk-forward verdict, and then the `top` candidates."""
     show_answer(result.headline, [*result.liquidity_notes, *result.answer])
     show(f"{result.job.strategy.name}: the best of {counted(len(result.table), 'candidate')}, in hindsight")
     settings = list(result.table.columns[: len(result.job.axes)])

@@ -1,3 +1,5 @@
+"""`sinnbot trials`: list or clear the trial log."""
+
 from typing import Annotated
 
 import typer

@@ -10,8 +10,9 @@ from typing import Any, get_args
 from sinnbot_runtime.errors import InputError, unknown
 
 LEAST_SLIPPAGE_BPS = 5.0
-RATES = ("interest", "risk_free")  # each may be the name of a series
-OF_A_STRATEGY = (
+RATES = ("interest", "risk_free")  # the rules that may be the name of a series instead of a number
+# The rules that shape a strategy's trades. A yardstick runs without them.
+STRATEGY_RULES = (
     "shares", "stop_loss", "trailing_stop", "take_profit", "max_position", "max_exposure", "halt_drawdown",
     "max_positions", "gross_limit", "maintenance_margin",
 )  # fmt: skip
@@ -19,16 +20,21 @@ PERIODS = {"week": "W", "month": "M", "quarter": "Q", "year": "Y"}  # as pandas 
 
 
 def _rule(default: Any, meaning: str, low: float = 0.0, high: float = math.inf) -> Any:
+    """Declare a numeric or yes-or-no trading rule, with its default, its text for `--help` and its allowed range."""
     return field(default=default, metadata={"help": meaning, "low": low, "high": high})
 
 
 def _text(default: str | None, meaning: str, metavar: str) -> Any:
+    """Declare a trading rule whose value is text, with its default, and its text and placeholder for `--help`."""
     return field(default=default, metadata={"help": meaning, "metavar": metavar})
 
 
 @dataclass(frozen=True)
 class Rules:
-    """Rates and limits are fractions (0.05 is 5%), unless the name says basis points. None is off."""
+    """The settings of an account that are not the strategy's: its cash, costs, stops and limits.
+
+    Rates and limits are fractions (0.05 is 5%), unless the name says basis points. A rule that is None is off.
+    """
 
     cash: float = _rule(100_000.0, "Starting cash.", 0.01, 1e12)
     deposit: float = _rule(0.0, "Pay this in each period; a negative amount is withdrawn.", -1e12, 1e12)
@@ -69,7 +75,8 @@ class Rules:
         for name, value in vars(self).items():
             if value is not _RULES[name].default:
                 _check(_RULES[name], value)
-        if self.deposits is not None:  # so that the rules say all that decides a result, whatever becomes of a file
+        # A file of deposits is read now, so that the rules alone decide a result, whatever becomes of the file.
+        if self.deposits is not None:
             from data.series.deposits import as_text
 
             object.__setattr__(self, "deposits", as_text(self.deposits) or None)
@@ -82,33 +89,34 @@ class Rules:
 
     @classmethod
     def of(cls, given: Mapping[str, Any]) -> "Rules":
-        """Rules from keywords, with a plain message for a misspelt one."""
+        """Make rules from the ones that a user gave. The risk-free rate follows the interest unless it is given too."""
         if misspelt := given.keys() - _RULES.keys():
             error = unknown("setting", min(misspelt), _RULES)
             raise InputError(f"{error} A strategy's own parameters go in set={{...}}.")
-        # Or else interest would count as skill, and a strategy that sits in cash would have the best Sharpe ratio.
+        # Otherwise interest would count as skill, and a strategy that sits in cash would have the best Sharpe ratio.
         return cls(**{"risk_free": given.get("interest", 0.0), **given})
 
     @property
     def least_slippage_bps(self) -> float:
+        """The slippage of an order that is too small to move the price, in basis points."""
         return LEAST_SLIPPAGE_BPS if self.slippage_bps is None else self.slippage_bps
 
     @property
     def cost_bps(self) -> float:
-        """What one side of a small trade costs, as far as it is proportional."""
+        """What one side of a small trade costs in basis points, apart from minimum and per-share fees."""
         return self.fee_bps + self.least_slippage_bps
 
     def with_endless_liquidity(self) -> "Rules":
-        """As if any order could trade at once, and cost no more than a small one."""
+        """Return these rules as if any order could trade at once, and cost no more than a small one."""
         return replace(self, max_volume=0.0, slippage_bps=self.least_slippage_bps)
 
     def for_yardstick(self) -> "Rules":
-        """The same cash, flows and costs, without the stops, caps, loans and fixed sizes of a strategy."""
-        defaults: dict[str, Any] = {name: _RULES[name].default for name in OF_A_STRATEGY}
+        """Return the same cash, deposits and costs, without a strategy's stops, caps, loans and fixed sizes."""
+        defaults: dict[str, Any] = {name: _RULES[name].default for name in STRATEGY_RULES}
         return replace(self, **defaults)
 
     def changed(self) -> dict[str, Any]:
-        """The rules that differ from their defaults."""
+        """Return the rules that differ from their defaults, by name."""
         return {name: value for name, value in vars(self).items() if value != _RULES[name].default}
 
 
@@ -122,11 +130,13 @@ def number_type(name: str) -> type:
 
 
 def _check(rule: Field[Any], value: Any) -> None:
+    """Raise an error that names the rule if a numeric or yes-or-no value is of the wrong type or out of range."""
     if "low" not in rule.metadata or (value is None and NoneType in get_args(rule.type)):
         return
     if rule.name in RATES and isinstance(value, str):
         return
-    low, high = rule.metadata["low"], rule.metadata["high"]
+    low = rule.metadata["low"]
+    high = rule.metadata["high"]
     if rule.type is bool:
         if value not in (True, False):
             raise InputError(f"{rule.name} must be True or False, not {value!r}.")

@@ -14,7 +14,10 @@ STEP_SECONDS = 0.25
 
 
 class Background(Generic[T]):
-    """Starts at once. A thread cannot be killed, but this one does not keep the process alive."""
+    """Work that starts at once on a thread of its own, so that the caller can stop waiting for it.
+
+    A thread cannot be killed, but this one does not keep the process alive.
+    """
 
     def __init__(self, work: Callable[[], T]) -> None:
         self._future: Future[T] = Future()
@@ -23,19 +26,24 @@ class Background(Generic[T]):
         self._thread.start()
 
     def wait(self, seconds: float, keep_waiting: Callable[[], bool] = lambda: True) -> bool:
-        """Returns whether it has finished. Time spent compiling does not count."""
+        """Wait up to `seconds` while `keep_waiting()` is true, and return whether the work has finished.
+
+        Time that numba spends compiling does not count.
+        """
         while self._thread.is_alive() and seconds > 0 and keep_waiting():
             self._thread.join(min(seconds, STEP_SECONDS))
             if not is_compiling():
                 seconds -= STEP_SECONDS
         if not self._future.done():
-            sys.stdout, sys.stderr = self._output  # which are diverted for as long as a strategy runs
+            sys.stdout, sys.stderr = self._output  # a strategy that hangs would leave them redirected
         return self._future.done()
 
     def result(self) -> T:
+        """Return what the work returned, or raise what it raised."""
         return self._future.result()
 
     def _run(self, work: Callable[[], T]) -> None:
+        """Do the work on the background thread, and keep its result or its error for the caller."""
         try:
             self._future.set_result(work())
         except BaseException as error:

@@ -23,9 +23,11 @@ from strategies.targets import Plan
 
 
 class Opinion(NamedTuple):
+    """What a strategy said about the newest bar: its plan, and the figures that explain it."""
+
     plan: Plan
     figures: dict[str, Matrix]
-    requests: Requests | None = None  # of a step function
+    requests: Requests | None = None  # what a step function asked for in each symbol
 
 
 Ask = Callable[[Plan], Requests | None]  # runs the plan's step function on the account as it stands
@@ -33,23 +35,27 @@ Ask = Callable[[Plan], Requests | None]  # runs the plan's step function on the 
 
 @dataclass
 class Planner:
+    """Calls one account's strategy for the daemon, with a time limit and a first check for look-ahead."""
+
     strategy: Strategy
-    seconds: float | None = None  # to wait for a user's strategy. With None it is simply called, unchecked
+    seconds: float | None = None  # how long to wait for a user's strategy. With None it is simply called, unchecked
     keep_waiting: Callable[[], bool] = lambda: True
-    _is_checked: bool = False  # for look-ahead
-    _running: tuple[object, Background[Opinion]] | None = None
+    _is_checked: bool = False  # whether the strategy has passed the look-ahead check
+    _running: tuple[object, Background[Opinion]] | None = None  # a run in progress, after its occasion
 
     def opinion(self, bars: Bars, occasion: object, ask: Ask, since: int) -> Opinion:
-        """Targets before row `since` may be left out.
+        """Run the strategy on the bars. Its targets before row `since` may be left out.
 
-        A run that outlasts the wait goes on, and serves a later call for the same `occasion`.
+        `occasion` identifies the decision that is being made. If the time limit passes, this raises an error but the
+        run goes on, and serves a later call for the same occasion.
         """
         if self.seconds is None:
             return self._run(bars, ask, since)
         wait = 0.0
-        if self._running is None or (self._running[0] != occasion and self._running[1].wait(0)):
+        if self._is_free_for(occasion):
             self._running = occasion, Background(lambda: self._checked_run(bars, ask, since))
             wait = math.inf if self.strategy.built_in else self.seconds
+        assert self._running
         begun_for, work = self._running
         if not work.wait(wait, self.keep_waiting) or begun_for != occasion:
             raise InputError(
@@ -59,14 +65,27 @@ class Planner:
         self._running = None
         return work.result()
 
+    def _is_free_for(self, occasion: object) -> bool:
+        """Return whether a new run may start: none is in progress, or the last was for another occasion and is over."""
+        if self._running is None:
+            return True
+        begun_for, work = self._running
+        return begun_for != occasion and work.wait(0)
+
     def _checked_run(self, bars: Bars, ask: Ask, since: int) -> Opinion:
+        """Run the strategy, after checking it for look-ahead if this process has not yet done so."""
         if not self._is_checked:
             refuse_look_ahead(self.strategy, bars)
             self._is_checked = True
         return self._run(bars, ask, since)
 
     def _run(self, bars: Bars, ask: Ask, since: int) -> Opinion:
-        plan, figures = plan_since(self.strategy, bars, since), self.strategy.explain(bars)
+        """Call the strategy for its plan and its explaining figures.
+
+        For a per-bar strategy, also `ask` for its orders.
+        """
+        plan = plan_since(self.strategy, bars, since)
+        figures = self.strategy.explain(bars)
         if not plan.signals:
             return Opinion(plan, figures)
         kinds = dict(plan.signals.fields)
@@ -75,13 +94,21 @@ class Planner:
 
 
 def plan_since(strategy: Strategy, bars: Bars, row: int) -> Plan:
-    """Earlier targets may be left out, but not for a user's strategy, which may work on from a built-in one's."""
+    """Return the strategy's plan, of which only the targets from `row` on are needed.
+
+    A built-in strategy may then skip the earlier rows. A user's strategy gets no such hint, since it may compute its
+    own targets from all of a built-in one's.
+    """
     with wanting_rows_from(row if strategy.built_in else 0):
         return strategy.plan(bars)
 
 
 def first_unseen_row(log: AccountLog, bars: Bars, saved: Checkpoint, stance: Stance) -> int:
-    """The account has the targets that stood before it."""
+    """Return the first row whose targets this account still needs from its strategy.
+
+    That is the row of its last decision, or an earlier one if bars have been corrected since. After a change of
+    settings or a command it is row 0.
+    """
     last = saved.decision
     if last is None or last.settings_id != saved.settings.id or stance.waiting:
         return 0
@@ -91,6 +118,9 @@ def first_unseen_row(log: AccountLog, bars: Bars, saved: Checkpoint, stance: Sta
 
 
 def silence(bars: Bars, saved: Checkpoint) -> Opinion:
-    """In place of the strategy's. A per-bar account stays one, and so keeps its stops."""
+    """Return an empty opinion, to decide with when the strategy is not asked or has failed.
+
+    A per-bar account gets empty requests, so that it stays a per-bar account and keeps its stops.
+    """
     nothing = Plan(np.full(bars.traded.shape, np.nan, order="F"))
     return Opinion(nothing, {}, [{}] * len(bars.symbols) if saved.state.book["per_bar"] else None)

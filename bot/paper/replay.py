@@ -1,4 +1,4 @@
-"""The daemon's own tick, fed past bars one at a time; and its log read back as a backtest's result."""
+"""Runs the daemon's own tick on past bars, one at a time, and reads the trade log back as a backtest's result."""
 
 import hashlib
 from collections.abc import Callable, Sequence
@@ -31,40 +31,53 @@ from strategies.targets import Plan
 TICKS_PER_COMMIT = 50  # no order leaves the process, so a crash costs only the time to do them again
 
 
-class _Past:
-    """Deals the next row on each call. Like a backtest, it takes the bars on trust."""
+class _ReplayFeed:
+    """A feed that delivers the next row of past bars on each call. Like a backtest, it takes the bars on trust."""
 
     is_replay = is_listed = True
 
     def __init__(self, bars: Bars, first: int) -> None:
-        self._bars, self._first, self._times = bars, first, bars.times.to_numpy().astype(TIME)
+        self._bars = bars
+        self._first = first
+        self._times = bars.times.to_numpy().astype(TIME)
 
     def deliver(self, archive: Archive) -> Update:
-        seen, members = archive.bars, None if self._bars.membership is None else self
+        """Return the row after the last one in the archive.
+
+        To an empty archive, give all the history up to the first row.
+        """
+        seen = archive.bars
+        members = None if self._bars.membership is None else self
         outside = Outside(self._bars.observations, self._bars.watched_histories)
         if seen is None:
             known = self._bars.head(self._first + 1)
             histories = {symbol: known.history(symbol) for symbol in known.symbols}
             return Update(histories, members=members, outside=outside, hours=known.hours)
         row = slice(len(seen), len(seen) + 1)
-        values, times = np.stack([field.T for field in self._bars.traded.rows(row)], axis=1), self._times[row]
+        values = np.stack([field.T for field in self._bars.traded.rows(row)], axis=1)
+        times = self._times[row]
         present = ~np.isnan(values[:, CLOSE, 0])
         new = {self._bars.symbols[j]: History(times, values[j]) for j in np.flatnonzero(present)}
         return Update(new, members=members, outside=outside)
 
     def at(self, times: pd.DatetimeIndex, symbols: Sequence[str]) -> Mask:
+        """Return the `time × symbol` mask of who was a member at these times, as the feed's list of members."""
         return self._bars.members[self._times.searchsorted(times.to_numpy())]
 
     def problems(self, archive: Archive) -> dict[str, str]:
+        """Return no problems, since past bars are never late or held back."""
         return {}
 
     def frozen(self, bars: Bars) -> dict[str, str]:
+        """Return no symbols, since a replay never holds back trading in one."""
         return {}
 
     def next_open(self, after: datetime) -> str | None:
+        """Return None, which tells the trader that every order is for the very next bar."""
         return None
 
     def has_opened(self, due: str) -> bool:
+        """Return False, since a replay never runs while a bar is in progress."""
         return False
 
 
@@ -75,15 +88,17 @@ def replay(
     first: int | None = None,
     progress: Callable[[int, int], object] = lambda done, total: None,
 ) -> Result:
-    """Trade `bars` into the log at `path` from row `first` on, resuming where an earlier run of the same stopped."""
-    strategy, traded, clock = settings.strategy, settings.traded(bars), Clock()
+    """Trade `bars` into the trade log at `path` from row `first` on. An earlier run of the same replay is resumed."""
+    strategy = settings.strategy
+    traded = settings.traded(bars)
+    clock = Clock()
     plan = strategy.plan(traded)
     first = ready_row(strategy, traded, plan) if first is None else first
     forget()  # each tick must make its own forecast, as a daemon's does
-    fingerprint = _fingerprint(settings, bars, first)
-    with Journal.owning(path, lambda found: _refuse_another(found, fingerprint)) as journal:
-        journal.remember("id", fingerprint)
-        feed = _Past(bars, first)
+    replay_id = _replay_id(settings, bars, first)
+    with Journal.owning(path, lambda found: _refuse_other_log(found, replay_id)) as journal:
+        journal.remember("id", replay_id)
+        feed = _ReplayFeed(bars, first)
         trader = Trader(strategy.name, settings, BuiltIn(), journal, feed, clock, Planner(strategy))
         tick = Tick(journal, feed, [trader], clock)
         left = len(bars) - (len(seen) if (seen := tick.archive.bars) else first)
@@ -93,11 +108,12 @@ def replay(
                     if problems := tick.run():
                         raise InputError(next(iter(problems.values())))
             progress(min(done + TICKS_PER_COMMIT, left), left)
-        return _result(journal, settings, traded, first, plan)
+        return _result_from_log(journal, settings, traded, first, plan)
 
 
-def _refuse_another(journal: Journal, fingerprint: str) -> None:
-    if journal.recall("id") in (None, fingerprint):
+def _refuse_other_log(journal: Journal, replay_id: str) -> None:
+    """Raise an error unless the trade log is new or holds this same replay, so that no other log is written to."""
+    if journal.recall("id") in (None, replay_id):
         return
     if not journal.is_replay():
         held = "a daemon's accounts"
@@ -108,7 +124,11 @@ def _refuse_another(journal: Journal, fingerprint: str) -> None:
     raise InputError(f"{journal.path} holds {held}. Name another file with --db.")
 
 
-def _fingerprint(settings: Settings, bars: Bars, first: int) -> str:
+def _replay_id(settings: Settings, bars: Bars, first: int) -> str:
+    """Return a digest of a replay's settings and prices.
+
+    Its trade log keeps it, so that only the same replay resumes it.
+    """
     record = settings.record(bars) | {"set": None, "seed": None}  # `parameters` has what they led to
     digest = hashlib.sha256(f"{record} {first}".encode() + bars.times.to_numpy().astype(TIME).tobytes())
     for values in (*bars.traded, np.asfortranarray(bars.members)):
@@ -120,7 +140,8 @@ def _fingerprint(settings: Settings, bars: Bars, first: int) -> str:
     return f"replay-{digest.hexdigest()[:12]}"
 
 
-def _result(journal: Journal, settings: Settings, bars: Bars, first: int, plan: Plan) -> Result:
+def _result_from_log(journal: Journal, settings: Settings, bars: Bars, first: int, plan: Plan) -> Result:
+    """Read a finished replay's trade log back as a `Result`, which can be printed and compared like a backtest's."""
     (log,) = journal.accounts()
     ledger = [entry for _, entry in log.ledger() if not entry.is_opening_deposit]
     columns = {None: -1} | {symbol: j for j, symbol in enumerate(bars.symbols)}
@@ -132,14 +153,19 @@ def _result(journal: Journal, settings: Settings, bars: Bars, first: int, plan: 
     entries["kind"] = [KINDS.index(entry.kind) for entry in ledger]
     entries["reason"] = [REASONS.index(entry.reason) for entry in ledger]
     entries["decided"] = [_deciding_row(entry, bars) for entry in ledger]
-    cents, saved = np.array([close.equity_cents for close in log.equity()], float), log.checkpoint()
+    cents = np.array([close.equity_cents for close in log.equity()], float)
+    saved = log.checkpoint()
     closed = saved.state.book["closed_trades"] if saved else 0
     summary = summary_of(cents, entries, first, closed, bars, settings.rules)
     return Result(settings.strategy, bars, settings.rules, first, plan, entries, cents, summary)
 
 
 def _deciding_row(entry: LedgerEntry, bars: Bars) -> int:
-    """Only a step function's order can rest for more than one bar."""
+    """Return the row on whose close the order behind a ledger entry was made.
+
+    The log says so only for a step function's order, which can rest for several bars. Any other order is one bar old,
+    and an entry without an order belongs to its own row.
+    """
     if entry.decided:
         return row_of(bars, entry.decided)
     return row_of(bars, entry.time) - (1 if entry.order_id else 0)

@@ -20,16 +20,19 @@ VERSION = importlib.metadata.version("sinnbot")
 
 @dataclass(frozen=True)
 class Settings:
+    """What decides how one paper account trades: its strategy, its rules, its symbols and its broker."""
+
     strategy_name: str  # built in, or file.py:function
     rules: Rules = field(default_factory=Rules)
-    values: Mapping[str, Any] = field(default_factory=dict)
+    values: Mapping[str, Any] = field(default_factory=dict)  # the strategy's parameters that the user set
     seed: int | None = None
-    trade: tuple[str, ...] = ()  # none means all
+    trade: tuple[str, ...] = ()  # the symbols to trade. Empty means all of them
     broker: str = DEFAULT_BROKER
     folder: Path = Path()  # where the strategy's file and its file of networks are looked for
 
     @cached_property
     def strategy(self) -> Strategy:
+        """The strategy with its parameters. A user's file is loaded when this is first read."""
         located = self._with_paths(lambda path: str(self.folder / Path(path).expanduser()))
         return define_run(located.strategy_name, located.values, vars(self.rules), self.seed).strategy
 
@@ -55,10 +58,14 @@ class Settings:
         return {} if networks in (SHIPPED, NONE) else {"networks": networks}
 
     def traded(self, bars: Bars) -> Bars:
+        """Return the bars with only the symbols that this account trades. Its strategy can still learn from all."""
         return bars.trading(self.trade) if self.trade else bars
 
     def record(self, bars: Bars, dropped: Sequence[str] = ()) -> dict[str, Any]:
-        """Everything that decides what the account does with these bars, so that any change shows."""
+        """Return everything that decides what the account does with these bars, in the form that the trade log stores.
+
+        The trader compares it with the last stored record, so that any change of settings is noticed.
+        """
         record = {
             "strategy": self.strategy_name,
             "source": self.strategy.fingerprint,
@@ -81,32 +88,40 @@ class Settings:
 
     @classmethod
     def recorded(cls, record: Mapping[str, Any], folder: Path) -> "Settings":
-        rules, trade = Rules.of(record["rules"]), tuple(record["trade"])
+        """Rebuild the settings from a record in the trade log. Files that it names are looked for in `folder`."""
+        rules = Rules.of(record["rules"])
+        trade = tuple(record["trade"])
         return cls(record["strategy"], rules, record["set"], record["seed"], trade, record["broker"], folder)
 
 
 def symbols_traded(record: Mapping[str, Any]) -> set[str]:
+    """Return the symbols that an account traded under these recorded settings."""
     return set(record["trade"] or record["symbols"]) - set(record.get("dropped", ()))
 
 
 def as_recorded(bars: Bars, record: Mapping[str, Any]) -> Bars:
-    """Without the symbols that were first seen after these settings, or a membership that began after them."""
+    """Return the bars as an account saw them under these recorded settings.
+
+    Symbols that were first seen later are left out, and so is a list of members that began later.
+    """
     if len(record["symbols"]) != len(bars.symbols):
         bars = bars.only(record["symbols"])
     return bars if record.get("members") or bars.membership is None else replace(bars, membership=None)
 
 
 def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
-    """What changed between two records, in words."""
+    """Return in words what changed between two records of settings, such as "fee_bps from 0 to 1"."""
 
     def flat(record: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the settings of a record that users are told about, by the names that they know."""
         plain = {name: record[name] for name in ("strategy", "band", "broker", "trade")}
         values = {**plain, "strategy file": record["source"], **record["parameters"], **record["rules"]}
         if values["slippage_bps"] is None:
             values["slippage_bps"] = "automatic"
         return {name: "unset" if value is None else value for name, value in values.items()}
 
-    was, now = flat(old), flat(new)
+    was = flat(old)
+    now = flat(new)
     changes = [f"{name} from {was[name]} to {value}" for name, value in now.items() if was.get(name, value) != value]
     before, after = (set(each["symbols"]) - set(each.get("dropped", ())) for each in (old, new))
     for word, symbols in ("added", after - before), ("dropped", before - after):

@@ -20,27 +20,18 @@ from strategies.weights import UNCHECKED, FixedWeights
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Backtest(Result):
-    """The engine's result, with what it takes to judge it."""
+    """What `backtest` returns: the engine's result, with its benchmark and its caveats."""
 
     benchmark: HeadToHead | None = None
 
     @property
     def caveats(self) -> list[str]:
-        """Reasons to doubt it that its figures cannot show."""
+        """Sentences that give reasons to doubt this result, which its figures cannot show."""
         tuning = tuning_note(self.bars, self.first) if is_neural(self.strategy) else None
         benchmark = self.benchmark.yardstick.bars.warnings if self.benchmark else ()
         unchecked = UNCHECKED if isinstance(self.strategy.function, FixedWeights) else None
-        return [
-            note
-            for note in (
-                unchecked,
-                *self.bars.series.doubts(),
-                tuning,
-                survivorship_note(self.bars, self.first),
-                *benchmark,
-            )
-            if note
-        ]
+        survivors = survivorship_note(self.bars, self.first)
+        return list(filter(None, [unchecked, *self.bars.series.doubts(), tuning, survivors, *benchmark]))
 
 
 def backtest(
@@ -65,13 +56,13 @@ def backtest(
     `watch` gives bars to read but not to trade. `benchmark` is a symbol, a source or `Bars` to hold beside it.
     Other keywords are the fields of `Rules`, such as `cash`, `fee_bps` and `stop_loss`.
     """
-    bars, first, given, index = prepare(bars, start, end, members, series, watch, benchmark, rules)
-    chosen, terms = define_run(strategy, set, given, seed)
-    require_memory(bars, [chosen], f"A backtest of {chosen.name}")
+    bars, first, given_rules, held = prepare(bars, start, end, members, series, watch, benchmark, rules)
+    run = define_run(strategy, set, given_rules, seed)
+    require_memory(bars, [run.strategy], f"A backtest of {run.strategy.name}")
     if check:
-        refuse_look_ahead(chosen, bars)
-    result = Backtest(**vars(simulate(chosen, bars, terms, first)))
-    if index:
-        result = replace(result, benchmark=index.against(result, seed or 0))
+        refuse_look_ahead(run.strategy, bars)
+    result = Backtest(**vars(simulate(run.strategy, bars, run.rules, first)))
+    if held:
+        result = replace(result, benchmark=held.against(result, seed or 0))
     trials.record(result)
     return result

@@ -11,21 +11,24 @@ TUNED_THROUGH = 2017  # the network's settings were chosen on the built-in sampl
 SEEN_THROUGH = np.datetime64("2024-03-08")  # results on US stocks up to this day were known while it was designed
 MANY_SYMBOLS = 10
 MANY_YEARS = 5
-LAST_DAYS = np.timedelta64(10, "D")  # a symbol with a bar in them is alive: it may only have missed a few
+LAST_DAYS = np.timedelta64(10, "D")  # a symbol with a bar this close to the end counts as alive
 
 
 def is_neural(strategy: Strategy) -> bool:
-    """Under whatever name it runs."""
+    """Return whether this is `neural` or `neural-neutral`, even under another name such as "walk-forward"."""
     return strategy.built_in and strategy.function in (find("neural").function, find("neural-neutral").function)
 
 
 def was_tuned_on(bars: Bars, first: int) -> bool:
-    """Whether a test of the built-in network from row `first` on includes dates that it was tuned on."""
+    """Return whether a test of the built-in network from row `first` on includes dates that it was tuned on."""
     return first + 1 < len(bars) and bars.times[first + 1].year <= TUNED_THROUGH
 
 
 def tuning_note(bars: Bars, first: int) -> str | None:
-    """If such a test is not clean: the network was tuned on some of its dates, or they had been looked at."""
+    """Return a warning if a test of the built-in network from row `first` on is not out of sample, or else None.
+
+    That is so if the network was tuned on some of the dates, or if its designers had looked at them.
+    """
     clean_from = SEEN_THROUGH + np.timedelta64(1, "D")
     times = bars.times[first + 1 :]
     if not len(times) or times[0] >= clean_from:
@@ -47,7 +50,11 @@ def tuning_note(bars: Bars, first: int) -> str | None:
 
 
 def survivorship_note(bars: Bars, first: int) -> str | None:
-    """If many symbols are traded for many years from row `first` on, and not one dies or stops being a member."""
+    """Return a warning of survivorship bias, or None.
+
+    The sign of it is that many symbols are traded for many years from row `first` on, and not one of them dies or stops
+    being a member.
+    """
     times = bars.times.to_numpy()
     years = (times[-1] - times[first]) / np.timedelta64(1, "D") / 365.25
     if len(bars.symbols) < MANY_SYMBOLS or round(years, 1) < MANY_YEARS:

@@ -18,7 +18,7 @@ FIGURES = ("final_equity", "total_return", "cagr", "sharpe", "max_drawdown")
 
 
 def shared_returns(result: Result, yardstick: Result) -> Floats:
-    """The result's returns on the yardstick's rows, which are the same rows or a stretch of them."""
+    """Return the result's returns on the yardstick's rows, which are the same rows or a stretch of them."""
     late = yardstick.first - result.first
     return simple_returns(result.growth)[late : late + len(yardstick.cents) - 1]
 
@@ -26,7 +26,10 @@ def shared_returns(result: Result, yardstick: Result) -> Floats:
 def verdicts_between(
     results: Mapping[str, Result], pairs: list[tuple[str, str]], seed: int, primary: bool = True
 ) -> list[Verdict]:
-    """A verdict on each pair, over the shortest result's dates. A win by the network where it was tuned says so."""
+    """Return a verdict on each named pair of results, over the dates of the shortest result.
+
+    A win by the built-in network on dates that it was tuned on is worded as no evidence.
+    """
     shortest = min(results.values(), key=lambda result: len(result.cents))
     returns = {name: shared_returns(result, shortest) for name, result in results.items()}
     verdicts = sharpe_verdicts(returns, pairs, shortest.bars.periods_per_year, shortest.risk_free, seed, primary)
@@ -38,13 +41,15 @@ def verdicts_between(
 
 @dataclass(frozen=True, eq=False)
 class HeadToHead:
+    """A result beside a yardstick, with the verdict on the pair and the sentences that describe it."""
+
     result: Result
     yardstick: Result
     verdict: Verdict  # of `result`, which it calls `a`, against `yardstick`
 
     @property
     def shortened(self) -> bool:
-        """Whether the yardstick has fewer dates."""
+        """Whether the yardstick covers fewer dates than the result, as a benchmark with a short history does."""
         return len(self.yardstick.cents) < len(self.result.cents)
 
     @property
@@ -59,7 +64,10 @@ class HeadToHead:
 
     @property
     def deposited(self) -> float:
-        """Into the result on the shared dates. It is not the yardstick's if withdrawals ran one of the two dry."""
+        """What was paid into the result on the shared dates, less withdrawals.
+
+        It differs from the yardstick's figure only if withdrawals emptied one of the two accounts.
+        """
         return (self.yardstick if self.shortened else self.result).deposited
 
     @property
@@ -70,15 +78,18 @@ class HeadToHead:
 
     @property
     def outcome(self) -> str:
-        """What the yardstick did, beside the result, in two words."""
+        """Two words for how the yardstick did beside the result, such as "made more" or "lost less"."""
         if self.yardstick.summary.total_return < 0:
             return "lost less" if self.behind else "lost more"
         return "made more" if self.behind else "made less"
 
     @property
     def in_money(self) -> str:
-        name, other = self.verdict.a, self.verdict.b
-        ours, theirs = self.summary.final_equity, self.yardstick.summary.final_equity
+        """A sentence that says what the starting cash became in each of the two accounts."""
+        name = self.verdict.a
+        other = self.verdict.b
+        ours = self.summary.final_equity
+        theirs = self.yardstick.summary.final_equity
         cash = money(self.yardstick.cents[0] / 100)
         if self.deposited and self.deposited == self.yardstick.deposited:
             cash += f", with {flow(self.deposited)},"
@@ -98,6 +109,7 @@ class HeadToHead:
 
     @property
     def sentence(self) -> str:
+        """The comparison in words: first in money, and then for the risk taken."""
         verdict = self.verdict
         if verdict.difference is None or verdict.tuned:
             return f"{self.in_money} {verdict.sentence}"
@@ -107,9 +119,11 @@ class HeadToHead:
 
     @property
     def statistics(self) -> dict[str, Any]:
-        """Plain values: the yardstick's figures, the `strategy`'s on the same dates, and the verdict on it."""
-        bars, verdict = self.yardstick.bars, self.verdict
-        ours, theirs = self.summary._asdict(), self.yardstick.summary._asdict()
+        """The yardstick's figures, the strategy's on the same dates, and the verdict, as `--json` prints them."""
+        bars = self.yardstick.bars
+        verdict = self.verdict
+        ours = self.summary._asdict()
+        theirs = self.yardstick.summary._asdict()
         relative = risk(
             shared_returns(self.result, self.yardstick), simple_returns(self.yardstick.growth), *self._basis
         )
@@ -128,4 +142,5 @@ class HeadToHead:
 
     @property
     def _basis(self) -> tuple[float, float | Floats]:
+        """The bars in a year and the risk-free rate, which every annual ratio of the pair is computed with."""
         return self.yardstick.bars.periods_per_year, self.yardstick.risk_free

@@ -1,4 +1,4 @@
-"""Getting a run ready: its bars, rules and strategy, and the checks that it can fit and does not look ahead."""
+"""Gets a run ready: gathers its bars and benchmark, and checks that it fits in memory and does not look ahead."""
 
 import warnings
 from collections.abc import Collection, Mapping
@@ -21,13 +21,16 @@ from strategies.look_ahead.check import QUICK_PROBES, look_ahead
 from strategies.weights import UNCHECKED, FixedWeights
 
 # Bytes for each symbol on each row, beside the bars themselves, from the peaks of runs on 6,700 symbols.
-ENGINE_BYTES, STRATEGY_BYTES, FORECAST_BYTES = 24, 10, 36
+ENGINE_BYTES = 24
+STRATEGY_BYTES = 10
+FORECAST_BYTES = 36
 
+# For each `Bars`, the fingerprints of the functions and parameters that passed the look-ahead check on them.
 _passed: WeakKeyDictionary[Bars, set[tuple[str, str]]] = WeakKeyDictionary()
 
 
-class Setup(NamedTuple):
-    """What a backtest, a comparison and a sweep all start from."""
+class RunInputs(NamedTuple):
+    """What a backtest, a comparison and a sweep all start from, apart from their strategies."""
 
     bars: Bars
     first: int | None  # the row on which accounts open, if the user chose one
@@ -44,14 +47,18 @@ def prepare(
     watch: WatchSources | None,
     benchmark: BenchmarkSource | None,
     rules: Mapping[str, Any],
-) -> Setup:
-    """From the keywords of `backtest`."""
+) -> RunInputs:
+    """Turn the keywords that `backtest`, `compare` and `sweep` share into their inputs.
+
+    Files that they name are read here.
+    """
     rules, series = name_rates(rules, series, getattr(bars, "series", ()))
     bars, first = span(bars, start, end, members, series or None, watch)
-    return Setup(bars, first, rules, None if benchmark is None else Benchmark.of(benchmark, bars, first))
+    return RunInputs(bars, first, rules, None if benchmark is None else Benchmark.of(benchmark, bars, first))
 
 
 def require_memory(bars: Bars, strategies: Collection[Strategy], job: str) -> None:
+    """Refuse to start a job whose estimated memory is more than is free. `job` names it in the error."""
     each_cell = ENGINE_BYTES + STRATEGY_BYTES * len(strategies) + FORECAST_BYTES * any(map(is_neural, strategies))
     rows, symbols = bars.traded.shape
     ledger = min(rows * symbols, MOST_GUESSED_ENTRIES) * Entry.dtype.itemsize
@@ -66,7 +73,7 @@ def span(
     series: SeriesSources | None = None,
     watch: WatchSources | None = None,
 ) -> tuple[Bars, int | None]:
-    """The bars up to `end` with their members, series and watched symbols, and the row of `start` if one is given."""
+    """Return the bars up to `end` with their members, series and watched symbols, and the row of any `start`."""
     if not isinstance(bars, Bars):
         raise InputError(f"Expected Bars, not a {type(bars).__name__}: use data.load or data.Bars.from_frames.")
     if watch is not None:
@@ -80,7 +87,10 @@ def span(
 
 
 def refuse_look_ahead(strategy: Strategy, bars: Bars) -> None:
-    """The quick form of `sinnbot check`, once for each user's strategy, its parameters and these bars."""
+    """Raise an error if a user's strategy uses later bars. This is the quick form of `sinnbot check`.
+
+    A strategy that has passed on these bars is not checked again until its code, its data or its parameters change.
+    """
     if strategy.built_in:
         return
     if isinstance(strategy.function, FixedWeights):

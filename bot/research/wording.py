@@ -2,20 +2,20 @@
 
 
 def counted(count: int, noun: str) -> str:
-    """Such as "1 year" or "1,200 years"."""
+    """Return a count with its noun, such as "1 year" or "1,200 years"."""
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def money(amount: float) -> str:
-    """Cents only where they matter."""
+    """Format an amount of money. Cents are shown only under 1,000."""
     return f"{amount:,.0f}" if abs(amount) >= 1000 else f"{amount:,.2f}"
 
 
 def flow(amount: float) -> str:
-    """Deposits less withdrawals, such as "1,200 paid in"."""
+    """Put deposits less withdrawals into words, such as "1,200 paid in"."""
     return f"{money(abs(amount))} {'paid in' if amount > 0 else 'taken out'}"
 
 
 def signed(ratio: float) -> str:
-    """Two decimals, and no sign before a zero."""
+    """Format a ratio with two decimals and its sign. A ratio that rounds to zero has no sign."""
     return f"{ratio:+.2f}" if round(ratio, 2) else "0.00"

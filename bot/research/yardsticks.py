@@ -9,19 +9,27 @@ from bot.engine.statistics.summary import Summary, rate_per_period, summarise
 from strategies.loading import find
 
 
-def plain_run(name: str, among: list[Result]) -> Result:
-    """A built-in strategy with its defaults, over the dates of these results; one of them, if it is that already."""
-    strategy, rules = find(name), among[0].rules.for_yardstick()
-    for result in among:
+def yardstick_result(name: str, results: list[Result]) -> Result:
+    """Backtest a built-in strategy with its defaults, on the dates and costs of these results, to compare them with.
+
+    If one of the results is that very backtest, it is returned instead.
+    """
+    strategy = find(name)
+    rules = results[0].rules.for_yardstick()
+    for result in results:
         same = result.strategy.built_in and result.strategy.name == name
         if same and result.strategy.parameters == strategy.parameters and result.rules == rules:
             return result
-    return simulate(strategy, among[0].bars, rules, among[0].first)
+    return simulate(strategy, results[0].bars, rules, results[0].first)
 
 
 def at_same_exposure(result: Result, passive: Result) -> Summary:
-    """Holding, scaled on every bar at no cost so that its average exposure is the result's. The rest is cash."""
-    periods, rules = result.bars.periods_per_year, result.rules
+    """Return the figures of holding, had it been as little invested on average as `result` was.
+
+    The `passive` result is scaled on every bar at no cost, and the rest of the account earns the interest on cash.
+    """
+    periods = result.bars.periods_per_year
+    rules = result.rules
     scale = metrics.ratio(result.statistics["exposure"], passive.statistics["exposure"]) or 0.0
     cash = rate_per_period(yearly_rate(result.bars, rules.interest, result.first), periods)
     growth = np.maximum(1 + cash + scale * (metrics.simple_returns(passive.growth) - cash), 0)

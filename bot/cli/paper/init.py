@@ -1,3 +1,5 @@
+"""`sinnbot paper init`: write a first config file."""
+
 from bot.cli.options import Sources
 from bot.cli.output import say, show
 from bot.cli.paper.options import CONFIG, SAMPLE_NOTE, ConfigFile

@@ -1,3 +1,5 @@
+"""`sinnbot paper replay`: run the daemon over past prices, and print the result as `backtest` does."""
+
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated

@@ -25,20 +25,14 @@ from data.series.reading import SeriesSource
 from sinnbot_runtime.errors import InputError, unknown
 
 _RULES: dict[str, Any] = {rule.name: (rule.type, rule.default) for rule in dataclasses.fields(Rules)}
-_Rules: Any = pydantic.create_model("_Rules", __config__={"extra": "forbid", "strict": True}, **_RULES)
-_READING = (
-    "date_order",
-    "decimal",
-    "prices",
-    "columns",
-    "zone",
-    "dated_at",
-    "events",
-    "volume_unit",
-)  # fields of `Options`
+_RuleKeys: Any = pydantic.create_model("_RuleKeys", __config__={"extra": "forbid", "strict": True}, **_RULES)
+# The keys that say how to read an ambiguous file. Each is a field of `Options`.
+_READING = ("date_order", "decimal", "prices", "columns", "zone", "dated_at", "events", "volume_unit")
 
 
-class _Account(_Rules):  # type: ignore[misc]
+class _AccountTable(_RuleKeys):  # type: ignore[misc]
+    """The keys that one `[accounts.NAME]` table of the config may have."""
+
     strategy: str
     set: dict[str, Any] = pydantic.Field(default_factory=dict)
     seed: pydantic.NonNegativeInt | None = None
@@ -46,7 +40,9 @@ class _Account(_Rules):  # type: ignore[misc]
     broker: Literal[tuple(BROKERS)] = DEFAULT_BROKER  # type: ignore[valid-type]
 
 
-class _File(_Rules):  # type: ignore[misc]
+class _ConfigFile(_RuleKeys):  # type: ignore[misc]
+    """The keys that the top of the config may have, as the user wrote them."""
+
     sources: list[str] = pydantic.Field(default_factory=list)
     members: str | None = None
     series: dict[str, Any] = pydantic.Field(default_factory=dict)
@@ -69,11 +65,13 @@ class _File(_Rules):  # type: ignore[misc]
     dated_at: str | None = None
     events: str | None = None
     volume_unit: str | float | None = None
-    accounts: dict[str, _Account] = pydantic.Field(min_length=1)
+    accounts: dict[str, _AccountTable] = pydantic.Field(min_length=1)
 
 
 @dataclasses.dataclass(frozen=True)
 class Config:
+    """A checked config, with its paths resolved against its own folder."""
+
     path: Path
     log: Path
     page: Path | None
@@ -81,10 +79,10 @@ class Config:
     members: Path | None
     series: Mapping[str, SeriesSource]  # with the files that serve as rates
     watch: list[Path | str]
-    reading: Mapping[str, Any]  # for ambiguous files
-    feed: Feed  # of the tickers
+    reading: Mapping[str, Any]  # the `Options` with which to read ambiguous files
+    feed: Feed  # where the tickers' bars come from
     minutes: int | None  # the length of intraday bars that follow the clock
-    live: bool | None  # None: from when the files are first up to date
+    live: bool | None  # whether to follow the real clock. With None, from when the files are first up to date
     calendar: Calendar
     patience_minutes: float
     strategy_seconds: float
@@ -92,25 +90,29 @@ class Config:
     accounts: dict[str, Settings]
 
     def files(self) -> list[Path]:
-        """Those that it was made from: its own, and the strategies'."""
+        """Return the config's own file and those of its strategies.
+
+        The daemon reads the config again when one changes.
+        """
         return [self.path, *(file for each in self.accounts.values() for file in each.strategy.files)]
 
 
 def read_config(path: Path) -> Config:
+    """Read and check a config file. Any mistake in it becomes one error that names the file and the key."""
     try:
-        return _config(_File.model_validate(tomllib.loads(path.read_text("utf-8-sig"))), path)
+        return _config(_ConfigFile.model_validate(tomllib.loads(path.read_text("utf-8-sig"))), path)
     except FileNotFoundError:
         raise InputError(f"There is no {path}. Write one with: sinnbot paper init") from None
     except pydantic.ValidationError as error:
-        raise InputError(f"{path}: {_mistake(error)}") from None
+        raise InputError(f"{path}: {_describe_mistake(error)}") from None
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}.") from None
-    except (ValueError, RuntimeError) as error:  # ours, and how tomllib and pathlib refuse a value
+    except (ValueError, RuntimeError) as error:  # this covers `InputError`, and what tomllib and pathlib raise
         raise InputError(f"{path}: {with_keys(str(error))}") from None
 
 
 def with_keys(text: str) -> str:
-    """A message about reading bars names the command line's flags. The daemon has the config's keys instead."""
+    """Rewrite a message about reading bars for the daemon's user, with the config's keys in place of the flags."""
     flags = "|".join(name.replace("_", "-") for name in (*_READING, "interval", "exchange", "regular_hours"))
     text = re.sub(r"--zone ([A-Z][\w/]+)(?![\w/=])", r'zone = "\1"', text)
     text = re.sub(rf"\bPass (?=--({flags})\b)", "Set ", text)
@@ -118,7 +120,8 @@ def with_keys(text: str) -> str:
     return re.sub(rf"(?<!\S)--({flags})\b", lambda flag: f"`{flag[1].replace('-', '_')}`", text)
 
 
-def _config(file: _File, path: Path) -> Config:
+def _config(file: _ConfigFile, path: Path) -> Config:
+    """Turn the keys of a config file into a `Config`, refusing settings that do not go together."""
     folder = path.parent
     shared, series = name_rates(_rules_given(file, folder), file.series)
     Rules.of(shared)
@@ -129,7 +132,7 @@ def _config(file: _File, path: Path) -> Config:
             accounts[name] = _settings(account, shared | own, folder)
         except InputError as error:
             raise InputError(f"accounts.{name}: {error}") from None
-    sources = [_source(source, folder) for source in file.sources]
+    sources = [_path_or_ticker(source, folder) for source in file.sources]
     outside = [name for name, settings in accounts.items() if BROKERS[settings.broker].is_outside]
     if len(outside) > 1:
         raise InputError(
@@ -145,7 +148,7 @@ def _config(file: _File, path: Path) -> Config:
     reading["regular_hours"] = file.regular_hours or bool(minutes)
     if minutes or "exchange" in file.model_fields_set:
         reading["exchange"] = file.exchange
-    Options(**reading)  # which refuses a mistake
+    Options(**reading)  # making them checks the values
     members = folder / Path(file.members).expanduser() if file.members else None
     if members:
         read_members(members, file.date_order)
@@ -153,7 +156,7 @@ def _config(file: _File, path: Path) -> Config:
         path=path,
         members=members,
         series={name: _beside(folder, source) for name, source in series.items()},
-        watch=[_source(source, folder) for source in file.watch],
+        watch=[_path_or_ticker(source, folder) for source in file.watch],
         strategy_seconds=file.strategy_seconds,
         log=log_beside(path),
         page=folder / file.page if file.page else None,
@@ -169,16 +172,18 @@ def _config(file: _File, path: Path) -> Config:
     )
 
 
-def _settings(account: _Account, given: dict[str, Any], folder: Path) -> Settings:
+def _settings(account: _AccountTable, given: dict[str, Any], folder: Path) -> Settings:
+    """Return the settings of one account. `given` has the trading rules that the config sets for it."""
     rules = Rules.of({**BROKERS[account.broker].default_rules, **given})
     settings = Settings(
         account.strategy, rules, account.set, account.seed, tuple(account.trade), account.broker, folder
     )
-    settings.strategy  # noqa: B018 (a mistake in it should show at the start)
+    settings.strategy  # noqa: B018 (the strategy is loaded now, so that a mistake in it shows at the start)
     return settings
 
 
 def _rules_given(table: Any, folder: Path) -> dict[str, Any]:
+    """Return the trading rules that one table of the config sets, with a file of deposits looked for in `folder`."""
     given = {name: getattr(table, name) for name in _RULES.keys() & table.model_fields_set}
     if table.deposits and "=" not in table.deposits:
         given["deposits"] = folder / Path(table.deposits).expanduser()
@@ -186,13 +191,17 @@ def _rules_given(table: Any, folder: Path) -> dict[str, Any]:
 
 
 def _beside(folder: Path, series: SeriesSource) -> SeriesSource:
+    """Return a series of the config with its file looked for in the config's folder."""
     if not isinstance(series.source, str):
         raise InputError(f"The source of a series is the name of a file, not {series.source!r}.")
     return dataclasses.replace(series, source=folder / Path(series.source).expanduser())
 
 
-def _source(name: str, folder: Path) -> Path | str:
-    """Only capitals mean a ticker, so that a folder that goes missing is not looked up at Yahoo."""
+def _path_or_ticker(name: str, folder: Path) -> Path | str:
+    """Return a source of the config as a path in `folder`, or as text if it is a ticker.
+
+    Only capitals mean a ticker, so that a folder that goes missing is not looked up at Yahoo.
+    """
     path = folder / Path(name).expanduser()
     if name != name.upper() or path.exists():
         return path
@@ -202,10 +211,11 @@ def _source(name: str, folder: Path) -> Path | str:
         return path
 
 
-def _mistake(error: pydantic.ValidationError) -> str:
+def _describe_mistake(error: pydantic.ValidationError) -> str:
+    """Put the first mistake that pydantic found into one sentence. An unknown key comes first, with a suggestion."""
     first = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")  # a misspelt key is also missing
     *table, key = map(str, first["loc"])
     if first["type"] == "extra_forbidden":
         where = f"{'.'.join(table)}: " if table else ""
-        return f"{where}{unknown('key', key, (_Account if table else _File).model_fields)}"
+        return f"{where}{unknown('key', key, (_AccountTable if table else _ConfigFile).model_fields)}"
     return f"{'.'.join([*table, key])}: {first['msg']}."

@@ -48,6 +48,7 @@ strategy = "hold"
 
 
 def write_config(path: Path, sources: list[str]) -> None:
+    """Write a starting config that trades these sources. An existing file is never replaced."""
     names = [_as_seen_from(path.parent, source) for source in sources]
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
@@ -58,6 +59,7 @@ def write_config(path: Path, sources: list[str]) -> None:
 
 
 def _as_seen_from(folder: Path, source: str) -> str:
+    """Return a source of the command line as a config in `folder` must name it: a ticker, or a path from there."""
     if isinstance(ticker := resolve(source), str):
         return ticker
     path = Path(source).expanduser()

@@ -16,7 +16,6 @@ from bot.engine.statistics.summary import Summary
 from bot.research import yardsticks
 from bot.research.benchmark import BenchmarkSource, benchmark_name
 from bot.research.caveats import is_neural, survivorship_note, tuning_note
-from bot.research.compare.cores import on_all_cores
 from bot.research.compare.costs import CostSensitivity, cost_sensitivity
 from bot.research.compare.headline import headline, network_line, worst_fall
 from bot.research.compare.naming import named_runs
@@ -32,18 +31,21 @@ from data.members import MembersSource
 from data.series.reading import SeriesSources
 from sinnbot_runtime.compiling import compiled_meanwhile
 from sinnbot_runtime.display import Displayed
+from sinnbot_runtime.threads import run_all, thread_count
 from strategies.loading import StrategyLike
-from strategies.targets import first_opinion
+from strategies.targets import Plan, first_opinion
 
 T = TypeVar("T")
-MOST_WAITING = 0.05  # of the span, for a yardstick that is still warming up
+MOST_WAITING = 0.05  # the share of the dates for which `vol-target` may still be warming up, and be a yardstick
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison(Displayed):
+    """What `compare` returns: the strategies' results, their yardsticks, and the verdicts on each pair."""
+
     results: Mapping[str, Result]  # of the strategies that were asked for, in that order
-    yardsticks: Mapping[str, Result]  # those that are not among them
-    passive: str  # the name, among either, of `hold`; or with members, of `equal-weight`
+    yardsticks: Mapping[str, Result]  # the yardsticks that are not among the `results`
+    passive: str  # the name under which `hold` appears, or `equal-weight` if there is a list of members
     benchmark: str | None  # the name of the user's own yardstick
     seed: int
     tried: Trials | None  # None if the trial log cannot be read
@@ -57,13 +59,15 @@ class Comparison(Displayed):
         benchmark: Result | None = None,
         remarks: Iterable[str] = (),
     ) -> "Comparison":
-        """Put yardsticks beside results that share their bars, rules and first row."""
-        among, remarks = list(results.values()), list(remarks)
-        bars, first = among[0].bars, among[0].first
+        """Compare results that share their bars, rules and first row, and run the yardsticks beside them."""
+        among = list(results.values())
+        remarks = list(remarks)
+        bars = among[0].bars
+        first = among[0].first
         beside: dict[str, Result] = {}
 
         def add(name: str, account: Result) -> str:
-            """Returns the name that it goes by."""
+            """Add a yardstick under a name that is still free, unless it is one of the results. Return its name."""
             for own, result in results.items():
                 if result is account:
                     return own
@@ -73,8 +77,8 @@ class Comparison(Displayed):
             return name
 
         name = yardstick(bars).name
-        passive = add(name, yardsticks.plain_run(name, among))
-        sizing = yardsticks.plain_run("vol-target", among)
+        passive = add(name, yardsticks.yardstick_result(name, among))
+        sizing = yardsticks.yardstick_result("vol-target", among)
         waits = first_opinion(sizing.targets, bars) - first
         if waits <= MOST_WAITING * len(among[0].cents):
             add("vol-target", sizing)
@@ -91,22 +95,25 @@ class Comparison(Displayed):
 
     @property
     def first_result(self) -> Result:
-        """The first strategy's result. All share its times."""
+        """The first strategy's result. Every result has the same bars and dates."""
         return next(iter(self.results.values()))
 
     @property
     def all_results(self) -> dict[str, Result]:
+        """The results of the strategies and then of the yardsticks, by name."""
         return {**self.results, **self.yardsticks}
 
     @property
     def traded(self) -> bool:
+        """Whether any of the strategies made a trade."""
         return any(result.fill_count for result in self.results.values())
 
     @cached_property
     def all_verdicts(self) -> list[Verdict]:
-        """Between the strategies, then of each against the yardsticks. The first is the primary test.
+        """The verdicts between the strategies, and then of each strategy against each yardstick.
 
-        Those against the benchmark come last. They are a test of their own, since it may have fewer dates.
+        The first is the primary test. Those against the benchmark come last, and are tested apart, since the benchmark
+        may have fewer dates.
         """
         same_dates = {name: result for name, result in self.all_results.items() if name != self.benchmark}
         built_in = [name for name in self.yardsticks if name != self.benchmark]
@@ -120,10 +127,12 @@ class Comparison(Displayed):
 
     @property
     def verdicts(self) -> list[Verdict]:
+        """The verdicts between pairs of strategies, the primary test first."""
         return [verdict for verdict in self.all_verdicts if verdict.b in self.results]
 
     @property
     def yardstick_verdicts(self) -> list[Verdict]:
+        """The verdicts on each strategy against each yardstick."""
         return [verdict for verdict in self.all_verdicts if verdict.b in self.yardsticks]
 
     @property
@@ -132,8 +141,12 @@ class Comparison(Displayed):
         return next((name for name in self.results if name != self.passive), self.passive)
 
     def against(self, other: str | None, name: str | None = None) -> HeadToHead | None:
-        """A strategy, by default the subject, against another or a yardstick. None if there is no such pair."""
-        name, results = name or self.subject, self.all_results
+        """Return the strategy `name`, by default the `subject`, head to head with `other`.
+
+        The result is None if that pair was not tested.
+        """
+        name = name or self.subject
+        results = self.all_results
         for verdict in self.all_verdicts:
             if (verdict.a, verdict.b) == (name, other):
                 return HeadToHead(results[name], results[verdict.b], verdict)
@@ -150,8 +163,9 @@ class Comparison(Displayed):
 
     @property
     def findings(self) -> list[str]:
-        """Did the first beat the second, and holding? Did the network add anything? How bad did it get?"""
-        passive, benchmark = self.against(self.passive), self.against(self.benchmark)
+        """Sentences on who beat whom, what the network added, and the worst fall."""
+        passive = self.against(self.passive)
+        benchmark = self.against(self.benchmark)
         networks = [name for name, result in self.results.items() if is_neural(result.strategy)]
         pairs = [each.verdict for each in (passive, benchmark) if each]
         lines = [f"{name}: {each.emptied_note}" for name, each in self.all_results.items() if each.emptied_note]
@@ -175,7 +189,10 @@ class Comparison(Displayed):
         return [*self.findings, *self.search_warning(len(self.results))]
 
     def search_warning(self, allowed_for: int) -> list[str]:
-        """If the primary test has a winner, and more configurations were tried than it allows for."""
+        """Return a warning if the winner may have been picked from more configurations than the test allows for.
+
+        `allowed_for` is how many it does allow for. The list is empty if there is nothing to warn of.
+        """
         winner = self.all_verdicts[0].winner if self.all_verdicts else None
         if winner not in self.results or winner == self.passive or (self.trials or 0) <= allowed_for:
             return []
@@ -186,8 +203,12 @@ class Comparison(Displayed):
 
     @cached_property
     def liquidity_notes(self) -> list[str]:
-        """For each account whose result the volume cap or market impact changed by much."""
-        return [f"{name}: {note}" for name, note in self._of_each(lambda result: result.liquidity_note).items() if note]
+        """A sentence for each account whose result the volume cap or market impact changed by much."""
+        return [
+            f"{name}: {note}"
+            for name, note in self._for_each_account(lambda result: result.liquidity_note).items()
+            if note
+        ]
 
     @property
     def trials(self) -> int | None:
@@ -196,21 +217,23 @@ class Comparison(Displayed):
 
     @cached_property
     def significance(self) -> dict[str, Significance]:
+        """How sure one can be of each strategy's Sharpe ratio, given all that has been tried on these prices."""
         return {name: significance_after(self.tried, result) for name, result in self.results.items()}
 
     @cached_property
     def costs(self) -> dict[str, CostSensitivity]:
-        return self._of_each(cost_sensitivity)
+        """How each account would have done at other trading costs."""
+        return self._for_each_account(cost_sensitivity)
 
     @cached_property
     def same_exposure(self) -> dict[str, Summary]:
-        """For each strategy, holding with as little invested as it had on average."""
+        """For each strategy, the figures of holding with as little invested as the strategy had on average."""
         passive = self.all_results[self.passive]
         return {name: yardsticks.at_same_exposure(result, passive) for name, result in self.results.items()}
 
     @cached_property
     def skills(self) -> dict[str, Skill]:
-        """The record of the forecasts behind each `neural`."""
+        """For each neural strategy that traded, the out-of-sample record of its forecasts."""
         return {
             name: Skill.of(result.bars, result.strategy.parameters, result.first)
             for name, result in self.results.items()
@@ -219,7 +242,10 @@ class Comparison(Displayed):
 
     @cached_property
     def statistics(self) -> dict[str, dict[str, Any]]:
-        """Each account's figures and break-even cost; for a strategy also its significance and same-exposure hold."""
+        """Each account's figures and break-even cost, by name.
+
+        A strategy also has its significance, and the figures of holding at the same exposure.
+        """
         figures = {
             name: {
                 **result.statistics,
@@ -251,7 +277,10 @@ class Comparison(Displayed):
 
     @property
     def notes(self) -> list[str]:
-        """What a reader should know beyond the figures and the bars' own warnings. Said once if true of several."""
+        """What a reader should know beyond the figures and the bars' own warnings.
+
+        A note that is true of several accounts is given once, with all their names.
+        """
         whose: dict[str, list[str]] = {}
         for name, result in self.all_results.items():
             for note in result.notes:
@@ -264,11 +293,14 @@ class Comparison(Displayed):
     def __repr__(self) -> str:
         return f"<Comparison of {', '.join(self.results)}: {self.headline}>"
 
-    def _of_each(self, study: Callable[[Result], T]) -> dict[str, T]:
-        """Of every account. The busiest go first, so that the cores finish together."""
+    def _for_each_account(self, study: Callable[[Result], T]) -> dict[str, T]:
+        """Apply `study` to every account's result, in parallel.
+
+        The busiest go first, so that the cores finish together.
+        """
         results = self.all_results
         names = sorted(results, key=lambda name: -results[name].fill_count)
-        found = on_all_cores(lambda name: study(results[name]), names, [each.plan for each in results.values()])
+        found = _on_all_cores(lambda name: study(results[name]), names, [each.plan for each in results.values()])
         return {name: found[name] for name in results}
 
 
@@ -292,10 +324,11 @@ def compare(
     The bars may come first, and alone they compare neural, rise-fall, hold and vol-target. In `set`, "name" goes to
     every strategy with that parameter and "strategy.name" to one. Other keywords are those of `backtest`.
     """
-    given: Any = (bars, strategies) if isinstance(strategies, Bars) else (strategies, bars)
-    prices, first, rules_given, index = prepare(given[1], start, end, members, series, watch, benchmark, rules)
+    swapped: Any = (bars, strategies) if isinstance(strategies, Bars) else (strategies, bars)
+    wanted, prices = swapped
+    prices, first, rules_given, index = prepare(prices, start, end, members, series, watch, benchmark, rules)
     default = ("neural", "rise-fall", yardstick(prices).name, "vol-target")
-    runs = named_runs(default if given[0] is None else given[0], rules_given, set or {}, seed)
+    runs = named_runs(default if wanted is None else wanted, rules_given, set or {}, seed)
     chosen = {name: each.strategy for name, each in runs.items()}
     require_memory(prices, chosen.values(), "A comparison")
     with compiled_meanwhile(run, first_backtest):
@@ -305,8 +338,8 @@ def compare(
         plans = {name: strategy.plan(prices) for name, strategy in chosen.items()}
     ready = {name: ready_row(strategy, prices, plans[name]) for name, strategy in chosen.items()}
     first = max(ready.values()) if first is None else first
-    market_of(prices)  # once, and not by every thread
-    results = on_all_cores(
+    market_of(prices)  # the engine's view of the bars is prepared once here, and not by every thread
+    results = _on_all_cores(
         lambda name: simulate(chosen[name], prices, runs[name].rules, first, plans[name]), chosen, plans.values()
     )
     held = index.held_beside(next(iter(results.values()))) if index else None
@@ -318,3 +351,13 @@ def compare(
         if row > first
     ]
     return Comparison.of(results, seed, held, late)
+
+
+def _on_all_cores(task: Callable[[str], T], names: Iterable[str], plans: Iterable[Plan]) -> dict[str, T]:
+    """Run `task` for each name on threads, since backtests of a large market take seconds and release the GIL.
+
+    If one of the plans has a step function, only one thread is used: the step may be Python, and hold the others up.
+    """
+    listed = list(names)
+    threads = 1 if any(plan.signals for plan in plans) else thread_count(None)
+    return dict(zip(listed, run_all(lambda i, _: task(listed[i]), len(listed), threads), strict=True))

@@ -9,7 +9,10 @@ from bot.research.wording import flow, money
 
 
 def headline(primary: Verdict, passive: HeadToHead | None) -> str:
-    """The primary test, and beside it what a reader could miss: that holding did better, or that money was lost."""
+    """Return a comparison's first line: the primary verdict, and what a reader could miss beside it.
+
+    That is either that holding did better, or that the winner lost money. `passive` is the strategy against holding.
+    """
     if passive is None:
         return primary.headline
     won = primary.winner == passive.verdict.a and not primary.tuned
@@ -22,7 +25,7 @@ def headline(primary: Verdict, passive: HeadToHead | None) -> str:
 
 
 def network_line(against_sizing: HeadToHead) -> str:
-    """What the network adds to `vol-target`, which sizes positions in the same way without it."""
+    """Return a sentence on what the network adds to `vol-target`, which sizes positions in the same way without it."""
     verdict = against_sizing.verdict
     if verdict.difference is None:
         return (
@@ -41,12 +44,15 @@ def network_line(against_sizing: HeadToHead) -> str:
 
 
 def worst_fall(name: str, result: Result) -> str:
-    """The deepest drawdown, in money and with its dates."""
+    """Return a sentence on an account's deepest drawdown, in money and with its dates."""
     if not (rows := deepest_drawdown(result.growth)):
         return f"{name} never fell below an earlier peak."
-    (peak, trough, recovered), cents, falls = rows, result.cents, drawdowns(result.growth)
+    peak, trough, recovered = rows
+    cents = result.cents
+    falls = drawdowns(result.growth)
 
     def date(row: int) -> str:
+        """Return the date of a row of the equity curve, which counts from the account's first bar."""
         return result.bars.label(result.first + row)
 
     recovery = "It has not recovered." if recovered is None else f"It recovered on {date(recovered)}."

@@ -18,7 +18,11 @@ def named_runs(
     values: Mapping[str, Any],
     seed: int | None,
 ) -> dict[str, Run]:
-    """A repeated name gets a number: `crossover`, `crossover-2`. "strategy.name" in `values` outranks "name"."""
+    """Define a run for each strategy of a comparison, under a name that is unique.
+
+    A repeated name gets a number: `crossover`, `crossover-2`. A key of `values` such as "fast" sets that parameter in
+    every strategy that has it. "crossover.fast" sets it in one, and takes precedence.
+    """
     if isinstance(strategies, str | pd.DataFrame | pd.Series) or not isinstance(strategies, Iterable):
         strategies = [strategies]
     listed = list(strategies)
@@ -27,7 +31,7 @@ def named_runs(
     named: dict[str, Strategy] = {}
     for strategy in map(find, listed):
         names = itertools.chain([strategy.name], (f"{strategy.name}-{n}" for n in itertools.count(2)))
-        named[next(name for name in names if _spelt(name) not in map(_spelt, named))] = strategy
+        named[next(name for name in names if _as_keyword(name) not in map(_as_keyword, named))] = strategy
     own: dict[str, dict[str, Any]] = {name: {} for name in named}
     for key in sorted(values, key=lambda key: "." in key):
         owner, _, parameter = key.rpartition(".")
@@ -37,8 +41,9 @@ def named_runs(
 
 
 def _recipients(named: Mapping[str, Strategy], owner: str, parameter: str) -> list[str]:
+    """Return the strategies that a parameter is meant for: `owner` if it is given, or else all that have it."""
     if owner:
-        if recipients := [name for name in named if _spelt(name) == _spelt(owner)]:
+        if recipients := [name for name in named if _as_keyword(name) == _as_keyword(owner)]:
             return recipients
         raise unknown("strategy", owner, named)
     if recipients := [name for name, strategy in named.items() if parameter in strategy.parameters]:
@@ -46,6 +51,6 @@ def _recipients(named: Mapping[str, Strategy], owner: str, parameter: str) -> li
     raise unknown("parameter", parameter, {name: None for each in named.values() for name in each.parameters})
 
 
-def _spelt(name: str) -> str:
-    """As the command line passes it on."""
+def _as_keyword(name: str) -> str:
+    """Return a strategy's name with underscores for dashes, which is how `--set` passes it on."""
     return name.replace("-", "_")

@@ -20,24 +20,25 @@ from sinnbot_runtime.errors import InputError
 
 CONFIDENCE = 0.95
 LEAST_BARS = 60  # under this, neither these formulas nor a bootstrap can be trusted
-OUTLIER = 5  # standard deviations under the other trials
+OUTLIER = 5  # a trial this many standard deviations under the others is left out of their variance
 _NORMAL = NormalDist()
 
 
 class Significance(NamedTuple):
-    """None is "not defined", as for a flat curve or a very short one."""
+    """How sure one can be that a Sharpe ratio is not luck. A figure is None for a flat or very short equity curve."""
 
     trials: int | None  # configurations run on these prices; None if the log cannot be read
     probabilistic_sharpe: float | None = None  # the confidence that the true Sharpe ratio is above 0
-    deflated_sharpe: float | None = None  # and that it is above the best that so many trials give by luck
-    years_needed: float | None = None  # of such returns, to be 95% sure that it is above 0
+    deflated_sharpe: float | None = None  # the confidence that it is above the best that so many trials give by luck
+    years_needed: float | None = None  # the years of such returns that it takes to be 95% sure that it is above 0
 
     @property
     def convincing(self) -> bool:
+        """Whether the deflated Sharpe ratio is high enough to rule out luck."""
         return (self.deflated_sharpe or 0) >= CONFIDENCE
 
     def sentence(self, summary: Summary) -> str:
-        """In words, for the result that has this summary."""
+        """Say what the deflated Sharpe ratio means, for the result that has this summary."""
         if self.trials is None:
             return "No deflated Sharpe: the trial log cannot be read."
         tried = f"{counted(self.trials, 'configuration')} tried on these prices"
@@ -55,19 +56,21 @@ class Significance(NamedTuple):
 
 
 def probabilistic_sharpe(sharpe: float, bars: int, skew: float = 0, kurtosis: float = 3, above: float = 0) -> float:
+    """Return the confidence that the true Sharpe ratio per bar exceeds `above`, given one measured over `bars`."""
     return _NORMAL.cdf((sharpe - above) * math.sqrt((bars - 1) / _variance(sharpe, skew, kurtosis)))
 
 
 def expected_maximum_sharpe(count: int, variance: float) -> float:
-    """The expected best of `count` Sharpe ratios that scatter around 0 with this variance."""
+    """Return the best Sharpe ratio that `count` trials give by luck, if they scatter around 0 with this variance."""
     if count < 2:
         return 0.0
-    near, far = _NORMAL.inv_cdf(1 - 1 / count), _NORMAL.inv_cdf(1 - 1 / (count * math.e))
+    near = _NORMAL.inv_cdf(1 - 1 / count)
+    far = _NORMAL.inv_cdf(1 - 1 / (count * math.e))
     return math.sqrt(variance) * ((1 - np.euler_gamma) * near + np.euler_gamma * far)
 
 
 def trial_variance(sharpes: Floats, bars: int) -> float:
-    """The variance of the trials' Sharpe ratios, without those that lie far under the rest.
+    """Return the variance of the trials' Sharpe ratios, leaving out those that lie far under the rest.
 
     A trial that its costs ruined says nothing of how high luck can reach, and would void every other. So the scatter
     that marks an outlier is read from the upper half alone, and is at least that of unrelated strategies with no edge.
@@ -84,12 +87,15 @@ def trial_variance(sharpes: Floats, bars: int) -> float:
 
 
 def track_record_needed(sharpe: float, skew: float = 0, kurtosis: float = 3, above: float = 0) -> float:
-    """The bars after which `probabilistic_sharpe` reaches CONFIDENCE, for a ratio that is higher than `above`."""
+    """Return how many bars it takes until a Sharpe ratio per bar is known to exceed `above`, with `CONFIDENCE`."""
     return 1 + _variance(sharpe, skew, kurtosis) * (_NORMAL.inv_cdf(CONFIDENCE) / (sharpe - above)) ** 2
 
 
 def logged_trials(bars: Bars) -> trials.Trials | None:
-    """A log that cannot be read costs a warning and the deflated ratio, not the result."""
+    """Return the trials on these prices.
+
+    If the trial log cannot be read, warn and return None, so that the run goes on.
+    """
     try:
         return trials.tried(bars)
     except InputError as error:
@@ -98,13 +104,15 @@ def logged_trials(bars: Bars) -> trials.Trials | None:
 
 
 def significance_of(result: Result) -> Significance:
-    """Given all that the trial log holds for the result's prices."""
+    """Return the significance of a result, allowing for all that the trial log holds for its prices."""
     return significance_after(logged_trials(result.bars), result)
 
 
 def significance_after(tried: trials.Trials | None, result: Result) -> Significance:
+    """Return the significance of a result after these trials. Without trials there is no deflated Sharpe ratio."""
     count = None if tried is None else max(tried.count, 1)
-    returns, periods = simple_returns(result.growth), result.bars.periods_per_year
+    returns = simple_returns(result.growth)
+    periods = result.bars.periods_per_year
     if result.summary.sharpe is None or len(returns) < LEAST_BARS:
         return Significance(count)
     sharpe = result.summary.sharpe / math.sqrt(periods)
@@ -120,5 +128,5 @@ def significance_after(tried: trials.Trials | None, result: Result) -> Significa
 
 
 def _variance(sharpe: float, skew: float, kurtosis: float) -> float:
-    """Of an estimated Sharpe ratio, times the number of bars."""
+    """Return the variance of an estimated Sharpe ratio, times the number of bars that it was estimated from."""
     return max(1 - skew * sharpe + (kurtosis - 1) / 4 * sharpe**2, 1e-12)

@@ -11,12 +11,17 @@ from bot.research.significance.bootstrap import resample
 from bot.research.significance.deflated_sharpe import CONFIDENCE, LEAST_BARS
 from bot.research.wording import counted, signed
 
-BETTER, WORSE, CANNOT_TELL = "better", "worse", "cannot tell"
+BETTER = "better"
+WORSE = "worse"
+CANNOT_TELL = "cannot tell"
 SMALLEST_GAP = 0.005  # less than this prints as 0.00, and can come from rounding to cents
 
 
 class Verdict(NamedTuple):
-    """Of `a` against `b`. The figures are annual Sharpe ratios, and None where there is none."""
+    """The outcome of a test of strategy `a` against `b`.
+
+    The figures are annual Sharpe ratios, or None if there was no test.
+    """
 
     a: str
     b: str
@@ -31,16 +36,18 @@ class Verdict(NamedTuple):
 
     @property
     def winner(self) -> str | None:
+        """The name of the better strategy, or None if the test cannot tell."""
         return {BETTER: self.a, WORSE: self.b}.get(self.verdict)
 
     @property
     def evidence(self) -> str:
-        """The gap and its interval, for a pair that could be tested."""
+        """The gap between the Sharpe ratios and its interval, in words. Only a pair that could be tested has one."""
         assert self.difference is not None and self.low is not None and self.high is not None
         return _evidence(self.difference, self.low, self.high)
 
     @property
     def headline(self) -> str:
+        """The verdict in a few words, without the figures."""
         if self.verdict == CANNOT_TELL:
             return f"Cannot tell {self.a} from {self.b}"
         if self.tuned:
@@ -49,7 +56,7 @@ class Verdict(NamedTuple):
         return f"{self.a} is {self.verdict} than {self.b}"
 
     def reversed(self) -> "Verdict":
-        """Of `b` against `a`. The sentence is true as it stands."""
+        """Return the same test as a verdict on `b` against `a`. Its sentence names both, and so stays as it is."""
         word = {BETTER: WORSE, WORSE: BETTER}.get(self.verdict, CANNOT_TELL)
         turned = self._replace(a=self.b, b=self.a, verdict=word)
         if self.difference is None or self.low is None or self.high is None:
@@ -57,7 +64,7 @@ class Verdict(NamedTuple):
         return turned._replace(difference=-self.difference, low=-self.high, high=-self.low)
 
     def discounted(self) -> "Verdict":
-        """The same test, worded for a winner that was tuned on these dates."""
+        """Return the same test, worded for a winner that was tuned on these dates. Such a win is no evidence."""
         side = "ahead of" if self.verdict == BETTER else "behind"
         sentence = f"{self.a} is {side} {self.b} by {self.evidence}, but {self.winner} was tuned on these dates."
         return self._replace(sentence=sentence, tuned=True)
@@ -71,10 +78,10 @@ def sharpe_verdicts(
     seed: int = 0,
     primary: bool = True,
 ) -> list[Verdict]:
-    """A verdict for each pair of return series on the same dates.
+    """Return a verdict for each pair of named return series, which must be on the same dates.
 
-    The first pair is the primary test, unless `primary` is false. The others share one error rate: their intervals
-    all hold at once.
+    The first pair is the primary test, unless `primary` is false. The others share one error rate: their intervals all
+    hold at once.
     """
     series = {name: np.asarray(values, np.float64) for name, values in returns.items()}
     excess = {name: each - rate_per_period(risk_free, periods) for name, each in series.items()}
@@ -105,7 +112,7 @@ def sharpe_verdicts(
 
 
 def _obstacle(a: str, b: str, series: Mapping[str, Floats], sharpes: Mapping[str, float]) -> str:
-    """Why there can be no test, if there cannot."""
+    """Return the reason why series `a` and `b` cannot be tested against each other, or "" if they can."""
     if (bars := len(series[a])) < LEAST_BARS:
         return f"a test takes {LEAST_BARS} returns, {LEAST_BARS - bars} more than there are"
     for name in (a, b):
@@ -119,7 +126,11 @@ def _obstacle(a: str, b: str, series: Mapping[str, Floats], sharpes: Mapping[str
 
 
 def _critical_values(t_statistics: Floats, has_primary: bool) -> Floats:
-    """How many standard errors each interval spans. The other pairs share each draw's largest t-statistic."""
+    """Return how many standard errors the confidence interval of each pair spans.
+
+    `t_statistics` is `draw × pair`. The primary pair has its own quantile. The others share the quantile of each draw's
+    largest t-statistic, so that testing many pairs finds no more false winners than testing one.
+    """
 
     def quantile(values: Floats) -> float:
         return float(np.quantile(values, CONFIDENCE, method="higher"))
@@ -132,15 +143,18 @@ def _critical_values(t_statistics: Floats, has_primary: bool) -> Floats:
 
 
 def _undecided(a: str, b: str, primary: bool, reason: str) -> Verdict:
+    """Return the verdict "cannot tell", for a pair that could not be tested for this reason."""
     return Verdict(a, b, CANNOT_TELL, primary, f"Cannot tell {a} from {b}: {reason}.")
 
 
 def _verdict(a: str, b: str, primary: bool, gap: float, margin: float, years: float) -> Verdict:
+    """Judge a gap between two annual Sharpe ratios, measured over `years`, whose interval is `gap ± margin`."""
     if abs(gap) < SMALLEST_GAP and not margin >= SMALLEST_GAP:
         return _undecided(a, b, primary, "their Sharpe ratios are all but identical")
     if not math.isfinite(margin):
         return _undecided(a, b, primary, "one of them moves on too few bars for a test")
-    low, high = gap - margin, gap + margin
+    low = gap - margin
+    high = gap + margin
     found = _evidence(gap, low, high)
     if abs(gap) > margin:
         word = BETTER if gap > 0 else WORSE
@@ -152,17 +166,22 @@ def _verdict(a: str, b: str, primary: bool, gap: float, margin: float, years: fl
 
 
 def _evidence(gap: float, low: float, high: float) -> str:
+    """Put a gap between Sharpe ratios and its confidence interval into words."""
     return f"a Sharpe gap of {signed(gap)} ({CONFIDENCE:.0%} interval {signed(low)} to {signed(high)})"
 
 
 def _roughly(years: float) -> str:
+    """Put the further time that a test would need into words, such as "about 3 more months"."""
     if years >= 1000:
         return "over 1,000 more years"
     if years >= 1:
-        amount, unit = years, "year"
+        amount = years
+        unit = "year"
     elif years >= 1 / 12:
-        amount, unit = years * 12, "month"
+        amount = years * 12
+        unit = "month"
     else:
-        amount, unit = years * 365, "day"
+        amount = years * 365
+        unit = "day"
     count = max(1, round(float(f"{amount:.2g}")))
     return f"about {counted(count, f'more {unit}')}"

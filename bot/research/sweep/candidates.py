@@ -43,6 +43,7 @@ class Job:
         return Rules.of(self.given_rules)
 
     def settings(self, choice: Sequence[int]) -> dict[str, Any]:
+        """Return a candidate's value for each setting that varies."""
         return {name: values[i] for (name, values), i in zip(self.axes.items(), choice, strict=True)}
 
     def candidate(self, choice: Sequence[int]) -> Run:

@@ -15,8 +15,11 @@ MOST_CANDIDATES = 1_000_000
 
 
 @dataclass(frozen=True)
-class Steps:
-    """FIRST:LAST:STEP with both ends, in decimal so that 0.1 + 0.2 is 0.3, and not listed until its size is known."""
+class DecimalRange:
+    """The values of FIRST:LAST:STEP, with both ends.
+
+    They are computed in decimal, so that 0.1 + 0.2 is 0.3, and only on demand, so that a huge range can be refused.
+    """
 
     first: Decimal
     step: Decimal
@@ -31,7 +34,7 @@ class Steps:
 
 
 def parse_values(name: str, text: str) -> Iterable[Any]:
-    """`FIRST:LAST:STEP`, `FIRST:LAST` in steps of 1, or a list `A,B,C`."""
+    """Read the values of one `--grid` flag: `FIRST:LAST:STEP`, `FIRST:LAST` in steps of 1, or a list `A,B,C`."""
     if ":" not in text:
         return [value.strip() for value in text.split(",")]
     parts = text.split(":")
@@ -46,11 +49,11 @@ def parse_values(name: str, text: str) -> Iterable[Any]:
         raise InputError(
             f"Write --grid {name}=FIRST:LAST:STEP, with a step that leads from first to last, not {text!r}."
         )
-    return Steps(first, step, count)
+    return DecimalRange(first, step, count)
 
 
 def axes(grid: Mapping[str, Iterable[Any]], sample: int | None) -> dict[str, list[Any]]:
-    """Each setting's values as a list, once it is clear that there are not too many."""
+    """Return each setting's values as a list. Refuse a grid that is empty, or has too many candidates to try."""
     if not grid:
         raise InputError("A sweep needs a grid, such as --grid fast=5:50:5.")
     for name, values in grid.items():
@@ -59,7 +62,7 @@ def axes(grid: Mapping[str, Iterable[Any]], sample: int | None) -> dict[str, lis
     sized: dict[str, Any] = {
         name: values if isinstance(values, Sized) else list(values) for name, values in grid.items()
     }
-    sizes = [values.count if isinstance(values, Steps) else len(values) for values in sized.values()]
+    sizes = [values.count if isinstance(values, DecimalRange) else len(values) for values in sized.values()]
     total = math.prod(sizes)
     if not total:
         raise InputError("A setting in the grid has no values.")
@@ -73,8 +76,13 @@ def axes(grid: Mapping[str, Iterable[Any]], sample: int | None) -> dict[str, lis
 
 
 def choices(sizes: Sequence[int], sample: int | None, seed: int) -> NDArray[np.int64]:
-    """`candidate × setting`: which value each candidate takes, in grid order."""
-    total, rng = math.prod(sizes), np.random.default_rng(seed)
+    """Return the candidates to try, as a `candidate × setting` array of indexes into each setting's values.
+
+    `sizes` is the number of values of each setting. With `sample`, only so many distinct candidates are drawn at
+    random. They come in the grid's order.
+    """
+    total = math.prod(sizes)
+    rng = np.random.default_rng(seed)
     if sample is None or sample >= total:
         return np.indices(sizes).reshape(len(sizes), -1).T
     if total < 2**62:

@@ -22,26 +22,30 @@ from sinnbot_runtime.display import Displayed
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Sweep(Displayed):
+    """What `sweep` returns: the ranking, the walk-forward test of picking the best, and the signs of overfitting."""
+
     job: Job
-    choices: NDArray[np.int64]  # of the candidates that finished
+    choices: NDArray[np.int64]  # `candidate × setting` indexes into the grid, of the candidates that finished
     scores: NDArray[Any]
-    planned: int
+    planned: int  # the number of candidates that were to be scored
     benchmark: Benchmark | None
     seed: int
 
     @property
     def interrupted(self) -> bool:
+        """Whether Ctrl-C stopped the sweep before all its candidates were scored."""
         return len(self.scores) < self.planned
 
     @cached_property
     def sharpes(self) -> Floats:
-        """In grid order, NaN where there is none."""
+        """Each candidate's Sharpe ratio, in the grid's order. It is NaN where there is none."""
         return np.asarray(sharpe_ratio(self.scores["moments"].sum(axis=2).T, self.job.bars.periods_per_year))
 
     @cached_property
     def table(self) -> pd.DataFrame:
         """One row per candidate, best Sharpe first, with the figures that its own backtest gives."""
-        job, scores = self.job, self.scores
+        job = self.job
+        scores = self.scores
         settings = {
             name: pd.Index(values)[taken]
             for (name, values), taken in zip(job.axes.items(), self.choices.T, strict=True)
@@ -64,10 +68,12 @@ class Sweep(Displayed):
 
     @property
     def best_candidate(self) -> Run:
+        """The strategy and rules of the candidate with the best Sharpe ratio in hindsight."""
         return self.job.candidate(self.choices[self._order[0]])
 
     @cached_property
     def best_result(self) -> Result:
+        """The full backtest of the best candidate. A sweep itself keeps only a few figures of each."""
         strategy, rules = self.best_candidate
         return simulate(strategy, self.job.bars, rules, self.job.first)
 
@@ -78,9 +84,13 @@ class Sweep(Displayed):
 
     @cached_property
     def comparison(self) -> Comparison:
-        """The walk-forward account beside its yardsticks; without one, the best candidate's."""
+        """The walk-forward account beside its yardsticks.
+
+        If the history is too short for one, the best candidate stands in.
+        """
         account = self.walk_forward_result or self.best_result
-        held, remarks = None, []
+        held = None
+        remarks = []
         if self.benchmark and self.benchmark.shares_dates(account.bars, account.first):
             held = self.benchmark.held_beside(account)
         elif self.benchmark:  # not an error, which would cost the whole sweep
@@ -92,11 +102,12 @@ class Sweep(Displayed):
 
     @cached_property
     def walk_forward(self) -> dict[str, Any] | None:
-        """That account's figures and picks, and the verdict on it against the yardstick, as plain values."""
+        """The walk-forward account's figures, its picks and its verdict, as `--json` prints them."""
         if (account := self.walk_forward_result) is None:
             return None
         comparison = self.comparison
-        passive, benchmark = comparison.against(comparison.passive), comparison.against(comparison.benchmark)
+        passive = comparison.against(comparison.passive)
+        benchmark = comparison.against(comparison.benchmark)
         assert passive
         bars = self.job.bars
         return {
@@ -132,7 +143,7 @@ class Sweep(Displayed):
 
     @property
     def answer(self) -> list[str]:
-        """The lines under the headline: how that account did, and the signs that the best candidate was luck."""
+        """The lines under the headline: how the walk-forward account did, and the signs that the best was luck."""
         lines = []
         if walk := self.walk_forward:
             ratios = walk["sharpe"], walk["yardstick"]["sharpe"], walk["hindsight_sharpe"]
@@ -147,7 +158,7 @@ class Sweep(Displayed):
 
     @property
     def liquidity_notes(self) -> list[str]:
-        """Of the walk-forward account and its yardsticks, and of the best candidate."""
+        """Sentences on how liquidity changed the walk-forward account, its yardsticks and the best candidate."""
         notes = self.comparison.liquidity_notes
         if self.walk_forward_result and (note := self.best_result.liquidity_note):
             notes.append(f"The best setting: {note}")
@@ -158,10 +169,12 @@ class Sweep(Displayed):
 
     @cached_property
     def _order(self) -> NDArray[np.intp]:
+        """The indexes of the candidates, from the best Sharpe ratio to the worst."""
         return np.argsort(-self.sharpes, kind="stable")
 
     @property
     def _doubts(self) -> list[str]:
+        """Sentences on the signs that the best candidate is overfitted."""
         lines = []
         if self.overfitting is not None:
             line = (
@@ -177,20 +190,26 @@ class Sweep(Displayed):
 
     @cached_property
     def _blocks(self) -> NDArray[np.intp]:
-        """Those in which every candidate's account was open throughout."""
+        """The blocks of history in which every candidate's account was open throughout.
+
+        Only there can they be compared.
+        """
         counts = self.scores["moments"][:, 0]
         return np.flatnonzero((counts.min(axis=0) == counts.max(axis=0)) & (counts.min(axis=0) > 1))
 
     @cached_property
     def _moments(self) -> Floats | None:
-        """`3 × candidate × block`, for those blocks."""
+        """The `3 × candidate × block` counts, sums and sums of squares of returns in the comparable blocks.
+
+        It is None if there are too few such blocks for a walk-forward test.
+        """
         if len(self._blocks) < overfitting.LEAST_BLOCKS:
             return None
         return np.ascontiguousarray(self.scores["moments"].transpose(1, 0, 2)[:, :, self._blocks])
 
     @cached_property
     def _picks(self) -> dict[int, Choice]:
-        """By the row on whose close each block begins."""
+        """The candidate that the walk-forward account trades in each block, by the row at which the block begins."""
         if self._moments is None:
             return {}
         origin = self.job.first or 0
@@ -200,7 +219,7 @@ class Sweep(Displayed):
 
     @property
     def _hindsight_sharpe(self) -> float | None:
-        """Of the best candidate, over the walk-forward account's dates."""
+        """The best candidate's Sharpe ratio over the dates of the walk-forward account."""
         first_block = self._blocks[-len(self._picks)]
         moments = self.scores["moments"][self._order[0], :, first_block:].sum(axis=1)
         return defined(sharpe_ratio(moments, self.job.bars.periods_per_year))

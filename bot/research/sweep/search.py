@@ -29,9 +29,9 @@ from strategies.contract import Strategy
 from strategies.loading import StrategyLike
 from strategies.parameters import read_value
 
-WORTH_FORKING = 0.05  # seconds of work
+WORTH_FORKING = 0.05  # a sweep with fewer seconds of work than this stays in one process
 BATCH_SECONDS = 0.25
-BATCHES_EACH = 16  # or more, so that the workers finish together
+BATCHES_EACH = 16  # each worker gets at least this many, so that they all finish together
 MOST_BATCHES = 10_000
 
 
@@ -65,18 +65,21 @@ def sweep(
     """
     setup = prepare(bars, start, end, members, series, watch, benchmark, rules)
     bars = setup.bars
-    chosen = define_run(strategy, set, setup.rules, seed).strategy
+    chosen, base_rules = define_run(strategy, set, setup.rules, seed)
+    # The rules are passed on as they were read, so that no worker has to open a file of deposits.
+    given_rules = {name: getattr(base_rules, name) for name in setup.rules}
     workers = thread_count(workers)
     require_memory(bars, [chosen] * (1 if cluster else workers), f"A sweep of {chosen.name}")
-    values = {name: _typed(chosen, name, given) for name, given in axes(grid, random).items()}
-    job = Job(chosen, bars, setup.first, set or {}, setup.rules, seed, values)
+    values = {name: _read_axis(chosen, name, given) for name, given in axes(grid, random).items()}
+    job = Job(chosen, bars, setup.first, set or {}, given_rules, seed, values)
     planned = choices([len(each) for each in values.values()], random, seed or 0)
     first_rules = job.candidate(planned[0]).rules
     if check:
         for choice in planned[[0, -1]]:
             refuse_look_ahead(job.candidate(choice).strategy, bars)
 
-    scores, done = room_for_scores(len(planned)), np.zeros(len(planned), bool)
+    scores = room_for_scores(len(planned))
+    done = np.zeros(len(planned), bool)
     try:
         progress(0, len(planned))
         for batch in _score_all(job, planned, scores, workers, cluster):
@@ -92,30 +95,39 @@ def sweep(
     if check:  # a leak that only some settings have tends to win
         refuse_look_ahead(result.best_candidate.strategy, bars)
     varied = {name: (values[name], taken) for name, taken in zip(values, result.choices.T, strict=True)}
-    trials.record_many(chosen, bars, job.rules, varied, result.sharpes)
+    trials.record_many(chosen, bars, base_rules, varied, result.sharpes)
     return result
 
 
 def _score_all(job: Job, planned: NDArray[np.int64], scores: Scores, workers: int, cluster: str | None) -> Finished:
-    """A few candidates here first, which loads what all of them need and shows how long one takes; then batches."""
-    first, each = min(1 if cluster else 3, len(planned)), math.inf
-    for row in range(first):
+    """Fill in the score of every planned candidate, and yield each batch of rows as it is finished.
+
+    The first few candidates run in this process. That loads what all of them need, and shows how long one takes, from
+    which the size of the batches follows.
+    """
+    timed = min(1 if cluster else 3, len(planned))
+    seconds_each = math.inf
+    for row in range(timed):
         began = time.perf_counter()
         scores[row : row + 1] = job.score(planned[row : row + 1])
-        each = min(each, time.perf_counter() - began)
+        seconds_each = min(seconds_each, time.perf_counter() - began)
         yield slice(row, row + 1)
-    left = len(planned) - first
-    size = max(1, min(int(BATCH_SECONDS / each), left // (BATCHES_EACH * workers)), left // MOST_BATCHES)
-    batches = [slice(row, row + size) for row in range(first, len(planned), size)]
+    left = len(planned) - timed
+    size = min(int(BATCH_SECONDS / seconds_each), left // (BATCHES_EACH * workers))
+    size = max(1, size, left // MOST_BATCHES)
+    batches = [slice(row, row + size) for row in range(timed, len(planned), size)]
     if cluster:
         yield from on_cluster(job, planned, scores, batches, cluster)
     else:
-        yield from on_cores(
-            job, planned, scores, batches, min(workers, len(batches)) if each * left > WORTH_FORKING else 1
-        )
+        processes = min(workers, len(batches)) if seconds_each * left > WORTH_FORKING else 1
+        yield from on_cores(job, planned, scores, batches, processes)
 
 
-def _typed(strategy: Strategy, name: str, values: list[Any]) -> list[Any]:
+def _read_axis(strategy: Strategy, name: str, values: list[Any]) -> list[Any]:
+    """Return the values of one axis of a grid, in the type of that parameter or rule.
+
+    Refuse a rule that cannot be swept.
+    """
     if name == "risk_free":
         raise InputError("risk_free changes the yardstick, not the trades, so it cannot be swept.")
     if name in ("deposit", "deposit_every", "deposits") and name not in strategy.parameters:

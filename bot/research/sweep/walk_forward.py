@@ -1,4 +1,4 @@
-"""One account that trades each stretch of time with the candidate that was picked for it."""
+"""The walk-forward account, which trades each stretch of time with the sweep's best candidate up to then."""
 
 import itertools
 from collections.abc import Mapping
@@ -16,8 +16,9 @@ Choice = tuple[int, ...]
 
 
 def switches(picks: Mapping[int, Choice]) -> dict[int, Choice]:
-    """The first pick, and those that differ from the one before."""
-    changed, previous = {}, None
+    """Return the first pick of a walk-forward test, and each later pick that differs from the one before it."""
+    changed = {}
+    previous = None
     for row, choice in picks.items():
         if choice != previous:
             changed[row] = choice
@@ -26,8 +27,12 @@ def switches(picks: Mapping[int, Choice]) -> dict[int, Choice]:
 
 
 def walk_forward_account(job: Job, picks: Mapping[int, Choice]) -> Result:
-    """`picks` are by the row at whose close each takes over. It pays to change the holdings that it finds."""
-    bars, changes = job.bars, switches(picks)
+    """Backtest one account that trades each pick from the close of its row on.
+
+    When the pick changes, the account pays the usual costs to move from its holdings to the new targets.
+    """
+    bars = job.bars
+    changes = switches(picks)
     candidates = {row: job.candidate(choice) for row, choice in changes.items()}
     plans = {row: strategy.plan(bars) for row, (strategy, _) in candidates.items()}
     if not any(plan.signals for plan in plans.values()):  # a step function takes over whatever it finds by itself
@@ -39,7 +44,9 @@ def walk_forward_account(job: Job, picks: Mapping[int, Choice]) -> Result:
 
 
 def _stitched(plans: Mapping[int, Plan], bars: Bars) -> Plan:
-    targets, rebalance_rows = np.full(bars.close.shape, np.nan, order="F"), []
+    """Join plans into one, which follows each plan from its row until the row of the next."""
+    targets = np.full(bars.close.shape, np.nan, order="F")
+    rebalance_rows = []
     for start, end in itertools.pairwise([*plans, len(bars)]):
         plan = plans[start]
         in_force = standing(plan.targets, bars)[start:end]
