@@ -2,25 +2,22 @@
 
 from __future__ import annotations
 
-import csv
-import itertools
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa  # type: ignore[import-untyped]
 from numpy.typing import NDArray
 
 from data.columns import field_of, plain, symbol_key
-from data.files.disk import File
-from data.files.schema import SEPARATORS, split
-from data.files.spelling.dates import read_unordered_dates
-from data.files.spelling.numbers import is_empty
-from data.files.text import Text, from_frame, texts
+from data.files.spelling.cells import as_texts, is_empty
+from data.files.spelling.dates import not_a_date, read_dates
+from data.files.table import Table, TableKind, read_table
 from data.history import TIME, Times
+from data.options import Options
 from data.quality.timestamps import session_dates
 from sinnbot_runtime.errors import InputError
 
@@ -73,74 +70,49 @@ def read_members(source: MembersSource, date_order: str | None = None) -> Member
     """From a file or a frame with the columns symbol, start and end. `end` is the first day out, or empty."""
     if isinstance(source, Members):
         return source
-    if isinstance(source, pd.DataFrame):
-        return _read([from_frame(source)], "The frame of members", date_order)
-    if not isinstance(source, str | os.PathLike):
-        raise InputError(f"Members come from a file or a DataFrame, not from a {type(source).__name__}.")
-    file = File.at(Path(source).expanduser())
-    with texts(file.name, file.read()) as sheets:
-        return _read(sheets, str(source), date_order)
+    kind = TableKind(lambda names, _: len(_columns(names)) == 3, "list of members, with the header symbol,start,end")
+    return read_table(source, "The list of members", Options(date_order=date_order), kind, _members)
 
 
-def _read(sheets: list[Text], source: str, date_order: str | None) -> Members:
-    rows = list(_rows(sheets, source))
-    if not rows:
-        raise InputError(f"{source} lists no members.")
-    dated = [(line, row[field]) for line, row in rows for field in ("start", "end") if row[field]]
-    dates = read_unordered_dates([text for _, text in dated], date_order, lambda k: f"{source}, line {dated[k][0]}")
-    day = dict(zip((text for _, text in dated), dates, strict=True))
+def _members(table: Table) -> Members:
+    columns = _columns(table.names)
+    if len(columns) < 3:
+        raise InputError(f"{table.source} needs the header symbol,start,end. It has {', '.join(table.names[:12])}.")
+    rows = zip(*map(as_texts, table.columns), strict=True)
+    table = table.take(np.array([_is_spell(list(row), table.names) for row in rows]))
+    if not len(table):
+        raise InputError(f"{table.source} lists no members.")
+    codes, symbols = table.symbols(columns["symbol"])
+    # Starts and ends are read as one column, because either may settle whether the day or the month comes first.
+    texts = as_texts(table.columns[columns["start"]]) + as_texts(table.columns[columns["end"]])
+    order = table.options.date_order
+    days = read_dates(pa.chunked_array([texts]), order, lambda k: table.where(k % len(table)), in_sequence=False).clock
     spells = []
-    for line, row in rows:
-        spell = Spell(row["symbol"], day[row["start"]], day.get(row["end"], _NEVER))
-        if spell.end < spell.start:
-            raise InputError(f"{source}, line {line}: {spell.symbol} ends on {spell.end}, before its start.")
-        spells.append(spell)
-    return Members(source, tuple(spells))
+    for row, (start, end) in enumerate(days.astype("datetime64[D]").reshape(2, -1).T):
+        symbol = symbols[codes[row]]
+        start_text, end_text = texts[row], texts[row + len(table)]
+        if is_empty(start_text):
+            raise InputError(f"{table.where(row)}: {symbol[:40]} has no start date.")
+        if is_empty(end_text) or end_text.lower().startswith(_STILL_IN) or end_text.endswith("9999"):
+            end = _NEVER
+        if np.isnat(start) or np.isnat(end):
+            raise not_a_date(table.where(row), start_text if np.isnat(start) else end_text, order)
+        if end < start:
+            raise InputError(f"{table.where(row)}: {symbol} ends on {end}, before its start.")
+        spells.append(Spell(symbol, start, end))
+    return Members(table.source, tuple(spells))
 
 
-def _rows(sheets: list[Text], source: str) -> Iterator[tuple[int, dict[str, str]]]:
-    """Each spell's line, and its cells by field. Blank lines, notes and repeated headers are passed over."""
-    text, separator, skip = _find_header(sheets, source)
-    header = split(text.head[skip - 1], separator)
-    columns = _columns(header)
-    reader = csv.reader(itertools.islice(text.open(), skip, None), delimiter=separator, skipinitialspace=True)
-    for cells in reader:
-        line = skip + reader.line_num
-        row = {field: cells[i].strip() if i < len(cells) else "" for field, i in columns.items()}
-        filled = [cell.strip() for cell in cells if cell.strip()]
-        if (
-            not any(map(str.isalnum, "".join(filled)))
-            or filled[0].startswith(("#", "```"))
-            or _columns(cells) == columns
-        ):
-            continue
-        if len(filled) == 1 and " " in filled[0] and not any(mark in filled[0] for mark in ";\t|"):
-            continue
-        if any("\n" in cell for cell in row.values()):
-            first = line - sum(cell.rstrip("\n").count("\n") for cell in cells)
-            raise InputError(f"{source}, line {first}: a quotation mark that is never closed.")
-        if any(cell.strip() for cell in cells[len(header) :]):
-            raise InputError(f"{source}, line {line}: more cells than the header has.")
-        if not row["symbol"]:
-            raise InputError(f"{source}, line {line}: the row has no symbol.")
-        if is_empty(row["start"]):
-            raise InputError(f"{source}, line {line}: {row['symbol'][:40]} has no start date.")
-        if is_empty(row["end"]) or row["end"].lower().startswith(_STILL_IN) or row["end"].endswith("9999"):
-            row["end"] = ""
-        yield line, row
+def _is_spell(row: list[str], header: list[str]) -> bool:
+    """Whether a row is meant as a member, and is not a blank line, a note or the header again."""
+    filled = [cell for cell in row if any(map(str.isalnum, cell))]
+    if not filled or row == header or row[0].startswith(("#", "```")):
+        return False
+    is_sentence = len(filled) == 1 and " " in row[0] and not any(mark in row[0] for mark in ";\t|\n")
+    return not is_sentence
 
 
-def _find_header(sheets: list[Text], source: str) -> tuple[Text, str, int]:
-    """The sheet with the list, its separator, and the number of its header's line."""
-    for text in sheets:
-        for (n, line), separator in itertools.product(enumerate(text.head, start=1), SEPARATORS):
-            if len(_columns(split(line, separator))) == 3:
-                return text, separator, n
-    first = next((line.strip()[:60] for text in sheets for line in text.head if line.strip()), "")
-    raise InputError(f"{source}, line 1: a list of members needs the header symbol,start,end. It has {first!r}.")
-
-
-def _columns(header: list[str]) -> Mapping[str, int]:
+def _columns(header: list[str]) -> dict[str, int]:
     columns = {}
     if symbols := [i for i, name in enumerate(header) if field_of(name) == "symbol"]:
         columns["symbol"] = min(symbols, key=lambda i: plain(header[i]) == "name")  # a company's name comes last

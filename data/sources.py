@@ -13,7 +13,7 @@ from data.alpaca import batch as alpaca
 from data.feeds import YAHOO, feed_named, minutes_in
 from data.files.disk import MAX_BYTES, THREADS, File, files_in, stem
 from data.files.names import Source, resolve
-from data.files.tables import tables
+from data.files.prices import read_prices
 from data.history import History, NoPricesError, some
 from data.options import Options
 from data.quality.cleaning import RawBars, check_chosen_columns, history_of
@@ -25,8 +25,6 @@ from sinnbot_runtime.errors import InputError
 
 SAMPLE = Path(__file__).parent / "sample" / "stocks.csv.gz"
 SAMPLE_NOTE = "Using the built-in sample: five US stocks, 2000 to 2013. Name files or tickers to use others."
-BULK = 2**21  # bytes of text, from which the compiled scanner is worth loading
-_SMALL = 2**20  # bytes of text
 _ARRAY_BYTES = 0.5  # for each byte of text
 
 Progress = Callable[[int, int], object]
@@ -154,20 +152,17 @@ def _read_all(files: list[File], options: Options, on_read: Observer | None) -> 
     # Beside those come the arrays, in which every symbol has a row for each bar of the longer files.
     arrays = _ARRAY_BYTES * len(sizes) * float(np.quantile(sizes or [0], 0.9, method="lower"))
     memory.require(sum(sizes) + 3 * max(sizes, default=0) + arrays, f"Reading {sum(sizes) / 2**20:,.0f} MiB of prices")
-    in_bulk = sum(sizes) >= BULK
 
     def parse(file: File) -> _Parsed:
         try:
             content = file.read()
             if on_read:
                 on_read(file, content)
-            return list(tables(file.name, content, options, in_bulk))
+            return list(read_prices(file.name, content, options))
         except InputError as error:
             return error
 
-    # Other threads parse while this one checks. Small files are mostly work for the interpreter, and a second
-    # parser of those would only queue for its lock.
-    pool = ThreadPoolExecutor(1 if sum(sizes) < _SMALL * len(sizes) else THREADS)
+    pool = ThreadPoolExecutor(THREADS)  # its threads parse, mostly inside Arrow, while this one checks the bars
     try:
         for file, parsed in zip(files, (pool.map if len(files) > 1 else map)(parse, files), strict=True):
             yield _checked(file, parsed, options)

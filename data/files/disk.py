@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePath
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -43,30 +43,13 @@ class File(NamedTuple):
 
     def read(self) -> memoryview:
         check_size(self.name, self.size, MAX_BYTES)
-        with self._opened() as stream:
-            if self.member:
-                return memoryview(stream.read())
-            # numpy asks for large pages, which fill several times as fast as those of `bytes`.
-            content = np.empty(os.fstat(stream.fileno()).st_size, np.uint8).data
-            return content[: stream.readinto(content)]
-
-    def chunks(self) -> Iterator[bytes]:
-        """The same bytes, a few at a time."""
-        with self._opened() as stream:
-            while chunk := stream.read(2**18):
-                yield chunk
-
-    @contextmanager
-    def _opened(self) -> Iterator[Any]:
         with _errors_of(self.name):
             if self.member is None:
-                with self.name.open("rb") as stream:
-                    yield stream
-                return
+                return np.fromfile(self.name, np.uint8).data  # numpy's large pages fill faster than those of `bytes`
             archive, name = self.member
             try:
-                with _ONE_MEMBER_AT_A_TIME, archive.open(name) as packed:
-                    yield packed
+                with _ONE_MEMBER_AT_A_TIME:
+                    return memoryview(archive.read(name))
             except (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError):
                 raise NoPricesError(f"{self.name} is damaged, or locked with a password.") from None
 

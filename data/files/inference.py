@@ -1,4 +1,4 @@
-"""Which column holds which price, told from the values where the names say nothing."""
+"""Tell which column holds which price from the values, where the names say nothing."""
 
 import itertools
 import re
@@ -8,7 +8,7 @@ import numpy as np
 
 from data.columns import field_of
 from data.files.spelling.dates import read_dates
-from data.files.spelling.numbers import as_numbers
+from data.files.table import SAMPLE_ROWS, Table
 from data.history import Floats
 from sinnbot_runtime.errors import InputError
 
@@ -19,59 +19,82 @@ _FEWEST_ROWS, _MOST_COLUMNS = 5, 12
 _WIDEST = 1.5  # a usual bar's high / low
 
 
-def infer_prices(names: list[str], rows: list[list[str]], found: Mapping[str, int]) -> dict[str, int]:
-    """The positions of the prices that `found` lacks, if only one choice keeps every bar within its range."""
-    rows = [row for row in rows if len(row) >= len(names)]
+def infer_prices(table: Table, found: Mapping[str, int]) -> dict[str, int]:
+    """Find the prices that `found` lacks among the columns with unknown names. The result is empty if in doubt."""
     unknown = [
         i
-        for i, name in enumerate(names)
+        for i, name in enumerate(table.names)
         if i not in found.values() and not field_of(name) and not _NO_BAR_PRICE.search(name)
     ]
-    if len(rows) < _FEWEST_ROWS or len(unknown) > _MOST_COLUMNS:
-        return {}
-    known = {field: found[field] for field in _PRICES if field in found}
-    columns = {i: as_numbers([row[i] for row in rows]) for i in (*known.values(), *unknown)}
-    priced = [i for i in unknown if np.mean(columns[i] > 0) > 0.5]
-    under = {(a, b): _is_just_under(columns[a], columns[b]) for a in columns for b in columns}
+    return _only_fit(table, found, unknown) if len(unknown) <= _MOST_COLUMNS else {}
+
+
+def usual_fields(table: Table, date: int, positions: list[int]) -> dict[str, int]:
+    """Assign the columns of a table with no header: a close, or four prices and then perhaps a volume."""
+    if len(positions) == 1:
+        return {"close": positions[0]}
+    prices = _four_prices(table, date, positions[:4]) if len(positions) >= 4 else {}
+    if not prices:
+        raise InputError(
+            f"{table.source} has no header. "
+            "Add a first line such as Date,Close,Volume, or pass --columns close=2,volume=3."
+        )
+    further = ["volume"] if len(positions) <= 5 else _further_fields(table, prices["close"], positions[4:])
+    return prices | dict(zip(further, positions[4:], strict=False))
+
+
+def could_be_volume(table: Table, column: int) -> bool:
+    """Whether a column's name, or its large whole numbers, suggest a volume."""
+    numbers = table.first_numbers(column)
+    numbers = numbers[numbers > 0]
+    return len(numbers) > 0 and bool(
+        _ABOUT_VOLUME.search(table.names[column]) or ((numbers % 1 == 0).all() and numbers.max() > 1e4)
+    )
+
+
+def _only_fit(table: Table, found: Mapping[str, int], unknown: list[int]) -> dict[str, int]:
+    """Return the one choice of the missing prices that keeps every bar within its range, or nothing."""
+    numbers = {i: table.first_numbers(i) for i in (*found.values(), *unknown)}
+    priced = [i for i in unknown if np.mean(numbers[i] > 0) > 0.5]
+    under = {(a, b): _is_just_under(numbers[a], numbers[b]) for a, b in itertools.product(numbers, numbers)}
     missing = [field for field in _PRICES if field not in found]
     choices = []
     for positions in itertools.permutations(priced, len(missing)):
-        bar = known | dict(zip(missing, positions, strict=True))
-        if all(under[bar["low"], bar[field]] and under[bar[field], bar["high"]] for field in ("open", "close")):
-            choices.append(bar)
-    if len(choices) == 2 and choices[0]["open"] == choices[1]["close"]:
+        choice = dict(zip(missing, positions, strict=True))
+        open_, high, low, close = ({**found, **choice}[field] for field in _PRICES)
+        if all(under[low, price] and under[price, high] for price in (open_, close)):
+            choices.append(choice)
+    if len(choices) == 2 and choices[0].get("open", -1) == choices[1].get("close"):
         # An open is near the close before it; a close is a whole bar further from the open before it.
-        dates = [row[found["date"]] for row in rows]
-        gaps = [_gap(dates, columns[bar["open"]], columns[bar["close"]]) for bar in choices]
-        choices = [bar for bar, gap in zip(choices, gaps, strict=True) if gap < 0.7 * max(gaps)]
-    return {field: choices[0][field] for field in missing} if len(choices) == 1 else {}
+        gaps = [_gap(table, found["date"], numbers[each["open"]], numbers[each["close"]]) for each in choices]
+        choices = [choice for choice, gap in zip(choices, gaps, strict=True) if gap < 0.7 * max(gaps)]
+    return choices[0] if len(choices) == 1 else {}
 
 
-def order_of_prices(dates: list[str], rows: list[list[str]]) -> list[str] | None:
-    """The fields of four columns with no header: the usual order, unless the values speak against it.
-
-    None if they rule it out, and fit no single other.
-    """
-    usual = list(_PRICES)
-    if len(rows) < _FEWEST_ROWS:
+def _four_prices(table: Table, date: int, positions: list[int]) -> dict[str, int]:
+    """Take the usual order, unless the values show another. Return nothing if they only rule it out."""
+    usual = dict(zip(_PRICES, positions, strict=True))
+    if len(table) < _FEWEST_ROWS:
         return usual
-    open_, high, low, close = (as_numbers([row[i] for row in rows]) for i in range(4))
+    open_, high, low, close = map(table.first_numbers, positions)
     priced = (high > 0) & (low > 0) & (open_ > 0)
     fits = np.mean(priced & ((np.maximum(open_, close) > high) | (np.minimum(open_, close) < low))) < 0.5
     moves = np.diff(close)
     if fits and min(np.count_nonzero(moves > 0), np.count_nonzero(moves < 0)) < _FEWEST_ROWS:
         return usual  # in a steady trend, an open cannot be told from a close
-    found = infer_prices([""] * 5, [[*row[:4], date] for row, date in zip(rows, dates, strict=True)], {"date": 4})
-    if found:
-        return sorted(found, key=lambda field: found[field])
-    return usual if fits else None
+    return _only_fit(table, {"date": date}, positions) or (usual if fits else {})
 
 
-def could_be_volume(name: str, cells: list[str]) -> bool:
-    """By its name, or by holding large whole numbers."""
-    numbers = as_numbers(cells)
-    numbers = numbers[numbers > 0]
-    return len(numbers) > 0 and bool(_ABOUT_VOLUME.search(name) or ((numbers % 1 == 0).all() and numbers.max() > 1e4))
+def _further_fields(table: Table, close: int, positions: list[int]) -> list[str]:
+    """Name the columns after the four prices. A volume jumps about, and an adjusted close follows the close."""
+    closes, fifths = table.first_numbers(close), table.first_numbers(positions[0])
+    both = (closes > 0) & (fifths > 0)
+    ratios = fifths[both] / closes[both]
+    if len(ratios) < 3:
+        return []
+    if np.median(np.abs(np.diff(np.log(ratios)))) > 0.05:
+        return ["volume"]
+    return ["adj_close", "volume"] if len(positions) == 2 and np.median(ratios) < 1.01 else []
 
 
 def _is_just_under(lower: Floats, upper: Floats) -> bool:
@@ -80,10 +103,10 @@ def _is_just_under(lower: Floats, upper: Floats) -> bool:
     return len(ratios) >= _FEWEST_ROWS and bool(ratios.min() >= 1 and np.median(ratios) < _WIDEST)
 
 
-def _gap(dates: list[str], opens: Floats, closes: Floats) -> float:
-    """The usual distance from a close to the next open; 0 if the rows' order cannot be told."""
+def _gap(table: Table, date: int, opens: Floats, closes: Floats) -> float:
+    """Return the usual distance from a close to the next open, or 0 if the order of the rows cannot be told."""
     try:
-        times = read_dates(np.array([date.encode() for date in dates], dtype="S64"), None, str).clock
+        times = read_dates(table.columns[date][:SAMPLE_ROWS], table.options.date_order, str).clock
     except InputError:
         return 0.0
     order = np.argsort(times, kind="stable")

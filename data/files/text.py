@@ -1,14 +1,14 @@
-"""A file, whatever its wrapping, as text."""
+"""Unwrap a file: gzipped or plain text and the sheets of a workbook become UTF-8, and Parquet becomes a frame."""
 
+import codecs
+import contextlib
 import csv
 import io
 import re
 import warnings
 import zipfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import zlib
 from pathlib import Path
-from typing import IO, NamedTuple
 
 import charset_normalizer
 import pandas as pd
@@ -19,87 +19,61 @@ from sinnbot_runtime.errors import InputError
 
 MAX_WORKBOOK_BYTES = 2**29
 MAX_PARQUET_CELLS = 100_000_000
-_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _HEAD = re.compile(rb"(?s:.{0,4096})(?:.{0,1048576}\n?){20}")  # some bytes and then some lines, which can be long
 
 
-class Text(NamedTuple):
-    open: Callable[[], IO[str]]  # gives a stream from its start
-    head: list[str]  # the first lines
-    sheet: str | None = None
-    utf8: memoryview | None = None  # the same as bytes, if they are in that encoding
-
-
-@contextmanager
-def texts(path: Path, content: memoryview) -> Iterator[list[Text]]:
-    """A file's text, or that of each sheet of a workbook. Text that proves to be no table raises an InputError."""
-    try:
-        yield _unwrapped(path, content)
-    except (csv.Error, UnicodeError):
-        raise NoPricesError(f"{path} is not a table with its cells separated by commas, semicolons or tabs.") from None
-
-
-def from_frame(frame: pd.DataFrame) -> Text:
-    """An index that only counts the rows is left out."""
-    counts_rows = frame.index.names == [None] and frame.index.dtype.kind == "i" and frame.index.max() < 10**7
-    return _written(frame.to_csv(index=not counts_rows, lineterminator="\n"))
-
-
-def _written(table: str, sheet: str | None = None) -> Text:
-    """A table that was written out in memory."""
-    return Text(lambda: io.StringIO(table), table.split("\n", 200)[:200], sheet)
-
-
-def _unwrapped(path: Path, content: memoryview) -> list[Text]:
+def unwrap(path: Path, content: memoryview) -> dict[str, memoryview] | dict[str, pd.DataFrame]:
+    """Return the contents of each sheet by its name. A file that is no workbook has one sheet, named ""."""
     if path.suffix.lower() == ".zip":
         raise NoPricesError(f"{path} is damaged, or has no price files in it. An archive in an archive is not read.")
     magic = bytes(content[:4])
     if magic == b"PK\x03\x04":
         return _sheets(path, content)
     if magic == b"PAR1":
-        return [_parquet(path, content)]
+        return {"": _parquet(path, content)}
     if magic == b"\xd0\xcf\x11\xe0":
         raise InputError(f"{path} is an old or locked Excel workbook. Save it as .xlsx or .csv.")
-    return [_decoded(path, _unpacked(path, content) if magic.startswith(b"\x1f\x8b") else content)]
+    return {"": _as_utf8(path, _gunzip(path, content) if magic.startswith(b"\x1f\x8b") else content)}
 
 
-def _unpacked(path: Path, content: memoryview) -> memoryview:
-    """isal unpacks three times as fast as zlib."""
-    from isal import igzip, isal_zlib
-
-    chunks, size = [], 0
-    try:
-        with igzip.open(io.BytesIO(content)) as stream:  # type: ignore[no-untyped-call]
-            while chunk := stream.read(8 * len(content)):
-                chunks.append(chunk)
-                size += len(chunk)
-                check_size(path, size, unpacked_limit(len(content)))
-    except (igzip.BadGzipFile, EOFError, isal_zlib.error):  # type: ignore[misc]
-        raise NoPricesError(f"{path} is a damaged gzip file.") from None
-    return memoryview(b"".join(chunks))
-
-
-def _decoded(path: Path, content: memoryview) -> Text:
+def head_of(content: memoryview) -> bytes:
+    """Return the first lines of a text, which are enough to find its encoding and its header."""
     length = found.end() if (found := _HEAD.match(content)) else 0
-    head = bytes(content[: length + length % 2])  # UTF-16 comes in pairs of bytes
-    matches = charset_normalizer.from_bytes(
-        head, steps=1, chunk_size=64, threshold=1, cp_isolation=_ENCODINGS, preemptive_behaviour=False
-    )
-    match = matches.best()
-    if match is not None and match.encoding == "cp1252":  # which can decode UTF-8 too, wrongly
-        match = next((each for each in matches if each.encoding == "utf_8"), match)
+    return bytes(content[: length + length % 2])  # UTF-16 comes in pairs of bytes
+
+
+def _as_utf8(path: Path, content: memoryview) -> memoryview:
+    # The detector expects prose, and takes rows of numbers for garbled text. So it judges by the header's words.
+    match = charset_normalizer.from_bytes(
+        head_of(content), steps=1, chunk_size=32, threshold=1, preemptive_behaviour=False
+    ).best()
     if match is None:
-        raise NoPricesError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV in UTF-8.")
-    encoding = "utf_8" if match.encoding == "ascii" else match.encoding  # only the head is known to be ASCII
-    utf8 = content if encoding == "utf_8" else None
-    lines = io.StringIO(str(match).lstrip("\ufeff"), newline=None).read().split("\n")
-    return Text(lambda: io.TextIOWrapper(io.BytesIO(content), encoding, errors="replace"), lines, None, utf8)
+        raise NoPricesError(f"{path} is not text in a known encoding. Save it as CSV in UTF-8.")
+    if match.encoding not in ("ascii", "utf_8"):
+        content = memoryview(str(content, match.encoding, "replace").encode())
+    return content[3:] if bytes(content[:3]) == codecs.BOM_UTF8 else content
 
 
-def _sheets(path: Path, content: memoryview) -> list[Text]:
+def _gunzip(path: Path, content: memoryview) -> memoryview:
+    limit = unpacked_limit(len(content))
+    unpacked = b""
+    rest = bytes(content)
+    while rest:  # gzip files may be joined end to end
+        stream = zlib.decompressobj(wbits=16 + zlib.MAX_WBITS)
+        with contextlib.suppress(zlib.error):
+            unpacked += stream.decompress(rest, limit + 1)
+        check_size(path, len(unpacked), limit)
+        if not stream.eof:
+            raise NoPricesError(f"{path} is a damaged gzip file.")
+        rest = stream.unused_data.lstrip(b"\0")
+    return memoryview(unpacked)
+
+
+def _sheets(path: Path, content: memoryview) -> dict[str, memoryview]:
     import openpyxl
 
-    file, sheets = io.BytesIO(content), []
+    file = io.BytesIO(content)
+    sheets = {}
     try:
         unpacked = sum(part.file_size for part in zipfile.ZipFile(file).infolist())
         check_size(path, unpacked, unpacked_limit(len(content), MAX_WORKBOOK_BYTES))
@@ -111,7 +85,7 @@ def _sheets(path: Path, content: memoryview) -> list[Text]:
             csv.writer(stream, lineterminator="\n").writerows(
                 [cell.replace("\n", " ") if isinstance(cell, str) else cell for cell in row] for row in sheet.values
             )
-            sheets.append(_written(stream.getvalue(), sheet.title))
+            sheets[sheet.title] = memoryview(stream.getvalue().encode())
     except InputError:
         raise
     except Exception:  # openpyxl passes on whatever its zip and XML readers raise
@@ -119,15 +93,17 @@ def _sheets(path: Path, content: memoryview) -> list[Text]:
     return sheets
 
 
-def _parquet(path: Path, content: memoryview) -> Text:
+def _parquet(path: Path, content: memoryview) -> pd.DataFrame:
     from pyarrow import parquet  # type: ignore[import-untyped]
 
     try:
-        table = parquet.ParquetFile(io.BytesIO(content))
-        if table.metadata.num_rows * table.metadata.num_columns > MAX_PARQUET_CELLS:
+        file = parquet.ParquetFile(io.BytesIO(content))
+        if file.metadata.num_rows * file.metadata.num_columns > MAX_PARQUET_CELLS:
             raise InputError(f"{path} holds more than its limit of {MAX_PARQUET_CELLS:,} cells. Split it into files.")
-        return from_frame(table.read(use_pandas_metadata=True).to_pandas())
+        frame: pd.DataFrame = file.read(use_pandas_metadata=True).to_pandas(date_as_object=False)
     except InputError:
         raise
     except Exception:  # a damaged footer or metadata can raise anything
         raise NoPricesError(f"{path} is a damaged Parquet file.") from None
+    # A 32-bit float stands for its shortest decimal: the price is 10.1, and not 10.100000381.
+    return frame.astype(dict.fromkeys(frame.select_dtypes("float32"), "str"))

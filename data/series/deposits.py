@@ -53,6 +53,6 @@ def _read(path: Path) -> list[tuple[Any, Any]]:
         raise InputError(f"{path} has no deposits: it needs a date and an amount on each line.")
     amounts = next(iter(table.numbers.values()))
     if np.isinf(amounts).any():
-        raise InputError(f"{table.where(int(np.isinf(amounts).argmax()))}: that is not an amount.")
+        raise InputError(f"{table.rows.where(int(np.isinf(amounts).argmax()))}: that is not an amount.")
     given = ~np.isnan(amounts)
     return list(zip(table.stamps.clock[given], amounts[given], strict=True))

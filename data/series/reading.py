@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,7 +13,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from data.columns import field_of, find_columns, plain, symbol_key
-from data.files.dated import DatedTable, TableSource, read_dated
+from data.files.dated import DatedTable, read_dated
+from data.files.spelling.cells import distinct
+from data.files.table import Table, TableSource
 from data.history import TIME, Floats, Times, label, some
 from data.options import Options
 from data.quality.periods import WEEK, period_of
@@ -129,59 +131,74 @@ def read_series(name: str, given: SeriesSource, symbols: Sequence[str], options:
     """The series `name`, and `name.column` for each column if the table has several. Only `symbols` are kept."""
     table = read_dated(given.source, options, f"The series {name}", given.date)
     days, times, timed, in_utc = _dates(name, table, given.delay, options)
-    notes = []
-    numbers = {column: values for column, values in table.numbers.items() if not np.isnan(values).all()}
-    if table.numbers and not numbers and not table.words:
-        raise InputError(f"{table.source} has no values in {some(list(table.numbers))}.")
-    if given.column is not None:
-        chosen = [column for column in numbers if column.casefold() == given.column.casefold()]
-        if not chosen:
-            raise unknown(f"column of numbers in {table.source}:", given.column, numbers)
-        numbers = {chosen[0]: numbers[chosen[0]]}
-    for column, values in numbers.items():
-        if len(unreadable := np.flatnonzero(np.isinf(values))):
-            more = f" So too {len(unreadable) - 1:,} more." if len(unreadable) > 1 else ""
-            notes.append(f"{table.where(unreadable[0])}: left out for a {column} that is not a number.{more}")
-            numbers[column] = np.where(np.isinf(values), np.nan, values)
-    if not numbers and (ignored := [column for column in table.words if column != _symbol_column(table, symbols)]):
+    notes: list[str] = []
+    numbers = _chosen_numbers(table, given.column, notes)
+    symbol_column = _symbol_column(table, symbols)
+    if not numbers and (ignored := [column for column in table.words if column != symbol_column]):
         notes.append(f"{table.source} has no numbers, so each row is an event, whatever is under {some(ignored)}.")
     delay, doubt = given.delay, ""
     if delay is None:
         delay = 0 if given.ahead and not numbers else 1
         if numbers and not timed:
             days, doubt = _slower_dates(name, table, days)
-
-    def observations(records: Mapping[str, tuple[NDArray[np.intp], Floats]], column: str = "") -> Observations:
-        made = {symbol: _record(table, days, times, rows, values, given) for symbol, (rows, values) in records.items()}
-        # No rate is over 100% a year. Settled here, so that it cannot depend on how much of the series is seen.
-        in_percent = column in table.in_percent or any((np.abs(each.values) > 1).any() for each in made.values())
-        unit = given.unit or ("percent" if in_percent else None)
-        return Observations(
-            made,
-            delay,
-            given.ahead,
-            timed,
-            not numbers,
-            unit=unit,
-            stale_after=given.stale_after,
-            doubt=doubt,
-            source=table.source,
-        )
-
-    everything = np.arange(len(days))
-    by_header = _matching(numbers, symbols) if len(numbers) > 1 and _symbol_column(table, symbols) is None else {}
-    if by_header and not {"open", "close"} <= find_columns(list(numbers)).keys():  # LOW and OPEN are tickers too
-        series = {name: observations({symbol: (everything, numbers[column]) for symbol, column in by_header.items()})}
-    else:
-        parts = _rows_by_symbol(name, table, symbols, bool(numbers), notes)
-        series = {
-            key: observations({symbol: (rows, values) for symbol, rows in parts.items()}, column)
-            for key, (column, values) in _named_columns(name, numbers or {"": np.ones(len(days))}).items()
-        }
-    records = next(iter(series.values())).records
+    blank = Observations(
+        {}, delay, given.ahead, timed, not numbers, stale_after=given.stale_after, doubt=doubt, source=table.source
+    )
+    series = {}
+    for key, (column, parts) in _parts(name, table, numbers, symbol_column, symbols, notes).items():
+        records = {symbol: _record(table.rows, days, times, *part, given) for symbol, part in parts.items()}
+        series[key] = replace(blank, records=records, unit=given.unit or _unit(records, column in table.in_percent))
     if MARKET not in records and (lacking := [symbol for symbol in symbols if symbol not in records]):
         notes.append(f"The series {name} has nothing for {len(lacking):,} of the symbols: {some(lacking)}.")
     return Read(series, notes, in_utc)
+
+
+def _chosen_numbers(table: DatedTable, chosen: str | None, notes: list[str]) -> dict[str, Floats]:
+    """Return the columns that have values, or the chosen one. A cell that is no number becomes NaN, with a note."""
+    numbers = {column: values for column, values in table.numbers.items() if not np.isnan(values).all()}
+    if table.numbers and not numbers and not table.words:
+        raise InputError(f"{table.source} has no values in {some(list(table.numbers))}.")
+    if chosen is not None:
+        known = list(numbers)
+        numbers = {column: numbers[column] for column in known if column.casefold() == chosen.casefold()}
+        if not numbers:
+            raise unknown(f"column of numbers in {table.source}:", chosen, known)
+    for column, values in numbers.items():
+        if len(unreadable := np.flatnonzero(np.isinf(values))):
+            more = f" So too {len(unreadable) - 1:,} more." if len(unreadable) > 1 else ""
+            notes.append(f"{table.rows.where(unreadable[0])}: left out for a {column} that is not a number.{more}")
+            numbers[column] = np.where(np.isinf(values), np.nan, values)
+    return numbers
+
+
+def _parts(
+    name: str,
+    table: DatedTable,
+    numbers: dict[str, Floats],
+    symbol_column: str | None,
+    symbols: Sequence[str],
+    notes: list[str],
+) -> dict[str, tuple[str, dict[str, tuple[NDArray[np.intp], Floats]]]]:
+    """For each series in a table, return the name of its column, and each symbol's rows and column of values."""
+    rows = {MARKET: np.arange(len(table.rows))}
+    if symbol_column is not None:
+        rows = _rows_by_symbol(name, table.rows, table.words[symbol_column], symbols, bool(numbers), notes)
+    elif len(numbers) > 1 and not _are_bars(numbers) and (columns := _matching(numbers, symbols)):
+        return {name: ("", {symbol: (rows[MARKET], numbers[column]) for symbol, column in columns.items()})}
+    return {
+        key: (column, {symbol: (own, values) for symbol, own in rows.items()})
+        for key, (column, values) in _named_columns(name, numbers or {"": np.ones(len(table.rows))}).items()
+    }
+
+
+def _are_bars(columns: Iterable[str]) -> bool:
+    """Whether columns are the prices of bars. An open alone does not show it, because OPEN is a ticker too."""
+    return {"open", "close"} <= find_columns(list(columns)).keys()
+
+
+def _unit(records: Mapping[str, Record], says_percent: bool) -> str | None:
+    """No rate is over 100% a year. The unit is settled here, so that it cannot depend on how much has been seen."""
+    return "percent" if says_percent or any((np.abs(each.values) > 1).any() for each in records.values()) else None
 
 
 def _dates(name: str, table: DatedTable, delay: int | None, options: Options) -> tuple[Times, Times, bool, bool]:
@@ -216,7 +233,7 @@ def _slower_dates(name: str, table: DatedTable, days: Times) -> tuple[Times, str
     on_sundays = period is WEEK and (pd.DatetimeIndex(days).day_of_week == 6).mean() > 0.5
     dated = days + day * int(on_sundays)
     numbers = period.number(dated)
-    if {"open", "close"} <= find_columns(list(table.numbers)).keys():  # bars, which are known once they have closed
+    if _are_bars(table.numbers):  # a bar is known once it has closed
         return period.start(numbers + 1) - day, ""
     if np.median(dated - period.start(numbers)) <= day * (0 if period is WEEK else 2):
         raise InputError(
@@ -246,35 +263,31 @@ def _matching(written: Iterable[Any], symbols: Sequence[str]) -> dict[str, Any]:
 def _symbol_column(table: DatedTable, symbols: Sequence[str]) -> str | None:
     """The one that holds our symbols, or else one that is named so. A Name may be that of an event."""
     named = [name for name in table.words if field_of(name) == "symbol" and plain(name) != "name"]
-    holding = [name for name in (*named, *table.words) if _matching(pd.factorize(table.words[name])[1], symbols)]
+    holding = [
+        name
+        for name in (*named, *table.words)
+        if _matching(distinct(table.rows.columns[table.words[name]])[1], symbols)
+    ]
     return next(iter(holding or named), None)
 
 
 def _rows_by_symbol(
-    name: str, table: DatedTable, symbols: Sequence[str], has_numbers: bool, notes: list[str]
+    name: str, table: Table, column: int, symbols: Sequence[str], has_numbers: bool, notes: list[str]
 ) -> dict[str, NDArray[np.intp]]:
-    column = _symbol_column(table, symbols)
-    if column is None:
-        return {MARKET: np.arange(len(table.lines))}
-    codes, written = pd.factorize(table.words[column])
-    if (codes < 0).any():
-        raise InputError(f"{table.where(int(codes.argmin()))}: the row has no symbol.")
-    merged, keys = pd.factorize(np.array([symbol_key(each.strip('"')) for each in written], dtype=object))
-    rows = pd.Series(codes).groupby(merged[codes]).indices
-    positions = {key: k for k, key in enumerate(keys)}
-    found = {
-        symbol: np.asarray(rows[positions[symbol_key(symbol)]]) for symbol in symbols if symbol_key(symbol) in positions
-    }
+    codes, written = table.symbols(column)
+    merged, keys = pd.factorize(np.array(list(map(symbol_key, written)), dtype=object))
+    rows = dict(zip(keys, pd.Series(codes).groupby(merged[codes]).indices.values(), strict=True))
+    found = {symbol: np.asarray(rows[key]) for symbol, key in _matching(keys, symbols).items()}
     if found:
         return found
     if len(keys) == 1 and has_numbers:  # an index, exported with its ticker
         notes.append(f"{table.source} is about {written[0]} alone, so every symbol sees the same {name}.")
         return {MARKET: np.arange(len(codes))}
-    raise InputError(f"{table.source} has none of the symbols ({some(symbols)}). It has {some(list(written))}.")
+    raise InputError(f"{table.source} has none of the symbols ({some(symbols)}). It has {some(written)}.")
 
 
 def _record(
-    table: DatedTable, days: Times, times: Times, rows: NDArray[np.intp], values: Floats, given: SeriesSource
+    table: Table, days: Times, times: Times, rows: NDArray[np.intp], values: Floats, given: SeriesSource
 ) -> Record:
     """In order, and each time once. A row without a value is kept only for its date, if dates are known ahead."""
     if not given.ahead:

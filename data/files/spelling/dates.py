@@ -1,18 +1,21 @@
 """Dates and times as people write them. The whole column decides between day first and month first."""
 
+import contextlib
 import re
 from collections.abc import Callable
 from datetime import date
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa  # type: ignore[import-untyped]
 from numpy.typing import NDArray
+from pyarrow import compute
 
 from data.columns import plain
-from data.files.spelling.numbers import NARROW
-from data.history import DAY, TIME, Times
+from data.files.spelling.cells import NARROW, Cells, as_texts, distinct, is_text
+from data.files.spelling.numbers import is_number
+from data.files.spelling.periods import last_day
+from data.history import DAY, TIME
 from data.quality.timestamps import Timestamps
 from sinnbot_runtime.errors import InputError
 
@@ -27,54 +30,47 @@ _MONTHS = {
     )
     for prefix in prefixes.split()
 }  # fmt: skip
-_ISO = re.compile(rb"(\d{4}-\d\d-\d\d(?:[ T]\d\d:\d\d(?::\d\d(?:\.\d+)?)?)?)(Z|[-+]\d\d:\d\d)?")
+STARTS_WITH_DATE = re.compile(
+    r"[\s\"'=]*(?:\d{1,4}[-/. ]+\w+[-/., ]+\d\d|\d{4}[-/.年]\d\d?[-/.月]\d|[^\W\d]{3,}[-., ]+\d\d?\w*[-, ]+\d\d"
+    r"|\d{4}-\d\d\b|-?\d{8,19}\b)"
+)
+TIME_OF_DAY = re.compile(r"\d\d?:\d\d(:\d\d)?")
+ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[ T][\d:.]+(?P<offset>Z|[-+]\d\d:\d\d)?)?")
 _CLOCK = re.compile(
     r"(?:[T\s,_]+(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d+)?))?|(?<=\d{8})[T\s_]?(\d\d)(\d\d)(\d\d)?)\s*([ap]\.?m\b\.?)?"
     r"\s*(Z\b|UTC|GMT)?(?:([-+])(\d\d?):?(\d\d)?)?(?:\s*[a-z/_]+)?$",
     re.IGNORECASE | re.ASCII,
 )
-_NUMBER = re.compile(rb"\s*-?[0-9]{1,19}(\.[0-9]*)?\s*")
+_NUMBER = re.compile(r"-?[0-9]{1,19}(\.[0-9]*)?")
 _NONE = np.iinfo(np.int64).min  # NaT
 _EPOCH = date(1970, 1, 1).toordinal()
 _EXCEL_EPOCH = date(1899, 12, 30).toordinal()
 _UNIX_UNITS = ((1e10, 1e6), (1e13, 1e3), (1e16, 1.0), (np.inf, 1e-3))  # counts below this, microseconds in each
 _YEARS = range(1700, 2300)
+_EARLIEST, _LATEST = np.array(["1700", "2300"], TIME)
 Ints = NDArray[np.int64]
 
 
-def read_dates(cells: NDArray[Any], order: str | None, where: Callable[[int], str]) -> Timestamps:
-    """NaT for a cell that is no date. The cells are UTF-8 bytes of a fixed width."""
-    if (stamps := _uniform_iso(cells)) is not None:
-        return stamps
-    if _NUMBER.fullmatch(cells[len(cells) // 2]) and (stamps := _counted(cells)) is not None:
-        return stamps
-    codes, texts = pd.factorize(cells.astype(object))
-    day_texts, clocks, offsets = zip(*(_split_clock(text.decode(errors="replace")) for text in texts), strict=True)
-    day_codes, days = pd.factorize(np.array(day_texts, dtype=object))
-    day = _days(list(days), order, lambda k: where(int(np.argmax(day_codes[codes] == k))))[day_codes]
-    clock = np.array(clocks)
-    stamped = np.where((day == _NONE) | (clock < 0), _NONE, day * DAY + clock)
-    zoned = any(offset is not None for offset in offsets)
-    return Timestamps(stamped[codes].view(TIME), np.array([each or 0 for each in offsets])[codes] if zoned else None)
+def is_date(cell: str) -> bool:
+    """Whether a cell is a date or a period beyond doubt. 20240131 is not, because it could be a volume."""
+    return bool(STARTS_WITH_DATE.match(cell) or last_day(cell)) and not is_number(cell)
 
 
-def read_unordered_dates(texts: list[str], order: str | None, where: Callable[[int], str]) -> Times:
-    """Days that are no series of bars, so that their sequence says nothing about day first or month first."""
-    cells = np.array([text.encode() for text in texts], dtype="S64")
-    readings = {
-        each: read_dates(cells, each, where).clock.astype("datetime64[D]")
-        for each in ([order] if order else ["dmy", "mdy", "ymd"])
-    }
-    first = min(readings, key=lambda each: np.isnat(readings[each]).sum())
-    days = readings[first]
-    if np.isnat(days).any():
-        k = int(np.isnat(days).argmax())
-        raise not_a_date(where(k), texts[k], order)
-    for rival, other in readings.items():
-        if not np.isnat(other).any() and (other != days).any():
-            k = int((other != days).argmax())
-            raise _ambiguous(where(k), texts[k], first, rival)
-    return days
+def read_dates(cells: Cells, order: str | None, where: Callable[[int], str], in_sequence: bool = True) -> Timestamps:
+    """Read a column of dates, with NaT for a cell that is no date.
+
+    `in_sequence` says that the rows are a time series, so that their order may settle day first or month first.
+    """
+    if pa.types.is_timestamp(cells.type):
+        return _typed(cells)
+    filled = cells.filter(compute.not_equal(cells, "")) if is_text(cells) else cells.drop_null()
+    middle = "".join(as_texts(filled.slice(len(filled) // 2, 1)))
+    stamps = None
+    if iso := ISO.fullmatch(middle):
+        stamps = _iso(cells, len(iso["offset"] or ""))
+    elif _NUMBER.fullmatch(middle) or (middle and not is_text(cells)):
+        stamps = _counted(cells)
+    return stamps or _written(cells, order, where, in_sequence)
 
 
 def not_a_date(where: str, text: str, order: str | None) -> InputError:
@@ -82,16 +78,9 @@ def not_a_date(where: str, text: str, order: str | None) -> InputError:
     return InputError(f"{where}: {text[:40]!r} is not a date {hint}.")
 
 
-def _ambiguous(where: str, text: str, first: str, rival: str) -> InputError:
-    return InputError(
-        f"{where}: the order of day, month and year in {text!r} cannot be told from this file. "
-        f"Pass --date-order {first} or --date-order {rival}."
-    )
-
-
-def with_times(days: Timestamps, cells: NDArray[Any]) -> Timestamps:
+def with_times(days: Timestamps, cells: Cells) -> Timestamps:
     """Add a separate column of times of day, such as 09:30 or 93000."""
-    codes, texts = pd.factorize(cells)
+    codes, texts = distinct(cells)
     digits = 6 if any(len(text) > 4 for text in texts if text.isdigit()) else 4
     if days.offset is not None or (days.clock.view(np.int64)[~np.isnat(days.clock)] % DAY).any():
         return days  # the dates have their own times
@@ -101,60 +90,53 @@ def with_times(days: Timestamps, cells: NDArray[Any]) -> Timestamps:
         rest, clock, _ = _split_clock(stamp)
         return clock if clock >= 0 and (rest == "19700101" or (":" in text and ":" not in rest)) else _NONE
 
-    clock = np.array([*map(time_of_day, texts), 0])  # an empty cell has the code -1
+    clock = np.array([time_of_day(text) if text else 0 for text in texts], np.int64)
     return Timestamps(days.clock + clock[codes].view("timedelta64[us]"))
 
 
-def _uniform_iso(cells: NDArray[Any]) -> Timestamps | None:
-    """The quick way, for ISO stamps that all have the shape of the first."""
-    if not (match := _ISO.fullmatch(cells[0])) or match.end() == cells.itemsize:
-        return None
-    width, end = match.end(), match.end(1)
-    places = np.ascontiguousarray(cells[:, None].view(np.uint8)[:, : width + 1].T)  # character × row
-    shape = places[:, 0]
-    is_digit = (shape >= ord("0")) & (shape <= ord("9"))
-    lowest, highest = np.where(is_digit, ord("0"), shape), np.where(is_digit, ord("9"), shape)
-    if width - end > 1:
-        lowest[end], highest[end] = ord("+"), ord("-")
-    if (places.min(axis=1) < lowest).any() or (places.max(axis=1) > highest).any():
-        return None
-
-    def number(start: int, stop: int) -> NDArray[np.int32]:
-        total = np.zeros(len(cells), dtype=np.int32)
-        for place in places[start:stop]:
-            total *= 10
-            total += place - ord("0")
-        return total
-
-    year, month, day = number(0, 4), number(5, 7), number(8, 10)
-    if year.min() < _YEARS.start or year.max() >= _YEARS.stop or month.min() < 1 or month.max() > 12:
-        return None
-    months = (year - 1970) * 12 + month - 1
-    starts = np.arange(months.min(), months.max() + 2).astype("datetime64[M]").astype("datetime64[D]").view(np.int64)
-    months -= months.min()
-    if day.min() < 1 or (day > np.diff(starts)[months]).any():
-        return None
-    clock = (starts[months] + day - 1) * DAY
-    for start, limit, unit in (11, 24, 3600), (14, 60, 60), (17, 60, 1):
-        if start < end:
-            if (part := number(start, start + 2)).max() >= limit:
-                return None
-            clock += part * np.int64(unit * 10**6)
-    if end > 20:
-        clock += number(20, min(end, 26)) * 10 ** max(26 - end, 0)
-    if width == end:
-        return Timestamps(clock.view(TIME))
-    minutes = number(end + 1, min(end + 3, width)) * 60 + number(end + 4, width)
-    return Timestamps(clock.view(TIME), np.where(places[end] == ord("-"), -minutes, minutes) * np.int64(60 * 10**6))
+def _typed(cells: Cells) -> Timestamps:
+    """Read Arrow's own timestamps. A year that no market has, such as a database's 9999, gives NaT."""
+    clock = instants = cells.to_numpy().astype(TIME)
+    offset = None
+    if cells.type.tz:
+        clock = pd.DatetimeIndex(cells.to_pandas()).tz_localize(None).to_numpy().astype(TIME)
+        offset = (clock - instants).view(np.int64)
+    clock[(clock < _EARLIEST) | (clock >= _LATEST)] = np.datetime64("NaT")
+    return Timestamps(clock, offset)
 
 
-def _counted(cells: NDArray[Any]) -> Timestamps | None:
-    """Unix times in any unit, and spreadsheet day numbers. None for digits such as 20200131."""
+def _iso(cells: Cells, offset_length: int) -> Timestamps | None:
+    """Let Arrow parse ISO stamps, whose last `offset_length` characters are an offset. None if any is not ISO."""
+    with contextlib.suppress(pa.ArrowInvalid):
+        if not offset_length:
+            return _typed(cells.cast(pa.timestamp("us")))
+        instants = cells.cast(pa.timestamp("us", "UTC")).to_numpy()
+        clock = _typed(compute.utf8_slice_codeunits(cells, 0, -offset_length).cast(pa.timestamp("us"))).clock
+        return Timestamps(clock, (clock - instants).view(np.int64))
+    return None
+
+
+def _written(cells: Cells, order: str | None, where: Callable[[int], str], in_sequence: bool) -> Timestamps:
+    """Parse dates in any spelling, each distinct cell once."""
+    codes, texts = distinct(cells)
+    day_texts, clocks, offsets = zip(*map(_split_clock, texts), strict=True)
+    day_codes, days = pd.factorize(np.array(day_texts, dtype=object))
+    day = _days(list(days), order, lambda k: where(int(np.argmax(day_codes[codes] == k))), in_sequence)[day_codes]
+    clock = np.array(clocks)
+    stamped = np.where((day == _NONE) | (clock < 0), _NONE, day * DAY + clock)
+    zoned = any(offset is not None for offset in offsets)
+    return Timestamps(stamped[codes].view(TIME), np.array([each or 0 for each in offsets])[codes] if zoned else None)
+
+
+def _counted(cells: Cells) -> Timestamps | None:
+    """Read Unix times in any unit, and spreadsheet day numbers. Return None for digits such as 20200131."""
     try:
-        counts = pa.array(cells, pa.binary()).cast(pa.float64()).to_numpy()  # twice as fast as numpy
-    except ValueError:
-        counts = np.array([float(cell) if _NUMBER.fullmatch(cell) else np.nan for cell in cells])
+        counts = cells.cast(pa.float64(), safe=False).to_numpy()
+    except pa.ArrowInvalid:
+        counts = np.array([float(cell) if _NUMBER.fullmatch(cell) else np.nan for cell in as_texts(cells)])
     known = np.abs(counts) < 1e19
+    if not known.any():
+        return None
     low, high = np.quantile(counts[known], [0.1, 0.9], method="nearest")
     if any(1800 * 10**n <= low <= high < 2200 * 10**n for n in (4, 8, 10)) or 1e5 <= high < 32e6 or 0 <= low < 3000:
         return None
@@ -187,7 +169,7 @@ def _split_clock(text: str) -> tuple[str, int, int | None]:
     return text[: match.start()], clock if hour < 24 and int(minutes) < 60 and second < 60 else -1, offset
 
 
-def _days(texts: list[str], order: str | None, where: Callable[[int], str]) -> Ints:
+def _days(texts: list[str], order: str | None, where: Callable[[int], str], in_sequence: bool) -> Ints:
     """Days since 1970, in the one order of day, month and year that fits the most cells."""
     parts = [_parts(text) for text in texts]
     readings = {
@@ -197,7 +179,7 @@ def _days(texts: list[str], order: str | None, where: Callable[[int], str]) -> I
 
     def merit(days: Ints) -> tuple[int, bool, bool]:
         """Of two readings that both fit, one that is out of order or has a bar a year is not meant."""
-        steps = np.diff(days[days != _NONE])
+        steps = np.diff(days[days != _NONE] if in_sequence else days[:0])
         in_order = bool((steps > 0).all() or (steps < 0).all())
         return int((days != _NONE).sum()), not len(steps) or bool(np.median(np.abs(steps)) < 300), in_order
 
@@ -206,7 +188,10 @@ def _days(texts: list[str], order: str | None, where: Callable[[int], str]) -> I
     for rival, other in rivals:
         if (days != other).any():
             k = int((days != other).argmax())
-            raise _ambiguous(where(k), texts[k], first, rival)
+            raise InputError(
+                f"{where(k)}: the order of day, month and year in {texts[k]!r} cannot be told from this file. "
+                f"Pass --date-order {first} or --date-order {rival}."
+            )
     return days
 
 

@@ -1,20 +1,17 @@
 """Numbers as people write them: 1,234.5 or 1.234,5 or $12 or 51.86M. The whole column decides the mark."""
 
 import re
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
-from numpy.typing import NDArray
+import pyarrow as pa  # type: ignore[import-untyped]
 
+from data.files.spelling.cells import NARROW, Cells, distinct, is_empty, is_text
 from data.history import Floats
 from data.quality.cleaning import UNREADABLE
 from sinnbot_runtime.errors import InputError
 
-EMPTY = ["", "null", "NULL", "NaN", "nan", "NA", "N/A", "n/a", "#N/A", "None", "-", "--", ".", "–", "\u2014"]
-NARROW = {0xFF01 + n: 0x21 + n for n in range(94)}  # full-width characters, as East Asian keyboards type them
-_EMPTY = {word.lower() for word in EMPTY} | {"n.a.", "#n/a n/a", "nil"}
 _TRUTHS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 _SCALES = {"k": 1e3, "tsd": 1e3, "m": 1e6, "mio": 1e6, "mn": 1e6, "b": 1e9, "bn": 1e9, "mrd": 1e9, "t": 1e12}
 _SCALES |= {"万": 1e4, "亿": 1e8}
@@ -40,82 +37,74 @@ class _Cell(NamedTuple):
     currency: str | None = None
 
 
-class Column:
-    """A column of text, read both ways. Each distinct cell is parsed once."""
+class WrittenNumbers:
+    """A column of text, read once with a decimal point and once with a decimal comma.
 
-    def __init__(self, cells: NDArray[Any], is_split: bool = False, in_series: bool = False) -> None:
-        """`in_series`: 4.5% is the number 4.5, and True is 1."""
-        self.codes, self.texts = pd.factorize(cells)
-        parsed = [_parse(series_cell(text) if in_series else text, is_split) for text in self.texts]
-        self.currencies = {cell.currency for cell in parsed if cell.currency}
-        # An empty cell has the code -1, which picks the NaN at the end.
-        self.read = {
-            ".": np.array([*(cell.point for cell in parsed), np.nan]),
-            ",": np.array([*(cell.comma for cell in parsed), np.nan]),
-        }
-
-    def row_where(self, distinct: NDArray[np.bool_]) -> int | None:
-        return int(np.argmax(distinct[self.codes])) if distinct.any() else None
-
-    def proof_of(self, mark: str) -> int | None:
-        """The first row that is a number only with this decimal mark."""
-        return self.row_where(np.isfinite(self.read[mark]) & np.isinf(self.read[_GROUPING[mark]]))
-
-    def text(self, row: int) -> str:
-        return repr(self.texts[self.codes[row]])
-
-
-def read_numbers(
-    columns: Mapping[int, Column], volumes: set[int], decimal: str | None, bare: bool, where: Callable[[int], str]
-) -> dict[int, Floats]:
-    """Where a column fits either mark, the user's word settles it, or else the other columns.
-
-    `bare` numbers stand between commas without quotation marks, so they cannot have a decimal comma.
+    `field` is as in `Table.numbers`.
     """
-    marks = {}
-    for i, column in columns.items():
-        point, comma = column.proof_of("."), column.proof_of(",")
-        if point is not None and comma is not None:
-            first, second = sorted((point, comma))
+
+    def __init__(self, cells: Cells, field: str | None) -> None:
+        self._field = field
+        self._codes, self._texts = distinct(cells)
+        parsed = [_parse(text, field) for text in self._texts]
+        self.currencies = {cell.currency for cell in parsed if cell.currency}
+        self._readings = {
+            ".": np.array([cell.point for cell in parsed]),
+            ",": np.array([cell.comma for cell in parsed]),
+        }
+        self.proofs = {}  # for each mark, the first row that is a number only with that mark
+        for mark, other in _GROUPING.items():
+            if (proves := np.isfinite(self._readings[mark]) & np.isinf(self._readings[other])).any():
+                self.proofs[mark] = int(proves[self._codes].argmax())
+
+    def read(self, mark: str) -> Floats:
+        numbers: Floats = self._readings[mark][self._codes]
+        return numbers
+
+    def proven_mark(self, where: Callable[[int], str]) -> str | None:
+        """Return the decimal mark that some cell needs. A column that needs both is refused."""
+        if len(self.proofs) == 2:
+            first, second = sorted(self.proofs.values())
             raise InputError(
-                f"{where(second)}: {column.text(second)} has another decimal mark than "
-                f"{column.text(first)} above it. Use one throughout."
+                f"{where(second)}: {self._text(second)} has another decimal mark than "
+                f"{self._text(first)} above it. Use one throughout."
             )
-        if point is not None or comma is not None:
-            marks[i] = "," if point is None else "."
-    proven = {mark for i, mark in marks.items() if i not in volumes} or set(marks.values())
-    agreed = decimal or (proven.pop() if len(proven) == 1 else None)
-    numbers = {}
-    for i, column in columns.items():
-        mark = marks.get(i) or agreed
-        row = None if mark else column.row_where(np.isfinite(column.read["."]) & (column.read["."] != column.read[","]))
-        if row is not None:
-            has_comma = "," in column.text(row)
-            if i in volumes:  # shares are whole, so the mark groups thousands
-                mark = "." if has_comma else ","
-            elif has_comma or not bare:
-                raise InputError(
-                    f"{where(row)}: the mark in {column.text(row)} could be decimal or could group thousands. "
-                    "Pass --decimal . or --decimal , to say which is the decimal mark."
-                )
-        numbers[i] = column.read[mark or "."][column.codes]
-    return numbers
+        return next(iter(self.proofs), None)
+
+    def likely_mark(self, is_bare: bool, where: Callable[[int], str]) -> str:
+        """Return the decimal mark of a column whose cells all fit both, or refuse the column if that is in doubt."""
+        differs = np.isfinite(self.read(".")) & (self.read(".") != self.read(","))
+        if not differs.any():
+            return "."
+        row = int(differs.argmax())
+        has_comma = "," in self._text(row)
+        if self._field == "volume":  # shares are whole, so the mark groups thousands
+            return "." if has_comma else ","
+        if has_comma or not is_bare:
+            raise InputError(
+                f"{where(row)}: the mark in {self._text(row)} could be decimal or could group thousands. "
+                "Pass --decimal . or --decimal , to say which is the decimal mark."
+            )
+        return "."
+
+    def _text(self, row: int) -> str:
+        return repr(self._texts[self._codes[row]])
 
 
-def as_numbers(cells: list[str]) -> Floats:
-    """A first look at a column, with the decimal mark that fits more cells. NaN where there is no number."""
-    column = Column(np.array(cells, dtype=object))
-    numbers = max(column.read.values(), key=lambda numbers: np.isfinite(numbers).sum())[column.codes]
-    return np.where(np.isfinite(numbers), numbers, np.nan)
+def as_numbers(cells: Cells) -> Floats:
+    """Read cells without refusing any. Text is read with the decimal mark that fits more of it."""
+    if pa.types.is_temporal(cells.type):
+        return np.full(len(cells), UNREADABLE)
+    if not is_text(cells):
+        numbers: Floats = cells.cast(pa.float64(), safe=False).to_numpy()
+        return numbers
+    written = WrittenNumbers(cells, None)
+    return max(map(written.read, _GROUPING), key=lambda numbers: np.isfinite(numbers).sum())
 
 
-def series_cell(text: str) -> str:
-    """Without what only a series may have: a percent sign, or a word for 1 or 0."""
-    return _TRUTHS.get(text.strip().lower()) or text.replace("%", "")
-
-
-def is_empty(cell: str) -> bool:
-    return cell.strip().lower() in _EMPTY
+def is_number(cell: str) -> bool:
+    point, comma, _ = _parse(cell, None)
+    return bool(np.isfinite(point) or np.isfinite(comma))
 
 
 def proves_point(cell: str) -> bool:
@@ -123,15 +112,23 @@ def proves_point(cell: str) -> bool:
     return "." in cell and bool(_VALID["."].fullmatch(cell)) and not _VALID[","].fullmatch(cell)
 
 
-def _parse(text: str, is_split: bool) -> _Cell:
+def _parse(text: str, field: str | None) -> _Cell:
     if usual := _USUAL.fullmatch(text):
         value = float(usual[2])
         return _Cell(value, UNREADABLE if "." in text else value, _CURRENCIES.get(usual[1]))
+    if field is None:
+        text = _TRUTHS.get(text.lower()) or text.replace("%", "")
     if is_empty(text):
         return _Cell(np.nan, np.nan)
     text = _PADDING.sub("", text[:100].translate(NARROW))
-    if is_split and (ratio := _RATIO.fullmatch(text)) and float(ratio[2]):
-        return _Cell(float(ratio[1]) / float(ratio[2]), float(ratio[1]) / float(ratio[2]))
+    if field == "split" and (ratio := _RATIO.fullmatch(text)) and float(ratio[2]):
+        value = float(ratio[1]) / float(ratio[2])
+        return _Cell(value, value)
+    return _parse_amount(text)
+
+
+def _parse_amount(text: str) -> _Cell:
+    """Parse a number that may have a sign, grouped thousands, an exponent, a scale such as M, and a currency."""
     if not (match := _CELL.fullmatch(text)):
         return _Cell(UNREADABLE, UNREADABLE)
     sign, before, inner, digits, power, scale, after, end = match.groups("")

@@ -2,10 +2,6 @@
 
 import calendar
 import re
-from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
 
 _YEAR = r"(?P<year>(?:1[789]|2[01])\d\d)"
 _MONTHS = [name.lower() for name in calendar.month_abbr]
@@ -38,12 +34,3 @@ def last_day(label: str) -> str | None:
             year, month = int(match["year"]), months * (int(part) if part.isdigit() else _MONTHS.index(part))
             return f"{year}-{month:02}-{calendar.monthrange(year, month)[1]}"
     return None
-
-
-def as_last_days(cells: NDArray[Any]) -> NDArray[Any] | None:
-    """The cells, which are bytes, with each label replaced by its last day. None unless most are such labels."""
-    first = [cell.decode(errors="replace") for cell in cells[:50] if cell.strip()]
-    if 2 * sum(last_day(cell) is not None for cell in first) <= len(first):
-        return None
-    texts = (cell.decode(errors="replace") for cell in cells)
-    return np.array([(last_day(text) or text).encode() for text in texts], "S64")
