@@ -1,17 +1,16 @@
 """A page's data in a form small enough that it can hold every bar and every trade. `unpack.js` reverses it."""
 
 import base64
+import gzip
 import json
 from typing import Any
 
 import numpy as np
-import pydantic_core
-from isal import igzip
 
 
 def pack_text(text: str) -> str:
     """Gzip in base 64."""
-    return base64.b64encode(igzip.compress(text.encode(errors="replace"), compresslevel=3, mtime=0)).decode()
+    return base64.b64encode(gzip.compress(text.encode(errors="replace"), compresslevel=2, mtime=0)).decode()
 
 
 def pack(value: Any) -> str:
@@ -22,6 +21,6 @@ def pack(value: Any) -> str:
 def _listed(array: Any) -> Any:
     if array.dtype.kind == "M":  # the steps from one time to the next repeat, and so compress to almost nothing
         return {"steps": np.diff(array.astype("datetime64[ms]").view(np.int64), prepend=0).tolist()}
-    if array.dtype.kind == "f":  # as JSON of their own, because `json` writes them ten times slower
-        return {"numbers": pydantic_core.to_json(array.tolist(), inf_nan_mode="null").decode()}
+    if array.dtype.kind == "f":  # JSON has no NaN, and Plotly leaves a gap for a null
+        array = np.where(np.isnan(array), None, array)
     return array.tolist()

@@ -20,8 +20,6 @@ def oddly_named():
 
 
 def unpacked(value):
-    if list(value) == ["numbers"]:
-        return json.loads(value["numbers"])
     if list(value) != ["steps"]:
         return value
     return list(pd.to_datetime(np.cumsum(value["steps"], dtype=np.int64), unit="ms").astype(str))

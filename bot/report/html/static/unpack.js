@@ -7,10 +7,7 @@ function unpackText(script) {
 }
 
 async function unpack(script) {
-  return JSON.parse(await unpackText(script), (key, value) => {
-    if (value?.steps) return timesOf(value.steps);
-    return value?.numbers ? JSON.parse(value.numbers) : value;
-  });
+  return JSON.parse(await unpackText(script), (key, value) => (value?.steps ? timesOf(value.steps) : value));
 }
 
 // As text without a zone, which Plotly shows as it stands and which sorts in order.
