@@ -1,5 +1,6 @@
 """Tables as CSV that is safe to open in a spreadsheet."""
 
+import io
 from pathlib import Path
 from typing import IO, Any
 
@@ -13,6 +14,12 @@ def write_csv(table: pd.DataFrame, destination: Path | IO[str]) -> None:
         if any(map(_is_formula, safe[name].unique())):
             safe[name] = safe[name].map(_as_text)
     safe.to_csv(destination, index=False, lineterminator="\n")
+
+
+def csv_text(table: pd.DataFrame) -> str:
+    text = io.StringIO()
+    write_csv(table, text)
+    return text.getvalue()
 
 
 def _is_formula(cell: Any) -> bool:

@@ -74,15 +74,29 @@ YARDSTICKS = {
 }
 STATISTICS = PERFORMANCE | SIGNIFICANCE | YARDSTICKS
 
+# The format of each score of the network's forecasts.
+SCORE_FORMS = {
+    "forecasts": ",.0f",
+    "r2": ".2%",
+    "rank_correlation": ".3f",
+    "hit_rate": ".1%",
+    "always_up": ".1%",
+    "coverage": ".1%",
+    "pinball": ".6f",
+    "r2_lost": ".3%",
+    "margin": ".3%",
+    "influence": ".0%",
+}
+
 
 def performance_of(*accounts: Mapping[str, Any]) -> dict[str, Statistic]:
     """The statistics worth a row, given some accounts' figures: deposits and borrowing only where there were any."""
-    unused = set()
+    shown = dict(PERFORMANCE)
     if not any(each["deposited"] or each["money_weighted_return"] != each["cagr"] for each in accounts):
-        unused |= {"deposited", "money_weighted_return"}
+        del shown["deposited"], shown["money_weighted_return"]
     if not any(each["margin_interest"] for each in accounts):
-        unused.add("margin_interest")
-    return {name: statistic for name, statistic in PERFORMANCE.items() if name not in unused}
+        del shown["margin_interest"]
+    return shown
 
 
 def number(value: Any, form: str) -> str:
@@ -139,16 +153,9 @@ def symbols(names: Sequence[str]) -> str:
 
 def liquidity_groups(groups: Mapping[str, Mapping[str, Any]]) -> tuple[list[str], list[list[str]]]:
     """The header and rows of the network's scores in liquid and in thin symbols."""
-    columns = {
-        "forecasts": ("Forecasts", ",d"),
-        "r2": ("R²", ".2%"),
-        "rank_correlation": ("Rank correlation", ".3f"),
-        "hit_rate": ("Hit rate", ".1%"),
-    }
-    rows = [
-        [name, *(number(scores[key], form) for key, (_, form) in columns.items())] for name, scores in groups.items()
-    ]
-    return ["Symbols", *(label for label, _ in columns.values())], rows
+    labels = {"forecasts": "Forecasts", "r2": "R²", "rank_correlation": "Rank correlation", "hit_rate": "Hit rate"}
+    rows = [[name, *(number(scores[key], SCORE_FORMS[key]) for key in labels)] for name, scores in groups.items()]
+    return ["Symbols", *labels.values()], rows
 
 
 def without_garch(count: int) -> str:

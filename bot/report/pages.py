@@ -12,7 +12,7 @@ import pandas as pd
 from bot.engine.result import Result
 from bot.report.formatting import settings
 from bot.report.html.document import Destination, write_page
-from bot.report.html.palette import series_styles
+from bot.report.html.palette import series_styles, style_of
 from bot.report.sections import forecasts, performance, sweeps, trading
 from bot.report.sections.provenance import format_strategy, provenance_section, subtitle
 from bot.report.sections.verdicts import pairs_section, verdict_section
@@ -26,7 +26,8 @@ __all__ = ["backtest_page", "comparison_page", "forecast_page", "sweep_page"]
 
 
 def comparison_page(path: Destination, comparison: Comparison, command: str = "") -> Path:
-    result, styles = comparison.first_result, series_styles(comparison.all_results)
+    result = comparison.first_result
+    styles = series_styles(comparison.all_results)
     used = {f"Strategy {name}": format_strategy(result.strategy) for name, result in comparison.results.items()}
     used["Seed"] = str(comparison.seed)
     records = []
@@ -59,18 +60,19 @@ def beside_yardsticks(result: Result, seed: int | None = None) -> Comparison:
 
 
 def sweep_page(path: Destination, sweep: Sweep, command: str = "") -> Path:
-    job, name, comparison = sweep.job, sweep.job.strategy.name, sweep.comparison
-    styles = series_styles(comparison.all_results)
+    job = sweep.job
+    styles = series_styles(sweep.comparison.all_results)
     grid = {key: f"{values[0]}..{values[-1]} ({counted(len(values), 'value')})" for key, values in job.axes.items()}
     used = {"Grid": settings(grid), "Best candidate": format_strategy(sweep.best_candidate[0]), "Seed": str(sweep.seed)}
     sections = [
         sweeps.verdict_section(sweep, styles),
-        sweeps.candidates_section(sweep, series_styles([name])[name]),
+        sweeps.candidates_section(sweep),
         sweeps.walk_section(sweep, styles),
-        provenance_section(job.bars, command, used, job.rules, comparison.notes),
+        provenance_section(job.bars, command, used, job.rules, sweep.comparison.notes),
     ]
-    title = f"{counted(len(sweep.scores), 'setting')} of {name}"
-    return write_page(path, "Sweep", title, subtitle(job.bars, sweep.best_result.first, job.rules), sections)
+    return write_page(
+        path, "Sweep", sweeps.title_of(sweep), subtitle(job.bars, sweep.best_result.first, job.rules), sections
+    )
 
 
 def forecast_page(
@@ -82,7 +84,7 @@ def forecast_page(
     command: str = "",
 ) -> Path:
     """`parameters` are the network's, `record` is from `baselines.record` and `importance` from `importance`."""
-    style = series_styles(["neural"])["neural"]
+    style = style_of("neural")
     sections = [
         forecasts.next_section(skill, style),
         forecasts.skill_section("neural", skill, style),

@@ -16,11 +16,11 @@ from bot.paper.views.accounts import AccountView
 from bot.paper.views.reasons import fill_reasons, order_reasons
 from bot.paper.views.standings import Standing
 from bot.report.dashboard import wording
-from bot.report.dashboard.links import link
+from bot.report.dashboard.links import command_button, link
 from bot.report.formatting import PRICE, number, settings
 from bot.report.html import charts
 from bot.report.html.blocks import Block, Button, Buttons, Cell, Facts, Form, Notes, Section, Tile, Tiles, table_of
-from bot.report.html.palette import GREY, series_styles
+from bot.report.html.palette import YARDSTICK, series_styles
 
 LATEST_FILLS = 200
 LATEST_DECISIONS = 10  # whose unfilled orders are listed
@@ -135,7 +135,7 @@ def _standing(account: AccountView, summary: Mapping[str, Any], standing: Standi
     curves, styles = {name: account.closes["equity"]}, series_styles([name])
     if standing:
         other = f"{standing.yardstick.name} (yardstick)"
-        curves[other], styles[other] = standing.equity, GREY._replace(dash="dot")
+        curves[other], styles[other] = standing.equity, YARDSTICK
     note = "The yardstick is given the same deposits." if standing and account.deposits else ""
     curves = {label: account.on_clock(curve) for label, curve in curves.items()}
     return [
@@ -147,7 +147,7 @@ def _standing(account: AccountView, summary: Mapping[str, Any], standing: Standi
 
 def _commands(name: str) -> Buttons:
     words = ("pause", "resume", "flatten", "deposit")
-    return Buttons([Button(word.capitalize(), link("command", word=word, account=name)) for word in words])
+    return Buttons([command_button(word, account=name) for word in words])
 
 
 def _symbol_form(account: AccountView) -> Form:

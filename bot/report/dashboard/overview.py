@@ -7,11 +7,11 @@ from bot.paper.secrets import redact
 from bot.paper.views.accounts import AccountView
 from bot.paper.views.standings import Standing
 from bot.report.dashboard import wording
-from bot.report.dashboard.links import link
+from bot.report.dashboard.links import command_button, home_of
 from bot.report.formatting import number
 from bot.report.html import charts
-from bot.report.html.blocks import Button, Buttons, Card, Cards, Health, Section
-from bot.report.html.palette import GREY, series_styles
+from bot.report.html.blocks import Buttons, Card, Cards, Health, Section
+from bot.report.html.palette import YARDSTICK, series_styles
 
 Status = Mapping[str, Any]  # as `read_status` gives it
 
@@ -43,7 +43,9 @@ def overview_section(
     styles = series_styles(account.name for account in accounts)
     cards = []
     for account in accounts:
-        name, standing, summary = account.name, standings.get(account.name), status["accounts"][account.name]
+        name = account.name
+        standing = standings.get(name)
+        summary = status["accounts"][name]
         facts = {
             "Day's change": wording.days_change(account),
             f"Since {summary['opened'][:10]}": number(account.growth.iloc[-1] - 1, "+,.2%"),
@@ -51,17 +53,15 @@ def overview_section(
             "Luck": wording.luck(standing),
         }
         state = f"stopped on {summary['stopped'][:10]}" if summary["stopped"] else summary["state"]
-        equity, address = number(summary["equity"], ",.2f"), link("account", account=name) if live else ""
-        cards.append(Card(name, state, equity, facts, styles[name], address))
+        address = home_of(name) if live else ""
+        cards.append(Card(name, state, number(summary["equity"], ",.2f"), facts, styles[name], address))
 
     curves = {account.name: account.on_clock(account.growth - 1) for account in accounts}
     note = "Each from the day that it opened, without deposits."
     if oldest := standings.get(accounts[0].name):
         name = f"yardstick of {accounts[0].name}"
-        curves[name], styles[name] = accounts[0].on_clock(oldest.yardstick - 1), GREY._replace(dash="dot")
-    commands = [
-        Button(f"{word.capitalize()} all", link("command", word=word)) for word in ("pause", "resume", "flatten")
-    ]
+        curves[name], styles[name] = accounts[0].on_clock(oldest.yardstick - 1), YARDSTICK
+    commands = [command_button(word, "all") for word in ("pause", "resume", "flatten")]
     return Section(
         "Accounts",
         [

@@ -13,7 +13,7 @@ from bot.paper.views.standings import Standing
 from bot.paper.views.status import read_status
 from bot.report.dashboard import wording
 from bot.report.dashboard.account import account_sections, audit_section, subtitle_of
-from bot.report.dashboard.links import link
+from bot.report.dashboard.links import home_of, link
 from bot.report.dashboard.overview import Status, health_of, overview_section
 from bot.report.dashboard.symbol import symbol_sections
 from bot.report.decisions import command_recorded
@@ -77,13 +77,12 @@ def confirmation(word: str, name: str | None, symbol: str | None, seen: str, mis
     title = f"{word.capitalize()} {f'{symbol} in ' if symbol else ''}{'into ' if word == 'deposit' else ''}{whose}?"
     hidden = {"word": word, "account": name or "", "symbol": symbol or "", "seen": seen}
     inputs = {"amount": "number", "secret": "password"} if word == "deposit" else {"secret": "password"}
-    back = link("account", account=name) if name else link("")
-    form = Form(link("command"), word.capitalize(), hidden, inputs, method="post", cancel=back)
+    form = Form(link("command"), word.capitalize(), hidden, inputs, method="post", cancel=home_of(name))
     return _still(title, EFFECTS[word], mistake, form, name)
 
 
 def receipt(what: str, names: Sequence[str], is_running: bool) -> str:
-    back = Button("Back", link("account", account=names[0]) if len(names) == 1 else link(""))
+    back = Button("Back", home_of(names[0] if len(names) == 1 else None))
     told = Notes([command_recorded(what, names, is_running)])
     return _served("Recorded", "", [Section("", [told, Buttons([back])])])
 
@@ -109,6 +108,6 @@ def _still(title: str, subtitle: str, mistake: str, form: Form, within: str | No
 def _served(title: str, subtitle: str, sections: Sequence[Section], within: str | None = None, **more: Any) -> str:
     trail = {link(""): "sinnbot · Dashboard"}
     if within:
-        trail[link("account", account=within)] = within
+        trail[home_of(within)] = within
     details = {"health": None, "updates": False} | more
     return render("served.html", title=title, subtitle=subtitle, sections=sections, trail=trail, **details)

@@ -7,9 +7,9 @@ from bot.paper.secrets import redact
 from bot.paper.store.journal import Journal
 from bot.paper.views.decisions import why
 from bot.paper.views.symbols import SymbolView
-from bot.report.dashboard.links import link
+from bot.report.dashboard.links import command_button, link
 from bot.report.decisions import decision_lines
-from bot.report.html.blocks import Block, Button, Buttons, Facts, Form, Notes, Section
+from bot.report.html.blocks import Block, Buttons, Facts, Form, Notes, Section
 from bot.report.html.palette import series_styles
 from bot.report.sections.symbols import candle_chart
 from sinnbot_runtime.errors import InputError
@@ -27,7 +27,7 @@ def symbol_sections(
     view = SymbolView.read(journal, name, symbol)
     styles = series_styles([name, *view.levels.columns])
     word = "resume" if symbol in summary["kept_out"] else "flatten"
-    command = Button(f"{word.capitalize()} {symbol}", link("command", word=word, account=name, symbol=symbol))
+    command = command_button(word, symbol, account=name, symbol=symbol)
     ask = Form(link("symbol"), "Explain", hidden={"account": name, "symbol": symbol}, inputs={"day": "date"})
     return [
         Section("Price", [candle_chart(symbol, view.prices, view.levels, {name: view.fills}, styles, NOTE)]),

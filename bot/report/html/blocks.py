@@ -1,6 +1,5 @@
 """What a page is made of. Every text in a block is plain text; the template escapes it."""
 
-import io
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,9 +7,9 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from bot.report.csv_export import write_csv
+from bot.report.csv_export import csv_text
 from bot.report.formatting import column_texts
-from bot.report.html.palette import SeriesStyle
+from bot.report.html.palette import SeriesStyle, Styles
 
 
 class Cell(NamedTuple):
@@ -24,7 +23,7 @@ class Cell(NamedTuple):
 @dataclass(frozen=True)
 class TableBlock:
     title: str
-    header: Sequence[Cell]
+    header: Sequence[Cell | str]
     rows: Sequence[Sequence[Cell | str]]
     values: pd.DataFrame  # unrounded, for the CSV
     note: str = ""
@@ -38,9 +37,7 @@ class TableBlock:
 
     @property
     def csv(self) -> str:
-        text = io.StringIO()
-        write_csv(self.values, text)
-        return text.getvalue()
+        return csv_text(self.values)
 
     @property
     def explained(self) -> bool:
@@ -53,7 +50,7 @@ class Chart:
     title: str
     figure: dict[str, Any]  # Plotly's data and layout
     note: str = ""
-    legend: Mapping[str, SeriesStyle] = field(default_factory=dict)  # by legend group
+    legend: Styles = field(default_factory=dict)  # by legend group
     off: Sequence[str] = ()  # groups that are hidden until the reader asks for them
     half: bool = False  # shares a row on a wide screen
     height: int = 300
@@ -172,5 +169,5 @@ class Section:
 def table_of(title: str, values: pd.DataFrame, forms: Mapping[str, str] | None = None, **details: Any) -> TableBlock:
     """A frame as it stands. `forms` gives the format of numbers by column."""
     columns = [column_texts(values[name], (forms or {}).get(str(name))) for name in values]
-    header = [Cell(str(name).replace("_", " ").capitalize()) for name in values]
+    header = [str(name).replace("_", " ").capitalize() for name in values]
     return TableBlock(title, header, list(zip(*columns, strict=True)), values, **details)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from bot.report.html.blocks import Chart
 from bot.report.html.downsampling import downsample, note_on_thinning
-from bot.report.html.palette import SeriesStyle
+from bot.report.html.palette import SeriesStyle, Styles
 
 DAY = 86_400_000  # in Plotly's milliseconds
 YEARS = {"type": "category", "tickangle": 0}  # level labels, thinned to those that fit
@@ -51,6 +51,12 @@ def line(name: str, curve: "pd.Series[float]", style: SeriesStyle, **options: An
     return trace(name, curve.index, curve, **look | options)
 
 
+def interval(name: str, x: Any, y: Any, style: SeriesStyle, marker: dict[str, Any], **options: Any) -> Trace:
+    """Draw a thick line through three points, with a marker on the middle one."""
+    marker = marker | {"size": [0, 11, 0], "opacity": 1}
+    return trace(name, x, y, mode="lines+markers", line={"color": style.colour, "width": 3}, marker=marker, **options)
+
+
 def candles(name: str, prices: pd.DataFrame) -> Trace:
     """`prices` has open, high, low and close, by time."""
     return {
@@ -71,13 +77,9 @@ def marks(name: str, fills: pd.DataFrame, style: SeriesStyle) -> list[Trace]:
     bought = {"symbol": "triangle-up", "color": style.colour}
     sold = {"symbol": "triangle-down", "color": "--paper", "line": {"color": style.colour, "width": 1.5}}
     for marker, word, chosen in ((bought, "Bought", shares > 0), (sold, "Sold", shares < 0)):
-        look = {
-            "mode": "markers",
-            "marker": marker | {"size": 9},
-            "text": points(reason[chosen]),
-            "hovertemplate": f"{word} on %{{x}} at %{{y}}:<br>%{{text}}",
-        }
-        traces.append(trace(name, times[chosen], price[chosen], **look))
+        hover = f"{word} on %{{x}} at %{{y}}:<br>%{{text}}"
+        look = {"mode": "markers", "marker": marker | {"size": 9}, "text": points(reason[chosen])}
+        traces.append(trace(name, times[chosen], price[chosen], hovertemplate=hover, **look))
     return traces
 
 
@@ -91,9 +93,9 @@ def axis(form: str, **details: Any) -> dict[str, Any]:
     return {"hoverformat": form, "tickformat": f"{form[:-1]}~{form[-1]}", **details}
 
 
-def log_axis(curves: Curves) -> dict[str, Any]:
+def log_axis(*curves: "pd.Series[float]") -> dict[str, Any]:
     """Ticks at 1, 2 and 5 over a wide range, where Plotly would mark every digit."""
-    values = np.concatenate([curve.to_numpy() for curve in curves.values()])
+    values = np.concatenate(curves)
     logs = np.log10(values[values > 0])
     decades = float(np.ptp(logs)) if len(logs) else 0.0
     ticks: dict[str, Any] = {"dtick": "D2"} if 1.1 < decades < 4 else {}
@@ -103,16 +105,14 @@ def log_axis(curves: Curves) -> dict[str, Any]:
 
 
 def price_axis(close: "pd.Series[float]") -> dict[str, Any]:
-    return log_axis({"close": close}) | {"hoverformat": ",.2f" if close.min() >= 10 else ",.5~r"}
+    return log_axis(close) | {"hoverformat": ",.2f" if close.min() >= 10 else ",.5~r"}
 
 
 def figure(traces: list[Trace], **layout: Any) -> dict[str, Any]:
     return {"data": traces, "layout": layout}
 
 
-def lines(
-    title: str, curves: Curves, styles: Mapping[str, SeriesStyle], yaxis: dict[str, Any], note: str = "", **details: Any
-) -> Chart:
+def lines(title: str, curves: Curves, styles: Styles, yaxis: dict[str, Any], note: str = "", **details: Any) -> Chart:
     whole = pd.DataFrame(dict(curves))
     shown = downsample(whole)
     note += note_on_thinning(len(shown), len(whole))
@@ -124,9 +124,7 @@ def lines(
     return Chart(title, figure(traces, xaxis=xaxis, yaxis=yaxis), note, legend, **details)
 
 
-def columns(
-    title: str, table: pd.DataFrame, styles: Mapping[str, SeriesStyle], yaxis: dict[str, Any], **details: Any
-) -> Chart:
+def columns(title: str, table: pd.DataFrame, styles: Styles, yaxis: dict[str, Any], **details: Any) -> Chart:
     """A group of bars for each row."""
     traces = [bar(name, table.index.astype(str), table[name], styles[name]) for name in table.columns]
     layout = figure(

@@ -1,7 +1,7 @@
 """One colour for each strategy, on every chart of every page. The colours themselves are in `style.css`."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +13,10 @@ class SeriesStyle(NamedTuple):
     dash: str = "solid"
 
 
+Styles = Mapping[str, SeriesStyle]  # by the name of a strategy, or of another line
+
 GREY = SeriesStyle("--grey")
+YARDSTICK = SeriesStyle("--grey", "dot")  # beside a paper account
 _RESERVED = {
     "neural": "--blue",
     "rise-fall": "--red",
@@ -40,6 +43,11 @@ def series_styles(names: Iterable[str]) -> dict[str, SeriesStyle]:
     others = [name for name in names if name not in taken]
     taken |= {name: free[i % len(free)] for i, name in enumerate(others)}
     return {name: taken[name] for name in names}
+
+
+def style_of(name: str) -> SeriesStyle:
+    """Return the style of a strategy that is drawn alone."""
+    return series_styles([name])[name]
 
 
 def light_colour(name: str) -> str:

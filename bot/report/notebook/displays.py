@@ -10,7 +10,7 @@ import pandas as pd
 
 from bot.engine.result import Result
 from bot.report.formatting import PERFORMANCE, PRICE, format_statistic, settings
-from bot.report.html.blocks import Cell, TableBlock, table_of
+from bot.report.html.blocks import TableBlock, table_of
 from bot.report.html.document import render
 from bot.report.sections import forecasts, sweeps
 from bot.report.sections.provenance import subtitle
@@ -50,7 +50,9 @@ def _bars(bars: Bars) -> str:
 
 @display.register
 def _result(result: Result) -> str:
-    name, lines, notes = result.strategy.name, [result.liquidity_note], [*result.bars.warnings, *result.notes]
+    name = result.strategy.name
+    lines = [result.liquidity_note]
+    notes = [*result.bars.warnings, *result.notes]
     if isinstance(result, Backtest):
         lines.append(result.benchmark.sentence if result.benchmark else None)
         notes = [*result.caveats, *notes]
@@ -80,7 +82,7 @@ def _sweep(sweep: Sweep) -> str:
     job = sweep.job
     return _html(
         sweep.headline,
-        f"{counted(len(sweep.scores), 'setting')} of {job.strategy.name} · {subtitle(job.bars, job.first or 0)}",
+        f"{sweeps.title_of(sweep)} · {subtitle(job.bars, job.first or 0)}",
         [*sweeps.warnings_of(sweep), *sweep.answer],
         sweeps.ranking(sweep, MOST_ROWS),
         [*sweep.comparison.notes, *job.bars.warnings],
@@ -103,7 +105,7 @@ def skill_of(forecast: Forecast) -> Skill:
 
 
 def _summaries(results: Mapping[str, Result]) -> TableBlock:
-    header = [Cell(""), *(Cell(PERFORMANCE[key].label) for key in FIGURES)]
+    header = ["", *(PERFORMANCE[key].label for key in FIGURES)]
     rows = [
         [name, *(format_statistic(key, getattr(result.summary, key)) for key in FIGURES)]
         for name, result in results.items()

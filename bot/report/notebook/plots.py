@@ -9,7 +9,7 @@ import pandas as pd
 from bot.engine.result import Result
 from bot.report.html import charts
 from bot.report.html.blocks import Chart
-from bot.report.html.palette import light_colour, series_styles
+from bot.report.html.palette import light_colour, series_styles, style_of
 from bot.report.notebook.displays import skill_of
 from bot.report.pages import beside_yardsticks
 from bot.report.sections import forecasts, performance, sweeps
@@ -37,50 +37,49 @@ def _charts(result: Any, symbol: str | None) -> list[Chart]:
 @_charts.register
 def _bars(bars: Bars, symbol: str | None) -> list[Chart]:
     if symbol or len(bars.symbols) == 1:
-        return symbol_charts(bars, _known(symbol or bars.symbols[0], bars.symbols), {})
+        return symbol_charts(bars, _chosen(symbol, bars.symbols), {})
     closes = pd.DataFrame(bars.close[:, :MOST_LINES], bars.times, list(bars.symbols[:MOST_LINES]))
     growth = breakdown.on_clock(bars, closes / closes.bfill().iloc[0])
-    curves = {symbol: growth[symbol] for symbol in bars.symbols[:MOST_LINES]}
+    curves = {name: growth[name] for name in growth.columns}
     some = f" in the first {MOST_LINES} of {len(bars.symbols):,} symbols" if len(bars.symbols) > MOST_LINES else ""
-    return [charts.lines(f"Growth of 1{some}", curves, series_styles(curves), charts.log_axis(curves), height=400)]
+    return [
+        charts.lines(f"Growth of 1{some}", curves, series_styles(curves), charts.log_axis(*curves.values()), height=400)
+    ]
 
 
 @_charts.register
 def _result(result: Result, symbol: str | None) -> list[Chart]:
-    results, symbols = {result.strategy.name: result}, result.bars.symbols
-    if symbol:
-        return symbol_charts(result.bars, _known(symbol, symbols), results)
-    accounts = _comparison(beside_yardsticks(result), None)
-    return [*symbol_charts(result.bars, symbols[0], results), *accounts] if len(symbols) == 1 else accounts
+    symbols = result.bars.symbols
+    drawn = []
+    if symbol or len(symbols) == 1:
+        drawn = symbol_charts(result.bars, _chosen(symbol, symbols), {result.strategy.name: result})
+    return drawn if symbol else drawn + _comparison(beside_yardsticks(result), None)
 
 
 @_charts.register
 def _comparison(comparison: Comparison, symbol: str | None) -> list[Chart]:
     bars, styles = comparison.first_result.bars, series_styles(comparison.all_results)
     if symbol:
-        return symbol_charts(bars, _known(symbol, bars.symbols), comparison.results)
+        return symbol_charts(bars, _chosen(symbol, bars.symbols), comparison.results)
     return [performance.equity_chart(comparison, styles), performance.drawdown_chart(comparison.all_results, styles)]
 
 
 @_charts.register
 def _sweep(sweep: Sweep, symbol: str | None) -> list[Chart]:
-    if symbol:
-        return _result(sweep.best_result, symbol)
-    name = sweep.job.strategy.name
-    return [sweeps.landscape(sweep, series_styles([name])[name])]
+    return _result(sweep.best_result, symbol) if symbol else [sweeps.landscape(sweep)]
 
 
 @_charts.register
 def _forecast(forecast: Forecast, symbol: str | None) -> list[Chart]:
     skill = skill_of(forecast)
-    chosen = _known(symbol or skill.symbols[0], skill.symbols)
-    return [forecasts.bands_chart(skill, chosen, series_styles(["neural"])["neural"])]
+    return [forecasts.bands_chart(skill, _chosen(symbol, skill.symbols), style_of("neural"))]
 
 
-def _known(symbol: str, symbols: Sequence[str]) -> str:
-    if symbol not in symbols:
+def _chosen(symbol: str | None, symbols: Sequence[str]) -> str:
+    """Return the symbol that the user asked for, or else the first."""
+    if symbol and symbol not in symbols:
         raise unknown("symbol", symbol, symbols)
-    return symbol
+    return symbol or symbols[0]
 
 
 def _stacked(some: Sequence[Chart]) -> Any:

@@ -5,9 +5,9 @@ from typing import Any
 
 import pandas as pd
 
-from bot.report.formatting import PRICE, liquidity_groups, number, without_garch
+from bot.report.formatting import PRICE, SCORE_FORMS, liquidity_groups, number, without_garch
 from bot.report.html import charts
-from bot.report.html.blocks import Block, Cell, Chart, Headline, Notes, Section, Selector, TableBlock, Tiles, table_of
+from bot.report.html.blocks import Chart, Headline, Notes, Section, Selector, TableBlock, Tiles, table_of
 from bot.report.html.downsampling import charted
 from bot.report.html.palette import GREY, SeriesStyle
 from bot.research import breakdown
@@ -18,14 +18,15 @@ R2 = 'R² is the share of squared error that the forecasts remove, against sayin
 
 
 def skill_section(name: str, skill: Skill, style: SeriesStyle) -> Section:
-    scores, years, styles = skill.scores, skill.by_year, {name: style}
-    tiles = {
-        "Forecasts out of sample": f"{scores['forecasts']:,}",
-        'R² against "no change"': number(scores["r2"], ".2%"),
-        "Direction right": number(scores["hit_rate"], ".1%"),
-        '"Always up" right': number(scores["always_up"], ".1%"),
-        "Inside the 90% range": number(scores["coverage"], ".1%"),
+    years = skill.by_year
+    labels = {
+        "forecasts": "Forecasts out of sample",
+        "r2": 'R² against "no change"',
+        "hit_rate": "Direction right",
+        "always_up": '"Always up" right',
+        "coverage": "Inside the 90% range",
     }
+    tiles = {label: number(skill.scores[key], SCORE_FORMS[key]) for key, label in labels.items()}
     return Section(
         f"Forecasts of {name}",
         [
@@ -35,7 +36,7 @@ def skill_section(name: str, skill: Skill, style: SeriesStyle) -> Section:
             charts.columns(
                 "Skill by year",
                 years["r2"].to_frame(name),
-                styles,
+                {name: style},
                 charts.axis(".3%"),
                 note='R² against "no change". Below zero, the forecasts did harm.',
             ),
@@ -61,29 +62,31 @@ def skill_section(name: str, skill: Skill, style: SeriesStyle) -> Section:
 
 
 def _by_liquidity(skill: Skill) -> TableBlock:
-    header, rows = liquidity_groups(skill.by_liquidity)
     values = pd.DataFrame.from_dict(skill.by_liquidity, orient="index").reset_index(names="symbols")
     note = "A thin stock's close bounces between bid and ask, which is easy to forecast and cannot be traded."
-    cells = [[Cell(text) for text in row] for row in rows]
-    return TableBlock("Skill by liquidity", [Cell(text) for text in header], cells, values, note)
+    return TableBlock("Skill by liquidity", *liquidity_groups(skill.by_liquidity), values, note)
+
+
+def _scores_table(title: str, scores: pd.DataFrame, labels: Mapping[str, str], **details: Any) -> TableBlock:
+    """Make a table of scores, with the index as its first column. `labels` renames columns for the reader."""
+    forms = {labels.get(key, key): form for key, form in SCORE_FORMS.items()}
+    return table_of(title, scores.rename(columns=labels).reset_index(), forms, **details)
 
 
 def _by_symbol(skill: Skill) -> TableBlock:
-    names = {"r2": "R²", "hit_rate": "direction right", "coverage": "inside the 90% range"}
-    forms = {"forecasts": ",.0f", "R²": ".2%", "direction right": ".1%", "inside the 90% range": ".1%"}
+    labels = {"r2": "R²", "hit_rate": "direction right", "coverage": "inside the 90% range"}
     note = "Among many symbols, the best and the worst records are mostly luck."
-    return table_of("Skill by symbol", skill.by_symbol.rename(columns=names).reset_index(), forms, note=note, long=True)
+    return _scores_table("Skill by symbol", skill.by_symbol, labels, note=note, long=True)
 
 
 def inputs_section(importance: pd.DataFrame) -> Section:
-    table = importance.rename(columns={"r2_lost": "R² lost", "margin": "95% margin"}).reset_index()
-    forms = {"R² lost": ".3%", "95% margin": ".3%", "influence": ".0%"}
+    labels = {"r2_lost": "R² lost", "margin": "95% margin"}
     note = (
         "Each input is shuffled in turn, and the same models forecast again. R² lost is what that costs; within its "
         "margin, it could be luck. Influence is how far the forecasts move, for better or worse. Inputs that say the "
         "same thing cover for each other."
     )
-    return Section("Inputs", [table_of("Which inputs mattered", table, forms, note=note, long=True)])
+    return Section("Inputs", [_scores_table("Which inputs mattered", importance, labels, note=note, long=True)])
 
 
 def _against_ideal(
@@ -114,15 +117,10 @@ def bands_chart(skill: Skill, symbol: str, style: SeriesStyle) -> Chart:
     dots = {"mode": "markers", "marker": {"size": 4, "color": "--text"}}
     traces.append(charts.trace("close", outcomes.index, outcomes["close"], **dots))
     note = "Dots are closes. The line and the 50% and 90% bands are what was forecast for each."
-    coming = outcomes.iloc[-1]
-    expected, low, high = (number(coming[name], PRICE) for name in ("expected", "q05", "q95"))
-    look = {
-        "mode": "lines+markers",
-        "line": {"color": style.colour, "width": 3},
-        "marker": {"symbol": "diamond", "size": [0, 11, 0], "color": style.colour, "opacity": 1},
-        "hoverinfo": "skip",
-    }
-    traces.append(charts.trace(skill.target, outcomes.index[[-1] * 3], coming[["q05", "expected", "q95"]], **look))
+    coming = outcomes.iloc[-1][["q05", "expected", "q95"]]
+    low, expected, high = (number(price, PRICE) for price in coming)
+    marker = {"symbol": "diamond", "color": style.colour}
+    traces.append(charts.interval(skill.target, outcomes.index[[-1] * 3], coming, style, marker, hoverinfo="skip"))
     note = f"◆ is the {skill.target}: {expected}, and nine times in ten from {low} to {high}. {note}"
     return Chart(f"Forecasts of {symbol}", charts.figure(traces, yaxis=charts.axis(",.6r")), note)
 
@@ -147,24 +145,21 @@ def next_section(skill: Skill, style: SeriesStyle, title: str = "") -> Section:
 
 
 def baselines_section(record: Mapping[str, Any]) -> Section:
-    def scores(title: str, models: Mapping[str, Any], labels: Mapping[str, str], note: str) -> Block:
-        table = pd.DataFrame.from_dict(dict(models), orient="index").rename(columns=labels)
-        forms = {"R²": ".2%", "rank correlation": ".3f", "hit rate": ".1%", "pinball loss": ".6f", "coverage": ".1%"}
-        return table_of(title, table.reset_index(names="model"), forms, note=note)
+    def models(title: str, scores: dict[str, Any], note: str) -> TableBlock:
+        labels = {"r2": "R²", "rank_correlation": "rank correlation", "hit_rate": "hit rate", "pinball": "pinball loss"}
+        return _scores_table(
+            title, pd.DataFrame.from_dict(scores, orient="index").rename_axis("model"), labels, note=note
+        )
 
-    centre = {"r2": "R²", "rank_correlation": "rank correlation", "hit_rate": "hit rate"}
     ranks = "Rank correlation is of forecast and return, across symbols. Hit rate is how often the direction was right."
     losses = "Pinball loss scores the quantiles, and lower is better. Coverage of the 90% range should be 90%."
     return Section(
         "Baselines",
         [
-            scores("The expected close", record["centre"], centre, ranks),
+            models("The expected close", record["centre"], ranks),
             Notes(record["centre_notes"]),
-            scores(
-                "The range around it",
-                record["spread"],
-                {"pinball": "pinball loss"},
-                f"{losses} Symbols scored: {len(record['spread_symbols'])}.",
+            models(
+                "The range around it", record["spread"], f"{losses} Symbols scored: {len(record['spread_symbols'])}."
             ),
             Notes([without_garch(record["without_garch"])]) if record["without_garch"] else None,
         ],

@@ -12,14 +12,14 @@ from bot.engine.result import Result
 from bot.report.formatting import SIGNIFICANCE, YARDSTICKS, Statistic, format_statistic, number, performance_of
 from bot.report.html import charts
 from bot.report.html.blocks import Cell, Chart, Section, Selector, TableBlock
-from bot.report.html.palette import SeriesStyle
+from bot.report.html.palette import Styles
 from bot.research import breakdown
 from bot.research.compare.comparison import Comparison
 
 FULL_TINT = 0.1  # the monthly return that gets the deepest colour
 
 
-def equity_chart(comparison: Comparison, styles: Mapping[str, SeriesStyle]) -> Chart:
+def equity_chart(comparison: Comparison, styles: Styles) -> Chart:
     curves = {
         name: breakdown.on_clock(result.bars, result.equity.where(result.equity > 0))
         for name, result in comparison.all_results.items()
@@ -40,10 +40,10 @@ def equity_chart(comparison: Comparison, styles: Mapping[str, SeriesStyle]) -> C
     for (a, one), (b, other) in itertools.combinations(curves.items(), 2):
         if one.equals(other):
             note += f" {a} lies exactly on {b}."
-    return charts.lines("Equity", curves, styles, charts.log_axis(curves), note=note, height=320)
+    return charts.lines("Equity", curves, styles, charts.log_axis(*curves.values()), note=note, height=320)
 
 
-def drawdown_chart(results: Mapping[str, Result], styles: Mapping[str, SeriesStyle]) -> Chart:
+def drawdown_chart(results: Mapping[str, Result], styles: Styles) -> Chart:
     curves = {name: breakdown.on_clock(result.bars, result.drawdown) for name, result in results.items()}
     return charts.lines("Drawdown", curves, styles, charts.axis(".2%"), note="The fall from the highest peak so far.")
 
@@ -53,21 +53,21 @@ def statistics_table(
     shown: Mapping[str, Statistic],
     figures: Mapping[str, Mapping[str, Any]],
     comparison: Comparison,
-    styles: Mapping[str, SeriesStyle],
+    styles: Styles,
     note: str = "",
 ) -> TableBlock:
     """A column of `figures` for each of the comparison's accounts."""
     header = [Cell(name, _role(name, comparison), styles[name]) for name in figures]
-    rows = [
+    rows: list[list[Cell | str]] = [
         [
             Cell(statistic.label, statistic.meaning),
-            *(Cell(format_statistic(key, each.get(key))) for each in figures.values()),
+            *(format_statistic(key, each.get(key)) for each in figures.values()),
         ]
         for key, statistic in shown.items()
     ]
     values = pd.DataFrame([{key: each.get(key) for key in shown} for each in figures.values()])
     values.insert(0, "strategy", list(figures))
-    return TableBlock(title, [Cell(""), *header], rows, values, note)
+    return TableBlock(title, ["", *header], rows, values, note)
 
 
 def _role(name: str, comparison: Comparison) -> str:
@@ -77,7 +77,7 @@ def _role(name: str, comparison: Comparison) -> str:
     return "on fewer dates" if shorter else "yardstick"
 
 
-def statistics_section(comparison: Comparison, styles: Mapping[str, SeriesStyle]) -> Section:
+def statistics_section(comparison: Comparison, styles: Styles) -> Section:
     tried = f"Configurations tried on these prices: {number(comparison.trials, ',d')}. `sinnbot trials` lists them."
     figures = comparison.statistics
     return Section(
@@ -89,7 +89,7 @@ def statistics_section(comparison: Comparison, styles: Mapping[str, SeriesStyle]
     )
 
 
-def returns_section(comparison: Comparison, styles: Mapping[str, SeriesStyle]) -> Section | None:
+def returns_section(comparison: Comparison, styles: Styles) -> Section | None:
     results = comparison.all_results
     if len(comparison.first_result.cents) < 2:
         return None
@@ -111,18 +111,18 @@ def returns_section(comparison: Comparison, styles: Mapping[str, SeriesStyle]) -
 
 
 def _monthly(name: str, result: Result, yearly: "pd.Series[float]") -> TableBlock:
-    values = breakdown.monthly_returns(result).set_axis(list(calendar.month_abbr)[1:], axis=1).assign(total=yearly)
+    values = breakdown.monthly_returns(result).set_axis(calendar.month_abbr[1:], axis=1).assign(total=yearly)
 
     def month(value: float) -> Cell:
         return Cell("") if math.isnan(value) else Cell(number(value, ",.1%"), heat=max(-1, min(value / FULL_TINT, 1)))
 
-    rows = [
-        [Cell(str(year)), *map(month, months), Cell(number(total, ",.1%"))]
+    rows: list[list[Cell | str]] = [
+        [str(year), *map(month, months), number(total, ",.1%")]
         for year, (*months, total) in zip(values.index, values.to_numpy().tolist(), strict=True)
     ]
     return TableBlock(
         f"Monthly returns of {name}",
-        [Cell(""), *map(Cell, calendar.month_abbr[1:]), Cell("Year")],
+        [*calendar.month_abbr, "Year"],
         rows,
         values.reset_index(),
     )

@@ -13,6 +13,7 @@ from bot.engine.rules import Rules
 from bot.report.formatting import cost_a_side, settings, symbols
 from bot.report.html.blocks import Facts, Notes, Section
 from data.bars import Bars
+from data.history import some
 from strategies.contract import Strategy
 
 MOST_SYMBOLS = 500
@@ -32,12 +33,11 @@ def provenance_section(
     bars: Bars, command: str, used: Mapping[str, str], rules: Rules | None = None, notes: Iterable[str] = ()
 ) -> Section:
     """`used` is whatever else decides the result, such as parameters and the seed."""
-    more = f" and {len(bars.symbols) - MOST_SYMBOLS:,} more" if len(bars.symbols) > MOST_SYMBOLS else ""
     on = {name: value for name, value in vars(rules).items() if value} if rules else {}
     libraries = ", ".join(f"{name} {version(name)}" for name in ("sinnbot", "numpy", "numba", "arch"))
     facts = {
         "Command": command,
-        "Symbols": ", ".join(bars.symbols[:MOST_SYMBOLS]) + more,
+        "Symbols": some(bars.symbols, MOST_SYMBOLS),
         "Prices": f"{len(bars):,} bars from {bars.label(0)} to {bars.label(-1)}, "
         f"{bars.periods_per_year:,.0f} a year, digest {_digest([*bars.traded[:5], *bars.traded.events])}",
         "Members": _members(bars),

@@ -1,25 +1,25 @@
 """A sweep: what the best candidate is worth, and how the rest lie around it."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
 
 from bot.report.formatting import PERFORMANCE, format_statistic, number, settings
 from bot.report.html import charts
-from bot.report.html.blocks import Cell, Chart, Headline, Notes, Section, TableBlock, Tiles, table_of
-from bot.report.html.palette import SeriesStyle
+from bot.report.html.blocks import Chart, Headline, Notes, Section, TableBlock, Tiles, table_of
+from bot.report.html.palette import Styles, style_of
 from bot.report.sections.performance import drawdown_chart, equity_chart, statistics_table
 from bot.report.sections.verdicts import SHARPE, outcome_tiles
 from bot.research import breakdown
 from bot.research.significance.deflated_sharpe import significance_of
 from bot.research.sweep.result import Sweep
+from bot.research.wording import counted
 
 MOST_ROWS = 10_000
 SHOWN = ("sharpe", "cagr", "total_return", "max_drawdown", "closed_trades")
 
 
-def verdict_section(sweep: Sweep, styles: Mapping[str, SeriesStyle]) -> Section:
+def verdict_section(sweep: Sweep, styles: Styles) -> Section:
     comparison, walk = sweep.comparison, sweep.walk_forward
     tiles = {}
     if walk:
@@ -40,16 +40,20 @@ def verdict_section(sweep: Sweep, styles: Mapping[str, SeriesStyle]) -> Section:
     )
 
 
+def title_of(sweep: Sweep) -> str:
+    return f"{counted(len(sweep.scores), 'setting')} of {sweep.job.strategy.name}"
+
+
 def warnings_of(sweep: Sweep) -> list[str]:
     if not sweep.interrupted:
         return sweep.liquidity_notes
     return [f"Interrupted: {len(sweep.scores):,} of {sweep.planned:,} candidates finished.", *sweep.liquidity_notes]
 
 
-def candidates_section(sweep: Sweep, style: SeriesStyle) -> Section:
+def candidates_section(sweep: Sweep) -> Section:
     best = sweep.best_result
     lead = f"The best in hindsight is {settings(sweep.best)}. {significance_of(best).sentence(best.summary)}"
-    return Section("Candidates", [landscape(sweep, style), ranking(sweep, MOST_ROWS)], lead)
+    return Section("Candidates", [landscape(sweep), ranking(sweep, MOST_ROWS)], lead)
 
 
 def ranking(sweep: Sweep, most: int) -> TableBlock:
@@ -59,16 +63,17 @@ def ranking(sweep: Sweep, most: int) -> TableBlock:
         [*(str(row[name]) for name in varied), *(format_statistic(name, row[name]) for name in SHOWN)]
         for row in top.to_dict("records")
     ]
-    header = [*map(Cell, varied), *(Cell(PERFORMANCE[name].label) for name in SHOWN)]
+    header = [*varied, *(PERFORMANCE[name].label for name in SHOWN)]
     note = ""
     if len(sweep.table) > most:
         note = f"The best {most:,} of {len(sweep.table):,}; --csv FILE writes all."
     return TableBlock("Ranking", header, rows, top, note, left=len(varied), long=True)
 
 
-def landscape(sweep: Sweep, style: SeriesStyle) -> Chart:
+def landscape(sweep: Sweep) -> Chart:
     """The Sharpe ratio over one setting or two, with the best candidate marked."""
     best = breakdown.sharpe_by_setting(sweep)
+    style = style_of(sweep.job.strategy.name)
     down, across = (charts.label(each.name or "") for each in best.axes)
     note = "A broad rise is more believable than a lone peak."
     if best.size < len(sweep.table):
@@ -103,7 +108,7 @@ def _star(x: float, y: float) -> dict[str, Any]:
     return {"x": x, "y": y, "text": "<b>★ best</b>", "showarrow": False, **look}
 
 
-def walk_section(sweep: Sweep, styles: Mapping[str, SeriesStyle]) -> Section | None:
+def walk_section(sweep: Sweep, styles: Styles) -> Section | None:
     if not (walk := sweep.walk_forward):
         return None
     picks = pd.DataFrame([{"from": pick["from"], "settings": settings(pick["settings"])} for pick in walk["picks"]])

@@ -7,7 +7,7 @@ import pandas as pd
 from bot.engine.result import Result
 from bot.report.html import charts
 from bot.report.html.blocks import Chart
-from bot.report.html.palette import SeriesStyle, series_styles
+from bot.report.html.palette import Styles, series_styles
 from bot.research import breakdown
 from data.bars import Bars
 
@@ -17,7 +17,7 @@ def candle_chart(
     prices: pd.DataFrame,
     levels: pd.DataFrame,
     fills: Mapping[str, pd.DataFrame],
-    styles: Mapping[str, SeriesStyle],
+    styles: Styles,
     note: str = "",
 ) -> Chart:
     """`levels` are in the units of `prices`, and `fills` are by strategy. `styles` has one for each of both."""

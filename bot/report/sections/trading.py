@@ -10,7 +10,7 @@ from bot.report.formatting import PRICE, cost_a_side
 from bot.report.html import charts
 from bot.report.html.blocks import Block, Cell, Chart, Notes, Section, Selector, TableBlock, table_of
 from bot.report.html.downsampling import MOST_POINTS, charted, downsample, note_on_thinning
-from bot.report.html.palette import GREY, SeriesStyle
+from bot.report.html.palette import GREY, SeriesStyle, Styles
 from bot.research import breakdown
 from bot.research.compare.comparison import Comparison
 
@@ -25,7 +25,7 @@ TRADE_FORMS = {"profit": ",.2f", "return": ".1%", "entry_price": PRICE, "exit_pr
 TRADE_COLUMNS = ["symbol", "side", "entry_time", "exit_time", *TRADE_FORMS, "entry_reason", "exit_reason"]
 
 
-def trading_section(comparison: Comparison, styles: Mapping[str, SeriesStyle]) -> Section:
+def trading_section(comparison: Comparison, styles: Styles) -> Section:
     results = comparison.results
     if not comparison.traded:
         return Section("Trades", [Notes(["No order was filled."])])
@@ -52,7 +52,7 @@ def _exposure(name: str, result: Result, style: SeriesStyle, half: bool) -> Char
     return Chart(f"Exposure of {name}", figure, note_on_thinning(len(held), len(result.cents)), half=half, height=150)
 
 
-def _sensitivity(comparison: Comparison, styles: Mapping[str, SeriesStyle]) -> Chart:
+def _sensitivity(comparison: Comparison, styles: Styles) -> Chart:
     curves = {
         name: pd.Series({bps: summary.sharpe for bps, summary in costs.summaries.items()}, dtype=float)
         for name, costs in comparison.costs.items()
@@ -64,7 +64,7 @@ def _sensitivity(comparison: Comparison, styles: Mapping[str, SeriesStyle]) -> C
     return chart
 
 
-def trades_section(comparison: Comparison, styles: Mapping[str, SeriesStyle]) -> Section | None:
+def trades_section(comparison: Comparison, styles: Styles) -> Section | None:
     results = comparison.results
     if not comparison.traded:
         return None
@@ -92,10 +92,10 @@ def trades_section(comparison: Comparison, styles: Mapping[str, SeriesStyle]) ->
     )
 
 
-def _profits(profits: pd.DataFrame, styles: Mapping[str, SeriesStyle]) -> TableBlock:
+def _profits(profits: pd.DataFrame, styles: Styles) -> TableBlock:
     listed = profits.add_suffix(" profit").reset_index(names="symbol")
     table = table_of("Profit of every symbol", listed, dict.fromkeys(listed.columns[1:], ",.2f"), long=True)
-    return replace(table, header=[Cell("Symbol"), *(Cell(name, style=styles[name]) for name in profits.columns)])
+    return replace(table, header=["Symbol", *(Cell(name, style=styles[name]) for name in profits.columns)])
 
 
 def _price(
@@ -103,7 +103,7 @@ def _price(
     count: int,
     first: Result,
     fills: Mapping[str, Mapping[str, pd.DataFrame]],
-    styles: Mapping[str, SeriesStyle],
+    styles: Styles,
 ) -> Chart:
     """One of `count` such charts. `fills` are by strategy, and then by symbol."""
     whole = breakdown.adjusted_prices(first.bars, symbol, first.first)[["close"]]

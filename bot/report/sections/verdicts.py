@@ -1,15 +1,13 @@
 """The top of a comparison: the answer, and the evidence for it."""
 
-from collections.abc import Mapping
-
 import pandas as pd
 
 from bot.engine.result import Result
 from bot.engine.statistics.metrics import deepest_drawdown
 from bot.report.formatting import number
 from bot.report.html import charts
-from bot.report.html.blocks import Cell, Chart, Headline, Notes, Section, TableBlock, Tile, Tiles
-from bot.report.html.palette import SeriesStyle
+from bot.report.html.blocks import Chart, Headline, Notes, Section, TableBlock, Tile, Tiles
+from bot.report.html.palette import Styles
 from bot.report.sections.performance import equity_chart
 from bot.research.compare.comparison import Comparison
 from bot.research.significance.verdict import CANNOT_TELL, Verdict
@@ -21,7 +19,7 @@ SHARPE = (
 )
 
 
-def verdict_section(comparison: Comparison, styles: Mapping[str, SeriesStyle]) -> Section:
+def verdict_section(comparison: Comparison, styles: Styles) -> Section:
     question = comparison.subject
     if comparison.all_verdicts:
         primary = comparison.all_verdicts[0]
@@ -62,7 +60,7 @@ def fall_tile(result: Result) -> Tile:
     return Tile(number(result.summary.max_drawdown, ".1%"), f"{peak} to {trough}")
 
 
-def pairs_section(comparison: Comparison, styles: Mapping[str, SeriesStyle]) -> Section:
+def pairs_section(comparison: Comparison, styles: Styles) -> Section:
     verdicts = comparison.all_verdicts
     deflated = [
         f"{name}: {comparison.significance[name].sentence(result.summary)}"
@@ -71,7 +69,7 @@ def pairs_section(comparison: Comparison, styles: Mapping[str, SeriesStyle]) -> 
     return Section("Tests", [_intervals(verdicts, styles), _pairs(verdicts) if verdicts else None, Notes(deflated)])
 
 
-def _intervals(verdicts: list[Verdict], styles: Mapping[str, SeriesStyle]) -> Chart | None:
+def _intervals(verdicts: list[Verdict], styles: Styles) -> Chart | None:
     tested = [verdict for verdict in verdicts if verdict.difference is not None]
     if not tested:
         return None
@@ -79,10 +77,9 @@ def _intervals(verdicts: list[Verdict], styles: Mapping[str, SeriesStyle]) -> Ch
     for row, each in enumerate(tested):
         colour = styles[each.a].colour
         fill = "--paper" if each.verdict == CANNOT_TELL or each.tuned else colour
-        marker = {"size": [0, 11, 0], "color": fill, "opacity": 1, "line": {"color": colour, "width": 2}}
-        look = {"mode": "lines+markers", "line": {"color": colour, "width": 3}, "marker": marker}
+        marker = {"color": fill, "line": {"color": colour, "width": 2}}
         span = [each.low, each.difference, each.high]
-        traces.append(charts.trace(each.headline, span, [row] * 3, hoverinfo="x+name", **look))
+        traces.append(charts.interval(each.headline, span, [row] * 3, styles[each.a], marker, hoverinfo="x+name"))
     names = [charts.label(f"{each.a} − {each.b}") for each in tested]
     figure = charts.figure(
         traces,
@@ -101,6 +98,6 @@ def _intervals(verdicts: list[Verdict], styles: Mapping[str, SeriesStyle]) -> Ch
 
 
 def _pairs(verdicts: list[Verdict]) -> TableBlock:
-    rows = [[Cell(each.sentence)] for each in verdicts]
+    rows = [[each.sentence] for each in verdicts]
     note = "The first pair is the one primary test. The others are corrected for their number."
     return TableBlock("Every pair", [], rows, pd.DataFrame(verdicts), note)
