@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
@@ -50,7 +50,7 @@ class Bars(Timed, Displayed):
     membership: NDArray[np.bool_] | None = None  # `members`, if a list of them was given
     hours: TradingHours | None = None  # of intraday bars whose times are known to be UTC
     observations: Mapping[str, Observations] = field(default_factory=dict)  # what `series` is made from
-    watched_histories: Mapping[str, History] = field(default_factory=dict)  # and `watched`
+    watched_histories: Mapping[str, History] = field(default_factory=dict)  # what `watched` is made from
     _universe: Bars | None = field(default=None)
 
     def __post_init__(self) -> None:
@@ -95,7 +95,7 @@ class Bars(Timed, Displayed):
 
     @classmethod
     def taking(cls, histories: dict[str, History], warnings: Iterable[str] = ()) -> Bars:
-        """As `from_histories`, but it empties the dict, so that no price is in memory twice."""
+        """Do what `from_histories` does, but empty the dict on the way, so that no price is in memory twice."""
         symbols = tuple(histories)
         hours = TradingHours.of(histories.values())
         extras = extra_columns(histories)
@@ -257,20 +257,14 @@ class Bars(Timed, Displayed):
 
     def rows(self, which: slice | NDArray[np.intp]) -> Bars:
         """A stretch of the rows. Its total-return prices start afresh from the traded ones."""
-        universe = None if self._universe is None else self._universe.rows(which)
-        traded = self.traded.rows(which)
-        membership = None if self.membership is None else self.membership[which]
-        return replace(self, times=self.times[which], traded=traded, membership=membership, _universe=universe)
+        return self._on_rows(which, lambda traded: traded.rows(which))
 
     def since(self, row: int) -> Bars:
         """The rows from this one on, with the very total-return prices and volumes that they have here."""
-        universe = None if self._universe is None else self._universe.since(row)
-        traded = self.traded.since(row)
-        membership = None if self.membership is None else self.membership[row:]
-        return replace(self, times=self.times[row:], traded=traded, membership=membership, _universe=universe)
+        return self._on_rows(slice(row, None), lambda traded: traded.since(row))
 
     def continues(self, earlier: Bars) -> bool:
-        """Whether these prices are those of `earlier`, or were made from them by `extended`. None is compared."""
+        """Whether these prices are those of `earlier`, or were made from them by `extended`. No price is read."""
         return self.traded.continues(earlier.traded)
 
     def extended(self, later: Bars) -> Bars:
@@ -335,6 +329,13 @@ class Bars(Timed, Displayed):
             raise unknown("symbol", symbol, suggestions)
         column = self._columns[symbol]
         return self.traded.columns(slice(column, column + 1))
+
+    def _on_rows(self, which: slice | NDArray[np.intp], cut: Callable[[Traded], Traded]) -> Bars:
+        universe = None if self._universe is None else self._universe._on_rows(which, cut)
+        membership = None if self.membership is None else self.membership[which]
+        return replace(
+            self, times=self.times[which], traded=cut(self.traded), membership=membership, _universe=universe
+        )
 
     def _with_columns(self, columns: slice | NDArray[np.intp]) -> Bars:
         symbols = tuple(np.array(self.symbols, object)[columns])

@@ -99,7 +99,7 @@ def exchange_in(zone: str) -> str | None:
 
 
 def regular_holidays(exchange: str) -> tuple[date, ...]:
-    """Those that follow from its rules, and so were known beforehand, unlike a closure for a storm."""
+    """Return the holidays that follow from an exchange's rules. Unlike a closure for a storm, they were foreseen."""
     rules = _rules(exchange)(start="2022-01-01", end="2022-02-01").regular_holidays
     return tuple(rules.holidays("1970-01-01", "2099-12-31").date)
 

@@ -81,7 +81,8 @@ def session_bounds(calendar: Calendar, times: Times) -> tuple[Times, Times]:
         return times, times
     dates = TradingHours(calendar.exchange, 0).local(times).to_numpy().astype("datetime64[D]")
     sessions, opens, closes = _sessions(calendar.exchange, calendar.closed, dates[0].item(), dates[-1].item())
-    unfinished, dated = closes.searchsorted(times, "right"), sessions.searchsorted(dates)
+    unfinished = closes.searchsorted(times, "right")
+    dated = sessions.searchsorted(dates)
     is_open = opens[unfinished] <= times  # a future's session can open on the evening before its date
     session = np.where(is_open, unfinished, dated)
     has_one = is_open | (sessions[dated] == dates)
@@ -111,7 +112,8 @@ def with_sessions(symbol: str, history: History, options: Options) -> History:
         if options.regular_hours and history.intraday:
             raise InputError(f"{source}: --regular-hours needs to know what the times mean. {ASK_ZONE}")
         return history
-    exchange, recent = options.exchange, history.times[-_SAMPLE:]
+    exchange = options.exchange
+    recent = history.times[-_SAMPLE:]
     if exchange is None and (options.regular_hours or not _is_round_the_clock(recent)):
         exchange = _exchange_shown(recent, options.zone_of(symbol))
     history = replace(history, provenance=history.provenance._replace(exchange=exchange))
@@ -127,13 +129,13 @@ def with_sessions(symbol: str, history: History, options: Options) -> History:
 
 
 def _exchange_shown(times: Times, zone: ZoneInfo | None) -> str | None:
-    """That of the zone which the times were written in, or else New York's, if the bars fit its sessions."""
+    """Return the exchange whose sessions the bars fit: that of the zone they were written in, or else New York's."""
     local = exchange_in(zone.key) if zone and zone.key != "America/Chicago" else None  # Chicago's lists no stocks
     return next((each for each in (local, _USUAL_EXCHANGE) if each and _fit(Calendar(each), times)), None)
 
 
 def _fit(calendar: Calendar, times: Times) -> bool:
-    """Whether they keep to its sessions, or else have the first and the last hour of most, as extended hours do."""
+    """Whether the times keep to the sessions, or cover the first and last hour of most, as extended hours do."""
     opens, closes = session_bounds(calendar, times)
     inside = (opens <= times) & (times < closes)
     if inside.mean() >= 0.9:

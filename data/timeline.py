@@ -107,7 +107,7 @@ class Timed:
 
 
 def on_one_timeline(histories: dict[str, History]) -> tuple[Times, Traded]:
-    """The union of their times, and their values on it. Each leaves the dict, and memory, once it is placed."""
+    """Return the union of the histories' times, and their values on it. This empties the dict, to free memory."""
     if not any(map(len, histories.values())):
         raise InputError("There are no bars.")
     times = _union([history.times for history in histories.values()])
@@ -138,7 +138,7 @@ def _events(history: History) -> tuple[Times, Floats]:
 
 
 def _placed(events: list[tuple[Times, Floats]], timeline: Times) -> Events:
-    """From the `_events` of each column."""
+    """Join the `_events` of all the columns, and find the row of each."""
     times, values = zip(*events, strict=True)
     columns = np.repeat(np.arange(len(events)), list(map(len, times)))
     rows = timeline.searchsorted(np.concatenate(times))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, overload
 from weakref import WeakSet
@@ -39,7 +39,7 @@ class Events(NamedTuple):
         return Events._make(each[which] for each in self)
 
     def renumbered(self, name: str, kept: Positions, count: int) -> Events:
-        """Those of the `kept` rows or columns, which rise, out of `count`. `name` says which of the two is meant."""
+        """Keep the events on the `kept` rows or columns, out of `count`, numbered anew. `name` is "row" or "column"."""
         numbers = np.full(count, -1)
         numbers[kept] = np.arange(len(kept))
         new = numbers[getattr(self, name)]
@@ -59,7 +59,7 @@ class Traded(Sequence[Matrix]):
     shape: tuple[int, int]
     _pieces: list[list[Matrix]]  # of each field up to the volume: stretches of rows, joined when it is first read
     _carried: Floats | None = None  # what events before the first row made of a share: its growth, and its count
-    _earlier: Collection[Traded] = ()  # those that were extended to these, while they are still in use
+    _earlier: Collection[Traded] = ()  # the prices that `extended` made these from, while they are in use
 
     def __init__(
         self, open: Matrix, high: Matrix, low: Matrix, close: Matrix, volume: Matrix, dividend: Matrix, split: Matrix
@@ -74,7 +74,9 @@ class Traded(Sequence[Matrix]):
     def of(cls, pieces: list[list[Matrix]], events: Events, carried: Floats | None = None) -> Traded:
         """From the open, high, low, close and volume, each as stretches of rows. Nothing is copied."""
         traded = cls.__new__(cls)
-        traded._pieces, traded.events, traded._carried = pieces, events, carried
+        traded._pieces = pieces
+        traded.events = events
+        traded._carried = carried
         traded.shape = sum(map(len, pieces[CLOSE])), pieces[CLOSE][0].shape[1]
         return traded
 
@@ -114,7 +116,8 @@ class Traded(Sequence[Matrix]):
         first, factors = (shares, self.events.split) if field == VOLUME else (growth, self.events.growth)
         if (factors == 1).all() and (first == 1).all():
             return self[field]
-        result, start = self._accumulated(first, factors), 0
+        result = self._accumulated(first, factors)
+        start = 0
         apply = np.divide if field == VOLUME else np.multiply
         for piece in self._pieces[field]:
             rows = result[start : start + len(piece)]
@@ -179,9 +182,6 @@ class Traded(Sequence[Matrix]):
             return [getattr(self, name) for name in FIELDS[field]]
         return getattr(self, FIELDS[field])
 
-    def __iter__(self) -> Iterator[Matrix]:
-        return (getattr(self, name) for name in FIELDS)
-
     def __len__(self) -> int:
         return len(FIELDS)
 
@@ -229,7 +229,7 @@ def _cut(pieces: list[Matrix], start: int, stop: int) -> list[Matrix]:
 
 
 def _merged(pieces: list[Matrix]) -> list[Matrix]:
-    """With each piece under half of the one before. So there are few, and adding a row seldom copies many."""
+    """Join the last pieces until each is under half of the one before, so that adding a row seldom copies many."""
     while len(pieces) > 1 and len(pieces[-2]) <= 2 * len(pieces[-1]):
         pieces = [*pieces[:-2], _stacked(pieces[-2:])]
     return pieces

@@ -12,7 +12,7 @@ ROWS_AT_ONCE = 10_000
 
 
 def strict_json(value: Any) -> str:
-    """With null, never NaN."""
+    """Write JSON in which a number that is not finite is null."""
     return json.dumps(_strict(value), indent=2, allow_nan=False)
 
 

@@ -1,5 +1,6 @@
 """Results by period, by symbol and by setting, in the shapes that charts take."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
@@ -66,7 +67,8 @@ def adjusted_fills(result: Result, symbols: Sequence[str]) -> dict[str, pd.DataF
     is_trade = (entries["kind"] == Kind.FILL) & (entries["reason"] != Reason.REINVESTMENT)
     fills = entries[is_trade & np.isin(entries["symbol"], columns)]
     fills = fills[np.argsort(fills["symbol"], kind="stable")]
-    reasons, starts = result.reasons(fills), np.searchsorted(fills["symbol"], np.arange(len(bars.symbols) + 1))
+    reasons = result.reasons(fills)
+    starts = np.searchsorted(fills["symbol"], np.arange(len(bars.symbols) + 1))
     tables = {}
     for column, symbol in zip(columns, symbols, strict=True):
         own = slice(starts[column], starts[column + 1])
@@ -80,7 +82,9 @@ def adjusted_fills(result: Result, symbols: Sequence[str]) -> dict[str, pd.DataF
 
 def named_signals(result: Result, symbol: str) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The arrays that a strategy named, by time: the price levels, adjusted as in `adjusted_prices`, and the rest."""
-    bars, column, signals = result.bars, result.bars.symbols.index(symbol), result.plan.signals
+    bars = result.bars
+    column = bars.symbols.index(symbol)
+    signals = result.plan.signals
     close = pd.Series(bars.close[:, column], bars.times).dropna()
     adjusted = adjusted_prices(bars, symbol)["close"]
     if signals:  # in the units of `bars.close`
@@ -97,18 +101,19 @@ def named_signals(result: Result, symbol: str) -> tuple[pd.DataFrame, pd.DataFra
 
 def is_price(signal: "pd.Series[float]", close: "pd.Series[float]") -> bool:
     """Whether a signal is a price, such as an average or a band: it stays near the close, and jumps little more."""
-    ratios, steps = (signal / close).dropna(), signal.diff().abs() / close
+    ratios = (signal / close).dropna()
+    steps = signal.diff().abs() / close
     is_jumpy = steps.mean() > 3 * (close.diff().abs() / close).mean()
     return bool(ratios.between(0.5, 2).mean() > 0.9 and not is_jumpy)
 
 
 def on_clock(bars: Bars, values: Table) -> Table:
-    """With its index on the exchange's clock, if the bars are intraday and that is known."""
+    """Put the index on the exchange's clock, if the bars are intraday and that clock is known."""
     return values.set_axis(bars.hours.local(values.index.to_numpy())) if bars.hours else values
 
 
 def columns_on_clock(bars: Bars, table: pd.DataFrame) -> pd.DataFrame:
-    """Likewise for its columns of times."""
+    """Put the columns of times on the exchange's clock, if the bars are intraday and that clock is known."""
     if not bars.hours:
         return table
     return table.assign(
@@ -124,7 +129,8 @@ def forecasts_and_outcomes(skill: Skill, symbol: str) -> pd.DataFrame:
     made = skill.history(symbol).drop(columns="symbol").set_index("time")
     rows = skill.bars.times.searchsorted(made.index)
     made = made.mul(_adjustment(skill.bars, skill.bars.symbols.index(symbol))[rows], axis=0)
-    ahead, times = skill.forecast.closes, skill.bars.local_times
+    ahead = skill.forecast.closes
+    times = skill.bars.local_times
     coming = times[: rows[-1] + 1]
     for _ in range(ahead):
         coming = pd.DatetimeIndex(coming.append(_next_time(coming)))
@@ -133,35 +139,29 @@ def forecasts_and_outcomes(skill: Skill, symbol: str) -> pd.DataFrame:
     return shown.assign(close=closes).set_axis(times[rows[ahead:]].append(coming[-1:]))
 
 
-def sharpe_by_setting(sweep: Sweep) -> pd.DataFrame:
-    """The best Sharpe ratio at each value of the setting with most values (columns) and of the next (rows).
+def sharpe_by_setting(sweep: Sweep) -> tuple[pd.DataFrame, tuple[int, int] | None]:
+    """Return a table of the best Sharpe ratio by setting, and the row and column of the best candidate, if any.
 
-    With one setting there is one row. A long axis is cut into stretches, each named by its first value.
+    The columns are the values of the setting with most values, and the rows those of the next. With one setting there
+    is one row. A long axis is cut into stretches, each named by its first value.
     """
-    places, labels = _places(sweep)
-    best = np.full((len(labels[1]), len(labels[0])), np.nan)
-    np.fmax.at(best, (places[1], places[0]), sweep.sharpes)
-    return pd.DataFrame(best, labels[1], labels[0])
-
-
-def best_place(sweep: Sweep) -> tuple[int, int] | None:
-    """The row and column of the best candidate in `sharpe_by_setting`. None if no candidate has a Sharpe ratio."""
+    axes = list(sweep.job.axes.items())
+    longest_first = sorted(range(len(axes)), key=lambda axis: -len(axes[axis][1]))
+    columns, rows = places = np.zeros((2, len(sweep.sharpes)), np.int64)
+    labels = [pd.Index([""])] * 2
+    for side, axis in enumerate(longest_first[:2]):
+        name, values = axes[axis]
+        step = math.ceil(len(values) / MOST_STEPS)
+        places[side] = sweep.choices[:, axis] // step
+        labels[side] = pd.Index(values[::step], name=name)
+    across, down = labels
+    sharpes = np.full((len(down), len(across)), np.nan)
+    np.fmax.at(sharpes, (rows, columns), sweep.sharpes)
+    table = pd.DataFrame(sharpes, down, across)
     if np.isnan(sweep.sharpes).all():
-        return None
-    (columns, rows), _ = _places(sweep)
+        return table, None
     best = np.nanargmax(sweep.sharpes)
-    return int(rows[best]), int(columns[best])
-
-
-def _places(sweep: Sweep) -> tuple[list[Any], list[Any]]:
-    """Each candidate's column and row, and the labels of the columns and of the rows."""
-    sizes = [len(values) for values in sweep.job.axes.values()]
-    places, labels = [np.zeros(len(sweep.sharpes), np.int64)] * 2, [pd.Index([""])] * 2
-    for side, axis in enumerate(np.argsort(np.negative(sizes), kind="stable")[:2]):
-        name, values = list(sweep.job.axes.items())[axis]
-        step = -(-len(values) // MOST_STEPS)
-        places[side], labels[side] = sweep.choices[:, axis] // step, pd.Index(values[::step], name=name)
-    return places, labels
+    return table, (int(rows[best]), int(columns[best]))
 
 
 def _next_time(times: pd.DatetimeIndex) -> pd.DatetimeIndex:
@@ -173,6 +173,7 @@ def _next_time(times: pd.DatetimeIndex) -> pd.DatetimeIndex:
 
 
 def _adjustment(bars: Bars, column: int) -> Floats:
+    """Return, for each row, the factor that adjusts a traded price for later splits and dividends."""
     growth = bars.close[:, column] / bars.traded.close[:, column]
     known = growth[~np.isnan(growth)]
     return growth / float(known[-1]) if len(known) else growth

@@ -21,8 +21,11 @@ class MarketData:
     """One batch of requests, which began at `now`."""
 
     def __init__(self, tape: str, now: datetime, sleep: Callable[[float], object]) -> None:
-        self._tape, self._began, self._sleep = tape, now, sleep
-        self._started, self._slept = time.monotonic(), 0.0
+        self._tape = tape
+        self._began = now
+        self._sleep = sleep
+        self._started = time.monotonic()
+        self._slept = 0.0
         self._client = Client.for_data(self._now, self._pause)
 
     def close(self) -> None:
@@ -94,7 +97,7 @@ class MarketData:
 
 @contextmanager
 def well_formed() -> Iterator[None]:
-    """Around the reading of a reply."""
+    """Turn any error in reading a reply into an AlpacaError."""
     try:
         yield
     except AlpacaError:

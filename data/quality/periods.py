@@ -27,7 +27,7 @@ class _Spans(NamedTuple):
 
 
 def with_last_row_merged(history: History) -> History:
-    """Vendors add the newest day as a row of its own, after the bar of the week or month that it is in."""
+    """Merge the last row into its week or month, if the vendor added the newest day as a row of its own."""
     period = period_of(history.times[:-1]) if len(history) > FEWEST_FOR_A_PACE else None
     if period is None or np.ptp(period.number(history.times[-2:])):
         return history
@@ -149,7 +149,7 @@ def _witness(slow: dict[str, History], spans: dict[str, _Spans], options: Option
 
 
 def _given(symbol: str, spans: _Spans, options: Options) -> str | None:
-    """The user's word. One that names no symbol is for the bars that custom does not place."""
+    """Return what --dated-at says of a symbol. A value that names no symbol applies only where there is no custom."""
     return options.dated_at_of(symbol, by_name=spans.custom is not None)
 
 

@@ -29,7 +29,7 @@ class Grid:
         return self.calendar.session_at(start.replace(tzinfo=UTC))
 
     def end(self, start: datetime) -> datetime:
-        """With its zone, as all moments are."""
+        """Return the moment, with its zone, at which the bar that begins at `start` ends."""
         return min(start.replace(tzinfo=UTC) + self.length, self.calendar.close(self.session_of(start)))
 
     def final_at(self, start: datetime) -> datetime:

@@ -43,7 +43,7 @@ class Listing:
         return {name: value for name, value in vars(self).items() if name != "delay"}
 
     def grid(self, minutes: int) -> Grid:
-        """Of its intraday bars, which keep to the sessions of its calendar."""
+        """Return the grid of the ticker's intraday bars, which keep to the sessions of its calendar."""
         lag = timedelta() if self.exchange in _REAL_TIME or self.is_round_the_clock else QUOTE_LAG
         return Grid(self.calendar, minutes, lag + timedelta(minutes=self.delay))
 
@@ -55,9 +55,8 @@ class Listing:
 
     def due_at(self, day: date) -> datetime:
         """When the vendor should have that day's final bar."""
-        if self._ends_at_midnight(day) or self.exchange in _REAL_TIME:
-            return self._close(day) + MARGIN + timedelta(minutes=self.delay)
-        return self._close(day) + MARGIN + QUOTE_LAG
+        is_prompt = self._ends_at_midnight(day) or self.exchange in _REAL_TIME
+        return self._close(day) + MARGIN + (timedelta(minutes=self.delay) if is_prompt else QUOTE_LAG)
 
     def last_due(self, now: datetime) -> date:
         """The newest session whose bar is due."""

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from data.calendar import ONE_DAY, first_day
-from data.history import TIME
+from data.history import TIME, Times
 from data.vendors.store import StoredBars
 from data.yahoo.client import Client, Failure, Reply, YahooError
 
@@ -19,7 +19,7 @@ _EVENTS = ["Dividends", "Stock Splits", "Capital Gains"]
 def intraday_reply(
     symbol: str, stored: StoredBars | None, minutes: int, client: Client, now: datetime, full: bool
 ) -> Reply:
-    """From the open of the session in which the overlap begins, or with `full` from as far as Yahoo reaches."""
+    """Fetch from the session in which the overlap with `stored` begins, or with `full` as far as Yahoo reaches."""
     length = max(each for each in _REACH if minutes % each == 0)
     start = wanted = now - (_REACH[length] - 1) * ONE_DAY
     if stored and stored.listing:
@@ -28,7 +28,8 @@ def intraday_reply(
         if not full:
             start = max(start, wanted)
     reply = _bars(symbol, length, start, now, client)
-    grid, times = reply.listing.grid(length), _utc(reply.frame)
+    grid = reply.listing.grid(length)
+    times = _utc(reply.frame)
     # Yahoo appends a row for the last trade. A session that its reach cuts into would lack its open.
     is_bar = (grid.starts_of(times) == times) & reply.frame["Close"].notna()
     is_bar &= times >= np.datetime64(_first_whole_session(reply, start).replace(tzinfo=None))
@@ -46,10 +47,11 @@ def intraday_reply(
 
 
 def _bars(symbol: str, length: int, start: datetime, now: datetime, client: Client) -> Reply:
-    """Newest first, because only an older stretch may be empty."""
+    """Fetch the bars in stretches. The newest stretch is asked for first, because only an older one may be empty."""
     span = _MINUTES_A_REQUEST if length == 1 else now - start
     reply = client.bars(symbol, max(start, now - span), length)
-    frames, end = [reply.frame], now - span
+    frames = [reply.frame]
+    end = now - span
     while end > start:
         try:
             frames.insert(0, client.bars(symbol, max(start, end - span), length, end).frame)
@@ -75,8 +77,9 @@ def _by_day(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def _with_events(frame: pd.DataFrame, events: pd.DataFrame, since: date) -> pd.DataFrame:
-    """Each on the first bar from its day on. One that is still to come gets an empty row, as in a daily reply."""
-    frame, bars = frame.assign(**dict.fromkeys(_EVENTS, 0.0)), pd.DatetimeIndex(frame.index)
+    """Put each event on the first bar from its day on. A coming event gets an empty row, as in a daily reply."""
+    frame = frame.assign(**dict.fromkeys(_EVENTS, 0.0))
+    bars = pd.DatetimeIndex(frame.index)
     events = events.fillna(0.0)
     for day in events.index[(events > 0).any(axis=1) & (events.index >= since)]:
         midnight = pd.Timestamp(day, tz=bars.tz)
@@ -88,5 +91,5 @@ def _with_events(frame: pd.DataFrame, events: pd.DataFrame, since: date) -> pd.D
     return frame
 
 
-def _utc(frame: pd.DataFrame) -> np.typing.NDArray[np.datetime64]:
+def _utc(frame: pd.DataFrame) -> Times:
     return pd.DatetimeIndex(frame.index).tz_convert(UTC).tz_localize(None).to_numpy().astype(TIME)

@@ -93,7 +93,9 @@ class SourceFeed:
         return stamp(following if has_begun and self.is_live and not self._has_patience(following) else close)
 
     def deliver(self, archive: Archive) -> Update:
-        now, seen, statements = self._clock.now(), archive.bars, self._journal.statements()
+        now = self._clock.now()
+        seen = archive.bars
+        statements = self._journal.statements()
         self.fetcher.refresh(archive, any(each.kind == "source" and not applied for each, applied in statements))
         if not self.fetcher.histories:
             raise_for(self.fetcher.failures)
@@ -179,7 +181,7 @@ class SourceFeed:
         return self.is_live and bool(_newest(bars) < self.fetcher.expected())
 
     def _overdue(self, bars: Bars) -> Row:
-        """The row from which patience counts. Intraday, another soon takes the place of the newest."""
+        """Return the row from which patience counts. Intraday, that is the first missing row and not the newest."""
         return self._timetable.next_row(_newest(bars)) if self._config.minutes else self.fetcher.expected()
 
     def _complete_after(self, row: Row) -> datetime:
@@ -197,7 +199,7 @@ class SourceFeed:
         return self._patient and not self._config.minutes and self._has_patience(self.fetcher.expected())
 
     def _absent(self, bars: Bars) -> Mask:
-        """Who lacks the newest bar, or intraday all of a long lull's, and is not yet delisted."""
+        """For each listed symbol, whether it lacks the newest bar, or intraday every bar of the last LONGEST_LULL."""
         rows = math.ceil(LONGEST_LULL / self._config.minutes) if self._config.minutes else 1
         absent = _lacks_bars(bars, rows)
         return absent & listed(bars)[-1] if absent.any() else absent
@@ -299,7 +301,7 @@ class SourceFeed:
         return fresh
 
     def _is_mostly_missing(self, seen: Bars, fresh: dict[str, History]) -> bool:
-        """As after a download that was cut short. Taking the few new bars would close their rows to all the rest."""
+        """Whether few symbols have new bars, as after a broken download. Taking them would shut out the rest."""
         current = self._trading_on(self.fetcher.expected(), compress(seen.symbols, ~_lacks_bars(seen, 1)))
         awaited = [symbol for symbol in current if symbol in fresh or symbol in self.fetcher.failures]
         closed = _newest(seen)
@@ -307,7 +309,7 @@ class SourceFeed:
         return 0 < 2 * moved_on < len(awaited)
 
     def _should_wait(self, seen: Bars, fresh: dict[str, History]) -> bool:
-        """Briefly after a close, for the rest of the next row. A bar that comes later still is a correction."""
+        """Whether to wait, just after a close, for the rest of the next row. A still later bar is a correction."""
         if not (self.is_live and self._awaits_stragglers()):
             return False
         closed = _newest(seen)

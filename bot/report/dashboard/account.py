@@ -56,11 +56,8 @@ def account_sections(
     deposits = pd.DataFrame(
         [(each.time, each.cash_cents / 100) for each in account.deposits], columns=["time", "amount"]
     )
-    downloads = [
-        Button("All fills, CSV", link("fills.csv", account=name)),
-        Button("Equity, CSV", link("equity.csv", account=name)),
-        Button("Audit the books", link("audit", account=name)),
-    ]
+    labels = {"fills.csv": "All fills, CSV", "equity.csv": "Equity, CSV", "audit": "Audit the books"}
+    downloads = [Button(label, link(page, account=name)) for page, label in labels.items()]
     return [
         Section("Standing", [*_standing(account, summary, standing), _commands(name) if live else None]),
         Section(
@@ -127,7 +124,7 @@ def _standing(account: AccountView, summary: Mapping[str, Any], standing: Standi
     tiles = {
         "Equity": Tile(number(summary["equity"], ",.2f"), cash),
         "Profit": Tile(number(summary["profit"], "+,.2f"), f"day's change {wording.days_change(account)}"),
-        "Return": Tile(number(account.growth.iloc[-1] - 1, "+,.2%"), wording.lead(standing)),
+        "Return": Tile(wording.total_return(account), wording.lead(standing)),
         "State": Tile(
             summary["state"], f"kept out of {', '.join(out)}" if out else f"opened {account.label(summary['opened'])}"
         ),

@@ -48,7 +48,7 @@ def overview_section(
         summary = status["accounts"][name]
         facts = {
             "Day's change": wording.days_change(account),
-            f"Since {summary['opened'][:10]}": number(account.growth.iloc[-1] - 1, "+,.2%"),
+            f"Since {summary['opened'][:10]}": wording.total_return(account),
             "Yardstick": wording.lead(standing),
             "Luck": wording.luck(standing),
         }

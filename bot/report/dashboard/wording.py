@@ -61,6 +61,10 @@ def days_change(account: AccountView) -> str:
     return f"{number(amount, '+,.2f')} ({number(change, '+.2%')})"
 
 
+def total_return(account: AccountView) -> str:
+    return number(account.growth.iloc[-1] - 1, "+,.2%")
+
+
 def lead(standing: Standing | None) -> str:
     if standing is None:
         return PENDING

@@ -15,7 +15,7 @@ from bot.report.html.palette import SeriesStyle, Styles
 class Cell(NamedTuple):
     text: str
     detail: str = ""  # small print under the text, in a header or a left column
-    style: SeriesStyle | None = None  # a swatch before it, likewise
+    style: SeriesStyle | None = None  # a swatch before the text, in a header or a left column
     heat: float | None = None  # a tint behind it, from -1 to 1
     link: str = ""
 

@@ -72,7 +72,7 @@ def ranking(sweep: Sweep, most: int) -> TableBlock:
 
 def landscape(sweep: Sweep) -> Chart:
     """The Sharpe ratio over one setting or two, with the best candidate marked."""
-    best = breakdown.sharpe_by_setting(sweep)
+    best, place = breakdown.sharpe_by_setting(sweep)
     style = style_of(sweep.job.strategy.name)
     down, across = (charts.label(each.name or "") for each in best.axes)
     note = "A broad rise is more believable than a lone peak."
@@ -96,7 +96,7 @@ def landscape(sweep: Sweep) -> Chart:
         )
         yaxis = {"type": "category", "title": {"text": down}, "showgrid": False}
     figure = charts.figure([drawn], xaxis=xaxis, yaxis=yaxis, hovermode="closest")
-    if place := breakdown.best_place(sweep):
+    if place:
         row, column = place
         figure["layout"]["annotations"] = [_star(column, row if len(best) > 1 else float(best.to_numpy()[place]))]
         note = f"★ marks the best: {settings(sweep.best)}. {note}"
