@@ -1,1 +1,5 @@
-"""What every package needs and none owns: compiling, folders, progress, errors, threads, memory and atomic writes."""
+"""This package holds the utilities that all the other packages share.
+
+They are compiling with numba, run-time folders, progress reports, the error for bad input, threads, memory checks and
+atomic writes.
+"""

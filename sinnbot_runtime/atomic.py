@@ -1,4 +1,4 @@
-"""Replacing a file so that a reader sees the old content or the new, never a part of either."""
+"""This module replaces a file atomically, so that a reader sees the old content or the new, never a part of either."""
 
 import contextlib
 import os
@@ -9,8 +9,12 @@ from pathlib import Path
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Gives a draft to write. It takes the place of `path` once it is on disk, or is removed after an error."""
-    if path.exists() and not path.is_file():  # such as the null device, which must stay what it is
+    """Yield a temporary path to write to, and move that file over `path` when the `with` block ends.
+
+    The file is flushed to disk before the move. If the block raises, the temporary file is removed and `path` is left
+    as it was.
+    """
+    if path.exists() and not path.is_file():  # A device such as /dev/null must not be replaced by a file.
         yield path
         return
     target = path.resolve()

@@ -1,4 +1,7 @@
-"""`@compiled`: numba, with a disk cache that is never stale and never in the way."""
+"""This module compiles functions with numba, and caches their machine code on disk.
+
+The cache is keyed by the source code, so it is never stale. A cache that cannot be read or written costs only time.
+"""
 
 import contextlib
 import functools
@@ -20,6 +23,7 @@ from sinnbot_runtime.threads import thread_count
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+# This matches an import of one of sinnbot's packages, and captures the module and any names taken from it.
 _IMPORT = re.compile(rf"\n *(?:from|import) ((?:{'|'.join(PACKAGES)})\b[\w.]*)(?: import (\([^)]*|.*))?")
 
 
@@ -28,9 +32,10 @@ def compiled(function: F, /) -> F: ...
 @overload
 def compiled(*, allocates: bool = True, **options: Any) -> Callable[[F], F]: ...
 def compiled(function: Any = None, /, *, allocates: bool = True, **options: Any) -> Any:
-    """Compile a function on first use. Division by zero gives inf or NaN, as in numpy.
+    """Decorate a function so that numba compiles it on first use, and caches the machine code on disk.
 
-    One that never `allocates` an array is quicker to compile and to call. Other keywords are numba's.
+    Division by zero gives inf or NaN, as in numpy. Pass `allocates=False` if the function creates no array, which makes
+    it quicker to compile and to call. Other keywords go to `numba.njit`.
     """
     if function is None:
         return functools.partial(compiled, allocates=allocates, **options)
@@ -43,7 +48,10 @@ def compiled(function: Any = None, /, *, allocates: bool = True, **options: Any)
 
 
 def inlined(function: F) -> F:
-    """A piece of a compiled loop. It cannot allocate, and so costs nothing to call. Never call it from Python."""
+    """Decorate a small helper so that numba inlines it into the compiled functions that call it.
+
+    The helper cannot allocate an array, and so costs nothing to call. It cannot be called from Python.
+    """
     options = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, **NO_ALLOCATION}
     dispatcher = numba.njit(error_model="numpy", **options)(function)
     ignore_constants(dispatcher)
@@ -51,59 +59,73 @@ def inlined(function: F) -> F:
 
 
 def specialised(function: F, *arguments: Any) -> F:
-    """A compiled function for arguments of just these types. It no longer checks them, which takes microseconds."""
+    """Return the version of a `@compiled` function for the types of these example arguments.
+
+    That version skips numba's dispatch on types, which takes microseconds a call. Pass it only arguments of the same
+    types as the examples.
+    """
     return cast(F, cast(Any, function).compile(tuple(map(numba.typeof, arguments))))
 
 
 @contextlib.contextmanager
 def compiled_meanwhile(function: Callable[..., Any], first_use: Callable[[], None]) -> Iterator[None]:
-    """If `function` is still to be compiled, another process does so during this block, by calling `first_use`."""
+    """Compile `function` in a child process while the `with` block does other work, to shorten a first run.
+
+    The child calls `first_use`, a module-level function that must call `function`, and so fills the disk cache. No
+    child is started if the machine code is already cached, or if only one thread is allowed.
+    """
     if is_cached(function) or thread_count(None) == 1:
         yield
         return
     report(COMPILING)
     code = f"import gc; gc.disable(); import {first_use.__module__} as module; module.{first_use.__name__}()"
-    command = [sys.executable, "-P", "-c", code]  # which keeps a user's own data.py or bot.py out of the way
+    command = [sys.executable, "-P", "-c", code]  # -P keeps a user's own data.py or bot.py from shadowing our packages.
     variables = os.environ | {"PYTHONPATH": os.pathsep.join([str(INSTALLATION), *sys.path])}
-    # Should it fail, the function is compiled here when it is called, as it would have been.
-    with subprocess.Popen(command, env=variables, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as other:
+    # If the child fails, nothing is lost: this process compiles the function when it is first called.
+    with subprocess.Popen(command, env=variables, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as child:
         try:
             yield
         except BaseException:
-            other.kill()
+            child.kill()
             raise
 
 
 def callback(function: Callable[..., Any], signature: Any, identity: str) -> Any:
-    """Compile a function now, to be called through a pointer. `identity` stands for what it uses of others' code."""
+    """Compile `function` now as a C callback, which compiled code can call through its address.
+
+    The machine code is cached on disk. `identity` is part of the cache's key, and must change whenever any code or data
+    that the function uses from outside sinnbot changes.
+    """
     digest = hashlib.sha256(f"{_source_digest(Path(function.__code__.co_filename))} {identity}".encode())
     return cached_callback(cache_folder() / "compiled" / digest.hexdigest()[:24], function, signature)
 
 
 @functools.cache
 def _source_digest(path: Path) -> str:
-    """Of a module and all of ours that it imports, however indirectly.
+    """Return a digest of a module's source and of every sinnbot module that it imports, directly or indirectly.
 
-    numba watches only a function's own file, though it copies in the constants and functions of others.
+    The digest names the folder for the module's machine code. numba itself notices a change only in a function's own
+    file, although it copies in constants and functions from other files.
     """
-    reached, waiting = {path}, [path]
-    while waiting:
-        found = _read(waiting.pop())[1] - reached
-        reached |= found
-        waiting += found
-    return hashlib.sha256(b"".join(sorted(_read(each)[0] for each in reached))).hexdigest()[:16]
+    digests = {}
+    unread = {path}
+    while unread:
+        file = unread.pop()
+        digests[file], imports = _digest_and_imports(file)
+        unread |= imports.difference(digests)
+    return hashlib.sha256(b"".join(sorted(digests.values()))).hexdigest()[:16]
 
 
 @functools.cache
-def _read(path: Path) -> tuple[bytes, frozenset[Path]]:
-    """A module's digest, and the files that it imports."""
+def _digest_and_imports(path: Path) -> tuple[bytes, frozenset[Path]]:
+    """Return the SHA-256 digest of a source file, and the paths of the sinnbot modules that it imports directly."""
     text = "\n" + path.read_text("utf-8")
     imported: set[Path] = set()
     for module, names in _IMPORT.findall(text):
-        place = INSTALLATION.joinpath(*module.split("."))
-        if place.is_dir():  # a name taken from a package may be a module
-            files = [place / f"{name}.py" for name in ("__init__", *re.findall(r"\w+", names))]
+        location = INSTALLATION.joinpath(*module.split("."))
+        if location.is_dir():  # A name that is imported from a package may itself be a module.
+            files = [location / f"{name}.py" for name in ("__init__", *re.findall(r"\w+", names))]
             imported.update(file for file in files if file.is_file())
         else:
-            imported.add(place.with_suffix(".py"))
+            imported.add(location.with_suffix(".py"))
     return hashlib.sha256(text.encode()).digest(), frozenset(imported)

@@ -1,15 +1,18 @@
-"""The one error that means "the input is wrong", which the command line prints without a traceback."""
+"""This module defines the error for a user's bad input, which the command line prints without a traceback."""
 
 import difflib
 from collections.abc import Iterable
 
 
 class InputError(ValueError):
-    """Bad input. The message names the cause and, where there is one, the fix."""
+    """The user's input is wrong. The message names the cause and, where there is one, the fix."""
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
-    """The error for a name that is not among the known ones, with the nearest as a suggestion."""
+    """Return the error to raise for a name that is not among the `known` names, such as a mistyped strategy.
+
+    `kind` says what is being named. The message suggests the closest known name, or else lists the choices.
+    """
     names = list(known)
     if nearest := difflib.get_close_matches(name, names, n=1):
         return InputError(f"Unknown {kind} {name!r}. Did you mean {nearest[0]!r}?")

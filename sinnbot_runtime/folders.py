@@ -1,4 +1,7 @@
-"""Where files go at run time: never into the installed package. `SINNBOT_HOME` overrides both folders."""
+"""This module says where sinnbot writes files at run time, which is never inside the installed package.
+
+The environment variable `SINNBOT_HOME` overrides both the cache folder and the data folder.
+"""
 
 import os
 from pathlib import Path
@@ -6,14 +9,14 @@ from pathlib import Path
 import platformdirs
 
 INSTALLATION = Path(__file__).parents[1]
-PACKAGES = ("bot", "data", "sinn", "sinnbot_runtime", "strategies")  # ours, in that folder
+PACKAGES = ("bot", "data", "sinn", "sinnbot_runtime", "strategies")  # sinnbot's own, all inside INSTALLATION
 
 
 def cache_folder() -> Path:
-    """For what can be rebuilt: machine code and fitted models."""
+    """Return the folder for files that can be rebuilt, such as machine code and fitted models."""
     return Path(os.environ.get("SINNBOT_HOME") or platformdirs.user_cache_dir("sinnbot"))
 
 
 def data_folder() -> Path:
-    """For what cannot, and so must survive a cache clean-up: the price store and the trial log."""
+    """Return the folder for files that must survive a clean-up of caches: the price store and the trial log."""
     return Path(os.environ.get("SINNBOT_HOME") or platformdirs.user_data_dir("sinnbot"))

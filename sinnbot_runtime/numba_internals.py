@@ -1,4 +1,4 @@
-"""All that sinnbot uses of numba's private parts. Check this module when numba's version changes."""
+"""This module holds every use that sinnbot makes of numba's private API. Check it when numba's version changes."""
 
 import contextlib
 from pathlib import Path
@@ -25,66 +25,81 @@ __all__ = [
     "is_compiling",
 ]
 
-NO_ALLOCATION: dict[str, Any] = {"_nrt": False}  # without reference counts, an array costs nothing to pass
+# This option turns off numba's reference counting, so that passing an array costs nothing but none can be created.
+NO_ALLOCATION: dict[str, Any] = {"_nrt": False}
 
 
 class _ForgivingCache(FunctionCache):  # type: ignore[misc]
-    """A damaged or unwritable cache costs a compilation, not the run."""
+    """numba's disk cache, changed so that a damaged or unwritable file causes a compilation instead of an error."""
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
+        """Return the cached machine code for a signature, or else report that compiling begins and return None.
+
+        numba calls this before it compiles a function. A damaged cache is emptied.
+        """
         try:
-            # numba's own method first imports all that it could compile, which is a third of a short command.
+            # numba's own method first imports its whole compiler, which takes a third of a short command's time.
             rtsys.initialize(target_context)
-            found = self._load_overload(sig, target_context)
-        except Exception:  # unpickling damaged bytes can raise anything
+            machine_code = self._load_overload(sig, target_context)
+        except Exception:  # Unpickling damaged bytes can raise anything.
             with contextlib.suppress(OSError):
                 self.flush()
-            found = None
-        if found is None:
+            machine_code = None
+        if machine_code is None:
             report(COMPILING)
-        return found
+        return machine_code
 
     def save_overload(self, sig: Any, data: Any) -> None:
+        """Write newly compiled machine code to the cache, and ignore a failure such as a full disk."""
         with contextlib.suppress(Exception):
             super().save_overload(sig, data)
 
 
 def cache_in(folder: Path, dispatcher: Any) -> None:
-    """Keep a compiled function's machine code in this folder, if it can be written."""
-    theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
+    """Make a numba function cache its machine code in `folder`. If the folder is not writable, nothing is cached."""
+    previous_folder = numba.config.CACHE_DIR
+    numba.config.CACHE_DIR = str(folder)
     with contextlib.suppress(RuntimeError, OSError):
         folder.mkdir(parents=True, exist_ok=True)
         dispatcher._cache = _ForgivingCache(dispatcher.__wrapped__)
-    numba.config.CACHE_DIR = theirs
+    numba.config.CACHE_DIR = previous_folder
 
 
 def ignore_constants(dispatcher: Any) -> None:
-    """Have its callers share one compilation. numba would make another for each constant that they pass."""
-    for_types = dispatcher.get_call_template
-    dispatcher.get_call_template = lambda kinds, named: for_types(tuple(map(numba.types.unliteral, kinds)), named)
+    """Make a numba function compile once for each type of argument, whatever constants its callers pass.
+
+    By default numba treats each constant as a type of its own, and compiles the function again for each.
+    """
+    get_call_template = dispatcher.get_call_template
+    dispatcher.get_call_template = lambda arg_types, keywords: get_call_template(
+        tuple(map(numba.types.unliteral, arg_types)), keywords
+    )
 
 
 def is_cached(dispatcher: Any) -> bool:
-    """Whether some machine code of this function is on disk, or else none could be kept."""
+    """Return whether a numba function has machine code in the disk cache.
+
+    The answer is also True if the function has no usable cache, because compiling it ahead of time would not help.
+    """
     cache = dispatcher._cache
     return not isinstance(cache, _ForgivingCache) or Path(cache._cache_file._index_path).exists()
 
 
 def cached_callback(folder: Path, function: Any, signature: Any) -> Any:
-    """What `numba.cfunc` gives, but with its machine code kept in this folder."""
-    made = CFunc(function, (signature.args, signature.return_type), {}, {})
-    cache_in(folder, made)
-    made.compile()
-    return made
+    """Compile a function as a C callback, as `numba.cfunc` does, but cache its machine code in `folder`."""
+    callback = CFunc(function, (signature.args, signature.return_type), {}, {})
+    cache_in(folder, callback)
+    callback.compile()
+    return callback
 
 
 def cpu_features() -> str:
-    """Those that numba compiles for, such as "+avx2,-avx512f"."""
+    """Return the processor features that numba compiles for, as text such as "+avx2,-avx512f"."""
     return str(get_host_cpu_features() if numba.config.CPU_FEATURES is None else numba.config.CPU_FEATURES)
 
 
 def is_compiling() -> bool:
-    """Whether another thread is."""
+    """Return whether another thread holds numba's compiler lock, which means that it is compiling a function."""
     lock = global_compiler_lock._lock
     if is_free := lock.acquire(blocking=False):
         lock.release()

@@ -1,4 +1,4 @@
-"""Plain threads over compiled code. numba's own pools break under `fork` or when two threads share one."""
+"""This module runs compiled code on plain threads. numba's own pools break under `fork` or when threads share one."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -11,12 +11,15 @@ T = TypeVar("T")
 
 
 def thread_count(wanted: int | None) -> int:
-    """By default NUMBA_NUM_THREADS, which in turn defaults to the cores this process may use."""
+    """Return how many threads to use: `wanted`, or else NUMBA_NUM_THREADS, which defaults to the usable cores."""
     return wanted or int(numba.config.NUMBA_NUM_THREADS)
 
 
 def run_all(task: Callable[[int, threading.Event], T], count: int, threads: int) -> list[T]:
-    """`task(i, abandon)` for each i. `abandon` is set on an error or Ctrl-C, and a long task should watch it."""
+    """Call `task(i, abandon)` for each i below `count`, on up to `threads` threads, and return the results in order.
+
+    The event `abandon` is set after an error or Ctrl-C. A long task should check it and return early.
+    """
     abandon = threading.Event()
     if min(count, threads) <= 1:
         return [task(index, abandon) for index in range(count)]
@@ -28,12 +31,12 @@ def run_all(task: Callable[[int, threading.Event], T], count: int, threads: int)
 
 
 def one_ahead(items: Iterator[T]) -> Iterator[T]:
-    """The same items, none of them None. While one is in use, another thread makes the next."""
+    """Yield the items of an iterator, while a background thread computes the next item. No item may be None."""
     if thread_count(None) == 1:
         yield from items
         return
     with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, items, None)
-        while (item := coming.result()) is not None:
-            coming = pool.submit(next, items, None)
+        next_item = pool.submit(next, items, None)
+        while (item := next_item.result()) is not None:
+            next_item = pool.submit(next, items, None)
             yield item
