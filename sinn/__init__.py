@@ -1,4 +1,4 @@
-"""A small neural network, written from scratch.
+"""`sinn` is a small neural network library, written from scratch.
 
 Read `layers`, `activations`, `losses`, `gradients`, `optimisers` and `training`, in that order. `network` is the
 interface to them. `kernels/` only makes them fast, and can be skipped.

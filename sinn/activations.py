@@ -1,4 +1,4 @@
-"""What a neuron does to its weighted sum z to get its value a, and the slope da/dz of that."""
+"""An activation turns a neuron's weighted sum z into its value a. This module has each one and its slope da/dz."""
 
 import numpy as np
 
@@ -8,13 +8,17 @@ from sinn.kernels.matrix import MatrixView
 
 ACTIVATIONS = ("identity", "sigmoid", "tanh", "softplus", "relu", "leaky_relu")
 IDENTITY, SIGMOID, TANH, SOFTPLUS, RELU, LEAKY_RELU = range(len(ACTIVATIONS))
-LEAK = 0.01
+LEAK = 0.01  # the slope of leaky ReLU below zero
 
 
 @routine
 def activate(kind: int, sums: MatrixView) -> None:
-    """Replace each weighted sum with the neuron's value."""
-    z, count = sums.flat, sums.size
+    """Apply an activation function in place: replace each weighted sum z in `sums` with the neuron's value f(z).
+
+    `kind` is an index into ACTIVATIONS. The identity leaves the sums as they are.
+    """
+    z = sums.flat
+    count = sums.size
     real = type(z[0])  # a bare constant would widen float32 arithmetic to float64
     if kind in (RELU, LEAKY_RELU):
         leak = real(LEAK if kind == LEAKY_RELU else 0.0)
@@ -33,8 +37,14 @@ def activate(kind: int, sums: MatrixView) -> None:
 
 @routine
 def apply_slope(kind: int, values: MatrixView, deltas: MatrixView) -> None:
-    """Multiply each delta by da/dz. Each slope follows from the value a, so the sums need not be kept."""
-    a, delta, count = values.flat, deltas.flat, values.size
+    """Backpropagate through an activation function: multiply each entry of `deltas` by da/dz, in place.
+
+    `kind` is an index into ACTIVATIONS. Each slope is computed from the neuron's value a in `values`, so the forward
+    pass need not keep the weighted sums z.
+    """
+    a = values.flat
+    delta = deltas.flat
+    count = values.size
     real = type(a[0])
     if kind in (RELU, LEAKY_RELU):
         leak = real(LEAK if kind == LEAKY_RELU else 0.0)

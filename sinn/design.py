@@ -1,4 +1,4 @@
-"""What a network is before it has weights: its layers, its loss, and the targets that loss expects."""
+"""This module describes a network apart from its weights, and checks data against that description."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ from sinn.losses import LOSSES, Loss
 
 @dataclass
 class Design:
-    """The keywords of `Network` and `Ensemble`."""
+    """A network's layers, activations and loss. These fields are the keywords of `Network` and `Ensemble`."""
 
     sizes: Sequence[int]  # inputs, each hidden layer, outputs
     activation: str | Sequence[str] = "relu"  # one name for the hidden layers, or one for each of them
@@ -29,6 +29,7 @@ class Design:
     dtype: str = "float32"
 
     def __post_init__(self) -> None:
+        """Raise ValueError for any invalid keyword, and expand `activation` to one name for each hidden layer."""
         if np.ndim(self.sizes) != 1 or len(self.sizes) < 2:
             raise ValueError(f"sizes must list the inputs, any hidden layers and the outputs: {self.sizes!r}")
         self.sizes = [whole("each size", size) for size in self.sizes]
@@ -52,44 +53,57 @@ class Design:
 
     @property
     def activations(self) -> list[str]:
+        """The name of each layer's activation, from the first hidden layer to the output layer."""
         return [*self.activation, self.output]
 
     @property
     def classifies(self) -> bool:
+        """Whether the loss is a cross-entropy, so that the network predicts labels instead of numbers."""
         return self.loss.endswith("cross_entropy")
 
     @cached_property
     def layout(self) -> MemoryLayout:
+        """The positions of this network's weights and values in the flat arrays that the compiled loops use."""
         return MemoryLayout(self.sizes, [ACTIVATIONS.index(name) for name in self.activations], self.dtype)
 
     @cached_property
     def objective(self) -> Loss:
+        """The loss function, in the numeric form that the compiled loops take."""
         return Loss.named(self.loss, self.sizes[-1], self.huber_delta, self.degrees_of_freedom)
 
     def starting_weights(self, random: np.random.Generator) -> Array:
+        """Draw one network's initial weights and biases, and return them as a flat array."""
         shapes = zip(self.sizes, self.sizes[1:], self.activations, strict=False)
         drawn = [finite("initial", self.initial.draw(random, *shape), self.dtype) for shape in shapes]
         return self.layout.pack([(rows[:-1], rows[-1]) for rows in drawn])
 
     def inputs(self, x: ArrayLike) -> Array:
+        """Return x as a checked (rows, inputs) array of the network's dtype."""
         return table("x", x, self.sizes[0], self.dtype)
 
     def classes_in(self, y: ArrayLike) -> Array | None:
-        """The sorted labels, if the loss has any."""
+        """Return the sorted class labels that the outputs stand for, or None unless the loss is `cross_entropy`.
+
+        Raises ValueError if a label in y is missing, or the number of different labels does not suit the outputs.
+        """
         if self.loss != "cross_entropy":
             return None
-        labels, count = np.ravel(y).tolist(), max(2, self.sizes[-1])
+        labels = np.ravel(y).tolist()
+        count = max(2, self.sizes[-1])
         if any(label is None or label != label for label in labels):
             raise ValueError("y has a missing label (None or NaN)")
         classes = np.unique(labels)
         if len(classes) == count:
             return classes
         if classes.dtype.kind in "iuf" and np.isin(classes, range(count)).all():
-            return np.arange(count)  # numbered labels need not all turn up
+            return np.arange(count)  # Labels that are numbered from 0 need not all occur in y.
         raise ValueError(f"y has {len(classes)} different labels, but the outputs stand for {count}")
 
     def examples(self, x: ArrayLike, y: ArrayLike, classes: Array | None) -> tuple[Array, Array]:
-        """x and y as the loss reads them."""
+        """Check training data, and return it as the arrays (rows, inputs) and (rows, targets) that the loss reads.
+
+        If `classes` is given, the labels in y are one-hot encoded. A single output stands for the second label.
+        """
         outputs = self.sizes[-1]
         if classes is not None:
             matches = np.reshape(y, (-1, 1)) == classes
@@ -105,7 +119,7 @@ class Design:
         return inputs, targets
 
     def probabilities(self, outputs: Array) -> Array:
-        """From the last layer's values: the chance of each label, or of yes for each yes/no output."""
+        """Convert the last layer's values to probabilities: of each label, or of yes for each yes/no output."""
         if not self.classifies:
             raise ValueError(f"probabilities need a cross-entropy loss, not {self.loss}")
         if self.loss == "binary_cross_entropy":

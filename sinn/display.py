@@ -1,4 +1,4 @@
-"""A network for people to look at: as a table, and as a Graphviz drawing."""
+"""This module shows a network to people, as a table or as a Graphviz drawing."""
 
 from collections.abc import Sequence
 
@@ -16,6 +16,7 @@ _ENDINGS = {
 
 
 def summary(title: str, design: Design, histories: Sequence[TrainingHistory]) -> str:
+    """Return a text table of the layers and their parameter counts, and a line on how each member's training ended."""
     counts = [(inputs + 1) * size for inputs, size in zip(design.sizes, design.sizes[1:], strict=False)]
     lines = [title, "layer  neurons  activation  parameters", f"input  {design.sizes[0]:7}"]
     for index, (size, name, count) in enumerate(zip(design.sizes[1:], design.activations, counts, strict=True)):
@@ -28,8 +29,12 @@ def summary(title: str, design: Design, histories: Sequence[TrainingHistory]) ->
 
 
 def dot(design: Design, layers: Sequence[LayerWeights]) -> str:
-    """One cluster a layer. Neurons show their bias and edges their weight, red where negative."""
-    labels = [[f"x{i}" for i in range(design.sizes[0])], *([f"{b:+.3g}" for b in biases] for _, biases in layers)]
+    """Return a drawing of a network in Graphviz's DOT language, with one cluster of neurons for each layer.
+
+    Each neuron shows its bias. Each edge shows its weight, and is red if the weight is negative.
+    """
+    labels = [[f"x{i}" for i in range(design.sizes[0])]]
+    labels += [[f"{bias:+.3g}" for bias in biases] for _, biases in layers]
     lines = ["digraph network {", "  rankdir=LR; splines=line; node [shape=circle];"]
     for index, (title, neurons) in enumerate(zip(["input", *design.activations], labels, strict=True)):
         lines.append(f'  subgraph cluster_{index} {{ label="{title}";')

@@ -1,4 +1,4 @@
-"""A batch's error and its gradient, two ways: by backpropagation, and by finite differences to check it."""
+"""This module computes a batch's error and its gradient: by backpropagation, or by finite differences as a check."""
 
 import numpy as np
 
@@ -17,7 +17,10 @@ GRADIENTS = ("backpropagation", "finite_differences")
 def total_error(
     layers: Array, loss: Loss, work: Workspace, x: Array, y: Array, batch: Batch, backpropagate: bool
 ) -> float:
-    """The error summed over the batch. If asked, leaves its gradient in `work.gradient`."""
+    """Run a batch of examples through the network, and return the loss summed over the batch.
+
+    With `backpropagate`, the gradient of that sum is left in `work.gradient`. `batch` picks the rows of x and y.
+    """
     order, begin, end = batch
     total = 0.0
     for start in range(begin, end, BLOCK):
@@ -36,7 +39,7 @@ def total_error(
 
 
 def nudge_for(weights: Array) -> float:
-    """The step that balances rounding against curvature in a central difference."""
+    """Return the relative step for finite differences that balances rounding and curvature in the weights' dtype."""
     return float(np.finfo(weights.dtype).eps ** (1 / 3))
 
 
@@ -44,9 +47,10 @@ def nudge_for(weights: Array) -> float:
 def finite_differences(
     layers: Array, loss: Loss, work: Workspace, x: Array, y: Array, batch: Batch, nudge: float
 ) -> None:
-    """The gradient without calculus, left in `work.gradient`: nudge each weight both ways, and measure the error.
+    """Estimate the gradient of a batch's error without calculus, and leave it in `work.gradient`.
 
-    It costs two forward passes a weight, and shares nothing with the backward pass.
+    Each weight is nudged up and down, and the change in the error is measured. That costs two forward passes a weight.
+    It shares no code with the backward pass, and so can check it.
     """
     weights = work.weights
     for index in range(1, len(layers)):
@@ -56,8 +60,10 @@ def finite_differences(
                 weight = weights[i]
                 step = nudge * max(1.0, abs(weight))
                 weights[i] = weight + step
-                high, above = weights[i], total_error(layers, loss, work, x, y, batch, False)
+                high = weights[i]
+                error_at_high = total_error(layers, loss, work, x, y, batch, False)
                 weights[i] = weight - step
-                low, below = weights[i], total_error(layers, loss, work, x, y, batch, False)
+                low = weights[i]
+                error_at_low = total_error(layers, loss, work, x, y, batch, False)
                 weights[i] = weight
-                work.gradient[i] = (above - below) / (high - low)
+                work.gradient[i] = (error_at_high - error_at_low) / (high - low)

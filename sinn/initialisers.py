@@ -1,4 +1,4 @@
-"""Starting weights. Each of these draws one layer: a row for each input, then a row of biases."""
+"""An initialiser draws the starting weights of one layer: a row for each input, and then a row of biases."""
 
 import math
 from dataclasses import dataclass
@@ -10,11 +10,15 @@ from sinn.kernels.arrays import Array
 
 @dataclass(frozen=True)
 class Scaled:
-    """Keeps signals about the same size from layer to layer (He before a rectifier, else Glorot). Biases are 0."""
+    """Draws weights that keep signals about the same size from layer to layer, and sets the biases to 0."""
 
     gain: float = 1.0
 
     def draw(self, random: np.random.Generator, inputs: int, neurons: int, activation: str) -> Array:
+        """Return a layer's weights (inputs + 1, neurons), by He's rule before a rectifier and otherwise by Glorot's.
+
+        The last row holds the biases, which are 0.
+        """
         rectifies = activation in ("relu", "leaky_relu", "softplus")
         limit = self.gain * math.sqrt(6 / (inputs if rectifies else inputs + neurons))
         return np.vstack([random.uniform(-limit, limit, (inputs, neurons)), np.zeros(neurons)])
@@ -22,21 +26,28 @@ class Scaled:
 
 @dataclass(frozen=True)
 class Constant:
+    """Sets every weight and bias to one value."""
+
     value: float
 
     def draw(self, random: np.random.Generator, inputs: int, neurons: int, activation: str) -> Array:
+        """Return a layer's starting weights (inputs + 1, neurons), all equal. The last row holds the biases."""
         return np.full((inputs + 1, neurons), self.value)
 
 
 @dataclass(frozen=True)
 class Uniform:
-    """With `thresholds`, each bias is minus its draw: a level that the weighted sum must pass."""
+    """Draws every weight and bias uniformly between `low` and `high`.
+
+    With `thresholds`, each bias is negated, so that the number drawn is a level that the weighted sum must pass.
+    """
 
     low: float = -1.0
     high: float = 1.0
     thresholds: bool = False
 
     def draw(self, random: np.random.Generator, inputs: int, neurons: int, activation: str) -> Array:
+        """Return a layer's starting weights (inputs + 1, neurons), drawn uniformly. The last row holds the biases."""
         rows = random.uniform(self.low, self.high, (inputs + 1, neurons))
         if self.thresholds:
             rows[-1] *= -1
@@ -45,10 +56,13 @@ class Uniform:
 
 @dataclass(frozen=True)
 class Normal:
+    """Draws every weight and bias from a normal distribution."""
+
     mean: float = 0.0
     deviation: float = 1.0
 
     def draw(self, random: np.random.Generator, inputs: int, neurons: int, activation: str) -> Array:
+        """Return a layer's starting weights (inputs + 1, neurons), drawn normally. The last row holds the biases."""
         return random.normal(self.mean, self.deviation, (inputs + 1, neurons))
 
 

@@ -1,4 +1,4 @@
-"""Dense layers: the forward pass, which training and prediction share, and the backward pass.
+"""This module has the forward pass through dense layers, which training and prediction share, and the backward pass.
 
 Each row of a matrix is one example. In a layer, with E for the error:
 
@@ -20,7 +20,10 @@ from sinn.kernels.products import multiply, multiply_add, multiply_by_transpose,
 
 @inlined
 def forward(layers: Array, weights: Array, values: Array, x: MatrixView) -> MatrixView:
-    """The network's outputs for the inputs x. Every layer's values are left in `values`."""
+    """Run the inputs x (rows, inputs) through every layer, and return the network's outputs (rows, outputs).
+
+    Every layer's values are left in `values`, where the backward pass reads them.
+    """
     for index in range(1, len(layers)):  # layer 0 is the inputs
         layer = layers[index]
         w, b = weights_of(layer, weights)
@@ -34,16 +37,19 @@ def forward(layers: Array, weights: Array, values: Array, x: MatrixView) -> Matr
 
 @macro
 def backward(layers: Array, work: Workspace, slopes: MatrixView, add: bool) -> None:
-    """The chain rule, from `slopes` (dE/da of the last layer) down to dE/dw and dE/db in `work.gradient`.
+    """Backpropagate `slopes`, which is dE/da of the last layer, and put every dE/dw and dE/db in `work.gradient`.
 
-    It follows `forward`. A large batch comes a block of rows at a time, and all but the first `add` to the gradient.
+    `forward` must have just run on the same rows. A large batch comes a block of rows at a time. `add` is True for
+    every block but the first, and then the result is added to the gradient instead of replacing it.
     """
     rows = slopes.rows
     delta = block_of(layers[-1], work.deltas, rows)
     assign(delta, slopes)
     for index in range(len(layers) - 1, 0, -1):
-        layer, below = layers[index], layers[index - 1]
-        x, a = block_of(below, work.values, rows), block_of(layer, work.values, rows)
+        layer = layers[index]
+        below = layers[index - 1]
+        x = block_of(below, work.values, rows)
+        a = block_of(layer, work.values, rows)
         w, _ = weights_of(layer, work.weights)
         dw, db = weights_of(layer, work.gradient)
 
@@ -58,7 +64,10 @@ def backward(layers: Array, work: Workspace, slopes: MatrixView, add: bool) -> N
 
 @kernel
 def predict_rows(layers: Array, members: Array, values: Array, x: Array, out: Array, begin: int, end: int) -> None:
-    """For these rows of x, write each member's outputs to `out` (members, rows, outputs)."""
+    """Run the rows `x[begin:end]` through each network of an ensemble, and write to `out` (members, rows, outputs).
+
+    `members` holds one network's flat weights in each row. `values` is scratch space for the neurons' values.
+    """
     for start in range(begin, end, BLOCK):
         rows = min(BLOCK, end - start)
         inputs = rows_of(x, start, rows)

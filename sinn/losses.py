@@ -1,4 +1,4 @@
-"""How wrong an output is. Each loss gives an error, and the slope of that error in the output."""
+"""A loss measures how wrong an output is. Each function here gives that error, and its slope in the output."""
 
 import math
 from typing import NamedTuple
@@ -15,13 +15,19 @@ SQUARED, HUBER, BINARY_CROSS_ENTROPY, CROSS_ENTROPY, STUDENT_T = range(len(LOSSE
 
 
 class Loss(NamedTuple):
-    kind: int
+    """A loss function and its settings, as numbers that compiled code can take."""
+
+    kind: int  # an index into LOSSES
     shape: float  # Huber's threshold, or Student's degrees of freedom
     constant: float  # added to the error of each target
-    gradient_scale: float
+    gradient_scale: float  # multiplies the gradient in training, but not the error that is reported
 
     @classmethod
     def named(cls, name: str, outputs: int, huber_delta: float, degrees_of_freedom: float) -> "Loss":
+        """Return the loss with this name, for a network with this many outputs.
+
+        Cross-entropy with a single output is a choice between two labels, so it becomes binary cross-entropy.
+        """
         kind = LOSSES.index(name)
         if kind == STUDENT_T:
             nu = degrees_of_freedom
@@ -35,12 +41,16 @@ class Loss(NamedTuple):
 
 @macro
 def squared(miss: float) -> tuple[float, float]:
+    """Return the squared error and its slope in the output. `miss` is the output less the target."""
     return miss * miss, 2 * miss
 
 
 @macro
 def huber(miss: float, threshold: float) -> tuple[float, float]:
-    """Half the square up to the threshold, and a straight line beyond it."""
+    """Return the Huber loss and its slope in the output. `miss` is the output less the target.
+
+    The loss is half the square up to the threshold, and a straight line beyond it, so that outliers count for less.
+    """
     slope = threshold if miss > threshold else miss
     slope = -threshold if miss < -threshold else slope
     return slope * (miss - slope / 2), slope
@@ -48,13 +58,17 @@ def huber(miss: float, threshold: float) -> tuple[float, float]:
 
 @macro
 def binary_cross_entropy(log_odds: float, target: float) -> tuple[float, float]:
-    """-target log p - (1 - target) log(1 - p), where p = sigmoid(log_odds)."""
+    """Return -target log p - (1 - target) log(1 - p), where p = sigmoid(log_odds), and its slope in `log_odds`."""
     return softplus(log_odds) - target * log_odds, sigmoid(log_odds) - target
 
 
 @macro
 def student_t(miss: float, log_scale: float, nu: float, constant: float) -> tuple[float, float, float]:
-    """-log of the density at the target. It has two slopes: in the centre, and in the log-scale."""
+    """Return the negative log-density of Student's t at the target, and its slopes in the centre and the log-scale.
+
+    `miss` is the predicted centre less the target, `nu` the degrees of freedom, and `constant` the log of the density's
+    normalising divisor.
+    """
     per_scale = exp(-log_scale)
     z = miss * per_scale
     slope_in_z = (nu + 1) * z / (nu + z * z)
@@ -63,7 +77,10 @@ def student_t(miss: float, log_scale: float, nu: float, constant: float) -> tupl
 
 @macro
 def cross_entropy(outputs: MatrixView, targets: MatrixView, i: int) -> float:
-    """-sum(target log p) for row i, where p = softmax(outputs). Each output becomes its slope, p - target."""
+    """Return -sum(target log p) for row i, where p = softmax(outputs).
+
+    Each output in that row is replaced with the slope of the error in that output, which is p - target.
+    """
     top = np.float64(column(outputs, 0)[i])  # taken from every output, so that exp cannot overflow
     for j in range(outputs.columns):
         if column(outputs, j)[i] > top:
@@ -74,7 +91,8 @@ def cross_entropy(outputs: MatrixView, targets: MatrixView, i: int) -> float:
     log_total = top + log(total)
     error = 0.0
     for j in range(outputs.columns):
-        output, target = column(outputs, j), column(targets, j)
+        output = column(outputs, j)
+        target = column(targets, j)
         log_p = output[i] - log_total
         error -= target[i] * log_p
         output[i] = exp(log_p) - target[i]
@@ -83,7 +101,10 @@ def cross_entropy(outputs: MatrixView, targets: MatrixView, i: int) -> float:
 
 @routine
 def apply_loss(loss: Loss, outputs: MatrixView, targets: MatrixView, errors: Array) -> None:
-    """Put each row's error in `errors`, and replace each output with the slope of the error in it."""
+    """Compare a block of outputs with their targets, and put each row's error in `errors`.
+
+    Each output is replaced with the slope of the error in that output, which is where the backward pass starts.
+    """
     rows = outputs.rows
     if loss.kind == CROSS_ENTROPY:
         for i in range(rows):
@@ -92,7 +113,8 @@ def apply_loss(loss: Loss, outputs: MatrixView, targets: MatrixView, errors: Arr
     for i in range(rows):
         errors[i] = 0.0
     for j in range(targets.columns):
-        output, target = column(outputs, j), column(targets, j)
+        output = column(outputs, j)
+        target = column(targets, j)
         if loss.kind == SQUARED:
             for i in range(rows):
                 error, output[i] = squared(np.float64(output[i] - target[i]))

@@ -1,4 +1,7 @@
-"""`Network` and `Ensemble`. `Design` lists their other keywords, and `Training` those of `fit`."""
+"""`Network` and `Ensemble` are the library's interface.
+
+`Design` lists the keywords that build them, and `Training` lists the keywords of `fit`.
+"""
 
 import dataclasses
 import threading
@@ -31,9 +34,10 @@ class NotFittedError(ValueError):
 
 
 class Model:
-    """What `Network` and `Ensemble` share. A network is an ensemble of one."""
+    """The base class of `Network` and `Ensemble`. A single network is treated as an ensemble with one member."""
 
     def __init__(self, sizes: Sequence[int], members: int, seed: int, threads: int | None, **design: Any) -> None:
+        """Check the arguments, and make a model with no weights yet. `design` takes the keywords of `Design`."""
         self.design = Design(sizes, **design)
         self.members = whole("members", members)
         self.seed = whole("seed", seed, least=0)
@@ -49,52 +53,57 @@ class Model:
 
         Starts afresh from the seed unless `warm_start=True`. If it raises, the model is as it was.
         """
-        training, design = Training(**options), self.design
+        training = Training(**options)
+        design = self.design
         warm = training.warm_start and self._weights is not None
         classes = self.classes_ if warm and self.classes_ is not None else design.classes_in(y)
         inputs, targets = design.examples(x, y, classes)
         warm_starts = self._warm_starts + 1 if warm else 0
 
         def train_member(member: int, abandon: threading.Event) -> tuple[Array, TrainingHistory]:
+            """Train one member of the ensemble from its own seed, and return its flat weights and its history."""
             random = np.random.default_rng([self.seed, member, warm_starts])
-            start = self._fitted()[member] if warm else design.starting_weights(random)
+            start = self._fitted_weights()[member] if warm else design.starting_weights(random)
             return train(design.layout, design.objective, start, inputs, targets, training, random, abandon)
 
         results = run_all(train_member, self.members, thread_count(self.threads))
         self._weights = design.layout.stack([weights for weights, _ in results])
         self._warm_starts = warm_starts
         self.histories_ = [history for _, history in results]
-        self.classes_, self._flat = classes, np.ndim(y) == 1 and design.sizes[-1] == 1
+        self.classes_ = classes
+        self._flat = np.ndim(y) == 1 and design.sizes[-1] == 1
         return self
 
     def predict(self, x: ArrayLike) -> Array:
-        """The members' mean output, (rows, outputs), or the likeliest label under a cross-entropy loss.
+        """Return the members' mean output (rows, outputs), or the likeliest label under a cross-entropy loss.
 
         With one output and a flat y the shape is (rows,). A row's result does not depend on the other rows.
         """
         if not self.design.classifies:
-            return self._shaped(mean_of(self._outputs(x)))
+            return self._shaped_like_y(mean_of(self._outputs(x)))
         chances = self.predict_proba(x)
         if self.classes_ is None:
-            return self._shaped((chances > 0.5).astype(int))
+            return self._shaped_like_y((chances > 0.5).astype(int))
         return np.asarray(self.classes_[chances.argmax(axis=1)])
 
     def predict_proba(self, x: ArrayLike) -> Array:
-        """The chance of each label in `classes_`, or of yes for each yes/no output: (rows, those)."""
+        """Return the probability of each label in `classes_`, or of yes for each yes/no output, for each row of x."""
         return mean_of(self.design.probabilities(self._outputs(x)))
 
     def score(self, x: ArrayLike, y: ArrayLike) -> float:
-        """As in scikit-learn: the share of rows classified correctly, or else R² averaged over targets."""
+        """Return the accuracy of a classifier, or else R² averaged over the targets, as scikit-learn does."""
         _, targets = self.design.examples(x, y, self.classes_)
         predicted = self.predict(x).reshape(len(targets), -1)
         if self.design.classifies:
             return float((predicted == np.reshape(y, predicted.shape)).all(axis=1).mean())
-        missed = np.square(predicted[:, : targets.shape[1]] - targets, dtype=float).mean(axis=0)
-        spread = targets.var(axis=0, dtype=float)
-        return float(1 - np.divide(missed, spread, out=np.sign(missed), where=spread > 0).mean())
+        mean_squared_error = np.square(predicted[:, : targets.shape[1]] - targets, dtype=float).mean(axis=0)
+        variance = targets.var(axis=0, dtype=float)
+        # A constant target scores 1 if it is predicted exactly, and otherwise 0.
+        unexplained = np.divide(mean_squared_error, variance, out=np.sign(mean_squared_error), where=variance > 0)
+        return float(1 - unexplained.mean())
 
     def summary(self) -> str:
-        """A table of the layers, and how training ended."""
+        """Return a text table of the layers, and how training ended."""
         return display.summary(repr(self), self.design, self.histories_)
 
     def save(self, path: storage.PathLike) -> None:
@@ -103,15 +112,18 @@ class Model:
 
     @classmethod
     def load(cls, path: storage.PathLike) -> Self:
-        """Read what `save` wrote. Raises `FileFormatError` for a damaged or newer file."""
+        """Return the model that `save` wrote to a file. Raises `FileFormatError` for a damaged or newer file."""
         with storage.read(path) as (header, arrays):
             if header["model"] != cls.__name__:
                 raise FileFormatError(f"{path} must be opened with {header['model']}.load")
             return cls.from_arrays(header, arrays)
 
     def to_arrays(self) -> tuple[dict[str, Any], dict[str, Array]]:
-        """What `save` writes, for a file of your own: a header fit for JSON, and each layer's weights and biases."""
-        members = [self.design.layout.unpack(weights) for weights in self._fitted()]
+        """Return what `save` writes: a header that is fit for JSON, and each layer's weights and biases by name.
+
+        Use this with `from_arrays` to keep several models in a file of your own.
+        """
+        members = [self.design.layout.unpack(weights) for weights in self._fitted_weights()]
         arrays = {}
         for index, layer in enumerate(zip(*members, strict=True)):
             arrays[f"weights_{index}"] = np.stack([weights for weights, _ in layer])
@@ -129,47 +141,61 @@ class Model:
 
     @classmethod
     def from_arrays(cls, header: dict[str, Any], arrays: dict[str, Array]) -> Self:
-        """The model that `to_arrays` described."""
+        """Rebuild a fitted model from the header and arrays that `to_arrays` returned."""
         design = header["design"] | {"initial": INITIALISERS[header["initial"]](**header["design"]["initial"])}
         model = cls(seed=header["seed"], **design)
         arrays = {name: finite(name, array, design["dtype"]) for name, array in arrays.items()}
         layers = [(arrays[f"weights_{i}"], arrays[f"biases_{i}"]) for i in range(len(design["sizes"]) - 1)]
-        model.members, layout = whole("members", len(layers[0][0])), model.design.layout
+        model.members = whole("members", len(arrays["weights_0"]))
+        layout = model.design.layout
         members = [layout.pack([(w[member], b[member]) for w, b in layers]) for member in range(model.members)]
         model._weights = layout.stack(members)
-        model._flat, model._warm_starts = bool(header["flat"]), int(header["warm_starts"])
+        model._flat = bool(header["flat"])
+        model._warm_starts = int(header["warm_starts"])
         model.classes_ = None if header["classes"] is None else np.array(header["classes"])
         return model
 
-    def _fitted(self) -> Array:
+    def _fitted_weights(self) -> Array:
+        """Return the flat weights of every member (members, weights), or raise `NotFittedError` if there are none."""
         if self._weights is None:
             raise NotFittedError(f"this {type(self).__name__} is not fitted yet: call fit or load first")
         return self._weights
 
-    def _shaped(self, outputs: Array) -> Array:
+    def _shaped_like_y(self, outputs: Array) -> Array:
+        """Drop the last axis of single-output predictions, unless the model was fitted on a two-dimensional y."""
         return outputs[..., 0] if self._flat else outputs
 
     def _outputs(self, x: ArrayLike) -> Array:
-        """The last layer's values: (members, rows, outputs). Threads take a share of the rows each."""
-        members, inputs, layout = self._fitted(), self.design.inputs(x), self.design.layout
+        """Run x through every member, and return the last layer's values (members, rows, outputs).
+
+        A large x is divided by rows among several threads.
+        """
+        members = self._fitted_weights()
+        inputs = self.design.inputs(x)
+        layout = self.design.layout
         outputs = np.empty((len(members), len(inputs), self.design.sizes[-1]), layout.dtype)
         work = len(members) * len(inputs) * layout.weight_count
-        shares = max(1, min(thread_count(self.threads), work // WORK_PER_THREAD))
+        threads = max(1, min(thread_count(self.threads), work // WORK_PER_THREAD))
 
-        def predict_share(share: int, *_: threading.Event) -> None:
-            begin, end = len(inputs) * share // shares, len(inputs) * (share + 1) // shares
+        def predict_slice(thread: int, *_: threading.Event) -> None:
+            """Fill in `outputs` for this thread's equal slice of the rows."""
+            begin = len(inputs) * thread // threads
+            end = len(inputs) * (thread + 1) // threads
             values = aligned_zeros(layout.value_count, layout.dtype)
             predict_rows(layout.layers, members, values, inputs, outputs, begin, end)
 
-        if shares == 1:  # a single row takes microseconds, so every step counts
-            predict_share(0)
+        if threads == 1:  # Predicting one row takes microseconds, so even the overhead of `run_all` would show.
+            predict_slice(0)
         else:
-            run_all(predict_share, shares, shares)
+            run_all(predict_slice, threads, threads)
         return outputs
 
 
 class Network(Model):
-    """Dense layers of the given sizes, inputs first. By default: ReLU, a linear output and squared error."""
+    """One network of dense layers. `sizes` lists the inputs, each hidden layer and the outputs.
+
+    By default it has ReLU activations, a linear output and squared error.
+    """
 
     def __init__(self, sizes: Sequence[int], *, seed: int = 0, threads: int | None = None, **design: Any) -> None:
         super().__init__(sizes, 1, seed, threads, **design)
@@ -179,7 +205,7 @@ class Network(Model):
 
     @property
     def history_(self) -> TrainingHistory:
-        """The errors of the last `fit`, and why it stopped."""
+        """The errors of the last `fit`, and why that training stopped."""
         if not self.histories_:
             raise NotFittedError("this Network has no history: call fit first")
         return self.histories_[0]
@@ -187,10 +213,11 @@ class Network(Model):
     @property
     def layers_(self) -> list[LayerWeights]:
         """A copy of each layer's weights (inputs, neurons) and biases (neurons,). Assign to set them."""
-        return self.design.layout.unpack(self._fitted()[0].copy())
+        return self.design.layout.unpack(self._fitted_weights()[0].copy())
 
     @layers_.setter
     def layers_(self, layers: Sequence[tuple[ArrayLike, ArrayLike]]) -> None:
+        """Set the weights by hand, from a (weights, biases) pair for each layer. The network then counts as fitted."""
         dtype = self.design.dtype
         checked = [(finite("weights", w, dtype), finite("biases", b, dtype)) for w, b in layers]
         self._weights = self.design.layout.stack([self.design.layout.pack(checked)])
@@ -198,12 +225,12 @@ class Network(Model):
             self.classes_ = np.arange(max(2, self.design.sizes[-1]))
 
     def total_error(self, x: ArrayLike, y: ArrayLike) -> float:
-        """The loss summed over all rows and outputs: by default, the sum of squared errors."""
-        return total_error(*self._problem(x, y), False)
+        """Return the loss summed over all rows and outputs, which by default is the sum of squared errors."""
+        return total_error(*self._loss_arguments(x, y), False)
 
     def gradient(self, x: ArrayLike, y: ArrayLike, method: str = "backpropagation") -> list[LayerWeights]:
-        """The slope of `total_error` in each weight and bias, shaped like `layers_`."""
-        layers, loss, work, inputs, targets, rows = self._problem(x, y)
+        """Return the slope of `total_error` in each weight and bias, shaped like `layers_`."""
+        layers, loss, work, inputs, targets, rows = self._loss_arguments(x, y)
         if one_of("method", method, GRADIENTS) == "backpropagation":
             total_error(layers, loss, work, inputs, targets, rows, True)
         else:
@@ -211,12 +238,13 @@ class Network(Model):
         return self.design.layout.unpack(work.gradient)
 
     def to_dot(self) -> str:
-        """The neurons, biases and weights in Graphviz's DOT language."""
+        """Return a drawing of the neurons, biases and weights in Graphviz's DOT language."""
         return display.dot(self.design, self.layers_)
 
-    def _problem(self, x: ArrayLike, y: ArrayLike) -> tuple[Array, Loss, Workspace, Array, Array, Batch]:
+    def _loss_arguments(self, x: ArrayLike, y: ArrayLike) -> tuple[Array, Loss, Workspace, Array, Array, Batch]:
+        """Return the arguments with which `sinn.gradients` evaluates this network on all of x and y as one batch."""
         layout = self.design.layout
-        work = layout.workspace(self._fitted()[0])
+        work = layout.workspace(self._fitted_weights()[0])
         inputs, targets = self.design.examples(x, y, self.classes_)
         rows = (np.arange(len(inputs), dtype=np.uint32), 0, len(inputs))
         return layout.layers, self.design.objective, work, inputs, targets, rows
@@ -235,6 +263,9 @@ class Ensemble(Model):
         return f"Ensemble({design.sizes}, members={self.members}, loss={design.loss!r}, seed={self.seed})"
 
     def predict_members(self, x: ArrayLike) -> Array:
-        """What `predict` averages, members first: outputs, or probabilities under a cross-entropy loss."""
+        """Return each member's own prediction, with the members on the first axis.
+
+        Under a cross-entropy loss the predictions are probabilities.
+        """
         outputs = self._outputs(x)
-        return self.design.probabilities(outputs) if self.design.classifies else self._shaped(outputs)
+        return self.design.probabilities(outputs) if self.design.classifies else self._shaped_like_y(outputs)

@@ -1,4 +1,7 @@
-"""How a gradient moves the weights. In each formula w is a weight, and g its slope averaged over the batch."""
+"""An optimiser moves the weights against the gradient.
+
+In each formula w is a weight, and g is the slope of the error in w, averaged over the batch.
+"""
 
 import math
 from typing import NamedTuple
@@ -13,23 +16,26 @@ SGD, MOMENTUM, ADAM = range(len(OPTIMISERS))
 SCHEDULES = ("constant", "linear", "cosine")
 CONSTANT, LINEAR, COSINE = range(len(SCHEDULES))
 
-BETA_2, EPSILON = 0.999, 1e-8  # Adam's
+BETA_2 = 0.999
+EPSILON = 1e-8  # Adam's
 
 
 class Optimiser(NamedTuple):
-    kind: int
-    schedule: int
-    total_steps: int
+    """An optimiser's settings and its running state, in a form that compiled code can take."""
+
+    kind: int  # an index into OPTIMISERS
+    schedule: int  # an index into SCHEDULES
+    total_steps: int  # the number of steps over which the schedule lowers the learning rate
     learning_rate: float
     momentum: float
     weight_decay: float
     velocity: Array  # for each weight, a fading sum of its past slopes
-    mean_square: Array  # and a fading mean of their squares
+    mean_square: Array  # for each weight, a fading mean of the squares of its past slopes
 
 
 @macro
 def sgd(w: Array, gradient: Array, scale: float, rate: float) -> None:
-    """w -= rate g"""
+    """Take one step of plain gradient descent, in place: w -= rate g, where g = gradient * scale."""
     real = type(w[0])  # a bare number would widen float32 arithmetic to float64
     for i in range(len(w)):
         g = gradient[i] * real(scale)
@@ -38,8 +44,9 @@ def sgd(w: Array, gradient: Array, scale: float, rate: float) -> None:
 
 @macro
 def momentum(w: Array, gradient: Array, scale: float, rate: float, optimiser: Optimiser) -> None:
-    """v = beta v + g, and w -= rate v"""
-    real, beta = type(w[0]), optimiser.momentum
+    """Take one step of descent with momentum, in place: v = beta v + g and w -= rate v, where g = gradient * scale."""
+    real = type(w[0])
+    beta = optimiser.momentum
     for i in range(len(w)):
         g = gradient[i] * real(scale)
         v = real(beta) * optimiser.velocity[i] + g
@@ -49,12 +56,15 @@ def momentum(w: Array, gradient: Array, scale: float, rate: float, optimiser: Op
 
 @macro
 def adam(w: Array, gradient: Array, scale: float, rate: float, optimiser: Optimiser, t: float) -> None:
-    """At step t, from 1 on: w -= rate m / (sqrt(s) + epsilon), where m and s are fading means of g and g².
+    """Take step number t (from 1) of Adam, in place: w -= rate m / (sqrt(s) + epsilon).
+
+    m and s are fading means of g and g², where g = gradient * scale.
 
     m is (1 - beta_1) times momentum's v. Both means start at zero, and dividing each by 1 - beta**t undoes that
     bias. Those factors are the same for every weight, so they go into the rate and epsilon.
     """
-    real, beta_1 = type(w[0]), optimiser.momentum
+    real = type(w[0])
+    beta_1 = optimiser.momentum
     correction = math.sqrt(1 - math.pow(BETA_2, t))
     rate *= (1 - beta_1) * correction / (1 - math.pow(beta_1, t))
     epsilon = EPSILON * correction
@@ -69,14 +79,18 @@ def adam(w: Array, gradient: Array, scale: float, rate: float, optimiser: Optimi
 
 @macro
 def update(optimiser: Optimiser, layers: Array, weights: Array, gradient: Array, scale: float, step: int) -> None:
-    """Take one step, counted from 0. `scale` turns the batch's summed gradient into its mean."""
-    rate, done = optimiser.learning_rate, step / optimiser.total_steps
+    """Update the weights after one batch: apply the learning rate's schedule, weight decay and the optimiser's step.
+
+    `step` counts the updates from 0. `scale` turns the batch's summed gradient into its mean.
+    """
+    rate = optimiser.learning_rate
+    done = step / optimiser.total_steps
     if optimiser.schedule == LINEAR:
         rate *= 1 - done
     elif optimiser.schedule == COSINE:
         rate *= (1 + math.cos(math.pi * done)) / 2
 
-    if optimiser.weight_decay > 0:  # apart from the gradient, as in AdamW, and sparing the biases
+    if optimiser.weight_decay > 0:  # As in AdamW, decay is separate from the gradient. It spares the biases.
         keep = type(weights[0])(1 - rate * optimiser.weight_decay)
         for index in range(1, len(layers)):
             w, _ = weights_of(layers[index], weights)

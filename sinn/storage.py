@@ -1,4 +1,4 @@
-"""The saved form of a model: a numpy .npz archive of plain arrays and one JSON header. Nothing is pickled."""
+"""A model is saved as a numpy .npz archive of plain arrays and one JSON header. Nothing is pickled."""
 
 import contextlib
 import io
@@ -22,7 +22,7 @@ class FileFormatError(ValueError):
 
 
 def write(path: PathLike, header: dict[str, Any], arrays: dict[str, Array]) -> None:
-    """A reader sees the old file or the new one, never half of either."""
+    """Write a model's header and arrays to an .npz file atomically, with the format's version in the header."""
     text = json.dumps({"format": FORMAT, **header}, default=lambda number: number.item())
     with replacing(Path(path)) as draft, draft.open("wb") as file:
         np.savez(file, allow_pickle=False, header=np.frombuffer(text.encode(), np.uint8), **arrays)
@@ -30,7 +30,11 @@ def write(path: PathLike, header: dict[str, Any], arrays: dict[str, Array]) -> N
 
 @contextlib.contextmanager
 def read(path: PathLike) -> Iterator[tuple[dict[str, Any], dict[str, Array]]]:
-    """The header and arrays. A failure to make sense of them, inside the `with` too, blames the file."""
+    """Open a file that `write` made, and yield its header and its arrays by name.
+
+    Raises `FileFormatError` if the file is damaged or has a newer format. Any error inside the `with` block, such as a
+    missing key, is also reported as a damaged file.
+    """
     content = Path(path).read_bytes()
     try:
         with np.load(io.BytesIO(content), allow_pickle=False) as archive:

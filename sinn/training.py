@@ -1,4 +1,4 @@
-"""Training one network: the options, the loop over epochs and batches, when to stop, and what happened."""
+"""This module trains one network: it has the options, the loop over epochs and batches, and the stopping rules."""
 
 import math
 import threading
@@ -37,13 +37,14 @@ class Training:
     schedule: str = "constant"  # "linear" and "cosine" fall to zero by the last epoch
     shuffle: bool = True
     gradient: str = "backpropagation"
-    target_error: float | None = None  # stop once an epoch's error is below this,
-    target_streak: int | None = None  # or instead once this many batches in a row are
+    target_error: float | None = None  # stop once an epoch's error is below this
+    target_streak: int | None = None  # stop instead once this many batches in a row are below `target_error`
     validation: float = 0.0  # the share of rows, from the end, that is held out
     patience: int = 10  # epochs without a better validation error before stopping
     warm_start: bool = False  # start from the current weights, if there are any
 
     def __post_init__(self) -> None:
+        """Raise ValueError for any option that is out of range, since the compiled loops check nothing."""
         whole("epochs", self.epochs)
         whole("patience", self.patience)
         positive("learning_rate", self.learning_rate)
@@ -63,7 +64,7 @@ class Training:
                 raise ValueError("target_streak needs a target_error")
 
     def training_rows(self, rows: int) -> int:
-        """How many rows come before the validation tail."""
+        """Return how many of `rows` examples are trained on. The rest, at the end, are held out for validation."""
         kept = rows - (max(1, round(rows * self.validation)) if self.validation else 0)
         if kept < 1:
             raise ValueError(f"validation={self.validation} leaves none of the {rows} rows to train on")
@@ -72,7 +73,7 @@ class Training:
 
 @dataclass
 class TrainingHistory:
-    """What one network's training did."""
+    """The errors that one network had during training, and why the training stopped."""
 
     errors: list[float] = field(default_factory=list, repr=False)  # each epoch's, as it trained
     validation_errors: list[float] = field(default_factory=list, repr=False)  # after each epoch
@@ -88,18 +89,18 @@ class TrainingHistory:
         return self.stopped != "epochs"
 
 
-class Epoch(NamedTuple):
-    """How `run_epochs` goes through the rows, and when it has done enough."""
+class EpochPlan(NamedTuple):
+    """How `run_epochs` goes through the training rows, and the error at which it stops early."""
 
-    order: Array  # the rows, as last shuffled
+    order: Array  # the training rows' numbers, which are shuffled in place
     shuffle: bool
     batch_size: int
     backpropagate: bool
     target_error: float
-    target_streak: int  # 0: compare whole epochs with the target
+    target_streak: int  # batches in a row that must be below the target, or 0 to compare whole epochs with it
 
 
-# What one call of `run_epochs` hands on to the next.
+# This is the state of training that one call of `run_epochs` hands on to the next.
 COUNTERS = np.dtype(
     [
         ("steps", "i8"),
@@ -117,7 +118,7 @@ def run_epochs(
     layers: Array,
     loss: Loss,
     optimiser: Optimiser,
-    epoch: Epoch,
+    plan: EpochPlan,
     work: Workspace,
     counters: Array,
     x: Array,
@@ -125,38 +126,42 @@ def run_epochs(
     errors: Array,
     nudge: float | None,
 ) -> int:
-    """Gradient descent. Fills `errors` with each epoch's mean error a row, and returns how many epochs ran.
+    """Run up to `len(errors)` epochs of gradient descent on `work.weights`, and return how many ran.
 
-    Stops early on the target, or on an error that is not finite. With `nudge` None, numba leaves finite
-    differences out of the compiled code.
+    `errors` receives each epoch's mean error for a row. Training stops early when the target error is reached or the
+    error is not finite. `nudge` is the step for finite differences. For backpropagation it is None, and numba then
+    leaves finite differences out of the compiled code.
     """
-    now, order = counters[0], epoch.order
+    state = counters[0]
+    order = plan.order
     for index in range(len(errors)):
-        if epoch.shuffle:
-            now.random = shuffle(order, now.random)
-        total, seen = 0.0, 0
-        for start in range(0, len(order), epoch.batch_size):
-            rows = min(epoch.batch_size, len(order) - start)
+        if plan.shuffle:
+            state.random = shuffle(order, state.random)
+        total = 0.0
+        seen = 0
+        for start in range(0, len(order), plan.batch_size):
+            rows = min(plan.batch_size, len(order) - start)
             batch = (order, start, start + rows)
-            error = total_error(layers, loss, work, x, y, batch, epoch.backpropagate)
+            error = total_error(layers, loss, work, x, y, batch, plan.backpropagate)
             if nudge is not None:
                 finite_differences(layers, loss, work, x, y, batch, nudge)
 
             total += error
             seen += rows
-            now.last_error = error / rows
-            if epoch.target_streak:
-                now.streak = now.streak + 1 if now.last_error < epoch.target_error else 0
-                now.on_target = now.streak >= epoch.target_streak
+            state.last_error = error / rows
+            if plan.target_streak:
+                state.streak = state.streak + 1 if state.last_error < plan.target_error else 0
+                state.on_target = state.streak >= plan.target_streak
             else:
-                now.on_target = seen == len(order) and total / seen < epoch.target_error
-            if now.on_target:  # before the update, so that the weights are those just measured
+                state.on_target = seen == len(order) and total / seen < plan.target_error
+            if state.on_target:  # Stop before the update, so that the weights are those that met the target.
                 break
 
-            update(optimiser, layers, work.weights, work.gradient, loss.gradient_scale / rows, now.steps)
-            now.steps += 1
-        errors[index], now.total_error = total / seen, total
-        if now.on_target or not math.isfinite(total):
+            update(optimiser, layers, work.weights, work.gradient, loss.gradient_scale / rows, state.steps)
+            state.steps += 1
+        errors[index] = total / seen
+        state.total_error = total
+        if state.on_target or not math.isfinite(total):
             return index + 1
     return len(errors)
 
@@ -171,43 +176,52 @@ def train(
     random: np.random.Generator,
     abandon: threading.Event,
 ) -> tuple[Array, TrainingHistory]:
-    """Train a copy of `weights`, and return it with its history."""
+    """Train a copy of one network's flat `weights` on x and y, and return the trained weights and the history.
+
+    With validation, the weights returned are those of the best epoch. Training ends early if `abandon` is set, and
+    raises `DivergedError` if the error runs away.
+    """
     rows = options.training_rows(len(x))
-    order, tail = np.split(np.arange(len(x), dtype=np.uint32), [rows])
-    epoch = _epoch(options, order)
-    optimiser = _optimiser(options, weights, batches=math.ceil(rows / epoch.batch_size))
-    work, history, counters = layout.workspace(weights), TrainingHistory(), np.zeros(1, COUNTERS)
-    now = counters[0]
-    now["random"] = random.integers(2**63)
-    nudge = None if epoch.backpropagate else nudge_for(weights)
-    epochs_per_call = 1 if len(tail) or nudge else max(1, WORK_PER_CALL // (rows * len(weights)))
-    best = work.weights
+    order, held_out = np.split(np.arange(len(x), dtype=np.uint32), [rows])
+    plan = _plan_epochs(options, order)
+    optimiser = _new_optimiser(options, weights, batches=math.ceil(rows / plan.batch_size))
+    work = layout.workspace(weights)
+    history = TrainingHistory()
+    counters = np.zeros(1, COUNTERS)
+    state = counters[0]
+    state["random"] = random.integers(2**63)
+    nudge = None if plan.backpropagate else nudge_for(weights)
+    epochs_per_call = 1 if len(held_out) or nudge else max(1, WORK_PER_CALL // (rows * len(weights)))
+    best_weights = work.weights
 
     while len(history.errors) < options.epochs and not history.converged and not abandon.is_set():
         errors = np.empty(min(epochs_per_call, options.epochs - len(history.errors)))
-        ran = run_epochs(layout.layers, loss, optimiser, epoch, work, counters, x, y, errors, nudge)
-        history.errors += errors[:ran].tolist()
+        epochs_run = run_epochs(layout.layers, loss, optimiser, plan, work, counters, x, y, errors, nudge)
+        history.errors += errors[:epochs_run].tolist()
         _check_divergence(history.errors, work.weights, optimiser.mean_square)
-        if len(tail):
-            error = total_error(layout.layers, loss, work, x, y, (tail, 0, len(tail)), False) / len(tail)
+        if len(held_out):
+            error = total_error(layout.layers, loss, work, x, y, (held_out, 0, len(held_out)), False) / len(held_out)
             index = len(history.validation_errors)
             history.validation_errors.append(error)
             _check_divergence(history.validation_errors)
             if history.best_epoch is None or error < history.validation_errors[history.best_epoch]:
-                history.best_epoch, best = index, work.weights.copy()
+                history.best_epoch = index
+                best_weights = work.weights.copy()
             elif index - history.best_epoch >= options.patience:
                 history.stopped = "validation"
-        if now["on_target"]:
+        if state["on_target"]:
             history.stopped = "target"
 
-    history.steps, history.last_error = int(now["steps"]), float(now["last_error"])
-    history.total_error = float(now["total_error"])
-    return best, history
+    history.steps = int(state["steps"])
+    history.last_error = float(state["last_error"])
+    history.total_error = float(state["total_error"])
+    return best_weights, history
 
 
-def _epoch(options: Training, order: Array) -> Epoch:
+def _plan_epochs(options: Training, order: Array) -> EpochPlan:
+    """Convert the options of `fit` to the plain numbers that `run_epochs` takes. `order` lists the training rows."""
     batch_size = min(int(options.batch_size or len(order)), len(order))
-    return Epoch(
+    return EpochPlan(
         order=order,
         shuffle=bool(options.shuffle) and batch_size < len(order),
         batch_size=batch_size,
@@ -217,7 +231,8 @@ def _epoch(options: Training, order: Array) -> Epoch:
     )
 
 
-def _optimiser(options: Training, weights: Array, batches: int) -> Optimiser:
+def _new_optimiser(options: Training, weights: Array, batches: int) -> Optimiser:
+    """Return the optimiser that the options ask for, with its state at zero. `batches` is the number in an epoch."""
     return Optimiser(
         kind=OPTIMISERS.index(options.optimiser),
         schedule=SCHEDULES.index(options.schedule),
@@ -231,6 +246,7 @@ def _optimiser(options: Training, weights: Array, batches: int) -> Optimiser:
 
 
 def _check_divergence(errors: list[float], *arrays: Array) -> None:
+    """Raise `DivergedError` if the latest epoch's error has run away, or any of `arrays` holds NaN or infinity."""
     in_bounds = abs(errors[-1]) < RUNAWAY * max(1.0, abs(errors[0]))
     if not (in_bounds and all(np.isfinite(array).all() for array in arrays)):
         raise DivergedError(

@@ -1,1 +1,1 @@
-"""What makes the network fast and safe to call: memory layout, pointers, the matrix product. A learner may skip it."""
+"""These modules make the network fast and safe to call. A learner may skip them."""

@@ -1,4 +1,4 @@
-"""Arrays that suit vector instructions."""
+"""This module allocates arrays that are aligned for SIMD instructions."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ CACHE_LINE = 64  # bytes
 
 
 def aligned_zeros(size: int, dtype: DTypeLike) -> Array:
-    """Zeros that start on a cache line, so that no vector straddles two."""
+    """Return a flat array of zeros that starts on a cache line, so that no SIMD vector straddles two lines."""
     raw = np.zeros(size + CACHE_LINE, dtype)
     start = -raw.ctypes.data % CACHE_LINE // raw.itemsize
     return raw[start : start + size]

@@ -1,4 +1,7 @@
-"""An ensemble's mean. numpy sums in an order that depends on the number of rows, and so would its last bits."""
+"""This module averages an ensemble's predictions in a fixed order.
+
+numpy sums in an order that depends on the number of rows, and so the last bits of a prediction would too.
+"""
 
 import numpy as np
 
@@ -8,7 +11,10 @@ from sinnbot_runtime.pointers import at
 
 
 def mean_of(members: Array) -> Array:
-    """The mean over the first axis of a contiguous array."""
+    """Return the mean over the first axis of a contiguous array, which has one entry for each ensemble member.
+
+    Unlike `np.mean`, this gives a row the same bits however many other rows there are.
+    """
     if len(members) == 1:
         return np.asarray(members[0])
     mean = np.zeros(members.shape[1:], members.dtype)
@@ -17,11 +23,12 @@ def mean_of(members: Array) -> Array:
 
 
 @kernel
-def _average(members: Array, zeros: Array) -> None:
-    total = at(zeros, 0)
+def _average(members: Array, mean: Array) -> None:
+    """Write the mean of `members` over its first axis into `mean`, which must start as zeros."""
+    total = at(mean, 0)
     for member in range(len(members)):
-        values = at(members, member * zeros.size)
-        for i in range(zeros.size):
+        values = at(members, member * mean.size)
+        for i in range(mean.size):
             total[i] += values[i]
-    for i in range(zeros.size):
+    for i in range(mean.size):
         total[i] /= len(members)

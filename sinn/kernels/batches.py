@@ -1,4 +1,4 @@
-"""Putting the rows in a random order, and fetching them in that order."""
+"""This module shuffles the training rows, and copies a batch of them into the network's working memory."""
 
 from typing import Any
 
@@ -16,8 +16,12 @@ PREFETCH_ROWS = 16  # shuffled rows come from slow memory, so each is asked for 
 
 @macro
 def shuffle(order: Array, random: Any) -> Any:
-    """Fisher-Yates, driven by the top half of a 64-bit congruential generator. Returns its new state."""
-    rows, half = at(order, 0), np.uint64(32)
+    """Shuffle the row numbers in `order` in place (Fisher-Yates), and return the random generator's new state.
+
+    `random` is the state of a 64-bit linear congruential generator, of which only the top half is used.
+    """
+    rows = at(order, 0)
+    half = np.uint64(32)
     for i in range(1, len(order)):
         random = random * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
         j = np.intp((random >> half) * np.uint64(i + 1) >> half)
@@ -27,8 +31,13 @@ def shuffle(order: Array, random: Any) -> Any:
 
 @macro
 def take_rows(inputs: MatrixView, targets: MatrixView, x: Array, y: Array, order: Array, start: int) -> None:
-    """Fill `inputs` (stored by row) and `targets` (by column) with the rows of x and y from `order[start]` on."""
-    chosen, x_width, y_width = at(order, start), x.shape[1], y.shape[1]
+    """Copy the examples numbered `order[start:]` from x and y, until `inputs` and `targets` are full.
+
+    `inputs` is stored by row and `targets` by column. Rows that will be needed soon are prefetched into the cache.
+    """
+    chosen = at(order, start)
+    x_width = x.shape[1]
+    y_width = y.shape[1]
     for i in range(inputs.rows):
         if start + i + PREFETCH_ROWS < len(order):
             soon = chosen[i + PREFETCH_ROWS]

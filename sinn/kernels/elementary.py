@@ -1,4 +1,4 @@
-"""Functions of one number, as plain arithmetic: a loop that calls the C library's is not vectorised.
+"""This module computes exp, log and their kin in plain arithmetic, since LLVM cannot vectorise the C library's.
 
 exp and log are good to about 1e-15.
 """
@@ -23,9 +23,10 @@ _ATANH_SERIES = tuple(1 / n for n in range(19, 0, -2))
 
 @intrinsic  # type: ignore[untyped-decorator]
 def _multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
-    """a * b + c, in one instruction where the processor has it."""
+    """Return a * b + c in compiled code, as one fused instruction where the processor has one."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        """Generate the call of LLVM's fused multiply-add. numba calls this while it compiles."""
         real = ir.DoubleType()
         function = builder.module.declare_intrinsic("llvm.fmuladd", [real], ir.FunctionType(real, [real] * 3))
         return builder.call(function, args)
@@ -35,7 +36,10 @@ def _multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
 
 @inlined
 def exp(x: float) -> Any:
-    """e**x = 2**n * e**r, with r small enough for a short series. x is held within ±700."""
+    """Return e**x, in arithmetic that LLVM can vectorise. x is clipped to ±700.
+
+    The result is 2**n * e**r, where n is a whole number and r is small enough for a short Taylor series.
+    """
     x = -700.0 if x < -700.0 else x
     x = 700.0 if x > 700.0 else x
     shifted = x * (1 / _LN2) + _ROUNDER
@@ -48,7 +52,10 @@ def exp(x: float) -> Any:
 
 @inlined
 def log(x: float) -> Any:
-    """For x > 0, written as 2**n * m with m near 1: log m = 2 atanh((m - 1) / (m + 1))."""
+    """Return the natural logarithm of x > 0, in arithmetic that LLVM can vectorise.
+
+    x is split into 2**n * m with m near 1, and log m = 2 atanh((m - 1) / (m + 1)) is summed as a series.
+    """
     bits = np.float64(x).view(np.int64)
     n = (bits - _ROOT_HALF_BITS) >> 52
     m = np.int64(bits - (n << 52)).view(np.float64)
@@ -61,17 +68,22 @@ def log(x: float) -> Any:
 
 @inlined
 def sigmoid(x: float) -> Any:
+    """Return the logistic function 1 / (1 + e**-x), which maps any number to between 0 and 1."""
     return 1 / (1 + exp(-x))
 
 
 @inlined
 def softplus(x: float) -> Any:
+    """Return log(1 + e**x), a smooth form of ReLU, computed so that a large x cannot overflow."""
     return (0.0 if x < 0 else x) + log(1 + exp(-abs(x)))
 
 
 @inlined
 def flush_to_zero(x: Any, signed: bool = True) -> Any:
-    """x, or 0 if it is negligible. What fades at every step would end in denormal numbers, which are very slow."""
+    """Return x, or 0 if x is negligibly small. Pass `signed=False` if x cannot be negative.
+
+    An optimiser's averages fade at every step, and would otherwise end as denormal numbers, which are very slow.
+    """
     real = type(x)
     size = abs(x) if signed else x
     return real(0) if size < real(_NEGLIGIBLE) else x

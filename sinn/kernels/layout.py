@@ -1,4 +1,4 @@
-"""Where each number lives. A network's weights are one flat array, and so are its neurons' values."""
+"""A network's weights are one flat array, and so are its neurons' values. This module finds each layer's part."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -31,9 +31,15 @@ class Workspace(NamedTuple):
 
 
 class MemoryLayout:
-    """`layers` is the table that the compiled loops read. Its first entry is the inputs, with no activation."""
+    """The positions of each layer's weights and values in a network's flat arrays.
+
+    `layers` is the table of sizes and offsets that the compiled loops read. Its first entry stands for the inputs.
+    """
 
     def __init__(self, sizes: Sequence[int], activations: Sequence[int], dtype: str) -> None:
+        """Work out each layer's offsets. `activations` has an index into ACTIVATIONS for each layer
+        after the inputs.
+        """
         self.dtype: np.dtype[Any] = np.dtype(dtype)
         records = []
         weights = values = transposed = inputs = input_stride = 0
@@ -43,11 +49,15 @@ class MemoryLayout:
             weights += (inputs + 1) * stride if inputs else 0
             values += BLOCK * stride
             transposed += size * input_stride
-            inputs, input_stride = size, stride
+            inputs = size
+            input_stride = stride
         self.layers = np.array(records, [(name, np.intp) for name in _FIELDS])
-        self.weight_count, self.value_count, self._transposed_count = weights, values, transposed
+        self.weight_count = weights
+        self.value_count = values
+        self._transposed_count = transposed
 
     def _padded(self, size: int) -> int:
+        """Return the length in memory of a row of `size` numbers, rounded up to whole SIMD vectors."""
         lanes = VECTOR_BYTES // self.dtype.itemsize
         stride = -(-size // lanes) * lanes
         # Rows a large power of two apart compete for the same few places in the cache.
@@ -55,7 +65,7 @@ class MemoryLayout:
         return stride + CACHE_LINE // self.dtype.itemsize if crowded else stride
 
     def unpack(self, flat: Array) -> list[LayerWeights]:
-        """Views of each layer's weights and biases, without the padding."""
+        """Return views of each layer's (weights, biases) in a flat array of weights or gradients, without padding."""
         views = []
         for layer in self.layers[1:]:
             rows = flat[layer["weights"] : layer["biases"] + layer["stride"]].reshape(layer["inputs"] + 1, -1)
@@ -63,6 +73,7 @@ class MemoryLayout:
         return views
 
     def pack(self, layers: Sequence[LayerWeights]) -> Array:
+        """Copy each layer's (weights, biases) into a new flat, padded array. Raises ValueError for a wrong shape."""
         flat = np.zeros(self.weight_count, self.dtype)
         wanted = [(weights.shape, biases.shape) for weights, biases in self.unpack(flat)]
         given = [(weights.shape, biases.shape) for weights, biases in layers]
@@ -73,45 +84,55 @@ class MemoryLayout:
         return flat
 
     def stack(self, members: Sequence[Array]) -> Array:
-        """A copy of several networks' flat weights: (members, weights)."""
+        """Copy several networks' flat weights into one aligned array (members, weights)."""
         out = aligned_zeros(len(members) * self.weight_count, self.dtype).reshape(len(members), -1)
         return np.stack(members, out=out)
 
     def workspace(self, weights: Array) -> Workspace:
-        """Room to train a copy of `weights`."""
+        """Allocate all the memory that training one network needs, and copy its flat `weights` in."""
         widest = max(BLOCK, int(self.layers["stride"].max()))
-        sizes = [self.weight_count] * 2 + [self.value_count] * 2
-        sizes += [self._transposed_count, 2 * widest * BLOCK]
-        work = Workspace._make([*(aligned_zeros(size, self.dtype) for size in sizes), np.zeros(BLOCK)])
+        work = Workspace(
+            weights=aligned_zeros(self.weight_count, self.dtype),
+            gradient=aligned_zeros(self.weight_count, self.dtype),
+            values=aligned_zeros(self.value_count, self.dtype),
+            deltas=aligned_zeros(self.value_count, self.dtype),
+            transposed=aligned_zeros(self._transposed_count, self.dtype),
+            columns=aligned_zeros(2 * widest * BLOCK, self.dtype),
+            errors=np.zeros(BLOCK),
+        )
         work.weights[:] = weights
         return work
 
 
 @inlined
 def weights_of(layer: Any, flat: Array) -> tuple[MatrixView, MatrixView]:
-    """A layer's part of the weights or of their gradient: its weights, and its row of biases, which repeats."""
+    """Return views of one layer's weights (inputs, neurons) and biases, in a flat array of weights or gradients.
+
+    The view of the biases has a row step of 0, so that the same biases are added to every row of a batch.
+    """
     weights = MatrixView(at(flat, layer.weights), layer.inputs, layer.size, layer.stride, 1)
     return weights, MatrixView(at(flat, layer.biases), 1, layer.size, 0, 1)
 
 
 @inlined
 def block_of(layer: Any, flat: Array, rows: int) -> MatrixView:
-    """A layer's part of the values or of the deltas: (rows, neurons)."""
+    """Return a view (rows, neurons) of one layer's part of the flat array of neuron values, or of deltas."""
     return MatrixView(at(flat, layer.values), rows, layer.size, layer.stride, 1)
 
 
 @macro
 def column_blocks(work: Workspace, height: int, rows: int, left: int, right: int) -> tuple[MatrixView, MatrixView]:
-    """Two spare matrices, (rows, left) and (rows, right), stored in columns with room for `height` rows.
+    """Return two scratch matrices, (rows, left) and (rows, right), stored by column with room for `height` rows.
 
-    Stored that way, even a single column fills whole vectors.
+    Stored by column, even a matrix with a single column fills whole SIMD vectors.
     """
-    first, second = at(work.columns, 0), at(work.columns, len(work.columns) // 2)
+    first = at(work.columns, 0)
+    second = at(work.columns, len(work.columns) // 2)
     return MatrixView(first, rows, left, 1, height), MatrixView(second, rows, right, 1, height)
 
 
 @inlined
 def rows_of(array: Array, start: int, rows: int) -> MatrixView:
-    """`array[start : start + rows]`, of a contiguous table."""
+    """Return `array[start : start + rows]` as a `MatrixView`. The array must be two-dimensional and C-contiguous."""
     columns = array.shape[1]
     return MatrixView(at(array, start * columns), rows, columns, columns, 1)

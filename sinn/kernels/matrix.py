@@ -11,7 +11,7 @@ from sinnbot_runtime.pointers import Pointer, at
 
 
 class MatrixView(NamedTuple):
-    """Numbers that live elsewhere. Entry (i, j) is `flat[i * row_step + j * column_step]`.
+    """A matrix in memory that something else owns. Entry (i, j) is `flat[i * row_step + j * column_step]`.
 
     It exists only in compiled code, and checks nothing. A step of 0 repeats one row or column.
     """
@@ -24,7 +24,7 @@ class MatrixView(NamedTuple):
 
     @property
     def T(self) -> "MatrixView":
-        """The transpose, of the same numbers."""
+        """The transpose, as a view of the same memory."""
         return MatrixView(self.flat, self.columns, self.rows, self.column_step, self.row_step)
 
     @property
@@ -35,7 +35,7 @@ class MatrixView(NamedTuple):
 
 @macro
 def column(matrix: MatrixView, j: int) -> Pointer:
-    """Column j, of a matrix stored by column."""
+    """Return a pointer to the start of column j, in a matrix that is stored by column."""
     return at(matrix.flat, j * matrix.column_step)
 
 
@@ -47,9 +47,10 @@ _INLINED = {
 
 
 def _getter(owner: Any, name: str) -> Any:
-    """The function behind one of them, if `owner` is numba's type for a `MatrixView`.
+    """Return the function that numba should compile for the attribute `name` of the named tuple type `owner`.
 
-    numba asks about every named tuple in the process, so another's field of the same name has to be handed on.
+    This makes the properties of `MatrixView` work in compiled code. numba asks about every named tuple in the process,
+    so another tuple's field of the same name must still be read as a field. None means "no such attribute".
     """
     if name in owner.fields:
         index = owner.fields.index(name)
@@ -65,9 +66,10 @@ overload_attribute(types.NamedTuple, "size", **_INLINED)(lambda self: _getter(se
 
 @routine
 def assign(out: MatrixView, source: MatrixView) -> None:
-    """out = source, however each is stored."""
+    """Copy `source` into `out`. The two have the same shape, and each may be stored by row or by column."""
     if out.rows < out.columns:  # keep the longer loop inside
-        out, source = out.T, source.T
+        out = out.T
+        source = source.T
     for j in range(out.columns):
         for i in range(out.rows):
             out.flat[i * out.row_step + j * out.column_step] = source.flat[i * source.row_step + j * source.column_step]

@@ -1,4 +1,4 @@
-"""The innermost loop of the matrix product, in explicit SIMD vectors that LLVM maps to any processor."""
+"""This module generates the innermost loop of the matrix product, in SIMD vectors that LLVM maps to any processor."""
 
 import contextlib
 import itertools
@@ -18,18 +18,23 @@ WIDEST_TILE = 4  # vectors
 
 @intrinsic  # type: ignore[untyped-decorator]
 def lanes(_: Any, pointer: Any) -> Any:
-    """How many of the numbers at `pointer` fill a vector."""
+    """Return, in compiled code, how many numbers of the type that `pointer` points to fit in one SIMD vector."""
     return types.intp(pointer), lambda *_: cgutils.intp_t(VECTOR_BYTES * 8 // pointer.dtype.bitwidth)
 
 
 @intrinsic(prefer_literal=True)  # type: ignore[untyped-decorator]
 def repeated(_: Any, number: Any, like: Any) -> Any:
-    """A pointer of the same type as `like`, to as many copies of a constant as the widest tile reads."""
+    """Return, in compiled code, a pointer to as many copies of the constant `number` as the widest tile reads.
+
+    The pointer has the same type as `like`. With steps of 0 it serves as a matrix of zeros or ones of any size.
+    """
     if not isinstance(number, types.IntegerLiteral):
         return None
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        real, count = context.get_value_type(like.dtype), WIDEST_TILE * VECTOR_BYTES * 8 // like.dtype.bitwidth
+        """Generate the constant array and a pointer to it. numba calls this while it compiles."""
+        real = context.get_value_type(like.dtype)
+        count = WIDEST_TILE * VECTOR_BYTES * 8 // like.dtype.bitwidth
         copies = ir.ArrayType(real, count)([float(number.literal_value)] * count)
         stored = cgutils.global_constant(builder, "repeated", copies)
         stored.align = VECTOR_BYTES
@@ -40,8 +45,14 @@ def repeated(_: Any, number: Any, like: Any) -> Any:
 
 @contextlib.contextmanager
 def _repeat(builder: Any, times: Any, initial: list[Any]) -> Iterator[list[Any]]:
-    """Emit a loop that runs once or more. Its body replaces the yielded values with those for the next turn."""
-    before, body, after = builder.block, builder.append_basic_block(), builder.append_basic_block()
+    """Generate an LLVM loop that runs `times` times, which must be at least once. The `with` block generates its body.
+
+    This yields the list of loop variables, which start as `initial`. The block must replace the list's items with their
+    values for the next iteration.
+    """
+    before = builder.block
+    body = builder.append_basic_block()
+    after = builder.append_basic_block()
     builder.branch(body)
     builder.position_at_end(body)
     variables = [builder.phi(value.type) for value in (times, *initial)]
@@ -59,53 +70,67 @@ def _repeat(builder: Any, times: Any, initial: list[Any]) -> Iterator[list[Any]]
 
 
 def _opaque(builder: Any, pointer: Any) -> Any:
-    """Hide where a pointer came from, or LLVM reaches evenly spaced rows by a slow chain of additions."""
+    """Return the same pointer through an empty piece of assembly, which hides from LLVM how it was computed.
+
+    Otherwise LLVM would reach evenly spaced rows by a slow chain of additions.
+    """
     return builder.asm(ir.FunctionType(pointer.type, [pointer.type]), "", "=r,0", [pointer], side_effect=False)
 
 
 @intrinsic(prefer_literal=True)  # type: ignore[untyped-decorator]
 def tile(_: Any, height: Any, vectors: Any, operands: Any, row: Any, column: Any) -> Any:
-    """Compute the block of `out = a @ b + c` whose corner is (row, column), with its sums in registers.
+    """Compute one block of `out = a @ b + c` in compiled code, with the block's sums held in SIMD registers.
 
-    `height` and `vectors` are constants. `operands` is (out, a, b, c, first k, end of k).
+    The block's top left corner is (row, column). It is `height` rows by `vectors` SIMD vectors, and both must be
+    constants. `operands` is (out, a, b, c, first, end), and the products are summed for k in range(first, end).
     """
     real = operands[0][0].dtype
     count = VECTOR_BYTES * 8 // real.bitwidth
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        *matrices, first, end = cgutils.unpack_tuple(builder, args[2])
+        """Generate a tile's instructions: load c, add a[i, k] * b[k, :] for each k, and store the sums in out."""
+        _, _, packed_operands, top, left = args
+        *matrices, first, end = cgutils.unpack_tuple(builder, packed_operands)
         out, a, b, c = (MatrixView(*cgutils.unpack_tuple(builder, matrix)) for matrix in matrices)
-        top, left = args[3:]
         rows = [cgutils.intp_t(i) for i in range(height.literal_value)]
         vector = ir.VectorType(context.get_value_type(real), count)
         name = f"llvm.fmuladd.v{count}f{real.bitwidth}"
         fma = cgutils.get_or_insert_function(builder.module, ir.FunctionType(vector, [vector] * 3), name)
 
-        def step(pointer: Any, times: Any, stride: Any) -> Any:
+        def advance(pointer: Any, times: Any, stride: Any) -> Any:
+            """Generate the address `pointer + times * stride`, counted in elements."""
             return builder.gep(pointer, [builder.mul(times, stride)])
 
-        def along(pointer: Any) -> list[Any]:
+        def vector_pointers(pointer: Any) -> list[Any]:
+            """Generate the address of each SIMD vector in one row of the tile, which starts at `pointer`."""
             first_vector = builder.bitcast(pointer, vector.as_pointer())
             return [builder.gep(first_vector, [cgutils.intp_t(j)]) for j in range(vectors.literal_value)]
 
-        def block(corner: Any, row_step: Any) -> list[Any]:
-            return [each for i in rows for each in along(step(step(corner, top, row_step), i, row_step))]
+        def tile_pointers(corner: Any, row_step: Any) -> list[Any]:
+            """Generate the address of each SIMD vector in the tile. `corner` points to its left column in row 0."""
+            return [
+                each for i in rows for each in vector_pointers(advance(advance(corner, top, row_step), i, row_step))
+            ]
 
         def broadcast(pointer: Any) -> Any:
+            """Generate a load of one number, copied into every lane of a SIMD vector."""
             one_lane = builder.insert_element(vector(None), builder.load(pointer), cgutils.int32_t(0))
             return builder.shuffle_vector(one_lane, one_lane, ir.VectorType(cgutils.int32_t, count)(None))
 
-        a_rows = [_opaque(builder, step(a.flat, builder.add(top, i), a.row_step)) for i in rows]
-        initial = [builder.mul(first, a.column_step), step(builder.gep(b.flat, [left]), first, b.row_step)]
-        initial += [builder.load(pointer, align=1) for pointer in block(step(c.flat, left, c.column_step), c.row_step)]
+        a_rows = [_opaque(builder, advance(a.flat, builder.add(top, i), a.row_step)) for i in rows]
+        initial = [builder.mul(first, a.column_step), advance(builder.gep(b.flat, [left]), first, b.row_step)]
+        initial += [
+            builder.load(pointer, align=1)
+            for pointer in tile_pointers(advance(c.flat, left, c.column_step), c.row_step)
+        ]
         with _repeat(builder, builder.sub(end, first), initial) as state:
             a_offset, b_row, *sums = state
-            b_values = [builder.load(pointer, align=1) for pointer in along(b_row)]
+            b_values = [builder.load(pointer, align=1) for pointer in vector_pointers(b_row)]
             a_values = [broadcast(builder.gep(pointer, [a_offset])) for pointer in a_rows]
             pairs = itertools.product(a_values, b_values)
             sums = [builder.call(fma, [*pair, total]) for pair, total in zip(pairs, sums, strict=True)]
             state[:] = builder.add(a_offset, a.column_step), builder.gep(b_row, [b.row_step]), *sums
-        for total, pointer in zip(sums, block(builder.gep(out.flat, [left]), out.row_step), strict=True):
+        for total, pointer in zip(sums, tile_pointers(builder.gep(out.flat, [left]), out.row_step), strict=True):
             builder.store(total, pointer, align=1)
 
     return types.void(height, vectors, operands, types.intp, types.intp), emit
