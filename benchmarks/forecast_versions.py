@@ -26,13 +26,14 @@ LEVELS = (0.05, 0.25, 0.5, 0.75, 0.95)
 
 
 def plain(bars):
-    """Times, symbols, total-return prices and members, in a form that any version can read."""
+    """Return the bars as (times, symbols, total-return prices, members), which any version can read."""
     rows = ~np.isnan(bars.close).all(axis=1)
     prices = [each[rows] for each in (bars.open, bars.high, bars.low, bars.close, bars.volume)]
     return bars.times[rows], bars.symbols, prices, bars.members[rows]
 
 
 def weekly(bars):
+    """Resample daily bars to weeks, and return them in the form that `plain` gives."""
     times, symbols, daily, _ = plain(bars)
     ways = ("first", "max", "min", "last", "mean")
     weeks = [pd.DataFrame(each, times).resample("W-FRI").agg(way) for each, way in zip(daily, ways, strict=True)]
@@ -40,16 +41,17 @@ def weekly(bars):
 
 
 def sets_of_three(bars, span):
-    """Twenty random sets of the members on the first day, each to be forecast as if it were all there is."""
+    """Return twenty random sets of three members on the span's first day, each to be forecast on its own."""
     start, end = SPANS[span]
-    bars, random = bars.until(str(int(end) - 1)), np.random.default_rng(0)
+    bars = bars.until(str(int(end) - 1))
+    random = np.random.default_rng(0)
     first = bars.row_from(start)
     symbols = sorted(np.array(bars.symbols)[bars.members[first] & ~np.isnan(bars.close[first])])
     return [plain(bars.only(random.choice(symbols, 3, replace=False))) for _ in range(20)]
 
 
 def cases(folder):
-    """By name: the markets that are pooled, and the spans that they are scored on."""
+    """Return each test case by name, as the markets that are pooled and the spans on which they are scored."""
     index = data.load(folder / "sp500/prices", members=folder / "sp500/members.csv")
     loaded = {name: data.load(folder / name).until(END) for name in ("stocks", "etfs", "random", "five_minute")}
     found = {}
@@ -60,6 +62,7 @@ def cases(folder):
 
 
 def forecasts(markets):
+    """Return this version's expected returns and quantiles for each market."""
     found = []
     for times, symbols, prices, _ in markets:
         none = np.zeros(prices[0].shape)
@@ -69,6 +72,7 @@ def forecasts(markets):
 
 
 def forecasts_of(checkout, markets):
+    """Return the result of `forecasts` under another checkout's code, run in a child process."""
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder) / "markets"
         file.write_bytes(pickle.dumps(markets))
@@ -77,6 +81,7 @@ def forecasts_of(checkout, markets):
 
 
 def by_bar(market, made, scored):
+    """Return a table by time of one market's squared outcomes, gain over "no change", pinball loss and rank score."""
     times, _, (*_, close, _), _ = market
     outcome = np.where(scored, lag(close[::-1])[::-1] / close - 1, np.nan)
     expected, *quantiles = np.where(np.isnan(outcome), np.nan, made)
@@ -92,6 +97,7 @@ def by_bar(market, made, scored):
 
 
 def rank_correlations(expected, outcome):
+    """Return each row's Spearman correlation across symbols, or NaN where fewer than five have an outcome."""
     a, b = (pd.DataFrame(each).rank(axis=1) for each in (expected, outcome))
     a, b = (ranks.sub(ranks.mean(axis=1), axis=0) for ranks in (a, b))
     spread = ((a * a).sum(axis=1) * (b * b).sum(axis=1)) ** 0.5
@@ -99,6 +105,7 @@ def rank_correlations(expected, outcome):
 
 
 def row(markets, theirs, ours, span):
+    """Return the table's cells that compare the two versions over a span, or None if nothing was scored in it."""
     tables = [], []
     for market, *both in zip(markets, theirs, ours, strict=True):
         times, *_, members = market
@@ -109,7 +116,9 @@ def row(markets, theirs, ours, span):
     old, new = (pd.concat(table).groupby(level=0).sum(min_count=1).query("moved > 0") for table in tables)
     if old.empty:
         return None
-    lead, moved, pinball = new - old, old["moved"].mean(), old["pinball"].mean()
+    lead = new - old
+    moved = old["moved"].mean()
+    pinball = old["pinball"].mean()
     r2 = ", ".join(f"{each['gained'].mean() / moved:.2%} ± {each['gained'].sem() / moved:.2%}" for each in (old, new))
     return (
         f"{r2} | {lead['gained'].mean() / moved:+.2%} ± {lead['gained'].sem() / moved:.2%} | "
@@ -123,7 +132,8 @@ if len(sys.argv) == 2:  # the other version, called from `forecasts_of`
 else:
     print("| Market | Span | R², theirs and ours | Our lead | Rank correlation | Pinball loss |\n" + "|---" * 6 + "|")
     for name, (markets, spans) in cases(Path(sys.argv[1])).items():
-        theirs, ours = forecasts_of(sys.argv[2], markets), forecasts(markets)
+        theirs = forecasts_of(sys.argv[2], markets)
+        ours = forecasts(markets)
         for span in spans:
             if cells := row(markets, theirs, ours, span):
                 print(f"| {name} | {span} | {cells} |", flush=True)

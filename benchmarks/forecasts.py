@@ -22,13 +22,15 @@ import data
 from bot.research.forecast import baselines
 from bot.research.forecast.skill import Skill
 
-MARKET, END = Path(sys.argv[1]), "2024-03-08"
+MARKET = Path(sys.argv[1])
+END = "2024-03-08"
 SPANS = {"2008 to 2017": ("2008-01-01", "2017-12-31"), "2018 on": ("2018-01-01", END)}
 BORROW_FEE = 0.005
 
 
 @functools.cache
 def index():
+    """Return the S&P 500's prices, with its members on each day."""
     return data.load(MARKET / "sp500/prices", members=MARKET / "sp500/members.csv")
 
 
@@ -37,14 +39,17 @@ def skill_from(bars, start, **parameters):
 
 
 def scores(skill):
-    found, record = skill.scores, baselines.record(skill)
-    centre, pinball = record["centre"], {name: each["pinball"] for name, each in record["spread"].items()}
+    """Return one column of the table of scores: each row's heading and its formatted value."""
+    cells = skill.scores
+    record = baselines.record(skill)
+    centre = record["centre"]
+    pinball = {name: each["pinball"] for name, each in record["spread"].items()}
     return {
-        "Rank correlation": f"{found['rank_correlation'] or np.nan:.4f}",
-        "R²": f"{found['r2']:.3%}",
+        "Rank correlation": f"{cells['rank_correlation'] or np.nan:.4f}",
+        "R²": f"{cells['r2']:.3%}",
         **{f"R² of {name}": f"{centre[name]['r2']:.2%}" for name in ("no model", "ridge", "mean return")},
         "Pinball loss against GJR-GARCH-t": f"{pinball['network'] / pinball['GJR-GARCH-t'] - 1:.2%}",
-        "90% range held": f"{found['coverage']:.1%}",
+        "90% range held": f"{cells['coverage']:.1%}",
     }
 
 
@@ -53,6 +58,8 @@ def members(start, end):
 
 
 def trading(start, end):
+    """Return one column of the table of backtests: each strategy's Sharpe ratio, yearly return and drawdown."""
+
     def run(name, **rules):
         return bot.backtest(name, index(), start=start, end=end, **{"borrow_fee": BORROW_FEE} | rules)
 
@@ -60,23 +67,24 @@ def trading(start, end):
         summary = result.summary
         return f"{summary.sharpe:.2f}, {summary.cagr:.1%}, {summary.max_drawdown:.0%}"
 
-    found = {}
+    cells = {}
     for bps in (0, 5, 10):
         neural, sizing, neutral = (run(name, slippage_bps=bps) for name in ("neural", "vol-target", "neural-neutral"))
         lead = (pd.Series(neural.equity).pct_change() - pd.Series(sizing.equity).pct_change()).dropna()
-        found[f"`neural-neutral`, {bps} bp"] = described(neutral)
-        found[f"`neural`, {bps} bp"] = described(neural)
-        found[f"`vol-target`, {bps} bp"] = described(sizing)
-        found[f"Sharpe ratio of `neural`'s lead, {bps} bp"] = f"{lead.mean() / lead.std() * 252**0.5:.2f}"
+        cells[f"`neural-neutral`, {bps} bp"] = described(neutral)
+        cells[f"`neural`, {bps} bp"] = described(neural)
+        cells[f"`vol-target`, {bps} bp"] = described(sizing)
+        cells[f"Sharpe ratio of `neural`'s lead, {bps} bp"] = f"{lead.mean() / lead.std() * 252**0.5:.2f}"
     for fee in (0.02, 0.05):
-        found[f"`neural-neutral`, 5 bp, {fee:.0%} to borrow"] = described(
+        cells[f"`neural-neutral`, 5 bp, {fee:.0%} to borrow"] = described(
             run("neural-neutral", slippage_bps=5, borrow_fee=fee)
         )
-    found["`neural-neutral`, default costs"] = described(run("neural-neutral"))
-    return found | {f"`{name}`, 5 bp": described(run(name, slippage_bps=5)) for name in ("equal-weight", "rise-fall")}
+    cells["`neural-neutral`, default costs"] = described(run("neural-neutral"))
+    return cells | {f"`{name}`, 5 bp": described(run(name, slippage_bps=5)) for name in ("equal-weight", "rise-fall")}
 
 
 def table(columns):
+    """Print a Markdown table from {column heading: {row heading: text}}."""
     print(f"\n| | {' | '.join(columns)} |\n|{'---|' * (len(columns) + 1)}")
     for row in next(iter(columns.values())):
         print(f"| {row} | {' | '.join(column[row] for column in columns.values())} |", flush=True)
@@ -85,7 +93,8 @@ def table(columns):
 wanted = sys.argv[2:] or ["members", "trading", "others"]
 for part in (members, trading):
     if part.__name__ in wanted:
-        later_first = {name: part(*dates) for name, dates in reversed(SPANS.items())}  # its forecasts serve both
+        # The later span's cached forecasts also serve the earlier.
+        later_first = {name: part(*dates) for name, dates in reversed(SPANS.items())}
         table(later_first)
 if "others" in wanted:
     markets = {name: data.load(MARKET / name).until(END) for name in ("stocks", "etfs", "random")}

@@ -1,3 +1,5 @@
+"""`sinnbot forecast` prints each symbol's next forecast, and the record of past forecasts beside simpler models."""
+
 import itertools
 from collections.abc import Collection
 from pathlib import Path
@@ -15,7 +17,7 @@ if TYPE_CHECKING:
 
     from bot.research.forecast.skill import Skill
 
-MOST_INPUTS = 10  # on the screen, besides the user's own
+MOST_INPUTS = 10  # how many of the most useful inputs are printed, besides the user's own
 
 
 def forecast(
@@ -54,45 +56,52 @@ def forecast(
     from bot.research.run import define_run
     from bot.research.setup import span
 
-    given: dict[str, Any] = pairs(values)
+    overrides: dict[str, Any] = pairs(values)
     if horizon is not None:
-        given["horizon"] = horizon
-    chosen = define_run(using or "neural", seed=seed).strategy
-    if "horizon" in given and "horizon" not in chosen.parameters:
-        raise InputError(f"{chosen.name} takes no horizon. Give it `horizon=None`, and pass that on to `forecast`.")
-    chosen = chosen.set(given)
+        overrides["horizon"] = horizon
+    strategy = define_run(using or "neural", seed=seed).strategy
+    if "horizon" in overrides and "horizon" not in strategy.parameters:
+        raise InputError(f"{strategy.name} takes no horizon. Give it `horizon=None`, and pass that on to `forecast`.")
+    strategy = strategy.set(overrides)
     bars, first = span(prices.load(sources), start, None)
     if using:
-        skill = score(chosen, bars, start=start, set=given, seed=seed)
-        if "horizon" in given and skill.forecast.closes != chosen.parameters["horizon"]:
-            raise InputError(f"{chosen.name} takes a horizon, but does not pass it on to `forecast`.")
+        skill = score(strategy, bars, start=start, set=overrides, seed=seed)
+        if "horizon" in overrides and skill.forecast.closes != strategy.parameters["horizon"]:
+            raise InputError(f"{strategy.name} takes a horizon, but does not pass it on to `forecast`.")
     else:
-        closes = chosen.parameters["horizon"] if "horizon" in given else 1
-        skill = Skill.of(bars, {**chosen.parameters, "closes": closes}, first)
+        closes = strategy.parameters["horizon"] if "horizon" in overrides else 1
+        skill = Skill.of(bars, {**strategy.parameters, "closes": closes}, first)
     record = baselines.record(skill)
-    weighed = importance(skill) if inputs or out else None
+    importances = importance(skill) if inputs or out else None
     if history:
         write_csv(skill.history(), history)
     if as_json:
-        dates = {"start": bars.iso_time(skill.first), "end": bars.iso_time(-1)}
-        years = skill.by_year.reset_index().to_dict("records")
-        latest = skill.latest().to_dict("records")
-        verdict = {"verdict": skill.sentence, **skill.by_liquidity, "notes": [*bars.warnings, *skill.caveats]}
-        tables = {"by_year": years, "by_symbol": skill.by_symbol.reset_index().to_dict("records")}
-        if weighed is not None:
-            tables["inputs"] = weighed.reset_index().to_dict("records")
-        show_json(
-            {"next": latest, "horizon": skill.forecast.closes, **dates, **skill.scores, **verdict, **record, **tables}
-        )
+        document = {
+            "next": skill.latest().to_dict("records"),
+            "horizon": skill.forecast.closes,
+            "start": bars.iso_time(skill.first),
+            "end": bars.iso_time(-1),
+            **skill.scores,
+            "verdict": skill.sentence,
+            **skill.by_liquidity,
+            "notes": [*bars.warnings, *skill.caveats],
+            **record,
+            "by_year": skill.by_year.reset_index().to_dict("records"),
+            "by_symbol": skill.by_symbol.reset_index().to_dict("records"),
+        }
+        if importances is not None:
+            document["inputs"] = importances.reset_index().to_dict("records")
+        show_json(document)
     else:
         _show_next(skill)
         _show_record(skill, record)
-        if inputs and weighed is not None:
-            _show_inputs(weighed, skill.forecast.setup.own)
-    report("forecast", out, skill, chosen.parameters, record, weighed)
+        if inputs and importances is not None:
+            _show_inputs(importances, skill.forecast.setup.user_features)
+    report("forecast", out, skill, strategy.parameters, record, importances)
 
 
 def _show_next(skill: "Skill") -> None:
+    """Print a table of each symbol's newest forecast, and name the members that have too little history for one."""
     from strategies.eligibility import eligible
 
     latest = skill.latest()
@@ -112,7 +121,12 @@ def _show_next(skill: "Skill") -> None:
 
 
 def _show_record(skill: "Skill", record: dict[str, Any]) -> None:
-    scores, bars = skill.scores, skill.bars
+    """Print the verdict on past forecasts, and tables that score their centres and ranges beside the baselines.
+
+    `record` is what `baselines.record` returned.
+    """
+    scores = skill.scores
+    bars = skill.bars
     show()
     if not scores["forecasts"]:
         show(skill.sentence)
@@ -147,9 +161,10 @@ def _show_record(skill: "Skill", record: dict[str, Any]) -> None:
         show(f"On all the forecasts, the network's range held {number(scores['coverage'], '.1%')}.")
 
 
-def _show_inputs(weighed: "pd.DataFrame", own: Collection[str]) -> None:
-    records = weighed.reset_index().to_dict("records")
-    shown = [row for place, row in enumerate(records) if place < MOST_INPUTS or row["input"] in own]
+def _show_inputs(importances: "pd.DataFrame", user_features: Collection[str]) -> None:
+    """Print the table of the most useful inputs and of all the user's features, and then what each input means."""
+    records = importances.reset_index().to_dict("records")
+    shown = [row for place, row in enumerate(records) if place < MOST_INPUTS or row["input"] in user_features]
     rows = [
         (row["input"], number(row["r2_lost"], ".3%"), number(row["margin"], ".3%"), number(row["influence"], ".0%"))
         for row in shown

@@ -1,3 +1,5 @@
+"""`sinnbot train` pretrains networks on the user's own market, and writes them to a file."""
+
 from pathlib import Path
 from typing import Annotated
 
@@ -25,7 +27,7 @@ def train(
     from strategies.forecasting import pretrained
     from strategies.forecasting.pretraining import pretrain
 
-    if not out.parent.is_dir():  # found out now, and not after minutes of training
+    if not out.parent.is_dir():  # Check this now, and not after minutes of training.
         raise InputError(f"Cannot write {out}: there is no folder {out.parent}.")
     networks = pretrain(prices.load(sources).universe, seed or 0)
     pretrained.save(networks, out)

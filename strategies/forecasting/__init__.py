@@ -1,1 +1,1 @@
-"""The network's out-of-sample forecasts: features, labels, training and calibration."""
+"""This package makes the network's out-of-sample forecasts: its inputs, labels, training and calibration."""

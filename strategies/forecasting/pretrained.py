@@ -1,4 +1,7 @@
-"""Networks that were trained beforehand on a wide market of daily bars, one set for each year, and their file."""
+"""Pretrained networks were trained beforehand on a wide market of daily bars, with one set for each year.
+
+This module predicts with them, chooses which set serves which bars, and reads and writes their file.
+"""
 
 import functools
 import itertools
@@ -19,59 +22,75 @@ from strategies.forecasting.inputs.batch import Floats
 from strategies.forecasting.inputs.scanner import BUILT_IN
 from strategies.forecasting.schedule import first_calendar
 
-SHIPPED, NONE = "shipped", "none"
+SHIPPED = "shipped"
+NONE = "none"
 SHIPPED_FILE = Path(__file__).with_name("shipped") / "networks.npz"
 HORIZONS = (1, 5, 20)
-# Each rank is taught at this size. The long stretches overlap from day to day, and so are easily learned by heart.
+# Each rank target is multiplied by its weight in training. The long stretches get less, because they overlap from day
+# to day and so are easily learned by heart.
 RANK_WEIGHTS = np.array([1.0, 1.0, 0.6, 0.3])
 RANK_UNIT = 0.6  # what one deviation of a forecast rank has been worth, in units of volatility
-USUAL_LOG_SCALE = -0.35  # of a return, in those units
+USUAL_LOG_SCALE = -0.35  # the typical log-scale of a return, in units of volatility
 
 
 class Pretrained(NamedTuple):
-    """What had been learned by the close of one day."""
+    """One set of pretrained networks, which learned only from what was known by the close of the day `through`."""
 
     through: np.datetime64
-    drift: float  # the members' mean return
-    ranks: Ensemble  # of the next close; then from the next open, of the stretch that each of HORIZONS adds
-    scales: Ensemble  # Student's t of the return over each of HORIZONS
+    drift: float  # the mean daily return of the members that it learned from
+    # This predicts a symbol's rank among the members: in the return to the next close, and then in the return from the
+    # next open over the stretch that each of HORIZONS adds to the one before.
+    ranks: Ensemble
+    scales: Ensemble  # predicts the centre and log-scale (Student's t) of the return over each of HORIZONS
 
     def predict(self, inputs: Floats, closes: int, horizon: int) -> tuple[Matrix, Matrix]:
-        """The return over `closes`, the first bar from the next open and the rest of `horizon`; and the log-scale."""
+        """Return the predicted returns (3 × entry), and the log-scale of the first, from a table of built-in inputs.
+
+        The three are the return to the close `closes` bars ahead, the return over the first bar from the next open, and
+        the return over the rest of `horizon`. Each is in units of volatility, divided by the root of its span.
+        """
         outputs = np.ascontiguousarray(self.ranks.predict(inputs).T)
         next_close, opening, *later = outputs * (RANK_UNIT / RANK_WEIGHTS[:, None])
 
-        def after_the_first(bars: int) -> Matrix:
+        def after_first_bar(bars: int) -> Matrix:
+            """Return the predicted return from the second bar to bar number `bars`, summed over the stretches."""
             total = np.zeros(len(inputs))
             for rank, (begin, end) in zip(later, itertools.pairwise(HORIZONS), strict=True):
                 total += rank * np.clip(bars - begin, 0, end - begin) / (end - begin) ** 0.5
             return total
 
         log_scales = self.scales.predict(inputs).T[len(HORIZONS) :]
-        shares = [np.interp(np.log(closes), np.log(HORIZONS), each) for each in np.eye(len(HORIZONS))]
-        log_scale = np.asarray(sum(share * each for share, each in zip(shares, log_scales, strict=True)))
+        weights = [np.interp(np.log(closes), np.log(HORIZONS), each) for each in np.eye(len(HORIZONS))]
+        log_scale = np.asarray(sum(weight * each for weight, each in zip(weights, log_scales, strict=True)))
         width = np.exp(np.clip(log_scale - USUAL_LOG_SCALE, -1, 1))  # a rank is worth more where the range is wider
-        to_close = (next_close + after_the_first(closes)) / closes**0.5 * width
-        return np.stack([to_close, opening, after_the_first(horizon) / horizon**0.5]), log_scale
+        to_close = (next_close + after_first_bar(closes)) / closes**0.5 * width
+        return np.stack([to_close, opening, after_first_bar(horizon) / horizon**0.5]), log_scale
 
 
 def is_daily(bars: Bars) -> bool:
-    """Whether the members' first bars are those of a stock exchange's days. Later bars have no say."""
+    """Return whether the bars are daily and follow a stock exchange's week, as the pretrained networks require.
+
+    Only the members' first bars are looked at, so later bars cannot change the answer.
+    """
     times = bars.times[first_calendar(bars)]
     return len(times) > 0 and times.is_normalized and periods_per_year(times) == 252
 
 
 def starting_rows(bars: Bars, networks: tuple[Pretrained, ...]) -> dict[int, Pretrained]:
-    """Each network that serves these bars, by the first row that is later than all it learned from."""
+    """Return each set of networks by the row on which it takes over: the first after all that it learned from.
+
+    The result is empty unless the bars are daily.
+    """
     if not (networks and is_daily(bars)):
         return {}
-    rows, days = np.flatnonzero(member_rows(bars)), bars.times.to_numpy().astype("datetime64[D]")
+    rows = np.flatnonzero(member_rows(bars))
+    days = bars.times.to_numpy().astype("datetime64[D]")
     firsts = np.searchsorted(days[rows], [each.through for each in networks], "right")
     return {int(rows[first]): each for first, each in zip(firsts, networks, strict=True) if first < len(rows)}
 
 
 def save(networks: list[Pretrained], path: Path) -> None:
-    """Weights are kept to half precision, which halves the file and moves no score."""
+    """Write sets of pretrained networks to one file. Weights are stored as float16, which halves the file's size."""
     years = []
     arrays: dict[str, Array] = {}
     for each in networks:
@@ -84,7 +103,10 @@ def save(networks: list[Pretrained], path: Path) -> None:
 
 
 def load(name: str) -> tuple[Pretrained, ...]:
-    """`shipped`, `none`, or a file that `sinnbot train` wrote. Oldest first."""
+    """Return the sets of pretrained networks, oldest first, that the `networks` parameter names.
+
+    `name` is "shipped", "none", or the path of a file that `sinnbot train` wrote. Raises InputError for a bad file.
+    """
     if name == NONE:
         return ()
     path = SHIPPED_FILE if name == SHIPPED else Path(name)
@@ -100,11 +122,13 @@ def load(name: str) -> tuple[Pretrained, ...]:
 
 @functools.lru_cache(maxsize=4)
 def _read(path: Path, modified: int) -> tuple[Pretrained, ...]:
+    """Read a file of pretrained networks. `modified` is its time stamp, so that a changed file misses the cache."""
     with storage.read(path) as (header, arrays):
         if tuple(header["inputs"]) != BUILT_IN:
             raise FileFormatError(f"{path} was trained on other inputs than this version computes, so train it again")
 
         def ensemble(year: dict[str, Any], role: str) -> Ensemble:
+            """Rebuild one year's ensemble from the file's arrays. `role` is "ranks" or "scales"."""
             prefix = f"{year['through']}/{role}/"
             weights = {name.removeprefix(prefix): values for name, values in arrays.items() if name.startswith(prefix)}
             return Ensemble.from_arrays(year[role], weights)

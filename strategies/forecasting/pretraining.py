@@ -1,7 +1,7 @@
-"""Training the networks that come ready: on a wide market, a year at a time, each on what was known by its end.
+"""`sinnbot train` makes pretrained networks here: on a wide market, a year at a time, from what was known by then.
 
-A user may have three stocks, or a few months of one. So every example is there twice: with inputs computed from the
-whole market, and from a random group of its members. The answers always come from the whole market.
+A user may have three stocks, or a few months of one. So every example is included twice: once with inputs computed from
+the whole market, and once from a random group of its members. The labels always come from the whole market.
 """
 
 import copy
@@ -22,45 +22,54 @@ from strategies.eligibility import member_rows
 from strategies.forecasting.inputs.batch import Floats, Indexes
 from strategies.forecasting.inputs.factors import YEAR
 from strategies.forecasting.inputs.features import MARKET
-from strategies.forecasting.inputs.scanner import BUILT_IN, Inputs, Scanner
-from strategies.forecasting.labels import Future
+from strategies.forecasting.inputs.scanner import BUILT_IN, ModelInputs, Scanner
+from strategies.forecasting.labels import Labeller
 from strategies.forecasting.pretrained import HORIZONS, RANK_WEIGHTS, Pretrained, is_daily
 
-LEAST_MEMBERS = 20  # on a bar, for a rank among them to teach anything
+LEAST_MEMBERS = 20  # A row needs this many members for a rank among them to teach anything.
 LEAST_EXAMPLES = 10_000
 TOO_LITTLE = f"Too little to train on: it takes {LEAST_MEMBERS} members or more, over about two years."
 GROUP_SIZES = (1, 2, 3, 5, 10, 20, 50, 100)
-SHORT_HISTORY, CLOSES_ONLY = 0.2, 0.1  # the shares of groups that get nothing before their year, and only closes
-MARKET_NOISE = 0.15
+SHORT_HISTORY = 0.2  # the share of groups that get no bars from before their year
+CLOSES_ONLY = 0.1  # the share of groups that get closes, but no opens, highs, lows or volume
+MARKET_NOISE = 0.15  # the deviation of the noise that is added to the market's inputs, so that no day is memorised
 RANKS: dict[str, Any] = {"sizes": [len(BUILT_IN), 64, 64, 1 + len(HORIZONS)], "members": 4}
 SCALES: dict[str, Any] = {"sizes": [len(BUILT_IN), 48, 24, 2 * len(HORIZONS)], "members": 2, "loss": "student_t"}
 RANK_RECIPE: dict[str, Any] = {"epochs": 2, "batch_size": 512, "learning_rate": 0.002, "weight_decay": 0.5}
 SCALE_RECIPE: dict[str, Any] = {"epochs": 1, "batch_size": 512, "learning_rate": 0.002, "weight_decay": 0.1}
 
 
-class Examples(NamedTuple):
-    """In the order in which their answers became known."""
+class PretrainingExamples(NamedTuple):
+    """Inputs and labels for pretraining, one entry for each example, in the order that the labels became known."""
 
     inputs: Floats
-    ranks: Floats
+    ranks: Floats  # the targets of `Pretrained.ranks`
     returns: Floats  # over each of HORIZONS, in units of volatility
-    next_return: Matrix
+    next_return: Matrix  # the plain return to the next close
     row: Indexes
     column: Indexes
-    known: Indexes  # the row
+    known: Indexes  # the row by whose close all of the example's labels were known
 
-    def take(self, which: Any) -> "Examples":
-        return Examples(*(values[which] for values in self))
+    def take(self, which: Any) -> "PretrainingExamples":
+        """Return only the examples that a slice or an array of indexes selects."""
+        return PretrainingExamples(*(values[which] for values in self))
 
 
 def pretrain(bars: Bars, seed: int = 0) -> list[Pretrained]:
-    """One set of networks for the last bar of each year, and for the last bar of all. Each goes on from the last."""
+    """Train a set of networks as of the last bar of each year, and return the sets, oldest first.
+
+    Each set learns only from labels known by its date, and starts from the weights of the set before. Years with too
+    few examples get no set. Raises InputError if the bars are not daily, or too few.
+    """
     if not is_daily(bars):
         raise InputError("Networks are trained on daily bars, five to a week.")
-    whole, rows = whole_market(bars), np.flatnonzero(member_rows(bars))
+    whole = whole_market(bars)
+    rows = np.flatnonzero(member_rows(bars))
     years = np.split(rows, np.flatnonzero(np.diff(bars.times.year[rows])) + 1)
-    examples = _with_groups(bars, whole, years, seed)
-    ranks, scales, trained = Ensemble(**RANKS, seed=seed), Ensemble(**SCALES, seed=seed), []
+    examples = _add_group_examples(bars, whole, years, seed)
+    ranks = Ensemble(**RANKS, seed=seed)
+    scales = Ensemble(**SCALES, seed=seed)
+    trained = []
     for done, year in enumerate(years):
         report("Training", done, len(years))
         known = examples.take(slice(np.searchsorted(examples.known, year[-1], "right")))
@@ -76,18 +85,23 @@ def pretrain(bars: Bars, seed: int = 0) -> list[Pretrained]:
     return trained
 
 
-def whole_market(bars: Bars) -> Examples:
-    """An example for each bar of a member that stayed one, and missed no bar, until its last answer."""
+def whole_market(bars: Bars) -> PretrainingExamples:
+    """Return the pretraining examples whose inputs are computed from the whole market.
+
+    There is an example for each bar of a member that stayed a member, and missed no bar, until its last label was
+    known. Rows with fewer than LEAST_MEMBERS such bars are left out.
+    """
     if not (batches := list(Scanner(bars).scan(bars))):
         raise InputError(TOO_LITTLE)
-    inputs, future = Inputs.joined(batches), Future(bars)
-    labels = [future.labels(inputs, horizon, horizon) for horizon in HORIZONS]
-    kept = labels[-1].prompt  # so all the answers on a row, and their ranks, are known together
+    inputs = ModelInputs.joined(batches)
+    labeller = Labeller(bars)
+    labels = [labeller.labels(inputs, horizon, horizon) for horizon in HORIZONS]
+    kept = labels[-1].on_time  # All the labels on a row, and so their ranks, then become known together.
     kept = kept & (np.bincount(inputs.row, kept)[inputs.row] >= LEAST_MEMBERS)
     ahead = [each.ahead * horizon**0.5 for each, horizon in zip(labels, HORIZONS, strict=True)]
     outcomes = [labels[0].close, ahead[0], *(longer - shorter for shorter, longer in itertools.pairwise(ahead))]
     row = inputs.row[kept]
-    return Examples(
+    return PretrainingExamples(
         inputs.built_in[kept],
         (np.column_stack([normal_ranks(each[kept], row) for each in outcomes]) * RANK_WEIGHTS).astype(np.float32),
         np.stack([each.close[kept] for each in labels], axis=1, dtype=np.float32),
@@ -99,33 +113,48 @@ def whole_market(bars: Bars) -> Examples:
 
 
 def normal_ranks(outcome: Matrix, row: Indexes) -> Matrix:
-    """Each outcome's rank on its row, mapped to a normal curve. Neither the market's move nor a wild one counts."""
+    """Return each outcome's rank among the outcomes on its row, mapped to a standard normal distribution.
+
+    As a training target this ignores the market's own move, and limits the effect of a wild return.
+    """
     ranks = pd.Series(outcome).groupby(row).rank().to_numpy()
     return np.asarray(ndtri((ranks - 0.5) / np.bincount(row)[row]))
 
 
-def _with_groups(bars: Bars, whole: Examples, years: list[Indexes], seed: int) -> Examples:
-    """Each example, followed by its twin from a group. One that its group is too young to forecast has none."""
-    index = np.full(bars.close.shape, -1)
-    index[whole.row, whole.column] = np.arange(len(whole.row))
-    twins, found = np.empty_like(whole.inputs), np.zeros(len(whole.row), bool)
+def _add_group_examples(bars: Bars, whole: PretrainingExamples, years: list[Indexes], seed: int) -> PretrainingExamples:
+    """Return the examples of `whole`, each followed by a twin whose inputs come from a random group of symbols.
+
+    The twins teach the networks to forecast for users who have few symbols. An example has no twin if its group has too
+    little history for a forecast. Noise is added to the market's inputs of every example.
+    """
+    example_at = np.full(bars.close.shape, -1)
+    example_at[whole.row, whole.column] = np.arange(len(whole.row))
+    group_inputs = np.empty_like(whole.inputs)
+    has_twin = np.zeros(len(whole.row), bool)
     for done, year in enumerate(years):
         report("Computing inputs", done, len(years))
-        for group, rows, columns in _groups(bars, year, np.random.default_rng([seed, done])):
+        for group, rows, columns in _random_groups(bars, year, np.random.default_rng([seed, done])):
             for inputs in Scanner(group).scan(group, since=int(np.searchsorted(rows, year[0]))):
-                example = index[rows[inputs.row], columns[inputs.column]]
-                twins[example[example >= 0]], found[example[example >= 0]] = inputs.built_in[example >= 0], True
-    copies = 1 + found
-    examples = whole.take(np.repeat(np.arange(len(found)), copies))
-    examples.inputs[np.cumsum(copies)[found] - 1] = twins[found]
+                example = example_at[rows[inputs.row], columns[inputs.column]]
+                is_example = example >= 0
+                group_inputs[example[is_example]] = inputs.built_in[is_example]
+                has_twin[example[is_example]] = True
+    copies = 1 + has_twin
+    examples = whole.take(np.repeat(np.arange(len(has_twin)), copies))
+    examples.inputs[np.cumsum(copies)[has_twin] - 1] = group_inputs[has_twin]
     market = examples.inputs[:, MARKET]
     market += np.random.default_rng(seed).standard_normal(market.shape, np.float32) * MARKET_NOISE
     return examples
 
 
-def _groups(bars: Bars, year: Indexes, random: np.random.Generator) -> Iterator[tuple[Bars, Indexes, Indexes]]:
-    """The year's members, dealt out so that each size of group gets as many. With their rows and columns in `bars`."""
-    by_name, counted = np.argsort(bars.symbols), np.flatnonzero(member_rows(bars)[: year[-1] + 1])
+def _random_groups(bars: Bars, year: Indexes, random: np.random.Generator) -> Iterator[tuple[Bars, Indexes, Indexes]]:
+    """Deal the year's members into random groups, and yield each group's bars, with its rows and columns in `bars`.
+
+    `year` lists the year's rows. Each of GROUP_SIZES gets about as many symbols in all. Most groups also get three
+    earlier years of history, and some get only closes, as users' own data varies.
+    """
+    by_name = np.argsort(bars.symbols)
+    counted = np.flatnonzero(member_rows(bars)[: year[-1] + 1])
     priced = (bars.members[year] & ~np.isnan(bars.close[year])).sum(axis=0) > 0
     waiting = random.permutation(by_name[priced[by_name]])
     chances = 1 / np.array(GROUP_SIZES)

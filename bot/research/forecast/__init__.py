@@ -1,1 +1,1 @@
-"""The record of the network's forecasts, beside simpler models."""
+"""This package scores the network's forecasts out of sample, and compares them with simpler models."""

@@ -1,4 +1,4 @@
-"""What the network has to beat. Each baseline is refitted on the network's own dates, on earlier bars only."""
+"""These are the simple models that the network has to beat. Each is refitted walk-forward, on earlier bars only."""
 
 import math
 import warnings
@@ -16,24 +16,30 @@ from strategies.forecasting.calibration import LEVELS
 from strategies.forecasting.schedule import refit_rows, spans
 from strategies.indicators.technical import ema, returns
 
-GARCH_SYMBOLS = 20  # it is fitted one symbol at a time, and slowly
-GARCH_BARS = 10_000  # the newest, for each fit
-LEAST_LIKELIHOOD = -math.log(2 * math.pi * math.e) / 2 - 0.01  # log, per bar: just under that of a standard normal
+GARCH_SYMBOLS = 20  # the most symbols that get a GARCH fit, since each fit is slow
+GARCH_BARS = 10_000  # Each fit uses at most this many of the newest returns.
+# A GARCH fit must reach this log-likelihood per bar, which is just under that of a standard normal.
+LEAST_LIKELIHOOD = -math.log(2 * math.pi * math.e) / 2 - 0.01
+NORMAL_QUANTILES = np.array([NormalDist().inv_cdf(level) for level in LEVELS])
 NO_MODEL = '"no model" is the same forecast with just the usual return. A model has earned only its lead over that.'
 
 
 def record(skill: Skill) -> dict[str, Any]:
-    """`centre` and `spread` hold each model's scores. Spreads are scored on `spread_symbols`, on the same cells.
+    """Score the network and the baselines on the same forecasts, and return the scores as a JSON-ready dict.
 
-    Where GARCH has no fit, no model's spread is scored. `without_garch` counts those forecasts.
-    `centre_notes` say how to read the centres' scores.
+    `centre` has each model's scores for the expected return, and `centre_notes` says how to read them. `spread` has
+    each model's scores for the range, on `spread_symbols` only. Where GARCH has no fit, no model's range is scored, and
+    `without_garch` counts those forecasts.
     """
-    bars, outcome, closes, setup = skill.bars, skill.outcome, skill.forecast.closes, skill.forecast.setup
-    mean, fitted = mean_and_ridge(bars, setup.hyperparameters, setup.own)
+    bars = skill.bars
+    outcome = skill.outcome
+    closes = skill.forecast.closes
+    setup = skill.forecast.setup
+    mean, ridge = mean_and_ridge(bars, setup.hyperparameters, setup.user_features)
     centres = {
         "network" if setup.model is None else "your model": skill.forecast.stored.expected,
         "no model": skill.forecast.stored.usual,
-        "ridge": fitted,
+        "ridge": ridge,
         "mean return": mean,
         "no change": mean * 0,
     }
@@ -45,6 +51,7 @@ def record(skill: Skill) -> dict[str, Any]:
         "GJR-GARCH-t": list(garch(bars, columns, skill.first, closes)),
         "EWMA": ewma(bars.close[:, columns], closes),
     }
+    # Adding 0 × NaN blanks the cells that any model has no range for.
     common = outcome[:, columns] + 0 * sum(quantiles[0] for quantiles in spreads.values())
     return {
         "centre": centre,
@@ -56,59 +63,72 @@ def record(skill: Skill) -> dict[str, Any]:
 
 
 def ewma(close: Matrix, closes: int = 1) -> list[Matrix]:
-    """RiskMetrics: normal, with squared returns decaying by 0.94 a bar."""
+    """Return the RiskMetrics quantiles of the return over `closes` bars: a `time × symbol` array for each of LEVELS.
+
+    Returns are taken to be normal, with a variance that is an average of squared returns decaying by 0.94 a bar.
+    """
     deviation = np.sqrt(ema(returns(close) ** 2, 32) * closes)
-    return [deviation * NormalDist().inv_cdf(level) for level in LEVELS]
+    return [deviation * quantile for quantile in NORMAL_QUANTILES]
 
 
 def garch(bars: Bars, columns: Any, first: int, closes: int = 1) -> Matrix:
-    """`level × time × column` quantiles from `arch`'s GJR-GARCH(1, 1) with Student's t, refitted every other time.
+    """Return the quantiles of the return over `closes` bars by GJR-GARCH(1, 1), as `level × time × column`.
 
-    They are NaN until there are 100 returns, and wherever a fit failed. Over several closes the variances that it
-    expects are added up, and the sum is taken for normal.
+    The model has Student's t errors, and is fitted for each of `columns` on every other refit date of the network.
+    Fits that would serve only rows before `first` are skipped. The quantiles are NaN until there are 100 returns, and
+    wherever a fit failed.
     """
     quantiles = np.full((len(LEVELS), len(bars), len(columns)), np.nan)
-    changes = returns(bars.close[:, columns])
-    periods = [period for period in spans(refit_rows(bars)[::2], len(bars)) if period[1] > first]
-    for place in range(len(columns)):
+    periods = [(refit, until) for refit, until in spans(refit_rows(bars)[::2], len(bars)) if until > first]
+    for place, changes in enumerate(returns(bars.close[:, columns]).T):
         report("Fitting GARCH", place, len(columns))
-        own = np.flatnonzero(~np.isnan(changes[:, place]))
+        priced = np.flatnonzero(~np.isnan(changes))
         start = None
         for refit, until in periods:
-            known, served = np.searchsorted(own, refit, "right"), slice(*np.searchsorted(own, (refit, until)))
-            past = changes[own[max(0, known - GARCH_BARS) : known], place]
-            if len(past) < 100 or not past.std() or served.start == served.stop:
+            # These three count the symbol's own returns: those known at the refit, and those that the fit serves.
+            known = np.searchsorted(priced, refit, "right")
+            begin, end = np.searchsorted(priced, (refit, until))
+            past = changes[priced[max(0, known - GARCH_BARS) : known]]
+            if len(past) < 100 or not (deviation := past.std()) or begin == end:
                 continue
-            fit = _fit_garch(past / past.std(), start)
+            fit = _fit_garch(past / deviation, start)
             if fit is None and start is not None:
-                fit = _fit_garch(past / past.std(), None)
+                fit = _fit_garch(past / deviation, None)
             if fit is None:
                 start = None
                 continue
             start = fit.params.to_numpy()
-            centre, omega, alpha, gamma, beta, nu = start
-            # The variance for the bar after each served one, carried on from the fit.
-            shocks = changes[own[known - 1 : served.stop], place] / past.std() - centre
-            variance, path = np.asarray(fit.conditional_volatility)[-1] ** 2, []
-            for shock in shocks.tolist():
-                reaction = max(alpha + gamma, 0.0) if shock < 0 else alpha
-                variance = omega + reaction * shock * shock + beta * variance
-                path.append(variance)
-            total = variances = np.array(path[served.start - known + 1 :])
-            for _ in range(closes - 1):
-                variances = omega + (alpha + gamma / 2 + beta) * variances
-                total = total + variances
-            if closes == 1:
-                shape = np.asarray(fit.model.distribution.ppf(list(LEVELS), [nu]))
-            else:
-                shape = np.array([NormalDist().inv_cdf(level) for level in LEVELS])
-            quantiles[:, own[served], place] = (centre * closes + shape[:, None] * np.sqrt(total)) * past.std()
+            path = _garch_quantiles(fit, changes[priced[known - 1 : end]] / deviation, closes)
+            quantiles[:, priced[begin:end], place] = path[:, begin - known + 1 :] * deviation
     report("Fitting GARCH", len(columns), len(columns))
     return quantiles
 
 
+def _garch_quantiles(fit: Any, changes: Matrix, closes: int) -> Matrix:
+    """Run a fitted GJR-GARCH model forward, and return its forecast quantiles after each return, as `level × return`.
+
+    `changes` starts with the last return that the model was fitted on, in the same units. Over several `closes` the
+    expected variances are added up, and the return is taken to be normal.
+    """
+    centre, omega, alpha, gamma, beta, nu = fit.params.to_numpy()
+    variance = np.asarray(fit.conditional_volatility)[-1] ** 2
+    path = []
+    for shock in (changes - centre).tolist():
+        reaction = max(alpha + gamma, 0.0) if shock < 0 else alpha
+        variance = omega + reaction * shock * shock + beta * variance
+        path.append(variance)
+    total = variances = np.array(path)
+    for _ in range(closes - 1):
+        variances = omega + (alpha + gamma / 2 + beta) * variances
+        total = total + variances
+    shape = fit.model.distribution.ppf(list(LEVELS), [nu]) if closes == 1 else NORMAL_QUANTILES
+    return np.asarray(centre * closes + shape[:, None] * np.sqrt(total))
+
+
 def _fit_garch(changes: Matrix, start: Any) -> Any:
-    """On returns with a deviation of 1. None if it diverged.
+    """Fit GJR-GARCH(1, 1) with Student's t to returns scaled to a deviation of 1, or return None if the fit fails.
+
+    `start` holds the parameters for the optimiser to start from, or is None.
 
     The optimiser can report success far from any optimum, so a fit must also do about as well as a constant variance.
     """

@@ -1,4 +1,4 @@
-"""The record of a user's own forecasts, once they have passed the look-ahead check."""
+"""`bot.score` checks a user's own forecasting function for look-ahead, and scores its forecasts."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -31,30 +31,32 @@ def score(
     series: SeriesSources | None = None,
     watch: WatchSources | None = None,
 ) -> Skill:
-    """The out-of-sample record of a function (or "file.py:function") that takes the bars and returns a `Forecast`.
+    """Return the out-of-sample record of a function (or "file.py:function") that takes bars and returns a `Forecast`.
 
     `start` is the first forecast that counts. The other keywords are as in `backtest`.
     """
-    chosen = define_run(forecaster, set, seed=seed).strategy
+    strategy = define_run(forecaster, set, seed=seed).strategy
     bars, first = span(bars, start, end, members, series, watch)
-    made = _forecast(chosen, bars)
-    if check and chosen.function is not forecast:
-        refuse_look_ahead(_as_strategy(chosen), bars)
-    return Skill.of_forecast(bars, made, first)
+    result = _call_forecaster(strategy, bars)
+    if check and strategy.function is not forecast:
+        refuse_look_ahead(_as_strategy(strategy), bars)
+    return Skill.of_forecast(bars, result, first)
 
 
-def _forecast(forecaster: Strategy, bars: Bars) -> Forecast:
-    made = forecaster.call(bars)
-    if not isinstance(made, Forecast) or made.stored.expected.shape != bars.traded.shape:
+def _call_forecaster(forecaster: Strategy, bars: Bars) -> Forecast:
+    """Call the user's forecasting function, and raise InputError unless it returns a `Forecast` of these bars."""
+    result = forecaster.call(bars)
+    if not isinstance(result, Forecast) or result.stored.expected.shape != bars.traded.shape:
         raise InputError(f"{forecaster.name} must return what `strategies.forecast` gives for the bars that it gets.")
-    return made
+    return result
 
 
 def _as_strategy(forecaster: Strategy) -> Strategy:
-    """With targets that move if either the centre or the range does."""
+    """Wrap a forecasting function as a strategy, so that the look-ahead check for strategies can test it."""
 
     def targets(bars: Bars, **_: Any) -> Matrix:
-        made = _forecast(forecaster, bars)
-        return np.asarray(made.expected + made.scale)
+        """Return stand-in targets that change whenever the forecast's expected return or its scale changes."""
+        result = _call_forecaster(forecaster, bars)
+        return np.asarray(result.expected + result.scale)
 
     return replace(forecaster, function=targets, reload=None)

@@ -1,4 +1,4 @@
-"""The linear rival: ridge regression on the network's inputs, refitted on its dates and on earlier bars only."""
+"""The linear baseline is ridge regression on the network's inputs, refitted on the network's dates on earlier bars."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -7,58 +7,90 @@ import numpy as np
 
 from data.bars import Bars, Matrix
 from strategies.forecasting.inputs.scanner import Scanner, meanings
-from strategies.forecasting.labels import Future, Pending
+from strategies.forecasting.labels import Labeller, Pending
 from strategies.forecasting.schedule import refit_rows
 from strategies.forecasting.training import Hyperparameters
 
-PENALTIES = 10.0 ** np.arange(4, -2.1, -0.5)  # for each example. The first, which leaves only the mean, wins a tie
+# These penalties are per example. The first, which leaves only the mean, wins a tie.
+PENALTIES = 10.0 ** np.arange(4, -2.1, -0.5)
 
 
-class Examples(NamedTuple):
-    x: Matrix  # its last column is 1
-    y: Matrix  # in units of volatility
-    returns: Matrix
+class RidgeExamples(NamedTuple):
+    """Training examples for ridge regression, with one entry each."""
+
+    x: Matrix  # entry × input, with a last column of ones for the intercept
+    y: Matrix  # the return to the close that is forecast, in units of volatility
+    returns: Matrix  # the same return, unscaled
 
 
 class Ridge:
-    """Fitted with every penalty. It uses the one whose earlier fits did best on the examples that came after them."""
+    """Ridge regression that is updated from running sums, and chooses its own penalty out of sample.
+
+    It is fitted with every one of PENALTIES, and uses the penalty whose earlier fits did best on later examples.
+    """
 
     def __init__(self, width: int) -> None:
-        self.weights, self.mean = np.zeros(width), 0.0
-        self._gram, self._moment, self._total = np.zeros((width, width)), np.zeros(width), 0.0
-        self._fits, self._errors = np.zeros((len(PENALTIES), width)), np.zeros(len(PENALTIES))
+        """Start with no examples and zero weights. `width` is the number of inputs, including the column of ones."""
+        self.weights = np.zeros(width)
+        self.mean = 0.0
+        self._gram = np.zeros((width, width))  # the sum of x.T @ x
+        self._moment = np.zeros(width)  # the sum of x.T @ y
+        self._total_return = 0.0
+        self._fits = np.zeros((len(PENALTIES), width))  # the weights under each penalty
+        self._errors = np.zeros(len(PENALTIES))
 
-    def add(self, due: list[Examples]) -> None:
+    def add(self, due: list[RidgeExamples]) -> None:
+        """Score each penalty's current fit on new examples, and then add the examples to the sums for
+        the next refit.
+        """
         for x, y, returns in due:
-            gram, moment = x.T @ x, x.T @ y
-            self._errors += np.sum((self._fits @ gram - 2 * moment) * self._fits, axis=1)  # apart from y @ y
+            gram = x.T @ x
+            moment = x.T @ y
+            # This is the sum of squared errors, less y @ y, which is the same for every penalty.
+            self._errors += np.sum((self._fits @ gram - 2 * moment) * self._fits, axis=1)
             self._gram += gram
             self._moment += moment
-            self._total += returns.sum()
+            self._total_return += returns.sum()
 
     def refit(self) -> None:
+        """Solve for the weights under every penalty, keep the best penalty's in `weights`, and update
+        the mean return.
+        """
         if count := self._gram[-1, -1]:
             penalised = np.diag([count] * (len(self._gram) - 1) + [0])
             self._fits = np.array([np.linalg.solve(self._gram + each * penalised, self._moment) for each in PENALTIES])
-            self.weights, self.mean = self._fits[self._errors.argmin()], self._total / count
+            self.weights = self._fits[self._errors.argmin()]
+            self.mean = self._total_return / count
 
 
-def mean_and_ridge(bars: Bars, hyperparameters: Hyperparameters, own: Mapping[str, Matrix]) -> tuple[Matrix, Matrix]:
-    """The pooled mean return so far, and ridge's forecast. Both are 0 until first fitted."""
-    universe, window, closes = bars.universe, hyperparameters.window, hyperparameters.closes
-    ridge, future, refits = Ridge(len(meanings(window, own)) + 1), Future(universe), refit_rows(universe)
-    pending, coming = Pending[Examples](), [*refits, len(bars)]
+def mean_and_ridge(
+    bars: Bars, hyperparameters: Hyperparameters, user_features: Mapping[str, Matrix]
+) -> tuple[Matrix, Matrix]:
+    """Return two baseline forecasts as `time × symbol` arrays: the members' mean return so far, and ridge's.
+
+    Both are refitted walk-forward on the network's dates, and are 0 until the first fit.
+    """
+    universe = bars.universe
+    window = hyperparameters.window
+    closes = hyperparameters.closes
+    ridge = Ridge(len(meanings(window, user_features)) + 1)
+    labeller = Labeller(universe)
+    refits = refit_rows(universe)
+    pending = Pending[RidgeExamples]()
+    upcoming = [*refits, len(bars)]
     mean, fitted = (np.zeros(universe.traded.shape, order="F") for _ in range(2))
-    pending.prepare_for(coming[0])
-    for inputs in Scanner(universe, window).scan(universe, own, cuts=refits):
-        while coming[0] <= inputs.row[0]:
+    pending.prepare_for(upcoming[0])
+    for inputs in Scanner(universe, window).scan(universe, user_features, cuts=refits):
+        while upcoming[0] <= inputs.row[0]:
             ridge.refit()
-            del coming[0]
-            ridge.add(pending.prepare_for(coming[0]))
+            del upcoming[0]
+            ridge.add(pending.prepare_for(upcoming[0]))
         x = np.column_stack([inputs.built_in, inputs.extra, np.ones(len(inputs.row))])
-        labels, unit = future.labels(inputs, hyperparameters.horizon, closes), inputs.volatility * closes**0.5
-        mean[inputs.row, inputs.column], fitted[inputs.row, inputs.column] = ridge.mean, x @ ridge.weights * unit
-        ridge.add(pending.add(Examples(x, labels.close, labels.close * unit), labels.known))
+        labels = labeller.labels(inputs, hyperparameters.horizon, closes)
+        unit = inputs.volatility * closes**0.5
+        mean[inputs.row, inputs.column] = ridge.mean
+        fitted[inputs.row, inputs.column] = x @ ridge.weights * unit
+        ridge.add(pending.add(RidgeExamples(x, labels.close, labels.close * unit), labels.known))
     if universe is bars:
         return mean, fitted
     return mean[:, bars.columns_in_universe], fitted[:, bars.columns_in_universe]

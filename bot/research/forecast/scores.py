@@ -1,4 +1,7 @@
-"""How forecasts are scored. All but the rank correlation come from sums, which can be added up piece by piece."""
+"""This module scores forecasts against outcomes. The "centre" is the expected return, and the "spread" is its range.
+
+All scores but the rank correlation are computed from sums of per-forecast terms, which can be added up piece by piece.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -13,10 +16,11 @@ from data.bars import Matrix
 from sinnbot_runtime.threads import run_all, thread_count
 from strategies.forecasting.calibration import LEVELS
 
-LEAST_TO_RANK = 5  # symbols on a bar
-RANKED_CELLS = 2**19  # at a time
-LEAST_BARS = 60  # with an outcome, for a verdict
-LEAST_STRETCHES = 30  # of overlapping forecasts: with fewer, the margin is itself mostly noise
+LEAST_TO_RANK = 5  # A row needs this many symbols for a rank correlation.
+RANKED_CELLS = 2**19  # how many cells are ranked at a time, to bound memory
+LEAST_BARS = 60  # A verdict needs outcomes on this many rows.
+# A verdict also needs this many stretches of overlapping forecasts, or its margin is itself mostly noise.
+LEAST_STRETCHES = 30
 
 Terms = dict[str, NDArray[Any]]
 Sums = Mapping[str, float]
@@ -24,6 +28,11 @@ Scores = dict[str, float | None]
 
 
 def centre_terms(expected: Matrix, outcome: Matrix) -> Terms:
+    """Return the per-forecast terms whose sums give the R² and hit rate of expected returns.
+
+    `moved` is the squared outcome, `missed` is the squared error, and `right` and `wrong` say whether the forecast had
+    the outcome's sign. Both arguments are flat arrays.
+    """
     return {
         "forecasts": np.ones(len(outcome)),
         "moved": outcome**2,
@@ -34,6 +43,11 @@ def centre_terms(expected: Matrix, outcome: Matrix) -> Terms:
 
 
 def spread_terms(quantiles: Sequence[Matrix], outcome: Matrix) -> Terms:
+    """Return the per-forecast terms whose sums score the forecast range. `quantiles` has an array for each of LEVELS.
+
+    The terms are the pinball loss, whether the outcome was inside the 90% range, and whether it was under each
+    quantile.
+    """
     misses = {level: outcome - quantile for level, quantile in zip(LEVELS, quantiles, strict=True)}
     return {
         "forecasts": np.ones(len(outcome)),
@@ -44,7 +58,7 @@ def spread_terms(quantiles: Sequence[Matrix], outcome: Matrix) -> Terms:
 
 
 def centre_scores(sums: Sums, ranking: float | None) -> Scores:
-    """R² against "no change", the rank correlation as given, and the hit rate on moves."""
+    """Return the R² against "no change" and the hit rate from sums of `centre_terms`, with a given rank correlation."""
     return {
         "r2": ratio(sums["moved"] - sums["missed"], sums["moved"]),
         "rank_correlation": ranking,
@@ -53,66 +67,82 @@ def centre_scores(sums: Sums, ranking: float | None) -> Scores:
 
 
 def spread_scores(sums: Sums) -> Scores:
-    """The pinball loss over LEVELS, and how often the 90% range held the outcome."""
+    """Return the mean pinball loss and how often the 90% range held the outcome, from sums of `spread_terms`."""
     return {"pinball": ratio(sums["pinball"], sums["forecasts"]), "coverage": ratio(sums["inside"], sums["forecasts"])}
 
 
 def score_centre(expected: Matrix, outcome: Matrix) -> Scores:
-    """Of `time × symbol` arrays."""
+    """Return the R², rank correlation and hit rate of `time × symbol` expected returns, where neither array is NaN."""
     scored = ~(np.isnan(expected) | np.isnan(outcome))
     sums = {name: each.sum() for name, each in centre_terms(expected.T[scored.T], outcome.T[scored.T]).items()}
     return centre_scores(sums, rank_correlation(expected, outcome, scored))
 
 
 def score_spread(quantiles: Sequence[Matrix], outcome: Matrix) -> Scores:
+    """Return the pinball loss and 90% coverage of forecast quantiles, one `time × symbol` array for each of LEVELS."""
     scored = ~np.isnan(outcome + quantiles[0])
     terms = spread_terms([quantile[scored] for quantile in quantiles], outcome[scored])
     return spread_scores({name: each.sum() for name, each in terms.items()})
 
 
 def rank_correlation(expected: Matrix, outcome: Matrix, scored: NDArray[np.bool_]) -> float | None:
-    """Spearman's across the scored symbols, averaged over the bars that have enough of them."""
-    wide, step = np.flatnonzero(scored.sum(axis=1) >= LEAST_TO_RANK), max(1, RANKED_CELLS // scored.shape[1])
+    """Return Spearman's correlation of forecasts and outcomes across symbols, averaged over the rows.
 
-    def of_part(part: int, _: object) -> tuple[float, bool]:
-        rows = wide[part * step : (part + 1) * step]
-        cells = np.ix_(rows, np.flatnonzero(scored[rows].any(axis=0)))  # on a ragged market, half of the columns
-        a, b = (_ranks(values[cells], scored[cells]) for values in (expected, outcome))
+    Only the `scored` cells count, and only rows with at least LEAST_TO_RANK of them. Return None if no such row has
+    both forecasts and outcomes that differ among its symbols.
+    """
+    wide = np.flatnonzero(scored.sum(axis=1) >= LEAST_TO_RANK)
+    step = max(1, RANKED_CELLS // scored.shape[1])
+
+    def correlate_chunk(chunk: int, _: object) -> tuple[float, bool]:
+        """Return the sum of the rank correlations over one chunk of rows, and whether any of them is defined."""
+        rows = wide[chunk * step : (chunk + 1) * step]
+        cells = np.ix_(rows, np.flatnonzero(scored[rows].any(axis=0)))  # Skip the symbols that have no score here.
+        a, b = (_centred_ranks(values[cells], scored[cells]) for values in (expected, outcome))
         spread = np.sqrt((a * a).sum(axis=1) * (b * b).sum(axis=1))
         return np.sum((a * b).sum(axis=1) / np.maximum(spread, 1e-9)), bool(spread.any())
 
-    parts = run_all(of_part, math.ceil(len(wide) / step), thread_count(None))
-    return float(sum(total for total, _ in parts) / len(wide)) if any(varies for _, varies in parts) else None
+    chunks = run_all(correlate_chunk, math.ceil(len(wide) / step), thread_count(None))
+    return float(sum(total for total, _ in chunks) / len(wide)) if any(varies for _, varies in chunks) else None
 
 
-def _ranks(values: Matrix, scored: NDArray[np.bool_]) -> Matrix:
-    """Less each row's mean, and 0 where not scored. Ties share theirs. pandas takes several times as long."""
-    values, starts = np.where(scored, values, np.inf), np.arange(0, values.size, values.shape[1])[:, None]
+def _centred_ranks(values: Matrix, scored: NDArray[np.bool_]) -> Matrix:
+    """Return the rank of each `scored` cell within its row, less the row's mean rank. Other cells are 0.
+
+    Tied values share their mean rank. pandas can do the same, but takes several times as long.
+    """
+    values = np.where(scored, values, np.inf)
+    starts = np.arange(0, values.size, values.shape[1])[:, None]
     order = (values.argsort(axis=1) + starts).ravel()
     rising = values.take(order)
     is_new = np.append(True, rising[1:] != rising[:-1])
     is_new[starts] = True
     firsts = np.flatnonzero(is_new)
-    tied, places = np.diff(firsts, append=values.size), np.empty(values.shape)
+    tied = np.diff(firsts, append=values.size)
+    places = np.empty(values.shape)
     places.ravel()[order] = np.repeat(firsts + (tied - 1) / 2, tied)
     return np.where(scored, places - (starts + (scored.sum(axis=1, keepdims=True) - 1) / 2), 0)
 
 
 def judge(by_bar: pd.DataFrame, closes: int) -> str:
-    """Whether forecasts beat "no change" and the usual return alone, as a sentence without its subject.
+    """Return the verdict on whether forecasts beat "no change" and the usual return, as a sentence without a subject.
 
-    `by_bar` has the sums `forecasts`, `moved`, `missed` and `missed by the usual`. Symbols move together, so a bar is
-    one observation. So is a stretch of bars whose forecasts overlap.
+    `by_bar` has each row's sums of `forecasts`, `moved`, `missed` and `missed by the usual`. Symbols move together, so
+    a row counts as one observation. Forecasts that look several `closes` ahead overlap, and then a whole stretch of
+    rows counts as one.
     """
-    tested, stretch = by_bar[by_bar["forecasts"] > 0], 2 * closes - 1
+    tested = by_bar[by_bar["forecasts"] > 0]
+    stretch = 2 * closes - 1
     if not (moved := tested["moved"].sum()):
         return "has not been tested against a move yet."
 
     def lead_over(errors: str) -> tuple[float, float]:
+        """Return the forecasts' lead in R², and its 95% margin, over the baseline whose squared errors are `errors`."""
         gains = np.bincount(np.arange(len(tested)) // stretch, tested[errors] - tested["missed"])
-        return gains.sum() / moved, 1.96 * gains.std() * len(gains) ** 0.5 / moved
+        return r2_and_margin(gains, moved)
 
-    (r2, margin), (lead, lead_margin) = lead_over("moved"), lead_over("missed by the usual")
+    r2, margin = lead_over("moved")
+    lead, lead_margin = lead_over("missed by the usual")
     if len(tested) < (needed := max(LEAST_BARS, LEAST_STRETCHES * stretch)):
         return (
             f'has too short a record to judge against "no change" (R² {r2:.2%}): '
@@ -130,5 +160,15 @@ def judge(by_bar: pd.DataFrame, closes: int) -> str:
     return f'beats "no change" (R² {r2:.2%} ± {margin:.2%}) and the usual return alone.'
 
 
+def r2_and_margin(gains: NDArray[Any], total_squares: float) -> tuple[float, float]:
+    """Return a difference in R² between two forecasts, and its 95% margin.
+
+    `gains` has the difference in their squared errors for each independent block of time, and `total_squares` is the
+    sum of the squared outcomes.
+    """
+    return gains.sum() / total_squares, 1.96 * gains.std() * len(gains) ** 0.5 / total_squares
+
+
 def ratio(part: float, whole: float) -> float | None:
+    """Return part / whole as a score, or None where that is undefined, as when there are no forecasts."""
     return defined(float(part / whole)) if whole else None

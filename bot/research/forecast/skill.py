@@ -1,4 +1,4 @@
-"""The forecaster's out-of-sample record."""
+"""`Skill` is a forecast's out-of-sample record: its scores overall, by year, by symbol and by liquidity."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -30,15 +30,15 @@ from strategies.forecasting.inputs.batch import Indexes
 from strategies.forecasting.training import Hyperparameters
 from strategies.indicators.technical import lag
 
-COLUMNS = tuple(f"q{round(level * 100):02}" for level in LEVELS)
-LIQUID = 1_000_000  # traded in a day, in the prices' own currency
-LIQUID_DAYS = 63  # on at least half of which
-LEAST_MIX = 0.01  # of the forecasts, in each of the liquid and the thin, for their scores to be given apart
+COLUMNS = tuple(f"q{round(level * 100):02}" for level in LEVELS)  # the names of the quantiles' columns, q05 to q95
+LIQUID = 1_000_000  # A liquid symbol trades at least this value in a day, in the prices' own currency.
+LIQUID_DAYS = 63  # It must do so on at least half of this many recent days.
+LEAST_MIX = 0.01  # Liquid and thin symbols are scored apart only if each has more than this share of the forecasts.
 KINDS = ("unknown", "liquid", "thin")  # the liquidity of a symbol on a bar
 
 
-class _Sums(NamedTuple):
-    """Of the scores' terms."""
+class _TermSums(NamedTuple):
+    """The per-forecast terms of the scores (see `centre_terms` and `spread_terms`), summed by row and by symbol."""
 
     by_bar: dict[str, pd.DataFrame]  # for `all` the forecasts, and the `liquid` and `thin` if there are enough of both
     by_symbol: pd.DataFrame
@@ -46,7 +46,7 @@ class _Sums(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Skill:
-    """Forecasts made from row `first` on, against what the close turned out to be."""
+    """The record of the forecasts made from row `first` on, scored against what the closes turned out to be."""
 
     bars: Bars
     forecast: Forecast
@@ -54,26 +54,34 @@ class Skill:
 
     @classmethod
     def of(cls, bars: Bars, parameters: Mapping[str, Any], first: int | None = None) -> "Skill":
-        """`parameters` are those of `neural`."""
+        """Forecast the bars with the `neural` strategy's `parameters`, and return the record from row `first` on."""
         return cls.of_forecast(bars, forecast_with(bars, Hyperparameters.among(parameters)), first)
 
     @classmethod
-    def of_forecast(cls, bars: Bars, made: Forecast, first: int | None = None) -> "Skill":
-        rows = np.flatnonzero((bars.members & ~np.isnan(made.stored.expected)).any(axis=1))
+    def of_forecast(cls, bars: Bars, forecast: Forecast, first: int | None = None) -> "Skill":
+        """Return the record of a forecast from row `first`, or from its first row with a forecast if that is later.
+
+        Raises InputError if the bars are too few for any forecast.
+        """
+        rows = np.flatnonzero(_has_forecast(bars, forecast).any(axis=1))
         if not len(rows):
             raise InputError(f"Too little history: the network needs {NEEDS}, and there are {len(bars):,}.")
-        return cls(bars, made, max(first or 0, int(rows[0])))
+        return cls(bars, forecast, max(first or 0, int(rows[0])))
 
     @cached_property
     def made(self) -> NDArray[np.bool_]:
-        """`time × symbol`: the forecasts that count, which are those of members from row `first` on."""
-        made = self.bars.members & ~np.isnan(self.forecast.stored.expected)
+        """A `time × symbol` mask of the forecasts that count, which are those of members from row `first` on."""
+        made = _has_forecast(self.bars, self.forecast)
         made[: self.first] = False
         return made
 
     @cached_property
     def outcome(self) -> Matrix:
-        """The return to the close that was forecast, counted in the symbol's own bars. NaN where no forecast counts."""
+        """The actual return to the close that each cell forecast, as `time × symbol`.
+
+        The bars ahead are counted in the symbol's own history. A cell is NaN if its forecast does not count, or that
+        close has not come yet.
+        """
         outcome = np.full(self.made.shape, np.nan, order="F")
         for columns, group in self.bars.in_groups():
             changes = lag(group.close[::-1], self.forecast.closes)[::-1] / group.close - 1
@@ -82,22 +90,24 @@ class Skill:
 
     @property
     def symbols(self) -> list[str]:
-        """Those that have a forecast that counts."""
+        """The symbols that have at least one forecast that counts."""
         return [self.bars.symbols[j] for j in np.flatnonzero(self.made.any(axis=0))]
 
     @property
     def target(self) -> str:
-        """What is forecast, in words."""
+        """What is forecast, in words for a heading: "next close", or "close in 5 bars"."""
         return "next close" if self.forecast.closes == 1 else f"close in {self.forecast.closes} bars"
 
     @cached_property
     def scores(self) -> dict[str, Any]:
-        """The count of `forecasts`, the share of moves that were up, and the centre's and the spread's scores."""
+        """The overall scores by name: the number of forecasts, R², rank correlation, hit rates and the
+        range's scores.
+        """
         return self._scores("all")
 
     @cached_property
     def by_liquidity(self) -> dict[str, dict[str, Any]]:
-        """`scores` and the `verdict`, for the `liquid` and the `thin` apart. Empty unless there are both.
+        """The `scores` and a `verdict` for "liquid" and for "thin" symbols apart. It is empty unless there are both.
 
         A thin stock's close bounces between bid and ask, which is easy to forecast and cannot be traded.
         """
@@ -106,25 +116,27 @@ class Skill:
 
     @cached_property
     def calibration(self) -> dict[float, float | None]:
-        """For each level, how often the close was under that quantile."""
+        """For each quantile's level, the share of outcomes that fell under that quantile. Ideally the two are equal."""
         sums = self._sums.by_bar["all"].sum()
         return {level: ratio(sums[f"under {level}"], sums["forecasts"]) for level in LEVELS}
 
     @cached_property
     def by_year(self) -> pd.DataFrame:
-        """`r2` and `coverage` of the 90% range, indexed by year."""
+        """A table by year of `r2`, and of `coverage`, which is how often the 90% range held the outcome."""
         years = self._sums.by_bar["all"].groupby(self.bars.times.year).sum()
-        return _rates(years[years["moved"] > 0])[["r2", "coverage"]].rename_axis("year")
+        return _score_table(years[years["moved"] > 0])[["r2", "coverage"]].rename_axis("year")
 
     @cached_property
     def by_symbol(self) -> pd.DataFrame:
         """Each symbol's own record: `forecasts`, `r2`, `hit_rate` and `coverage`."""
         sums = self._sums.by_symbol
-        return _rates(sums[sums["forecasts"] > 0]).rename_axis("symbol")
+        return _score_table(sums[sums["forecasts"] > 0]).rename_axis("symbol")
 
     @cached_property
     def sentence(self) -> str:
-        """Whether the forecasts beat "no change"; and in the liquid symbols alone, if some are thin."""
+        """The verdict in words: whether the forecasts beat "no change", and do so in liquid symbols if
+        some are thin.
+        """
         overall = f"{self._subject} {self._verdicts['all']}"
         if liquid := self._verdicts.get("liquid"):
             return f"{overall} In liquid symbols alone, which trade {LIQUID:,} or more a day, it {liquid}"
@@ -132,24 +144,32 @@ class Skill:
 
     @property
     def caveats(self) -> list[str]:
+        """Warnings to show with the scores: that the network was tuned on these dates, or a user's model
+        went unused.
+        """
         return [note for note in (tuning_note(self.bars, self.first), self._unused_note()) if note]
 
     def history(self, symbol: str | None = None) -> pd.DataFrame:
-        """One row per forecast, of one symbol or all: the last bar known, then the forecast close in its units."""
+        """Return a table with a row for each forecast that counts, of one symbol or of all.
+
+        A row has the time and close of the last bar known, and the expected later close and its quantiles as prices.
+        """
         columns = np.flatnonzero([symbol in (None, each) for each in self.bars.symbols])
         row, place = np.nonzero(self.made[:, columns])
-        return self._prices(row, columns[place])
+        return self._price_table(row, columns[place])
 
     def latest(self) -> pd.DataFrame:
-        """The newest forecast of each symbol that is still listed and a member, in the form of `history`."""
-        made = self.bars.members & ~np.isnan(self.forecast.stored.expected)
+        """Return the newest forecast of each symbol that is still listed and a member, in the form of `history`."""
+        made = _has_forecast(self.bars, self.forecast)
         columns = np.flatnonzero(made.any(axis=0) & eligible(self.bars)[-1])
-        return self._prices(len(made) - 1 - made[::-1].argmax(axis=0)[columns], columns)
+        return self._price_table(len(made) - 1 - made[::-1].argmax(axis=0)[columns], columns)
 
     def _unused_note(self) -> str | None:
-        """If the user gave features or a model, and no expected return owes anything to them."""
+        """Return a warning if the user gave features or a model that never affected an expected return,
+        or else None.
+        """
         setup = self.forecast.setup
-        if setup.model is None and not setup.own:
+        if setup.model is None and not setup.user_features:
             return None
         if any(fit.calibration.shares[LOCAL].any() for fit in self.forecast.fits):
             return None
@@ -160,20 +180,26 @@ class Skill:
 
     @property
     def _subject(self) -> str:
+        """The words that begin a verdict, which name whose forecasts are judged."""
         return "The network" if self.forecast.setup.model is None else "Your model"
 
     @cached_property
     def _liquidity(self) -> NDArray[np.int8]:
-        """`time × symbol`: a place in KINDS."""
+        """Each symbol's liquidity on each bar, as a `time × symbol` array of indexes into KINDS."""
         kinds = np.empty(self.made.shape, np.int8, order="F")
         for columns, group in self.bars.in_groups():
-            kinds[:, columns] = _liquidity(group, self.bars.periods_per_year / 252)
+            kinds[:, columns] = _classify_liquidity(group, self.bars.periods_per_year / 252)
         return kinds
 
-    def _groups(self, spread: bool) -> Iterator[tuple[Bars, Indexes, Indexes, Terms]]:
-        """A few symbols at a time: each forecast's column, its kind and row as one number, and the scores' terms."""
+    def _terms_by_group(self, spread: bool) -> Iterator[tuple[Bars, Indexes, Indexes, Terms]]:
+        """Yield the terms of every scored forecast, for a few symbols at a time so that memory stays small.
+
+        Each item has the group's bars, each forecast's column in the group, its key `liquidity * rows + row`, and the
+        terms. The terms that score the range are included only if `spread` is True.
+        """
         for columns, group in self.bars.in_groups():
-            part, scored = self.forecast.part(columns=columns), ~np.isnan(self.outcome[:, columns].T)
+            part = self.forecast.part(columns=columns)
+            scored = ~np.isnan(self.outcome[:, columns].T)
             column, row = np.nonzero(scored)
             outcome, expected, usual = (
                 each.T[scored] for each in (self.outcome[:, columns], part.expected, part.usual)
@@ -182,29 +208,41 @@ class Skill:
             if spread:
                 terms |= spread_terms([part.quantile(level).T[scored] for level in LEVELS], outcome)
                 terms |= {"up": outcome > 0, "down": outcome < 0}
-            yield group, column, self._liquidity[:, columns].T[scored].astype(np.intp) * len(group) + row, terms
+            liquidity = self._liquidity[:, columns].T[scored].astype(np.intp)
+            yield group, column, liquidity * len(group) + row, terms
 
-    def _summed(self, spread: bool) -> _Sums:
-        rows, total, by_symbol = len(self.bars), pd.DataFrame(), []
-        for group, column, keys, terms in one_ahead(self._groups(spread)):
+    def _sum_terms(self, spread: bool) -> _TermSums:
+        """Sum the scores' terms over all the forecasts: by row for each kind of liquidity, and by symbol.
+
+        The terms that score the range are slow to compute, and are included only if `spread` is True.
+        """
+        rows = len(self.bars)
+        total = pd.DataFrame()
+        by_symbol = []
+        for group, column, keys, terms in one_ahead(self._terms_by_group(spread)):
             total = _sums_by(keys, len(KINDS) * rows, terms).add(total, fill_value=0)
             by_symbol.append(_sums_by(column, len(group.symbols), terms).set_axis(list(group.symbols)))
         unknown, liquid, thin = (total[k * rows : (k + 1) * rows].reset_index(drop=True) for k in range(len(KINDS)))
         by_bar = {"all": unknown + liquid + thin}
         if min(liquid["forecasts"].sum(), thin["forecasts"].sum()) > LEAST_MIX * by_bar["all"]["forecasts"].sum():
             by_bar |= {"liquid": liquid, "thin": thin}
-        return _Sums(by_bar, pd.concat(by_symbol))
+        return _TermSums(by_bar, pd.concat(by_symbol))
 
     @cached_property
-    def _sums(self) -> _Sums:
-        return self._summed(spread=True)
+    def _sums(self) -> _TermSums:
+        """The sums of all the scores' terms, including the range's, from which the tables of scores are computed."""
+        return self._sum_terms(spread=True)
 
     @cached_property
     def _verdicts(self) -> dict[str, str]:
-        """These need no quantiles, which on a large market take most of the time."""
-        return {kind: judge(sums, self.forecast.closes) for kind, sums in self._summed(spread=False).by_bar.items()}
+        """The verdict of `judge` on "all" the forecasts, and on the "liquid" and "thin" ones if there are both.
+
+        A verdict needs no quantiles, which take most of the time on a large market, so this does not use `_sums`.
+        """
+        return {kind: judge(sums, self.forecast.closes) for kind, sums in self._sum_terms(spread=False).by_bar.items()}
 
     def _scores(self, kind: str) -> dict[str, Any]:
+        """Return the scores by name for one kind of forecast: "all", "liquid" or "thin"."""
         sums: Any = self._sums.by_bar[kind].sum()
         scored = ~np.isnan(self.outcome)
         if kind in KINDS:
@@ -216,18 +254,31 @@ class Skill:
             **spread_scores(sums),
         }
 
-    def _prices(self, row: Any, column: Any) -> pd.DataFrame:
-        close, made = self.bars.traded.close[row, column], self.forecast.at(row, column)
-        changes = dict(zip(("expected", *COLUMNS), (made.expected, *map(made.quantile, LEVELS)), strict=True))
-        where = {"time": self.bars.times[row], "symbol": np.array(self.bars.symbols, object)[column], "close": close}
-        return pd.DataFrame(where | {name: close * (1 + change[:, 0]) for name, change in changes.items()})
+    def _price_table(self, row: Any, column: Any) -> pd.DataFrame:
+        """Return a table of the forecasts in the cells `(row[i], column[i])`, with returns converted to prices."""
+        close = self.bars.traded.close[row, column]
+        forecast = self.forecast.at(row, column)
+        table = {"time": self.bars.times[row], "symbol": np.array(self.bars.symbols, object)[column], "close": close}
+        table["expected"] = close * (1 + forecast.expected[:, 0])
+        for name, level in zip(COLUMNS, LEVELS, strict=True):
+            table[name] = close * (1 + forecast.quantile(level)[:, 0])
+        return pd.DataFrame(table)
+
+
+def _has_forecast(bars: Bars, forecast: Forecast) -> NDArray[np.bool_]:
+    """Return a `time × symbol` mask of the cells in which the symbol is a member and has a forecast."""
+    return bars.members & ~np.isnan(forecast.stored.expected)
 
 
 def _sums_by(keys: Indexes, count: int, terms: Terms) -> pd.DataFrame:
+    """Return a table with a row for each key from 0 to `count - 1`, and the sum of each term over that
+    key's entries.
+    """
     return pd.DataFrame({name: np.bincount(keys, values, count) for name, values in terms.items()})
 
 
-def _rates(sums: pd.DataFrame) -> pd.DataFrame:
+def _score_table(sums: pd.DataFrame) -> pd.DataFrame:
+    """Convert each row of summed terms, such as a year's or a symbol's, to its count, R², hit rate and coverage."""
     return pd.DataFrame(
         {
             "forecasts": sums["forecasts"].astype(int),
@@ -238,15 +289,22 @@ def _rates(sums: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def _liquidity(bars: Bars, bars_a_day: float) -> NDArray[np.int8]:
-    """Places in KINDS, from the value traded on the bars up to each one. Unknown where no volume is reported."""
-    value, window = bars.traded.close * bars.traded.volume * bars_a_day, max(1, round(LIQUID_DAYS * bars_a_day))
+def _classify_liquidity(bars: Bars, bars_a_day: float) -> NDArray[np.int8]:
+    """Return whether each symbol is liquid or thin on each bar, as a `time × symbol` array of indexes into KINDS.
 
-    def lately(cells: NDArray[np.bool_]) -> NDArray[np.int32]:
+    A symbol is liquid if it traded a value of LIQUID a day on at least half of its bars in the last LIQUID_DAYS. Its
+    kind is unknown where no volume is reported.
+    """
+    value = bars.traded.close * bars.traded.volume * bars_a_day
+    window = max(1, round(LIQUID_DAYS * bars_a_day))
+
+    def count_in_window(cells: NDArray[np.bool_]) -> NDArray[np.int32]:
+        """Return, for each cell, how many of its column's last `window` cells are True."""
         counts = cells.cumsum(axis=0, dtype=np.int32)
         counts[window:] -= counts[:-window].copy("F")
         return counts
 
-    liquid, thin = lately(value >= LIQUID), lately(value < LIQUID)
+    liquid = count_in_window(value >= LIQUID)
+    thin = count_in_window(value < LIQUID)
     reported = (liquid + thin > 0) & (value > 0).any(axis=0)  # an index's volume is always 0
     return np.asarray(reported * np.where(liquid >= thin, KINDS.index("liquid"), KINDS.index("thin")), np.int8)

@@ -1,4 +1,7 @@
-"""The inputs that describe a symbol's recent history in units of its own volatility, and the market's."""
+"""This module computes the inputs that describe a symbol's recent history, in units of its own volatility.
+
+The market's inputs are the members' means of some of these.
+"""
 
 from typing import Any
 
@@ -7,10 +10,21 @@ from numpy.typing import NDArray
 
 from data.bars import Matrix
 from sinnbot_runtime.compiling import compiled, inlined
-from strategies.forecasting.inputs.batch import LIMIT, QUIET, Batch, Described, Floats, Rows, log_ratio, toward
+from strategies.forecasting.inputs.batch import (
+    LIMIT,
+    QUIET,
+    Batch,
+    DescribedColumn,
+    Floats,
+    RowGroups,
+    log_ratio,
+    update_average,
+)
 
 
-class Input(Described):
+class Input(DescribedColumn):
+    """The inputs that describe one symbol's recent history. These are the first columns of the table of inputs."""
+
     RETURN = "the return from the last close to this one"
     GAP = "the return from the last close to this open"
     ABSOLUTE_RETURN = "the size of this bar's return, less its usual size"
@@ -50,114 +64,146 @@ AVERAGED = [  # the market's inputs are the means of these over the members
     Input.RETURN_5,
     Input.RETURN_21,
 ]
-MARKET = slice(len(Input), len(Input) + len(AVERAGED))
+MARKET = slice(len(Input), len(Input) + len(AVERAGED))  # the columns of the market's inputs
 MEANINGS = Input.meanings() | {f"market_{each.name.lower()}": f"members' mean of {each.meaning}" for each in AVERAGED}
-DAY = 86_400
+DAY = 86_400  # seconds
 
 _SIZES = ("fast", "medium", "slow", "long_run")  # the mean size of a return, over four spans
 _LEVELS = (*_SIZES, "fast_range", "slow_range", "fast_volume", "slow_volume", "downside", "mean_gap", "gap")
+# Each symbol's state holds its running averages, and the numbers of its bars from a quarter and a year ago.
 _STATE = np.dtype([*((name, "f8") for name in _LEVELS), ("quarter", "i8"), ("year", "i8")])
 _PAST_BAR = np.dtype([("close", "f8"), ("shock", "f8"), ("seconds", "i8")])
 
 
-class Features:
-    """What is remembered of each symbol: running averages, and a ring of its last bars."""
+class RecentHistory:
+    """Computes the columns of `Input`, from each symbol's running averages and a ring buffer of its last bars."""
 
     def __init__(self, symbols: int, intraday: bool) -> None:
-        # Volatility returns on a schedule: with earnings each quarter and year, or at the same time of day.
+        """Start with no history, for a market with this many symbols."""
+        # Volatility recurs on a schedule: with earnings each quarter and year, or at the same time of day and week.
         self._cycles = (DAY, 7 * DAY) if intraday else (91 * DAY, 364 * DAY)
-        self._states, self._rings = np.zeros(symbols, _STATE), np.zeros((symbols, 256), _PAST_BAR)
+        self._states = np.zeros(symbols, _STATE)
+        self._rings = np.zeros((symbols, 256), _PAST_BAR)
 
     def make_room(self, seconds: NDArray[np.int64], first: int) -> None:
-        """For as many bars as a cycle holds, on the rows from `first` on of those that have these times."""
+        """Widen the ring buffers until they can hold a whole long cycle of bars: a year, or a week for intraday bars.
+
+        `seconds` has the time of every row, and `first` is the first row that is still to be read.
+        """
         reach = np.arange(first, len(seconds)) - np.searchsorted(seconds, seconds[first:] - self._cycles[1], "right")
         while self._rings.shape[1] < reach.max(initial=0) + 4:
-            self._rings = np.hstack([self._rings, self._rings])  # bar n is at n modulo the width, as before
+            self._rings = np.hstack([self._rings, self._rings])  # Bar n is still at n modulo the width.
 
-    def describe(self, batch: Batch, table: Floats, window: Floats) -> Matrix:
-        """Fill in the columns of `Input` and the returns before the last, and return the volatility of a bar."""
+    def compute(self, batch: Batch, table: Floats, window: Floats) -> Matrix:
+        """Take in a batch of bars, fill in the `Input` columns of `table`, and return each table row's volatility.
+
+        `window` receives the returns of the bars before the latest, one column for each.
+        """
         volatility = np.empty(len(table))
-        _describe(batch, self._cycles, self._states, self._rings, table, window, volatility)
+        _compute_inputs(batch, self._cycles, self._states, self._rings, table, window, volatility)
         return volatility
 
 
-def add_market(table: Floats, rows: Rows) -> None:
+def add_market(table: Floats, rows: RowGroups) -> None:
+    """Fill in the market's columns of the table of inputs: the means over each row's members of the AVERAGED inputs."""
     table[:, MARKET] = rows.mean(np.clip(table.T[AVERAGED], -LIMIT, LIMIT)).T
 
 
 @compiled(nogil=True, allocates=False)
-def _describe(
+def _compute_inputs(
     batch: Batch, cycles: tuple[int, int], states: Any, rings: Any, table: Floats, window: Floats, volatility: Matrix
 ) -> None:
+    """Update each symbol's running averages and ring buffer with a batch of bars, and compute the `Input` columns.
+
+    For each bar that is to be forecast, this writes a row of `table`, the earlier returns in `window`, and the per-bar
+    `volatility` that is their unit. The constants bring each input to about mean 0 and deviation 1. `cycles` holds the
+    two intervals, in seconds, after which a shock tends to recur.
+    """
     for i in batch.by_symbol:
-        s, ring, n, price = states[batch.place[i]], rings[batch.place[i]], batch.age[i], batch.close[i]
-        now, last = _bar(ring, n), _bar(ring, n - 1).close
-        now.close, now.seconds = price, batch.seconds[i]
+        state = states[batch.place[i]]
+        ring = rings[batch.place[i]]
+        n = batch.age[i]
+        price = batch.close[i]
+        now = _ring_bar(ring, n)
+        last_close = _ring_bar(ring, n - 1).close
+        now.close = price
+        now.seconds = batch.seconds[i]
         if n == 0:
             continue
-        last_gap, s.gap, change = s.gap, batch.open[i] / last - 1, price / last - 1
-        true_range = (max(batch.high[i], last) - min(batch.low[i], last)) / last
-        volume = batch.volume[i] if batch.volume[i] > 0 else s.slow_volume
-        relative_range = true_range / s.slow_range if s.slow_range else 1.0
-        now.shock = relative_range * (volume / s.slow_volume if s.slow_volume else 1.0)
+        last_gap = state.gap
+        state.gap = batch.open[i] / last_close - 1
+        change = price / last_close - 1
+        true_range = (max(batch.high[i], last_close) - min(batch.low[i], last_close)) / last_close
+        volume = batch.volume[i] if batch.volume[i] > 0 else state.slow_volume
+        relative_range = true_range / state.slow_range if state.slow_range else 1.0
+        now.shock = relative_range * (volume / state.slow_volume if state.slow_volume else 1.0)
         size = min(abs(change), 1.0)
-        s.fast, s.medium = toward(s.fast, size, 4, n), toward(s.medium, size, 15, n)
-        s.slow, s.long_run = toward(s.slow, size, 60, n), toward(s.long_run, size, 300, n)
-        s.downside = toward(s.downside, max(-change, 0.0), 15, n)
-        s.fast_range, s.slow_range = toward(s.fast_range, true_range, 4, n), toward(s.slow_range, true_range, 30, n)
-        s.fast_volume, s.slow_volume = toward(s.fast_volume, volume, 4, n), toward(s.slow_volume, volume, 40, n)
-        s.mean_gap = toward(s.mean_gap, s.gap, 60, n)
-        s.quarter = _first_after(ring, s.quarter, now.seconds - cycles[0])
-        s.year = _first_after(ring, s.year, now.seconds - cycles[1])
-        slot = batch.slot[i]
-        if slot < 0:
+        state.fast = update_average(state.fast, size, 4, n)
+        state.medium = update_average(state.medium, size, 15, n)
+        state.slow = update_average(state.slow, size, 60, n)
+        state.long_run = update_average(state.long_run, size, 300, n)
+        state.downside = update_average(state.downside, max(-change, 0.0), 15, n)
+        state.fast_range = update_average(state.fast_range, true_range, 4, n)
+        state.slow_range = update_average(state.slow_range, true_range, 30, n)
+        state.fast_volume = update_average(state.fast_volume, volume, 4, n)
+        state.slow_volume = update_average(state.slow_volume, volume, 40, n)
+        state.mean_gap = update_average(state.mean_gap, state.gap, 60, n)
+        state.quarter = _first_after(ring, state.quarter, now.seconds - cycles[0])
+        state.year = _first_after(ring, state.year, now.seconds - cycles[1])
+        table_row = batch.table_row[i]
+        if table_row < 0:
             continue
 
-        unit = volatility[slot] = max(0.7 * s.medium + 0.45 * s.slow + 0.15 * s.long_run, QUIET)
-        x, per_unit = table[slot], 1 / unit
+        unit = volatility[table_row] = max(0.7 * state.medium + 0.45 * state.slow + 0.15 * state.long_run, QUIET)
+        x = table[table_row]
+        per_unit = 1 / unit
         x[Input.RETURN] = change * per_unit
-        x[Input.GAP] = s.gap * per_unit
+        x[Input.GAP] = state.gap * per_unit
         x[Input.ABSOLUTE_RETURN] = min(abs(change) * per_unit, LIMIT) - 0.8
-        x[Input.RANGE_TREND] = log_ratio(s.fast_range, s.slow_range) * 3
-        x[Input.VOLATILITY_TREND] = log_ratio(s.medium, s.long_run) * 3
-        x[Input.RELATIVE_VOLUME] = log_ratio(volume, s.slow_volume) * 2
+        x[Input.RANGE_TREND] = log_ratio(state.fast_range, state.slow_range) * 3
+        x[Input.VOLATILITY_TREND] = log_ratio(state.medium, state.long_run) * 3
+        x[Input.RELATIVE_VOLUME] = log_ratio(volume, state.slow_volume) * 2
         for k in range(len(SPANS)):
-            earlier = _bar(ring, n - SPANS[k]).close
+            earlier = _ring_bar(ring, n - SPANS[k]).close
             x[Input.RETURN_5 + k] = 2 * (price - earlier) / (price + earlier) * per_unit / np.sqrt(min(SPANS[k], n))
         x[Input.PREVIOUS_GAP] = last_gap * per_unit
-        x[Input.RELATIVE_RANGE] = log_ratio(true_range, s.slow_range) * 2
+        x[Input.RELATIVE_RANGE] = log_ratio(true_range, state.slow_range) * 2
         x[Input.CLOSE_LOCATION] = (2 * price - batch.high[i] - batch.low[i]) / price * per_unit
-        x[Input.FAST_VOLATILITY] = log_ratio(s.fast, unit) * 2
-        x[Input.SLOW_VOLATILITY] = log_ratio(s.slow, unit) * 4
-        x[Input.RANGE_TO_VOLATILITY] = log_ratio(s.slow_range, 1.6 * unit) * 3
-        x[Input.VOLUME_TREND] = log_ratio(s.fast_volume, s.slow_volume) * 3
-        x[Input.DOWNSIDE] = s.downside * per_unit * 5 - 2
-        x[Input.MEAN_GAP] = s.mean_gap * per_unit * 10
-        x[Input.SHOCK_QUARTER_AGO] = log_ratio(_bar(ring, s.quarter).shock, 1.0)
-        x[Input.SHOCK_YEAR_AGO] = log_ratio(_bar(ring, s.year).shock, 1.0)
-        x[Input.PEAK_SHOCK_QUARTER_AGO] = log_ratio(_largest_shock(ring, s.quarter - 2, min(s.quarter + 3, n)), 2.0)
-        x[Input.PEAK_SHOCK_YEAR_AGO] = log_ratio(_largest_shock(ring, s.year - 1, min(s.year + 1, n)), 2.0)
+        x[Input.FAST_VOLATILITY] = log_ratio(state.fast, unit) * 2
+        x[Input.SLOW_VOLATILITY] = log_ratio(state.slow, unit) * 4
+        x[Input.RANGE_TO_VOLATILITY] = log_ratio(state.slow_range, 1.6 * unit) * 3
+        x[Input.VOLUME_TREND] = log_ratio(state.fast_volume, state.slow_volume) * 3
+        x[Input.DOWNSIDE] = state.downside * per_unit * 5 - 2
+        x[Input.MEAN_GAP] = state.mean_gap * per_unit * 10
+        x[Input.SHOCK_QUARTER_AGO] = log_ratio(_ring_bar(ring, state.quarter).shock, 1.0)
+        x[Input.SHOCK_YEAR_AGO] = log_ratio(_ring_bar(ring, state.year).shock, 1.0)
+        peak_shock = _largest_shock(ring, state.quarter - 2, min(state.quarter + 3, n))
+        x[Input.PEAK_SHOCK_QUARTER_AGO] = log_ratio(peak_shock, 2.0)
+        x[Input.PEAK_SHOCK_YEAR_AGO] = log_ratio(_largest_shock(ring, state.year - 1, min(state.year + 1, n)), 2.0)
         x[Input.PEAK_SHOCK_RECENT] = log_ratio(_largest_shock(ring, n - 20, n), 3.0)
         for back in range(window.shape[1]):
-            window[slot, back] = (_bar(ring, n - 1 - back).close / _bar(ring, n - 2 - back).close - 1) * per_unit
+            growth = _ring_bar(ring, n - 1 - back).close / _ring_bar(ring, n - 2 - back).close
+            window[table_row, back] = (growth - 1) * per_unit
 
 
 @inlined
-def _bar(ring: Any, n: int) -> Any:
-    """A symbol's bar number n. Its first stands for those before."""
+def _ring_bar(ring: Any, n: int) -> Any:
+    """Return a symbol's bar number n from its ring buffer, whose length is a power of two. A negative n gives bar 0."""
     return ring[max(n, 0) & (len(ring) - 1)]
 
 
 @inlined
 def _first_after(ring: Any, n: int, seconds: int) -> int:
-    while _bar(ring, n).seconds <= seconds:
+    """Return the number of a symbol's first bar that is later than the time `seconds`, searching from bar n on."""
+    while _ring_bar(ring, n).seconds <= seconds:
         n += 1
     return n
 
 
 @inlined
 def _largest_shock(ring: Any, first: int, last: int) -> float:
+    """Return the largest shock (relative range times relative volume) of a symbol's bars `first` to `last`."""
     largest = 0.0
     for n in range(first, last + 1):
-        largest = max(largest, _bar(ring, n).shock)
+        largest = max(largest, _ring_bar(ring, n).shock)
     return largest

@@ -1,4 +1,4 @@
-"""The inputs that set a symbol against its market, and its recent past against its last year.
+"""This module computes the inputs that compare a symbol with its market, and its recent past with its last year.
 
 A residual is a move less the part that the market's factors explain. Moves are in units of the volatility before them.
 """
@@ -13,12 +13,21 @@ from data.bars import Matrix
 from sinnbot_runtime.compiling import compiled, inlined
 from strategies.eligibility import Mask
 from strategies.forecasting.inputs import features
-from strategies.forecasting.inputs.batch import QUIET, Batch, Described, Floats, Indexes, Rows, log_ratio, toward
+from strategies.forecasting.inputs.batch import (
+    QUIET,
+    Batch,
+    DescribedColumn,
+    Floats,
+    Indexes,
+    RowGroups,
+    log_ratio,
+    update_average,
+)
 from strategies.forecasting.inputs.factors import YEAR, Exposures, Factors
 
 
-class Term(Described):
-    """What is summed. RESIDUAL over the last 5 bars is the input named `residual_5`."""
+class Term(DescribedColumn):
+    """The per-bar quantities that are summed over SPANS. RESIDUAL over the last 5 bars is the input `residual_5`."""
 
     RESIDUAL = "the residual: the move that the market's factors do not explain"
     OVERNIGHT_RESIDUAL = "the residual of the move from close to open"
@@ -46,7 +55,9 @@ SPANS = {
 }
 
 
-class Own(Described):
+class PriceAction(DescribedColumn):
+    """The inputs that describe a symbol's latest bar, its recent highs and lows, and its last news."""
+
     UPPER_WICK = "how far the high is above both open and close"
     LOWER_WICK = "how far the low is below both open and close"
     BELOW_HIGH_5 = "how far the close is below the high of the last 5 bars"
@@ -60,7 +71,9 @@ class Own(Described):
     SHORT_HISTORY = "how much the symbol lacks of a year of bars"
 
 
-class Setting(Described):
+class MarketContext(DescribedColumn):
+    """The inputs that place a symbol among the members, and a bar in the calendar."""
+
     BETA = "its loading on the market's first factor, against the members' mean"
     VOLATILITY = "its volatility against that of a usual large stock"
     RELATIVE_VOLATILITY = "its volatility against the members' mean"
@@ -72,19 +85,20 @@ class Setting(Described):
 _SUMMED = [(term, span) for term, spans in SPANS.items() for span in spans]
 MEANINGS = (
     {f"{term.name.lower()}_{span}": f"{span}-bar sum of {term.meaning}" for term, span in _SUMMED}
-    | Own.meanings()
-    | Setting.meanings()
+    | PriceAction.meanings()
+    | MarketContext.meanings()
 )
 # The first column of each kind, in the table of inputs.
 SUMS_AT = len(features.MEANINGS)
-OWN_AT = SUMS_AT + len(_SUMMED)
-SETTINGS_AT = OWN_AT + len(Own)
+PRICE_ACTION_AT = SUMS_AT + len(_SUMMED)
+CONTEXT_AT = PRICE_ACTION_AT + len(PriceAction)
 
-GRAIN = 2.0**12  # terms are rounded to this many steps a unit, so that running sums of them are exact for ever
-KEPT = 256  # running sums: more than the longest span
-LARGEST_MOVE = 5.0
-EXTREMES = 21  # highs and lows that are remembered
+GRAIN = 2.0**12  # Terms are rounded to this many steps a unit, so that their running sums are exact integers.
+KEPT = 256  # the periods of running sums that are kept: a power of two, and more than the longest span
+LARGEST_MOVE = 5.0  # in units of volatility
+EXTREMES = 21  # the most bars over which a high and a low are tracked
 
+_MOVE, _GAP, _LOCATION, _BUSY, _VOLUME = range(5)  # the rows of the `moves` array, from which terms are made
 _TERMS, _SPANS = np.array(_SUMMED).T.copy()
 _SCALES = 1.4 / GRAIN / np.sqrt(_SPANS)
 _LEVELS = ("last", "size", "usual_volume", "yearly_volume", "peak", "news", "news_age", "news_move")
@@ -92,48 +106,73 @@ _STATE = np.dtype([*((name, "f8") for name in _LEVELS), ("highs", "f8", EXTREMES
 
 
 class Residuals:
-    """What is remembered of each symbol, of the market's factors, and of the running sum of each `Term`."""
+    """Computes the sums of each `Term` and the `PriceAction` inputs, from state that it keeps for each symbol."""
 
     def __init__(self, symbols: int) -> None:
-        self._states, self._factors, self._periods = np.zeros(symbols, _STATE), Factors(symbols), 0
-        self._sums = np.zeros((KEPT, symbols, len(Term)), np.int32)  # a ring of periods. Overflow cancels out
+        """Start with no history, for a market with this many symbols."""
+        self._states = np.zeros(symbols, _STATE)
+        self._factors = Factors(symbols)
+        self._periods = 0
+        # This is a ring buffer of running sums by period. Only differences are read, so overflow cancels out.
+        self._sums = np.zeros((KEPT, symbols, len(Term)), np.int32)
 
-    def describe(self, batch: Batch, row: Indexes, member: Mask, table: Floats) -> Exposures:
-        """Fill in the sums and the columns of `Own`. `row` and `member` are those of each bar of the batch."""
+    def compute(self, batch: Batch, row: Indexes, member: Mask, table: Floats) -> Exposures:
+        """Take in a batch of bars, and fill in the `Term` sums and the `PriceAction` columns of `table`.
+
+        `row` and `member` give each bar's row in the batch, and whether its symbol is a member then. Return the factor
+        exposures of the bars that have a row in `table`.
+        """
         moves = np.empty((5, len(row)), np.float32)
-        _describe(batch, self._states, table, moves)
+        _compute_price_action(batch, self._states, table, moves)
 
         is_period = np.bincount(row, member) > 0
         periods = range(self._periods, self._periods + int(is_period.sum()))
         self._periods = periods.stop
         kept = np.flatnonzero(is_period[row] & (batch.age > 0))
         period = (periods.start + np.cumsum(is_period) - 1)[row[kept]]
-        place, slot, member, moves = batch.place[kept], batch.slot[kept], member[kept], moves.take(kept, axis=1)
+        place = batch.place[kept]
+        table_row = batch.table_row[kept]
+        member = member[kept]
+        moves = moves.take(kept, axis=1)
 
-        exposures = self._factors.advance(periods, period, place, moves[0], member)
+        exposures = self._factors.advance(periods, period, place, moves[_MOVE], member)
         edges = np.searchsorted(period, np.arange(periods.start, periods.stop + 1))
-        _sum_terms(_terms(moves, period, member, exposures), periods.start, edges, place, slot, self._sums, table)
-        return Exposures(*(values.compress(slot >= 0, axis=0) for values in exposures))
+        terms = _compute_terms(moves, period, member, exposures)
+        _sum_terms(terms, periods.start, edges, place, table_row, self._sums, table)
+        return Exposures(*(values.compress(table_row >= 0, axis=0) for values in exposures))
 
 
-def add_settings(table: Floats, rows: Rows, times: pd.DatetimeIndex, volatility: Matrix, exposures: Exposures) -> None:
-    """`times` has one for each of the rows."""
-    level, beta, x = np.log(volatility), exposures.loadings[:, 0], np.empty((len(Setting), len(table)), np.float32)
-    mean_beta, days_left = rows.mean(beta), (times.days_in_month - times.day).to_numpy()
+def add_context(
+    table: Floats, rows: RowGroups, times: pd.DatetimeIndex, volatility: Matrix, exposures: Exposures
+) -> None:
+    """Fill in the `MarketContext` columns of the table of inputs.
+
+    `times` has one time for each row of bars. `volatility` and `exposures` have an entry for each row of `table`.
+    """
+    level = np.log(volatility)
+    beta = exposures.loadings[:, 0]
+    x = np.empty((len(MarketContext), len(table)), np.float32)
+    mean_beta = rows.mean(beta)
+    days_left = (times.days_in_month - times.day).to_numpy()
     relative_beta = np.divide(beta, mean_beta, out=np.ones(len(beta)), where=mean_beta != 0)
-    x[Setting.BETA] = np.clip((relative_beta - 1) * 4, -LARGEST_MOVE, LARGEST_MOVE)
-    x[Setting.VOLATILITY] = np.clip((level + 4) * 1.5, -2, 3)  # no further than large stocks have been
-    x[Setting.RELATIVE_VOLATILITY] = np.clip((level - rows.mean(level)) * 3, -3, 4)
-    x[Setting.MEMBER_COUNT] = np.repeat(np.log(np.minimum(rows.counts, 300)) / 2 - 2, rows.counts)
-    x[Setting.MONTH_END] = np.repeat(np.maximum(2 - days_left * 0.4, 0), rows.counts)
-    x[Setting.WEEKEND] = np.repeat(times.day_of_week >= 4, rows.counts)
-    table[:, SETTINGS_AT:] = x.T
+    x[MarketContext.BETA] = np.clip((relative_beta - 1) * 4, -LARGEST_MOVE, LARGEST_MOVE)
+    x[MarketContext.VOLATILITY] = np.clip((level + 4) * 1.5, -2, 3)  # no further than large stocks have been
+    x[MarketContext.RELATIVE_VOLATILITY] = np.clip((level - rows.mean(level)) * 3, -3, 4)
+    x[MarketContext.MEMBER_COUNT] = np.repeat(np.log(np.minimum(rows.counts, 300)) / 2 - 2, rows.counts)
+    x[MarketContext.MONTH_END] = np.repeat(np.maximum(2 - days_left * 0.4, 0), rows.counts)
+    x[MarketContext.WEEKEND] = np.repeat(times.day_of_week >= 4, rows.counts)
+    table[:, CONTEXT_AT:] = x.T
 
 
-def _terms(moves: Floats, period: Indexes, member: Mask, exposures: Exposures) -> NDArray[np.int32]:
-    """`Term × bar`, in steps of GRAIN. The echo needs the period before, and is left to `_sum_terms`."""
+def _compute_terms(moves: Floats, period: Indexes, member: Mask, exposures: Exposures) -> NDArray[np.int32]:
+    """Return each bar's value of each `Term`, as `Term × bar` integers in steps of 1 / GRAIN.
+
+    `moves` is what `_compute_price_action` wrote. RESIDUAL_ECHO needs the period before, so `_sum_terms` fills it in.
+    """
     move, gap, location, busy, volume = moves
-    rows, terms, number = Rows(period), np.zeros((len(Term), len(move)), np.float32), period - period[:1]
+    rows = RowGroups(period)
+    terms = np.zeros((len(Term), len(move)), np.float32)
+    number = period - period[:1]
     common_move, common_gap, common_location = (exposures.explained(each, rows) for each in (move, gap, location))
     mean_volume = np.bincount(number, volume * member) / np.maximum(np.bincount(number, member), 1)
     residual = terms[Term.RESIDUAL] = move - common_move
@@ -149,75 +188,100 @@ def _terms(moves: Floats, period: Indexes, member: Mask, exposures: Exposures) -
 
 
 @compiled(nogil=True, allocates=False)
-def _describe(batch: Batch, states: Any, table: Floats, moves: Floats) -> None:
-    """`moves` takes what the terms are made from: each bar's move, gap, location, busyness and volume."""
+def _compute_price_action(batch: Batch, states: Any, table: Floats, moves: Floats) -> None:
+    """Update each symbol's state with a batch of bars, and write the `PriceAction` columns of `table`.
+
+    `moves` (5 × bar) receives what the terms are made from: each bar's return, its gap and its close's location, in
+    units of volatility; how far its volume is above the usual; and its log volume against the last year's.
+    """
     for i in batch.by_symbol:
-        s, n = states[batch.place[i]], batch.age[i]
-        open_, high, low, price = batch.open[i], batch.high[i], batch.low[i], batch.close[i]
+        state = states[batch.place[i]]
+        n = batch.age[i]
+        open_ = batch.open[i]
+        high = batch.high[i]
+        low = batch.low[i]
+        price = batch.close[i]
         for back in range(EXTREMES - 1, 0, -1):  # the extremes of the last bar, of the last two, and so on
-            s.highs[back] = max(s.highs[back - 1], high)
-            s.lows[back] = min(s.lows[back - 1], low)
-        s.highs[0], s.lows[0] = high, low
+            state.highs[back] = max(state.highs[back - 1], high)
+            state.lows[back] = min(state.lows[back - 1], low)
+        state.highs[0] = high
+        state.lows[0] = low
         if n == 0:
-            s.last = s.peak = price
+            state.last = state.peak = price
             continue
-        change = price / s.last - 1
-        next_size = toward(s.size, min(abs(change), 1.0), 40, n)
-        per_unit = 1 / max(1.3 * (s.size if n > 5 else next_size), QUIET)
+        change = price / state.last - 1
+        next_size = update_average(state.size, min(abs(change), 1.0), 40, n)
+        per_unit = 1 / max(1.3 * (state.size if n > 5 else next_size), QUIET)
         per_price = per_unit / price
-        move, gap = _clipped(change * per_unit), _clipped((open_ / s.last - 1) * per_unit)
-        volume = batch.volume[i] if batch.volume[i] > 0 else s.usual_volume
-        relative_volume = volume / s.usual_volume if s.usual_volume else 1.0
-        moves[0, i], moves[1, i], moves[2, i] = move, gap, _clipped((2 * price - high - low) * per_price)
-        moves[3, i], moves[4, i] = min(max(relative_volume - 1, 0.0), 1.0), log_ratio(volume, s.yearly_volume)
+        move = _clipped(change * per_unit)
+        gap = _clipped((open_ / state.last - 1) * per_unit)
+        volume = batch.volume[i] if batch.volume[i] > 0 else state.usual_volume
+        relative_volume = volume / state.usual_volume if state.usual_volume else 1.0
+        moves[_MOVE, i] = move
+        moves[_GAP, i] = gap
+        moves[_LOCATION, i] = _clipped((2 * price - high - low) * per_price)
+        moves[_BUSY, i] = min(max(relative_volume - 1, 0.0), 1.0)
+        moves[_VOLUME, i] = log_ratio(volume, state.yearly_volume)
 
-        s.last, s.size, s.peak = price, next_size, max(price, s.peak + (price - s.peak) / YEAR)
-        s.usual_volume = toward(s.usual_volume, volume, 40, n)
-        s.yearly_volume = toward(s.yearly_volume, volume, YEAR, n)
-        s.news_age += 1
-        if s.news_age >= 50:  # the next quarter's news need not be as large as the last
-            s.news *= 0.65 if s.news_age == 50 else 0.96
+        state.last = price
+        state.size = next_size
+        state.peak = max(price, state.peak + (price - state.peak) / YEAR)
+        state.usual_volume = update_average(state.usual_volume, volume, 40, n)
+        state.yearly_volume = update_average(state.yearly_volume, volume, YEAR, n)
+        state.news_age += 1
+        if state.news_age >= 50:  # the next quarter's news need not be as large as the last
+            state.news *= 0.65 if state.news_age == 50 else 0.96
         shock = relative_volume * (1 + abs(gap))
-        if shock > s.news:
-            s.news, s.news_age, s.news_move = min(shock, 12.0), 0.0, move
-        if batch.slot[i] < 0:
+        if shock > state.news:
+            state.news = min(shock, 12.0)
+            state.news_age = 0.0
+            state.news_move = move
+        if batch.table_row[i] < 0:
             continue
 
-        x = table[batch.slot[i], OWN_AT:]
-        x[Own.UPPER_WICK] = (high - max(open_, price)) * per_price * 2 - 0.7
-        x[Own.LOWER_WICK] = (min(open_, price) - low) * per_price * 2 - 0.7
-        x[Own.BELOW_HIGH_5] = (s.highs[4] - price) * per_price - 1.5
-        x[Own.ABOVE_LOW_5] = (price - s.lows[4]) * per_price - 1.5
-        x[Own.BELOW_HIGH_21] = (s.highs[20] - price) * per_price / 2 - 1.5
-        x[Own.ABOVE_LOW_21] = (price - s.lows[20]) * per_price / 2 - 1.5
-        x[Own.BELOW_PEAK] = np.sqrt(max(1 - price / s.peak, 0.0) * per_unit) - 2
-        x[Own.SINCE_NEWS] = np.sqrt(s.news_age) / 2 - 2.5
-        x[Own.NEWS_DUE] = max(3 - abs(s.news_age - 61.5) * 0.6, 0.0)
-        x[Own.NEWS_MOVE] = s.news_move / 3
-        x[Own.SHORT_HISTORY] = max(2 - 2 * n / YEAR, 0.0)
+        x = table[batch.table_row[i], PRICE_ACTION_AT:]
+        x[PriceAction.UPPER_WICK] = (high - max(open_, price)) * per_price * 2 - 0.7
+        x[PriceAction.LOWER_WICK] = (min(open_, price) - low) * per_price * 2 - 0.7
+        x[PriceAction.BELOW_HIGH_5] = (state.highs[4] - price) * per_price - 1.5
+        x[PriceAction.ABOVE_LOW_5] = (price - state.lows[4]) * per_price - 1.5
+        x[PriceAction.BELOW_HIGH_21] = (state.highs[20] - price) * per_price / 2 - 1.5
+        x[PriceAction.ABOVE_LOW_21] = (price - state.lows[20]) * per_price / 2 - 1.5
+        x[PriceAction.BELOW_PEAK] = np.sqrt(max(1 - price / state.peak, 0.0) * per_unit) - 2
+        x[PriceAction.SINCE_NEWS] = np.sqrt(state.news_age) / 2 - 2.5
+        x[PriceAction.NEWS_DUE] = max(3 - abs(state.news_age - 61.5) * 0.6, 0.0)
+        x[PriceAction.NEWS_MOVE] = state.news_move / 3
+        x[PriceAction.SHORT_HISTORY] = max(2 - 2 * n / YEAR, 0.0)
 
 
 @inlined
 def _clipped(move: float) -> float:
+    """Return a move limited to ±LARGEST_MOVE units of volatility, so that one wild bar cannot dominate a sum."""
     return min(max(move, -LARGEST_MOVE), LARGEST_MOVE)
 
 
 @compiled(nogil=True, allocates=False)
 def _sum_terms(
-    terms: NDArray[np.int32], first: int, edges: Indexes, place: Indexes, slot: Indexes, sums: Any, table: Floats
+    terms: NDArray[np.int32], first: int, edges: Indexes, place: Indexes, table_row: Indexes, sums: Any, table: Floats
 ) -> None:
-    """`edges` has the first bar of each period from `first` on."""
+    """Add each bar's terms to its symbol's running sums, and write the sum over each of SPANS to `table`.
+
+    `sums` is a ring buffer (period × symbol × Term), so a sum over a span is the difference of two of its rows. The
+    bars of period `first + k` are `edges[k]:edges[k + 1]`. `place` gives each bar's symbol, and `table_row` its row in
+    `table`, or -1 for none. This also computes RESIDUAL_ECHO, which needs the period before.
+    """
     for t in range(first, first + len(edges) - 1):
-        now, before, earlier = sums[t % KEPT], sums[(t - 1) % KEPT], sums[(t - 2) % KEPT]
+        now = sums[t % KEPT]
+        before = sums[(t - 1) % KEPT]
+        earlier = sums[(t - 2) % KEPT]
         for k in range(now.size):
             now.flat[k] = before.flat[k]
         for i in range(edges[t - first], edges[t - first + 1]):
-            s = place[i]
-            last = np.int32(before[s, Term.RESIDUAL] - earlier[s, Term.RESIDUAL]) / GRAIN
+            symbol = place[i]
+            last = np.int32(before[symbol, Term.RESIDUAL] - earlier[symbol, Term.RESIDUAL]) / GRAIN
             terms[Term.RESIDUAL_ECHO, i] = _clipped(terms[Term.RESIDUAL, i] / GRAIN * last) * GRAIN
             for term in range(len(terms)):
-                now[s, term] += terms[term, i]
-            if slot[i] >= 0:
+                now[symbol, term] += terms[term, i]
+            if table_row[i] >= 0:
                 for k in range(len(_SPANS)):
-                    total = np.int32(now[s, _TERMS[k]] - sums[(t - _SPANS[k]) & (KEPT - 1), s, _TERMS[k]])
-                    table[slot[i], SUMS_AT + k] = total * _SCALES[k]
+                    total = np.int32(now[symbol, _TERMS[k]] - sums[(t - _SPANS[k]) & (KEPT - 1), symbol, _TERMS[k]])
+                    table[table_row[i], SUMS_AT + k] = total * _SCALES[k]

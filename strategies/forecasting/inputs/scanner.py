@@ -1,4 +1,4 @@
-"""The inputs of one batch of rows after another.
+"""The scanner reads a market's bars in order, and yields the models' inputs a batch of rows at a time.
 
 Every number for a bar comes from one forward pass over that bar and earlier ones. So it has the same bits however many
 bars follow, and wherever the batches are cut. A new row costs the same after any length of history.
@@ -13,112 +13,142 @@ import numpy as np
 from data.bars import Bars, Matrix
 from strategies.eligibility import Mask
 from strategies.forecasting.inputs import features, residuals
-from strategies.forecasting.inputs.batch import LIMIT, WARM_UP, Batch, Floats, Indexes, Rows
+from strategies.forecasting.inputs.batch import LIMIT, WARM_UP, Batch, Floats, Indexes, RowGroups
 from strategies.forecasting.inputs.factors import Exposures
 
+# These are the names of the built-in inputs, in the order of their columns.
 BUILT_IN = tuple(features.MEANINGS | residuals.MEANINGS)
-BATCH_CELLS = 2**16  # few enough that their inputs stay in the processor's cache
-STRETCH_CELLS = 2**21  # whose total-return prices are made at a time
+BATCH_CELLS = 2**16  # A batch has this many bars, few enough that their inputs stay in the processor's cache.
+STRETCH_CELLS = 2**21  # Adjusted prices are computed for this many bars at a time, to bound memory.
 
 
-def meanings(window: int, own: Iterable[str]) -> dict[str, str]:
-    """By name, for the columns of `Inputs.everything`."""
+def meanings(window: int, user_features: Iterable[str]) -> dict[str, str]:
+    """Return the description of each input by its name, in the order of the columns of `ModelInputs.everything`."""
     earlier = {f"return_{back}_ago": f"the return of the bar {back} before this one" for back in range(1, window + 1)}
-    return features.MEANINGS | residuals.MEANINGS | earlier | dict.fromkeys(own, "your own")
+    return features.MEANINGS | residuals.MEANINGS | earlier | dict.fromkeys(user_features, "your own")
 
 
-class Inputs(NamedTuple):
-    """One entry for each bar of a member that can be forecast, by time and then by name, for some whole rows."""
+class ModelInputs(NamedTuple):
+    """The models' inputs for some whole rows, with an entry for each bar of a member that can be forecast.
 
-    built_in: Floats
+    Entries are ordered by time and then by symbol name.
+    """
+
+    built_in: Floats  # entry × BUILT_IN
     extra: Floats  # the window of earlier returns, and then the user's own inputs
     volatility: Matrix  # per bar; the unit of the inputs and of what is forecast
-    row: Indexes
+    row: Indexes  # With `column`, this locates each entry in the bars.
     column: Indexes
-    loadings: Floats  # these two are its `Exposures`
+    loadings: Floats  # This and `in_basis` are the fields of `Exposures`.
     in_basis: Mask
 
     @classmethod
-    def joined(cls, parts: Iterable["Inputs"]) -> "Inputs":
+    def joined(cls, parts: Iterable["ModelInputs"]) -> "ModelInputs":
+        """Return several batches of inputs concatenated into one."""
         return cls._make(map(np.concatenate, zip(*parts, strict=True)))
 
-    def part(self, which: slice | Indexes | Mask) -> "Inputs":
-        return Inputs._make(values[which] for values in self)
+    def part(self, which: slice | Indexes | Mask) -> "ModelInputs":
+        """Return only the entries that a slice, an array of indexes or a mask selects."""
+        return ModelInputs._make(values[which] for values in self)
 
     def without_residuals(self) -> Floats:
+        """Return the table (entry × input) that the local network takes: all but the inputs from `residuals`."""
         return np.hstack([self.built_in[:, : len(features.MEANINGS)], self.extra])
 
     def everything(self) -> Floats:
+        """Return the table (entry × input) of all the inputs: built-in, earlier returns, and the user's features."""
         return np.hstack([self.built_in, self.extra])
 
     def hedge(self, returns: Matrix) -> Matrix:
-        """An expected return for each entry, without the bets on factors that hide in it.
+        """Return each entry's expected return without the part that the market's factors explain.
 
-        What all the members share is one bet, where the rest are many. So it is divided by the root of their number.
+        The members' mean on each row is kept, but divided by the root of their number, because it is a single bet where
+        the symbols' own residuals are many.
         """
-        rows, scaled = Rows(self.row), returns / self.volatility
+        rows = RowGroups(self.row)
+        scaled = returns / self.volatility
         mean = rows.mean(scaled)
-        own = (scaled - mean).astype(np.float32)
-        residual = own - Exposures(self.loadings, self.in_basis).explained(own, rows)
+        relative = (scaled - mean).astype(np.float32)
+        residual = relative - Exposures(self.loadings, self.in_basis).explained(relative, rows)
         return np.asarray((residual + mean / np.sqrt(rows.sizes())) * self.volatility)
 
 
 class Scanner:
-    """Reads a market's rows in order, each once. Symbols come by name, so the order they were listed in is lost."""
+    """Computes the models' inputs from a market's rows, which it reads in order and only once.
+
+    Symbols are taken in alphabetical order, so that the order in which a user listed them changes no result.
+    """
 
     def __init__(self, bars: Bars, window: int = 0) -> None:
-        self.row = 0  # the next to be read
-        self._window, self._order, self._ages = window, np.argsort(bars.symbols), np.zeros(len(bars.symbols), np.intp)
-        self._features = features.Features(len(bars.symbols), bars.intraday)
+        """Start before the first row of these bars. `window` is how many earlier returns become inputs."""
+        self.row = 0  # the next row to be read
+        self._window = window
+        self._order = np.argsort(bars.symbols)
+        self._ages = np.zeros(len(bars.symbols), np.intp)  # how many bars of each symbol have been read
+        self._history = features.RecentHistory(len(bars.symbols), bars.intraday)
         self._residuals = residuals.Residuals(len(bars.symbols))
 
     def scan(
-        self, bars: Bars, own: Mapping[str, Matrix] | None = None, since: int = 0, cuts: Sequence[int] = ()
-    ) -> Iterator[Inputs]:
-        """Read the rest of the bars, and give the inputs of the rows from `since` on. A batch begins at each cut."""
+        self, bars: Bars, user_features: Mapping[str, Matrix] | None = None, since: int = 0, cuts: Sequence[int] = ()
+    ) -> Iterator[ModelInputs]:
+        """Read the rows that have not been read yet, and yield the inputs of the rows from `since` on, in batches.
+
+        Rows before `since` only update the running state. A new batch begins at each row in `cuts`, so that no batch
+        straddles a refit.
+        """
         seconds = bars.times.to_numpy().astype("datetime64[s]").view(np.int64)
-        self._features.make_room(seconds, self.row)
+        self._history.make_room(seconds, self.row)
         step = max(1, BATCH_CELLS // len(bars.symbols))
         while (start := self.row) < len(bars):
             stretch = bars.since(start).head(step * (STRETCH_CELLS // BATCH_CELLS))
             inner = {cut - start for cut in (since, *cuts) if start < cut < start + len(stretch)}
             for begin, end in itertools.pairwise(sorted({*range(0, len(stretch), step), *inner, len(stretch)})):
-                inputs = self._read(stretch, slice(begin, end), seconds[start:], wanted=start + begin >= since)
+                inputs = self._read_batch(stretch, slice(begin, end), seconds[start:], wanted=start + begin >= since)
                 self.row = start + end
                 if len(inputs.row):
-                    yield _with_own(inputs._replace(row=inputs.row + start), own or {})
+                    yield _with_user_features(inputs._replace(row=inputs.row + start), user_features or {})
 
-    def _read(self, bars: Bars, rows: slice, seconds: Indexes, wanted: bool) -> Inputs:
+    def _read_batch(self, bars: Bars, rows: slice, seconds: Indexes, wanted: bool) -> ModelInputs:
+        """Update the running state with these rows of `bars`, and return the inputs of the bars that can be forecast.
+
+        A bar can be forecast if its symbol is a member and has finished its warm-up. If `wanted` is False, no inputs
+        are returned. `seconds` has the time of each row of `bars`.
+        """
         present = ~np.isnan(bars.close[rows].T[self._order])  # place × row
         row, place = np.nonzero(present.T)
         ages = self._ages[:, None] + present.cumsum(axis=1)
-        self._ages, age = ages[:, -1], ages[place, row] - 1
+        self._ages = ages[:, -1]
+        age = ages[place, row] - 1
         entries = np.empty(present.shape, np.intp)
         entries[place, row] = np.arange(len(row))
 
-        column, at = self._order[place], row + rows.start
-        cell, member = column * len(bars) + at, bars.members[at, column]
+        column = self._order[place]
+        bar_row = row + rows.start
+        cell = column * len(bars) + bar_row
+        member = bars.members[bar_row, column]
         ready = member & (age >= WARM_UP) & wanted
         open_, high, low, close, volume = (
             values.ravel("F").take(cell) for values in (bars.open, bars.high, bars.low, bars.close, bars.volume)
         )
-        slot = np.where(ready, np.cumsum(ready) - 1, -1)
-        batch = Batch(open_, high, low, close, volume, seconds[at], place.copy(), age, slot, entries[present])
+        table_row = np.where(ready, np.cumsum(ready) - 1, -1)
+        batch = Batch(open_, high, low, close, volume, seconds[bar_row], place.copy(), age, table_row, entries[present])
 
-        at, column = at[ready], column[ready]
-        table, window = (np.empty((len(at), width), np.float32) for width in (len(BUILT_IN), self._window))
-        volatility = self._features.describe(batch, table, window)
-        exposures = self._residuals.describe(batch, row, member, table)
-        members = Rows(at)
+        bar_row = bar_row[ready]
+        column = column[ready]
+        table, window = (np.empty((len(bar_row), width), np.float32) for width in (len(BUILT_IN), self._window))
+        volatility = self._history.compute(batch, table, window)
+        exposures = self._residuals.compute(batch, row, member, table)
+        members = RowGroups(bar_row)
         features.add_market(table, members)
-        residuals.add_settings(table, members, bars.times[at[members.edges[:-1]]], volatility, exposures)
+        residuals.add_context(table, members, bars.times[bar_row[members.edges[:-1]]], volatility, exposures)
         for values in (table, window):
             np.clip(values, -LIMIT, LIMIT, out=values)
-        return Inputs(table, window, volatility, at, column, *exposures)
+        return ModelInputs(table, window, volatility, bar_row, column, *exposures)
 
 
-def _with_own(inputs: Inputs, own: Mapping[str, Matrix]) -> Inputs:
-    if not own:
+def _with_user_features(inputs: ModelInputs, user_features: Mapping[str, Matrix]) -> ModelInputs:
+    """Return `inputs` with a column for each of the user's `time × symbol` features appended to `extra`."""
+    if not user_features:
         return inputs
-    columns = [values[inputs.row, inputs.column].astype(np.float32) for values in own.values()]
+    columns = [values[inputs.row, inputs.column].astype(np.float32) for values in user_features.values()]
     return inputs._replace(extra=np.column_stack([inputs.extra, *columns]))

@@ -21,7 +21,7 @@ from strategies.forecasting import walk_forward
 from strategies.forecasting.forecaster import forget
 from strategies.forecasting.inputs import scanner
 from strategies.forecasting.inputs.scanner import Scanner
-from strategies.forecasting.labels import Future
+from strategies.forecasting.labels import Labeller
 from strategies.forecasting.schedule import refit_rows
 from strategies.forecasting.training import Hyperparameters
 from tests.commands import SINNBOT, sinnbot
@@ -118,7 +118,7 @@ def test_symbol_order_does_not_matter():
 def test_a_five_bar_label_is_known_once_its_last_open_has_printed():
     bars = random_walks(1, 200, 1)
     (rows,) = Scanner(bars).scan(bars)
-    labels = Future(bars).labels(rows, 5)
+    labels = Labeller(bars).labels(rows, 5)
     last = np.flatnonzero(labels.known <= 100)[-1]
     assert rows.row[last] == 94  # bought at the open of 95, sold at the open of 100
     assert labels.ahead[last] * rows.volatility[last] * 5**0.5 == pytest.approx(

@@ -151,7 +151,7 @@ def test_a_scored_function_is_given_series_and_watched_symbols():
         return forecast(bars, features={"rate": bars.series["rate"], "index": bars["INDEX"]["close"]})
 
     skill = bot.score(mine, bars, series={"rate": index["open"]}, watch={"INDEX": index})
-    assert set(skill.forecast.setup.own) == {"index", "rate"}
+    assert set(skill.forecast.setup.user_features) == {"index", "rate"}
 
 
 def test_a_short_history_shows_what_record_it_has(tmp_path):

@@ -3,14 +3,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from strategies.forecasting.inputs.batch import Rows
+from strategies.forecasting.inputs.batch import RowGroups
 from strategies.forecasting.inputs.factors import MONTH, YEAR, Factors
-from strategies.forecasting.inputs.scanner import BUILT_IN, Inputs, Scanner
+from strategies.forecasting.inputs.scanner import BUILT_IN, ModelInputs, Scanner
 from tests.markets import industries, random_walks, rough_market
 
 
 def inputs_of(bars, since=0):
-    return Inputs.joined(Scanner(bars).scan(bars, since=since)).built_in
+    return ModelInputs.joined(Scanner(bars).scan(bars, since=since)).built_in
 
 
 def test_factors_explain_what_the_leading_principal_components_do():
@@ -19,7 +19,7 @@ def test_factors_explain_what_the_leading_principal_components_do():
     period, place = np.indices(moves.shape).reshape(2, -1)
     exposures = Factors(24).advance(range(len(moves)), period, place, moves.ravel(), period >= 0)
     components = np.linalg.svd(moves[:YEAR])[2][:3]
-    found = exposures.explained(moves.ravel(), Rows(period)).reshape(moves.shape)
+    found = exposures.explained(moves.ravel(), RowGroups(period)).reshape(moves.shape)
     np.testing.assert_allclose(found[YEAR:], moves[YEAR:] @ components.T @ components, atol=1e-3)
 
 

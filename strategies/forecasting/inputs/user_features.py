@@ -1,4 +1,4 @@
-"""The user's own inputs."""
+"""This module checks the features that a user gives to `forecast`, and standardises them as model inputs."""
 
 from collections.abc import Callable, Mapping
 
@@ -12,11 +12,15 @@ from strategies.arrays import as_numbers
 from strategies.forecasting.inputs.batch import LIMIT
 from strategies.forecasting.inputs.scanner import meanings
 
-OwnFeatures = Mapping[str, ArrayLike] | Callable[[Bars], Mapping[str, ArrayLike]]
+UserFeatures = Mapping[str, ArrayLike] | Callable[[Bars], Mapping[str, ArrayLike]]
 
 
-def own_inputs(given: OwnFeatures | None, bars: Bars, window: int) -> dict[str, Matrix]:
-    """The user's features as standardised `time × symbol` arrays over `bars.universe`, in order of name."""
+def standardise_features(given: UserFeatures | None, bars: Bars, window: int) -> dict[str, Matrix]:
+    """Return the user's features as standardised `time × symbol` arrays over `bars.universe`, sorted by name.
+
+    `given` maps names to arrays, or is a function of the bars that returns such a mapping. Raises InputError if it is
+    neither, or reuses the name of a built-in input. `window` decides which names are built in.
+    """
     if given is None:
         return {}
     if callable(given):
@@ -26,10 +30,15 @@ def own_inputs(given: OwnFeatures | None, bars: Bars, window: int) -> dict[str, 
         raise InputError("features must be {name: time × symbol array}, or a function of the bars that returns that.")
     if taken := given.keys() & meanings(window, ()).keys():
         raise InputError(f"features: {min(taken)} is the name of a built-in input. Choose another.")
-    return {name: _standardised(_over_the_universe(name, given[name], bars), bars.universe) for name in sorted(given)}
+    return {name: _standardised(_as_universe_array(name, given[name], bars), bars.universe) for name in sorted(given)}
 
 
-def _over_the_universe(name: str, given: ArrayLike, bars: Bars) -> Matrix:
+def _as_universe_array(name: str, given: ArrayLike, bars: Bars) -> Matrix:
+    """Return one of the user's features as a `time × symbol` array with a column for each symbol of the universe.
+
+    `given` may be one number for each row, an array shaped like `bars` or their universe, or a DataFrame with symbols
+    for columns. Symbols that it lacks get NaN. Anything else raises InputError.
+    """
     universe = bars.universe
     index = getattr(given, "index", None)
     if isinstance(index, pd.DatetimeIndex) and not index.tz_localize(None).equals(bars.times):
@@ -53,12 +62,15 @@ def _over_the_universe(name: str, given: ArrayLike, bars: Bars) -> Matrix:
 
 
 def _standardised(values: Matrix, bars: Bars) -> Matrix:
-    """In deviations from the mean of the members' values so far. What is missing or infinite counts as that mean."""
+    """Return a feature as clipped z-scores, against the mean and deviation of all the members' values up to each row.
+
+    No later row is used. A value that is missing, infinite or of a non-member becomes 0, which is the mean.
+    """
     order = np.argsort(bars.symbols)
     counted = np.isfinite(values) & bars.members & ~np.isnan(bars.traded.close)
     row, place = np.nonzero(counted[:, order])
     cells = row, order[place]
-    shifted = values[cells] - values[cells][:1]  # or a large offset would swamp the variance
+    shifted = values[cells] - values[cells][:1]  # A large offset would swamp the variance.
     count, total, squares = (np.cumsum(np.bincount(row, shifted**power))[row] for power in range(3))
     deviation = np.sqrt(np.maximum(squares / count - (total / count) ** 2, 0))
     result = np.zeros(values.shape)
