@@ -1,4 +1,7 @@
-"""sinnbot backtest examples/avoid_earnings.py:avoid_earnings prices/ --series earnings=earnings.csv,ahead=14"""
+"""This strategy stays out of each stock around its earnings reports.
+
+Try: sinnbot backtest examples/avoid_earnings.py:avoid_earnings prices/ --series earnings=earnings.csv,ahead=14
+"""
 
 from strategies import above, bars_until, equal_share
 

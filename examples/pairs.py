@@ -15,6 +15,7 @@ def pairs(bars, days: int = 60, enter: float = 2.0):
 
 
 def step(bar, position, account):
+    """Sell the stock that is dear and buy the one that is cheap. Close each side once the spread crosses its mean."""
     if not position.shares:
         if abs(bar.dearness) > bar.enter:
             return sell(weight=0.5) if bar.dearness > 0 else buy(weight=0.5)

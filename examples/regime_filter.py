@@ -1,4 +1,7 @@
-"""sinnbot backtest examples/regime_filter.py:regime_filter prices/ --watch SPY.csv"""
+"""This strategy watches an index that it does not trade.
+
+Try: sinnbot backtest examples/regime_filter.py:regime_filter prices/ --watch SPY.csv
+"""
 
 from strategies import above, equal_share, sma
 

@@ -12,6 +12,7 @@ def rsi2(bars, oversold: float = 10, dip: float = 0.01, days: int = 5):
 
 
 def step(bar, position, account):
+    """Place a limit order under an oversold close. Sell above the 5-bar average, or after holding for `days` bars."""
     if not position.shares:
         if bar.close > bar.trend and bar.rsi < bar.oversold:
             return buy(weight=0.2, limit_price=bar.close * (1 - bar.dip), priority=-bar.rsi)

@@ -8,5 +8,6 @@ from strategies import rebalance
 def sixty_forty(bars, stocks: str = "SPY", bonds: str = "IEF"):
     """Keep 60% in stocks and 40% in bonds."""
     weights = pd.DataFrame(0.0, bars.times, bars.symbols)
-    weights[stocks], weights[bonds] = 0.6, 0.4
+    weights[stocks] = 0.6
+    weights[bonds] = 0.4
     return rebalance(weights, bars, every="month")

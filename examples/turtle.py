@@ -11,6 +11,7 @@ def turtle(bars, entry: int = 55, leave: int = 20, risk: float = 0.005):
 
 
 def step(bar, position, account):
+    """Keep a stop order for the next unit. With four units, or once the low is the tighter exit, only move the stop."""
     price = position.last_fill_price + bar.n / 2 if position.shares else bar.top
     unit = min(bar.risk * price / bar.n, 1.0)  # the weight at which a move of one ATR costs `risk` of the equity
     if position.shares and (position.entries >= 4 or bar.floor > position.last_fill_price - 2 * bar.n):

@@ -1,4 +1,7 @@
-"""sinnbot backtest examples/vix_rule.py:vix_rule prices/ --series vix=vix.csv"""
+"""This strategy trades on a series that is not one of its prices.
+
+Try: sinnbot backtest examples/vix_rule.py:vix_rule prices/ --series vix=vix.csv
+"""
 
 from strategies import above, below, between, equal_share
 

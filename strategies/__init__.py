@@ -1,4 +1,7 @@
-"""Strategies, and the causal building blocks to write your own."""
+"""This package holds the built-in strategies, and the indicators and other building blocks to write your own.
+
+Every building block is causal: the value on a row depends only on the bars up to that row.
+"""
 
 from strategies.builtin.neural import long_only, long_short, neural, neural_neutral
 from strategies.builtin.passive import equal_weight, hold

@@ -1,4 +1,4 @@
-"""What users and strategies hand over, as the one kind of array that the rest works on."""
+"""This module converts the values that users and strategies supply to the float arrays that sinnbot works on."""
 
 import numbers
 from decimal import Decimal
@@ -15,7 +15,11 @@ FLOAT = np.dtype(np.float64)
 
 
 def as_numbers(values: Any, rule: str = "Expected real numbers") -> Matrix:
-    """Floats, with NaN for what is missing. numpy alone would also make floats of text, dates and complex numbers."""
+    """Convert `values` to a float64 array, with NaN for missing values. Raise `InputError` unless all are real numbers.
+
+    numpy alone would also make floats of text, dates and complex numbers. `rule` is the start of the error message. An
+    array that is already float64 is returned without a copy.
+    """
     if type(values) is np.ndarray and values.dtype is FLOAT:
         return values
     try:
@@ -33,6 +37,7 @@ def as_numbers(values: Any, rule: str = "Expected real numbers") -> Matrix:
 
 
 def _as_number(value: Any, rule: str) -> float:
+    """Convert one cell of an object array to a float. None and `pd.NA` become NaN, and a non-number is an error."""
     if value is None or value is pd.NA:
         return np.nan
     if isinstance(value, np.timedelta64) or not isinstance(value, numbers.Real | Decimal | np.bool_):
@@ -41,7 +46,11 @@ def _as_number(value: Any, rule: str) -> float:
 
 
 def by_symbol(values: ArrayLike) -> Matrix:
-    """A read-only `symbol × time` view: the one array type that kernels are compiled for."""
+    """Return a `time × symbol` array as a read-only `symbol × time` array in which each symbol's row is contiguous.
+
+    Compiled kernels take their inputs in this form, so that numba compiles each kernel for only one array type.
+    One-dimensional values count as a single symbol.
+    """
     columns = np.asfortranarray(values, FLOAT).T
     columns.setflags(write=False)
     return columns if columns.ndim == 2 else columns.reshape(1, -1)

@@ -1,4 +1,7 @@
-"""The numbers that strategies and the engine must agree on."""
+"""This module holds the numbers that strategies and the engine must agree on."""
 
-TOLERANCE = 1e-9  # relative, for limits and thresholds: 21 × 1/21 is 1, and 12.00 to 12.60 is a 5% rise
-IMPACT = 0.5  # an order moves the price by this × volatility × √(its share of the bar's volume)
+# Limits and thresholds allow for this much relative rounding error. So 21 weights of 1/21 add up to 1, and a move from
+# 12.00 to 12.60 counts as a 5% rise.
+TOLERANCE = 1e-9
+# An order moves the price by the fraction IMPACT × volatility × √(the order's share of the bar's volume).
+IMPACT = 0.5

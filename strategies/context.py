@@ -1,7 +1,7 @@
-"""What the building blocks know of the strategy call that they are part of.
+"""This module lets the building blocks reach the strategy call that they are running in.
 
-A strategy does arithmetic on plain arrays, so nothing can travel with the arrays themselves. Instead `rank` and
-`top_k` find the bars here, and `rebalance` leaves its rows here.
+A strategy does arithmetic on plain arrays, which carry neither labels nor extra results. So `rank` and `top_k` look up
+the strategy's bars here, and `rebalance` records here the rows on which the account is to trade.
 """
 
 import contextlib
@@ -18,37 +18,45 @@ NO_ROWS = np.empty(0, np.int64)
 
 
 class StrategyCall:
-    """Open for the length of a `with` block. What a file prints meanwhile is kept out of a command's result."""
+    """A context manager that marks one call of a strategy as the current one, and collects its rebalance rows.
+
+    With `is_file`, whatever the strategy prints goes to standard error, so that it cannot spoil a command's output.
+    """
 
     def __init__(self, bars: Bars, is_file: bool = False) -> None:
         self.bars = bars
         self.rebalance_rows: NDArray[np.int64] = NO_ROWS
-        self._printing = contextlib.redirect_stdout(sys.stderr) if is_file else contextlib.nullcontext()
+        self._redirect = contextlib.redirect_stdout(sys.stderr) if is_file else contextlib.nullcontext()
 
     def __enter__(self) -> "StrategyCall":
-        self._token = _current.set(self)
-        self._printing.__enter__()
+        """Make this the current strategy call, and send what a strategy file prints to standard error."""
+        self._token = _current_call.set(self)
+        self._redirect.__enter__()
         return self
 
     def __exit__(self, *error: Any) -> None:
-        self._printing.__exit__(*error)
-        _current.reset(self._token)
+        """Restore standard output, and the strategy call that was current before this one."""
+        self._redirect.__exit__(*error)
+        _current_call.reset(self._token)
 
 
-_current: ContextVar[StrategyCall | None] = ContextVar("strategy call", default=None)
+_current_call: ContextVar[StrategyCall | None] = ContextVar("strategy call", default=None)
 
 
 def current_bars() -> Bars | None:
-    """Those that the strategy was called with, or None outside a call."""
-    call = _current.get()
+    """Return the bars that the running strategy was called with, or None if no strategy is running."""
+    call = _current_call.get()
     return None if call is None else call.bars
 
 
 def request_rebalances(bars: Bars, rows: NDArray[np.int64]) -> None:
-    """Ask that every symbol be traded back to its target on these rows of `bars`."""
-    call = _current.get()
+    """Record that the running strategy wants every symbol traded back to its target on these rows of `bars`.
+
+    The rows end up in the strategy's `Plan`. This does nothing if no strategy is running.
+    """
+    call = _current_call.get()
     if call is None:
         return
-    if bars is not call.bars:  # the strategy made its own, such as a stretch of the rows
+    if bars is not call.bars:  # the strategy derived other bars, such as a slice, so the rows are matched by time
         rows = np.flatnonzero(call.bars.times.isin(bars.times[rows]))
     call.rebalance_rows = np.union1d(call.rebalance_rows, rows)

@@ -1,7 +1,7 @@
-"""Which symbols count on each row: the members that have listed, and have not gone for good.
+"""This module says which symbols count on each row: the members that have had a first bar and are not delisted.
 
-A symbol without a bar may be shut for the night, on holiday, halted or dead, and at the time nobody can tell which.
-So it counts until it has been away for `DAYS_TO_DELISTING`.
+A symbol without a bar may be shut for the night, on holiday, halted or delisted, and at the time nobody can tell which.
+So the symbol still counts until it has had no bar for `DAYS_TO_DELISTING` dates.
 """
 
 from weakref import WeakKeyDictionary
@@ -16,14 +16,17 @@ from strategies.arrays import by_symbol
 
 Mask = NDArray[np.bool_]
 
-DAYS_TO_DELISTING = 30  # dates on which only other symbols have bars
-LONG_AGO = 255  # where the count of days stops, and where it stands before a symbol's first bar
+DAYS_TO_DELISTING = 30  # a symbol is taken to be delisted after this many dates on which only other symbols have bars
+LONG_AGO = 255  # the count of days without a bar stops here, and has this value before a symbol's first bar
 
 _days_away: WeakKeyDictionary[Bars, NDArray[np.uint8]] = WeakKeyDictionary()
 
 
 def listed(bars: Bars, days: int = DAYS_TO_DELISTING) -> Mask:
-    """`time × symbol`: it has had a bar, and has not been away for this many days since."""
+    """Return a `time × symbol` mask that is true from a symbol's first bar until it has had no bar for `days` dates.
+
+    The mask becomes true again if the symbol's bars resume.
+    """
     if bars not in _days_away:
         away = np.empty(bars.traded.close.shape, np.uint8, order="F")
         _count_days_away(by_symbol(bars.traded.close), day_numbers(bars.times), away.T)
@@ -32,17 +35,20 @@ def listed(bars: Bars, days: int = DAYS_TO_DELISTING) -> Mask:
 
 
 def eligible(bars: Bars, days: int = DAYS_TO_DELISTING) -> Mask:
-    """`time × symbol`: the members that are listed."""
+    """Return a `time × symbol` mask of the symbols that are index members and have had a bar in the last `days` dates.
+
+    Without a list of members, every symbol is a member.
+    """
     if bars.membership is None:
         return listed(bars, days)
     return listed(bars, days) & bars.membership
 
 
 def equal_share(bars: Bars) -> Matrix | float:
-    """The weight 1/N, to multiply a signal by.
+    """Return the weight 1/N, by which to multiply a signal of 0s and 1s.
 
-    N is the number of symbols. With a list of members it is the number of that row's members that have prices,
-    and the share of any other symbol is 0.
+    N is the number of symbols, and the result is one number. With a list of members the result is a `time × symbol`
+    array: N is the number of that row's members that have prices, and the share of any other symbol is 0.
     """
     if bars.membership is None:
         return 1 / len(bars.symbols)
@@ -51,21 +57,27 @@ def equal_share(bars: Bars) -> Matrix | float:
 
 
 def share_equally(signal: Matrix, bars: Bars) -> Matrix:
-    """The signal times `equal_share`, in its own array."""
+    """Multiply a `time × symbol` signal by the equal weight 1/N in place, which saves a sweep a copy, and return it."""
     if len(bars.symbols) > 1 or bars.membership is not None:
         signal *= equal_share(bars)
     return signal
 
 
 def member_rows(bars: Bars) -> Mask:
-    """The rows to count time by: all but those that only the bars of non-members put on the timeline."""
+    """Return a mask of the rows on which at least one index member has a bar. Without a list of members, that is all.
+
+    Calendars count only these rows, so that a non-member that trades on other days cannot shift a rebalance or a refit.
+    """
     if bars.membership is None:
         return np.ones(len(bars), bool)
     return np.asarray((bars.membership & ~np.isnan(bars.traded.close)).any(axis=1))
 
 
 def as_of_last_bar(values: Matrix, close: Matrix) -> Matrix:
-    """The same values, but where a symbol has no close, the one that it had on its last bar, be it NaN."""
+    """Return a copy of `values` in which each cell where `close` is NaN repeats the value from the symbol's last bar.
+
+    Both arrays are `time × symbol`. Unlike a forward fill, this also repeats a value that is NaN.
+    """
     result = np.empty(values.shape, order="F")
     _repeat_last_bar(by_symbol(values), by_symbol(close), result.T)
     return result
@@ -73,6 +85,10 @@ def as_of_last_bar(values: Matrix, close: Matrix) -> Matrix:
 
 @compiled(nogil=True, allocates=False)
 def _count_days_away(close: Matrix, day: NDArray[np.int64], out: NDArray[np.uint8]) -> None:
+    """Write to `out` how many dates have begun since each symbol's last bar, up to `LONG_AGO`.
+
+    `close` and `out` are `symbol × time`, and `day` is the day number of each row.
+    """
     for symbol in range(close.shape[0]):
         days = LONG_AGO
         for row in range(close.shape[1]):
@@ -85,6 +101,10 @@ def _count_days_away(close: Matrix, day: NDArray[np.int64], out: NDArray[np.uint
 
 @compiled(nogil=True, allocates=False)
 def _repeat_last_bar(values: Matrix, close: Matrix, out: Matrix) -> None:
+    """Copy `values` to `out`, but where `close` is NaN repeat the last value that had a close.
+
+    All are `symbol × time`.
+    """
     for symbol in range(close.shape[0]):
         last = np.nan
         for row in range(close.shape[1]):

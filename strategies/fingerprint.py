@@ -1,7 +1,7 @@
-"""The fingerprint of a user's function: a digest of its code, its closures, its helpers and the data that they use.
+"""This module computes the fingerprint of a user's function: a digest of its code, closures, helpers and data.
 
-The look-ahead check, the trial log and the cache of compiled steps all ask "is this the same strategy as before?".
-This module gives the one answer.
+The look-ahead check, the trial log and the cache of compiled steps all ask "is this the same strategy as before?". This
+module gives the one answer.
 """
 
 import copyreg
@@ -19,7 +19,7 @@ import pandas as pd
 from data.bars import Bars
 from sinnbot_runtime.folders import PACKAGES
 from strategies.bytecode import attribute_names, captured_values, global_values, imported_names, uses
-from strategies.imports import is_installed
+from strategies.user_modules import is_installed
 
 _SCALARS = (int, float, complex, str, bytes, np.generic, types.NoneType)
 # Code calls these methods without naming them.
@@ -33,10 +33,12 @@ class Dependency(NamedTuple):
     name: str
     path: str
     line: int
-    digest: str | None  # of its content, or None if that cannot be read
+    digest: str | None  # a digest of the dependency's content, or None if the content cannot be read
 
 
 class Fingerprint(NamedTuple):
+    """The identity of a function: one digest, with the dependencies and the helper functions that went into it."""
+
     digest: str  # the same in every process, and different once the code or anything that it uses has changed
     dependencies: tuple[Dependency, ...]
     functions: tuple[types.FunctionType, ...]  # every function of the user's that may be called
@@ -50,37 +52,47 @@ class Fingerprint(NamedTuple):
         """Return the first dependency that differs in `other`, or None if the two fingerprints are equal."""
         if self.digest == other.digest:
             return None
-        theirs = {(each.name, each.digest) for each in other.dependencies}
-        changed = (each for each in self.dependencies if (each.name, each.digest) not in theirs)
+        others = {(each.name, each.digest) for each in other.dependencies}
+        changed = (each for each in self.dependencies if (each.name, each.digest) not in others)
         return next(changed, self.dependencies[0])
 
 
-# The last fingerprint of each simple function, with the summary that it holds for. A sweep asks for every candidate.
+# The last fingerprint of each simple function, with the `_summary` that it was computed for. A sweep asks for the
+# fingerprint once for every candidate.
 _recent: dict[types.CodeType, tuple[list[Any], Fingerprint]] = {}
 
 
 def fingerprint(value: Any) -> Fingerprint:
-    """Return the fingerprint of a function, or of any other value, as it is now. A list that it uses may change."""
-    package = own_package(value)
+    """Return the fingerprint of a function, or of any other value, as it is now.
+
+    A later call may give another fingerprint, if a list or other data that the function uses has changed.
+    """
+    package = user_package(value)
     summary = _summary(value, package) if isinstance(value, types.FunctionType) else None
     if summary is None:
-        return _Walk(package).fingerprint(value)
+        return _DependencyWalk(package).fingerprint(value)
     recent = _recent.get(value.__code__)
     if recent is None or recent[0] != summary:
-        recent = _recent[value.__code__] = summary, _Walk(package).fingerprint(value)
+        recent = _recent[value.__code__] = summary, _DependencyWalk(package).fingerprint(value)
     return recent[1]
 
 
-def own_package(value: Any) -> str | None:
-    """Return the package that defines a user's function. It counts as the user's code even if it is installed."""
+def user_package(value: Any) -> str | None:
+    """Return the top-level package that defines a function, or None if that is part of Python or sinnbot.
+
+    This package counts as the user's code even if it is installed.
+    """
     package = (getattr(getattr(value, "func", value), "__module__", None) or "").partition(".")[0]
     return None if package in PACKAGES or package in sys.stdlib_module_names else package
 
 
-def is_library(definition: types.FunctionType | types.ModuleType | type, own: str | None) -> bool:
-    """Return whether this comes with Python, sinnbot, or an installed package other than the user's `own`."""
+def is_library(definition: types.FunctionType | types.ModuleType | type, users_package: str | None) -> bool:
+    """Return whether a function, module or class comes with Python, sinnbot or an installed package.
+
+    `users_package` and `__main__` are the user's own code, and never count as libraries.
+    """
     package = _module_name(definition).partition(".")[0]
-    return package not in (own, "__main__") and _is_installed(package)
+    return package not in (users_package, "__main__") and _is_installed(package)
 
 
 def _summary(
@@ -98,7 +110,7 @@ def _summary(
     for value in (*values.values(), *(function.__defaults__ or ())):
         if isinstance(value, _SCALARS):
             summary.append(repr(value))
-        elif isinstance(value, types.FunctionType | types.ModuleType) and _stands_for_itself(value, package):
+        elif isinstance(value, types.FunctionType | types.ModuleType) and _is_identified_by_name(value, package):
             summary.append(value)
         elif isinstance(value, types.FunctionType) and (helper := _summary(value, package, (*callers, function))):
             summary.append(helper)
@@ -107,61 +119,72 @@ def _summary(
     return summary
 
 
-def _stands_for_itself(definition: types.FunctionType | types.ModuleType | type, package: str | None) -> bool:
-    """Return whether its name says all about it. A closure that a library made may hold the user's own code."""
+def _is_identified_by_name(definition: types.FunctionType | types.ModuleType | type, package: str | None) -> bool:
+    """Return whether a function, module or class is library code that a fingerprint can record by its name alone.
+
+    A closure that a library made is not, because it may hold the user's own code.
+    """
     return is_library(definition, package) and "<locals>" not in getattr(definition, "__qualname__", "")
 
 
 @functools.cache
 def _is_installed(package: str) -> bool:
+    """Return whether the imported top-level `package` comes with Python or sinnbot, or is an installed library."""
     return is_installed(package, getattr(sys.modules.get(package), "__file__", None) or "")
 
 
 def _module_name(definition: types.FunctionType | types.ModuleType | type) -> str:
+    """Return the name of a module, or of the module in which a function or a class was defined."""
     return definition.__name__ if isinstance(definition, types.ModuleType) else definition.__module__ or ""
 
 
 def _digest(parts: Any) -> str:
+    """Return a short hash of `parts`, whose repr must be the same in every process."""
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]
 
 
-class _Walk:
-    """A walk from one value to all that it can reach.
+class _DependencyWalk:
+    """Computes a fingerprint by visiting every value that can be reached from one function or object.
 
-    Of a user's module or class, it takes only the members whose names appear in the code that it has met.
+    Of a user's module or class, the walk takes only the members whose names appear in the code that it has visited.
     """
 
     def __init__(self, package: str | None) -> None:
         self._package = package
         self._functions: list[types.FunctionType] = []
         self._names = set(_IMPLICIT_METHODS)
-        self._members: list[tuple[str, Any]] = []  # of the modules and classes met so far, and not yet taken
+        self._members: list[tuple[str, Any]] = []  # members of visited modules and classes that no code has named yet
         self._seen: dict[int, tuple[Any, str]] = {}  # keeping each value ensures that no other gets its id
 
     def fingerprint(self, root: Any) -> Fingerprint:
-        found = []
+        """Visit `root` and every function of the user's that it leads to, and return the fingerprint of them all."""
+        dependencies = []
         if isinstance(root, types.FunctionType):
             self._functions.append(root)
         else:
-            found += [Dependency(name, "", 0, digest) for name, digest in self._digests([("", root)])]
+            dependencies += [Dependency(name, "", 0, digest) for name, digest in self._digests([("", root)])]
         for function in self._functions:  # the list grows as the walk meets more helpers
-            found += self._dependencies(function)
-        digest = _digest([(each.name, each.digest) for each in found])
-        return Fingerprint(digest, tuple(found), tuple(self._functions))
+            dependencies += self._dependencies(function)
+        digest = _digest([(each.name, each.digest) for each in dependencies])
+        return Fingerprint(digest, tuple(dependencies), tuple(self._functions))
 
     def _dependencies(self, function: types.FunctionType) -> Iterator[Dependency]:
+        """Yield a `Dependency` for the function's own code, and for each global, closure variable and import in it."""
         code = function.__code__
         lines = {use.name: use.line for use in reversed(uses(code))}
         self._names |= attribute_names(code)
-        itself = code, function.__defaults__, function.__kwdefaults__, vars(function)
-        values: list[tuple[str, Any]] = [(function.__name__, itself)]
+        definition = code, function.__defaults__, function.__kwdefaults__, vars(function)
+        values: list[tuple[str, Any]] = [(function.__name__, definition)]
         values += (global_values(function) | captured_values(function)).items()
         values += [(name, sys.modules.get(name, _NotImported())) for name in imported_names(code)]
         for name, digest in self._digests(values):
             yield Dependency(name, code.co_filename, lines.get(name, code.co_firstlineno), digest)
 
     def _digests(self, values: list[tuple[str, Any]]) -> Iterator[tuple[str, str | None]]:
-        """Yield a digest for each named value, and then for each member that is used of the modules and classes met."""
+        """Yield the name and the digest of each value, with None for a value that cannot be read.
+
+        Visiting a user's module or class queues its members. Those that the code names are then yielded too.
+        """
         while values:
             for name, value in values:
                 if isinstance(value, type) and not is_library(value, self._package):
@@ -175,6 +198,7 @@ class _Walk:
             self._members = [(name, value) for name, value in self._members if name not in self._names]
 
     def _content(self, value: Any) -> str:
+        """Return a text that stands for the content of `value`: the repr of a scalar, or else a digest of its parts."""
         if isinstance(value, _SCALARS):
             return repr(value)
         if id(value) not in self._seen:
@@ -183,6 +207,10 @@ class _Walk:
         return self._seen[id(value)][1]
 
     def _parts(self, value: Any) -> Any:
+        """Break a container, an array, code or an object into parts whose repr is the same in every process.
+
+        Raise `TypeError` for a value whose content must not or cannot be recorded.
+        """
         if isinstance(value, Bars | _NotImported):
             raise TypeError("Bars hold the whole history, and a module that is still to be imported is unknown.")
         if type(value) in (tuple, list):
@@ -200,10 +228,15 @@ class _Walk:
             return value.co_code, value.co_names, value.co_varnames, self._content(value.co_consts)
         if isinstance(value, types.FunctionType | types.ModuleType | type):
             return self._definition(value)
-        return self._content(_ingredients(value))
+        return self._content(_object_state(value))
 
     def _definition(self, value: types.FunctionType | types.ModuleType | type) -> Any:
-        if _stands_for_itself(value, self._package):
+        """Return what stands for a function, module or class in a digest.
+
+        Library code is recorded by name. A user's function, and the members of a user's module or class, are queued to
+        be visited later.
+        """
+        if _is_identified_by_name(value, self._package):
             return _module_name(value), value.__name__
         if isinstance(value, types.FunctionType):
             if value not in self._functions:
@@ -217,8 +250,11 @@ class _NotImported:
     """Stands for a module that a function imports when it runs, and has not imported yet."""
 
 
-def _ingredients(value: Any) -> Any:
-    """Return what an object of any other type is made of. As a rule that is what pickle would store of it."""
+def _object_state(value: Any) -> Any:
+    """Return the state that defines an object of a type that the fingerprint has no rule for, as pickle would store it.
+
+    Properties, methods and wrapped functions are reduced to the functions inside them.
+    """
     if isinstance(value, io.IOBase) and value.writable():  # a stream to print to decides nothing
         return None
     if isinstance(value, property | functools.cached_property):

@@ -1,1 +1,1 @@
-"""The strategies that come with sinnbot."""
+"""This package holds the strategies that come with sinnbot."""

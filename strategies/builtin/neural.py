@@ -1,4 +1,7 @@
-"""`neural` and `neural-neutral`: the network's forecasts as target weights. Any other `Forecast` can be traded so."""
+"""This module turns forecasts into target weights, and defines the strategies `neural` and `neural-neutral` with that.
+
+A symbol's "outlook" is its forecast return above the usual. Its "tilt" is that outlook in units of `threshold`.
+"""
 
 from typing import Any
 
@@ -8,34 +11,51 @@ from data.bars import Bars, Matrix
 from sinnbot_runtime.compiling import compiled
 from sinnbot_runtime.errors import InputError
 from strategies.arrays import by_symbol
-from strategies.builtin.costs import COST_BPS, IMPACT_CASH, trading_cost
-from strategies.builtin.recent import on_all_rows, rows_needed
-from strategies.builtin.vol_target import BAND, DAYS_IN_SUM, RISK, recent_volatility, risk_of_a_bar, sides, size_by_risk
+from strategies.builtin.recent import pad_to_all_rows, recent_bars
+from strategies.builtin.vol_target import (
+    BAND,
+    DAYS_COUNTED,
+    RISK,
+    recent_volatility,
+    risk_per_bar,
+    side_totals,
+    size_by_risk,
+)
+from strategies.constants import IMPACT
 from strategies.contract import strategy
-from strategies.eligibility import equal_share
+from strategies.eligibility import as_of_last_bar, equal_share
 from strategies.forecasting.forecaster import NEEDS, Forecast, forecast_with
 from strategies.forecasting.training import Hyperparameters
+from strategies.indicators.technical import ema
 
 THRESHOLD = 0.002
 BUFFER = 1.0
 NEUTRAL_THRESHOLD = 0.0005
-MOST_SHARES = 5.0  # times an equal share, for one symbol of a neutral account
-FADING = 0.5 ** (1 / 20)  # what is left of a tilt after a bar, as far as the outlook does not hold it up
-FADED = 1e-15  # an outlook that has faded to less is none
-MEMORY = 1200  # bars, after which that and the averages have forgotten to the last bit
+COST_BPS = 5.0
+IMPACT_CASH = 100_000.0
+VOLUME_BARS = 20  # the window over which a symbol's liquidity is averaged
+MAX_EQUAL_SHARES = 5.0  # no symbol of a neutral account gets more than this many times an equal share
+DECAY = 0.5 ** (1 / 20)  # a tilt that the outlook no longer supports halves in 20 bars
+NEGLIGIBLE = 1e-15  # an outlook that has decayed below this is set to 0
+MEMORY = 1200  # after this many bars, older data no longer changes any bit of the tilts or the averages
 
 
-def _forecasts(bars: Bars, **parameters: Any) -> dict[str, Matrix]:
-    made, close = forecast_with(bars, Hyperparameters.among(parameters)).part(slice(-1, None)), bars.traded.close[-1]
+def _forecast_figures(bars: Bars, **parameters: Any) -> dict[str, Matrix]:
+    """Return what `signals` shows for the neural strategies: each symbol's forecast close, its range and the outlook.
+
+    Prices are as traded, and the outlook is in basis points.
+    """
+    last = forecast_with(bars, Hyperparameters.among(parameters)).part(slice(-1, None))
+    close = bars.traded.close[-1]
     return {
-        "next close": close * (1 + made.expected[-1]),
-        "90% from": close * (1 + made.quantile(0.05)[-1]),
-        "90% to": close * (1 + made.quantile(0.95)[-1]),
-        "outlook bp": made.hedged[-1] * 1e4,
+        "next close": close * (1 + last.expected[-1]),
+        "90% from": close * (1 + last.quantile(0.05)[-1]),
+        "90% to": close * (1 + last.quantile(0.95)[-1]),
+        "outlook bp": last.hedged[-1] * 1e4,
     }
 
 
-@strategy(band=BAND, explain=_forecasts, needs=NEEDS)
+@strategy(band=BAND, explain=_forecast_figures, needs=NEEDS)
 def neural(
     bars: Bars,
     window: int = Hyperparameters.window,
@@ -50,12 +70,16 @@ def neural(
     impact_cash: float = IMPACT_CASH,
     networks: str = Hyperparameters.networks,
 ) -> Matrix:
-    """Size each stock by risk, and tilt toward those whose outlook is worth the cost of trading."""
-    made = forecast_with(bars, Hyperparameters(window, layers, horizon, members, seed, networks))
-    return long_only(bars, made, risk, threshold, buffer, cost_bps, impact_cash)
+    """Size each stock by risk, and tilt toward those whose outlook is worth the cost of trading.
+
+    `window`, `layers`, `horizon`, `members`, `seed` and `networks` configure the network, as for `forecast`. The other
+    parameters turn its forecasts into weights, as for `long_only`.
+    """
+    forecast = forecast_with(bars, Hyperparameters(window, layers, horizon, members, seed, networks))
+    return long_only(bars, forecast, risk, threshold, buffer, cost_bps, impact_cash)
 
 
-@strategy(band=BAND, explain=_forecasts, needs=NEEDS, short=True)
+@strategy(band=BAND, explain=_forecast_figures, needs=NEEDS, short=True)
 def neural_neutral(
     bars: Bars,
     window: int = Hyperparameters.window,
@@ -70,9 +94,13 @@ def neural_neutral(
     impact_cash: float = IMPACT_CASH,
     networks: str = Hyperparameters.networks,
 ) -> Matrix:
-    """Buy the stocks with the better outlook and sell the others short, in equal amounts."""
-    made = forecast_with(bars, Hyperparameters(window, layers, horizon, members, seed, networks))
-    return long_short(bars, made, risk, threshold, buffer, cost_bps, impact_cash)
+    """Buy the stocks with the better outlook and sell the others short, in equal amounts.
+
+    `window`, `layers`, `horizon`, `members`, `seed` and `networks` configure the network, as for `forecast`. The other
+    parameters turn its forecasts into weights, as for `long_short`.
+    """
+    forecast = forecast_with(bars, Hyperparameters(window, layers, horizon, members, seed, networks))
+    return long_short(bars, forecast, risk, threshold, buffer, cost_bps, impact_cash)
 
 
 def long_only(
@@ -84,17 +112,25 @@ def long_only(
     cost_bps: float = COST_BPS,
     impact_cash: float = IMPACT_CASH,
 ) -> Matrix:
-    """`vol-target`'s weights, tilted: an outlook of `threshold` doubles a weight, and minus that empties it."""
-    recent, shares = _recent_outlook(bars, made)
+    """Turn the forecast `made` into long-only target weights: those of `vol_target`, tilted by each symbol's outlook.
+
+    An outlook of `threshold` doubles a symbol's weight, and an outlook of minus `threshold` takes it to 0. A symbol
+    whose yearly volatility is `risk` gets an equal share before the tilt.
+
+    A change of outlook is ignored while it is under `buffer` times the cost of a trade. That cost is `cost_bps`, or if
+    it is more, the market impact of trading an equal share of `impact_cash`.
+    """
+    recent, weights = _recent_outlook(bars, made)
     volatility = recent_volatility(recent)
-    _make_tilts(recent, shares, volatility, threshold, buffer, cost_bps, impact_cash)
-    shares += 1
-    shares /= volatility
-    # No weight can go below zero. The others give up as much, or strong opinions would be a bet on the market.
-    long, short, _ = sides(recent, shares)
-    np.maximum(shares, 0, out=shares)
-    shares *= np.maximum(long - short, 0) / np.where(long > 0, long, 1)
-    return on_all_rows(size_by_risk(recent, shares, risk_of_a_bar(bars, risk)[-len(recent) :]), bars)
+    _make_tilts(recent, weights, volatility, threshold, buffer, cost_bps, impact_cash)
+    weights += 1
+    weights /= volatility
+    # A negative weight is raised to 0, and the positive weights give up as much. Otherwise strong opinions would raise
+    # the total weight, which is a bet on the market.
+    long, short, _ = side_totals(recent, weights)
+    np.maximum(weights, 0, out=weights)
+    weights *= np.maximum(long - short, 0) / np.where(long > 0, long, 1)
+    return pad_to_all_rows(size_by_risk(recent, weights, risk_per_bar(bars, risk)[-len(recent) :]), bars)
 
 
 def long_short(
@@ -106,31 +142,35 @@ def long_short(
     cost_bps: float = COST_BPS,
     impact_cash: float = IMPACT_CASH,
 ) -> Matrix:
-    """Weights that sum to zero, and whose sizes sum to at most 1.
+    """Turn the forecast `made` into target weights that sum to 0, and whose absolute values sum to at most 1.
 
-    A symbol whose yearly volatility is `risk`, and whose outlook is `threshold` above the others', gets an equal share.
+    A symbol whose yearly volatility is `risk`, and whose outlook is `threshold` above the average, gets an equal share.
+    `buffer`, `cost_bps` and `impact_cash` hold back trades that are not worth their cost, as for `long_only`.
     """
     if len(bars.symbols) < 2:
         raise InputError("It takes two symbols or more to be long and short in equal amounts.")
-    recent, shares = _recent_outlook(bars, made)
+    recent, weights = _recent_outlook(bars, made)
     volatility = recent_volatility(recent)
-    long, short, count = sides(recent, shares)
-    shares -= (long - short) / np.maximum(count, 1)
-    _make_tilts(recent, shares, volatility, threshold, buffer, cost_bps, impact_cash)
-    shares *= risk_of_a_bar(bars, risk)[-len(recent) :]
-    shares /= volatility
-    np.clip(shares, -MOST_SHARES, MOST_SHARES, out=shares)
-    long, short, count = sides(recent, shares)
-    side = np.minimum(np.minimum(long, short) / np.maximum(count, 1), 0.5)
-    for total, own in ((long, shares > 0), (short, shares < 0)):
-        np.multiply(shares, side / np.where(total > 0, total, 1), out=shares, where=own)
-    return on_all_rows(shares, bars)
+    long, short, count = side_totals(recent, weights)
+    weights -= (long - short) / np.maximum(count, 1)
+    _make_tilts(recent, weights, volatility, threshold, buffer, cost_bps, impact_cash)
+    weights *= risk_per_bar(bars, risk)[-len(recent) :]
+    weights /= volatility
+    np.clip(weights, -MAX_EQUAL_SHARES, MAX_EQUAL_SHARES, out=weights)
+    long, short, count = side_totals(recent, weights)
+    side_weight = np.minimum(np.minimum(long, short) / np.maximum(count, 1), 0.5)
+    for total, is_on_side in ((long, weights > 0), (short, weights < 0)):
+        np.multiply(weights, side_weight / np.where(total > 0, total, 1), out=weights, where=is_on_side)
+    return pad_to_all_rows(weights, bars)
 
 
-def _recent_outlook(bars: Bars, made: Forecast) -> tuple[Bars, Matrix]:
-    """The rows to work on, which in a backtest are all of them, and a copy of their hedged outlook."""
-    recent = rows_needed(bars, MEMORY, DAYS_IN_SUM)
-    return recent, np.array(made.stored.hedged[len(bars) - len(recent) :], np.float64, order="F")
+def _recent_outlook(bars: Bars, forecast: Forecast) -> tuple[Bars, Matrix]:
+    """Return the bars to compute weights on, and a writable copy of the forecast's hedged outlook for those rows.
+
+    A backtest needs all the bars. The daemon needs only the recent ones.
+    """
+    recent = recent_bars(bars, MEMORY, DAYS_COUNTED)
+    return recent, np.array(forecast.stored.hedged[len(bars) - len(recent) :], np.float64, order="F")
 
 
 def _make_tilts(
@@ -142,24 +182,47 @@ def _make_tilts(
     cost_bps: float,
     impact_cash: float,
 ) -> None:
-    """In place: the outlook in units of `threshold`, without the changes that are under `buffer` times their cost."""
+    """Convert the `time × symbol` array `outlook`, in place, to tilts: multiples of `threshold`.
+
+    Changes of outlook that are smaller than `buffer` times the cost of trading are smoothed away first.
+    """
     if not (threshold > 0 and buffer >= 0 and cost_bps >= 0 and impact_cash >= 0):
         raise InputError("threshold must be above 0, and buffer, cost_bps and impact_cash must not be negative.")
     share = np.broadcast_to(equal_share(bars), outlook.shape)
     for columns, group in bars.in_groups():
-        cost = trading_cost(group, volatility[:, columns], cost_bps, np.asfortranarray(impact_cash * share[:, columns]))
-        _follow(outlook[:, columns].T, by_symbol(buffer * cost), FADING)
+        order_value = np.asfortranarray(impact_cash * share[:, columns])
+        cost = _trading_cost(group, volatility[:, columns], cost_bps, order_value)
+        _follow_with_buffer(outlook[:, columns].T, by_symbol(buffer * cost), DECAY)
     outlook /= threshold
 
 
+def _trading_cost(bars: Bars, volatility: Matrix, cost_bps: float, order_value: Matrix) -> Matrix:
+    """Estimate the cost of one purchase or sale as a fraction of its value, for each row and symbol.
+
+    The cost is `cost_bps`, or if it is more, the market impact of an order worth `order_value`.
+    """
+    minimum = np.full(bars.traded.shape, cost_bps * 1e-4, order="F")
+    if not order_value.any():
+        return minimum
+    value_traded = bars.traded.close * bars.traded.volume
+    # Averaging 1/√value, and not the value itself, gives quiet bars their due: trading costs the most on those.
+    illiquidity = ema(1 / np.sqrt(np.where(value_traded > 0, value_traded, np.nan)), VOLUME_BARS)
+    impact = IMPACT * volatility * np.sqrt(order_value) * as_of_last_bar(illiquidity, illiquidity)
+    return np.asarray(np.fmax(minimum, impact))
+
+
 @compiled(nogil=True, allocates=False)
-def _follow(series: Matrix, slack: Matrix, fading: float) -> None:
-    """Replace each series with a level that fades, and follows it only as far as is needed to stay within its slack."""
-    for symbol in range(series.shape[0]):
+def _follow_with_buffer(outlook: Matrix, slack: Matrix, decay: float) -> None:
+    """Smooth each symbol's outlook in place, so that small changes cause no trades. The arrays are `symbol × time`.
+
+    The smoothed level shrinks toward 0 by the factor `decay` on each bar. Apart from that, it moves only as far as it
+    must to stay within `slack` of the outlook.
+    """
+    for symbol in range(outlook.shape[0]):
         level = 0.0
-        for row in range(series.shape[1]):
-            value = series[symbol, row]
+        for row in range(outlook.shape[1]):
+            value = outlook[symbol, row]
             if not np.isnan(value):
-                faded = level * fading if abs(level) > FADED else 0.0
-                level = min(max(faded, value - slack[symbol, row]), value + slack[symbol, row])
-                series[symbol, row] = level
+                decayed = level * decay if abs(level) > NEGLIGIBLE else 0.0
+                level = min(max(decayed, value - slack[symbol, row]), value + slack[symbol, row])
+                outlook[symbol, row] = level

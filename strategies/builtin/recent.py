@@ -1,4 +1,8 @@
-"""The daemon reads only the rows since its last decision. A strategy that forgets can then skip the distant past."""
+"""This module lets a strategy skip the distant past when the daemon runs it.
+
+The daemon reads only the targets since its last decision. If old bars have no effect on those targets, the strategy can
+compute them from the recent bars alone.
+"""
 
 import contextlib
 from collections.abc import Iterator
@@ -14,6 +18,7 @@ _first_wanted = ContextVar("the first row whose targets will be read", default=0
 
 @contextlib.contextmanager
 def wanting_rows_from(row: int) -> Iterator[None]:
+    """Tell the strategies that run inside this `with` block that their targets before `row` will not be read."""
     token = _first_wanted.set(row)
     try:
         yield
@@ -21,37 +26,44 @@ def wanting_rows_from(row: int) -> Iterator[None]:
         _first_wanted.reset(token)
 
 
-def rows_needed(bars: Bars, memory: int, days: int) -> Bars:
-    """The last rows, in which each symbol has `memory` bars before the first row wanted, or all that it has.
+def recent_bars(bars: Bars, memory: int, days: int) -> Bars:
+    """Return the last rows of `bars`: enough for a strategy that looks back `memory` bars to give the wanted targets.
 
-    That holds for its bars with a volume too, and for those as a member. One that has had no bar for more than
-    `days` dates by then, and has none later, needs nothing.
+    The daemon sets the first wanted row with `wanting_rows_from`. A backtest wants every row, and gets all the bars.
+    Before that row, each symbol keeps `memory` bars, `memory` bars with a volume and `memory` bars as a member, or as
+    many as it has. A symbol needs none if its last bar came more than `days` dates before the first wanted row.
     """
     wanted = _first_wanted.get()
-    first = wanted - memory * 5 // 4  # which is enough for most symbols, though they miss a bar now and then
+    first = wanted - memory * 5 // 4  # this is enough for most symbols, even if they miss a bar now and then
     if first <= 0:
         return bars
-    dates = np.flatnonzero(np.diff(bars.timeline.days[: wanted + 1].view(np.int64))) + 1
-    lately = dates[-days - 1] if len(dates) > days else 0
-    counts = np.count_nonzero(_kinds_of_bar(bars.rows(slice(first, wanted))), axis=1)
+    day_starts = np.flatnonzero(np.diff(bars.timeline.days[: wanted + 1].view(np.int64))) + 1
+    recent_row = day_starts[-days - 1] if len(day_starts) > days else 0
+    counts = np.count_nonzero(_bar_masks(bars.rows(slice(first, wanted))), axis=1)
     for column in np.flatnonzero((counts < memory).any(axis=0)):
-        kinds = _kinds_of_bar(bars.only([bars.symbols[column]]))[:, :, 0]
-        if kinds[0, lately:].any():
-            starts = (np.flatnonzero(kind[:wanted])[-memory:] for kind in kinds)
-            first = min([first, *(int(rows[0]) for rows in starts if len(rows))])
+        masks = _bar_masks(bars.only([bars.symbols[column]]))[:, :, 0]
+        has_bar = masks[0]
+        if has_bar[recent_row:].any():
+            for mask in masks:
+                needed_rows = np.flatnonzero(mask[:wanted])[-memory:]
+                first = int(needed_rows.min(initial=first))
     return bars.since(first)
 
 
-def on_all_rows(targets: Matrix, bars: Bars) -> Matrix:
-    """From those of the `rows_needed`. Before the first row wanted they may be wrong, so there is no opinion."""
+def pad_to_all_rows(targets: Matrix, bars: Bars) -> Matrix:
+    """Extend targets that were computed on `recent_bars` to one row for each row of `bars`.
+
+    Rows before the first one that the daemon wants are NaN, because too little history went into their targets.
+    """
     if len(targets) == len(bars):
         return targets
-    wanted, whole = _first_wanted.get(), np.full(bars.traded.shape, np.nan, order="F")
-    whole[wanted:] = targets[wanted - len(bars) :]
-    return whole
+    wanted = _first_wanted.get()
+    padded = np.full(bars.traded.shape, np.nan, order="F")
+    padded[wanted:] = targets[wanted - len(bars) :]
+    return padded
 
 
-def _kinds_of_bar(bars: Bars) -> Mask:
-    """`kind × time × symbol`: any, with a volume, and as a member."""
+def _bar_masks(bars: Bars) -> Mask:
+    """Return three stacked `time × symbol` masks: has a bar, has a bar with a volume, and has a bar as a member."""
     has_bar = ~np.isnan(bars.traded.close)
     return np.array([has_bar, has_bar & (bars.traded.volume > 0), has_bar & bars.members])

@@ -1,1 +1,1 @@
-"""Causal building blocks: technical indicators, conditions, rankings and rebalancing."""
+"""This package holds the causal building blocks of strategies: indicators, conditions, rankings and rebalancing."""

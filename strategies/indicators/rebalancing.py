@@ -1,4 +1,4 @@
-"""Rebalancing: new targets on a calendar, and a trade back to them even where they are the old ones."""
+"""This module rebalances on a calendar: it takes new targets once a period, and has the account traded back to them."""
 
 from typing import cast
 
@@ -14,25 +14,30 @@ from strategies.context import request_rebalances
 from strategies.eligibility import as_of_last_bar, eligible, member_rows
 
 PERIODS = {"day": "D", "week": "W", "month": "M", "quarter": "Q", "year": "Y"}
-PATIENCE = 2  # rows to wait for a symbol on holiday
+MAX_WAIT = 2  # a rebalance waits at most this many rows for a symbol whose market is on holiday
 
 
 def rebalance(targets: ArrayLike, bars: Bars, every: str = "month") -> Matrix:
     """Take the targets of the first bar of each day, week, month, quarter or year, and keep them until the next.
 
-    On that bar every symbol is traded back to its target, whatever the strategy then does with the result.
-    It waits up to two rows for a symbol that is on holiday. One that is still shut is not sold for it.
+    On that bar every symbol is traded back to its target, even if the target is unchanged, and whatever the strategy
+    then does with the result. The rebalance waits up to two rows for a symbol whose market is on holiday. If that
+    market is still shut, the symbol is not sold just because it has no price.
     """
     rows = rebalance_rows(bars, every)
     request_rebalances(bars, rows)
-    taken = _targets_on(rows, _like_bars(targets, bars), bars)
+    taken = _targets_on(rows, _broadcast_targets(targets, bars), bars)
     latest = np.searchsorted(rows, np.arange(len(bars)), "right")
     kept = np.vstack([np.full(len(bars.symbols), np.nan), taken])[latest]
     return cast(Matrix, bars.frame(kept)) if isinstance(targets, pd.DataFrame | pd.Series) else kept
 
 
 def rebalance_rows(bars: Bars, every: str) -> NDArray[np.int64]:
-    """The first row of each period, or one of the next two if a member is on holiday."""
+    """Return the rows on which to rebalance: the first row of each period, where `every` is "day", "week" and so on.
+
+    Except for daily rebalancing, a row is put off by up to `MAX_WAIT` rows while a member is on holiday, which means
+    that it has no bar although it had one just before.
+    """
     if every not in PERIODS:
         raise unknown("period", every, PERIODS)
     rows = np.flatnonzero(member_rows(bars))
@@ -40,51 +45,67 @@ def rebalance_rows(bars: Bars, every: str) -> NDArray[np.int64]:
     starts = np.flatnonzero(np.diff(period, prepend=period[:1] - 1))
     if every == "day":
         return rows[starts]
-    present = ~np.isnan(bars.traded.close)[rows]
-    expected = np.zeros(present.shape, bool)
-    for back in range(1, PATIENCE + 1):
-        expected[back:] |= present[:-back]
-    on_holiday = np.asarray((expected & ~present & bars.members[rows]).any(axis=1))
-    for _ in range(PATIENCE):
+    has_bar = ~np.isnan(bars.traded.close)[rows]
+    had_recent_bar = np.zeros(has_bar.shape, bool)
+    for back in range(1, MAX_WAIT + 1):
+        had_recent_bar[back:] |= has_bar[:-back]
+    on_holiday = np.asarray((had_recent_bar & ~has_bar & bars.members[rows]).any(axis=1))
+    for _ in range(MAX_WAIT):
         starts += on_holiday[starts]
         starts = starts[starts < len(rows)]
     return rows[np.unique(starts)]
 
 
-def _like_bars(targets: ArrayLike, bars: Bars) -> Matrix:
-    """One column stands for every symbol, and a DataFrame is matched by its labels."""
+def _broadcast_targets(targets: ArrayLike, bars: Bars) -> Matrix:
+    """Return the targets given to `rebalance` as a `time × symbol` array, or raise `InputError` if they do not fit.
+
+    A single column applies to every symbol, and a DataFrame's columns are matched to the symbols by name.
+    """
     if isinstance(targets, pd.DataFrame) and set(targets.columns) == set(bars.symbols):
         targets = targets[list(bars.symbols)]
-    weights, shape = as_numbers(targets), bars.traded.close.shape
+    weights = as_numbers(targets)
+    shape = bars.traded.shape
     if weights.shape not in (shape, (len(bars), 1), (len(bars),)):
         raise InputError(f"rebalance needs targets of shape {shape}, one row per bar, not {weights.shape}.")
     return np.broadcast_to(weights.reshape(len(bars), -1), shape)
 
 
 def _targets_on(rows: NDArray[np.int64], targets: Matrix, bars: Bars) -> Matrix:
-    """Zero for a symbol that is not eligible, unless the whole row has no opinion."""
+    """Return the targets to trade to on each of the rebalance `rows`, as `len(rows) × symbol`.
+
+    A symbol that is not eligible gets 0, unless the whole row is NaN. A symbol whose market is shut keeps the target of
+    its last bar. If that takes the row over its usual gross weight, the other symbols are scaled down.
+    """
     counted = eligible(bars)
     taken = np.where(counted[rows], targets[rows], np.nan)
-    # Arithmetic on a missing price gives NaN, and a comparison with it gives 0. Neither is a wish to sell.
+    # Arithmetic on a missing price gives NaN, and a comparison with one gives 0. Neither means that the strategy wants
+    # to sell, so such a target is replaced by the one from the symbol's last bar.
     carried = counted[rows] & np.isnan(bars.traded.close[rows]) & (np.isnan(taken) | (taken == 0))
     if carried.any():
         taken = np.where(carried, as_of_last_bar(targets, bars.traded.close)[rows], taken)
-        # The open symbols may have shared out the whole account among themselves. Then they make room.
-        asked = _gross(np.where(counted, targets, 0))
+        # The symbols whose markets are open may have been given the whole account, and must then make room. The limit
+        # is 1, or the largest gross weight that the strategy has asked for so far.
+        asked = _gross_weight(np.where(counted, targets, 0))
         limit = np.maximum.accumulate(np.maximum(asked, 1))[rows]
-        over = _gross(taken) > limit * (1 + TOLERANCE)
+        over = _gross_weight(taken) > limit * (1 + TOLERANCE)
         taken[over] = _scaled_to(limit[over], taken[over], fixed=carried[over])
     return np.where(counted[rows] | np.isnan(taken).all(axis=1, keepdims=True), taken, 0.0)
 
 
 def _scaled_to(limit: Matrix, weights: Matrix, fixed: NDArray[np.bool_]) -> Matrix:
-    """Rows brought down to a gross weight. The `fixed` weights give way only if they are over it by themselves."""
-    kept, others = _gross(weights * fixed), _gross(weights * ~fixed)
-    room = np.maximum(limit - kept, 0)
-    others_scale = np.divide(room, others, out=np.zeros(len(room)), where=others > 0)
-    fixed_scale = limit / np.maximum(kept, limit)
+    """Scale each row of `weights` so that its gross weight equals that row's `limit`, and return the result.
+
+    The weights that are not `fixed` are scaled first. The `fixed` ones shrink only if they exceed the limit on their
+    own.
+    """
+    fixed_gross = _gross_weight(weights * fixed)
+    others_gross = _gross_weight(weights * ~fixed)
+    room = np.maximum(limit - fixed_gross, 0)
+    others_scale = np.divide(room, others_gross, out=np.zeros(len(room)), where=others_gross > 0)
+    fixed_scale = limit / np.maximum(fixed_gross, limit)
     return weights * np.where(fixed, fixed_scale[:, None], others_scale[:, None])
 
 
-def _gross(weights: Matrix) -> Matrix:
+def _gross_weight(weights: Matrix) -> Matrix:
+    """Return the sum of the absolute weights on each row, counting NaN as 0."""
     return np.asarray(np.nansum(np.abs(weights), axis=1))

@@ -1,4 +1,7 @@
-"""The look-ahead check: cut or alter the future, and demand the same past."""
+"""This module runs the look-ahead check: it removes or alters later bars, and demands the same earlier decisions.
+
+One "probe" does both after one row.
+"""
 
 import contextlib
 import io
@@ -9,29 +12,30 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from data.bars import Bars, Matrix
 from sinnbot_runtime.errors import InputError
 from strategies.constants import TOLERANCE
 from strategies.contract import Strategy
-from strategies.look_ahead.futures import altered, removed
+from strategies.eligibility import Mask
+from strategies.look_ahead.perturbation import with_altered_future, without_future
 from strategies.stepping.signals import Signals
 from strategies.targets import Plan, first_opinion
 
-LEAST_PROBES = 4
-QUICK_PROBES = 12  # before a run. A count and not a time, so that a busy machine lets no more through
+MIN_PROBES = 4  # this many probes are made even if the time is up
+# The short check before a run makes this many probes. A time limit would let more leaks through on a busy machine.
+QUICK_PROBES = 12
 
 
 @dataclass(frozen=True)
-class Leak:
-    """The first target that changed when only later bars did."""
+class TargetLeak:
+    """Evidence of look-ahead: the first target that changed when only later bars did."""
 
     time: str
     symbol: str
-    target: float
-    other: float
-    when: str
+    target: float  # with the real bars
+    other: float  # with the changed bars
+    when: str  # how the bars were changed, such as "the bars after 2004-08-19 are removed"
 
     def __str__(self) -> str:
         return (
@@ -41,11 +45,11 @@ class Leak:
 
 @dataclass(frozen=True)
 class RebalanceLeak:
-    """The first rebalance that came or went when only later bars changed."""
+    """Evidence of look-ahead: the first rebalance that appeared or disappeared when only later bars changed."""
 
     time: str
-    rebalances: bool
-    when: str
+    rebalances: bool  # whether the strategy rebalances at that time with the real bars
+    when: str  # how the bars were changed
 
     def __str__(self) -> str:
         if self.rebalances:
@@ -55,14 +59,14 @@ class RebalanceLeak:
 
 @dataclass(frozen=True)
 class SignalLeak:
-    """The first value that a step function sees differently when only later bars changed."""
+    """Evidence of look-ahead in a per-bar strategy: the first input of its step that changed with later bars."""
 
     signal: str
-    time: str | None  # None for a number, which is the same on every bar
+    time: str | None  # None if the signal is a single number, which is the same on every bar
     symbol: str | None
-    value: float | None
-    other: float | None
-    when: str
+    value: float | None  # with the real bars. None if the change is not a number, and `signal` describes it in words
+    other: float | None  # with the changed bars
+    when: str  # how the bars were changed
 
     def __str__(self) -> str:
         if self.value is None:
@@ -71,12 +75,17 @@ class SignalLeak:
         return f"its signal {self.signal}{place} is {self.value:.6g}, but {self.other:.6g} when {self.when}"
 
 
+AnyLeak = TargetLeak | RebalanceLeak | SignalLeak
+
+
 @dataclass(frozen=True)
-class Check:
-    leak: Leak | RebalanceLeak | SignalLeak | None
-    probed: int  # the rows after which the future was cut and altered
-    rows: int  # the rows there were to probe
-    repeatable: bool = True
+class LookAheadResult:
+    """What the look-ahead check found. `sinnbot check --json` prints these fields, and those of the leak."""
+
+    leak: AnyLeak | None
+    probed: int  # the number of rows after which the future was removed and altered
+    rows: int  # the number of rows that could have been probed
+    repeatable: bool = True  # False if two runs on the very same bars differed; `leak` then says where
 
 
 def look_ahead(
@@ -86,43 +95,54 @@ def look_ahead(
     seconds: float = math.inf,
     most: int | None = None,
     before_each: Callable[[], object] = lambda: None,
-) -> Check:
-    """Probe the most telling rows first, until all are done, `most` are, or the time is up."""
+) -> LookAheadResult:
+    """Check whether a strategy's decisions depend on later bars, and return the first leak that is found, if any.
+
+    The strategy is first run twice on the same bars, to see that it is repeatable. Then rows are probed, the likeliest
+    first, until all are done, `most` are done, or `seconds` have passed. `before_each` is called before each run of the
+    strategy.
+    """
     deadline = time.monotonic() + seconds
 
-    def ask(shown: Bars, afresh: bool = False) -> Plan:
+    def run(given: Bars, reload: bool = False) -> Plan:
+        """Return the strategy's plan for these bars, and discard what it prints. With `reload`, run its file anew."""
         before_each()
         with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
-            # A file that remembers its first answer would otherwise always agree with it.
-            asked = replace(strategy, function=strategy.reload()) if afresh and strategy.reload else strategy
-            return asked.plan(shown)
+            # Without a reload, a file that caches its first answer in a global would always agree with that answer.
+            current = replace(strategy, function=strategy.reload()) if reload and strategy.reload else strategy
+            return current.plan(given)
 
-    plan = ask(bars)
+    plan = run(bars)
     plan = plan._replace(targets=plan.targets.copy("F"))  # the strategy may write to its array again
-    if leak := _difference(plan, ask(bars), bars, len(bars), "it is run again on the same bars"):
-        return Check(leak, 0, len(bars) - 1, repeatable=False)
+    if leak := _find_leak(plan, run(bars), bars, len(bars), "it is run again on the same bars"):
+        return LookAheadResult(leak, 0, len(bars) - 1, repeatable=False)
     rng = np.random.default_rng(0)
     probed = 0
     for tried, row in enumerate(itertools.islice(_rows_to_probe(plan, bars, rng), most)):
-        if tried >= LEAST_PROBES and time.monotonic() > deadline:
+        if tried >= MIN_PROBES and time.monotonic() > deadline:
             break
-        answered = False
-        for changed, how in ((removed(bars, row), "removed"), (altered(bars, row, tried, rng), "altered")):
+        answered = False  # a probe counts only if the strategy ran on a history shorter than the real one
+        futures = {"removed": without_future(bars, row), "altered": with_altered_future(bars, row, tried, rng)}
+        for how, changed in futures.items():
             try:
-                other = ask(changed, afresh=how == "altered" and tried < LEAST_PROBES)
-            except InputError:  # it may refuse so short a history, which shows nothing either way
+                other = run(changed, reload=how == "altered" and tried < MIN_PROBES)
+            except InputError:  # the strategy may refuse so short a history, which proves nothing either way
                 continue
             answered |= len(changed) < len(bars)
-            if leak := _difference(plan, other, bars, row + 1, f"the bars after {bars.label(row)} are {how}"):
-                return Check(leak, probed + 1, len(bars) - 1)
+            if leak := _find_leak(plan, other, bars, row + 1, f"the bars after {bars.label(row)} are {how}"):
+                return LookAheadResult(leak, probed + 1, len(bars) - 1)
         probed += answered
-    return Check(None, probed, len(bars) - 1)
+    return LookAheadResult(None, probed, len(bars) - 1)
 
 
-def _difference(plan: Plan, other: Plan, bars: Bars, rows: int, when: str) -> Leak | RebalanceLeak | SignalLeak | None:
+def _find_leak(plan: Plan, other: Plan, bars: Bars, rows: int, when: str) -> AnyLeak | None:
+    """Return the first difference between two plans within their first `rows` rows, or None if they agree there.
+
+    `plan` was made from the real `bars`, and `other` from bars that were changed as the text `when` says.
+    """
     if plan.signals and other.signals:
-        return _signal_difference(plan.signals, other.signals, bars, rows, when)
-    if leak := _target_difference(plan.targets, other.targets, bars, rows, when):
+        return _find_signal_leak(plan.signals, other.signals, bars, rows, when)
+    if leak := _find_target_leak(plan.targets, other.targets, bars, rows, when):
         return leak
     differing = np.setxor1d(plan.rebalance_rows, other.rebalance_rows)
     if len(differing) and differing[0] < rows:
@@ -130,76 +150,99 @@ def _difference(plan: Plan, other: Plan, bars: Bars, rows: int, when: str) -> Le
     return None
 
 
-def _signal_difference(ours: Signals, theirs: Signals, bars: Bars, rows: int, when: str) -> SignalLeak | None:
-    """A step sees one bar at a time, so it can know the future only through what it is given."""
-    if ours.fields != theirs.fields:
+def _find_signal_leak(signals: Signals, changed: Signals, bars: Bars, rows: int, when: str) -> SignalLeak | None:
+    """Return the first difference, within the first `rows` rows, between what two runs give a per-bar step to read.
+
+    A step sees one bar at a time, so it can learn the future only through its signals and through the globals and
+    closure variables that it uses. `changed` comes from bars that were changed as the text `when` says.
+    """
+    if signals.fields != changed.fields:
         return SignalLeak("which signals it has", None, None, None, None, when)
-    if taken := ours.fingerprint.first_change(theirs.fingerprint):
-        what = f"{taken.name}, which the step takes from outside its arguments and should get from per_bar by name,"
-        return SignalLeak(what, None, None, None, None, when)
-    names = [name for name, _ in ours.fields]
-    for name, values, others in zip(names, ours.arrays, theirs.arrays, strict=False):
-        if leak := _target_difference(values.T, others.T, bars, rows, when):
+    if dependency := signals.fingerprint.first_change(changed.fingerprint):
+        advice = "which the step takes from outside its arguments and should get from per_bar by name"
+        return SignalLeak(f"{dependency.name}, {advice},", None, None, None, None, when)
+    names = [name for name, _ in signals.fields]
+    for name, values, others in zip(names, signals.arrays, changed.arrays, strict=False):
+        if leak := _find_target_leak(values.T, others.T, bars, rows, when):
             return SignalLeak(name, leak.time, leak.symbol, leak.target, leak.other, when)
-    for name, value, other in zip(names[len(ours.arrays) :], ours.numbers, theirs.numbers, strict=True):
+    for name, value, other in zip(names[len(signals.arrays) :], signals.numbers, changed.numbers, strict=True):
         if not np.isclose(value, other, rtol=TOLERANCE, atol=0, equal_nan=True):
             return SignalLeak(name, None, None, value, other, when)
     return None
 
 
-def _target_difference(targets: Matrix, other: Matrix, bars: Bars, rows: int, when: str) -> Leak | None:
-    ours, theirs = targets[:rows], other[:rows]
-    unequal = (ours != theirs) & ~(np.isnan(ours) & np.isnan(theirs))
+def _find_target_leak(targets: Matrix, other: Matrix, bars: Bars, rows: int, when: str) -> TargetLeak | None:
+    """Return the earliest cell in the first `rows` rows where two `time × symbol` arrays differ, or None.
+
+    Rounding errors are ignored, and so are cells where the symbol has no bar. `when` says how the bars behind `other`
+    were changed.
+    """
+    targets = targets[:rows]
+    other = other[:rows]
+    unequal = (targets != other) & ~(np.isnan(targets) & np.isnan(other))
     if not unequal.any():
         return None
-    row, symbol = np.nonzero(unequal)
-    real = ~np.isclose(ours[row, symbol], theirs[row, symbol], rtol=TOLERANCE, atol=1e-14)
-    differing = np.flatnonzero(real & ~np.isnan(bars.traded.close[row, symbol]))
-    if not len(differing):
+    unequal &= ~np.isnan(bars.traded.close[:rows])
+    unequal[unequal] = ~np.isclose(targets[unequal], other[unequal], rtol=TOLERANCE, atol=1e-14)
+    if not unequal.any():
         return None
-    cell = row[differing[0]], symbol[differing[0]]
-    return Leak(bars.label(cell[0]), bars.symbols[cell[1]], float(ours[cell]), float(theirs[cell]), when)
+    row, column = divmod(int(unequal.argmax()), len(bars.symbols))
+    return TargetLeak(bars.label(row), bars.symbols[column], targets.item(row, column), other.item(row, column), when)
 
 
 def _rows_to_probe(plan: Plan, bars: Bars, rng: np.random.Generator) -> Iterator[int]:
-    """Every row but the last, taking turns between the kinds of row on which a leak tends to show."""
-    targets = plan.targets
-    changed, move, gaps = np.zeros(len(bars) - 1, bool), np.zeros(len(bars) - 1), np.zeros(len(bars) - 1, bool)
-    for columns, group in bars.in_groups():
-        given = plan.signals.arrays[:, columns] if plan.signals else targets.T[None, columns]
-        known, close = np.nan_to_num(given), group.close
-        differs = np.zeros(close[1:].shape, bool)
-        differs[1:] = (known[:, :, 1:-1] != known[:, :, :-2]).any(axis=0).T
-        changed |= differs.any(axis=1)
-        move = np.fmax(move, np.fmax.reduce(np.abs(close[1:] / close[:-1] - 1) * differs, axis=1))
-        gaps |= (np.isnan(close[:-1]) & ~np.isnan(close[1:])).any(axis=1)  # the last row before a symbol's bars resume
-    events = bars.traded.events.row
-    reshuffles = bars.members[:-1] != bars.members[1:]  # the last row before a symbol joins or leaves
-    news = np.zeros(len(bars) - 1, bool)  # the last row before a series has a new value or event
+    """Yield every row but the last, once each, in the order in which the look-ahead check should probe them.
+
+    The kinds of row on which a leak tends to show take turns. The rows of the strategy's warm-up come last.
+    """
+    last = len(bars) - 1
+    has_changed, next_move, before_gap_ends = _target_changes_and_gaps(plan, bars)
+    moved = np.flatnonzero(next_move)
+    before_large_moves = moved[np.argsort(-next_move[moved])]
+    before_news = np.zeros(last, bool)
     for name in filter(bars.series.was_read, bars.series):
-        news |= bars.series.arrivals(name)[1:].any(axis=1)
-    months = bars.times.to_numpy().astype("datetime64[M]").view(np.int64)
-    ready = min(first_opinion(targets, bars), len(bars) - 1)
-
-    def largest(scores: Matrix) -> NDArray[np.intp]:
-        rows = np.flatnonzero(scores)
-        return rows[np.argsort(-scores[rows])]
-
+        before_news |= bars.series.arrivals(name)[1:].any(axis=1)
+    before_member_changes = (bars.members[:-1] != bars.members[1:]).any(axis=1)
+    event_rows = bars.traded.events.row
+    years = bars.times.year
+    ready = min(first_opinion(plan.targets, bars), last)
     kinds = (
-        largest(move),  # a target that changed just before a large move
-        rng.permutation(np.flatnonzero(changed)),
-        rng.permutation(np.flatnonzero(np.diff(months[ready:] // 12)) + ready),  # the eve of a refit
-        rng.permutation(np.unique(events[events > 0]) - 1),
-        rng.permutation(np.flatnonzero(gaps)),
-        rng.permutation(np.flatnonzero(reshuffles.any(axis=1))),
-        rng.permutation(np.flatnonzero(news[ready:]) + ready),
-        rng.permutation(plan.rebalance_rows[plan.rebalance_rows < len(bars) - 1]),
-        rng.permutation(np.flatnonzero(changed)),
-        rng.permutation(np.arange(ready, len(bars) - 1)),
+        np.flatnonzero(has_changed),
+        np.flatnonzero(np.diff(years[ready:])) + ready,  # the last row of a year, after which the network is refitted
+        np.unique(event_rows[event_rows > 0]) - 1,  # the row before a split or a dividend
+        np.flatnonzero(before_gap_ends),
+        np.flatnonzero(before_member_changes),
+        np.flatnonzero(before_news[ready:]) + ready,  # the row before a series has a new value or event
+        plan.rebalance_rows[plan.rebalance_rows < last],
+        np.flatnonzero(has_changed),  # changes of target get two turns in each round
+        np.arange(ready, last),
     )
-    in_turn = itertools.chain.from_iterable(itertools.zip_longest(*kinds))
-    seen: set[int | None] = {None}
-    for row in itertools.chain(in_turn, range(ready - 1, -1, -1)):
+    in_turn = itertools.chain.from_iterable(itertools.zip_longest(before_large_moves, *map(rng.permutation, kinds)))
+    seen: set[int | None] = {None}  # zip_longest pads the shorter kinds with None
+    for row in itertools.chain(in_turn, reversed(range(ready))):
         if row not in seen:
             seen.add(row)
             yield int(row)
+
+
+def _target_changes_and_gaps(plan: Plan, bars: Bars) -> tuple[Mask, Matrix, Mask]:
+    """Return three arrays that say which rows are worth probing for look-ahead, with a value for each row but the last.
+
+    The first is true where a target, or a per-bar strategy's signal, differs from the row before. The second is the
+    largest absolute return to the next row among the symbols that changed so. The third is true where a symbol has no
+    bar but has one on the next row.
+    """
+    rows = len(bars) - 1
+    has_changed = np.zeros(rows, bool)
+    next_move = np.zeros(rows)
+    before_gap_ends = np.zeros(rows, bool)
+    for columns, group in bars.in_groups():
+        decisions = np.nan_to_num(plan.signals.arrays[:, columns] if plan.signals else plan.targets.T[None, columns])
+        close = group.close[:-1]
+        next_close = group.close[1:]
+        differs = np.zeros(close.shape, bool)
+        differs[1:] = (decisions[:, :, 1:-1] != decisions[:, :, :-2]).any(axis=0).T
+        has_changed |= differs.any(axis=1)
+        next_move = np.fmax(next_move, np.fmax.reduce(np.abs(next_close / close - 1) * differs, axis=1))
+        before_gap_ends |= (np.isnan(close) & ~np.isnan(next_close)).any(axis=1)
+    return has_changed, next_move, before_gap_ends

@@ -1,4 +1,7 @@
-"""Noticing that a strategy reads something of its own, which the look-ahead check can neither cut nor alter."""
+"""This module records the files, databases and connections that a strategy opens by itself.
+
+The look-ahead check can neither cut nor alter such data, so `sinnbot check` warns the user about them.
+"""
 
 import contextlib
 import functools
@@ -12,76 +15,91 @@ from typing import Any
 
 from sinnbot_runtime.folders import INSTALLATION, PACKAGES
 
+# These audit events of Python's open a connection or start a program. Each number is the index of the event's argument
+# that holds the address or the command.
 _CONNECTIONS = {"socket.connect": 1, "socket.sendto": 1, "sqlite3.connect": 0, "subprocess.Popen": 0, "os.system": 0}
-"""Python's audit events, and which of their arguments says to what."""
-_CODE = (".py", ".pyc", ".so", ".pyd")
+_CODE_SUFFIXES = (".py", ".pyc", ".so", ".pyd")
 
-_listeners: list[dict[str, None]] = []
+_recordings: list[dict[str, None]] = []  # one for each `noting_reads` block that is open, the innermost last
 
 
 @contextlib.contextmanager
 def noting_reads() -> Iterator[dict[str, None]]:
-    """Gives the files and connections that users' code opens meanwhile, in any thread, as the keys of a dict.
+    """Yield a dict whose keys become the files and connections that the user's code opens inside this `with` block.
 
-    Python reports them. A library that opens a file from compiled code alone goes unnoticed.
+    Python's audit hooks report them, from any thread. A file that a library opens from compiled code goes unnoticed.
     """
-    _install()
+    _install_audit_hook()
     opened: dict[str, None] = {}
-    _listeners.append(opened)
+    _recordings.append(opened)
     try:
         yield opened
     finally:
-        _listeners.pop()
+        _recordings.pop()
 
 
 @functools.cache
-def _install() -> None:
-    sys.addaudithook(_hear)  # for good: Python cannot remove one
+def _install_audit_hook() -> None:
+    """Have Python report every opened file and connection. This runs only once, because a hook cannot be removed."""
+    sys.addaudithook(_on_audit_event)
 
 
-def _hear(event: str, arguments: tuple[Any, ...]) -> None:
-    if not _listeners:
+def _on_audit_event(event: str, arguments: tuple[Any, ...]) -> None:
+    """Record the data file, connection or program of an audit event, if the user's code opened it.
+
+    Python calls this for every audit event. It does nothing outside a `noting_reads` block.
+    """
+    if not _recordings:
         return
     if event == "open":
         path, _, flags = arguments
-        if isinstance(path, int) or flags & os.O_WRONLY or not _is_data(os.fsdecode(path)):
+        if isinstance(path, int) or flags & os.O_WRONLY or not _is_data_file(os.fsdecode(path)):
             return
-        what = os.fsdecode(path)
+        resource = os.fsdecode(path)
     elif event in _CONNECTIONS:
         target = arguments[_CONNECTIONS[event]]
-        what = ":".join(map(str, target[:2])) if isinstance(target, tuple) else str(target)
+        resource = ":".join(map(str, target[:2])) if isinstance(target, tuple) else str(target)
     else:
         return
-    if what != ":memory:" and _is_users_doing(sys._getframe(1)):
-        _listeners[-1][what] = None
+    if resource != ":memory:" and _is_caused_by_user(sys._getframe(1)):
+        _recordings[-1][resource] = None
 
 
-def _is_data(path: str) -> bool:
-    """Not code, nor a file that comes with Python, a library or the system, such as a time zone."""
-    return not path.endswith(_CODE) and not path.startswith((*_libraries(), "/usr/share/", "/proc/", "/sys/", "/dev/"))
+def _is_data_file(path: str) -> bool:
+    """Return whether `path` may hold the user's data: it is not code, nor a file of Python, a library or the system."""
+    return not path.endswith(_CODE_SUFFIXES) and not path.startswith(
+        (*_library_folders(), "/usr/share/", "/proc/", "/sys/", "/dev/")
+    )
 
 
-def _is_users_doing(frame: types.FrameType | None) -> bool:
-    """Whether the nearest code that is not a library's is the user's. Ours reads caches of models and machine code."""
+def _is_caused_by_user(frame: types.FrameType | None) -> bool:
+    """Return whether the user's code asked for the file or connection that `frame` is opening, by walking up the stack.
+
+    Library frames are passed over, and so are the readers in `data`, which open only what they are asked to. A read
+    does not count if the rest of sinnbot made it, as for its caches, or if a library made it while setting itself up.
+    """
     while frame is not None:
-        file, module = frame.f_code.co_filename, frame.f_globals.get("__name__", "")
-        if module.partition(".")[0] in PACKAGES and file.startswith(_own_folders()):
-            if not module.startswith("data.") or module.startswith("data.calendar"):  # `data` reads on request
+        file = frame.f_code.co_filename
+        module = frame.f_globals.get("__name__", "")
+        if module.partition(".")[0] in PACKAGES and file.startswith(_sinnbot_folders()):
+            if not module.startswith("data.") or module.startswith("data.calendar"):
                 return False
-        elif not file.startswith(("<frozen", *_libraries())):
+        elif not file.startswith(("<frozen", *_library_folders())):
             return True
-        elif module.startswith("numba.") or frame.f_code.co_name == "<module>":  # a library that sets itself up
+        elif module.startswith("numba.") or frame.f_code.co_name == "<module>":
             return False
         frame = frame.f_back
-    return True  # a pool's thread
+    return True  # a worker thread's stack has only library frames, and the user may have started that thread
 
 
 @functools.cache
-def _libraries() -> tuple[str, ...]:
+def _library_folders() -> tuple[str, ...]:
+    """Return the folders of the standard library and of the installed packages, each ending in a path separator."""
     installed = [path for path in sys.path if Path(path).name in ("site-packages", "dist-packages")]
     return tuple(f"{path}{os.sep}" for path in (sysconfig.get_path("stdlib"), *installed))
 
 
 @functools.cache
-def _own_folders() -> tuple[str, ...]:
+def _sinnbot_folders() -> tuple[str, ...]:
+    """Return the folders of sinnbot's own packages, each ending in a path separator."""
     return tuple(f"{INSTALLATION / name}{os.sep}" for name in PACKAGES)

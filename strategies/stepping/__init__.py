@@ -1,1 +1,1 @@
-"""Strategies that decide bar by bar: they see their position, and answer with an order."""
+"""This package runs per-bar strategies, whose `step` function sees its position at each close and returns an order."""

@@ -1,4 +1,4 @@
-"""What a `step` function may return. These work the same as plain Python and inside compiled code."""
+"""This module holds the orders that a step function may return. They work both in Python and in compiled code."""
 
 import math
 from enum import IntEnum
@@ -6,8 +6,12 @@ from typing import NamedTuple
 
 from numba.extending import register_jitable
 
+_NOT_GIVEN = (0.0, 0.0)  # the size of an order without weight and shares, or the exits of one that sets none
+
 
 class Action(IntEnum):
+    """What a step function's request asks the engine to do."""
+
     NONE = 0
     BUY = 1
     SELL = 2
@@ -16,17 +20,20 @@ class Action(IntEnum):
 
 
 class Request(NamedTuple):
-    """An order as a strategy asks for it. A size or a price that was not given is 0."""
+    """An order as a step function asks for it, before the engine sizes it. A size or a price that was not given is 0.
 
-    action: float  # an `Action`. All fields are floats, so that a request is a row of numbers
+    Every field is a float, so that a request can be handed to the engine as a row of numbers.
+    """
+
+    action: float  # the value of an `Action`
     weight: float
     shares: float
     limit_price: float
     stop_price: float
     stop_loss_price: float
     take_profit_price: float
-    at_close: float
-    good_for: float
+    at_close: float  # 1 to fill at the next close, and otherwise 0
+    good_for: float  # the number of bars for which the order stays open
     priority: float
 
 
@@ -43,15 +50,18 @@ def buy(
     good_for: int = 1,
     priority: float = 0.0,
 ) -> Request:
-    """Buy this `weight` of equity, or this many `shares`, on top of what is held.
+    """Return an order to buy this `weight` of equity, or this many `shares`, on top of what is held.
 
-    With no price it fills at the next open, or `at_close` at the next close. The order works for `good_for` bars.
-    A higher `priority` gets scarce cash or places first.
+    Give every argument by keyword. Without a `limit_price` or a `stop_price` the order fills at the next open, or with
+    `at_close` at the next close. It stays open for `good_for` bars. `stop_loss_price` and `take_profit_price` set exits
+    for the position. If cash or places for positions are scarce, the order with the higher `priority` comes first.
     """
     _keywords_only(_)
-    size = _size(weight, shares)
-    exits = _price(stop_loss_price), _price(take_profit_price)
-    return _order(Action.BUY, size, _price(limit_price), _price(stop_price), exits, at_close, good_for, priority)
+    size = _checked_size(weight, shares)
+    exits = _checked_price(stop_loss_price), _checked_price(take_profit_price)
+    return _make_request(
+        Action.BUY, size, _checked_price(limit_price), _checked_price(stop_price), exits, at_close, good_for, priority
+    )
 
 
 @register_jitable  # type: ignore[untyped-decorator]
@@ -67,11 +77,16 @@ def sell(
     good_for: int = 1,
     priority: float = 0.0,
 ) -> Request:
-    """The mirror of `buy`. Selling more than is held opens a short position."""
+    """Return an order to sell this `weight` of equity, or this many `shares`. Selling more than is held goes short.
+
+    Give every argument by keyword. The other arguments mean what they do for `buy`.
+    """
     _keywords_only(_)
-    size = _size(weight, shares)
-    exits = _price(stop_loss_price), _price(take_profit_price)
-    return _order(Action.SELL, size, _price(limit_price), _price(stop_price), exits, at_close, good_for, priority)
+    size = _checked_size(weight, shares)
+    exits = _checked_price(stop_loss_price), _checked_price(take_profit_price)
+    return _make_request(
+        Action.SELL, size, _checked_price(limit_price), _checked_price(stop_price), exits, at_close, good_for, priority
+    )
 
 
 @register_jitable  # type: ignore[untyped-decorator]
@@ -83,30 +98,39 @@ def flatten(
     good_for: int = 1,
     priority: float = 0.0,
 ) -> Request:
-    """Close the position, long or short. With none, it only takes back the order that is resting."""
+    """Return an order to close the position, long or short. With no position, it only cancels the symbol's open order.
+
+    Give every argument by keyword. They mean what they do for `buy`.
+    """
     _keywords_only(_)
-    nothing = 0.0, 0.0
-    limit, stop = _price(limit_price), _price(stop_price)
-    return _order(Action.FLATTEN, nothing, limit, stop, nothing, at_close, good_for, priority)
+    limit = _checked_price(limit_price)
+    stop = _checked_price(stop_price)
+    return _make_request(Action.FLATTEN, _NOT_GIVEN, limit, stop, _NOT_GIVEN, at_close, good_for, priority)
 
 
 @register_jitable  # type: ignore[untyped-decorator]
 def move_stops(_: None = None, stop_loss_price: float | None = None, take_profit_price: float | None = None) -> Request:
-    """Set the stop-loss or the take-profit of the position, or of the entry that is resting. The other one stays."""
+    """Return an order to set the position's stop-loss or take-profit, or those of the entry order that is still open.
+
+    Give the prices by keyword. A price that is not given stays as it is.
+    """
     _keywords_only(_)
     if stop_loss_price is None and take_profit_price is None:
         raise ValueError("move_stops needs stop_loss_price or take_profit_price")
-    exits = _price(stop_loss_price), _price(take_profit_price)
-    return _order(Action.MOVE_STOPS, (0.0, 0.0), 0.0, 0.0, exits, False, 1.0, 0.0)
+    exits = _checked_price(stop_loss_price), _checked_price(take_profit_price)
+    return _make_request(Action.MOVE_STOPS, _NOT_GIVEN, 0.0, 0.0, exits, False, 1.0, 0.0)
 
 
 def _keywords_only(first: None) -> None:
-    """In place of `*` in the signature, which numba cannot compile."""
+    """Raise `ValueError` if an order function got a positional argument, which lands in its dummy first parameter.
+
+    This stands in for a `*` in the signature, which numba cannot compile.
+    """
     if first is not None:
         raise ValueError("say what each number of an order is, as in weight=0.2, shares=100 or stop_price=95")
 
 
-def _order(
+def _make_request(
     action: Action,
     size: tuple[float, float],
     limit: float,
@@ -116,6 +140,12 @@ def _order(
     good_for: float,
     priority: float,
 ) -> Request:
+    """Check an order's timing and priority, and return the order as a `Request`.
+
+    Raise `ValueError` if they are invalid.
+
+    `size` is (weight, shares) and `exits` is (stop-loss price, take-profit price). A value that was not given is 0.
+    """
     if at_close and (limit or stop):
         raise ValueError("an order at the close takes no limit_price or stop_price")
     if not (1 <= good_for <= 1e9 and good_for % 1 == 0):
@@ -124,18 +154,33 @@ def _order(
         raise ValueError("priority must be a number, not NaN")
     timing = 1.0 if at_close else 0.0
     weight, shares = size
+    stop_loss, take_profit = exits
     return Request(
-        float(action.value), weight, shares, limit, stop, exits[0], exits[1], timing, float(good_for), float(priority)
+        float(action.value),
+        weight,
+        shares,
+        limit,
+        stop,
+        stop_loss,
+        take_profit,
+        timing,
+        float(good_for),
+        float(priority),
     )
 
 
-def _size(weight: float | None, shares: float | None) -> tuple[float, float]:
+def _checked_size(weight: float | None, shares: float | None) -> tuple[float, float]:
+    """Return an order's (weight, shares), with 0 for the one not given.
+
+    Raise `ValueError` unless exactly one is given.
+    """
     if (weight is None) == (shares is None):
         raise ValueError("an order needs either weight or shares")
-    return _amount(weight), _amount(shares)
+    return _checked_amount(weight), _checked_amount(shares)
 
 
-def _amount(amount: float | None) -> float:
+def _checked_amount(amount: float | None) -> float:
+    """Return an order's weight or number of shares as a float, and 0 for None. Raise `ValueError` if it is invalid."""
     if amount is None:
         return 0.0
     if not 0 <= amount < 1e15:
@@ -143,7 +188,8 @@ def _amount(amount: float | None) -> float:
     return float(amount)
 
 
-def _price(price: float | None) -> float:
+def _checked_price(price: float | None) -> float:
+    """Return an order's price as a float, and 0 for None. Raise `ValueError` unless the price is finite and above 0."""
     if price is None:
         return 0.0
     if not 0 < price < math.inf:
@@ -151,5 +197,5 @@ def _price(price: float | None) -> float:
     return float(price)
 
 
-for _helper in _keywords_only, _order, _size, _amount, _price:
+for _helper in _keywords_only, _make_request, _checked_size, _checked_amount, _checked_price:
     register_jitable(_helper)

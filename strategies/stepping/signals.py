@@ -1,4 +1,4 @@
-"""`per_bar`: a step function, with the signals that it reads on each bar."""
+"""This module defines `per_bar`, and the values that a step function reads on each bar."""
 
 import keyword
 import types
@@ -14,26 +14,29 @@ from sinnbot_runtime.wording import named_values
 from strategies.fingerprint import Fingerprint
 
 PRICES = ("open", "high", "low", "close", "volume")  # the fields that every `bar` has
-STEP_CLOSE = "bar.close"  # what the close is called beside signals, whose units it has
+STEP_CLOSE = "bar.close"  # the label of the total-return close that a step saw, where it is shown beside the signals
 
 
 class Position(NamedTuple):
-    """What `step` sees of one symbol's holding. Prices are in the units of `bars.close`."""
+    """The `position` that a step function is given: its holding in one symbol.
+
+    Prices are in the units of `bars.close`.
+    """
 
     shares: float  # negative if short
-    entry_price: float  # on average; 0 with no position
+    entry_price: float  # the average price of entry; 0 with no position
     last_fill_price: float
-    entries: int  # the orders that have opened or added to it
+    entries: int  # the number of orders that have opened the position or added to it
     bars_held: int  # 0 at the close of the bar of entry
-    best_price: float  # since the entry: the highest, or if short the lowest; 0 with no position
+    best_price: float  # the highest price since the entry, or the lowest if short; 0 with no position
 
     def __bool__(self) -> bool:
-        """So that `if position:` means what it reads as. Any other tuple with fields is always true."""
+        """Return whether any shares are held, so that `if position:` works. A plain tuple would always be true."""
         return self.shares != 0
 
 
 class Account(NamedTuple):
-    """What `step` sees of the account, the same for every symbol at one close."""
+    """The `account` that a step function is given. It is the same for every symbol at one close."""
 
     equity: float
     cash: float
@@ -42,16 +45,18 @@ class Account(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class PerBar:
-    """As the strategy returned it, and not yet checked."""
+    """What `per_bar` returns: a step function, and its signals by name. The signals have not been checked yet."""
 
     step: types.FunctionType
     named: Mapping[str, Any]
 
 
 def per_bar(step: Callable[[Any, Any, Any], Any], /, **named: Any) -> PerBar:
-    """Have `step(bar, position, account)` called at each close for each symbol, and its order placed.
+    """Have `step(bar, position, account)` called at each close for each symbol, and the order that it returns placed.
 
-    Each keyword is a `time × symbol` array or a number, and `bar` has its value under that name.
+    Return the result from your strategy in place of target weights. Each keyword is a signal: a `time × symbol` array
+    or a number. The step reads the current value as an attribute of `bar`, so `trend=...` becomes `bar.trend`. The step
+    returns `buy(...)`, `sell(...)`, `flatten()`, `move_stops(...)` or None.
     """
     if not isinstance(step, types.FunctionType) or step.__code__.co_argcount - len(step.__defaults__ or ()) > 3:
         raise InputError("per_bar needs a plain function, step(bar, position, account), and then signals by name.")
@@ -63,36 +68,42 @@ def per_bar(step: Callable[[Any, Any, Any], Any], /, **named: Any) -> PerBar:
 
 @dataclass(frozen=True, eq=False)
 class Signals:
-    """A `PerBar` in the form that an account runs."""
+    """A per-bar strategy's step function and signals, checked and packed into the arrays that the engine reads."""
 
-    strategy: str  # its name
+    strategy: str  # the strategy's name, for error messages
     step: types.FunctionType
-    fingerprint: Fingerprint  # of the step, when the strategy returned it
-    fields: tuple[tuple[str, type], ...]  # of `bar` after its prices, each float, int or bool: arrays, then numbers
-    arrays: Matrix  # `array × symbol × time`
-    numbers: tuple[float, ...]
+    fingerprint: Fingerprint  # the step's fingerprint at the moment when the strategy returned it
+    fields: tuple[tuple[str, type], ...]  # each signal's name and type (float, int or bool): `arrays`, then `numbers`
+    arrays: Matrix  # the signals that vary, as `signal × symbol × time`
+    numbers: tuple[float, ...]  # the signals that are one number for all bars
 
     def at(self, row: int) -> dict[str, Matrix]:
-        """Each named array's values on a row, by symbol."""
+        """Return the values of the array signals on one row, as `{signal's name: one value per symbol}`."""
         return {name: values[:, row] for (name, _), values in zip(self.fields, self.arrays, strict=False)}
 
     def describe(self, symbol: int, row: int, close: float) -> str:
-        """Such as "rsi 4.213, top 98.1, bar.close 97.5". The close is there because a fill's is in other units."""
+        """Return what the step saw for one symbol and row as text, such as "rsi 4.213, top 98.1, bar.close 97.5".
+
+        Trade lists show this as an order's reason. The step's `close` is included because the signals are in
+        total-return prices, whereas a fill's price is as traded. The text is empty if there are no array signals.
+        """
         named = zip(self.fields, self.arrays[:, symbol, row].tolist(), strict=False)
         seen = {name: kind(value) for (name, kind), value in named}
         return named_values(seen | {STEP_CLOSE: close}) if seen else ""
 
     def never_ready(self) -> list[str]:
-        """The arrays that have no number at all."""
+        """Return the names of the array signals that are NaN everywhere, and so keep the step from being called."""
         return [name for (name, _), values in zip(self.fields, self.arrays, strict=False) if np.isnan(values).all()]
 
     def readiness(self) -> Matrix:
-        """`time × symbol`: 1 from the row by which each array has had a number, and NaN before."""
+        """Return a `time × symbol` array that is 1 where the step may be called, and NaN while its signals warm up.
+
+        A symbol is ready from the first row by which each of its array signals has had a number.
+        """
         _, symbols, rows = self.arrays.shape
         ready = np.ones((symbols, rows))
-        if len(self.arrays):
-            missing = np.isnan(self.arrays)
-            first = np.where(missing.all(axis=2), rows, missing.argmin(axis=2)).max(axis=0)
-            for symbol, row in enumerate(first.tolist()):
-                ready[symbol, :row] = np.nan
+        missing = np.isnan(self.arrays)
+        first_numbers = np.where(missing.all(axis=2), rows, missing.argmin(axis=2))
+        for symbol, row in enumerate(first_numbers.max(axis=0, initial=0).tolist()):
+            ready[symbol, :row] = np.nan
         return ready.T

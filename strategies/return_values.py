@@ -1,4 +1,4 @@
-"""What a strategy function may return, and the `Plan` that it means."""
+"""This module checks the value that a strategy function returned, and converts it to a `Plan` for the engine."""
 
 from numbers import Integral, Real
 from typing import Any
@@ -10,25 +10,30 @@ from data.bars import Bars, Matrix
 from sinnbot_runtime.errors import InputError
 from strategies.arrays import FLOAT, as_numbers
 from strategies.context import StrategyCall
-from strategies.stepping.purity import examine
+from strategies.stepping.purity import check_purity
 from strategies.stepping.signals import PerBar, Signals
 from strategies.targets import Plan, members_only
 
 
 def plan_of(answer: Any, call: StrategyCall, strategy: str) -> Plan:
-    """`strategy` is its name, for messages."""
+    """Return the `Plan` for a strategy's return value `answer`, or raise `InputError` if the value is unusable.
+
+    The value may be an array or a DataFrame of target weights, or the result of `per_bar`. `call` holds the bars and
+    the rows on which the strategy asked to rebalance. `strategy` is the strategy's name, for error messages.
+    """
     bars = call.bars
     if type(answer) is PerBar:
-        signals = _signals(answer, bars, strategy)
+        signals = _as_signals(answer, bars, strategy)
         return Plan(members_only(signals.readiness(), bars), signals=signals)
     if type(answer) is not np.ndarray or answer.dtype is not FLOAT:  # the usual case must be quick, for sweeps
         answer = _as_array(answer, bars, strategy)
     if answer.shape != bars.traded.close.shape:
-        answer = _as_table(answer, bars, strategy)
+        answer = _expand_column(answer, bars, strategy)
     return Plan(members_only(np.asfortranarray(answer), bars), call.rebalance_rows)
 
 
-def _as_table(answer: Matrix, bars: Bars, strategy: str) -> Matrix:
+def _expand_column(answer: Matrix, bars: Bars, strategy: str) -> Matrix:
+    """Turn a single column of targets into a `time × symbol` array, or raise `InputError` for any other shape."""
     if answer.shape == (len(bars), 1) and bars.watched_histories:  # a watched symbol's signal, for every symbol
         return np.repeat(answer, len(bars.symbols), axis=1)
     if answer.shape == (len(bars),) and len(bars.symbols) == 1:
@@ -39,37 +44,48 @@ def _as_table(answer: Matrix, bars: Bars, strategy: str) -> Matrix:
     )
 
 
-def _signals(given: PerBar, bars: Bars, strategy: str) -> Signals:
-    numbers = {name: value for name, value in given.named.items() if isinstance(value, Real | np.bool_)}
-    series = {name: value for name, value in given.named.items() if name not in numbers}
-    arrays, shape = np.empty((len(series), len(bars.symbols), len(bars))), bars.traded.close.shape
+def _as_signals(per_bar: PerBar, bars: Bars, strategy: str) -> Signals:
+    """Check the step function and the keywords that a strategy gave to `per_bar`, and pack them for the engine.
+
+    A keyword that is a single number stays a number. Every other keyword is broadcast to `time × symbol`.
+    """
+    numbers = {name: value for name, value in per_bar.named.items() if isinstance(value, Real | np.bool_)}
+    series = {name: value for name, value in per_bar.named.items() if name not in numbers}
+    shape = bars.traded.shape
+    rows, symbols = shape
+    arrays = np.empty((len(series), symbols, rows))
     for array, (name, values) in zip(arrays, series.items(), strict=True):
         if isinstance(values, pd.DataFrame):
-            values = _by_label(values, bars, strategy)
+            values = _align_frame(values, bars, strategy)
         values = as_numbers(values, f"{strategy}: the signal {name} must be real numbers")
-        if values.shape == shape[:1]:  # one for the whole market
+        if values.shape == (rows,):  # one value for each row, which applies to every symbol
             values = values[:, None]
-        if values.shape not in (shape, shape[1:], (shape[0], 1), (1, shape[1]), ()):
+        if values.shape not in (shape, (symbols,), (rows, 1), (1, symbols), ()):
             raise InputError(f"{strategy}: the signal {name} has shape {values.shape}, but the bars have {shape}.")
         array.T[:] = values
     fields: list[tuple[str, type]] = [
         (name, bool if getattr(values, "dtype", None) == np.bool_ else float) for name, values in series.items()
     ]
-    fields += [(name, _kind_of(value)) for name, value in numbers.items()]
-    fingerprint = examine(given.step, strategy)
-    return Signals(strategy, given.step, fingerprint, tuple(fields), arrays, tuple(map(float, numbers.values())))
+    fields += [(name, _number_type(value)) for name, value in numbers.items()]
+    fingerprint = check_purity(per_bar.step, strategy)
+    return Signals(strategy, per_bar.step, fingerprint, tuple(fields), arrays, tuple(map(float, numbers.values())))
 
 
 def _as_array(answer: Any, bars: Bars, strategy: str) -> Matrix:
+    """Convert the targets that a strategy returned to an array of floats. A DataFrame is matched by its labels."""
     if answer is None:
         raise InputError(f"{strategy} returned nothing. It must return an array of target weights, or per_bar(...).")
     if isinstance(answer, pd.DataFrame | pd.Series):
-        answer = _by_label(pd.DataFrame(answer), bars, strategy)
+        answer = _align_frame(pd.DataFrame(answer), bars, strategy)
     return as_numbers(answer, f"{strategy} must return real numbers")
 
 
-def _by_label(frame: pd.DataFrame, bars: Bars, strategy: str) -> pd.DataFrame:
-    """In the order of the bars. Numbered rows and columns are in that order already."""
+def _align_frame(frame: pd.DataFrame, bars: Bars, strategy: str) -> pd.DataFrame:
+    """Return a strategy's DataFrame with its columns in the order of `bars.symbols` and its rows in order of time.
+
+    Rows and columns that are merely numbered are taken to be in that order already. Labels that name other symbols or
+    other times raise `InputError`.
+    """
     if sorted(map(str, frame.columns)) == sorted(bars.symbols):
         frame = frame.rename(columns=str)[list(bars.symbols)]
     elif frame.shape[1] > 1 and not frame.columns.equals(pd.RangeIndex(frame.shape[1])):
@@ -82,7 +98,8 @@ def _by_label(frame: pd.DataFrame, bars: Bars, strategy: str) -> pd.DataFrame:
     return frame
 
 
-def _kind_of(number: Any) -> type:
+def _number_type(number: Any) -> type:
+    """Return the Python type (bool, int or float) in which a step function receives a number given to `per_bar`."""
     if isinstance(number, bool | np.bool_):
         return bool
     return int if isinstance(number, Integral) else float
