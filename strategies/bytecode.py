@@ -13,7 +13,7 @@ from enum import Enum, auto
 from typing import Any, NamedTuple
 
 
-class Access(Enum):
+class UseKind(Enum):
     """What a piece of code does with a name that is defined outside it."""
 
     READ = auto()
@@ -27,7 +27,7 @@ class NameUse(NamedTuple):
 
     name: str
     attributes: tuple[str, ...]  # for `np.random.rand`, the name is "np" and the attributes are "random" and "rand"
-    access: Access
+    kind: UseKind
     line: int
 
 
@@ -50,7 +50,7 @@ def attribute_names(code: types.CodeType) -> set[str]:
 @functools.lru_cache(maxsize=1024)
 def imported_names(code: types.CodeType) -> tuple[str, ...]:
     """Return the modules that this code imports as it runs."""
-    return tuple(use.name for use in uses(code) if use.access == Access.IMPORTED)
+    return tuple(use.name for use in uses(code) if use.kind == UseKind.IMPORTED)
 
 
 def global_values(function: types.FunctionType) -> dict[str, Any]:
@@ -73,21 +73,21 @@ def _find_uses(code: types.CodeType, captured: set[str]) -> Iterator[NameUse]:
     instructions = [each for each in dis.get_instructions(code) if each.opname != "EXTENDED_ARG"]
     # The assignment `peaks[name] = 1` and the call `buy(...)` begin at the same source position as the names `peaks`
     # and `buy`. So the position at which a name is loaded tells what the code goes on to do with that name.
-    access_at = {_source_position(each): Access.ASSIGNED for each in instructions if each.opname in _ITEM_STORES}
+    kind_at = {_source_position(each): UseKind.ASSIGNED for each in instructions if each.opname in _ITEM_STORES}
     for each, following in itertools.pairwise(instructions):
         if each.opname.startswith("CALL") and following.opname == "POP_TOP":
-            access_at[_source_position(each)] = Access.DISCARDED
+            kind_at[_source_position(each)] = UseKind.DISCARDED
     for i, each in enumerate(instructions):
         line, column = _source_position(each)
         is_outside = each.opname.endswith("_GLOBAL") or (each.opname.endswith("_DEREF") and each.argval in captured)
         if each.opname == "IMPORT_NAME":
-            yield NameUse(each.argval, (), Access.IMPORTED, line)
+            yield NameUse(each.argval, (), UseKind.IMPORTED, line)
         elif is_outside and each.opname in _NAME_STORES:
-            yield NameUse(each.argval, (), Access.ASSIGNED, line)
+            yield NameUse(each.argval, (), UseKind.ASSIGNED, line)
         elif is_outside:
             loads = itertools.takewhile(lambda later: later.opname in _ATTRIBUTE_LOADS, instructions[i + 1 :])
-            access = Access.READ if column is None else access_at.get((line, column), Access.READ)
-            yield NameUse(each.argval, tuple(load.argval for load in loads), access, line)
+            kind = UseKind.READ if column is None else kind_at.get((line, column), UseKind.READ)
+            yield NameUse(each.argval, tuple(load.argval for load in loads), kind, line)
     for nested in _nested_code(code):
         yield from _find_uses(nested, captured & set(nested.co_freevars))
 

@@ -98,10 +98,11 @@ def is_library(definition: types.FunctionType | types.ModuleType | type, users_p
 def _summary(
     function: types.FunctionType, package: str | None, callers: tuple[types.FunctionType, ...] = ()
 ) -> list[Any] | None:
-    """List all that decides a function's fingerprint, far more quickly than the fingerprint can be computed.
+    """Return a list of everything that decides a function's fingerprint, or None if the function is too complex.
 
-    That works only if it uses nothing but numbers, text, libraries and helpers that do the same. Otherwise this
-    returns None.
+    The list is far quicker to make than the fingerprint, so `fingerprint` compares it with the last one to skip the
+    work. It exists only for a function that uses nothing but numbers, text, libraries and helpers that are as simple.
+    `callers` holds the functions that led here, so that recursion ends.
     """
     if function in callers or function.__kwdefaults__ or vars(function) or imported_names(function.__code__):
         return None

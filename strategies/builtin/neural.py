@@ -123,7 +123,7 @@ def long_only(
     recent, weights = _recent_outlook(bars, made)
     volatility = recent_volatility(recent)
     _make_tilts(recent, weights, volatility, threshold, buffer, cost_bps, impact_cash)
-    weights += 1
+    weights += 1  # a tilt of 0 leaves a weight as `vol_target` has it
     weights /= volatility
     # A negative weight is raised to 0, and the positive weights give up as much. Otherwise strong opinions would raise
     # the total weight, which is a bet on the market.
@@ -152,12 +152,13 @@ def long_short(
     recent, weights = _recent_outlook(bars, made)
     volatility = recent_volatility(recent)
     long, short, count = side_totals(recent, weights)
-    weights -= (long - short) / np.maximum(count, 1)
+    weights -= (long - short) / np.maximum(count, 1)  # measure each outlook against the row's average
     _make_tilts(recent, weights, volatility, threshold, buffer, cost_bps, impact_cash)
     weights *= risk_per_bar(bars, risk)[-len(recent) :]
     weights /= volatility
     np.clip(weights, -MAX_EQUAL_SHARES, MAX_EQUAL_SHARES, out=weights)
     long, short, count = side_totals(recent, weights)
+    # Scale the long side and the short side to the same total: that of the smaller side, and at most half the account.
     side_weight = np.minimum(np.minimum(long, short) / np.maximum(count, 1), 0.5)
     for total, is_on_side in ((long, weights > 0), (short, weights < 0)):
         np.multiply(weights, side_weight / np.where(total > 0, total, 1), out=weights, where=is_on_side)

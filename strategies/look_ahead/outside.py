@@ -67,16 +67,16 @@ def _on_audit_event(event: str, arguments: tuple[Any, ...]) -> None:
 
 def _is_data_file(path: str) -> bool:
     """Return whether `path` may hold the user's data: it is not code, nor a file of Python, a library or the system."""
-    return not path.endswith(_CODE_SUFFIXES) and not path.startswith(
-        (*_library_folders(), "/usr/share/", "/proc/", "/sys/", "/dev/")
-    )
+    system_folders = (*_library_folders(), "/usr/share/", "/proc/", "/sys/", "/dev/")
+    return not path.endswith(_CODE_SUFFIXES) and not path.startswith(system_folders)
 
 
 def _is_caused_by_user(frame: types.FrameType | None) -> bool:
     """Return whether the user's code asked for the file or connection that `frame` is opening, by walking up the stack.
 
     Library frames are passed over, and so are the readers in `data`, which open only what they are asked to. A read
-    does not count if the rest of sinnbot made it, as for its caches, or if a library made it while setting itself up.
+    does not count if the calendars or the rest of sinnbot made it, as for a cache, or if a library made it while
+    setting itself up.
     """
     while frame is not None:
         file = frame.f_code.co_filename

@@ -10,7 +10,7 @@ from collections.abc import MutableMapping, MutableSequence, MutableSet
 from typing import Any
 
 from sinnbot_runtime.errors import InputError
-from strategies.bytecode import Access, NameUse, captured_values, global_values, uses
+from strategies.bytecode import NameUse, UseKind, captured_values, global_values, uses
 from strategies.failures import failure_at
 from strategies.fingerprint import Dependency, Fingerprint, fingerprint
 from strategies.stepping.orders import buy, flatten, move_stops, sell
@@ -111,10 +111,10 @@ def _describe_mistake(use: NameUse, chain: list[Any]) -> str | None:
     """
     value = chain[-1]
     unresolved = use.attributes[len(chain) - 1 :]  # for `peaks.append`, this is ("append",)
-    if use.access == Access.IMPORTED:
+    if use.kind == UseKind.IMPORTED:
         return f"the step imports {use.name} as it runs. Move that to the top of the file."
     is_collection = isinstance(value, MutableMapping | MutableSequence | MutableSet)
-    if use.access == Access.ASSIGNED or (is_collection and _MUTATING_METHODS.intersection(unresolved[:1])):
+    if use.kind == UseKind.ASSIGNED or (is_collection and _MUTATING_METHODS.intersection(unresolved[:1])):
         return f"the step changes {use.name}, {_NO_MEMORY}"
     if any(f"{_module_of(each)}.".startswith(_RANDOM_MODULES) for each in chain):
         return (
@@ -123,7 +123,7 @@ def _describe_mistake(use: NameUse, chain: list[Any]) -> str | None:
         )
     if _is_clock(value):
         return "the step reads the clock, which is not the bar's time. Pass what it needs of bars.times to per_bar."
-    if use.access == Access.DISCARDED and _makes_orders(value):
+    if use.kind == UseKind.DISCARDED and _makes_orders(value):
         return "this order is thrown away. Only what the step returns is placed: write return before it."
     return None
 
