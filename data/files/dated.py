@@ -9,7 +9,7 @@ import pyarrow as pa  # type: ignore[import-untyped]
 
 from data.columns import field_of, plain
 from data.files.spelling.cells import as_texts, is_empty
-from data.files.spelling.dates import STARTS_WITH_DATE, TIME_OF_DAY, is_date, not_a_date
+from data.files.spelling.dates import TIME_OF_DAY, is_date, not_a_date
 from data.files.spelling.periods import last_day
 from data.files.table import ROW_NUMBERS, Table, TableKind, TableSource, read_table
 from data.history import Floats
@@ -38,9 +38,19 @@ class DatedTable:
         return self.rows.source
 
 
-def read_dated(source: TableSource, options: Options, name: str = "The frame", date: str | None = None) -> DatedTable:
-    """`name` is what messages call a frame. `date` names the column of dates, where there are several."""
-    return read_table(source, name, options, _KIND, lambda table: _dated_table(table, date))
+def read_dated(
+    source: TableSource, options: Options, name: str = "The frame", date: str | None = None, is_complete: bool = False
+) -> DatedTable:
+    """Read a table of dated rows.
+
+    `name` is what messages call a frame. `date` names the column of dates, where there are several. A last line
+    that lacks cells is taken to be still being written, and is left out, unless the file `is_complete`.
+    """
+
+    def read(table: Table) -> DatedTable:
+        return _dated_table(table.without_last_row() if table.is_cut_short and not is_complete else table, date)
+
+    return read_table(source, name, options, _KIND, read)
 
 
 def _names_dates(name: str) -> bool:
@@ -70,8 +80,6 @@ def _dated_table(table: Table, chosen_date: str | None) -> DatedTable:
     numeric = [i for i in others if field_of(names[i]) != "symbol" and table.has_numbers(i)]  # 7203 is a symbol
     if len({names[i].casefold() for i in numeric}) < len(numeric):
         raise InputError(f"{table.source} has two columns of one name. Remove or rename one.")
-    if table.is_cut_short:
-        table = table.without_last_row()
     if names_periods := _is_mostly(last_day, table, date):
         table = _with_last_days(table, date)
     table, stamps, lost = table.dated(date, time, numeric, len(table) >= _FEWEST_IN_SEQUENCE)
@@ -93,7 +101,7 @@ def _refuse_lost_rows(lost: Table, date: int) -> None:
     for row in range(len(lost)):
         if not (cell := lost.cell(row, date)):
             raise InputError(f"{lost.where(row)}: the row has no date.")
-        if STARTS_WITH_DATE.match(cell):
+        if sum(map(str.isdigit, cell)) > 4:  # more digits than the year in "Total 2024"
             raise not_a_date(lost.where(row), cell, lost.options.date_order)
 
 

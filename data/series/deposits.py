@@ -9,23 +9,28 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from data.files.dated import read_dated
+from data.files.dated import DatedTable, read_dated
+from data.history import Floats, some
 from data.options import Options
 from data.timeline import parse_time
 from sinnbot_runtime.errors import InputError
 
 _WRITTEN = re.compile(r"\s*\d{4}-\d\d-\d\d\s*=")
+_NOTE = re.compile(r"(note|comment|memo|remark)s?", re.IGNORECASE)
 
 
-def as_text(table: Any) -> str:
-    """From that text, a file with a date and an amount on each row, a Series by date, or a mapping."""
+def as_text(table: Any, options: Options | None = None) -> str:
+    """Return deposits as text, given such text, a file with a date and an amount on each row, or amounts by date.
+
+    `options` settle how the file's dates and numbers are read.
+    """
     pairs: list[tuple[Any, Any]]
     if isinstance(table, str) and _WRITTEN.match(table):
         pairs = [item.partition("=")[::2] for item in table.split(",")]
     elif isinstance(table, pd.Series | Mapping):
         pairs = list(table.items())
     elif isinstance(table, str | Path):
-        pairs = _read(Path(table).expanduser())
+        pairs = _read(Path(table).expanduser(), options or Options())
     else:
         raise InputError(f"deposits must be a file, a Series by date or a mapping, not a {type(table).__name__}.")
     return ",".join(sorted(_checked(day, amount) for day, amount in pairs))
@@ -46,13 +51,26 @@ def _checked(day: Any, amount: Any) -> str:
     return f"{parse_time(day):%Y-%m-%d}={number:.2f}".removesuffix(".00")
 
 
-def _read(path: Path) -> list[tuple[Any, Any]]:
-    """The amounts are the first column of numbers."""
-    table = read_dated(path, Options())
-    if not table.numbers:
-        raise InputError(f"{path} has no deposits: it needs a date and an amount on each line.")
-    amounts = next(iter(table.numbers.values()))
-    if np.isinf(amounts).any():
-        raise InputError(f"{table.rows.where(int(np.isinf(amounts).argmax()))}: that is not an amount.")
-    given = ~np.isnan(amounts)
-    return list(zip(table.stamps.clock[given], amounts[given], strict=True))
+def _read(path: Path, options: Options) -> list[tuple[Any, Any]]:
+    table = read_dated(path, options, is_complete=True)
+    amounts = _amounts(table)
+    if not (is_amount := np.isfinite(amounts)).all():
+        raise InputError(f"{table.rows.where(int(is_amount.argmin()))}: the amount is missing, or is not a number.")
+    return list(zip(table.stamps.clock, amounts, strict=True))
+
+
+def _amounts(table: DatedTable) -> Floats:
+    """Return the one column of amounts. Refuse a table in which another column could change what they mean."""
+    numbers = {name: values for name, values in table.numbers.items() if not np.isnan(values).all()}
+    words = [name for name in table.words if not _NOTE.fullmatch(name)]
+    if not numbers:
+        raise InputError(f"{table.rows.where(0)}: the amount is missing, or is not a number.")
+    (name, amounts), *others = numbers.items()
+    # Unless some amount is negative, the direction may be in a heading, or in a column such as Type.
+    lacks_signs = not (amounts < 0).any() and (words or "withdraw" in name.lower())
+    if others or lacks_signs or "balance" in name.lower():
+        raise InputError(
+            f"{table.source} does not make clear what was paid in or out: it has {some([*numbers, *words])}. "
+            "Keep only a date and an amount on each line, and write a withdrawal as a negative amount."
+        )
+    return amounts
