@@ -19,6 +19,7 @@ from sinnbot_runtime.errors import InputError
 
 MAX_WORKBOOK_BYTES = 2**29
 MAX_PARQUET_CELLS = 100_000_000
+_CELL_BYTES = 8  # in memory, for a number or a timestamp
 _HEAD = re.compile(rb"(?s:.{0,4096})(?:.{0,1048576}\n?){20}")  # some bytes and then some lines, which can be long
 
 
@@ -98,8 +99,8 @@ def _parquet(path: Path, content: memoryview) -> pd.DataFrame:
 
     try:
         file = parquet.ParquetFile(io.BytesIO(content))
-        if file.metadata.num_rows * file.metadata.num_columns > MAX_PARQUET_CELLS:
-            raise InputError(f"{path} holds more than its limit of {MAX_PARQUET_CELLS:,} cells. Split it into files.")
+        unpacked = _CELL_BYTES * file.metadata.num_rows * file.metadata.num_columns
+        check_size(path, unpacked, unpacked_limit(len(content), _CELL_BYTES * MAX_PARQUET_CELLS))
         frame: pd.DataFrame = file.read(use_pandas_metadata=True).to_pandas(date_as_object=False)
     except InputError:
         raise

@@ -3,7 +3,9 @@ import zipfile
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
+from pyarrow import parquet
 
 import data
 from data import Bars, InputError
@@ -66,6 +68,23 @@ def test_damaged_empty_and_swollen_files_are_refused(tmp_path):
         (tmp_path / name).write_bytes(content)
         with pytest.raises(InputError, match=said):
             data.load(tmp_path / name)
+
+
+def test_a_small_parquet_file_of_very_many_rows_is_refused_unread(tmp_path):
+    rows = pa.table({"date": pa.repeat(FRAME.index[0], 10**6), "close": pa.repeat(10.5, 10**6)})
+    parquet.write_table(pa.concat_tables([rows] * 15), tmp_path / "A.parquet")
+    with pytest.raises(InputError, match="limit of 64 MiB"):
+        data.load(tmp_path / "A.parquet")
+
+
+def test_the_types_of_a_parquet_file_are_kept(tmp_path):
+    closes = [0.1 + 0.2, 1.234, 1e-7]
+    days = FRAME.index[:3]
+    columns = {"date": days.date, "symbol": pd.Categorical(["NA"] * 3), "close": closes, "flag": [True, False, True]}
+    pd.DataFrame(columns | {"score": np.float32(10.1)}).to_parquet(tmp_path / "A.parquet")
+    bars = data.load(tmp_path / "A.parquet", decimal=",")
+    assert (bars.symbols, list(bars.times), bars.traded.close[:, 0].tolist()) == (("NA",), list(days), closes)
+    assert (bars.series["flag"][:, 0].tolist(), bars.series["score"][0, 0]) == ([1, 0, 1], 10.1)
 
 
 @pytest.fixture(params=["frame", "file"])
