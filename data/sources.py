@@ -216,8 +216,13 @@ def _sorted_out(outcomes: Iterable[tuple[str, History | InputError]]) -> Loaded:
             dead.setdefault(symbol, outcome)
         elif isinstance(outcome, InputError):
             failures.setdefault(symbol, outcome)
-        elif (first := histories.setdefault(symbol, outcome)) is not outcome:
+        elif (first := histories.setdefault(symbol, outcome)) is not outcome and not _same_bars(first, outcome):
             both = f"{first.provenance.source} and {outcome.provenance.source}"
-            failures.setdefault(symbol, InputError(f"{symbol} is in both {both}. Give it once."))
+            failures.setdefault(symbol, InputError(f"{symbol} is in both {both}, with different bars. Keep one."))
     kept = {symbol: histories[symbol] for symbol in sorted(histories.keys() - failures.keys())}
     return Loaded(kept, {symbol: error for symbol, error in dead.items() if symbol not in kept} | failures)
+
+
+def _same_bars(first: History, second: History) -> bool:
+    """Whether two files agree, as when a folder holds a table both as it was downloaded and as it was converted."""
+    return np.array_equal(first.times, second.times) and np.allclose(first.values, second.values, 1e-6, equal_nan=True)

@@ -70,20 +70,10 @@ def is_table(name: str) -> bool:
 
 def files_in(paths: list[Path]) -> list[File]:
     """The files at these paths, with each zip archive replaced by the tables in it."""
-    converted = {path for path in paths if path.name.lower().endswith((".zip", ".parquet"))}
-    if not converted:
-        return list(map(File.at, paths))
-    # A folder often holds a table both as it was downloaded and as it was unpacked or converted.
-    plain_stems = {stem(path) for path in paths if path not in converted}
     files = []
-    for path in paths:
-        if path.suffix.lower() == ".zip":
-            members = _tables_in(File.at(path))
-            files += [member for member in members if stem(member.name) not in plain_stems]
-            if not members:
-                files.append(File.at(path))
-        elif path not in converted or stem(path) not in plain_stems:
-            files.append(File.at(path))
+    for file in map(File.at, paths):
+        members = _tables_in(file) if file.name.suffix.lower() == ".zip" else []
+        files += members or [file]
     return files
 
 

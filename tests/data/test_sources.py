@@ -101,8 +101,8 @@ def test_a_mistyped_path_is_not_a_ticker(folder, source, said):
     assert not yahoo.asked
 
 
-def test_a_symbol_in_two_files_is_refused(folder):
-    write(folder / "A.csv")
+def test_a_symbol_in_two_files_that_differ_is_refused(folder):
+    write(folder / "A.csv", close=10.6)
     with pytest.raises(InputError, match=r"A is in both prices/A\.csv and prices/A\.txt"):
         data.load(folder)
 

@@ -51,9 +51,15 @@ def test_a_zip_archive_is_read_like_a_folder(tmp_path):
 
 
 def test_a_folder_may_hold_a_table_both_packed_and_unpacked(tmp_path):
-    zipped(tmp_path / "all.zip", {"A.csv": FRAME[:9].to_csv()})
-    FRAME[:9].to_parquet(tmp_path / "A.parquet")
+    zipped(tmp_path / "all.zip", {"A.csv": FRAME.to_csv()})
+    FRAME.to_parquet(tmp_path / "A.parquet")
     assert_read(data.load(saved(tmp_path, A=FRAME)))
+
+
+def test_a_stale_copy_of_a_table_is_refused_with_both_names(tmp_path):
+    FRAME.to_parquet(tmp_path / "A.parquet")
+    with pytest.raises(InputError, match=r"A\.csv and .*A\.parquet, with different bars"):
+        data.load(saved(tmp_path, A=FRAME[:3]))
 
 
 def test_damaged_empty_and_swollen_files_are_refused(tmp_path):
