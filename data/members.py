@@ -26,6 +26,7 @@ _NAMES = {
     "end": "end enddate dateend to todate validto until removed dateremoved left exit out",
 }
 _STILL_IN = ("present", "current", "now", "nat", "9999")  # databases write 9999-12-31
+_DAY = np.timedelta64(1, "D")
 _NEVER = np.datetime64("9999-12-31", "D")
 
 
@@ -75,7 +76,7 @@ def read_members(source: MembersSource, date_order: str | None = None) -> Member
 
 
 def _members(table: Table) -> Members:
-    columns = _columns(table.names)
+    columns = _columns(table.names if table.headers or len(table.names) != 3 else ["symbol", "start", "end"])
     if len(columns) < 3:
         raise InputError(f"{table.source} needs the header symbol,start,end. It has {', '.join(table.names[:12])}.")
     rows = zip(*map(as_texts, table.columns), strict=True)
@@ -100,7 +101,16 @@ def _members(table: Table) -> Members:
         if end < start:
             raise InputError(f"{table.where(row)}: {symbol} ends on {end}, before its start.")
         spells.append(Spell(symbol, start, end))
-    return Members(table.source, tuple(spells))
+    return Members(table.source, _without_gaps_of_a_day(spells))
+
+
+def _without_gaps_of_a_day(spells: list[Spell]) -> tuple[Spell, ...]:
+    """Extend a spell to the next one if that starts a day later. Such a list gives the last day in as the end."""
+    starts = {(symbol_key(symbol), start) for symbol, start, _ in spells}
+    return tuple(
+        Spell(symbol, start, end + _DAY if (symbol_key(symbol), end + _DAY) in starts else end)
+        for symbol, start, end in spells
+    )
 
 
 def _is_spell(row: list[str], header: list[str]) -> bool:

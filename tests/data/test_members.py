@@ -42,6 +42,8 @@ def test_members_are_what_the_file_says(tmp_path):
         (LIST.replace(",\n", ",9999-12-31\n"), "utf-8"),
         (LIST.replace(",\n", "\n"), "utf-8"),
         ("```csv\n" + LIST.replace("A,2024-01-22", "A.,2024-01-22") + "```\n", "utf-8"),
+        (LIST.partition("\n")[2].replace(",", "\t"), "utf-8"),
+        (LIST.replace("A,2024-01-16,", "A,2024-01-16,2024-01-16\na,2024-01-17,"), "utf-8"),
         (LIST + "A,2024-01-17,2024-01-18\n", "utf-8"),
         (
             "Name,Date added,Date removed,Ticker\na,16/01/2024,18/01/2024,A\na,22/01/2024,N/A,A\n"
