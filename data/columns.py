@@ -14,7 +14,7 @@ _NAMES = {
         dato tarih päivä day dt dtyyyymmdd observationdate opentime timeopen gmttime localtime timeutc dateutc
         datetimeutc timestamputc tsevent windowstart
         unix unixtime unixtimestamp epoch séance handelstag ngày tanggal
-        дата 日期 交易日期 日付 날짜 일자""",
+        дата 日期 交易日期 日付 データ日付 날짜 일자""",
     "time": "time zeit uhrzeit hora heure ora tijd czas время 时间 時刻",
     "symbol": "symbol ticker tickersymbol tic sym tckrsymb tscode ric code símbolo symbole stock instrument name",
     "open": """open openprice openingprice opening priceopen pxopen opnpric first eröffnung eröffnungskurs erster
@@ -31,7 +31,7 @@ _NAMES = {
         şimdi terakhir settle settlement nav price kurs precio preço prezzo cours koers цена value""",
     "adj_close": """adjclose adjustedclose closeadj closeadjusted adjcloseprice adjustedcloseprice adjusted
         adjustedclosingprice adjprice adjustedprice cierreajustado cierreajus fechamentoajustado clôtureajustée
-        coursajusté chiusuraaggiustata bereinigterschlusskurs adjschluss 調整後終値""",
+        coursajusté chiusuraaggiustata bereinigterschlusskurs adjschluss 調整後終値 終値調整値""",
     "adj_open": "adjopen adjustedopen",
     "adj_high": "adjhigh adjustedhigh",
     "adj_low": "adjlow adjustedlow",

@@ -5,12 +5,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa  # type: ignore[import-untyped]
 
 from data.columns import field_of, plain
 from data.files.spelling.cells import as_texts, is_empty
 from data.files.spelling.dates import TIME_OF_DAY, is_date, not_a_date
-from data.files.spelling.periods import last_day
+from data.files.spelling.periods import Period, period_named
 from data.files.table import ROW_NUMBERS, Table, TableKind, TableSource, read_table
 from data.history import Floats
 from data.options import Options
@@ -32,6 +33,7 @@ class DatedTable:
     words: dict[str, int]  # the positions of the other columns
     in_percent: frozenset[str]  # the columns of numbers whose name, cells or file's name say so
     names_periods: bool  # its dates were labels such as 2020-Q1, and are now the last days of those periods
+    notes: list[str]
 
     @property
     def source(self) -> str:
@@ -80,8 +82,9 @@ def _dated_table(table: Table, chosen_date: str | None) -> DatedTable:
     numeric = [i for i in others if field_of(names[i]) != "symbol" and table.has_numbers(i)]  # 7203 is a symbol
     if len({names[i].casefold() for i in numeric}) < len(numeric):
         raise InputError(f"{table.source} has two columns of one name. Remove or rename one.")
-    if names_periods := _is_mostly(last_day, table, date):
-        table = _with_last_days(table, date)
+    notes: list[str] = []
+    if names_periods := _is_mostly(period_named, table, date):
+        table = _with_last_days(table, date, notes)
     table, stamps, lost = table.dated(date, time, numeric, len(table) >= _FEWEST_IN_SEQUENCE)
     _refuse_lost_rows(lost, date)
     file_name = Path(table.source).name
@@ -93,6 +96,7 @@ def _dated_table(table: Table, chosen_date: str | None) -> DatedTable:
         {names[i]: i for i in others if i not in numeric},
         frozenset(names[i] for i in numeric if _PERCENT.search(" ".join([names[i], file_name, *table.sample(i)]))),
         names_periods,
+        notes,
     )
 
 
@@ -132,8 +136,20 @@ def _date_column(table: Table, chosen: str | None) -> int:
     return dates[0]
 
 
-def _with_last_days(table: Table, date: int) -> Table:
-    """Replace each label of a period, such as 2020-Q1, by the last day of that period."""
+def _with_last_days(table: Table, date: int, notes: list[str]) -> Table:
+    """Replace each label of a period, such as 2020-Q1, by the last day of that period.
+
+    Publishers often add yearly figures to a table of months or quarters. Only the shortest periods are kept.
+    """
+    labels = as_texts(table.columns[date])
+    periods = [period_named(label) or Period(label, months=0) for label in labels]
+    months = np.array([period.months for period in periods])
+    is_longer = months > months[months > 0].min()
+    if is_longer.any():
+        row = int(is_longer.argmax())
+        notes.append(
+            f"{table.where(row)}: {labels[row]} is a longer period than the others, so such rows are left out."
+        )
     columns = list(table.columns)
-    columns[date] = pa.chunked_array([[last_day(label) or label for label in as_texts(columns[date])]])
-    return replace(table, columns=columns)
+    columns[date] = pa.chunked_array([[period.last_day for period in periods]])
+    return replace(table, columns=columns).take(~is_longer)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from data.files.spelling.dates import STARTS_WITH_DATE, is_date
-from data.files.spelling.periods import last_day
+from data.files.spelling.periods import period_named
 
 SEPARATORS = "\t;|,"  # in order of preference: a comma may be a decimal mark
 _CONTENT = re.compile(r"(?!# ).*?[^\W_]")  # a line that is no comment, and has a letter or a digit
@@ -72,8 +72,8 @@ def _by_dates(lines: dict[int, str]) -> Layout | None:
 
 
 def _separator(lines: list[str]) -> str:
-    """Choose the first separator that stands between cells on many lines."""
-    counts = {mark: sum(mark in line.rstrip(SEPARATORS + "\r\n") for line in lines) for mark in SEPARATORS}
+    """Choose the first separator that is on many of the lines."""
+    counts = {mark: sum(mark in line for line in lines) for mark in SEPARATORS}
     return next((mark for mark, count in counts.items() if 2 * count > max(counts.values())), ",")
 
 
@@ -81,7 +81,9 @@ def _date_column(row: list[str]) -> int | None:
     """Digits alone, such as 20240131 or 2024, count only in a row with no clearer date: they could be a volume."""
     if any(map(is_date, row)):
         return [*map(is_date, row)].index(True)
-    return next((i for i, cell in enumerate(row) if STARTS_WITH_DATE.match(cell) or (i == 0 and last_day(cell))), None)
+    return next(
+        (i for i, cell in enumerate(row) if STARTS_WITH_DATE.match(cell) or (i == 0 and period_named(cell))), None
+    )
 
 
 def _width(row: list[str]) -> int:

@@ -92,6 +92,8 @@ def _by_names_of_symbols(table: Table, keys: dict[str, int], numbers: dict[str, 
     if "close" in find_columns(fields[keys["date"] + 1 :]):
         return _by_symbol(fields, symbols, keys, table.source)
     closes = [i for i, name in enumerate(names) if i not in keys.values() and not ROW_NUMBERS.fullmatch(name)]
+    if numbers.keys() == {"volume"} and len(unknown := set(closes) - {numbers["volume"]}) == 1:
+        return Schema(names, keys, {None: {"close": unknown.pop()} | numbers}, {}, guessed=True)
     # LOW and OPEN are tickers too, so a few known names do not rule out a column of closes per symbol.
     few_fields = all(names[i].isupper() for i in numbers.values()) and 2 * len(numbers) < len(closes)
     if not few_fields or "symbol" in keys:

@@ -35,6 +35,8 @@ TableSource = str | os.PathLike[str] | pd.DataFrame | pd.Series | pd.Index
 T = TypeVar("T")
 
 SAMPLE_ROWS = 100  # from which the kind of a column is judged
+# A spreadsheet that expects semicolons saves a line with commas as one cell, and may add empty cells after it.
+_STRAY_SEMICOLONS = re.compile(rb"[^;]*,[^;]*;+\s*")
 ROW_NUMBERS = re.compile(r"|#|index|Unnamed: \d+")  # the names of a column that only counts the rows
 
 
@@ -217,6 +219,9 @@ def _table(content: memoryview | pd.DataFrame, source: str, options: Options, ki
 
 def _from_text(content: memoryview, source: str, options: Options, kind: TableKind) -> Table:
     raw_lines = head_of(content).splitlines(keepends=True)
+    if all(map(_STRAY_SEMICOLONS.fullmatch, raw_lines[:3])):
+        content = memoryview(re.sub(rb";+(?=[\r\n]|$)", b"", content))
+        raw_lines = head_of(content).splitlines(keepends=True)
     head = [line.decode(errors="replace") for line in raw_lines[: 4 * SAMPLE_ROWS]]
     layout = find_layout(head, kind.is_header)
     if layout is None:

@@ -131,7 +131,7 @@ def read_series(name: str, given: SeriesSource, symbols: Sequence[str], options:
     """The series `name`, and `name.column` for each column if the table has several. Only `symbols` are kept."""
     table = read_dated(given.source, options, f"The series {name}", given.date)
     days, times, timed, in_utc = _dates(name, table, given.delay, options)
-    notes: list[str] = []
+    notes = list(table.notes)
     numbers = _chosen_numbers(table, given.column, notes)
     symbol_column = _symbol_column(table, symbols)
     if not numbers and (ignored := [column for column in table.words if column != symbol_column]):

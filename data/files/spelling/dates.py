@@ -14,7 +14,7 @@ from pyarrow import compute
 from data.columns import plain
 from data.files.spelling.cells import NARROW, Cells, as_texts, distinct, is_text
 from data.files.spelling.numbers import is_number
-from data.files.spelling.periods import last_day
+from data.files.spelling.periods import period_named
 from data.history import DAY, TIME
 from data.quality.timestamps import Timestamps
 from sinnbot_runtime.errors import InputError
@@ -53,7 +53,7 @@ Ints = NDArray[np.int64]
 
 def is_date(cell: str) -> bool:
     """Whether a cell is a date or a period beyond doubt. 20240131 is not, because it could be a volume."""
-    return bool(STARTS_WITH_DATE.match(cell) or last_day(cell)) and not is_number(cell)
+    return bool(STARTS_WITH_DATE.match(cell) or period_named(cell)) and not is_number(cell)
 
 
 def read_dates(cells: Cells, order: str | None, where: Callable[[int], str], in_sequence: bool = True) -> Timestamps:

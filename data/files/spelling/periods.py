@@ -2,6 +2,7 @@
 
 import calendar
 import re
+from typing import NamedTuple
 
 _YEAR = r"(?P<year>(?:1[789]|2[01])\d\d)"
 _MONTHS = [name.lower() for name in calendar.month_abbr]
@@ -23,8 +24,13 @@ _FORMS = [  # each with the months in one of its parts
 _OCTOBER = re.compile(r"\d{4}\.1")  # what a spreadsheet leaves of 2020.10
 
 
-def last_day(label: str) -> str | None:
-    """Of the month, quarter, half or year that a label names, in ISO form. None if it names none."""
+class Period(NamedTuple):
+    last_day: str  # in ISO form
+    months: int
+
+
+def period_named(label: str) -> Period | None:
+    """Return the month, quarter, half or year that a label names, or None if it names none."""
     label = label.strip().strip('"')
     if _OCTOBER.fullmatch(label):
         label += "0"
@@ -32,5 +38,5 @@ def last_day(label: str) -> str | None:
         if match := form.fullmatch(label):
             part = match.groupdict().get("part", "1").lower()
             year, month = int(match["year"]), months * (int(part) if part.isdigit() else _MONTHS.index(part))
-            return f"{year}-{month:02}-{calendar.monthrange(year, month)[1]}"
+            return Period(f"{year}-{month:02}-{calendar.monthrange(year, month)[1]}", months)
     return None

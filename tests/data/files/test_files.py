@@ -26,6 +26,7 @@ SAME_BARS = {
     "tabs": CLEAN.replace(",", "\t"),
     "padded pipes": CLEAN.replace(",", " | "),
     "trailing separators": CLEAN.replace("0\n", "0,,\n"),
+    "semicolons after commas": CLEAN.replace("\n", ";\n"),
     "no header": CLEAN.partition("\n")[2],
     "numbered names": CLEAN.replace("Open,High,Low,Close,Volume", "1. open,2. high,3. low,4. close,5. volume"),
     "initials": CLEAN.replace("Date,Open,High,Low,Close,Volume", "t,o,h,l,c,v"),
@@ -82,6 +83,28 @@ def test_layouts(load, kind):
 @pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-8-sig", "cp1252"])
 def test_encodings(load, encoding):
     assert_same_bars(load(SAME_BARS["german"].encode(encoding)))
+
+
+def test_shift_jis(load):
+    text = "7203 東証1部 トヨタ自動車（輸送用機器）\n日付,始値,高値,安値,終値,出来高\n" + SAME_BARS["no header"]
+    assert_same_bars(load(text.encode("cp932")))
+
+
+@pytest.mark.parametrize("header", ["", "Giorno,Fondo\n", "Report 2024\n\nGiorno,Fondo\n"])
+@pytest.mark.parametrize("spelling", ["2024/1/{}", "2024年1月{}日", "{}.1.2024", "{} Jan 24"])
+def test_an_unknown_header_costs_no_row(load, header, spelling):
+    bars = load(header + "".join(f"{spelling.format(day)},{day}.5\n" for day in range(8, 20)))
+    assert labels(bars) == [f"2024-01-{day:02}" for day in range(8, 20)]
+
+
+def test_a_misspelt_first_date_is_not_taken_for_a_header(load):
+    with pytest.raises(InputError, match="line 1"):
+        load("2024-0l-11,10.5\n2024-01-12,10.5\n2024-01-15,10.5\n")
+
+
+def test_one_unknown_column_beside_the_volume_is_the_close(load):
+    bars = load("time,CAC 40,volume\n2024-01-12,5630.76,700000\n")
+    assert (bars.close[0, 0], bars.volume[0, 0]) == (5630.76, 700000) and "CAC 40 as close" in " ".join(bars.warnings)
 
 
 def test_gzip(load):

@@ -7,11 +7,11 @@ import pytest
 import data
 
 
-@pytest.mark.parametrize("folder", ["exports", "exports_2"])
+@pytest.mark.parametrize("folder", ["exports", "exports_2", "exports_3"])
 def test_every_export_reads_as_expected(shared, folder):
     with (shared / folder / "expected.csv").open(encoding="utf-8") as file:
-        rows = list(csv.DictReader(file))
-    assert len(rows) >= 7
+        rows = [row for row in csv.DictReader(file) if not row["notes"].startswith(("Series", "Members"))]
+    assert len(rows) >= (3 if folder == "exports_3" else 7)
     for row in rows:
         histories, failures = data.load_histories(shared / folder / row["file"])
         assert not failures
@@ -19,6 +19,19 @@ def test_every_export_reads_as_expected(shared, folder):
         assert len(history) == int(row["bars"]), row
         assert list(history.times[[0, -1]]) == [np.datetime64(row["first"]), np.datetime64(row["last"])], row
         assert history.provenance.closes == pytest.approx((float(row["first_close"]), float(row["last_close"]))), row
+
+
+def test_monthly_factors_with_a_table_of_years_below(shared):
+    source = {"source": shared / "exports_3/french_factors_monthly.csv", "column": "RF"}
+    (record,) = data.load(series={"rf": source}).series.source_of("rf").records.values()
+    assert (len(record.days), *record.values[[0, -1]]) == (240, 0.42, 0)
+    assert list(record.days[[0, -1]]) == [np.datetime64("2001-03-31"), np.datetime64("2021-02-28")]
+
+
+def test_members_whose_end_is_the_last_day_in(shared):
+    members = data.read_members(shared / "exports_3/members_qlib_csi300.txt")
+    assert len(members.spells) == 270
+    assert members.at(pd.date_range("2005-04-08", "2025-08-05"), ["SZ000001"]).all()
 
 
 @pytest.mark.parametrize(

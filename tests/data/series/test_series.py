@@ -292,6 +292,11 @@ def test_slower_bars_are_known_once_they_have_closed_and_other_slow_series_need_
     assert "look-ahead" not in str(YEAR.with_series({"x": {"source": table.Close, "delay": 1}}).warnings)
 
 
+def test_yearly_rows_below_a_table_of_months_are_left_out(read):
+    bars = read(",RF\n202011,1\n202012,2\n\n Annual Factors \n,RF\n  2020,3\n", "", YEAR)
+    assert bars.series["x"][-1, 0] == 2 and "line 7: 2020 is a longer period" in " ".join(bars.warnings)
+
+
 def test_a_fiscal_date_needs_a_delay(read):
     text = "fiscalDateEnding,eps\n2020-03-28,2\n"
     assert first_seen(read(text, ",delay=33", YEAR), 2) == "2020-04-30"
