@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import re
 from typing import Any
 
 import numpy as np
@@ -36,7 +37,10 @@ def from_text(body: memoryview, first_row: list[str], layout: Layout, source: st
 
 def from_series(column: "pd.Series[Any] | pd.Index[Any]") -> Cells:
     """Numbers, truth values and times keep their type. Anything else becomes text."""
-    return pa.chunked_array([pa.array(column if column.dtype.kind in "fiubM" else column.astype("str"))])
+    if column.dtype == object:
+        column = column.map(str, na_action="ignore")
+    is_typed = column.dtype.kind in "fiubM" and not isinstance(column.dtype, pd.SparseDtype)
+    return pa.chunked_array([pa.array(column if is_typed else column.astype("str"))])
 
 
 def _type_of(cell: str) -> pa.DataType:
@@ -72,6 +76,6 @@ def _from_irregular_text(body: bytes, layout: Layout, source: str) -> tuple[list
             f"{source}, line {layout.skip + 1 + overflows.argmax()}: more cells than the header has. "
             f"A number that contains {layout.separator!r} needs quotation marks."
         )
-    last_lines = body[-2000:].decode(errors="replace").replace("\r", "").split("\n")[-2:]
+    last_lines = re.split(r"\r\n?|\n", body[-2000:].decode(errors="replace"))[-2:]
     widths = [len(split(line, layout.separator)) for line in last_lines]
     return [from_series(column) for _, column in frame.items()], 0 < widths[-1] < widths[0] <= layout.width

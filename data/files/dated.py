@@ -72,8 +72,6 @@ _KIND = TableKind(_is_header, "rows with a date, such as 2020-01-31")
 
 def _dated_table(table: Table, chosen_date: str | None) -> DatedTable:
     names = table.names
-    if len(table.headers) > 1 and len(set(names)) < len(names):  # a frame's columns may need both levels
-        names = [".".join(dict.fromkeys(labels)) for labels in zip(*table.headers, strict=False)]
     date = _date_column(table, chosen_date)
     time = next((i for i in range(len(names)) if i != date and _is_mostly(TIME_OF_DAY.match, table, i)), None)
     others = [

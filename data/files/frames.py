@@ -32,14 +32,16 @@ def raw_bars_of(frame: pd.DataFrame | pd.Series, source: str, options: Options =
         raise InputError(f"{source} is a {type(frame).__name__}, not a DataFrame.")
     if not len(frame):
         frame = frame.set_axis(pd.DatetimeIndex([]))
-    table = from_frame(frame, source, options)
+    if isinstance(frame.index, pd.DatetimeIndex) and frame.index.hasnans:
+        raise InputError(f"{source} has a row with no date.")
+    chosen = options.chosen_columns
     # yfinance labels its columns (field, ticker), or (ticker, field), even for one ticker.
-    names = max(table.headers, key=lambda header: len(find_columns(header, options.chosen_columns)))
-    if isinstance(frame.index, pd.DatetimeIndex):
-        if frame.index.hasnans:
-            raise InputError(f"{source} has a row with no date.")
-        names[0] = "date"
-    table = replace(table, headers=[names])
+    levels = [list(map(str, frame.columns.get_level_values(n))) for n in range(frame.columns.nlevels)]
+    names = max(levels, key=lambda level: len(find_columns(level, chosen)))
+    has_date = "date" in find_columns([*map(str, frame.index.names), *names], chosen)
+    if isinstance(frame.index, pd.DatetimeIndex) or not (has_date or isinstance(frame.index, pd.RangeIndex)):
+        frame = frame.rename_axis([*frame.index.names[:-1], "date"])
+    table = from_frame(frame.set_axis(names, axis=1), source, options)
     schema = find_schema(table)
     if schema.guessed:
         require_prices({}, names, source)

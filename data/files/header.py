@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from data.files.spelling.dates import STARTS_WITH_DATE, is_date
+from data.files.spelling.numbers import proves_point
 from data.files.spelling.periods import period_named
 
 SEPARATORS = "\t;|,"  # in order of preference: a comma may be a decimal mark
@@ -63,7 +64,9 @@ def _by_dates(lines: dict[int, str]) -> Layout | None:
         n for n, row in rows.items() if is_row(row) and (_width(row) >= _width(usual) or is_row(rows.get(n + 1, [])))
     )
     first = next(starts, max(rows))
-    above = {n: row for n, row in rows.items() if n < first and not any(map(is_date, row))}
+    above = {
+        n: row for n, row in rows.items() if n < first and not any(is_date(cell) or proves_point(cell) for cell in row)
+    }
     headers = [row for row in above.values() if any(row[1:]) and len(row) >= _width(usual) - 1][-2:]
     if headers:
         return Layout(separator, max(above) + 1, headers, len(headers[-1]))

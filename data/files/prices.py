@@ -48,11 +48,11 @@ def raw_bars(table: Table, schema: Schema, name: str, findings: list[Finding]) -
     extras = _extras(table, schema, findings)
     findings += _notes_on_columns(table, schema)
     parts = _rows_by_symbol(table, schema)
-    listed = distinct(table.columns[schema.keys["currency"]]) if "currency" in schema.keys else None
+    listed = _listed_currencies(table, schema)
     for (in_header, group), (in_rows, rows) in itertools.product(schema.groups.items(), parts.items()):
         symbol = in_header or in_rows or name
         source = table.source if len(schema.groups) * len(parts) == 1 else f"{table.source} ({symbol})"
-        own_currencies = {listed[1][code] for code in np.unique(listed[0][rows])} - {""} if listed else None
+        own_currencies = set(listed[rows]) - {""} if len(listed) else None
         bars = RawBars(
             source,
             stamps.take(rows),
@@ -129,6 +129,14 @@ def _rows_by_symbol(table: Table, schema: Schema) -> dict[str | None, slice | ND
     codes = merged.astype(np.min_scalar_type(len(usual)))[codes]  # small integers sort in linear time
     parts = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
     return {usual[code]: rows for code, rows in enumerate(parts)}
+
+
+def _listed_currencies(table: Table, schema: Schema) -> NDArray[np.object_]:
+    """Return each row's entry in the column of currencies, or nothing if the table has no such column."""
+    if "currency" not in schema.keys:
+        return np.array([], object)
+    codes, currencies = distinct(table.columns[schema.keys["currency"]])
+    return np.array(currencies, object)[codes]
 
 
 def _only(currencies: set[str], source: str) -> str | None:

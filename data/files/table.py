@@ -24,7 +24,7 @@ from data.files.disk import files_in
 from data.files.header import HeaderTest, find_layout, split
 from data.files.spelling.cells import Cells, as_texts, distinct, is_text
 from data.files.spelling.dates import STARTS_WITH_DATE, not_a_date, read_dates, with_times
-from data.files.spelling.numbers import WrittenNumbers, as_numbers, proves_point
+from data.files.spelling.numbers import WrittenNumbers, as_numbers, is_number, proves_point
 from data.files.text import head_of, unwrap
 from data.history import Floats, NoPricesError
 from data.options import Options
@@ -36,7 +36,7 @@ T = TypeVar("T")
 
 SAMPLE_ROWS = 100  # from which the kind of a column is judged
 # A spreadsheet that expects semicolons saves a line with commas as one cell, and may add empty cells after it.
-_STRAY_SEMICOLONS = re.compile(rb"[^;]*,[^;]*;+\s*")
+_STRAY_SEMICOLONS = re.compile(rb"[^;,]*,[^;]*;+\s*")
 ROW_NUMBERS = re.compile(r"|#|index|Unnamed: \d+")  # the names of a column that only counts the rows
 
 
@@ -78,7 +78,10 @@ class Table:
 
     def sample(self, column: int) -> list[str]:
         """Return the text of a column's first filled cells."""
-        return as_texts(self.columns[column].drop_null()[:20])
+        return as_texts(self._first_filled(column))
+
+    def _first_filled(self, column: int) -> Cells:
+        return self.columns[column].drop_null()[:20]
 
     def first_numbers(self, column: int) -> Floats:
         """Return a rough reading of a column's first rows, with NaN wherever there is no number."""
@@ -87,7 +90,7 @@ class Table:
 
     def has_numbers(self, column: int) -> bool:
         """Whether a column is empty or holds mostly numbers, to judge by its first filled cells."""
-        numbers = as_numbers(self.columns[column].drop_null()[:20])
+        numbers = as_numbers(self._first_filled(column))
         return bool(np.isfinite(numbers).sum() >= np.isinf(numbers).sum())
 
     def numbers(self, column: int, field: str | None = None) -> Floats:
@@ -105,7 +108,7 @@ class Table:
             return as_numbers(cells), set()
         expects_point = self.is_bare and field != "volume" and self.options.decimal != ","
         with contextlib.suppress(pa.ArrowInvalid):
-            if not (expects_point or any(map(proves_point, self.sample(column)))):
+            if not (expects_point or any(map(proves_point, as_texts(cells[:10])))):
                 cells = cells.cast(pa.int64())  # 1.234 could be a thousand, but whole numbers are beyond doubt
             return cells.cast(pa.float64()).to_numpy(), set()
         written = WrittenNumbers(self.columns[column], field)
@@ -142,20 +145,18 @@ class Table:
             stamps = with_times(stamps, self.columns[time])
         undated = np.isnat(stamps.clock)
         if not undated.any():
-            return self, stamps, replace(self, lines=self.lines[:0])
+            return self, stamps, replace(self, columns=[], lines=self.lines[:0])
         others = self.take(undated)
-        if values:
-            lost = others.take(np.logical_or.reduce([np.isfinite(as_numbers(others.columns[i])) for i in values]))
-        else:
-            lost = others.take(
-                np.array([bool(STARTS_WITH_DATE.match(cell)) for cell in as_texts(others.columns[date])])
-            )
-        for row, cell in enumerate(as_texts(lost.columns[date])):
-            if cell[:1].isdigit() or (cell and undated.all()):
-                raise not_a_date(lost.where(row), cell if time is None else f"{cell} {lost.cell(row, time)}", order)
+        has_value = np.zeros(len(others), bool)
+        for row, (cell, *cells) in enumerate(zip(*(as_texts(others.columns[i]) for i in (date, *values)), strict=True)):
+            has_value[row] = any(map(is_number, cells))
+            is_row = any(map(str.isdigit, "".join(cells))) if values else STARTS_WITH_DATE.match(cell)
+            if is_row and (cell[:1].isdigit() or (cell and undated.all())):
+                written = cell if time is None else f"{cell} {others.cell(row, time)}"
+                raise not_a_date(others.where(row), written, order)
         if undated.all():
             raise NoPricesError(f"{self.source} has no rows with a date.")
-        return self.take(~undated), stamps.take(~undated), lost
+        return self.take(~undated), stamps.take(~undated), others.take(has_value)
 
 
 def read_table(source: TableSource, name: str, options: Options, kind: TableKind, read: Callable[[Table], T]) -> T:
@@ -163,7 +164,11 @@ def read_table(source: TableSource, name: str, options: Options, kind: TableKind
     if isinstance(source, pd.Index):
         source = source.to_frame(index=False).rename(columns={0: "date"})
     if isinstance(source, pd.DataFrame | pd.Series):
-        return read(_table(pd.DataFrame(source), name, options, kind))
+        frame = pd.DataFrame(source).rename(
+            columns=lambda label: f"column {label}" if isinstance(label, int) else label
+        )
+        names = [".".join(map(str, labels)) for labels in frame.columns.to_frame().to_numpy()]
+        return read(_table(frame.set_axis(names, axis=1), name, options, kind))
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"{name} must be a file, a Series or a DataFrame, not a {type(source).__name__}.")
     file, *others = files_in([Path(source).expanduser()])

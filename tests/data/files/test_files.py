@@ -86,7 +86,7 @@ def test_encodings(load, encoding):
 
 
 def test_shift_jis(load):
-    text = "7203 東証1部 トヨタ自動車（輸送用機器）\n日付,始値,高値,安値,終値,出来高\n" + SAME_BARS["no header"]
+    text = "7203 東証1部 トヨタ自動車 輸送用機器\n日付,始値,高値,安値,終値,出来高\n" + SAME_BARS["no header"]
     assert_same_bars(load(text.encode("cp932")))
 
 
@@ -100,6 +100,12 @@ def test_an_unknown_header_costs_no_row(load, header, spelling):
 def test_a_misspelt_first_date_is_not_taken_for_a_header(load):
     with pytest.raises(InputError, match="line 1"):
         load("2024-0l-11,10.5\n2024-01-12,10.5\n2024-01-15,10.5\n")
+
+
+def test_a_first_row_without_a_date_is_not_taken_for_a_header(load):
+    bars = load(SAME_BARS["prefixed names"].replace("Volume\n", "Volume\n,10.5,11,9,10,5\n"))
+    assert_same_bars(bars)
+    assert "line 2: a row left out for having no date" in bars.warnings[0]
 
 
 def test_one_unknown_column_beside_the_volume_is_the_close(load):
@@ -275,6 +281,7 @@ def test_rounding_does_not_cost_a_bar(load):
         ("Date,Close\n2024-01-12,-1\n", "No usable bars.*line 2"),
         (CLEAN + "2024-01-12,10,11,9,10,5\n", "lines 2 and 4: two different bars for 2024-01-12"),
         (CLEAN + "2024-02-30,10,11,9,10,5\n", "line 4: '2024-02-30' is not a date"),
+        (CLEAN + "01-16,10,11,9,1O,5\n", "line 4: '01-16' is not a date"),
         (CLEAN + '2024-01-16,"10,11,9,10,5\n', "never closed"),
         (CLEAN.replace("Open", "Other"), "no Open column"),
         (CLEAN.replace("Close", "Other"), "no Close column"),

@@ -93,6 +93,22 @@ def test_the_types_of_a_parquet_file_are_kept(tmp_path):
     assert (bars.series["flag"][:, 0].tolist(), bars.series["score"][0, 0]) == ([1, 0, 1], 10.1)
 
 
+@pytest.mark.parametrize(
+    "frame",
+    [
+        FRAME.convert_dtypes(),
+        FRAME.reset_index().convert_dtypes(dtype_backend="pyarrow"),
+        FRAME.astype("Sparse[float]"),
+        FRAME.astype(object).assign(blob=b"\xff"),
+        FRAME.astype(str).set_axis(FRAME.index.strftime("%d/%m/%Y").rename(None)),
+        FRAME.set_axis(FRAME.index.as_unit("ms").asi8.astype(float)),
+        FRAME.to_period("D"),
+    ],
+)
+def test_a_frame_of_any_types(frame):
+    assert_read(Bars.from_frames({"A": frame}))
+
+
 @pytest.fixture(params=["frame", "file"])
 def read(request, tmp_path):
     def by_one_way(frame, **options):
