@@ -1,1 +1,1 @@
-"""Price files as people save them. General rules and a table of column names; no parser per vendor."""
+"""Tables as people save them. `table.py` reads any of them, and the schemas say what the columns mean."""

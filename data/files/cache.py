@@ -13,8 +13,8 @@ import shutil
 import threading
 import time
 import uuid
-import zipfile
 import zlib
+from collections.abc import Iterable
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -26,6 +26,7 @@ from sinnbot_runtime.folders import cache_folder
 SMALLEST = 2**20  # bytes of text. Less is parsed in a few milliseconds
 MOST_BYTES, MOST_ENTRIES = 2**31, 100
 _SHARE_OF_DISK = 0.25  # of its free space, that one entry may take
+_CHUNK = 2**20  # bytes
 _LIBRARIES = ("charset_normalizer", "exchange_calendars", "numpy", "openpyxl", "pandas", "pyarrow", "tzdata")
 
 
@@ -49,8 +50,8 @@ _WRITER = "sinnbot cache writer"  # the name of its threads
 class Entry:
     """The place of one load. `request` is all that was asked for, apart from what the files hold.
 
-    An entry is a zip archive with one pickle, which is named after the files' checksums. So the pickle is not
-    found once a file has changed, and the archive's own checksum finds any damage.
+    An entry is a seal and then a pickle. The seal covers the checksums of the files and of the pickle, so it no
+    longer fits once a file has changed or the entry is damaged.
     """
 
     def __init__(self, request: object) -> None:
@@ -65,13 +66,15 @@ class Entry:
         """Return what was kept, if it was made from these very files, or else None."""
         wait()
         try:
-            with zipfile.ZipFile(self._path) as archive:
+            with self._path.open("rb") as stream:
+                seal = stream.readline()
                 for file in files:
                     self.note(file, file.read())
-                member = archive.getinfo(self._member())
-                memory.require(member.file_size, f"Loading {len(files):,} files")
-                with archive.open(member) as stream:
-                    kept = pickle.load(stream)
+                if seal != self._seal(iter(lambda: stream.read(_CHUNK), b"")):
+                    return None
+                memory.require(stream.tell(), f"Loading {len(files):,} files")
+                stream.seek(len(seal))
+                kept = pickle.load(stream)
         except Exception:  # damage can raise anything, and reading the files names any real fault
             return None
         with contextlib.suppress(OSError):
@@ -84,8 +87,11 @@ class Entry:
         pickle.dump(made, SimpleNamespace(write=parts.append), protocol=5)
         threading.Thread(target=self._write, args=[parts], name=_WRITER).start()
 
-    def _member(self) -> str:
-        return _digest(sorted(self._checksums.items()))
+    def _seal(self, pickled: Iterable[bytes]) -> bytes:
+        checksum = 0
+        for part in pickled:
+            checksum = zlib.crc32(part, checksum)
+        return f"{_digest((sorted(self._checksums.items()), checksum))}\n".encode()
 
     def _write(self, parts: list[bytes]) -> None:
         draft = self._path.with_name(f"{uuid.uuid4().hex}.draft")
@@ -94,11 +100,8 @@ class Entry:
             self._path.unlink(missing_ok=True)
             if _make_room(self._path.parent, sum(memoryview(part).nbytes for part in parts)):
                 try:
-                    with (
-                        zipfile.ZipFile(draft, "w") as archive,
-                        archive.open(self._member(), "w", force_zip64=True) as stream,
-                    ):
-                        stream.writelines(parts)
+                    with draft.open("wb") as stream:
+                        stream.writelines([self._seal(parts), *parts])
                     _mark_used(draft)
                     draft.replace(self._path)
                 finally:

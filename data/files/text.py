@@ -57,7 +57,7 @@ def _as_utf8(path: Path, content: memoryview) -> memoryview:
 
 def _gunzip(path: Path, content: memoryview) -> memoryview:
     limit = unpacked_limit(len(content))
-    unpacked = b""
+    unpacked = bytearray()
     rest = bytes(content)
     while rest:  # gzip files may be joined end to end
         stream = zlib.decompressobj(wbits=16 + zlib.MAX_WBITS)
