@@ -38,16 +38,6 @@ def copy(_: Any, source: Any, target: Any, count: Any) -> Any:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
-    """`a * b + c`, rounded once."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.fma(*args)
-
-    return types.float64(types.float64, types.float64, types.float64), emit
-
-
-@intrinsic  # type: ignore[untyped-decorator]
 def prefetch(_: Any, pointer: Any) -> Any:
     """Start loading a cache line that will be read soon."""
 

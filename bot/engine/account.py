@@ -1,6 +1,6 @@
-"""An account: cash and positions, moved along by the compiled steps. Nothing else writes to them."""
+"""An account: cash and positions, moved along by the compiled steps. Nothing else writes to the kernel's records."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -20,9 +20,9 @@ from bot.engine.kernel.outside import (
     restate,
     transfer,
 )
-from bot.engine.kernel.records import SCRATCH, Array, Book, Entry, Event, Opening, Position, Stepper
+from bot.engine.kernel.records import Array, Book, Entry, Event, Position, Stepper
 from bot.engine.rules import Rules
-from bot.engine.state import AccountState
+from bot.engine.state import BOOK_FIELDS, POSITION_FIELDS, AccountState
 from data.bars import Bars
 from sinnbot_runtime.errors import InputError
 from strategies.arrays import by_symbol
@@ -53,9 +53,11 @@ class Account:
         self._stepper: Stepper | None = None
         self.set_rules(rules)
         self._books = np.zeros(1, Book.dtype)
-        self._books["cash"] = round(rules.cash * 100)
+        self._book = self._books[0]  # this and `_progress` are views, so writing to them changes `_books`
+        self._progress = self._book["progress"]
+        self._book["cash"] = round(rules.cash * 100)
         self._positions = np.zeros(len(bars.symbols), Position.dtype)
-        self._openings = np.empty(len(bars.symbols), Opening.dtype)
+        self._queue = np.empty(len(bars.symbols), np.int64)
         self.equity = np.empty(len(bars))  # in cents, on the rows that were run
         if state:
             self._restore(state)
@@ -63,15 +65,15 @@ class Account:
     @property
     def cash(self) -> float:
         """In cents."""
-        return float(self._books["cash"][0])
+        return float(self._book["cash"])
 
     @property
     def is_flattened(self) -> bool:
-        return bool(self._books["halted"][0] == Reason.FLATTENED)
+        return bool(self._book["halted"] == Reason.FLATTENED)
 
     @property
     def closed_trades(self) -> int:
-        return int(self._books["closed_trades"][0])
+        return int(self._book["closed_trades"])
 
     @property
     def positions(self) -> Array:
@@ -88,10 +90,10 @@ class Account:
     def set_rules(self, rules: Rules) -> None:
         self.rules, self.flows, self.market = rules, flows_of(self.bars, rules), with_rates(self.bars, rules)
 
-    def trade(self, plan: Plan, first: int, end: int, with_ledger: bool = True) -> Array:
+    def trade(self, plan: Plan, first: int, end: int) -> Array:
         """Settle and decide on each row from `first` up to `end`."""
         self._follow(plan)
-        return self._run(first, end, Step.ALL, with_ledger)
+        return self._run(first, end, Step.ALL)
 
     def settle(self, row: int, orders_due: bool = True, fills: Sequence[Fill] | None = None) -> Array:
         """Book a bar's events and fills, and value the account.
@@ -103,17 +105,18 @@ class Account:
         if fills is None:
             orders = Step.ORDERS if orders_due else 0
             return self._run(row, row + 1, Step.EVENTS | due | orders | Step.STOPS | Step.FLOWS)
-        events, booked = self._run(row, row + 1, Step.EVENTS), self._book(row, fills)
-        end_outside_bar(self.market, self._terms, self._positions, row, orders_due)
+        events = self._run(row, row + 1, Step.EVENTS)
+        booked = self._book_fills(row, fills)
+        end_outside_bar(self.market, self._terms[0], self._positions, row, orders_due)
         return np.concatenate([events, booked, self._run(row, row + 1, due | Step.FLOWS)])
 
     def foresee(self, row: int, splits: Mapping[str, float], fills: Sequence[Fill]) -> None:
         """Take in what is known of the bar after `row` before it ends. The account is then only good for reading."""
         events = [(ratio, row + 1, self.bars.symbols.index(symbol), Kind.SPLIT) for symbol, ratio in splits.items()]
         if events:
-            records = self._terms, self._books, self._positions, self._new_ledger(0)
+            records = self._terms[0], self._book, self._positions, self._new_ledger(0)
             apply_events(np.array(events, Event.dtype), self.market, *records)
-        self._book(row + 1, fills)
+        self._book_fills(row + 1, fills)
 
     def decide(
         self,
@@ -125,17 +128,18 @@ class Account:
         requests: Array | None = None,
         paused: Collection[str] = (),
     ) -> Array:
-        """Make the orders for the next bar: none in `frozen`, but for forced sales in those that are only `paused`.
+        """Make the orders for the next bar.
 
-        Those `kept_out` are closed. `again` is a second decision on one row. Given `requests` stand in for a step's.
+        The `frozen` symbols get no orders, except that a withdrawal or a debt may force a sale in those that are also
+        `paused`. Holdings in the `kept_out` symbols are closed. `again` says that this row has had a decision already.
+        If `requests` are given, they are followed and the step function is not called.
         """
-        positions = self._positions
-        if again:  # which must not shorten a cool-down, nor keep the orders of the first
-            positions["cooldown"] += positions["stopped_side"] != 0
-            positions["order"]["status"][positions["order"]["row"] >= row] = OrderStatus.NONE
+        locks, orders, scratch = self._positions["lock"], self._positions["order"], self._positions["scratch"]
+        if again:  # a second decision must not shorten a cool-down, nor keep the orders of the first
+            locks["cooldown"] += locks["side"] != 0
+            orders["status"][orders["row"] >= row] = OrderStatus.NONE
         for name, symbols in ("frozen", frozen), ("paused", paused), ("kept_out", kept_out):
-            positions[name] = [symbol in symbols for symbol in self.bars.symbols] if symbols else False
-        positions["quiet"] = False
+            scratch[name] = [symbol in symbols for symbol in self.bars.symbols]
         self._follow(plan)
         if requests is not None:
             self._stepper = without_a_step(self.bars, requests)
@@ -143,35 +147,37 @@ class Account:
 
     def deposit(self, amount: float) -> None:
         """Have this many dollars arrive at the next close, or if negative, be sold for and leave then."""
-        book, cents = self._books[0], round(amount * 100)
-        net = book["arriving"] - book["leaving"] + cents
-        book["arriving"], book["leaving"] = max(net, 0), max(min(-net, book["equity"]), 0)
+        book = self._book
+        net = book["arriving"] - book["leaving"] + round(amount * 100)
+        book["arriving"] = max(net, 0)
+        book["leaving"] = max(min(-net, book["equity"]), 0)
 
     def flatten(self) -> None:
         """Close everything from the next decision on."""
-        self._books["halted"] = Reason.FLATTENED
+        self._book["halted"] = Reason.FLATTENED
 
     def resume(self) -> None:
-        if self._books["halted"][0]:
-            self._books["halted"] = self._books["peak"] = 0  # from the old peak, it would halt again at once
+        if self._book["halted"]:
+            self._book["halted"] = self._book["peak"] = 0  # from the old peak, it would halt again at once
 
     def set_holding(self, row: int, symbol: str, shares: float, price: float) -> Array:
         """Bring a holding to what its owner states, paying `price` for the difference."""
         ledger = self._new_ledger(2)
         column = self.bars.symbols.index(symbol)
-        restate(self.market, self._books, self._positions, ledger, row, column, float(shares), float(price))
-        return ledger[: self._books["lines"][0]]
+        restate(self.market.mark, self._book, self._positions[column], ledger, row, column, float(shares), float(price))
+        return ledger[: self._progress["lines"]]
 
     def rename(self, row: int, old: str, new: str) -> Array:
         """Move a position to another symbol, at no cost."""
-        ledger, columns = self._new_ledger(4), (self.bars.symbols.index(old), self.bars.symbols.index(new))
-        transfer(self.market, self._books, self._positions, ledger, row, *columns)
-        return ledger[: self._books["lines"][0]]
+        ledger = self._new_ledger(4)
+        columns = map(self.bars.symbols.index, (old, new))
+        transfer(self.market.mark, self._book, self._positions, ledger, row, *columns)
+        return ledger[: self._progress["lines"]]
 
     def state(self, row: int) -> AccountState:
         """As it stands, with the prices of this row."""
-        book = {name: values.item() for name, values in _fields(self._books)}
-        positions = {name: values.tolist() for name, values in _fields(self._positions)}
+        book = {name: _field(self._books, path).item() for name, path in BOOK_FIELDS.items()}
+        positions = {name: _field(self._positions, path).tolist() for name, path in POSITION_FIELDS.items()}
         return AccountState(book, self.bars.symbols, self.market.mark[:, row].tolist(), positions)
 
     @property
@@ -184,9 +190,6 @@ class Account:
         self._stepper = self._stepping.stepper if self._stepping else None
 
     def _restore(self, state: AccountState) -> None:
-        book, positions = dict(_fields(self._books)), dict(_fields(self._positions))
-        if odd := (book.keys() ^ state.book.keys()) | (positions.keys() ^ state.positions.keys()):
-            raise InputError(f"The account's stored state cannot be read whole: its field {min(odd)} does not fit.")
         columns = {symbol: j for j, symbol in enumerate(self.bars.symbols)}
         stakes = zip(state.symbols, state.positions["shares"], state.positions["order.status"], strict=True)
         for symbol, shares, status in stakes:
@@ -194,65 +197,61 @@ class Account:
                 raise InputError(f"`trade` leaves out {symbol}, which is held or on order. Flatten the account first.")
         places = np.array([columns.get(symbol, -1) for symbol in state.symbols])
         kept = places >= 0
-        for name, values in book.items():
-            values[0] = state.book[name]
-        for name, values in positions.items():
-            values[places[kept]] = np.array(state.positions[name])[kept]
-        self._books["reserved_cash"] = self._positions["reserved_cash"].sum()  # without the symbols left out
+        for name, path in BOOK_FIELDS.items():
+            _field(self._books, path)[0] = state.book[name]
+        for name, path in POSITION_FIELDS.items():
+            _field(self._positions, path)[places[kept]] = np.array(state.positions[name])[kept]
+        self._book["reserved_cash"] = self._positions["earmarks"]["reserved"].sum()  # without the symbols left out
         if state.book["per_bar"]:
             self._stepper = without_a_step(self.bars)
 
-    def _run(self, first: int, end: int, steps: int, with_ledger: bool = True) -> Array:
+    def _run(self, first: int, end: int, steps: int) -> Array:
         """If the ledger proves too small, the run is done again from the same state with one that fits."""
-        plan, stepper, targets = self._plan, self._stepper, by_symbol(self._plan.targets)
-        before = self._books.tobytes(), self._positions.tobytes()
-        room = min((end - first + 4) * len(self._positions) + 16, MOST_GUESSED_ENTRIES if with_ledger else 0)
+        targets, rebalance_rows = by_symbol(self._plan.targets), self._plan.rebalance_rows
+        books_before, positions_before = self._books.tobytes(), self._positions.tobytes()
+        room = min((end - first + 4) * len(self._positions) + 16, MOST_GUESSED_ENTRIES)
         while True:
             ledger = self._new_ledger(room)
-            records = self._terms, self._books, self._positions, self._openings, self.equity, ledger
-            reached = run(
-                self.market, targets, plan.rebalance_rows, stepper, self.flows, *records, first, end, int(steps)
-            )
+            inputs = self.market, targets, rebalance_rows, self._stepper, self.flows, self._terms
+            outputs = self._books, self._positions, self._queue, self.equity, ledger
+            reached = run(*inputs, *outputs, first, end, int(steps))
             if self._stepping:
                 self._stepping.check_run()
             if reached < end:
                 raise self._mistake(reached)
-            if not with_ledger:
-                return ledger
-            if (room := self._books["lines"][0]) <= len(ledger):
+            room = self._progress["lines"]
+            if room <= len(ledger):
                 ledger.resize(room, refcheck=False)  # a view would keep all the room that was guessed
                 return ledger
-            self._books[:], self._positions[:] = (
-                np.frombuffer(before[0], Book.dtype),
-                np.frombuffer(before[1], Position.dtype),
-            )
+            self._books[:] = np.frombuffer(books_before, Book.dtype)
+            self._positions[:] = np.frombuffer(positions_before, Position.dtype)
 
-    def _book(self, row: int, fills: Sequence[Fill]) -> Array:
-        ledger, columns = self._new_ledger(2 * len(fills)), {symbol: j for j, symbol in enumerate(self.bars.symbols)}
-        records = self._terms, self._books, self._positions, ledger
+    def _book_fills(self, row: int, fills: Sequence[Fill]) -> Array:
+        ledger = self._new_ledger(2 * len(fills))
         for fill in fills:
-            traded = row, columns[fill.symbol], float(fill.shares), float(fill.price)
+            column = self.bars.symbols.index(fill.symbol)
+            position = self._positions[column]
+            traded = self._terms[0], self._book, position, ledger, row, column, float(fill.shares), float(fill.price)
             if fill.stop:
-                book_outside_stop(*records, *traded, fill.stop, float(fill.level))
+                book_outside_stop(*traded, fill.stop, float(fill.level))
             else:
                 # Over a split, an order that went out whole in the new shares only seems to have been cut.
-                order = self._positions["order"][columns[fill.symbol]]
+                order = position["order"]
                 is_whole = round(order["filled"] + fill.shares, 6) == order["shares"]
-                book_outside_fill(*records, *traded, 0.0 if is_whole else float(fill.cut))
-        return ledger[: self._books["lines"][0]]
+                book_outside_fill(*traded, 0.0 if is_whole else float(fill.cut))
+        return ledger[: self._progress["lines"]]
 
     def _new_ledger(self, room: int) -> Array:
-        self._books["lines"] = 0
+        self._progress["lines"] = 0
         return np.empty(room, Entry.dtype)
 
     def _mistake(self, row: int) -> BaseException:
-        error, column, targets = self._books["error"][0], self._books["error_symbol"][0], self._positions["target"]
+        error, column = self._progress["error"], self._progress["error_symbol"]
+        occasion = f"{self.bars.symbols[column]} on {self.bars.label(row)}"
         if self._stepping:
-            occasion = f"for {self.bars.symbols[column]} on {self.bars.label(row)}"
-            return self._stepping.mistake(error, self.strategy.name, occasion)
-        asked = (
-            f"{self.strategy.name} wants {targets[column]:g} of {self.bars.symbols[column]} on {self.bars.label(row)}"
-        )
+            return self._stepping.mistake(error, self.strategy.name, f"for {occasion}")
+        targets = self._positions["standing"]["target"]
+        asked = f"{self.strategy.name} wants {targets[column]:g} of {occasion}"
         if error == StrategyError.INFINITE:
             return InputError(f"{asked}. A target must be a finite number, or NaN for no opinion.")
         if error == StrategyError.SHORT:
@@ -266,16 +265,15 @@ class Account:
 
 def affordable(shares: Sequence[float], prices: Sequence[float], cash: float, rules: Rules) -> list[float]:
     """The shares of each buy that `cash` dollars pay for, when all are cut in the same proportion."""
-    buys = np.zeros(len(shares), Opening.dtype)
+    positions = np.zeros(len(shares), Position.dtype)
+    buys = positions["opening"]
     buys["shares"], buys["price"] = shares, prices
-    fund(buys, cash * 100.0, terms_of(rules, Traits()))
+    fund(terms_of(rules, Traits())[0], positions, np.arange(len(shares)), cash * 100.0)
     return list(buys["shares"].tolist())
 
 
-def _fields(records: Array, prefix: str = "") -> Iterator[tuple[str, Array]]:
-    """Each field that is state, with a view of its values."""
-    for name in records.dtype.names or ():
-        if records[name].dtype.names:
-            yield from _fields(records[name], f"{name}.")
-        elif name not in SCRATCH:
-            yield prefix + name, records[name]
+def _field(records: Array, path: str) -> Array:
+    """A view of one field of all the records, by a path such as "holding.shares"."""
+    for name in path.split("."):
+        records = records[name]
+    return records

@@ -21,14 +21,18 @@ class Exits(NamedTuple):
 def exits_of(state: AccountState, rules: Rules) -> dict[str, Exits]:
     """For each symbol that is held."""
     found = {}
-    terms: Any = rules  # which have the same names
+    stored = state.positions
+    terms: Any = rules  # the rules name their stops as the kernel's `Terms` do
     for j, symbol in enumerate(state.symbols):
-        if shares := state.positions["shares"][j]:
-            position: Any = SimpleNamespace(**{name: values[j] for name, values in state.positions.items()})
-            position.stop_loss_price = position.next_stop_loss_price or position.stop_loss_price
-            position.take_profit_price = position.next_take_profit_price or position.take_profit_price
+        if shares := stored["shares"][j]:
+            holding: Any = SimpleNamespace(
+                entry_price=stored["entry_price"][j],
+                best_price=stored["best_price"][j],
+                stop_loss_price=stored["next_stop_loss_price"][j] or stored["stop_loss_price"][j],
+                take_profit_price=stored["next_take_profit_price"][j] or stored["take_profit_price"][j],
+            )
             side = math.copysign(1, shares)
-            fixed, trailing, goal = exit_levels(terms, position, side)
+            fixed, trailing, goal = exit_levels(terms, holding, side)
             reason = Reason.STOP_LOSS if fixed >= trailing else Reason.TRAILING_STOP
             found[symbol] = Exits(_price(side * max(fixed, trailing)), reason, _price(side * goal))
     return found

@@ -48,22 +48,24 @@ def simulate(
     first: int | None = None,
     plan: Plan | None = None,
     stages: Mapping[int, Stage] | None = None,
-    with_ledger: bool = True,
+    with_ledger: bool = True,  # has no effect
 ) -> "Result":
     """Trade `plan` (by default the strategy's own) in an account opened at the close of row `first`.
 
-    `stages` take over from it on later rows. A result that is not made `with_ledger` is good only for its equity.
+    `stages` take over from the plan on later rows.
     """
     plan = strategy.plan(bars) if plan is None else plan
     first = ready_row(strategy, bars, plan) if first is None else first
     refuse_unknown_rates(bars, rules, first)
-    account, ledgers, row, current = Account(strategy, bars, rules), [], first, plan
+    account = Account(strategy, bars, rules)
+    ledgers = []
+    row, current = first, plan
     for change, stage in sorted((stages or {}).items()):
         ledgers += [account.trade(current, row, change), account.settle(change)]
         account.set_rules(stage.rules)
         ledgers.append(account.decide(change, stage.plan))
         row, current = change + 1, stage.plan
-    entries = account.trade(current, row, len(bars), with_ledger or bool(rules.deposit or rules.deposits))
+    entries = account.trade(current, row, len(bars))
     if ledgers:
         entries = np.concatenate([*ledgers, entries])
     equity = account.equity[first:]
@@ -243,7 +245,7 @@ class Result(Displayed):
         """A sentence, if the volume cap and the impact of orders changed the result by much."""
         changes = {row: Stage(plan, own.with_endless_liquidity()) for row, (plan, own) in self.stages.items()}
         rules = self.rules.with_endless_liquidity()
-        endless = simulate(self.strategy, self.bars, rules, self.first, self.plan, changes, with_ledger=False)
+        endless = simulate(self.strategy, self.bars, rules, self.first, self.plan, changes)
         years = len(self.cents) / self.bars.periods_per_year
         return liquidity_note(self.summary.final_equity, endless.summary.final_equity, years)
 
@@ -306,7 +308,7 @@ class Result(Displayed):
         """The last are kept, since strategies that are run on the same bars mostly share them."""
         rules, first, returns = _last_yardsticks.get(self.bars, (None, None, None))
         if returns is None or (rules, first) != (self.rules, self.first):
-            held = simulate(yardstick(self.bars), self.bars, self.rules.for_yardstick(), self.first, with_ledger=False)
+            held = simulate(yardstick(self.bars), self.bars, self.rules.for_yardstick(), self.first)
             returns = metrics.simple_returns(held.growth)
             _last_yardsticks[self.bars] = self.rules, self.first, returns
         return returns

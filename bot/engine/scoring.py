@@ -3,20 +3,30 @@
 from collections.abc import Callable
 
 import numpy as np
-from numpy.typing import NDArray
 
 from bot.engine.inputs.flows import flows_of, remove_flows
 from bot.engine.inputs.rates import with_rates
 from bot.engine.inputs.stepping import Stepping
 from bot.engine.inputs.terms import Traits, terms_of
 from bot.engine.kernel.loop import Step, run
-from bot.engine.kernel.records import Array, Book, Entry, Flow, Market, Opening, Position, Records, Stepper, Terms
+from bot.engine.kernel.records import (
+    Array,
+    Book,
+    Entry,
+    Flow,
+    Indices,
+    Ledger,
+    Market,
+    Position,
+    Records,
+    Stepper,
+    Terms,
+)
 from bot.engine.rules import Rules
-from bot.engine.statistics.summary import BLOCKS, scan, scan_excess
+from bot.engine.statistics.summary import BLOCKS, max_drawdown, scan, scan_excess
 from data.bars import Bars, Matrix
 from sinnbot_runtime.compiling import compiled, specialised
 from strategies.arrays import by_symbol
-from strategies.context import NO_ROWS
 from strategies.contract import Strategy
 from strategies.targets import Plan, first_row_with_opinion
 
@@ -25,10 +35,12 @@ SCORE = np.dtype(
     + [("first", "i8"), ("closed_trades", "i8"), ("moments", "f8", (3, BLOCKS))]
 )
 ALL = Step.ALL.value
-Workspace = tuple[Market, Records[Flow], int, Array, Array, Records[Opening], Matrix, Records[Entry]]
+Workspace = tuple[Market, Records[Flow], int, Array, Array, Indices, Matrix, Ledger]
 
 
 class Scorer:
+    """Runs one plan after another in the same memory, so one thread at a time may use it."""
+
     def __init__(self, strategy: Strategy, bars: Bars, rules: Rules, first: int | None) -> None:
         """All candidates have the deposits and series of rates of these `rules`."""
         rows, count = bars.traded.close.shape
@@ -40,7 +52,7 @@ class Scorer:
             -1 if first is None else first,
             np.zeros(2, Book.dtype),
             np.zeros(count + 1, Position.dtype),
-            np.empty(count, Opening.dtype),
+            np.empty(count, np.int64),
             np.empty(rows),
             np.empty(0, Entry.dtype),
         )
@@ -60,36 +72,21 @@ class Scorer:
             self._score_targets = specialised(_score, self._workspace, *example)
         return self._score_targets(self._workspace, plan.targets.T, plan.rebalance_rows, None, terms, scores, place)
 
-    def score_each(self, targets: Matrix, scores: Array) -> bool:
-        """Likewise for plans that are only these `candidate × symbol × time` targets."""
-        targets = targets.view()
-        targets.setflags(write=False)  # as a single plan's are, so that nothing is compiled twice
-        return _score_each(self._workspace, targets, NO_ROWS, self._terms, scores)
-
-
-@compiled(nogil=True, allocates=False)
-def _score_each(
-    workspace: Workspace, targets: Matrix, no_rows: NDArray[np.int64], terms: Records[Terms], scores: Array
-) -> bool:
-    is_sound = True
-    for place in range(len(scores)):
-        is_sound &= _score(workspace, targets[place], no_rows, None, terms, scores, place)
-    return is_sound
-
 
 @compiled(nogil=True, allocates=False)
 def _score(
     workspace: Workspace,
     targets: Matrix,
-    rebalance_rows: NDArray[np.int64],
+    rebalance_rows: Indices,
     stepper: Stepper | None,
     terms: Records[Terms],
     scores: Array,
     place: int,
 ) -> bool:
-    market, flows, start, books, positions, openings, equity, ledger = workspace  # the ledger has no room
-    end, count, book, score = len(equity), len(openings), books[0], scores[place]
-    books[0] = books[1]  # the last of these and of the positions stays blank, to reset the others from
+    market, flows, start, books, positions, queue, equity, ledger = workspace  # the ledger has no room
+    count, end = market.close.shape
+    book, score = books[0], scores[place]
+    books[0] = books[1]  # the last book and the last position stay blank, to reset the others from
     for symbol in range(count):
         positions[symbol] = positions[count]
     book.cash = terms[0].cash
@@ -98,7 +95,7 @@ def _score(
         return False
     held = positions[:count]
     reached = run(
-        market, targets, rebalance_rows, stepper, flows, terms, books, held, openings, equity, ledger, first, end, ALL
+        market, targets, rebalance_rows, stepper, flows, terms, books, held, queue, equity, ledger, first, end, ALL
     )
     if reached < end:
         return False
@@ -106,7 +103,9 @@ def _score(
     if len(flows) > 1:
         remove_flows(equity, flows, first)
     score.growth = equity[end - 1] / equity[first]
-    score.max_drawdown = scan(equity[first:], first - max(start, 0), score.moments)
+    score.max_drawdown = max_drawdown(equity[first:])
+    late = first - max(start, 0)
+    scan(equity[first:], late, score.moments)
     if len(market.risk_free):
-        scan_excess(equity[first:], market.risk_free[first + 1 :], first - max(start, 0), score.moments)
+        scan_excess(equity[first:], market.risk_free[first + 1 :], late, score.moments)
     return True

@@ -3,13 +3,13 @@
 import collections
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bot.engine.account import Account
 from bot.engine.kernel.codes import Kind, OrderStatus, OrderType, Reason, words
-from bot.engine.kernel.records import REQUEST, Array
+from bot.engine.kernel.records import REQUEST, Array, fields_of
 from bot.engine.state import AccountState
 from bot.paper.brokers.interface import BrokerError
 from bot.paper.brokers.registry import BROKERS
@@ -112,7 +112,8 @@ class Books:
         requests: Requests | None = None,
     ) -> list[LedgerEntry]:
         """Given `requests` take the place of a step function's."""
-        again, given = last is not None and last.time >= time_of(self.bars, row), None
+        again = last is not None and last.time >= time_of(self.bars, row)
+        given = None
         if requests is not None:
             given = np.array([tuple(each.get(name, 0.0) for name in Request._fields) for each in requests], REQUEST)
         paused = {symbol for symbol, why in frozen.items() if why in (PAUSED, NO_OPINION)}
@@ -124,53 +125,58 @@ class Books:
         return None if requests is None else [_asked(request) for request in requests.tolist()]
 
     def holdings(self) -> dict[str, float]:
-        return dict(zip(self.bars.symbols, self.account.positions["shares"].tolist(), strict=True))
+        return dict(zip(self.bars.symbols, self.account.positions["holding"]["shares"].tolist(), strict=True))
 
     def orders(self, row: int, due: str | None) -> list[Order]:
         """What is left of those that are open after the last decision, as yet without ids."""
-        orders, prices = self.account.positions["order"], self.account.market.mark[:, row]
-        return [
-            Order(
+        positions, prices = self.account.positions, self.account.market.mark[:, row]
+        orders = []
+        for j in np.flatnonzero(positions["order"]["status"] == OrderStatus.OPEN):
+            own = fields_of(positions["order"][j])
+            whole = Order(
                 id="",
                 symbol=self.bars.symbols[j],
-                shares=shares,
-                intent=intent,
+                shares=_left_of(own),
+                intent=OPEN,
                 price=float(prices[j]),
-                reason=REASONS[orders[j]["reason"]],
-                type=words(OrderType(orders[j]["type"])),
+                reason=REASONS[own["reason"]],
+                type=words(OrderType(own["type"])),
                 due=due,
-                good_for=int(orders[j]["good_for"]),
-                priority=float(orders[j]["priority"]),
-                limit_price=float(orders[j]["limit_price"]) or None,
-                stop_price=float(orders[j]["stop_price"]) or None,
-                stop_loss_price=float(orders[j]["stop_loss_price"]) or None,
-                take_profit_price=float(orders[j]["take_profit_price"]) or None,
+                good_for=own["good_for"],
+                priority=own["priority"],
+                limit_price=own["limit_price"] or None,
+                stop_price=own["stop_price"] or None,
+                stop_loss_price=own["stop_loss_price"] or None,
+                take_profit_price=own["take_profit_price"] or None,
             )
-            for j in np.flatnonzero(orders["status"] == OrderStatus.OPEN)
-            for intent, shares in self._parts(float(self.account.positions["shares"][j]), _left_of(orders[j]))
-        ]
+            orders += self._parts(whole, float(positions["holding"]["shares"][j]))
+        return orders
 
     def targets(self, row: int, frozen: Mapping[str, str], figures: Mapping[str, Matrix]) -> list[Target]:
         """What the last decision saw, wanted and said, for each symbol."""
         symbols, positions = self.bars.symbols, self.account.positions
+        standing = positions["standing"]
         listed = {name: np.broadcast_to(values, len(symbols)).tolist() for name, values in figures.items()}
-        columns = (
+        columns: tuple[Sequence[Any], ...] = (
             symbols,
             self.account.market.mark[:, row].tolist(),
-            *(positions[name].tolist() for name in ("shares", "target", "wanted")),
+            positions["holding"]["shares"].tolist(),
+            standing["target"].tolist(),
+            standing["wanted"].tolist(),
             [frozen.get(symbol) for symbol in symbols],
-            [REASONS[code] or None for code in positions["constraint"].tolist()],
+            [REASONS[code] or None for code in standing["constraint"].tolist()],
             [REASONS[code] or None for code in positions["order"]["obstacle"].tolist()],
             [{name: each[j] for name, each in listed.items() if math.isfinite(each[j])} for j in range(len(symbols))],
             self.requests() or [None] * len(symbols),
         )
         return [Target(*values) for values in zip(*columns, strict=True)]
 
-    def _parts(self, held: float, shares: float) -> list[tuple[str, float]]:
-        """An outside broker takes no order that goes from long to short, or back."""
-        if self._broker.is_outside and held * (held + shares) < 0:
-            return [(CLOSE, -held), (OPEN, round(held + shares, 6))]
-        return [(CLOSE if held * shares < 0 else OPEN, shares)]
+    def _parts(self, order: Order, held: float) -> list[Order]:
+        """Give an order its intent. For an outside broker, one that goes from long to short, or back, becomes two."""
+        after = held + order.shares
+        if self._broker.is_outside and held * after < 0:
+            return [order._replace(intent=CLOSE, shares=-held), order._replace(shares=round(after, 6))]
+        return [order._replace(intent=CLOSE) if held * order.shares < 0 else order]
 
     def _outcomes(self, due: Sequence[Order], entries: Sequence[LedgerEntry]) -> list[Order]:
         ours = self.account.positions["order"]
@@ -210,7 +216,7 @@ class Books:
         return entries
 
 
-def _left_of(order: np.void) -> float:
+def _left_of(order: Mapping[str, float]) -> float:
     return round(float(order["shares"] - order["filled"]), 6)
 
 

@@ -5,6 +5,7 @@ import pandas as pd
 
 from bot.engine.account import Account
 from bot.engine.kernel.codes import OrderStatus
+from bot.engine.kernel.records import fields_of
 from bot.engine.result import ready_row, simulate
 from bot.engine.rules import Rules
 from bot.engine.words.orders import describe_order
@@ -52,9 +53,11 @@ def next_open(strategy: Strategy, bars: Bars, gross_limit: float = 1.0) -> pd.Da
 def _next_orders(account: Account, signals: Signals) -> pd.DataFrame:
     """A step's order depends on its position, so these are an account's that has followed it from the start."""
     bars, positions = account.bars, account.positions
-    fields = (dict(zip(each.dtype.names, each.tolist(), strict=True)) for each in positions["order"])
-    orders = [describe_order(each) if each["status"] == OrderStatus.OPEN else "none" for each in fields]
-    change = np.where(bars.members[-1] | (positions["shares"] != 0), orders, NOT_A_MEMBER)
-    columns = {"change": change, "held": positions["shares"], "close": bars.traded.close[-1]}
+    held = positions["holding"]["shares"]
+    orders = [
+        describe_order(fields_of(each)) if each["status"] == OrderStatus.OPEN else "none" for each in positions["order"]
+    ]
+    change = np.where(bars.members[-1] | (held != 0), orders, NOT_A_MEMBER)
+    columns = {"change": change, "held": held, "close": bars.traded.close[-1]}
     figures = {STEP_CLOSE: bars.close[-1]} | signals.at(-1) | account.strategy.explain(bars)
     return pd.DataFrame(figures | columns, pd.Index(bars.symbols, name="symbol"))

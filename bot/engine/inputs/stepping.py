@@ -3,10 +3,10 @@
 import numpy as np
 
 from bot.engine.kernel.codes import StrategyError
-from bot.engine.kernel.records import REQUEST, Array, Floats, Stepper
+from bot.engine.kernel.records import FIRST_SIGNAL, REQUEST, SEEN, Array, Floats, Stepper
 from data.bars import Bars
 from strategies.failures import failure, failure_at
-from strategies.stepping.callbacks import FIRST_PRICE, BadAnswer, callback_for
+from strategies.stepping.callbacks import BadAnswer, callback_for
 from strategies.stepping.purity import refuse_memory, refuse_stale
 from strategies.stepping.signals import PRICES, Signals
 
@@ -25,10 +25,9 @@ class Stepping:
         self.signals, self.callback = signals, callback_for(signals)
         if not self.callback.is_compiled:  # machine code has its own copy of what the step uses, and cannot change it
             refuse_stale(signals)
-        inputs = np.empty(FIRST_PRICE + len(PRICES) + len(signals.fields))
+        inputs = np.empty(FIRST_SIGNAL + len(signals.fields))
         inputs[len(inputs) - len(signals.numbers) :] = signals.numbers
-        requests = np.zeros(len(bars.symbols), REQUEST)
-        self.stepper = Stepper(self.callback.address, inputs, requests, signals.arrays, *_prices(bars))
+        self.stepper = _stepper(self.callback.address, inputs, signals.arrays, bars)
 
     def check_run(self) -> None:
         """After each run, for what the compiled steps cannot see."""
@@ -51,9 +50,11 @@ class Stepping:
 
 def without_a_step(bars: Bars, requests: Array | None = None) -> Stepper:
     """To settle a bar, which asks the strategy nothing; or to follow these `requests` in place of its own."""
-    requests = np.zeros(len(bars.symbols), REQUEST) if requests is None else requests
-    return Stepper(0, np.empty(FIRST_PRICE), requests, np.empty((0, 0, 0)), *_prices(bars))
+    return _stepper(0, np.empty(FIRST_SIGNAL), np.empty((0, 0, 0)), bars, requests)
 
 
-def _prices(bars: Bars) -> list[Floats]:
-    return [getattr(bars, name).T for name in PRICES]
+def _stepper(address: int, inputs: Floats, signals: Floats, bars: Bars, requests: Array | None = None) -> Stepper:
+    if requests is None:
+        requests = np.zeros(len(bars.symbols), REQUEST)
+    seen = np.frombuffer(inputs.data, SEEN, count=1)
+    return Stepper(address, inputs, seen, requests, signals, *(getattr(bars, name).T for name in PRICES))

@@ -27,9 +27,10 @@ class Traits(NamedTuple):
 
 @functools.lru_cache(maxsize=64)
 def terms_of(rules: Rules, traits: Traits) -> Array:
+    """An array of one `Terms` record."""
     band, buy_once, short, per_bar = traits
     short = short or rules.short
-    has_stops = bool(rules.stop_loss or rules.trailing_stop or rules.take_profit)
+    has_stops = any([rules.stop_loss, rules.trailing_stop, rules.take_profit])
     borrows = rules.gross_limit > 1
     # Targets are held to their limits as they are read. Orders are held to them as they fill.
     leverage = min(rules.gross_limit, rules.max_exposure or math.inf) if per_bar else max(rules.gross_limit, 1)
@@ -50,9 +51,9 @@ def terms_of(rules: Rules, traits: Traits) -> Array:
         "rations_shorts": per_bar or rules.max_positions is not None,
         "interest": 1.0 if isinstance(rules.interest, str) else rules.interest,
         "interest_varies": isinstance(rules.interest, str),
-        "accrues": bool(rules.interest or rules.borrow_fee or borrows),
+        "accrues": any([rules.interest, rules.borrow_fee, borrows]),
         "has_stops": has_stops,
-        "watches_holdings": bool(has_stops or band or short or rules.halt_drawdown or borrows),
+        "watches_holdings": any([has_stops, band, short, rules.halt_drawdown, borrows]),
     }
     values = asdict(rules) | derived
     return np.array([tuple(values[name] or 0 for name in Terms.__annotations__)], Terms.dtype)

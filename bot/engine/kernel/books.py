@@ -3,9 +3,18 @@
 import numpy as np
 
 from bot.engine.kernel.codes import Kind, OrderStatus, OrderType, Reason
-from bot.engine.kernel.records import Book, Entry, Event, Floats, Market, Order, Position, Records, Terms
+from bot.engine.kernel.records import (
+    Book,
+    Floats,
+    Ledger,
+    Order,
+    Position,
+    Positions,
+    Scratch,
+    StandingRequest,
+    Terms,
+)
 from sinnbot_runtime.compiling import inlined
-from sinnbot_runtime.vectors import LANES
 from strategies.constants import TOLERANCE
 
 
@@ -15,11 +24,15 @@ def cents(shares: float, price: float) -> float:
 
 
 @inlined
+def side_of(shares: float) -> int:
+    return 1 if shares > 0 else -1
+
+
+@inlined
 def round_down(shares: float, terms: Terms) -> float:
     """Toward zero, to whole lots. 2.9999999999 is 3."""
     lots = abs(shares) * terms.lots_per_share
-    lots = np.copysign(np.floor(lots + min(lots * TOLERANCE, 1e-3)), shares)
-    return float(lots if terms.lots_per_share == 1 else lots / terms.lots_per_share)  # a division is slow
+    return float(np.copysign(np.floor(lots + min(lots * TOLERANCE, 1e-3)), shares) / terms.lots_per_share)
 
 
 @inlined
@@ -30,14 +43,14 @@ def tidy(shares: float) -> float:
 
 @inlined
 def difference(shares: float, others: float) -> float:
-    """Of two tidy counts. Mostly one is 0, and then there is no noise to drop."""
+    """Subtract one tidy count from another. Mostly one of them is 0, and then there is no noise to drop."""
     return tidy(shares - others) if shares and others else shares - others
 
 
 @inlined
 def post(
     book: Book,
-    ledger: Records[Entry],
+    ledger: Ledger,
     row: int,
     symbol: int,
     kind: Kind,
@@ -48,31 +61,39 @@ def post(
     fee: float,
     decided: int,
 ) -> None:
-    """Move the cash and count the entry. It is written only if there is room; `book.lines` tells the caller."""
+    """Move the cash and count the entry. The entry is written only if the ledger has room for it."""
     book.cash += cash
-    book.lines += 1
-    if book.lines <= len(ledger):
-        entry = ledger[book.lines - 1]
-        entry.row, entry.symbol, entry.kind, entry.reason = row, symbol, kind, reason
-        entry.decided = decided
+    line = book.progress.lines
+    book.progress.lines += 1
+    if line < len(ledger):
+        entry = ledger[line]
+        entry.row, entry.decided, entry.symbol = row, decided, symbol
+        entry.kind, entry.reason = kind, reason
         entry.shares, entry.price, entry.cash, entry.fee = shares, price, cash, fee
 
 
 @inlined
+def post_cash(book: Book, ledger: Ledger, row: int, kind: Kind, reason: Reason, cash: float) -> None:
+    """Post an entry for the account as a whole."""
+    post(book, ledger, row, -1, kind, reason, 0.0, 0.0, cash, 0.0, row)
+
+
+@inlined
 def set_shares(book: Book, position: Position, shares: float) -> None:
-    position.shares = shares
+    holding = position.holding
+    holding.shares = shares
     if shares == 0:
         book.closed_trades += 1
-        position.dividend_cash = position.deposit_cash = 0.0
-        position.next_stop_loss_price = position.next_take_profit_price = 0.0
-        position.entries = position.bars_held = 0
+        position.earmarks.dividends = position.earmarks.deposits = 0.0
+        holding.next_stop_loss_price = holding.next_take_profit_price = 0.0
+        holding.entries = holding.bars_held = 0
 
 
 @inlined
 def book_fill(
     book: Book,
     position: Position,
-    ledger: Records[Entry],
+    ledger: Ledger,
     row: int,
     symbol: int,
     reason: Reason,
@@ -81,45 +102,68 @@ def book_fill(
     fee: float,
     decided: int,
 ) -> None:
-    """A fill never crosses zero: a flip is two of them."""
+    """A fill never crosses zero: going from long to short, or back, is two fills."""
+    holding, scratch = position.holding, position.scratch
     post(book, ledger, row, symbol, Kind.FILL, reason, shares, price, -cents(shares, price) - fee, fee, decided)
-    if position.shares == 0:
-        position.entry_price = position.best_price = price
-        position.stop_loss_price = position.take_profit_price = 0.0
-    elif position.shares * shares > 0:
-        position.entry_price += (price - position.entry_price) * shares / (position.shares + shares)
-    position.volume_used = volume_used(position, row) + abs(shares)
-    position.last_fill_row, position.last_fill_price, position.entry_level = row, price, 0.0
-    position.last_cut = Reason.NONE
-    set_shares(book, position, tidy(position.shares + shares))
+    if holding.shares == 0:
+        holding.entry_price = holding.best_price = price
+        holding.stop_loss_price = holding.take_profit_price = 0.0
+    elif holding.shares * shares > 0:
+        holding.entry_price += (price - holding.entry_price) * shares / (holding.shares + shares)
+    holding.last_fill_price = price
+    scratch.volume_used = volume_used(scratch, row) + abs(shares)
+    scratch.last_fill_row = row
+    scratch.entry_level = 0.0
+    position.standing.last_cut = Reason.NONE
+    set_shares(book, position, tidy(holding.shares + shares))
 
 
 @inlined
-def volume_used(position: Position, row: int) -> float:
-    return position.volume_used if position.last_fill_row == row else 0.0
+def correct(
+    book: Book, position: Position, ledger: Ledger, row: int, symbol: int, reason: Reason, shares: float, price: float
+) -> None:
+    """Add shares to a holding, or take them away, at this price and without a trade."""
+    if shares:
+        post(book, ledger, row, symbol, Kind.CORRECTION, reason, shares, price, -cents(shares, price), 0.0, row)
+        set_shares(book, position, tidy(position.holding.shares + shares))
+
+
+@inlined
+def volume_used(scratch: Scratch, row: int) -> float:
+    return scratch.volume_used if scratch.last_fill_row == row else 0.0
 
 
 @inlined
 def reserve(book: Book, position: Position, cash: float) -> None:
-    book.reserved_cash += cash - position.reserved_cash
-    position.reserved_cash = cash
+    book.reserved_cash += cash - position.earmarks.reserved
+    position.earmarks.reserved = cash
+
+
+@inlined
+def reach_target(standing: StandingRequest) -> None:
+    """Record that the holding has been brought to its wanted weight."""
+    standing.traded_to = standing.wanted
+    standing.unfinished = standing.rebalancing = False
 
 
 @inlined
 def note_cut(
-    book: Book, position: Position, ledger: Records[Entry], row: int, symbol: int, reason: Reason, shares: float
+    book: Book, position: Position, ledger: Ledger, row: int, symbol: int, reason: Reason, shares: float
 ) -> None:
     """Say why shares did not trade. The ledger says it once for as long as the reason stays the same."""
-    if position.last_cut != reason:
+    if position.standing.last_cut != reason:
         post(book, ledger, row, symbol, Kind.CUT, reason, shares, 0.0, 0.0, 0.0, row)
-    position.last_cut = position.order.obstacle = reason
+    position.standing.last_cut = position.order.obstacle = reason
 
 
 @inlined
 def place(order: Order, kind: OrderType, shares: float, reason: Reason, row: int) -> None:
-    """A new order for one bar, with no prices yet, in place of whatever was there."""
-    order.status, order.type, order.shares, order.good_for, order.row = OrderStatus.OPEN, kind, shares, 1, row
-    order.reason, order.obstacle, order.follows_target, order.triggered = reason, Reason.NONE, False, False
+    """Make a new order for one bar, with no prices yet, in place of whatever was there."""
+    order.status = OrderStatus.OPEN
+    order.type, order.shares, order.reason, order.row = kind, shares, reason, row
+    order.good_for = 1
+    order.obstacle = Reason.NONE
+    order.follows_target = order.triggered = False
     order.limit_price = order.stop_price = order.stop_loss_price = order.take_profit_price = 0.0
     order.filled = order.fill_price = order.priority = 0.0
 
@@ -127,150 +171,35 @@ def place(order: Order, kind: OrderType, shares: float, reason: Reason, row: int
 @inlined
 def cancel(order: Order) -> None:
     if order.status == OrderStatus.OPEN:
-        order.status, order.shares = OrderStatus.CUT if order.filled else OrderStatus.UNFILLED, order.filled
+        order.status = OrderStatus.CUT if order.filled else OrderStatus.UNFILLED
+        order.shares = order.filled
 
 
 @inlined
-def apply_event(
-    event: Event, market: Market, terms: Terms, book: Book, position: Position, ledger: Records[Entry]
-) -> None:
-    position.quiet = False
-    if event.kind == Kind.SPLIT:
-        _split(event, market, terms, book, position, ledger)
-    elif event.kind == Kind.DIVIDEND:
-        _pay_dividend(event, market, book, position, ledger)
-    elif event.kind == Kind.DELISTING:
-        _delist(event, market, book, position, ledger)
+def close_order(order: Order) -> None:
+    if order.filled == order.shares:
+        order.status = OrderStatus.FILLED
     else:
-        relist(market, book, position, ledger, event.row, event.symbol)
+        order.status = OrderStatus.CUT if order.filled else OrderStatus.UNFILLED
 
 
 @inlined
-def _delist(event: Event, market: Market, book: Book, position: Position, ledger: Records[Entry]) -> None:
-    position.delisted, position.delisted_shares = True, position.shares
-    cancel(position.order)
-    if position.shares:
-        price = market.mark[event.symbol, event.row]
-        book_fill(
-            book, position, ledger, event.row, event.symbol, Reason.DELISTED, -position.shares, price, 0.0, event.row
-        )
-
-
-@inlined
-def relist(market: Market, book: Book, position: Position, ledger: Records[Entry], row: int, symbol: int) -> None:
-    """It was only halted, so nobody could have been cashed out: the shares come back, and the cash goes."""
-    shares, position.delisted, position.delisted_shares = position.delisted_shares, False, 0.0
-    cancel(position.order)
-    if shares:
-        correct(book, position, ledger, row, symbol, Reason.TRADING_AGAIN, shares, market.mark[symbol, row - 1])
-
-
-@inlined
-def correct(
-    book: Book,
-    position: Position,
-    ledger: Records[Entry],
-    row: int,
-    symbol: int,
-    reason: Reason,
-    shares: float,
-    price: float,
-) -> None:
-    post(book, ledger, row, symbol, Kind.CORRECTION, reason, shares, price, -cents(shares, price), 0.0, row)
-    set_shares(book, position, tidy(position.shares + shares))
-
-
-@inlined
-def _split(event: Event, market: Market, terms: Terms, book: Book, position: Position, ledger: Records[Entry]) -> None:
-    row, symbol, ratio, shares, order = event.row, event.symbol, event.value, position.shares, position.order
-    kept = round_down(shares * ratio, terms)
-    if order.status == OrderStatus.OPEN:
-        # Through the holding that it leads to, so that an exit still ends at zero.
-        left = tidy(round_down(tidy(shares + order.shares - order.filled) * ratio, terms) - kept)
-        order.shares = tidy(order.filled + left)
-        if left == 0:
-            cancel(order)
-    _rescale_levels(position, 1.0, ratio)
-    if shares:
-        in_lieu = cents(shares * ratio - kept, market.mark[symbol, row - 1] / ratio)
-        post(book, ledger, row, symbol, Kind.SPLIT, Reason.NONE, tidy(kept - shares), ratio, in_lieu, 0.0, row)
-        set_shares(book, position, kept)
-
-
-@inlined
-def _pay_dividend(event: Event, market: Market, book: Book, position: Position, ledger: Records[Entry]) -> None:
-    row, symbol = event.row, event.symbol
-    if position.shares:
-        paid = cents(position.shares, event.value)
-        post(book, ledger, row, symbol, Kind.DIVIDEND, Reason.NONE, 0.0, event.value, paid, 0.0, row)
-        position.dividend_cash += max(paid, 0.0)
-    # The price drops by the dividend, and that is no reason for a stop or an order to trade. They are moved before
-    # the bar's trading, so by its open: its close is not known yet.
-    _rescale_levels(position, market.open[symbol, row] / (market.open[symbol, row] + event.value), 1.0)
-
-
-@inlined
-def _rescale_levels(position: Position, times: float, over: float) -> None:
-    order = position.order
-    position.entry_price = position.entry_price * times / over
-    position.best_price = position.best_price * times / over
-    position.last_fill_price = position.last_fill_price * times / over
-    position.stop_loss_price = position.stop_loss_price * times / over
-    position.take_profit_price = position.take_profit_price * times / over
-    position.next_stop_loss_price = position.next_stop_loss_price * times / over
-    position.next_take_profit_price = position.next_take_profit_price * times / over
-    order.limit_price = order.limit_price * times / over
-    order.stop_price = order.stop_price * times / over
-    order.stop_loss_price = order.stop_loss_price * times / over
-    order.take_profit_price = order.take_profit_price * times / over
-
-
-@inlined
-def accrue(
-    market: Market, terms: Terms, book: Book, positions: Records[Position], ledger: Records[Entry], row: int
-) -> None:
-    """Interest and borrow fees for the calendar days since the last bar."""
-    years = (market.day[row] - market.day[row - 1]) / 365
-    borrowed = 0.0
-    for symbol in range(len(positions)):
-        borrowed -= cents(min(positions[symbol].shares, 0.0), market.mark[symbol, row - 1])
-    rate = market.interest[row] if terms.interest_varies else terms.interest
-    book.accrued_interest += max(book.cash - borrowed, 0.0) * rate * years
-    book.accrued_borrow_fee += borrowed * terms.borrow_fee * years
-    book.accrued_margin_interest += max(borrowed - book.cash, 0.0) * terms.margin_rate * years
-    earned, owed = np.floor(book.accrued_interest), np.floor(book.accrued_borrow_fee)
-    if earned:
-        book.accrued_interest -= earned
-        post(book, ledger, row, -1, Kind.INTEREST, Reason.NONE, 0.0, 0.0, earned, 0.0, row)
-    if owed:
-        book.accrued_borrow_fee -= owed
-        post(book, ledger, row, -1, Kind.BORROW_FEE, Reason.NONE, 0.0, 0.0, -owed, 0.0, row)
-    due = np.floor(book.accrued_margin_interest)
-    if due:
-        book.accrued_margin_interest -= due
-        post(book, ledger, row, -1, Kind.MARGIN_INTEREST, Reason.NONE, 0.0, 0.0, -due, 0.0, row)
-
-
-@inlined
-def mark_to_market(
-    market: Market, book: Book, positions: Records[Position], equity: Floats, first: int, last: int
-) -> None:
-    """Equity at each close from `first` to `last`, over which nothing is traded."""
+def mark_to_market(mark: Floats, book: Book, positions: Positions, equity: Floats, first: int, last: int) -> None:
+    """Write the equity at each close from `first` to `last`, over which nothing is traded."""
     if first == last:  # the usual case with many symbols, and too short for the vector loops below
         total = book.cash
-        for symbol in range(len(positions)):
-            if positions[symbol].shares:  # or its price would be fetched from slow memory for nothing
-                total += cents(positions[symbol].shares, market.mark[symbol, np.uint64(first)])
-        equity[first] = total
+        for symbol, position in enumerate(positions):
+            if position.holding.shares:  # or its price would be fetched from slow memory for nothing
+                total += cents(position.holding.shares, mark[symbol, np.uint64(first)])
+        book.equity = equity[first] = total
         return
-    # On past `last` to a whole number of vectors, which is quicker than stopping. Those rows are written again later.
-    end = min(last + 1 + (first - last - 1) % LANES, len(equity))
-    rows = range(np.uint64(first), np.uint64(end))  # unsigned, or numba checks each index for wrap-around
+    rows = range(np.uint64(first), np.uint64(last + 1))  # unsigned, or numba tests each index for wrap-around
     cash = book.cash
     for row in rows:
         equity[row] = cash
-    for symbol in range(len(positions)):
-        shares = positions[symbol].shares
+    for symbol, position in enumerate(positions):
+        shares = position.holding.shares
         if shares:
             for row in rows:
-                equity[row] += cents(shares, market.mark[symbol, row])
+                equity[row] += cents(shares, mark[symbol, row])
+    book.equity = equity[last]

@@ -3,29 +3,31 @@
 import numpy as np
 
 from bot.engine.kernel.books import round_down, volume_used
-from bot.engine.kernel.records import Market, Position, Terms
+from bot.engine.kernel.records import Impacts, Market, Position, Terms
 from sinnbot_runtime.compiling import inlined
 
 MOST_IMPACT = 0.5  # of the price
 
 
 @inlined
-def can_trade(market: Market, symbol: int, row: int) -> bool:
-    return not np.isnan(market.impact[symbol, row])
+def can_trade(impacts: Impacts, symbol: int, row: int) -> bool:
+    return not np.isnan(impacts[symbol, row])
 
 
 @inlined
-def slipped(price: float, shares: float, market: Market, terms: Terms, symbol: int, row: int) -> float:
+def slipped(price: float, shares: float, impacts: Impacts, terms: Terms, symbol: int, row: int) -> float:
+    """The price of a fill of these shares, after slippage or market impact, whichever is greater."""
     slippage = terms.slippage_bps * 1e-4
     if terms.has_impact:
-        impact = np.float64(market.impact[symbol, row])
-        if impact * impact * abs(shares) > slippage * slippage:  # spares most orders the root
+        impact = np.float64(impacts[symbol, row])
+        if impact * impact * abs(shares) > slippage * slippage:  # comparing squares spares most orders the root
             slippage = min(impact * np.sqrt(abs(shares)), MOST_IMPACT)
     return float(price * (1 + np.copysign(slippage, shares)))
 
 
 @inlined
 def fee_for(shares: float, price: float, terms: Terms) -> float:
+    """The fee on a fill, in cents."""
     fee = max(abs(shares) * (price * terms.fee_bps * 1e-4 + terms.fee_per_share), terms.min_fee)
     if shares < 0:  # a sale never costs more than it brings in, so cash cannot go negative
         fee = min(fee, -shares * price)
@@ -34,7 +36,8 @@ def fee_for(shares: float, price: float, terms: Terms) -> float:
 
 @inlined
 def within_volume(shares: float, market: Market, terms: Terms, position: Position, symbol: int, row: int) -> float:
+    """As many of these shares as the cap on volume still allows on this bar."""
     if not (terms.max_volume and market.impact[symbol, row]):
         return shares
-    room = market.volume[symbol, row] * terms.max_volume - volume_used(position, row)
+    room = market.volume[symbol, row] * terms.max_volume - volume_used(position.scratch, row)
     return shares if abs(shares) <= room else round_down(np.copysign(max(room, 0.0), shares), terms)

@@ -2,23 +2,34 @@
 
 from enum import IntEnum
 
-import numpy as np
-from numpy.typing import NDArray
-
-from bot.engine.kernel.books import accrue, apply_event, mark_to_market
-from bot.engine.kernel.codes import Kind, OrderType
+from bot.engine.kernel.books import mark_to_market
+from bot.engine.kernel.codes import Kind
+from bot.engine.kernel.events import accrue, apply_event
 from bot.engine.kernel.fills import fill_orders, run_stops
 from bot.engine.kernel.margin import force_sales, move_money, set_aside
-from bot.engine.kernel.orders import allot_cash, check_halt, end_of_wait, rebalance_all, size_orders
-from bot.engine.kernel.records import Book, Entry, Floats, Flow, Market, Opening, Position, Records, Stepper, Terms
+from bot.engine.kernel.orders import allot_cash, size_orders
+from bot.engine.kernel.records import (
+    Book,
+    Event,
+    Floats,
+    Flow,
+    Indices,
+    Ledger,
+    Market,
+    Positions,
+    Records,
+    Stepper,
+    Terms,
+)
+from bot.engine.kernel.risk import check_halt
 from bot.engine.kernel.steps import begin_bar, expire_orders, take_steps
-from bot.engine.kernel.targets import find_targets, read_targets
-from bot.engine.kernel.triggers import Moment
-from sinnbot_runtime.compiling import compiled
+from bot.engine.kernel.targets import find_targets, read_rebalances, read_targets
+from bot.engine.kernel.triggers import FILLS_AT, Moment
+from sinnbot_runtime.compiling import compiled, inlined
 
-AT_THE_OPEN, AT_THE_CLOSE = 1 << OrderType.MARKET, 1 << OrderType.AT_CLOSE  # sets of types of order, as bits
-PRICED = 1 << OrderType.LIMIT | 1 << OrderType.STOP | 1 << OrderType.STOP_LIMIT
-FILLS_AT = (AT_THE_OPEN | PRICED, PRICED, AT_THE_CLOSE)  # each `Moment`
+# numba copies such a function into `run` before compiling. With `inlined`, it would first compile the function on
+# its own, and so optimise everything that the function calls one more time.
+_part_of_run = compiled(inline="always", allocates=False)
 
 
 class Step(IntEnum):
@@ -37,15 +48,15 @@ class Step(IntEnum):
 def run(
     market: Market,
     targets: Floats,
-    rebalance_rows: NDArray[np.int64],
+    rebalance_rows: Indices,
     stepper: Stepper | None,
     flows: Records[Flow],
     all_terms: Records[Terms],
     books: Records[Book],
-    positions: Records[Position],
-    openings: Records[Opening],
+    positions: Positions,
+    queue: Indices,
     equity: Floats,
-    ledger: Records[Entry],
+    ledger: Ledger,
     row: int,
     end: int,
     steps: int,
@@ -53,80 +64,134 @@ def run(
     """Take the steps on each bar from `row` up to `end`, writing equity in cents.
 
     Returns the row reached, which is short of `end` if the strategy is at fault. numba compiles this once with a
-    `stepper` and once without, each time leaving out what only the other needs.
+    `stepper` and once without, each time leaving out what only the other needs. `all_terms` and
+    `books` hold one record each, because Python passes an array much faster than a single record.
     """
-    terms, book, events = all_terms[0], books[0], market.events
-    event = rebalance = flow = 0
+    terms, book = all_terms[0], books[0]
+    progress = book.progress
     is_due = steps & Step.DUE != 0
-    change, types = row, -1  # the next row that needs a decision, and the types of order that may be open
-    while events[event].row < row:
-        event += 1
-    while flows[flow].row < row + (not book.opened):  # the starting cash is the first bar's only deposit
-        flow += 1
-    while rebalance < len(rebalance_rows) and rebalance_rows[rebalance] < row:
-        rebalance += 1
+    _start(market.events, flows, book, row, steps)
     if stepper is None and steps & Step.DECISION:
-        find_targets(market, targets, positions, row)
+        find_targets(market.close, targets, positions, row)
     while row < end:
-        if steps & Step.EVENTS and book.opened and terms.accrues:
-            accrue(market, terms, book, positions, ledger, row)
+        if steps & Step.EVENTS:
+            _book_events(market, stepper, terms, book, positions, ledger, row, is_due)
         book.opened = True
-        while events[event].row == row:
-            position = positions[events[event].symbol]
-            if steps & Step.EVENTS:
-                apply_event(events[event], market, terms, book, position, ledger)
-            if position.shares or events[event].kind != Kind.DIVIDEND:
-                change = row
-            event += 1
-        if stepper is not None and steps & Step.EVENTS:
-            begin_bar(market, positions, row, is_due)
-        for moment in range(1 if stepper is None else len(FILLS_AT)):
-            if steps & Step.ORDERS and types & FILLS_AT[moment]:  # noqa: SIM102
-                if fill_orders(market, terms, book, positions, ledger, openings, row, moment):
-                    change = row
-            if steps & Step.STOPS and (terms.has_stops if stepper is None else moment == Moment.DURING):
-                run_stops(market, terms, book, positions, ledger, row)
-        if stepper is not None and steps & Step.ORDERS and types:
-            expire_orders(market, positions, row)
-        rebalance_row = rebalance_rows[rebalance] if rebalance < len(rebalance_rows) else end
-        next_look = min(change, rebalance_row, flows[flow].row, end - 1)
-        if stepper is not None or terms.interest or book.cash < 0 or book.leaving:
-            next_look = row
-        last = min(next_look, events[event].row - 1)
-        mark_to_market(market, book, positions, equity, row, last)
-        book.equity = equity[last]
-        if last < next_look:  # it stopped only because an event comes next, so there is nothing to decide
-            row, types = last + 1, 0
-            continue
-        has_flow = flows[flow].row == last
-        if steps & Step.FLOWS and (has_flow or book.arriving or book.leaving):
-            amount = flows[flow].amount if has_flow else 0.0
-            flows[flow].paid = move_money(market, terms, book, positions, ledger, last, amount, is_due)
-            equity[last] = book.equity
-        flow += has_flow
-        if steps & Step.DECISION:
-            check_halt(terms, book, ledger, last)
-            set_aside(book, book.leaving)
-            if stepper is not None:
-                types = take_steps(market, stepper, targets, terms, book, positions, ledger, last)
-            else:
-                change = read_targets(market, targets, terms, book, positions, last)
-                if book.error:
-                    return last
-                if last == rebalance_row:
-                    rebalance_all(positions)
-                    rebalance += 1
-                if terms.buy_once and not book.allotted:
-                    allot_cash(market, book, positions, last)
-                ordered, waiting = size_orders(market, terms, book, positions, ledger, last)
-                types = AT_THE_OPEN if ordered else 0
-                if waiting:
-                    change = last + 1 if ordered else end_of_wait(market, terms, book, positions, last, change)
-            if book.error:
-                return last
-            if force_sales(market, terms, book, positions, last):
-                types, change = types | AT_THE_OPEN, last + 1
-            set_aside(book, -book.leaving)
-            book.allotted, book.per_bar, book.inflow = True, terms.per_bar, 0.0
+        _trade(market, stepper, terms, book, positions, ledger, queue, row, steps)
+        stop = row if stepper is not None else _end_of_quiet_rows(terms, book, flows, row, end)
+        last = min(stop, market.events[progress.next_event].row - 1)
+        mark_to_market(market.mark, book, positions, equity, row, last)
         row = last + 1
+        if last < stop:  # an event comes first, and the close before it needs no decision
+            progress.order_types = 0
+            continue
+        if steps & Step.FLOWS:
+            move_money(market.mark, flows, terms, book, positions, ledger, last, is_due)
+            equity[last] = book.equity
+        if steps & Step.DECISION:
+            _decide(market, targets, rebalance_rows, stepper, terms, book, positions, ledger, last)
+            if progress.error:
+                return last
     return row
+
+
+@inlined
+def _start(events: Records[Event], flows: Records[Flow], book: Book, row: int, steps: int) -> None:
+    """Set the account's `progress` for a run that begins on this row."""
+    progress = book.progress
+    progress.next_event = progress.next_flow = progress.next_rebalance = 0
+    progress.next_decision = row
+    progress.order_types = -1 if steps & Step.ORDERS else 0  # all bits or none
+    first_event_row = row if steps & Step.EVENTS else row + 1
+    while events[progress.next_event].row < first_event_row:
+        progress.next_event += 1
+    first_flow_row = row if book.opened else row + 1  # the starting cash is the first bar's only deposit
+    while flows[progress.next_flow].row < first_flow_row:
+        progress.next_flow += 1
+
+
+@_part_of_run
+def _book_events(
+    market: Market,
+    stepper: Stepper | None,
+    terms: Terms,
+    book: Book,
+    positions: Positions,
+    ledger: Ledger,
+    row: int,
+    is_due: bool,
+) -> None:
+    """Book all that happens before the bar trades."""
+    progress = book.progress
+    if book.opened and terms.accrues:
+        accrue(market, terms, book, positions, ledger, row)
+    while market.events[progress.next_event].row == row:
+        event = market.events[progress.next_event]
+        position = positions[event.symbol]
+        apply_event(event, market.open, market.mark, terms, book, position, ledger)
+        if position.holding.shares or event.kind != Kind.DIVIDEND:
+            progress.next_decision = row
+        progress.next_event += 1
+    if stepper is not None:
+        begin_bar(market.close, positions, row, is_due)
+
+
+@_part_of_run
+def _trade(
+    market: Market,
+    stepper: Stepper | None,
+    terms: Terms,
+    book: Book,
+    positions: Positions,
+    ledger: Ledger,
+    queue: Indices,
+    row: int,
+    steps: int,
+) -> None:
+    """Fill the orders and stops that the bar reaches. A strategy of targets has orders only for the open."""
+    order_types = book.progress.order_types
+    for moment in range(1 if stepper is None else len(FILLS_AT)):
+        if order_types & FILLS_AT[moment]:
+            fill_orders(market, terms, book, positions, ledger, queue, row, moment)
+        if steps & Step.STOPS and (terms.has_stops if stepper is None else moment == Moment.DURING):
+            run_stops(market, terms, book, positions, ledger, row)
+    if stepper is not None and order_types:
+        expire_orders(market.close, positions, row)
+
+
+@inlined
+def _end_of_quiet_rows(terms: Terms, book: Book, flows: Records[Flow], row: int, end: int) -> int:
+    """The first row from this one on whose close needs more than a valuation."""
+    if terms.interest or book.cash < 0 or book.leaving:
+        return row
+    return min(book.progress.next_decision, flows[book.progress.next_flow].row, end - 1)
+
+
+@_part_of_run
+def _decide(
+    market: Market,
+    targets: Floats,
+    rebalance_rows: Indices,
+    stepper: Stepper | None,
+    terms: Terms,
+    book: Book,
+    positions: Positions,
+    ledger: Ledger,
+    row: int,
+) -> None:
+    """Make the orders for the next bar, as if a withdrawal that is being sold for had already left."""
+    check_halt(terms, book, ledger, row)
+    set_aside(book, book.leaving)
+    if stepper is not None:
+        take_steps(market, stepper, targets, terms, book, positions, ledger, row)
+    else:
+        read_targets(market.close, targets, terms, book.progress, positions, row)
+        read_rebalances(rebalance_rows, book.progress, positions, row)
+        if terms.buy_once and not book.allotted:
+            allot_cash(market.mark, book, positions, row)
+        size_orders(market.mark, terms, book, positions, ledger, row)
+    force_sales(market.mark, terms, book, positions, row)
+    set_aside(book, -book.leaving)
+    book.allotted = True
+    book.per_bar = terms.per_bar
+    book.inflow = 0.0

@@ -2,9 +2,19 @@
 
 import numpy as np
 
-from bot.engine.kernel.books import cents, place, post, reserve, tidy
+from bot.engine.kernel.books import cents, place, post_cash, tidy
 from bot.engine.kernel.codes import Kind, OrderStatus, OrderType, Reason
-from bot.engine.kernel.records import Book, Entry, Market, Position, Records, Terms
+from bot.engine.kernel.records import (
+    Book,
+    Floats,
+    Flow,
+    Ledger,
+    Position,
+    Positions,
+    Records,
+    Terms,
+)
+from bot.engine.kernel.triggers import AT_THE_OPEN
 from sinnbot_runtime.compiling import inlined
 
 CUSHION = 1.02  # a sale that must raise a sum is this much larger, for slippage and the night's move
@@ -12,37 +22,45 @@ CUSHION = 1.02  # a sale that must raise a sum is this much larger, for slippage
 
 @inlined
 def move_money(
-    market: Market,
+    mark: Floats,
+    flows: Records[Flow],
     terms: Terms,
     book: Book,
-    positions: Records[Position],
-    ledger: Records[Entry],
+    positions: Positions,
+    ledger: Ledger,
     row: int,
-    amount: float,
     is_due: bool,
-) -> float:
-    """At a close, after the valuation. Returns what came in, less what left.
+) -> None:
+    """Book the deposits and withdrawals of a close, after the valuation.
 
     A deposit arrives at once. A withdrawal leaves later, on the bar for which the sales for it are due.
     """
+    flow = flows[book.progress.next_flow]
+    has_flow = flow.row == row
+    if not (has_flow or book.arriving or book.leaving):
+        return
+    book.progress.next_flow += has_flow
+    amount = flow.amount if has_flow else 0.0
     before = book.equity
     if book.leaving and is_due:
         # If the sales fell far short, paying it all would leave the rest of the holdings on no equity.
-        spare = book.equity - np.ceil(_values(market, positions, row)[1] / (2 * max(terms.leverage, 1.0)))
+        _, gross = _values(mark, positions, row)
+        spare = book.equity - np.ceil(gross / (2 * max(terms.leverage, 1.0)))
         _pay(book, ledger, row, Reason.WITHDRAWAL, -min(book.leaving, max(spare, 0.0)))
         book.leaving = 0.0
     deposit = max(amount, 0.0) + book.arriving
     _pay(book, ledger, row, Reason.DEPOSIT, deposit)
     book.inflow += deposit
-    book.arriving, book.leaving = 0.0, max(min(book.leaving + max(-amount, 0.0), book.equity), 0.0)
-    return book.equity - before
+    book.arriving = 0.0
+    book.leaving = max(min(book.leaving + max(-amount, 0.0), book.equity), 0.0)
+    flow.paid = book.equity - before
 
 
 @inlined
-def _pay(book: Book, ledger: Records[Entry], row: int, reason: Reason, amount: float) -> None:
+def _pay(book: Book, ledger: Ledger, row: int, reason: Reason, amount: float) -> None:
     if amount:
-        post(book, ledger, row, -1, Kind.DEPOSIT, reason, 0.0, 0.0, amount, 0.0, row)
-        if book.equity > 0:  # it is neither a gain nor a fall
+        post_cash(book, ledger, row, Kind.DEPOSIT, reason, amount)
+        if book.equity > 0:  # the peak moves in step, because a payment is neither a gain nor a fall
             book.peak = max(book.peak, book.equity) * (book.equity + amount) / book.equity
         book.equity += amount
         book.deposited += amount
@@ -50,28 +68,32 @@ def _pay(book: Book, ledger: Records[Entry], row: int, reason: Reason, amount: f
 
 @inlined
 def set_aside(book: Book, amount: float) -> None:
-    """So that a decision is made as if this money had already left."""
+    """Hide some money, so that a decision is made as if it had already left."""
     book.cash -= amount
     book.equity -= amount
     book.inflow -= amount
 
 
 @inlined
-def share_out_deposit(book: Book, position: Position, listed: bool, symbols: int) -> None:
-    """By its wanted weight, or to the cash that waits for its first purchase."""
-    if position.reserved_cash:
-        share = position.wanted if listed else 1 / symbols
-        reserve(book, position, position.reserved_cash + np.floor(book.inflow * share))
-    elif position.shares:
-        position.deposit_cash += np.floor(book.inflow * abs(position.wanted))
+def force_sales(mark: Floats, terms: Terms, book: Book, positions: Positions, row: int) -> None:
+    """Cut every holding by one fraction, if a margin call, a withdrawal or an overdraft needs it."""
+    if book.inflow >= 0 and book.cash >= 0 and not terms.maintenance_margin:
+        return
+    long, gross = _values(mark, positions, row)
+    fraction, reason = _fraction_to_sell(terms, book, long, gross)
+    if fraction <= 0:
+        return
+    for symbol, position in enumerate(positions):
+        shares = position.holding.shares
+        if shares > 0 or (shares < 0 and reason != Reason.OVERDRAWN):
+            _cut_holding(terms, position, mark[symbol, row], fraction, reason, row)
+    book.progress.order_types |= AT_THE_OPEN
+    book.progress.next_decision = row + 1
 
 
 @inlined
-def force_sales(market: Market, terms: Terms, book: Book, positions: Records[Position], row: int) -> bool:
-    """Cut every holding by one fraction, if a margin call, a withdrawal or an overdraft needs it."""
-    if book.inflow >= 0 and book.cash >= 0 and not terms.maintenance_margin:
-        return False
-    long, gross = _values(market, positions, row)
+def _fraction_to_sell(terms: Terms, book: Book, long: float, gross: float) -> tuple[float, Reason]:
+    """The fraction of each holding that must be sold, and why. `long` and `gross` are as `_values` gives them."""
     fraction, reason = 0.0, Reason.WITHDRAWAL
     if book.inflow < 0 and (book.equity <= 0 or not (terms.per_bar or terms.shares)):
         fraction = book.inflow / (book.inflow - book.equity)  # which leaves the weights as they were
@@ -79,34 +101,29 @@ def force_sales(market: Market, terms: Terms, book: Book, positions: Records[Pos
         fraction, reason = -book.cash * CUSHION / long, Reason.OVERDRAWN
     kept = gross * (1 - fraction) if reason == Reason.WITHDRAWAL else gross
     if kept > 0 and book.equity < terms.maintenance_margin * kept:
-        fraction, reason = 1 - terms.leverage * book.equity / gross, Reason.MARGIN_CALL
-    if fraction <= 0:
-        return False
-    for symbol in range(len(positions)):
-        position = positions[symbol]
-        if position.shares > 0 or (position.shares < 0 and reason != Reason.OVERDRAWN):
-            _cut_holding(terms, position, market.mark[symbol, row], fraction, reason, row)
-    return True
+        return 1 - terms.leverage * book.equity / gross, Reason.MARGIN_CALL
+    return fraction, reason
 
 
 @inlined
-def _values(market: Market, positions: Records[Position], row: int) -> tuple[float, float]:
-    """Of the long holdings, and of all."""
+def _values(mark: Floats, positions: Positions, row: int) -> tuple[float, float]:
+    """The value of the long holdings, and the gross value of all holdings."""
     long = gross = 0.0
-    for symbol in range(len(positions)):
-        value = cents(positions[symbol].shares, market.mark[symbol, row])
-        long, gross = long + max(value, 0.0), gross + abs(value)
+    for symbol, position in enumerate(positions):
+        value = cents(position.holding.shares, mark[symbol, row])
+        long += max(value, 0.0)
+        gross += abs(value)
     return long, gross
 
 
 @inlined
 def _cut_holding(terms: Terms, position: Position, price: float, fraction: float, reason: Reason, row: int) -> None:
-    held, order = abs(position.shares), position.order
-    lots = np.ceil((held * fraction + terms.min_fee / price) * terms.lots_per_share - 1e-3)
-    shares = -np.copysign(min(tidy(lots / terms.lots_per_share), held), position.shares)
-    # An order to a target was sized on the equity that is left. Any other must go as far as this one.
+    held, order, scratch = position.holding.shares, position.order, position.scratch
+    lots = np.ceil((abs(held) * fraction + terms.min_fee / price) * terms.lots_per_share - 1e-3)
+    shares = -np.copysign(min(tidy(lots / terms.lots_per_share), abs(held)), held)
+    # An order to a target was sized on the equity that is left. Any other order must go as far as this one.
     at_market = order.status == OrderStatus.OPEN and order.type == OrderType.MARKET
     will_do = at_market and (order.follows_target or (order.shares - order.filled) / shares >= 1)
-    if shares and not (will_do or (position.frozen and not position.paused)):
+    if shares and not (will_do or (scratch.frozen and not scratch.paused)):
         place(order, OrderType.MARKET, shares, reason, row)
-        position.quiet = False
+        scratch.quiet = False

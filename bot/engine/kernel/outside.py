@@ -1,43 +1,56 @@
 """Booking what happened outside the loop: a broker's fills, and what an account's owner states."""
 
-from bot.engine.kernel.books import apply_event, book_fill, cancel, correct, reserve, tidy
+from bot.engine.kernel.books import book_fill, close_order, correct, reserve, side_of, tidy
 from bot.engine.kernel.codes import OrderType, Reason
 from bot.engine.kernel.costs import can_trade
-from bot.engine.kernel.fills import close_order, fill_order, lock
+from bot.engine.kernel.events import apply_event, take_back_delisting
+from bot.engine.kernel.fills import before_crossing_zero, fill_order
 from bot.engine.kernel.funding import cut_to_cash
-from bot.engine.kernel.records import Book, Entry, Event, Market, Opening, Position, Records, Terms
-from bot.engine.kernel.steps import expire_orders, take_up_levels
+from bot.engine.kernel.records import (
+    Book,
+    Event,
+    Floats,
+    Indices,
+    Ledger,
+    Market,
+    Position,
+    Positions,
+    Records,
+    Terms,
+)
+from bot.engine.kernel.risk import lock_after_stop
+from bot.engine.kernel.steps import expire_orders, take_up_moved_stops
 from bot.engine.kernel.triggers import stop_hit
-from sinnbot_runtime.compiling import compiled, inlined
+from sinnbot_runtime.compiling import compiled
 
 
 @compiled(allocates=False)
 def book_outside_fill(
-    all_terms: Records[Terms],
-    books: Records[Book],
-    positions: Records[Position],
-    ledger: Records[Entry],
+    terms: Terms,
+    book: Book,
+    position: Position,
+    ledger: Ledger,
     row: int,
     symbol: int,
     shares: float,
     price: float,
     cut: float,
 ) -> None:
-    """What an outside broker filled of a symbol's own order. `cut` shares were held back for want of cash."""
-    terms, position = all_terms[0], positions[symbol]
-    order = position.order
-    take_up_levels(position)  # a broker has them from the decision on
+    """Book what an outside broker filled of a symbol's own order. `cut` shares were held back for want of cash."""
+    order, holding, standing = position.order, position.holding, position.standing
+    take_up_moved_stops(holding)  # a broker has the new levels from the decision on
     if not terms.short:  # after a reverse split that the broker did not apply, it sells more than the books have
-        shares = max(shares, -max(position.shares, 0.0))
+        shares = max(shares, -max(holding.shares, 0.0))
     is_done = shares != 0 and tidy(order.filled + shares + cut) == order.shares
     if order.follows_target:
-        position.traded_to, position.unfinished = position.wanted, not is_done
-        position.rebalancing &= position.unfinished
+        standing.traded_to = standing.wanted
+        standing.unfinished = not is_done
+        standing.rebalancing &= standing.unfinished
     while shares:
-        part = -position.shares if position.shares * (position.shares + shares) < 0 else shares
-        fill_order(terms, books[0], position, ledger, row, symbol, part, price, 0.0)
-        if part * position.shares > 0 and order.type != OrderType.MARKET:
-            position.entry_level = price
+        part = before_crossing_zero(holding.shares, shares)
+        fill_order(terms, book, position, ledger, row, symbol, part, price, 0.0)
+        if part * holding.shares > 0 and order.type != OrderType.MARKET:
+            position.scratch.entry_level = price
         shares = tidy(shares - part)
     if not terms.per_bar or is_done or abs(order.filled) >= abs(order.shares) > 0:
         close_order(order)
@@ -45,10 +58,10 @@ def book_outside_fill(
 
 @compiled(allocates=False)
 def book_outside_stop(
-    all_terms: Records[Terms],
-    books: Records[Book],
-    positions: Records[Position],
-    ledger: Records[Entry],
+    terms: Terms,
+    book: Book,
+    position: Position,
+    ledger: Ledger,
     row: int,
     symbol: int,
     shares: float,
@@ -56,109 +69,72 @@ def book_outside_stop(
     reason: Reason,
     level: float,
 ) -> None:
-    """What an outside broker filled of the stop that a holding had at `level`."""
-    position = positions[symbol]
-    if shares * position.shares >= 0:
+    """Book what an outside broker filled of the stop that a holding had at `level`."""
+    held = position.holding.shares
+    if shares * held >= 0:
         return
-    take_up_levels(position)
-    side = 1 if position.shares > 0 else -1
+    take_up_moved_stops(position.holding)
+    side = side_of(held)
     direction = side if reason == Reason.TAKE_PROFIT else -side
-    if not position.stopped_side:  # a fill a little short of the level still means that it was reached
-        lock(all_terms[0], position, reason, direction * max(direction * level, direction * price))
-    shares = -side * min(abs(shares), abs(position.shares))
-    book_fill(books[0], position, ledger, row, symbol, reason, shares, price, 0.0, row)
+    if not position.lock.side:  # a fill a little short of the level still means that the level was reached
+        lock_after_stop(terms, position, reason, direction * max(direction * level, direction * price))
+    shares = -side * min(abs(shares), abs(held))
+    book_fill(book, position, ledger, row, symbol, reason, shares, price, 0.0, row)
 
 
 @compiled(allocates=False)
-def end_outside_bar(
-    market: Market, all_terms: Records[Terms], positions: Records[Position], row: int, orders_due: bool
-) -> None:
+def end_outside_bar(market: Market, terms: Terms, positions: Positions, row: int, orders_due: bool) -> None:
     """What a bar does whoever fills the orders: it moves the trailing stops, and uses up a day of those that rest."""
-    terms = all_terms[0]
-    for symbol in range(len(positions)):
-        position = positions[symbol]
-        take_up_levels(position)
-        came_at_the_close = position.bars_held == 0 and position.order.type == OrderType.AT_CLOSE
-        if position.shares and can_trade(market, symbol, row) and not (position.stopped_side or came_at_the_close):
-            side = 1 if position.shares > 0 else -1
-            best = stop_hit(terms, position, market, symbol, row)[2]
-            position.best_price = side * max(side * position.best_price, side * best)
+    for symbol, position in enumerate(positions):
+        holding = position.holding
+        take_up_moved_stops(holding)
+        came_at_the_close = holding.bars_held == 0 and position.order.type == OrderType.AT_CLOSE
+        if holding.shares and can_trade(market.impact, symbol, row) and not (position.lock.side or came_at_the_close):
+            _, _, holding.best_price = stop_hit(terms, position, market, symbol, row)
     if terms.per_bar and orders_due:
-        expire_orders(market, positions, row)
+        expire_orders(market.close, positions, row)
 
 
 @compiled(allocates=False)
 def apply_events(
-    events: Records[Event],
-    market: Market,
-    all_terms: Records[Terms],
-    books: Records[Book],
-    positions: Records[Position],
-    ledger: Records[Entry],
+    events: Records[Event], market: Market, terms: Terms, book: Book, positions: Positions, ledger: Ledger
 ) -> None:
-    for i in range(len(events)):
-        apply_event(events[i], market, all_terms[0], books[0], positions[events[i].symbol], ledger)
+    for event in events:
+        apply_event(event, market.open, market.mark, terms, book, positions[event.symbol], ledger)
 
 
 @compiled(allocates=False)
-def fund(openings: Records[Opening], cash: float, all_terms: Records[Terms]) -> None:
+def fund(terms: Terms, positions: Positions, symbols: Indices, cash: float) -> None:
     """Cut buys that go to an outside broker, as the loop cuts its own."""
-    cut_to_cash(openings, 0, len(openings), cash, all_terms[0])
+    cut_to_cash(terms, positions, symbols, cash)
 
 
 @compiled(allocates=False)
 def restate(
-    market: Market,
-    books: Records[Book],
-    positions: Records[Position],
-    ledger: Records[Entry],
-    row: int,
-    symbol: int,
-    shares: float,
-    price: float,
+    mark: Floats, book: Book, position: Position, ledger: Ledger, row: int, symbol: int, shares: float, price: float
 ) -> None:
-    position = positions[symbol]
-    _take_back_delisting(market, books[0], position, ledger, row, symbol)
-    if position.shares == 0:
-        position.entry_price = position.best_price = price
-    if shares != position.shares:
-        correct(books[0], position, ledger, row, symbol, Reason.STATED, tidy(shares - position.shares), price)
-    position.unfinished = True
+    """Bring a holding to the `shares` that its owner states, paying `price` for the difference."""
+    holding = position.holding
+    take_back_delisting(book, position, ledger, row, symbol, Reason.STATED, mark[symbol, row])
+    if holding.shares == 0:
+        holding.entry_price = holding.best_price = price
+    correct(book, position, ledger, row, symbol, Reason.STATED, tidy(shares - holding.shares), price)
+    position.standing.unfinished = True
 
 
 @compiled(allocates=False)
-def transfer(
-    market: Market,
-    books: Records[Book],
-    positions: Records[Position],
-    ledger: Records[Entry],
-    row: int,
-    old: int,
-    new: int,
-) -> None:
-    book, source, target = books[0], positions[old], positions[new]
-    _take_back_delisting(market, book, source, ledger, row, old)
-    _take_back_delisting(market, book, target, ledger, row, new)
-    if target.shares == 0:
-        target.entry_price, target.best_price = source.entry_price, source.best_price
-        target.stop_loss_price, target.take_profit_price = source.stop_loss_price, source.take_profit_price
-        target.next_stop_loss_price = source.next_stop_loss_price
-        target.next_take_profit_price = source.next_take_profit_price
-        target.traded_to, target.last_fill_price = source.traded_to, source.last_fill_price
-        target.entries, target.bars_held = source.entries, source.bars_held
-    reserve(book, target, target.reserved_cash + source.reserved_cash)
+def transfer(mark: Floats, book: Book, positions: Positions, ledger: Ledger, row: int, old: int, new: int) -> None:
+    """Move a holding, and the cash reserved for it, from the symbol `old` to the symbol `new`."""
+    source, heir = positions[old], positions[new]
+    take_back_delisting(book, source, ledger, row, old, Reason.STATED, mark[old, row])
+    take_back_delisting(book, heir, ledger, row, new, Reason.STATED, mark[new, row])
+    shares = source.holding.shares
+    if heir.holding.shares == 0:  # the holding keeps its history and its stops. Its shares move through the ledger
+        heir.holding = source.holding
+        heir.holding.shares = 0.0
+        heir.standing.traded_to = source.standing.traded_to
+    reserve(book, heir, heir.earmarks.reserved + source.earmarks.reserved)
     reserve(book, source, 0.0)
-    shares, source.target = source.shares, 0.0
-    if shares:
-        correct(book, source, ledger, row, old, Reason.STATED, -shares, 0.0)
-        correct(book, target, ledger, row, new, Reason.STATED, shares, 0.0)
-
-
-@inlined
-def _take_back_delisting(
-    market: Market, book: Book, position: Position, ledger: Records[Entry], row: int, symbol: int
-) -> None:
-    shares, position.delisted_shares = position.delisted_shares, 0.0
-    cancel(position.order)
-    if shares:
-        correct(book, position, ledger, row, symbol, Reason.STATED, shares, market.mark[symbol, row])
+    source.standing.target = 0.0
+    correct(book, source, ledger, row, old, Reason.STATED, -shares, 0.0)
+    correct(book, heir, ledger, row, new, Reason.STATED, shares, 0.0)

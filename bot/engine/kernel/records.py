@@ -2,18 +2,25 @@
 
 Money is whole cents and shares are whole lots, both kept in floats: sums are exact, so the order of
 the symbols cannot matter, and nothing wraps around.
+
+`bot.engine.state` lists the fields that are kept between runs. A new field must be added there, unless it is in
+`Scratch`, `Opening` or `Progress`.
 """
 
+from collections.abc import Iterator
 from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bot.engine.kernel.codes import Kind, OrderStatus, OrderType, Reason, StrategyError
-from strategies.stepping import orders
+from strategies.stepping import orders, signals
 
 Floats = NDArray[np.float64]
+Indices = NDArray[np.int64]
 Array = NDArray[Any]
+# An order moves the price by this fraction times the root of its shares. 0 without a volume, and NaN if nobody traded.
+Impacts = NDArray[np.float32]
 R = TypeVar("R", covariant=True)
 
 
@@ -21,6 +28,7 @@ class Records(Protocol[R]):
     """A numpy array of one kind of `Record`, as compiled code sees it."""
 
     def __len__(self) -> int: ...
+    def __iter__(self) -> Iterator[R]: ...
     def __getitem__(self, index: int, /) -> R: ...
 
 
@@ -102,44 +110,107 @@ class Order(Record):
     row: int  # at whose close it was made
 
 
-class Position(Record):
-    """All that an account knows of one symbol. What each bar reads comes first, to share a cache line."""
+class Holding(Record):
+    """The shares that an account owns in one symbol, and their history since the entry."""
 
-    shares: float
-    target: float  # the strategy's standing weight
-    next_change: int  # the row on which that changes
-    quiet: bool  # nothing here needs a decision until the target changes or an event falls
-    unfinished: bool  # its last order is to be sized again
-    delisted: bool
-    frozen: bool  # set from outside: make no order
-    paused: bool  # frozen, but not for the sales that a withdrawal or a debt forces
-    kept_out: bool  # likewise: hold none
-    order: Order
-    later_change: int  # the row after `next_change` on which the target changes again
-    wanted: float  # the target after caps, locks and halts
-    traded_to: float  # the wanted weight that was last acted on
-    dividend_cash: float  # waiting to be reinvested
-    deposit_cash: float  # its share of deposits, likewise
-    reserved_cash: float  # set aside for its first purchase, by a strategy that buys once
-    delisted_shares: float  # those that were cashed out, in case it trades again
     entry_price: float  # on average
     best_price: float  # since the entry, for the trailing stop
     last_fill_price: float
-    stop_loss_price: float  # its own, beside those of the rules; 0 for none
+    stop_loss_price: float  # set by a step function, beside the stops of the rules; 0 for none
     take_profit_price: float
-    next_stop_loss_price: float  # where a decision has moved those two, until its orders are due; 0 for not
+    next_stop_loss_price: float  # where the last decision moved the stop, until that decision is due; 0 for no move
     next_take_profit_price: float
-    entry_level: float  # where it was entered, if that was during the bar of `last_fill_row`
-    volume_used: float  # shares traded on the bar of `last_fill_row`
-    last_fill_row: int
-    entries: int  # the orders that opened or added to it
+    entries: int  # the orders that opened the holding or added to it
     bars_held: int
-    constraint: Reason  # why `wanted` is not the target
-    last_cut: Reason  # why the last order fell short, so that its retries say it once
-    stopped_side: int  # 1 or -1 while locked by a stop
-    stop_reason: Reason
-    cooldown: int  # the bars for which it stays locked
-    rebalancing: bool  # to be traded back to its target, changed or not
+    shares: float  # negative if short
+
+
+class StandingRequest(Record):
+    """The weight that the strategy asks for in one symbol, and how far the account has followed it."""
+
+    target: float
+    wanted: float  # the target after halts, locks and caps
+    traded_to: float  # the wanted weight that was last acted on
+    unfinished: bool  # the last order fell short, and is to be sized again
+    rebalancing: bool  # the holding is to be traded back to the target, even if the target has not changed
+    constraint: Reason  # the rule that overruled the strategy at the last decision
+    last_cut: Reason  # why the last order fell short, so that its retries do not repeat that in the ledger
+
+
+class RiskLock(Record):
+    """After a stop, this keeps the strategy from going straight back into the symbol."""
+
+    side: int  # 1 if a long holding was stopped out, -1 if a short one was, and 0 if there is no lock
+    cooldown: int  # the bars for which the lock can still last
+    reason: Reason  # which stop was hit
+
+
+class Earmarks(Record):
+    """Parts of the account's cash that wait to be invested in one symbol."""
+
+    dividends: float
+    deposits: float
+    reserved: float  # for the first purchase of a strategy that buys once. No other symbol may spend this
+
+
+class Delisting(Record):
+    """A symbol that has had no bar for a long time is cashed out. If it trades again, its shares are given back."""
+
+    shares: float  # the shares that were cashed out
+    in_force: bool
+
+
+class Scratch(Record):
+    """Working values for one symbol. They are never stored."""
+
+    next_change: int  # the row on which the strategy's target next changes
+    quiet: bool  # the symbol needs no decision until its target changes or it has an event
+    frozen: bool  # the caller of this decision forbids orders
+    paused: bool  # although the symbol is frozen, a withdrawal or a debt may force a sale
+    kept_out: bool  # the caller of this decision wants no holding
+    last_fill_row: int
+    volume_used: float  # the shares traded on `last_fill_row`
+    entry_level: float  # the price of an entry between the open and the close of `last_fill_row`; else 0
+
+
+class Opening(Record):
+    """The part of an order that opens or adds to a position, while the buying power is shared out. Never stored."""
+
+    shares: float  # above 0 for a buy and for a short sale
+    asked: float  # the shares before any cut
+    level: float  # the price before slippage
+    price: float
+    obstacle: Reason  # to blame for a cut
+
+
+class Position(Record):
+    """All that an account knows of one symbol.
+
+    Every bar reads `holding.shares`, `standing.target`, the start of `scratch` and `order.status`. The fields are
+    ordered to keep those close together in the processor's cache.
+    """
+
+    holding: Holding
+    standing: StandingRequest
+    scratch: Scratch
+    order: Order
+    lock: RiskLock
+    earmarks: Earmarks
+    delisting: Delisting
+    opening: Opening
+
+
+class Progress(Record):
+    """How far one run of the loop has come. It is never stored."""
+
+    next_event: int  # an index into the market's events
+    next_flow: int  # an index into the deposits and withdrawals
+    next_rebalance: int  # an index into the plan's rebalancing rows
+    next_decision: int  # the next row whose close needs a decision. The rows before it are only valued
+    order_types: int  # a bit for each `OrderType` of which an order may be open
+    lines: int  # the ledger entries made, whether or not the ledger had room for them
+    error: StrategyError
+    error_symbol: int
 
 
 class Book(Record):
@@ -155,22 +226,13 @@ class Book(Record):
     accrued_margin_interest: float
     accrued_interest: float  # fractions of a cent, carried to the next day
     accrued_borrow_fee: float
-    reserved_cash: float  # the sum of the positions'
+    reserved_cash: float  # the sum of the positions' `earmarks.reserved`
     closed_trades: int
     halted: Reason  # why everything is being closed
-    opened: bool  # whether it has seen a close
-    per_bar: bool  # whether its last decision was a step function's
+    opened: bool  # whether the account has seen a close
+    per_bar: bool  # whether the last decision was a step function's
     allotted: bool  # whether the starting cash has been shared out
-    lines: int  # the entries made in this run, whether or not the ledger had room for them
-    error: StrategyError
-    error_symbol: int
-
-
-# Fields that mean nothing from one run of the steps to the next. All the others are an account's state.
-SCRATCH = frozenset(
-    {"next_change", "quiet", "frozen", "paused", "kept_out", "entry_level", "volume_used", "last_fill_row"}
-    | {"later_change", "lines", "error", "error_symbol"}
-)
+    progress: Progress
 
 
 class Entry(Record):
@@ -204,20 +266,15 @@ class Flow(Record):
     row: int
 
 
-class Opening(Record):
-    """One of the orders that share the buying power: a buy or a short sale, in shares above 0."""
-
-    shares: float
-    asked: float  # the shares before any cut
-    level: float  # the price before slippage
-    price: float
-    priority: float
-    symbol: int
-    obstacle: Reason  # to blame for a cut
-
+Positions = Records[Position]  # one for each symbol
+Ledger = Records[Entry]
 
 REQUEST = np.dtype([(name, np.float64) for name in orders.Request._fields])  # as a step function writes it
 Request = Any  # a record of that type
+# A step function's inputs begin with these values. Its signals and its numbers follow.
+_SEEN_NAMES = *signals.Position._fields, *signals.Account._fields, *signals.PRICES
+SEEN = np.dtype([(name, np.float64) for name in _SEEN_NAMES])
+FIRST_SIGNAL = len(_SEEN_NAMES)
 
 
 class Stepper(NamedTuple):
@@ -225,6 +282,7 @@ class Stepper(NamedTuple):
 
     address: int  # of its step function. With 0, the `requests` are followed as they stand
     inputs: Floats  # what the step reads: the position, the account, the bar's prices, its signals, its numbers
+    seen: Records[Any]  # one `SEEN` record, which is a view of the start of `inputs`
     requests: Records[Request]  # the last for each symbol
     signals: Floats  # `array × symbol × row`
     open: Floats
@@ -242,13 +300,18 @@ class Market(NamedTuple):
     low: Floats
     close: Floats
     volume: Floats
-    impact: NDArray[np.float32]  # times the root of the shares, moves the price. 0 without a volume; NaN: no trading
+    impact: Impacts
     mark: Floats  # the last close known, 0 before the first
     day: NDArray[np.int64]  # each row's date, as a count of days
-    name_rank: NDArray[np.int64]  # each symbol's place in the alphabet
+    name_rank: Indices  # each symbol's place in the alphabet
     events: Records[Event]  # in row order, ending with one past the last row
     interest: Floats  # the yearly rate for the time up to each row, if it varies; else empty
-    risk_free: Floats  # likewise, but for one bar
+    risk_free: Floats  # the rate for each row's one bar, if it varies; else empty
+
+
+def fields_of(record: Any) -> dict[str, Any]:
+    """One record's fields by name, as plain Python values."""
+    return dict(zip(record.dtype.names, record.tolist(), strict=True))
 
 
 def of_kinds(ledger: Array, *kinds: Kind) -> Array:

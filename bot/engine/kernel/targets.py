@@ -3,106 +3,102 @@
 import numpy as np
 
 from bot.engine.kernel.codes import StrategyError
-from bot.engine.kernel.records import Book, Floats, Market, Position, Records, Terms
+from bot.engine.kernel.records import Floats, Indices, Position, Positions, Progress, Terms
+from bot.engine.kernel.stretches import STRETCH, stays_within
 from sinnbot_runtime.compiling import inlined
-from sinnbot_runtime.pointers import at, prefetch
-from sinnbot_runtime.vectors import LANES, count_alike
 from strategies.constants import TOLERANCE
 from strategies.targets import last_opinion
 
-LINE = 8  # floats that come from memory together
-
 
 @inlined
-def find_targets(market: Market, targets: Floats, positions: Records[Position], row: int) -> None:
-    """Point each position at the target that stands on this row, or else at its first."""
-    for symbol in range(len(positions)):
-        position, last = positions[symbol], last_opinion(targets, market.close, symbol, row)
-        position.quiet = False
-        _await(market, targets, position, symbol, last if last >= 0 else _change(targets, symbol, position.target, row))
+def find_targets(close: Floats, targets: Floats, positions: Positions, row: int) -> None:
+    """Point each position at the target that stands on this row, or else at its first target."""
+    for symbol, position in enumerate(positions):
+        change = last_opinion(targets, close, symbol, row)
+        if change < 0:
+            change = _next_change(targets[symbol], position.standing.target, row)
+        position.scratch.next_change = change
+        position.scratch.quiet = False
 
 
 @inlined
 def read_targets(
-    market: Market, targets: Floats, terms: Terms, book: Book, positions: Records[Position], row: int
-) -> int:
-    """Returns the row of the next change."""
-    gross, change = 0.0, targets.shape[1]
-    for symbol in range(len(positions)):
-        position = positions[symbol]
-        while position.next_change <= row:
-            _take(market, targets, position, symbol)
-            if np.isinf(position.target):
-                book.error, book.error_symbol = StrategyError.INFINITE, symbol
-            elif position.target < 0 and not terms.short:
-                book.error, book.error_symbol = StrategyError.SHORT, symbol
-        change = min(change, position.next_change)
-        gross += abs(position.target)
-    if gross > terms.gross_limit * (1 + TOLERANCE) and not terms.shares and not book.error:
-        _check_gross(market, terms, book, positions, row)
-    return int(change)
+    close: Floats, targets: Floats, terms: Terms, progress: Progress, positions: Positions, row: int
+) -> None:
+    """Update each position's standing target, and schedule a decision for the next row on which one changes."""
+    gross = 0.0
+    next_change = targets.shape[1]
+    for symbol, position in enumerate(positions):
+        standing = position.standing
+        while position.scratch.next_change <= row:
+            _take_change(close[symbol], targets[symbol], position)
+            if np.isinf(standing.target):
+                progress.error, progress.error_symbol = StrategyError.INFINITE, symbol
+            elif standing.target < 0 and not terms.short:
+                progress.error, progress.error_symbol = StrategyError.SHORT, symbol
+        next_change = min(next_change, position.scratch.next_change)
+        gross += abs(standing.target)
+    progress.next_decision = next_change
+    if gross > terms.gross_limit * (1 + TOLERANCE) and not terms.shares and not progress.error:
+        _check_gross(close, terms, progress, positions, row)
 
 
 @inlined
-def _take(market: Market, targets: Floats, position: Position, symbol: int) -> None:
-    """The change that is due, unless the symbol has no bar there."""
-    row = position.next_change + 0  # as a full-sized integer
-    if np.isnan(market.close[symbol, row]):
-        while row + 1 < targets.shape[1] and np.isnan(market.close[symbol, row + 1]):
+def read_rebalances(rows: Indices, progress: Progress, positions: Positions, row: int) -> None:
+    """If the strategy rebalances on this row, mark every position. Schedule a decision for its next rebalance."""
+    while progress.next_rebalance < len(rows):
+        if rows[progress.next_rebalance] > row:
+            progress.next_decision = min(progress.next_decision, rows[progress.next_rebalance])
+            return
+        if rows[progress.next_rebalance] == row:
+            for position in positions:
+                position.standing.rebalancing = True
+                position.scratch.quiet = False
+        progress.next_rebalance += 1
+
+
+@inlined
+def _take_change(close: Floats, targets: Floats, position: Position) -> None:
+    """Take the target that is due in one symbol. Targets on rows where the symbol has no bar are passed over."""
+    row = int(position.scratch.next_change)
+    if np.isnan(close[row]):
+        while row + 1 < len(close) and np.isnan(close[row + 1]):
             row += 1
-        following = _change(targets, symbol, position.target, row)
     else:
-        position.quiet, position.target, following = False, targets[symbol, row], position.later_change
-    _await(market, targets, position, symbol, following)
+        position.standing.target = targets[row]
+        position.scratch.quiet = False
+    position.scratch.next_change = _next_change(targets, position.standing.target, row)
 
 
 @inlined
-def _await(market: Market, targets: Floats, position: Position, symbol: int, row: int) -> None:
-    """The change after this one is found now too, so that its prices have time to come from slow memory."""
-    position.next_change = row
-    if row < targets.shape[1]:
-        position.later_change = _change(targets, symbol, targets[symbol, np.uint64(row)], row)
-        cell = symbol * targets.shape[1] + position.later_change
-        if position.later_change > row + 1:
-            _prefetch(market, targets, cell)
-        elif cell % LINE == 0:  # it changes on every row, and seldom trades
-            prefetch(at(targets, cell + LINE))
-            prefetch(at(market.close, cell + LINE))
-            prefetch(at(market.mark, cell + LINE))
+def _next_change(targets: Floats, standing: float, after: int) -> int:
+    """The first later row on which one symbol has another target, or else the number of rows."""
+    row = after + 1
+    while row < len(targets) and not _differs(targets[row], standing):
+        if not stays_within(targets[row : row + STRETCH], standing, standing):
+            break
+        row += STRETCH
+    for offset, target in enumerate(targets[row:]):
+        if _differs(target, standing):
+            return row + offset
+    return len(targets)
 
 
 @inlined
-def _prefetch(market: Market, targets: Floats, cell: int) -> None:
-    for ahead in range(LINE, LANES + 1, LINE):
-        prefetch(at(targets, cell + ahead))
-        prefetch(at(market.mark, cell + ahead))
-    prefetch(at(market.close, cell))
-    prefetch(at(market.open, cell + 1))
-    prefetch(at(market.impact, cell + 1))
-    prefetch(at(market.volume, cell + 1))
+def _differs(target: float, standing: float) -> bool:
+    """A NaN is no opinion, and so does not differ."""
+    return target < standing or target > standing
 
 
 @inlined
-def _change(targets: Floats, symbol: int, standing: float, after: int) -> int:
-    """The first later row with another target, or else the number of rows."""
-    row, end, own = after + 1, targets.shape[1], at(targets, symbol * targets.shape[1])
-    while row < end and not (own[row] < standing or own[row] > standing):
-        alike = count_alike(at(own, row), standing) if row + LANES <= end else 1
-        while alike == LANES and row + 2 * LANES <= end:
-            row += LANES
-            alike = count_alike(at(own, row), standing)
-        row += alike
-    return row
-
-
-@inlined
-def _check_gross(market: Market, terms: Terms, book: Book, positions: Records[Position], row: int) -> None:
+def _check_gross(close: Floats, terms: Terms, progress: Progress, positions: Positions, row: int) -> None:
     """A symbol with no bar could not be given a new target, so its old one is not held against the strategy."""
-    gross, largest = 0.0, 0.0
-    for symbol in range(len(positions)):
-        weight = 0.0 if np.isnan(market.close[symbol, row]) else abs(positions[symbol].target)
+    gross = largest = 0.0
+    for symbol, position in enumerate(positions):
+        weight = 0.0 if np.isnan(close[symbol, row]) else abs(position.standing.target)
         gross += weight
         if weight > largest:
-            largest, book.error_symbol = weight, symbol
+            largest = weight
+            progress.error_symbol = symbol
     if gross > terms.gross_limit * (1 + TOLERANCE):
-        book.error = StrategyError.GROSS
+        progress.error = StrategyError.GROSS

@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from bot.engine.kernel.stretches import STRETCH, stays_within
 from sinnbot_runtime.compiling import compiled, inlined
-from sinnbot_runtime.pointers import at
-from sinnbot_runtime.vectors import LANES, extremes
 
 Floats = NDArray[np.float64]
 BLOCKS = 16  # returns are summed by stretch of time, so that a sweep can pick on some and score on others
@@ -32,8 +31,8 @@ def change_between(before: float, after: float) -> float:
 
 
 @compiled(nogil=True, allocates=False, fastmath={"reassoc", "nnan", "nsz"})
-def scan(equity: Floats, late: int, moments: Floats) -> float:
-    """Fill `moments` (3 × BLOCKS) with the count, sum and sum of squares of returns; return the worst drawdown.
+def scan(equity: Floats, late: int, moments: Floats) -> None:
+    """Fill `moments` (3 × BLOCKS) with the count, sum and sum of squares of returns.
 
     The blocks divide a span that begins `late` bars before this curve does, and so line up with other curves'.
     """
@@ -46,24 +45,20 @@ def scan(equity: Floats, late: int, moments: Floats) -> float:
             total += change
             squares += change * change
         moments[0, block], moments[1, block], moments[2, block] = len(stretch) - 1, total, squares
-    return _max_drawdown(equity)
 
 
-@inlined
-def _max_drawdown(equity: Floats) -> float:
-    """Most stretches are settled by their lowest and highest, whichever of the two came first."""
-    peak, worst = equity[0], 1.0
-    for start in range(0, len(equity), LANES):
-        low, high = extremes(at(equity, start)) if start + LANES <= len(equity) else (-1.0, np.inf)
-        if high <= peak:
-            if low < worst * peak:
-                worst = low / peak
-        elif low >= 0 and low >= worst * high:
-            peak = high
-        else:
-            for row in range(start, min(start + LANES, len(equity))):
-                peak = max(peak, equity[row])
-                worst = min(worst, equity[row] / peak)
+@compiled(nogil=True, allocates=False)
+def max_drawdown(equity: Floats) -> float:
+    """The deepest fall from an earlier peak, as a negative fraction."""
+    peak = equity[0]
+    worst = 1.0
+    for start in range(0, len(equity), STRETCH):
+        stretch = equity[start : start + STRETCH]
+        if not stays_within(stretch, worst * peak, peak):
+            for value in stretch:
+                peak = max(peak, value)
+                if value < worst * peak:
+                    worst = value / peak
     return float(worst - 1)
 
 
@@ -115,7 +110,8 @@ def defined(value: Any) -> float | None:
 def summarise(equity: Floats, closed_trades: int, periods: float, risk_free: float | Floats = 0.0) -> Summary:
     """`equity` is in cents, from the close on which the account opened. `risk_free` may have a rate for each return."""
     moments = np.empty((3, BLOCKS))
-    drawdown = scan(equity, 0, moments)
+    scan(equity, 0, moments)
+    drawdown = max_drawdown(equity)
     if isinstance(risk_free, np.ndarray):
         scan_excess(equity, rate_per_period(risk_free, periods), 0, moments)
         risk_free = 0.0

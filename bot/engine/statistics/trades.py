@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from bot.engine.kernel.codes import Kind
-from bot.engine.kernel.records import Array, Entry, Floats, Market, Record, Records
+from bot.engine.kernel.records import Array, Floats, Ledger, Market, Record, Records
 from data.bars import Bars
 from sinnbot_runtime.compiling import compiled, inlined
 
@@ -91,7 +91,7 @@ class RoundTrips:
 
 @compiled(nogil=True, allocates=False)
 def _follow(
-    ledger: Records[Entry],
+    ledger: Ledger,
     marks: Floats,
     day: NDArray[np.int64],
     first: int,

@@ -1,15 +1,15 @@
 """An account's state as the log stores it: JSON with a version.
 
-Renaming, adding or removing a field of the kernel's `Book`, `Position` or `Order` needs a new version and a
-migration here. Without one the engine refuses the state, rather than run on a part of it.
+The stored names are the keys of the tables in `bot.engine.state`, and do not follow the kernel's own names. A state
+with other names is refused, so that an account never runs on a part of its state.
 """
 
 import json
 from collections.abc import Callable
 from typing import Any
 
-from bot.engine.kernel.codes import OrderStatus, OrderType, Reason
-from bot.engine.state import AccountState
+from bot.engine.kernel.codes import OrderStatus, Reason
+from bot.engine.state import BOOK_FIELDS, POSITION_FIELDS, AccountState
 from sinnbot_runtime.errors import InputError
 
 VERSION = 2
@@ -28,13 +28,18 @@ def decode(text: str) -> AccountState:
         if found <= VERSION:
             for version in range(found, VERSION):
                 stored = _MIGRATIONS[version](stored)
-            state = AccountState(**stored)
-            if all(len(values) == len(state.symbols) for values in (state.prices, *state.positions.values())):
-                return state
-            raise ValueError("its lists differ in length")
+            return _checked(AccountState(**stored))
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise InputError(f"The account's stored state is damaged ({error}). Restore a backup.") from None
     raise InputError(f"The account's state was stored by a newer sinnbot (version {found}). Upgrade sinnbot.")
+
+
+def _checked(state: AccountState) -> AccountState:
+    if odd := (state.book.keys() ^ BOOK_FIELDS.keys()) | (state.positions.keys() ^ POSITION_FIELDS.keys()):
+        raise ValueError(f"its field {min(odd)} does not fit")
+    if any(len(values) != len(state.symbols) for values in (state.prices, *state.positions.values())):
+        raise ValueError("its lists differ in length")
+    return state
 
 
 def _from_version_1(old: Stored) -> Stored:
@@ -47,21 +52,14 @@ def _from_version_1(old: Stored) -> Stored:
     orders, acted, reasons = old.pop("order"), old.pop("acted"), old.pop("reason")
     renamed = {"idle": "dividend_cash", "entry": "entry_price", "best": "best_price"}
     renamed |= {"blocked": "last_cut", "stopped": "stopped_side"}
-    same_for_all = {
-        "constraint": Reason.NONE,
-        "rebalancing": False,
-        "order.triggered": False,
-        **dict.fromkeys(("entries", "bars_held", "order.row"), 0),
-        **dict.fromkeys(("deposit_cash", "last_fill_price", "stop_loss_price", "take_profit_price"), 0.0),
-        **dict.fromkeys(("order.stop_loss_price", "order.take_profit_price", "order.priority"), 0.0),
-        **dict.fromkeys(("next_stop_loss_price", "next_take_profit_price"), 0.0),
-        "reserved_cash": 0.0,
-        "delisted_shares": 0.0,
-        "order.type": OrderType.MARKET,
-        "order.good_for": 1,
-        "order.obstacle": Reason.NONE,
-        **dict.fromkeys(("order.limit_price", "order.stop_price", "order.filled", "order.fill_price"), 0.0),
-    }
+    zero_codes = "constraint", "entries", "bars_held", "order.row", "order.type", "order.obstacle"
+    zero_amounts = (
+        "deposit_cash", "reserved_cash", "delisted_shares", "last_fill_price", "stop_loss_price", "take_profit_price",
+        "next_stop_loss_price", "next_take_profit_price", "order.stop_loss_price", "order.take_profit_price",
+        "order.priority", "order.limit_price", "order.stop_price", "order.filled", "order.fill_price",
+    )  # fmt: skip
+    same_for_all = dict.fromkeys(zero_codes, 0) | dict.fromkeys(zero_amounts, 0.0)
+    same_for_all |= {"rebalancing": False, "order.triggered": False, "order.good_for": 1}
     positions = {
         **{renamed.get(name, name): values for name, values in old.items()},
         **{name: [value] * len(symbols) for name, value in same_for_all.items()},
@@ -73,9 +71,10 @@ def _from_version_1(old: Stored) -> Stored:
         "traded_to": [weight or 0.0 for weight in acted],
         "unfinished": [weight is None for weight in acted],
     }
-    book |= {"opened": True, "allotted": True, "reserved_cash": 0.0}
-    book |= {"per_bar": False, "deposited": 0.0, "inflow": 0.0, "accrued_margin_interest": 0.0}
-    book |= {"arriving": 0.0, "leaving": 0.0}
+    book |= {"opened": True, "allotted": True, "per_bar": False}
+    book |= dict.fromkeys(
+        ("reserved_cash", "deposited", "inflow", "accrued_margin_interest", "arriving", "leaving"), 0.0
+    )
     book["equity"] = book["cash"] + sum(round(n * price * 100) for n, price in zip(old["shares"], prices, strict=True))
     return {"book": book, "symbols": symbols, "prices": prices, "positions": positions}
 
