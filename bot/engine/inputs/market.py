@@ -1,78 +1,54 @@
 """Bars as the compiled steps read them: what can trade, what it is worth, and what happens to it."""
 
-from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bot.engine.kernel.codes import Kind
-from bot.engine.kernel.liquidity import Liquidity, estimate_liquidity
+from bot.engine.kernel.liquidity import estimate_liquidity
 from bot.engine.kernel.records import Array, Event, Floats, Market, Records
 from data.bars import Bars
 from data.timeline import day_numbers
 from sinnbot_runtime.compiling import compiled
 from strategies.eligibility import DAYS_TO_DELISTING
 
-
-class _Prepared(NamedTuple):
-    """A market, and all that is needed to go on from its last row."""
-
-    market: Market
-    liquidity: Array
-    days_missed: NDArray[np.int64]  # by each symbol, since its last bar
-
-
-_prepared: WeakKeyDictionary[Bars, _Prepared] = WeakKeyDictionary()
+_markets: WeakKeyDictionary[Bars, Market] = WeakKeyDictionary()
 
 
 def market_of(bars: Bars) -> Market:
-    """Bars that were extended from others, which are still in use, cost only their new rows."""
-    if bars not in _prepared:
-        _prepared[bars] = _prepare(bars, _beginning_of(bars))
-    return _prepared[bars].market
+    """The market is prepared once, and kept for as long as the bars are in use."""
+    if bars not in _markets:
+        _markets[bars] = _prepare(bars)
+    return _markets[bars]
 
 
-def _beginning_of(bars: Bars) -> _Prepared | None:
-    for reference in reversed(_prepared.keyrefs()):  # a list, which another thread cannot change
-        earlier = reference()
-        if earlier and bars.continues(earlier) and bars.times[: len(earlier)].equals(earlier.times):
-            return _prepared[earlier]
-    return None
-
-
-def _prepare(bars: Bars, earlier: _Prepared | None) -> _Prepared:
-    traded, day, first = bars.traded, day_numbers(bars.times), len(earlier.market.day) if earlier else 0
-    open_, high, low, close, volume = (values.T for values in traded[:5])
-    liquidity = earlier.liquidity.copy() if earlier else np.zeros(len(close), Liquidity.dtype)
-    days_missed = earlier.days_missed.copy() if earlier else np.zeros(len(close), np.int64)
-    listed = traded.events
-    new = listed.take((listed.row >= first) & ~np.isnan(close[listed.column, listed.row]))
-    splits = _events(Kind.SPLIT, new.split, new.row, new.column)[new.split != 1]
-    dividends = _events(Kind.DIVIDEND, new.dividend, new.row, new.column)[new.dividend != 0]
+def _prepare(bars: Bars) -> Market:
+    day = day_numbers(bars.times)
+    open_, high, low, close, volume = (values.T for values in bars.traded[:5])
+    stated = bars.traded.events
+    stated = stated.take(~np.isnan(close[stated.column, stated.row]))
+    splits = _events(Kind.SPLIT, stated.split, stated.row, stated.column)[stated.split != 1]
+    dividends = _events(Kind.DIVIDEND, stated.dividend, stated.row, stated.column)[stated.dividend != 0]
 
     impact = np.empty(close.shape, np.float32)
-    if earlier:
-        impact[:, :first] = earlier.market.impact
-    estimate_liquidity(high, low, close, volume, splits, first, liquidity, impact)
+    estimate_liquidity(high, low, close, volume, splits, impact)
 
     # Without gaps there is one array less to keep, and to pull through the processor's cache.
-    mark, listings = close, np.empty(0, Event.dtype)
-    if (earlier and earlier.market.mark is not earlier.market.close) or np.isnan(close[:, first:].sum()):
+    mark = close
+    listings = np.empty(0, Event.dtype)
+    if np.isnan(close.sum()):
         mark = np.empty(close.shape)
-        if earlier:
-            mark[:, :first] = earlier.market.mark
-        listings = np.empty(2 * len(close) * ((len(bars) - first) // DAYS_TO_DELISTING + 1), Event.dtype)
-        listings = listings[: _bridge_gaps(close, day, first, days_missed, mark, listings)]
+        listings = np.empty(2 * len(close) * (len(bars) // DAYS_TO_DELISTING + 1), Event.dtype)
+        listings = listings[: _bridge_gaps(close, day, mark, listings)]
         mark.flags.writeable = False
 
-    events = np.concatenate([listings, splits, dividends], dtype=Event.dtype)
-    past = np.asarray(earlier.market.events)[:-1] if earlier else events[:0]
     end = np.array([(0.0, len(bars), 0, 0)], Event.dtype)
-    events = np.concatenate([past, events[np.lexsort((events["symbol"], events["row"]))], end], dtype=Event.dtype)
-    name_rank, no_rates = np.argsort(np.argsort(bars.symbols)), np.empty(0)
-    market = Market(open_, high, low, close, volume, impact, mark, day, name_rank, events, no_rates, no_rates)
-    return _Prepared(market, liquidity, days_missed)
+    events = np.concatenate([listings, splits, dividends, end], dtype=Event.dtype)
+    events = events[np.lexsort((events["symbol"], events["row"]))]
+    name_rank = np.argsort(np.argsort(bars.symbols))
+    no_rates = np.empty(0)
+    return Market(open_, high, low, close, volume, impact, mark, day, name_rank, events, no_rates, no_rates)
 
 
 def _events(kind: Kind, values: Floats, rows: Array, columns: Array) -> Array:
@@ -85,16 +61,14 @@ def _events(kind: Kind, values: Floats, rows: Array, columns: Array) -> Array:
 def _bridge_gaps(
     close: Floats,
     day: NDArray[np.int64],
-    first: int,
-    days_missed: NDArray[np.int64],
     mark: Floats,
     events: Records[Event],
 ) -> int:
-    """From row `first` on, fill in `mark`, and `events` with the delistings and relistings. Returns their number."""
+    """Fill in `mark`, and `events` with the delistings and relistings. Returns their number."""
     count = 0
     for symbol in range(close.shape[0]):
-        last, missed = mark[symbol, first - 1] if first else 0.0, days_missed[symbol]
-        for row in range(first, close.shape[1]):
+        last, missed = 0.0, 0  # the symbol's last close, and the days since then
+        for row in range(close.shape[1]):
             was_delisted = missed >= DAYS_TO_DELISTING
             if not np.isnan(close[symbol, row]):
                 last, missed = close[symbol, row], 0
@@ -106,5 +80,4 @@ def _bridge_gaps(
                 event.kind = Kind.RELISTING if was_delisted else Kind.DELISTING
                 count += 1
             mark[symbol, row] = last
-        days_missed[symbol] = missed
     return count

@@ -1,18 +1,16 @@
-"""What the engine makes of the bars does not depend on how they came."""
+"""What the engine makes of the bars."""
 
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-import pytest
 
 from bot.engine.inputs.market import market_of
 from bot.engine.kernel.codes import Kind
 from tests.markets import bars_of
 
 
-@pytest.mark.parametrize("step", [1, 37])
-def test_a_market_that_grows_equals_one_that_is_made_at_once(step):
+def test_a_symbol_is_listed_again_before_its_split_and_its_dividend():
     rng, rows, fields = np.random.default_rng(0), 160, {}
     for name, away in ("A", slice(0)), ("B", slice(45, 110)), ("C", slice(60, 63)):
         close = 100 * np.exp(np.cumsum(rng.normal(0, 0.02, rows)))
@@ -21,14 +19,6 @@ def test_a_market_that_grows_equals_one_that_is_made_at_once(step):
         split, dividend = np.where(np.isin(range(rows), [40, 110]), 2.0, 1), np.where(np.arange(rows) == 110, 0.3, 0)
         fields[name] = {"close": close, "volume": volume, "split": split, "dividend": dividend}
     bars = bars_of(**fields)
-    grown = bars.head(10)
-    for row in range(10, rows, step):
-        earlier = grown
-        market_of(earlier)
-        grown = earlier.extended(bars.rows(slice(row, row + step)))
-        market_of(grown)
-    for ours, theirs in zip(market_of(grown), market_of(bars), strict=True):
-        np.testing.assert_array_equal(ours, theirs)
     events = market_of(bars).events[:-1]
     assert events[events["symbol"] == 1][["row", "kind"]].tolist() == [
         (40, Kind.SPLIT),
