@@ -22,17 +22,20 @@ log = logging.getLogger(__name__)
 class Tick:
     def __init__(self, journal: Journal, feed: Feed, traders: Sequence[Trader], clock: Clock) -> None:
         self.journal, self.feed, self.traders, self.clock = journal, feed, traders, clock
-        self.archive, self._has_failed = Archive(journal), False
+        self.archive = Archive(journal)
+        self._has_failed = False
 
     def run(self) -> dict[str, str]:
         """Returns what is wrong, by subject. Only a failure of the log itself is raised."""
         failures: dict[str, str] = {}
-        update, archive, doubts = Update(), self.archive, {}
+        doubts: dict[str, str] = {}
+        update = Update()
+        archive = self.archive
         with _noted(failures, "feed"):
             update = self.feed.deliver(archive)
         if update.new:
             for trader in self.traders:
-                with _noted({}, f"account {trader.name}"):  # what fails now fails again below
+                with _noted({}, f"account {trader.name}"):  # A failure here recurs below, and is reported there.
                     trader.apply_commands(archive)
         with _noted(failures, "feed"):
             self._keep(update)
@@ -44,7 +47,7 @@ class Tick:
         return self._in_words(doubts | failures)
 
     def mind_orders(self) -> dict[str, str]:
-        """All that is left of a tick when its inputs are those of one that `is_finished`."""
+        """Check open orders at the outside brokers. Called instead of a full tick when no input has changed."""
         failures: dict[str, str] = {}
         self._advance([trader for trader in self.traders if trader.broker.is_outside], failures)
         return self._in_words(failures)
@@ -59,22 +62,23 @@ class Tick:
                 trader.advance(self.archive)
 
     def _in_words(self, problems: dict[str, str]) -> dict[str, str]:
-        """With the brokers' objections, and fit to be shown."""
+        """Add the brokers' objections to the problems, remove secrets, and put times in the exchange's zone."""
         for trader in self.traders:
             problems |= {f"{symbol} in {trader.name}": why for symbol, why in trader.obstacles().items()}
         label = self.journal.labels()
         return {subject: relabelled(redact(text), label) for subject, text in problems.items()}
 
     def _correct_stopped_accounts(self, failures: dict[str, str]) -> None:
-        """They take no new bars, but their last figures should be right too."""
-        archive, running = self.archive, {trader.name for trader in self.traders}
+        """Apply corrected bars to the stopped accounts. They take no new bars, but their figures should be right."""
+        archive = self.archive
+        running = {trader.name for trader in self.traders}
         for account in self.journal.accounts() if archive.edition else ():
             if account.name not in running and (saved := account.checkpoint()) and saved.edition != archive.edition:
                 with _noted(failures, f"stopped {account.name}"):
                     correct_books(self.journal, account, archive, saved, instant(self.clock.now()))
 
     def _keep(self, update: Update) -> None:
-        """All of it in one commit."""
+        """Write the whole update to the log in one commit."""
         if update.is_empty:
             return
         try:
@@ -89,7 +93,8 @@ class Tick:
         if update.corrected:
             archive.correct(update.corrected, update.detail, at)
             archive.add_revisions(update.revisions, at)
-        held, symbols = len(archive.bars or ()), archive.bars.symbols if archive.bars else ()
+        held = len(archive.bars or ())
+        symbols = archive.bars.symbols if archive.bars else ()
         if update.new:
             archive.add(update.new, at)
         if update.hours and archive.bars and not archive.bars.hours:

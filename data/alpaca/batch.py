@@ -14,12 +14,13 @@ from data.alpaca.client import AlpacaError, their_name
 from data.alpaca.endpoints import MarketData
 from data.calendar import MARGIN
 from data.feeds import VendorError
-from data.history import FIELDS, TIME, VOLUME, History, label
+from data.history import FIELDS, TIME, History
 from data.quality.cleaning import RawBars, clean
-from data.quality.revisions import NOISE
+from data.quality.reconciler import NOISE
+from data.quality.revisions import differences, revisions_of
 from data.quality.timestamps import Timestamps
 from data.vendors.listing import Listing
-from data.vendors.store import Store, StoredBars, differences
+from data.vendors.store import Store, StoredBars
 from sinnbot_runtime.errors import InputError
 
 FIRST_DAY = datetime(2016, 1, 1, tzinfo=UTC)  # of Alpaca's history
@@ -28,7 +29,7 @@ LATE_ACTIONS = timedelta(days=30)  # how long after its day a split or dividend 
 
 _SYMBOL = re.compile(r"[A-Z][A-Z0-9]*(\.[A-Z]+)?")
 _MOST_SYMBOLS, _MOST_BARS = 500, 2_000_000  # in one question, which is held in memory until it is whole
-_LATE_VOLUME = 0.1  # a share of an intraday bar's
+_LATE_VOLUME = 0.1  # Trades that are reported late add up to this share to an intraday bar, which is no news.
 _MINUTES_A_DAY = 16 * 60  # with the extended hours, which Alpaca always sends
 
 Outcome = tuple[str, History | InputError]
@@ -153,12 +154,12 @@ class _Refresh:
         with self.store.locked(ticker):
             stored = self.store.read(ticker) or self.store.empty(ticker, "USD")  # another process may have been quicker
             seen = stored.history()
-            changed = differences(seen, events.applied(stored.adding(fresh, self.now).history()))
-            if self.grid:
-                changed = _without_late_trades(seen, changed)
+            merged = events.applied(stored.adding(fresh, self.now).history())
+            changed = differences(seen, merged, _LATE_VOLUME if self.grid else NOISE)
+            revisions = revisions_of(seen, changed[np.isin(changed.times, seen.times)])
             renamed_to = None if events.name == their_name(ticker) else events.name
             updated = replace(stored.adding(changed, self.now), listing=self.listing, renamed_to=renamed_to)
-            updated = updated.noting([*fresh.findings, *events.findings], _revisions(seen, changed))
+            updated = updated.noting([*fresh.findings, *events.findings], list(map(str, revisions)))
             if len(changed) or updated.findings != stored.findings:
                 self.store.write(updated)
         return updated
@@ -167,23 +168,3 @@ class _Refresh:
         if "subscription" in str(failure) and not self.store.feed.delay:
             return " The free plan has --feed alpaca, which is 15 minutes late, and --feed alpaca-iex."
         return ""
-
-
-def _without_late_trades(seen: History, changed: History) -> History:
-    """Without the bars in which only the volume has grown a little. Some symbol has one at nearly every bar."""
-    _, ours, theirs = np.intersect1d(seen.times, changed.times, return_indices=True, assume_unique=True)
-    slack = np.where(np.arange(len(FIELDS)) == VOLUME, _LATE_VOLUME, NOISE)[:, None]
-    is_alike = np.isclose(seen.values[:, ours], changed.values[:, theirs], rtol=slack, atol=0).all(axis=0)
-    return changed[np.delete(np.arange(len(changed)), theirs[is_alike])]
-
-
-def _revisions(seen: History, changed: History) -> list[str]:
-    """In words. Volume is left out: it settles for hours, and it sets no price."""
-    _, ours, theirs = np.intersect1d(seen.times, changed.times, return_indices=True, assume_unique=True)
-    was, now = seen.values[:, ours], changed.values[:, theirs]
-    differs = np.abs(now - was) > NOISE * np.abs(now)
-    differs[VOLUME] = False
-    return [
-        f"the {FIELDS[k]} of {label(seen.times[ours[i]])} changed from {was[k, i]:.7g} to {now[k, i]:.7g}"
-        for i, k in zip(*differs.T.nonzero(), strict=True)
-    ]

@@ -6,6 +6,7 @@ import numpy as np
 
 from data.columns import plain
 from data.history import CLOSE, DIVIDEND, SPLIT, Adjustment, Floats
+from data.quality.reconciler import is_large
 from sinnbot_runtime.errors import InputError
 
 # Our own form, Alpha Vantage, Tiingo and Quandl print these beside as-traded prices.
@@ -42,7 +43,7 @@ def adjustment_of(
 
 def _moves_at_splits(values: Floats) -> bool | None:
     """Whether the close falls by the ratio at most splits. None if no split is large enough to tell."""
-    ratios = np.log(values[SPLIT, 1:])
-    rows = np.flatnonzero(np.abs(ratios) > 0.3)
-    falls = np.log(values[CLOSE, rows] / values[CLOSE, rows + 1])
-    return bool(np.mean(falls / ratios[rows] > 0.5) >= 0.5) if len(rows) else None
+    close, split = values[CLOSE], values[SPLIT]
+    rows = [row for row in np.flatnonzero(split != 1) if row and is_large(split[row])]
+    shown = [np.log(close[row - 1] / close[row]) / np.log(split[row]) > 0.5 for row in rows]
+    return bool(np.mean(shown) >= 0.5) if rows else None

@@ -5,9 +5,8 @@ import math
 import numpy as np
 
 from data.history import DAY, Finding, Floats, History, label
+from data.quality.reconciler import LEAST_SPLIT, NEAR, StepKind, reconcile
 
-_NEAR = 10  # bars between a listed split and a jump that is blamed on it
-_SMALLEST = math.log(1.22)  # a smaller split is lost in ordinary moves
 _LONGEST_BREAK = 7 * DAY
 
 
@@ -16,32 +15,34 @@ def suspect(history: History, newest: int = 1) -> list[Finding]:
     if len(history) < 2:
         return []
     since = history.times[max(len(history) - newest, 0)]
-    found = jumps(history[-newest - _NEAR - 1 :])
+    found = jumps(history[-newest - NEAR - 1 :])
     return [jump for jump in found if jump.kind != "spike" and jump.time is not None and jump.time >= since]
 
 
 def jumps(history: History) -> list[Finding]:
-    """Moves, after events, the size of a split or of a mix-up between pounds and pence, and lone spikes."""
+    """Find the moves that the listed events leave unexplained and that do not look like the market's."""
     close, times, split = history.close, history.times, history.column("split")
     moves = close[1:] / close[:-1] * history.growth[1:]
-    rows = ((moves > math.exp(_SMALLEST)) | (moves < math.exp(-_SMALLEST))).nonzero()[0] + 1
+    rows = np.flatnonzero((moves > LEAST_SPLIT) | (moves < 1 / LEAST_SPLIT)) + 1
     if not len(rows):
         return []
-    listed = [(int(row), float(split[row])) for row in (split != 1).nonzero()[0]]
+    listed = [(row, float(split[row])) for row in np.flatnonzero(split != 1)]
     listed += [
-        (int(times.searchsorted(time)), ratio)
+        (times.searchsorted(time), ratio)
         for time, ratio in history.provenance.past_splits
         if times[0] <= time <= times[-1]
     ]
     found = []
     for row, move in zip(rows.tolist(), moves[rows - 1].tolist(), strict=True):
-        size = max(move, 1 / move)
-        near = [ratio for at, ratio in listed if abs(at - row) <= _NEAR and _same_size(move, ratio)]
-        if near:
-            kind, like = "split not applied", f"the {near[0]:g}-for-1 split listed near it was not applied rightly"
-        elif 70 < size < 140:
+        near = [ratio for at, ratio in listed if abs(at - row) <= NEAR]
+        # Vendors also apply a split twice, or to stray rows, so a listed split can show in either direction.
+        explanation = reconcile(1 / move, near + [1 / ratio for ratio in near])
+        if explanation.kind is StepKind.SPLIT:
+            ratio = explanation.split if explanation.split in near else 1 / explanation.split
+            kind, like = "split not applied", f"the {ratio:g}-for-1 split listed near it was not applied rightly"
+        elif explanation.kind is StepKind.UNIT:
             kind, like = "100x", "prices are 100 times off on one side of it"
-        elif size > 1.8 or abs(move * 1.5 - 1) < 0.015:
+        elif explanation.kind is StepKind.UNKNOWN:
             kind, like = "jump", "there was a split that is not listed"
             if split[row] != 1:
                 like = "the split listed that day were of another size"
@@ -49,7 +50,7 @@ def jumps(history: History) -> list[Finding]:
             kind, like = "spike", "that close were wrong, for the next bar takes it back"
         else:
             continue
-        change = f"{move - 1:+.0%}" if size < 10 else f"by a factor of {move:.3g}"
+        change = f"{move - 1:+.0%}" if 0.1 < move < 10 else f"by a factor of {move:.3g}"
         message = f"{history.provenance.source or 'The price'} moves {change} on {label(times[row])}, as if {like}."
         found.append(Finding(kind, message, times[row]))
     return found
@@ -65,14 +66,8 @@ def _is_spike(moves: Floats, at: int) -> bool:
     size = abs(math.log(moves[at]))
     if at + 1 == len(moves) or abs(math.log(moves[at] * moves[at + 1])) > size / 5:
         return False
-    around = np.concatenate((moves[max(at - _NEAR, 0) : at], moves[at + 2 : at + 2 + _NEAR]))
+    around = np.concatenate((moves[max(at - NEAR, 0) : at], moves[at + 2 : at + 2 + NEAR]))
     return bool((np.abs(np.log(around)) < size / 4).all())
-
-
-def _same_size(move: float, ratio: float) -> bool:
-    """In either direction, because vendors also apply a split twice, or to stray rows."""
-    size = abs(math.log(ratio))
-    return size > _SMALLEST and abs(abs(math.log(move)) / size - 1) < (0.35 if size > 1 else 0.15)
 
 
 def _gaps(history: History) -> list[Finding]:

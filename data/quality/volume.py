@@ -1,7 +1,6 @@
 """Volume in shares. Orders are capped by it, so a count of anything else is converted or set aside."""
 
 import re
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -55,7 +54,7 @@ def _named_unit(symbol: str, history: History) -> Unit | None:
     words = name.lower().replace("_", " ")
     if "tick" in words or _FOREX.search(symbol.upper()):
         return Unit(np.nan, "the volume counts ticks or one broker's trades, not shares, so it is not used")
-    unit = _size_in(words)
+    unit = next((size for pattern, size in _UNITS.items() if re.search(pattern, words)), None)
     if QUOTE_CURRENCIES.search(name):
         if unit:
             return Unit(np.nan, f"{name} is money, not shares, so it is not used")
@@ -69,11 +68,6 @@ def _named_unit(symbol: str, history: History) -> Unit | None:
     if name == "成交量":
         return Unit(1.0, "the volume is taken as shares, though some Chinese vendors count lots of 100")
     return None
-
-
-@lru_cache(maxsize=64)  # the files of a folder share their header
-def _size_in(words: str) -> float | None:
-    return next((size for pattern, size in _UNITS.items() if re.search(pattern, words)), None)
 
 
 def _evident_unit(symbol: str, history: History, rows: NDArray[np.intp]) -> Unit | None:

@@ -50,7 +50,7 @@ class BufferedStore(Store):
                 self._written[symbol] = int(is_kept[:written].sum())
 
     def forget(self) -> None:
-        """So that each symbol's whole history is read again."""
+        """Write the new bars and empty the buffer, so that each symbol's whole history is read again."""
         self.flush()
         self._held.clear()
 
@@ -58,12 +58,8 @@ class BufferedStore(Store):
         new = bars.rows(slice(self._written.get(bars.symbol, 0), None))
         with self._disk.locked(bars.symbol):
             if old := self._disk.read(bars.symbol):
-                new = replace(
-                    new,
-                    times=np.concatenate((old.times, new.times)),
-                    values=np.concatenate((old.values, new.values), axis=1),
-                    seen=np.concatenate((old.seen, new.seen)),
-                    findings=tuple(dict.fromkeys((*old.findings, *new.findings))),
-                )
+                findings = tuple(dict.fromkeys(old.findings + new.findings))
+                both = old.adding(new, new.seen)
+                new = replace(both, findings=findings, listing=new.listing, renamed_to=new.renamed_to)
             self._disk.write(new)
         self._written[bars.symbol] = len(bars.times)

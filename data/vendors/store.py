@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 
 from data.feeds import YAHOO, Feed, feed_named, minutes_in
 from data.history import CLOSE, FIELDS, TIME, VOLUME, Finding, Floats, History, Provenance, Times, label
-from data.quality.revisions import NOISE
 from data.vendors.listing import Listing
 from sinnbot_runtime.atomic import replacing
 from sinnbot_runtime.errors import InputError
@@ -67,12 +66,13 @@ class StoredBars:
     def rows(self, which: slice | NDArray[np.bool_]) -> "StoredBars":
         return replace(self, times=self.times[which], values=self.values[:, which], seen=self.seen[which])
 
-    def adding(self, bars: History, now: datetime) -> "StoredBars":
+    def adding(self, bars: "History | StoredBars", seen: datetime | Times) -> "StoredBars":
+        """Return these rows followed by `bars`, which were first seen at one moment or each at its own."""
         return replace(
             self,
             times=np.concatenate((self.times, bars.times)),
             values=np.concatenate((self.values, bars.values), axis=1),
-            seen=np.concatenate((self.seen, np.full(len(bars), _utc(now)))),
+            seen=np.append(self.seen, np.full(len(bars.times), _utc(seen) if isinstance(seen, datetime) else seen)),
         )
 
     def noting(self, found: Iterable[Finding], revisions: list[str]) -> "StoredBars":
@@ -207,15 +207,6 @@ def stored(
     if (bars := Store(feed_named(feed), minutes_in(interval)).read(symbol.upper())) is None:
         raise InputError(f"{symbol} is not in the store. Run: sinnbot data fetch {symbol}")
     return bars.with_volume_in_units(as_of)
-
-
-def differences(seen: History, fresh: History) -> History:
-    """The bars of `fresh` that `seen` lacks, or has in another version."""
-    if not len(seen):
-        return fresh
-    same_row = seen[np.minimum(seen.times.searchsorted(fresh.times), len(seen) - 1)]
-    same = np.isclose(same_row.values, fresh.values, rtol=NOISE, atol=0, equal_nan=True).all(axis=0)
-    return fresh[~same | (same_row.times != fresh.times)]
 
 
 def _utc(time: datetime) -> np.datetime64:

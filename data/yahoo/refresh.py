@@ -7,8 +7,9 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from data.history import PRICES, Finding, History, label
-from data.quality.revisions import NOISE, join
-from data.vendors.store import Store, StoredBars, differences
+from data.quality.reconciler import NOISE
+from data.quality.revisions import differences, join
+from data.vendors.store import Store, StoredBars
 from data.yahoo import splits
 from data.yahoo.client import Client, Failure, Reply, YahooError
 from data.yahoo.intraday import intraday_reply
@@ -45,7 +46,7 @@ def _start_of_overlap(stored: StoredBars) -> datetime:
 
 
 def _replaced(stored: StoredBars, reply: Reply, now: datetime) -> StoredBars:
-    """With Yahoo's version of every bar."""
+    """Return the stored bars with Yahoo's version of every bar added."""
     seen = stored.history()
     fresh = _finished_bars(stored, reply, now, splits.not_applied(reply, now.date() - splits.UNSETTLED))
     changed = differences(seen, fresh)
@@ -55,7 +56,7 @@ def _replaced(stored: StoredBars, reply: Reply, now: datetime) -> StoredBars:
 
 
 def _extended(stored: StoredBars, reply: Reply, now: datetime) -> StoredBars:
-    """With the new bars, and the revisions of those that the reply repeats."""
+    """Return the stored bars with the reply's new bars added, and its revisions of the bars that it repeats."""
     symbol, listed = stored.symbol, splits.listed(reply)
     fresh = _finished_bars(stored, reply, now, splits.not_applied(reply, stored.first_bar_seen - splits.UNSETTLED))
 
@@ -93,7 +94,7 @@ def _extended(stored: StoredBars, reply: Reply, now: datetime) -> StoredBars:
 
 
 def _finished_bars(stored: StoredBars, reply: Reply, now: datetime, not_applied: list[date]) -> History:
-    """As traded. A price that Yahoo has only rounded since, as it does the open of the newest bar, stays as stored."""
+    """Return the reply's final bars as they traded. A stored price that Yahoo has only rounded since is kept."""
     seen, fresh = stored.history(), as_traded(stored.symbol, reply, now, not_applied)
     if not len(fresh):
         raise YahooError(stored.symbol, Failure.EMPTY)

@@ -10,7 +10,7 @@ from data.calendar import MARGIN
 from data.files.frames import raw_bars_of
 from data.history import CLOSE, DIVIDEND, FIELDS, MONEY, SPLIT, Finding, History, label, later
 from data.quality.cleaning import clean
-from data.quality.revisions import simple_ratio
+from data.quality.reconciler import simple_ratio
 from data.quality.timestamps import utc_times
 from data.vendors.grid import Grid
 from data.yahoo.client import Reply

@@ -8,10 +8,10 @@ from datetime import date, timedelta
 import numpy as np
 
 from data.history import MONEY, VOLUME, History
+from data.quality.reconciler import StepKind, is_about, reconcile
 from data.yahoo.client import Reply
 
 UNSETTLED = timedelta(days=14)  # on either side of a split, the list and the prices may disagree for this long
-_PLAIN_TO_SEE = 1.4  # a smaller split cannot be told from an ordinary day's move
 
 
 def listed(reply: Reply) -> dict[date, float]:
@@ -33,7 +33,7 @@ def restated(seen: History, fresh: History, day: date, ratio: float) -> History:
     _, ours, theirs = np.intersect1d(before.times, fresh.times, return_indices=True)
     gaps = fresh.close[theirs] / before.close[ours]
     for factor in ratio, 1 / ratio:
-        if len(gaps) and _is_about(gaps, factor):
+        if len(gaps) and all(is_about(gap, factor) for gap in gaps):
             values = before.values.copy()
             values[MONEY] *= factor
             values[VOLUME] /= factor
@@ -42,17 +42,12 @@ def restated(seen: History, fresh: History, day: date, ratio: float) -> History:
 
 
 def _is_applied(reply: Reply, day: date, ratio: float) -> bool:
-    closes = reply.frame["Close"].dropna()
+    closes = reply.frame["Close"]
+    closes = closes[closes > 0]
     is_before = np.array([time.date() < day for time in closes.index], dtype=bool)
     before, after = closes[is_before].to_numpy(), closes[~is_before].to_numpy()
     if not len(before):
         return True
-    if not len(after):  # the split is still to come, so the last quote is the price that really traded
-        return reply.quote is None or not _is_about(before[-1] / reply.quote * ratio, ratio)
-    return max(ratio, 1 / ratio) < _PLAIN_TO_SEE or not _is_about(before[-1] / after[0], ratio)
-
-
-def _is_about(values: np.typing.ArrayLike, factor: float) -> bool:
-    """Whether all are much nearer to `factor` than to 1."""
-    with np.errstate(all="ignore"):
-        return bool((np.abs(np.log(np.divide(values, factor))) < abs(np.log(factor)) / 4).all())
+    if not len(after):  # The split is still to come, so the last quote is the price that really traded.
+        return not (reply.quote and is_about(before[-1] / reply.quote * ratio, ratio))
+    return reconcile(before[-1] / after[0], [ratio]).kind is not StepKind.SPLIT

@@ -11,7 +11,7 @@ import numpy as np
 
 from bot.paper.clock import NEVER, Clock
 from bot.paper.config.reading import Config
-from bot.paper.feed.ingest import NEAR, window_of
+from bot.paper.feed.ingest import window_of
 from bot.paper.feed.outside import OutsideFeed
 from bot.paper.feed.roster import origins, sources_named
 from bot.paper.feed.timetable import DailyTimetable, IntradayTimetable, Row, Timetable
@@ -21,8 +21,9 @@ from bot.paper.store.rows import Origin
 from data.bars import Bars
 from data.feeds import YAHOO, VendorError
 from data.files.names import resolve
-from data.history import Adjustment, History
+from data.history import History
 from data.members import Members, read_members
+from data.quality.reconciler import NEAR
 from data.sources import SAMPLE, Loaded, load_histories
 from data.vendors.buffer import BufferedStore
 from data.vendors.grid import Grid
@@ -47,8 +48,12 @@ class Fetcher:
         session: Any,
         on_progress: Callable[[], object],
     ) -> None:
-        self._config, self._calendar, self._journal, self._clock = config, config.calendar, journal, clock
-        self._session, self._on_progress = session, on_progress
+        self._config = config
+        self._calendar = config.calendar
+        self._journal = journal
+        self._clock = clock
+        self._session = session
+        self._on_progress = on_progress
         self._sources: list[Path | str] = config.sources or [SAMPLE]
         self.tickers = [source for source in self._sources if isinstance(source, str)]
         self._leaving: list[Path | str] = []  # sources that the config has dropped, of symbols that are still held
@@ -64,11 +69,12 @@ class Fetcher:
         self.failures: dict[str, InputError] = {}
         self._flushed_for: date | None = None
         self._fetched_for: Row | None = None
-        self._retry_at, self._pause = clock.now(), FIRST_RETRY
+        self._retry_at = clock.now()
+        self._pause = FIRST_RETRY
 
     @cached_property
     def timetable(self) -> Timetable:
-        """It is read from each ticker's stored bars, so not before it is needed."""
+        """When the rows are due. This reads each ticker's stored bars, so it is not built before it is needed."""
         return self._read_timetable()
 
     def refresh(self, archive: Archive, in_full: bool) -> None:
@@ -176,21 +182,23 @@ class Fetcher:
         """Tickers that are current come from the store, so only the others cost a request."""
 
         def load(sources: list[Path | str]) -> Loaded:
-            fetching: dict[str, Any] = {
-                "now": now,
-                "session": self._session,
-                "sleep": self._clock.sleep,
-                "store": self._store,
-                "full": full and not self._buffer,  # that would be years of intraday bars
-                "passing_over": self._tables(),
-            }
-            options = {**self._config.reading, **fetching, "progress": lambda *_: self._on_progress()}
-            return self._as_first_read(load_histories(*sources, **options), sources, options)
+            return load_histories(
+                *sources,
+                progress=lambda *_: self._on_progress(),
+                now=now,
+                session=self._session,
+                sleep=self._clock.sleep,
+                full=full and not self._buffer,  # A full fetch of intraday bars would ask for years of them.
+                store=self._store,
+                passing_over=self._tables(),
+                **self._config.reading,
+            )
 
         self._limit_buffer(archive.bars, full)
         if self._config.members:
             self.members = read_members(self._config.members, self._config.reading["date_order"])
-        loaded, folder = load(self._sources), self._config.log.parent
+        loaded = load(self._sources)
+        folder = self._config.log.parent
         self.histories, self.failures = dict(loaded.histories), dict(loaded.failures)
         self.outside.take_watched(self.histories, load)
         self.origins = origins(archive, self._sources, self.histories, self.failures, folder)
@@ -210,22 +218,11 @@ class Fetcher:
         self.timetable = self._read_timetable()
         if (row := self.timetable.last_complete(now)) != self._fetched_for:
             self._fetched_for, self._pause = row, FIRST_RETRY
-        self._retry_at, self._pause = self._clock.now() + self._pause, min(2 * self._pause, SLOWEST_RETRY)
-
-    def _as_first_read(self, loaded: Loaded, sources: list[Path | str], options: dict[str, Any]) -> Loaded:
-        """1.0.0 scaled a file's bars by its adjusted close. Beside those, its own prices would look like splits."""
-        implied = {name for name, each in loaded.histories.items() if each.provenance.adjustment is Adjustment.IMPLIED}
-        if not (inherited := implied & self._journal.inherited_symbols()):
-            return loaded
-        files = [source for source in sources if isinstance(source, Path)]
-        options = options | {"prices": "adjusted"}
-        scaled = load_histories(*files, **options).histories
-        if lost := inherited - scaled.keys():
-            raise InputError(f"The file of {min(lost)} changed while it was read.")
-        return loaded._replace(histories=loaded.histories | {name: scaled[name] for name in inherited})
+        self._retry_at = self._clock.now() + self._pause
+        self._pause = min(2 * self._pause, SLOWEST_RETRY)
 
     def _limit_buffer(self, seen: Bars | None, full: bool) -> None:
-        """To the bars that are compared with the archive's."""
+        """Keep in memory only the intraday bars that are compared with the archive's, or all for a full comparison."""
         if self._buffer and full:
             self._buffer.forget()
         elif self._buffer and seen:

@@ -4,18 +4,18 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from bot.paper.feed.ingest import Hearsay
-from bot.paper.feed.restatement import is_same_symbol
+from bot.paper.feed.ingest import IngestContext
 from bot.paper.store.rows import Statement
 from data.bars import Bars
 from data.history import History
+from data.quality.restatement import is_same_symbol
 
 Statements = Sequence[tuple[Statement, str | None]]  # each with the time of the newest bar when it was applied
 
 
 def hearsay_of(
     statements: Statements, symbols: list[str], is_next: Callable[[np.datetime64, np.datetime64], bool], is_live: bool
-) -> Hearsay:
+) -> IngestContext:
     events: dict[str, list[Statement]] = {}
     vouched: dict[str, str] = {}
     in_full = []
@@ -28,7 +28,7 @@ def hearsay_of(
             in_full += concerned
         elif applied and statement.kind == "source":
             vouched |= dict.fromkeys(concerned, applied)
-    return Hearsay(is_next, is_live, events, vouched, in_full)
+    return IngestContext(is_next, is_live, events, vouched, in_full)
 
 
 def with_former_symbols(
@@ -36,7 +36,7 @@ def with_former_symbols(
 ) -> dict[str, History]:
     """The copies to compare with the bars held, also for symbols that are no longer traded.
 
-    A renamed one's past is told under its new name. One that no source has can still have an event stated.
+    A renamed symbol's past is in the copy under its new name. A symbol that no source has can still get a stated event.
     """
     copies = {**former, **fresh}
     for old, new in reversed(_renames(statements)):
@@ -49,12 +49,12 @@ def with_former_symbols(
 
 
 def _renames(statements: Statements) -> list[tuple[str, str]]:
-    """The old name and the new, oldest first."""
+    """Return the old and the new name of each rename that has been applied, oldest first."""
     return [(str(each.symbol), each.new_symbol) for each, applied in statements if each.new_symbol and applied]
 
 
 def _names_of(symbol: str, statements: Statements) -> list[str]:
-    """Its own, and those that it had before."""
+    """Return the symbol, followed by the names that it had before it was renamed."""
     names = [symbol]
     for old, new in reversed(_renames(statements)):
         if new.upper() in map(str.upper, names):

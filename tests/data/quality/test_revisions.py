@@ -61,9 +61,10 @@ def test_a_revision_beside_a_split_is_told_from_it():
     assert {(each.was, each.now) for each in joined.revisions} == {(100, 110)}
 
 
-def test_prices_rounded_to_cents_still_show_a_split():
-    new = join(history([10.01, 10.03, 10.06]), history([3.34, 3.34, 3.35, 3.36])).new
-    assert new.growth == pytest.approx([3], rel=2e-3)
+@pytest.mark.parametrize("seen", [[10.01, 10.03, 10.06], [31.01, 30.55], [20.02, 21.11, 20.47, 20.93, 21.58, 21.04]])
+def test_prices_rounded_to_cents_still_show_a_split(seen):
+    joined = join(history(seen), history((np.array([*seen, seen[-1]]) / 3).round(2)))
+    assert joined.new.growth == pytest.approx([3], rel=2e-3) and joined.revisions == ()
 
 
 def test_one_shared_bar_that_changed_a_little_is_a_correction():
@@ -131,3 +132,13 @@ def test_a_year_of_joins_keeps_the_true_total_return(vendor, step, overlap):
 )
 def test_the_newest_bar_is_suspect(closes, split, kind):
     assert [finding.kind for finding in suspect(history(closes, split=split))] == [kind] * bool(kind)
+
+
+def test_mended_bars_at_the_start_of_the_overlap_are_no_split():
+    joined = join(history([10_000, 10_000, 100, 100]), history([100] * 5))
+    assert joined.revised.close.tolist() == [100, 100]
+    assert joined.revised.growth.tolist() == [1, 1] and joined.new.growth.tolist() == [1]
+
+
+def test_a_dividend_that_is_no_longer_listed_stands():
+    assert join(history([100] * 3, dividend=[0, 1, 0]), history([100] * 4)).revisions == ()

@@ -85,25 +85,37 @@ def test_orders_that_are_open_at_alpaca_are_followed_and_booked_once(tmp_path, a
     assert world.holdings() == {symbol: shares for symbol, shares in alpaca.positions.items() if shares}
 
 
-def test_files_with_an_adjusted_close_are_still_read_as_that_release_read_them(tmp_path):
-    """Its account bought A and B on row 11, and got to row 30. C is new, so it trades at its own prices."""
+@pytest.mark.parametrize("corrects", [False, True], ids=["left alone", "paper correct"])
+@pytest.mark.parametrize(("name", "last"), [("adjusted-close", 30), ("adjusted-close-upgraded", 46)])
+def test_a_symbol_stored_at_its_adjusted_close_moves_to_traded_prices_once(tmp_path, name, last, corrects):
+    """The account bought A and B on row 11. Release 2.0.0 upgraded the second log, and went on scaling A's bars."""
     world = World(tmp_path, lively(1, 1), HOLD)
-    world.log.write_bytes(gzip.decompress((FIXTURES / "adjusted-close.db.gz").read_bytes()))
+    world.log.write_bytes(gzip.decompress((FIXTURES / f"{name}.db.gz").read_bytes()))
     a = with_adjusted_close(walk(60), [0.01 * (row in (5, 15, 45)) for row in range(60)], 0.8)
     b = walk(60, seed=1).assign(dividend=[1.0 * (row in (15, 45)) for row in range(60)], split=1.0)
-    shares = world.holdings()["A"]
-    for row in 31, 32, 46:
+    shares, wealth = world.holdings()["A"], world.equity()
+
+    def evening(row):
         saved(world.prices, A=a[: row + 1], B=b[: row + 1])
-        assert world.wake() == {}
-        world.state("source")
-    assert world.wake() == {} and world.holdings()["A"] == shares and not world.audit().faults
+        if corrects:
+            world.state("source")
+        assert world.wake() == {} and not world.audit().faults
+
+    evening(last)
+    assert (world.holdings()["A"], world.equity()) == (shares, wealth)
+    evening(last + 1)
+    day = str(a.index[last + 1].date())
+    ((bought,),) = world.sql("SELECT total(shares) FROM fills WHERE symbol = 'A' AND time = ?", day)
+    worth = (world.holdings()["A"] - bought) * a.close.iloc[last + 1]
+    assert worth == pytest.approx(shares * a.adj_close.iloc[last + 1], abs=0.01)
+    for row in range(last + 2, 60, 4):
+        evening(row)
     assert world.sql("SELECT * FROM revisions") == world.sql("SELECT * FROM corrections") == []
-    events = world.sql("SELECT symbol, kind FROM ledger WHERE kind IN ('split', 'dividend')")
-    assert events == [("B", "dividend")] * 2
-    saved(world.prices, A=a[:48], B=b[:48], C=a[:48])
-    assert world.wake() == {}
-    closes = dict(world.sql("SELECT symbol, close FROM bars WHERE time = ?", str(a.index[47].date())))
-    assert [closes["A"], closes["C"]] == pytest.approx([a.adj_close.iloc[47], a.close.iloc[47]])
+    assert world.sql("SELECT time, symbol FROM ledger WHERE kind = 'split'") == [(day, "A")]
+    dividends = world.sql("SELECT time FROM ledger WHERE kind = 'dividend' AND symbol = 'A'")
+    assert dividends == [(str(a.index[45].date()),)] * (last < 45)
+    closes = [close for (close,) in world.sql("SELECT close FROM bars WHERE symbol = 'A' AND time >= ?", day)]
+    assert closes == pytest.approx(a.close[last + 1 :][: len(closes)].tolist())
 
 
 def test_the_upgrade_names_its_backup_and_says_that_defaults_have_changed(tmp_path, caplog):
@@ -143,7 +155,7 @@ def test_a_log_that_is_refused_is_not_upgraded(tmp_path, monkeypatch, name, comm
     assert sinnbot("paper", "trades", "--db", log, "--json").json
 
 
-@pytest.mark.parametrize("base", [1.0, 0.8])
+@pytest.mark.parametrize("base", [1.0, 0.8, 1.01**2])  # the last has adjusted closes that start at the close
 def test_scaled_prices_on_record_are_not_mistaken_for_errors(tmp_path, base):
     """That release scaled each bar by its adjusted close, as `prices = "adjusted"` still does."""
     world = World(tmp_path, lively(1, 1), f'prices = "adjusted"\n{HOLD}')
