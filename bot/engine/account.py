@@ -64,7 +64,7 @@ class Account:
 
     @property
     def cash(self) -> float:
-        """In cents."""
+        """The cash, in cents."""
         return float(self._book["cash"])
 
     @property
@@ -88,7 +88,9 @@ class Account:
         return self._stepper.requests if self._stepper else None  # type: ignore[return-value]
 
     def set_rules(self, rules: Rules) -> None:
-        self.rules, self.flows, self.market = rules, flows_of(self.bars, rules), with_rates(self.bars, rules)
+        self.rules = rules
+        self.flows = flows_of(self.bars, rules)
+        self.market = with_rates(self.bars, rules)
 
     def trade(self, plan: Plan, first: int, end: int) -> Array:
         """Settle and decide on each row from `first` up to `end`."""
@@ -175,7 +177,7 @@ class Account:
         return ledger[: self._progress["lines"]]
 
     def state(self, row: int) -> AccountState:
-        """As it stands, with the prices of this row."""
+        """The account as plain values, with the prices of this row."""
         book = {name: _field(self._books, path).item() for name, path in BOOK_FIELDS.items()}
         positions = {name: _field(self._positions, path).tolist() for name, path in POSITION_FIELDS.items()}
         return AccountState(book, self.bars.symbols, self.market.mark[:, row].tolist(), positions)

@@ -42,16 +42,18 @@ class Settlement(NamedTuple):
 
     entries: list[LedgerEntry]
     outcomes: list[Order]  # the orders that the engine itself ended
-    waiting: list[Order] | None  # those for a later bar; None once the decision's open has come
+    waiting: list[Order] | None  # the orders that are for a later bar; None once the decision's open has come
     cash_cents: int
     equity_cents: int
 
 
 class Books:
     def __init__(self, strategy: Strategy, settings: Settings, bars: Bars, state: AccountState | None) -> None:
-        """With no `state`, a new account."""
-        self.account, self.bars = Account(strategy, bars, settings.rules, state), bars
-        self._broker, self._columns = BROKERS[settings.broker], {symbol: j for j, symbol in enumerate(bars.symbols)}
+        """Without a `state`, this opens a new account."""
+        self.account = Account(strategy, bars, settings.rules, state)
+        self.bars = bars
+        self._broker = BROKERS[settings.broker]
+        self._columns = {symbol: j for j, symbol in enumerate(bars.symbols)}
 
     def settle(
         self,
@@ -111,7 +113,7 @@ class Books:
         last: Decision | None,
         requests: Requests | None = None,
     ) -> list[LedgerEntry]:
-        """Given `requests` take the place of a step function's."""
+        """Make the orders for the next bar. If `requests` are given, a step function is not called."""
         again = last is not None and last.time >= time_of(self.bars, row)
         given = None
         if requests is not None:
@@ -120,7 +122,7 @@ class Books:
         return self._entries(self.account.decide(row, plan, frozen, kept_out, again, given, paused))
 
     def requests(self) -> Requests | None:
-        """Those of the last decision, if it was a step function's."""
+        """What the step function asked for at the last decision. None for a strategy of targets."""
         requests = self.account.requests
         return None if requests is None else [_asked(request) for request in requests.tolist()]
 
@@ -128,7 +130,7 @@ class Books:
         return dict(zip(self.bars.symbols, self.account.positions["holding"]["shares"].tolist(), strict=True))
 
     def orders(self, row: int, due: str | None) -> list[Order]:
-        """What is left of those that are open after the last decision, as yet without ids."""
+        """The unfilled part of each order that is open after the last decision, as yet without an id."""
         positions, prices = self.account.positions, self.account.market.mark[:, row]
         orders = []
         for j in np.flatnonzero(positions["order"]["status"] == OrderStatus.OPEN):
@@ -204,7 +206,8 @@ class Books:
         by_fill = {(order.symbol, order.filled, order.fill_price): order.id for order in due if order.filled}
         entries = []
         for shares, price, cash, fee, row, column, decided, kind, code in ledger.tolist():
-            symbol, reason = self.bars.symbols[column] if column >= 0 else None, REASONS[code]
+            symbol = self.bars.symbols[column] if column >= 0 else None
+            reason = REASONS[code]
             entry = LedgerEntry(
                 time_of(self.bars, row), symbol, KINDS[kind], shares, price, int(fee), int(cash), reason
             )

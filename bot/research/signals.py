@@ -20,7 +20,7 @@ NOT_A_MEMBER = "not a member"
 
 
 def refuse_bad_targets(strategy: Strategy, bars: Bars, gross_limit: float) -> None:
-    """Those that not even an account that may sell short would take, and a step's senseless orders."""
+    """Raise an error for targets or orders that not even an account that may sell short would take."""
     simulate(strategy, bars, Rules(short=True, gross_limit=gross_limit))
 
 
@@ -31,7 +31,8 @@ def next_open(strategy: Strategy, bars: Bars, gross_limit: float = 1.0) -> pd.Da
     account.trade(plan, ready_row(strategy, bars, plan), len(bars))
     if plan.signals:
         return _next_orders(account, plan.signals)
-    columns, is_listed = np.arange(len(bars.symbols)), listed(bars)[-1]
+    columns = np.arange(len(bars.symbols))
+    is_listed = listed(bars)[-1]
     previous, target = (
         np.where(is_listed, standing_at(plan.targets, bars, len(bars) - back, columns), np.nan) for back in (2, 1)
     )
@@ -51,7 +52,7 @@ def next_open(strategy: Strategy, bars: Bars, gross_limit: float = 1.0) -> pd.Da
 
 
 def _next_orders(account: Account, signals: Signals) -> pd.DataFrame:
-    """A step's order depends on its position, so these are an account's that has followed it from the start."""
+    """A step's order depends on its position, so show the orders of an account that followed it from the start."""
     bars, positions = account.bars, account.positions
     held = positions["holding"]["shares"]
     orders = [

@@ -13,8 +13,10 @@ def correct_books(journal: Journal, log: AccountLog, archive: Archive, saved: Ch
     """Make the same decisions on the newest edition of the bars, and book the difference."""
     assert archive.bars
     since, _ = log.changes(saved.edition, archive.edition)
-    start, edition = log.snapshot_before(since), archive.edition
-    rebuild, closes, entries, snapshots = Rebuild(log, archive.bars, edition, start), [], [], []
+    start = log.snapshot_before(since)
+    edition = archive.edition
+    rebuild = Rebuild(log, archive.bars, edition, start)
+    closes, entries, snapshots = [], [], []
     for step in rebuild.run(saved.time, edition):
         if isinstance(step, Settled):
             closes.append(step.close)

@@ -12,25 +12,28 @@ from data.bars import Bars
 
 
 def cost_of_delay(log: AccountLog, bars: Bars) -> str:
-    """In words. It is the move from the backtest's open or close to that of the fill's bar, on the shares traded.
+    """Describe the cost: the move from the backtest's open or close to that of the fill's bar, on the shares traded.
 
-    An order with a price has no such pair: a bar earlier, it might not have filled at all.
+    Limit and stop orders are left out, because a bar earlier they might not have filled at all.
     """
     prices_for = {words(OrderType.MARKET): bars.open, words(OrderType.AT_CLOSE): bars.close}
-    columns, waits, cost, traded = {symbol: j for j, symbol in enumerate(bars.symbols)}, [], 0.0, 0.0
+    columns = {symbol: j for j, symbol in enumerate(bars.symbols)}
+    waits = []
+    cost = traded = 0.0
     fills = log.ordered_fills()
     at_market = [(decided, kind, fill) for decided, kind, fill in fills if kind in prices_for]
     for decided, kind, fill in at_market:
         earliest, row = row_until(bars, decided) + 1, row_until(bars, fill.time)
         prices = prices_for[kind][earliest : row + 1, columns[fill.symbol or ""]]
         prices = prices[~np.isnan(prices)]
-        if len(prices):  # or else its bar was withdrawn
+        if len(prices):  # there are none if the vendor withdrew the bar
             waits.append(row - earliest)
             cost += fill.shares * fill.price * (1 - prices[0] / prices[-1])
             traded += abs(fill.shares) * fill.price
     said = "An order is for the first bar that begins after it is made, and no other is made while it waits."
     if traded:
-        which, verb = "1 fill" if len(waits) == 1 else f"{len(waits):,} fills", "cost" if cost >= 0 else "gained"
+        which = "1 fill" if len(waits) == 1 else f"{len(waits):,} fills"
+        verb = "cost" if cost >= 0 else "gained"
         said += (
             f" {which} came {np.mean(waits):.1f} bars later than in a backtest, on average. "
             f"That {verb} {abs(cost):,.2f}, or {1e4 * abs(cost) / traded:.1f} bp of the value traded."

@@ -37,8 +37,8 @@ class Settled(NamedTuple):
     row: int
     close: Equity
     settlement: Settlement
-    decision: Decision | None  # the last before it
-    logged: Sequence[Order]  # its orders if they were pending, as the log has them
+    decision: Decision | None  # the last decision before this bar
+    logged: Sequence[Order]  # that decision's orders as the log has them, if they were still pending
 
 
 class Decided(NamedTuple):
@@ -50,7 +50,7 @@ class Decided(NamedTuple):
 
 
 class Rebuild:
-    """From a `start` that still holds on these bars, or else from the account's opening."""
+    """Replays an account from the checkpoint `start`, which must still hold on these bars, or from its opening."""
 
     def __init__(self, log: AccountLog, bars: Bars, edition: int, start: Checkpoint | None) -> None:
         self._log, self._bars, self._edition = log, bars, edition
@@ -96,7 +96,10 @@ class Rebuild:
         self._targets = np.full(self.books.bars.traded.shape, np.nan, order="F")
 
     def _row_of(self, decision: Decision) -> int:
-        """Its own bar. If that was withdrawn, the one before, but none after that from which the account went on."""
+        """The row on which to make a decision again: that of its own bar, or the one before if that was withdrawn.
+
+        The row is never later than one from which a later correction had the account go on.
+        """
         later = (each.time for each in self._corrections if each.edition > decision.edition)
         return row_until(self._bars, min([decision.time, *later]))
 
@@ -112,11 +115,13 @@ class Rebuild:
 
     def _decide(self, decision: Decision) -> Decided:
         self.use_settings(decision.settings_id)
-        books, row, logged = self.books, self._row, self._log.targets(decision.id)
+        books, row = self.books, self._row
+        logged = self._log.targets(decision.id)
         said = [logged[symbol] for symbol in books.bars.symbols]
         frozen = {each.symbol: each.frozen for each in said if each.frozen}
         kept_out = {each.symbol for each in said if each.rule == FLATTENED}
-        entries, requests = books.act(row, decision.actions), None
+        entries = books.act(row, decision.actions)
+        requests = None
         if said[0].request is None:
             self._follow_targets(said, frozen.keys() | kept_out)
         else:  # in place of targets, the engine reads who is a member
@@ -124,24 +129,29 @@ class Rebuild:
             requests = [each.request or {} for each in said]
         plan = Plan(self._targets, np.array([row] if decision.rebalance else [], np.int64))
         entries += books.decide(row, plan, frozen, kept_out, self._last, requests)
-        orders, unbooked = self._log.orders(decision.id), []
+        orders = self._log.orders(decision.id)
+        unbooked = []
         if BROKERS[self._settings.values["broker"]].is_outside:  # its fills are facts, even if their bar is withdrawn
             unbooked = [order for order in self._pending or () if order.filled]
-        self._pending, self._last = unbooked + orders, decision
+        self._pending = unbooked + orders
+        self._last = decision
         return Decided(row, decision, logged, entries, orders)
 
     def _follow_targets(self, said: Sequence[Target], overruled: Collection[str]) -> None:
         row, rules = self._row, self.books.account.rules
-        targets, absent = np.array([each.target for each in said]), np.isnan(self.books.bars.traded.close[row])
+        targets = np.array([each.target for each in said])
+        absent = np.isnan(self.books.bars.traded.close[row])
         if np.abs(targets[~absent]).sum() > rules.gross_limit * (1 + TOLERANCE) and not rules.shares:
             # A symbol that had no bar then has one now, so its old target counts. It could lead to no order.
             targets[[each.symbol in overruled for each in said]] = 0
-        self._targets[row], self._targets[:row, absent] = targets, targets[absent]  # the engine looks back for these
+        self._targets[row] = targets
+        self._targets[:row, absent] = targets[absent]  # for a symbol with no bar, the engine reads an earlier row
 
 
 def correcting_entries(time: str, cash_cents: float, held: Mapping[str, float], right: Checkpoint) -> list[LedgerEntry]:
-    """What takes books with this cash and these holdings to the `right` ones."""
-    prices, wanted = dict(zip(right.state.symbols, right.state.prices, strict=True)), right.holdings
+    """The ledger entries that bring this cash and these holdings to those of the `right` checkpoint."""
+    prices = dict(zip(right.state.symbols, right.state.prices, strict=True))
+    wanted = right.holdings
     entries = [
         LedgerEntry(time, symbol, "correction", shares, prices.get(symbol, 0.0), reason=CORRECTED)
         for symbol in sorted(held.keys() | wanted.keys())

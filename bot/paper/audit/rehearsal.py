@@ -17,7 +17,8 @@ def rehearse(settings: Settings, broker: Broker, bars: Bars, plan: Plan) -> None
         books.account.trade(plan, row, row + 1)
         if not (orders := books.orders(row, None)):
             continue
-        held, exits = books.holdings(), exits_of(books.account.state(row), settings.rules)
+        held = books.holdings()
+        exits = exits_of(books.account.state(row), settings.rules)
         for order in orders:
             if why := broker.objection(order, held[order.symbol], exits.get(order.symbol)):
                 raise InputError(
