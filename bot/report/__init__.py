@@ -1,1 +1,1 @@
-"""Pages, charts and tables of results that were computed elsewhere."""
+"""This package presents results that were computed elsewhere, as pages, charts, tables and text."""

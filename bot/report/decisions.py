@@ -1,4 +1,4 @@
-"""A paper account's decisions and commands in words, for the terminal and the dashboard."""
+"""These functions put a paper account's decisions and commands in words, for the terminal and the dashboard."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -6,9 +6,10 @@ from typing import Any
 from bot.engine.words.orders import describe_levels
 from bot.report.formatting import PRICE, number
 
-Lines = list[tuple[str, str]]
+Lines = list[tuple[str, str]]  # a label and a text for each line
 
-NO_ORDER = {
+# The trade log's reasons for making no order, and how each is explained to the user.
+NO_ORDER_REASONS = {
     "no signal": "the step asked for none",
     "at target": "the holding is at its target",
     "within the band": "the holding is within the strategy's band around the target",
@@ -18,58 +19,85 @@ NO_ORDER = {
 
 
 def describe_deposit(amount: float) -> str:
+    """Return a phrase such as "a deposit of 500.00". A negative amount is a withdrawal."""
     return f"a {'withdrawal' if amount < 0 else 'deposit'} of {abs(amount):,.2f}"
 
 
 def command_recorded(what: str, names: Sequence[str], is_running: bool) -> str:
+    """Return the message that confirms a user's command, and says when it will take effect.
+
+    `what` describes the command, `names` are the accounts that it is for, and `is_running` tells whether the daemon is.
+    """
     when = "The daemon acts on it now." if is_running else "The next `paper once` or `paper run` acts on it."
     return f"Recorded {what} for {', '.join(names)}. {when}"
 
 
-def _prices(bar: dict[str, float | None] | None) -> str:
-    seen = {name: value for name, value in (bar or {}).items() if value and (name, value) != ("split", 1)}
-    return ", ".join(f"{name} {number(value, ',.0f' if name == 'volume' else PRICE)}" for name, value in seen.items())
+def _describe_bar(bar: dict[str, float | None] | None) -> str:
+    """Return a bar's fields as "open 10.00, high 10.50, ...", without empty fields or a split ratio of 1.
+
+    A missing bar gives the empty string.
+    """
+    shown = {name: value for name, value in (bar or {}).items() if value and (name, value) != ("split", 1)}
+    return ", ".join(f"{name} {number(value, ',.0f' if name == 'volume' else PRICE)}" for name, value in shown.items())
 
 
-def decision_lines(each: dict[str, Any], label: Callable[[str], str]) -> Lines:
-    """Return a label and a text for each fact of a decision, as `paper why` gives it. `label` writes a bar's time."""
-    due = label(each["due"]) if each["due"] else "the next bar"
-    outcome = _order_lines(each["order"], due) if each["order"] else [("Order", _why_no_order(each, due))]
-    return [*_bar_lines(each), *_position_lines(each), *outcome]
+def decision_lines(decision: dict[str, Any], label: Callable[[str], str]) -> Lines:
+    """Explain one account's decision about one symbol, as a list of (label, text) lines.
+
+    `decision` is one account's part of what `paper why --json` prints. `label` formats a bar's time for the reader.
+    """
+    due = label(decision["due"]) if decision["due"] else "the next bar"
+    outcome = _order_lines(decision["order"], due) if decision["order"] else [("Order", _why_no_order(decision, due))]
+    return [*_bar_lines(decision), *_position_lines(decision), *outcome]
 
 
-def _bar_lines(each: dict[str, Any]) -> Lines:
-    lines = [("Prices", _prices(each["bar"]) or f"no bar; the last close was {number(each['price'], PRICE)}")]
-    if each["corrected_bar"]:
-        lines.append(("Corrected to", _prices(each["corrected_bar"])))
-    for fill in each["fills"]:  # during that bar, so before the decision
+def _bar_lines(decision: dict[str, Any]) -> Lines:
+    """Return (label, text) lines about the bar behind a decision: its prices, fills and later corrections."""
+    lines = [
+        ("Prices", _describe_bar(decision["bar"]) or f"no bar; the last close was {number(decision['price'], PRICE)}")
+    ]
+    if decision["corrected_bar"]:
+        lines.append(("Corrected to", _describe_bar(decision["corrected_bar"])))
+    for fill in decision["fills"]:  # These happened during the bar, and so before the decision.
         trade = f"{abs(fill['shares']):,.10g} at {number(fill['price'], PRICE)} ({fill['reason']})"
         lines.append(("Bought" if fill["shares"] > 0 else "Sold", trade))
-    return lines + [("Correction", text) for text in each["corrections"]]
+    return lines + [("Correction", text) for text in decision["corrections"]]
 
 
-def _position_lines(each: dict[str, Any]) -> Lines:
-    lines = [(name.capitalize(), f"{value:,.6g}") for name, value in each["figures"].items()]
-    weight = f", {each['weight']:.2%} of equity" if each["weight"] else ""
-    lines.append(("Held", f"{each['held']:,.10g} shares{weight}"))
-    lines.append(("Asked for", each["request"]) if each["request"] else ("Target", f"{each['target']:.2%} of equity"))
-    if each["wanted"] != each["target"]:
-        lines.append(("After rules", f"{each['wanted']:.2%}"))
-    if each["blocked"]:
-        lines.append(("Blocked", each["blocked"]))
+def _position_lines(decision: dict[str, Any]) -> Lines:
+    """Return (label, text) lines on a decision: the strategy's figures, the holding, and what was asked for.
+
+    Further lines say if the account's rules changed the target or blocked the trade.
+    """
+    lines = [(name.capitalize(), f"{value:,.6g}") for name, value in decision["figures"].items()]
+    weight = f", {decision['weight']:.2%} of equity" if decision["weight"] else ""
+    lines.append(("Held", f"{decision['held']:,.10g} shares{weight}"))
+    if decision["request"]:
+        lines.append(("Asked for", decision["request"]))
+    else:
+        lines.append(("Target", f"{decision['target']:.2%} of equity"))
+    if decision["wanted"] != decision["target"]:
+        lines.append(("After rules", f"{decision['wanted']:.2%}"))
+    if decision["blocked"]:
+        lines.append(("Blocked", decision["blocked"]))
     return lines
 
 
-def _why_no_order(each: dict[str, Any], due: str) -> str:
-    if each["blocked"]:
+def _why_no_order(decision: dict[str, Any], due: str) -> str:
+    """Return the text of the "Order" line for a decision that made no order: "none", with the reason.
+
+    A blocked trade gets no reason here, because it has a line of its own. `due` names the next bar.
+    """
+    if decision["blocked"]:
         return "none"
-    if each["held"] and (each["request"] or "").startswith("move stops"):
+    if decision["held"] and (decision["request"] or "").startswith("move stops"):
         return f"none: the new levels hold from {due}"
-    reason = NO_ORDER.get(each["no_order"], each["no_order"])
+    reason = NO_ORDER_REASONS.get(decision["no_order"], decision["no_order"])
     return f"none: {reason}" if reason else "none"
 
 
 def _order_lines(order: dict[str, Any], due: str) -> Lines:
+    """Return two (label, text) lines: the order that a decision made for the bar `due`, and what became of it."""
     detail = f" ({order['detail']})" if order["detail"] else ""
     side = "buy" if order["shares"] > 0 else "sell"
     filled = f", {abs(order['filled']):,.10g} at {number(order['fill_price'], PRICE)}" if order["filled"] else ""

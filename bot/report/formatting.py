@@ -1,4 +1,4 @@
-"""How each statistic is named, written and explained, in the terminal and on every page."""
+"""This module names, formats and explains each statistic, so that the terminal and the pages agree."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -9,10 +9,12 @@ from bot.engine.rules import Rules
 if TYPE_CHECKING:
     import pandas as pd
 
-PRICE = "price"  # a form for `number`: cents, or four significant digits where those are too few
+PRICE = "price"  # a format for `number`: cents, or more decimals for a low price
 
 
 class Statistic(NamedTuple):
+    """How one statistic is shown: its label, its format for `number`, and a sentence on what it means."""
+
     label: str
     form: str
     meaning: str
@@ -33,7 +35,7 @@ PERFORMANCE = {
     "max_drawdown": Statistic("Worst drawdown", ".1%", "The deepest fall from an earlier peak."),
     "longest_drawdown": Statistic("Longest drawdown, bars", ",d", "The longest wait for a new peak."),
     "alpha": Statistic("Alpha", ".1%", "Yearly return beyond what its beta to holding explains."),
-    "beta": Statistic("Beta", ".2f", "How far it moves when holding moves by one."),
+    "beta": Statistic("Beta", ".2f", "How far the account moves when holding moves by one."),
     "exposure": Statistic("Exposure held", ".0%", "The average share of equity that was invested."),
     "wanted_exposure": Statistic("Exposure wanted", ".0%", "The average share that the strategy asked for."),
     "turnover": Statistic("Turnover a year", ",.1f", "Value bought and sold in a year, in multiples of equity."),
@@ -43,7 +45,9 @@ PERFORMANCE = {
     "profit_factor": Statistic(
         "Profit factor", ",.2f", "What the winning positions made for each unit the losing ones lost."
     ),
-    "open_profit": Statistic("Open profit", ",.2f", "Of the positions still held, which those two figures leave out."),
+    "open_profit": Statistic(
+        "Open profit", ",.2f", "Of the positions still held, which win rate and profit factor leave out."
+    ),
     "fees": Statistic("Fees", ",.2f", "Commissions and borrow fees. Slippage is in the fill prices."),
     "margin_interest": Statistic("Margin interest", ",.2f", "Paid on borrowed cash."),
     "dividends": Statistic(
@@ -51,16 +55,16 @@ PERFORMANCE = {
     ),
     "orders_cut": Statistic("Orders cut", ",d", "Orders made smaller or dropped, mostly for want of cash or volume."),
 }
-FUNDING = ("deposited", "money_weighted_return", "margin_interest")  # those that not every account has
+FUNDING = ("deposited", "money_weighted_return", "margin_interest")  # only some accounts have these statistics
 
-# What a comparison adds to a backtest's figures.
+# A comparison shows these two groups of statistics as well as a backtest's.
 SIGNIFICANCE = {
     "probabilistic_sharpe": Statistic("Probabilistic Sharpe", ".1%", "The confidence that the true Sharpe is above 0."),
     "deflated_sharpe": Statistic(
-        "Deflated Sharpe", ".1%", "The same, allowing for every configuration tried. Under 95% could be luck."
+        "Deflated Sharpe", ".1%", "That confidence, allowing for every configuration tried. Under 95% could be luck."
     ),
     "years_needed": Statistic(
-        "Track record needed, years", ",.1f", "Of such returns, to be 95% sure Sharpe is above 0."
+        "Track record needed, years", ",.1f", "How long such returns must last to be 95% sure Sharpe is above 0."
     ),
 }
 YARDSTICKS = {
@@ -90,7 +94,10 @@ SCORE_FORMS = {
 
 
 def performance_of(*accounts: Mapping[str, Any]) -> dict[str, Statistic]:
-    """The statistics worth a row, given some accounts' figures: deposits and borrowing only where there were any."""
+    """Return the performance statistics to show for some accounts, given each account's figures by name.
+
+    The rows about deposits and about margin interest are left out if no account had any.
+    """
     shown = dict(PERFORMANCE)
     if not any(each["deposited"] or each["money_weighted_return"] != each["cagr"] for each in accounts):
         del shown["deposited"], shown["money_weighted_return"]
@@ -100,17 +107,24 @@ def performance_of(*accounts: Mapping[str, Any]) -> dict[str, Statistic]:
 
 
 def number(value: Any, form: str) -> str:
-    """A dash stands for a value that is not defined."""
+    """Format a number by `form`, which is a Python format specification or `PRICE`.
+
+    None, NaN and infinity become a dash, and huge numbers get an exponent.
+    """
     if value is None or not math.isfinite(value):
         return "-"
     if form == PRICE:
         form = _price_form(abs(value))
     text = format(value, ".2e" if abs(value) >= 1e15 else form)
-    return text if text.strip("-0.%") else text.lstrip("-")  # no minus before a zero
+    return text if text.strip("-0.%") else text.lstrip("-")  # A value that rounds to zero gets no minus sign.
 
 
 def column_texts(column: "pd.Series[Any]", form: str | None = None) -> list[str]:
-    """Its numbers all have the same decimals, so that they line up."""
+    """Format each cell of a table's column as text, with a dash for a missing value.
+
+    All the numbers get the same decimals, so that they line up. Without a `form`, floats get as few decimals as they
+    need, up to six. Times are written as dates if all are at midnight.
+    """
     if column.dtype.kind == "M":
         times = column.dropna()
         dates_only = (times == times.dt.normalize()).all()
@@ -126,39 +140,51 @@ def column_texts(column: "pd.Series[Any]", form: str | None = None) -> list[str]
 
 
 def _price_form(smallest: float) -> str:
+    """Return the format for prices of which the smallest is `smallest`: cents, or more decimals below 10.
+
+    Low prices get at least four decimals and at least four significant digits.
+    """
     if smallest >= 10 or not smallest:
         return ",.2f"
     return f",.{max(4, 3 - math.floor(math.log10(smallest)))}f"
 
 
 def format_statistic(name: str, value: Any) -> str:
+    """Format a value of the statistic called `name`. A break-even cost too high to be found is "over 1,000"."""
     if name == "break_even_bps" and value == math.inf:
         return "over 1,000"
     return number(value, STATISTICS[name].form)
 
 
 def cost_a_side(rules: Rules) -> str:
-    """Unless the slippage is given, a large order also pays for its impact."""
+    """Describe what each purchase or sale costs, as in "5 bp a side".
+
+    The text says "or more" unless the user fixed the slippage, because a large order then also pays for its market
+    impact.
+    """
     more = " or more" if rules.slippage_bps is None else ""
     return f"{rules.cost_bps:g} bp{more} a side"
 
 
 def settings(values: Mapping[str, Any]) -> str:
+    """Return settings as they are typed on the command line, as in "fast=10 slow=50"."""
     return " ".join(f"{name}={value}" for name, value in values.items())
 
 
 def symbols(names: Sequence[str]) -> str:
+    """Return the symbols' names for a title, or only their number if there are more than five."""
     return ", ".join(names) if len(names) <= 5 else f"{len(names):,} symbols"
 
 
 def liquidity_groups(groups: Mapping[str, Mapping[str, Any]]) -> tuple[list[str], list[list[str]]]:
-    """The header and rows of the network's scores in liquid and in thin symbols."""
+    """Return the header and rows of a table of the network's scores, with a row for each liquidity group."""
     labels = {"forecasts": "Forecasts", "r2": "R²", "rank_correlation": "Rank correlation", "hit_rate": "Hit rate"}
     rows = [[name, *(number(scores[key], SCORE_FORMS[key]) for key in labels)] for name, scores in groups.items()]
     return ["Symbols", *labels.values()], rows
 
 
 def without_garch(count: int) -> str:
+    """Return the note that `count` forecasts are left out of the scores of ranges, for lack of a GARCH baseline."""
     return (
         f"No range is scored on {count:,} of the forecasts, for which GARCH had too little history or did not converge."
     )

@@ -1,4 +1,4 @@
-"""Results as JSON that any parser takes."""
+"""These functions write results as standard JSON, without the NaN and Infinity that many parsers refuse."""
 
 import json
 import math
@@ -12,34 +12,45 @@ ROWS_AT_ONCE = 10_000
 
 
 def strict_json(value: Any) -> str:
-    """Write JSON in which a number that is not finite is null."""
-    return json.dumps(_strict(value), indent=2, allow_nan=False)
+    """Return `value` as indented JSON, with null for each number that is not finite."""
+    return json.dumps(_json_safe(value), indent=2, allow_nan=False)
 
 
 def json_with_rows(fields: Mapping[str, Any], name: str, table: "pd.DataFrame") -> Iterator[str]:
-    """An object whose last key holds a table, a row to a line. It comes in pieces, since there may be millions."""
-    encode, separator = json.JSONEncoder(allow_nan=False).encode, "\n    "
+    """Yield the text of a JSON object that has `fields`, and then `table` under the key `name`.
+
+    Each row of the table is an object on a line of its own. The text comes in pieces, since there may be millions of
+    rows.
+    """
+    encode = json.JSONEncoder(allow_nan=False).encode
+    separator = "\n    "
     keys = [str(key) for key in table.columns]
+    # Write the object with an empty list at its end, and leave that list open.
     yield strict_json({**fields, name: []}).removesuffix("]\n}")
     for start in range(0, len(table), ROWS_AT_ONCE):
-        columns = [_strict_column(column) for _, column in table.iloc[start : start + ROWS_AT_ONCE].items()]
+        columns = [_json_safe_column(column) for _, column in table.iloc[start : start + ROWS_AT_ONCE].items()]
         lines = (encode(dict(zip(keys, row, strict=True))) for row in zip(*columns, strict=True))
         yield separator + ",\n    ".join(lines)
         separator = ",\n    "
     yield "\n  ]\n}\n"
 
 
-def _strict_column(column: "pd.Series[Any]") -> list[Any]:
-    return [value if isinstance(value, str) else _strict(value) for value in column.tolist()]
+def _json_safe_column(column: "pd.Series[Any]") -> list[Any]:
+    """Return a column's cells as values that standard JSON can hold."""
+    return [value if isinstance(value, str) else _json_safe(value) for value in column.tolist()]
 
 
-def _strict(value: Any) -> Any:
+def _json_safe(value: Any) -> Any:
+    """Convert a value, and everything inside it, to plain values that standard JSON can hold.
+
+    NaN, infinity and NaT become None, times become ISO 8601 text, and numpy scalars become Python's.
+    """
     if isinstance(value, float):
         return value if math.isfinite(value) else None
     if isinstance(value, dict):
-        return {str(key): _strict(item) for key, item in value.items()}
+        return {str(key): _json_safe(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_strict(item) for item in value]
+        return [_json_safe(item) for item in value]
     if hasattr(value, "isoformat"):
-        return value.isoformat() if value == value else None
-    return _strict(value.item()) if hasattr(value, "item") else value
+        return value.isoformat() if value == value else None  # NaT is not equal to itself.
+    return _json_safe(value.item()) if hasattr(value, "item") else value

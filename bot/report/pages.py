@@ -1,6 +1,6 @@
-"""The HTML reports. Each function writes one self-contained file and returns its path.
+"""Each function here writes an HTML report as one self-contained file, and returns the file's path.
 
-`command` is the command line that made the result, for whoever wants to make it again.
+`command` is the command line that made the result. The page shows it, so that a reader can make the result again.
 """
 
 from collections.abc import Mapping
@@ -26,14 +26,15 @@ __all__ = ["backtest_page", "comparison_page", "forecast_page", "sweep_page"]
 
 
 def comparison_page(path: Destination, comparison: Comparison, command: str = "") -> Path:
+    """Write the HTML report of a comparison to `path`, and return that path."""
     result = comparison.first_result
     styles = series_styles(comparison.all_results)
-    used = {f"Strategy {name}": format_strategy(result.strategy) for name, result in comparison.results.items()}
-    used["Seed"] = str(comparison.seed)
-    records = []
+    facts = {f"Strategy {name}": format_strategy(each.strategy) for name, each in comparison.results.items()}
+    facts["Seed"] = str(comparison.seed)
+    forecast_sections = []
     for name, skill in comparison.skills.items():
-        records.append(forecasts.next_section(skill, styles[name], f"Next close by {name}"))
-        records.append(forecasts.skill_section(name, skill, styles[name]))
+        forecast_sections.append(forecasts.latest_section(skill, styles[name], f"Next close by {name}"))
+        forecast_sections.append(forecasts.skill_section(name, skill, styles[name]))
     sections = [
         verdict_section(comparison, styles),
         performance.statistics_section(comparison, styles),
@@ -41,8 +42,8 @@ def comparison_page(path: Destination, comparison: Comparison, command: str = ""
         performance.returns_section(comparison, styles),
         trading.trading_section(comparison, styles),
         trading.trades_section(comparison, styles),
-        *records,
-        provenance_section(result.bars, command, used, result.rules, comparison.notes),
+        *forecast_sections,
+        provenance_section(result.bars, command, facts, result.rules, comparison.notes),
     ]
     kind = "Comparison" if len(comparison.results) > 1 else "Backtest"
     title = " against ".join(list(comparison.results)[:2])
@@ -50,25 +51,31 @@ def comparison_page(path: Destination, comparison: Comparison, command: str = ""
 
 
 def backtest_page(path: Destination, result: Result, command: str = "", seed: int | None = None) -> Path:
-    """A comparison of one strategy with its yardsticks."""
+    """Write the HTML report of a backtest, which compares it with its yardsticks, and return the path."""
     return comparison_page(path, beside_yardsticks(result, seed), command)
 
 
 def beside_yardsticks(result: Result, seed: int | None = None) -> Comparison:
+    """Return a comparison of one result with its yardsticks, including the user's benchmark if it has one."""
     held = result.benchmark.yardstick if isinstance(result, Backtest) and result.benchmark else None
     return Comparison.of({result.strategy.name: result}, seed, held)
 
 
 def sweep_page(path: Destination, sweep: Sweep, command: str = "") -> Path:
+    """Write the HTML report of a sweep to `path`, and return that path."""
     job = sweep.job
     styles = series_styles(sweep.comparison.all_results)
     grid = {key: f"{values[0]}..{values[-1]} ({counted(len(values), 'value')})" for key, values in job.axes.items()}
-    used = {"Grid": settings(grid), "Best candidate": format_strategy(sweep.best_candidate[0]), "Seed": str(sweep.seed)}
+    facts = {
+        "Grid": settings(grid),
+        "Best candidate": format_strategy(sweep.best_candidate[0]),
+        "Seed": str(sweep.seed),
+    }
     sections = [
         sweeps.verdict_section(sweep, styles),
         sweeps.candidates_section(sweep),
-        sweeps.walk_section(sweep, styles),
-        provenance_section(job.bars, command, used, job.rules, sweep.comparison.notes),
+        sweeps.walk_forward_section(sweep, styles),
+        provenance_section(job.bars, command, facts, job.rules, sweep.comparison.notes),
     ]
     return write_page(
         path, "Sweep", sweeps.title_of(sweep), subtitle(job.bars, sweep.best_result.first, job.rules), sections
@@ -83,10 +90,14 @@ def forecast_page(
     importance: pd.DataFrame | None = None,
     command: str = "",
 ) -> Path:
-    """`parameters` are the network's, `record` is from `baselines.record` and `importance` from `importance`."""
+    """Write the HTML report of the network's forecasts and their accuracy to `path`, and return that path.
+
+    `parameters` are the network's settings. `record` holds the scores of simpler models, from `baselines.record`, and
+    `importance` tells how much each input mattered. Each adds a section if it is given.
+    """
     style = style_of("neural")
     sections = [
-        forecasts.next_section(skill, style),
+        forecasts.latest_section(skill, style),
         forecasts.skill_section("neural", skill, style),
         forecasts.baselines_section(record) if record else None,
         None if importance is None else forecasts.inputs_section(importance),

@@ -1,4 +1,4 @@
-"""Results by period, by symbol and by setting, in the shapes that charts take."""
+"""These functions break results down by period, by symbol and by setting, into the tables that charts draw."""
 
 import math
 from collections.abc import Sequence
@@ -16,53 +16,65 @@ from bot.research.sweep.result import Sweep
 from data.bars import Bars
 from data.times import TIME, bar_length
 
-MOST_STEPS = 100  # along one setting
+MOST_STEPS = 100  # the most values drawn along one axis of a sweep's chart
 PRICES = pd.Index(["open", "high", "low", "close"])
 Table = TypeVar("Table", pd.DataFrame, "pd.Series[float]")
 
 
 def yearly_returns(result: Result) -> "pd.Series[float]":
-    return _compounded(result, "Y").rename(lambda years: 1970 + years).rename_axis("year")
+    """Return the account's return in each calendar year, as a fraction. Deposits do not count as gains."""
+    return _period_returns(result, "Y").rename(lambda years: 1970 + years).rename_axis("year")
 
 
 def monthly_returns(result: Result) -> pd.DataFrame:
-    """`year × month`, with months from 1."""
-    months = _compounded(result, "M")
+    """Return the account's return in each month, with a row for each year and columns 1 to 12 for the months."""
+    months = _period_returns(result, "M")
     table = pd.DataFrame({"year": 1970 + months.index // 12, "month": 1 + months.index % 12, "return": months})
     return table.pivot(index="year", columns="month", values="return").reindex(columns=range(1, 13))
 
 
 def yearly_turnover(result: Result) -> "pd.Series[float]":
-    years, last = _periods(result, "Y")
-    return pd.Series(np.diff(np.cumsum(result.turnover.to_numpy())[last], prepend=0), 1970 + years).rename_axis("year")
+    """Return the value bought and sold in each calendar year, in multiples of equity."""
+    years, last_rows = _periods(result, "Y")
+    running_total = np.cumsum(result.turnover.to_numpy())[last_rows]
+    return pd.Series(np.diff(running_total, prepend=0), 1970 + years).rename_axis("year")
 
 
 def rolling_window(result: Result) -> int:
-    """A year of bars, or a quarter of the span if that is less."""
+    """Return how many bars a rolling statistic should span: a year, or a quarter of the run if that is less."""
     return max(2, min(round(result.bars.periods_per_year), len(result.cents) // 4))
 
 
 def rolling_sharpe(result: Result, window: int) -> "pd.Series[float]":
+    """Return the annualised Sharpe ratio of the last `window` returns at each bar, indexed by exchange time."""
     returns = result.returns - rate_per_period(result.risk_free, result.bars.periods_per_year)
-    moments = np.array(
-        [np.full(len(returns), window), *(each.rolling(window).sum() for each in (returns, returns * returns))]
-    )
+    sums = returns.rolling(window).sum()
+    sums_of_squares = (returns * returns).rolling(window).sum()
+    moments = np.array([np.full(len(returns), window), sums, sums_of_squares])
     ratios = sharpe_ratio(moments, result.bars.periods_per_year)
     return on_clock(result.bars, pd.Series(ratios, returns.index).iloc[window - 1 :])
 
 
 def adjusted_prices(bars: Bars, symbol: str, first: int = 0) -> pd.DataFrame:
-    """Open, high, low and close from row `first` on, adjusted for later splits and dividends."""
+    """Return a symbol's open, high, low and close from row `first` on, adjusted for later splits and dividends.
+
+    The table is indexed by exchange time, and leaves out the rows on which the symbol has no bar.
+    """
     column = bars.symbols.index(symbol)
     prices = np.column_stack([getattr(bars.traded, name)[first:, column] for name in PRICES])
-    prices *= _adjustment(bars, column)[first:, None]
+    prices *= _adjustment_factors(bars, column)[first:, None]
     has_bar = ~np.isnan(prices[:, -1])
     return pd.DataFrame(prices[has_bar], bars.local_times[first:][has_bar], PRICES)
 
 
 def adjusted_fills(result: Result, symbols: Sequence[str]) -> dict[str, pd.DataFrame]:
-    """Those symbols' fills by time, but for reinvested dividends: `shares`, `reason` and the adjusted `price`."""
-    bars, entries = result.bars, result.entries
+    """Return a table of each symbol's fills, indexed by exchange time, for marking them on a price chart.
+
+    The columns are `price`, `shares` and `reason`. The price is adjusted for later splits and dividends, as the chart's
+    prices are. Purchases that only reinvest a dividend are left out.
+    """
+    bars = result.bars
+    entries = result.entries
     columns = [bars.symbols.index(symbol) for symbol in symbols]
     is_trade = (entries["kind"] == Kind.FILL) & (entries["reason"] != Reason.REINVESTMENT)
     fills = entries[is_trade & np.isin(entries["symbol"], columns)]
@@ -71,26 +83,31 @@ def adjusted_fills(result: Result, symbols: Sequence[str]) -> dict[str, pd.DataF
     starts = np.searchsorted(fills["symbol"], np.arange(len(bars.symbols) + 1))
     tables = {}
     for column, symbol in zip(columns, symbols, strict=True):
-        own = slice(starts[column], starts[column + 1])
-        rows = fills["row"][own]
-        price = fills["price"][own] * _adjustment(bars, column)[rows]
+        span = slice(starts[column], starts[column + 1])
+        rows = fills["row"][span]
+        price = fills["price"][span] * _adjustment_factors(bars, column)[rows]
         tables[symbol] = pd.DataFrame(
-            {"price": price, "shares": fills["shares"][own], "reason": reasons[own]}, bars.local_times[rows]
+            {"price": price, "shares": fills["shares"][span], "reason": reasons[span]}, bars.local_times[rows]
         )
     return tables
 
 
 def named_signals(result: Result, symbol: str) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The arrays that a strategy named, by time: the price levels, adjusted as in `adjusted_prices`, and the rest."""
+    """Return two tables of the signals that a strategy named for a symbol: price levels, and other signals.
+
+    A signal is an array that the strategy gave to `per_bar`, or else one from its `explain` function. Price levels,
+    such as averages, are adjusted like `adjusted_prices` so that they can be drawn over the candles. Both tables are
+    indexed by exchange time.
+    """
     bars = result.bars
     column = bars.symbols.index(symbol)
     signals = result.plan.signals
     close = pd.Series(bars.close[:, column], bars.times).dropna()
     adjusted = adjusted_prices(bars, symbol)["close"]
-    if signals:  # in the units of `bars.close`
+    if signals:  # The arrays given to `per_bar` are in the units of `bars.close`.
         named = {name: values[column] for (name, _), values in zip(signals.fields, signals.arrays, strict=False)}
         scale = adjusted.iloc[-1] / close.iloc[-1] if len(close) else 1.0
-    else:  # in those of the last trade
+    else:  # The arrays from `explain` are already in the units of the last traded price.
         named = {name: values[:, column] for name, values in result.strategy.figures(bars).items() if values.ndim == 2}
         scale = 1.0
     table = on_clock(bars, pd.DataFrame(named, bars.times).loc[close.index])
@@ -100,7 +117,10 @@ def named_signals(result: Result, symbol: str) -> tuple[pd.DataFrame, pd.DataFra
 
 
 def is_price(signal: "pd.Series[float]", close: "pd.Series[float]") -> bool:
-    """Whether a signal is a price, such as an average or a band: it stays near the close, and jumps little more."""
+    """Return whether a signal looks like a price level, such as an average, and so belongs on the price chart.
+
+    A level is nearly always between half and twice the close, and moves at most three times as much from bar to bar.
+    """
     ratios = (signal / close).dropna()
     steps = signal.diff().abs() / close
     is_jumpy = steps.mean() > 3 * (close.diff().abs() / close).mean()
@@ -108,12 +128,12 @@ def is_price(signal: "pd.Series[float]", close: "pd.Series[float]") -> bool:
 
 
 def on_clock(bars: Bars, values: Table) -> Table:
-    """Put the index on the exchange's clock, if the bars are intraday and that clock is known."""
+    """Return `values` with its index moved from UTC to exchange time, if the bars are intraday and have a zone."""
     return values.set_axis(bars.hours.local(values.index.to_numpy())) if bars.hours else values
 
 
 def columns_on_clock(bars: Bars, table: pd.DataFrame) -> pd.DataFrame:
-    """Put the columns of times on the exchange's clock, if the bars are intraday and that clock is known."""
+    """Return `table` with its time columns moved from UTC to exchange time, if the bars are intraday with a zone."""
     if not bars.hours:
         return table
     return table.assign(
@@ -122,42 +142,44 @@ def columns_on_clock(bars: Bars, table: pd.DataFrame) -> pd.DataFrame:
 
 
 def forecasts_and_outcomes(skill: Skill, symbol: str) -> pd.DataFrame:
-    """Each `close` beside what was forecast for it, adjusted as in `adjusted_prices`.
+    """Return each close of a symbol beside the forecast that was made for it, indexed by the time of the close.
 
-    The last row is the bar that the newest forecast is for, which has no close yet.
+    All prices are adjusted for later splits and dividends. The last row is the future bar that the newest forecast is
+    for, so its `close` is NaN.
     """
-    made = skill.history(symbol).drop(columns="symbol").set_index("time")
-    rows = skill.bars.times.searchsorted(made.index)
-    made = made.mul(_adjustment(skill.bars, skill.bars.symbols.index(symbol))[rows], axis=0)
+    forecasts = skill.history(symbol).drop(columns="symbol").set_index("time")
+    rows = skill.bars.times.searchsorted(forecasts.index)
+    forecasts = forecasts.mul(_adjustment_factors(skill.bars, skill.bars.symbols.index(symbol))[rows], axis=0)
     ahead = skill.forecast.closes
     times = skill.bars.local_times
-    coming = times[: rows[-1] + 1]
+    future = times[: rows[-1] + 1]
     for _ in range(ahead):
-        coming = pd.DatetimeIndex(coming.append(_next_time(coming)))
-    shown = pd.concat([made.iloc[:-ahead], made.iloc[-1:]])
-    closes = np.append(made["close"].to_numpy()[ahead:], np.nan)
-    return shown.assign(close=closes).set_axis(times[rows[ahead:]].append(coming[-1:]))
+        future = pd.DatetimeIndex(future.append(_next_time(future)))
+    shown = pd.concat([forecasts.iloc[:-ahead], forecasts.iloc[-1:]])
+    closes = np.append(forecasts["close"].to_numpy()[ahead:], np.nan)
+    return shown.assign(close=closes).set_axis(times[rows[ahead:]].append(future[-1:]))
 
 
 def sharpe_by_setting(sweep: Sweep) -> tuple[pd.DataFrame, tuple[int, int] | None]:
     """Return a table of the best Sharpe ratio by setting, and the row and column of the best candidate, if any.
 
-    The columns are the values of the setting with most values, and the rows those of the next. With one setting there
-    is one row. A long axis is cut into stretches, each named by its first value.
+    The columns are the values of the setting with most values, and the rows are the values of the setting with
+    second most. With one setting there is one row. A long axis is cut into stretches, each named by its first value.
     """
     axes = list(sweep.job.axes.items())
     longest_first = sorted(range(len(axes)), key=lambda axis: -len(axes[axis][1]))
-    columns, rows = places = np.zeros((2, len(sweep.sharpes)), np.int64)
+    places = np.zeros((2, len(sweep.sharpes)), np.int64)  # each candidate's column and row in the table
     labels = [pd.Index([""])] * 2
     for side, axis in enumerate(longest_first[:2]):
         name, values = axes[axis]
         step = math.ceil(len(values) / MOST_STEPS)
         places[side] = sweep.choices[:, axis] // step
         labels[side] = pd.Index(values[::step], name=name)
-    across, down = labels
-    sharpes = np.full((len(down), len(across)), np.nan)
+    columns, rows = places
+    column_labels, row_labels = labels
+    sharpes = np.full((len(row_labels), len(column_labels)), np.nan)
     np.fmax.at(sharpes, (rows, columns), sweep.sharpes)
-    table = pd.DataFrame(sharpes, down, across)
+    table = pd.DataFrame(sharpes, row_labels, column_labels)
     if np.isnan(sweep.sharpes).all():
         return table, None
     best = np.nanargmax(sweep.sharpes)
@@ -165,14 +187,17 @@ def sharpe_by_setting(sweep: Sweep) -> tuple[pd.DataFrame, tuple[int, int] | Non
 
 
 def _next_time(times: pd.DatetimeIndex) -> pd.DatetimeIndex:
-    """Return the time one bar after the last, on a day of the week that has bars. Holidays are not known here."""
+    """Return an index that holds only the time of the bar expected after `times`, for drawing a forecast.
+
+    That time is one bar after the last, moved on to a day of the week that has recently had bars. Holidays are ignored.
+    """
     recent = times[-100:]
     step = pd.Timedelta(microseconds=bar_length(recent.to_numpy(TIME)))
-    coming = pd.date_range(times[-1] + step, periods=7, freq="D")
-    return coming[coming.day_of_week.isin(recent.day_of_week)][:1]
+    future = pd.date_range(times[-1] + step, periods=7, freq="D")
+    return future[future.day_of_week.isin(recent.day_of_week)][:1]
 
 
-def _adjustment(bars: Bars, column: int) -> Floats:
+def _adjustment_factors(bars: Bars, column: int) -> Floats:
     """Return, for each row, the factor that adjusts a traded price for later splits and dividends."""
     growth = bars.close[:, column] / bars.traded.close[:, column]
     known = growth[~np.isnan(growth)]
@@ -180,12 +205,16 @@ def _adjustment(bars: Bars, column: int) -> Floats:
 
 
 def _periods(result: Result, unit: str) -> tuple[Any, Any]:
-    """Each year or month in which there is a return, counted from 1970, and its last row."""
+    """Return the calendar periods in which a result has returns, and the result's last row in each period.
+
+    `unit` is "Y" for years or "M" for months, and periods are counted from the start of 1970.
+    """
     periods = result.times.to_numpy()[1:].astype(f"datetime64[{unit}]").view(np.int64)
-    last = np.flatnonzero(np.diff(periods, append=np.iinfo(np.int32).max))
-    return periods[last], last + 1
+    last_rows = np.flatnonzero(np.diff(periods, append=np.iinfo(np.int32).max))
+    return periods[last_rows], last_rows + 1
 
 
-def _compounded(result: Result, unit: str) -> "pd.Series[float]":
-    periods, last = _periods(result, unit)
-    return pd.Series(simple_returns(result.growth[np.append(0, last)]), periods)
+def _period_returns(result: Result, unit: str) -> "pd.Series[float]":
+    """Return the account's return over each year (`unit` "Y") or month ("M"), indexed by periods since 1970."""
+    periods, last_rows = _periods(result, unit)
+    return pd.Series(simple_returns(result.growth[np.append(0, last_rows)]), periods)

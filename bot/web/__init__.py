@@ -1,1 +1,1 @@
-"""The live dashboard: its routes, and who may use them. The pages come from `bot.report`."""
+"""This package serves the live dashboard and decides who may use it. The pages come from `bot.report`."""

@@ -1,4 +1,4 @@
-"""The Flask application: what is checked before every request, and added to every answer."""
+"""This module builds the Flask application, with the checks before every request and the headers on every answer."""
 
 import secrets
 from datetime import timedelta
@@ -26,13 +26,14 @@ HEADERS = {
     "Referrer-Policy": "same-origin",
     "Cross-Origin-Resource-Policy": "same-origin",
 }
-OPEN_TO_ALL = ("login", "static", "plotly")
+OPEN_TO_ALL = ("login", "static", "plotly")  # the endpoints that need no login
 
 
 def create_app(log: Path, access: Access, clock: Clock) -> Flask:
+    """Return the dashboard's Flask application for the trade log at `log`."""
     app = Flask(__name__, static_folder=STATIC)
     app.config.update(
-        SECRET_KEY=secrets.token_bytes(),  # so a restart logs everyone out
+        SECRET_KEY=secrets.token_bytes(),  # The key is new at each start, so a restart logs everyone out.
         SESSION_COOKIE_NAME="sinnbot",
         SESSION_COOKIE_SAMESITE="Lax",
         PERMANENT_SESSION_LIFETIME=timedelta(days=30),
@@ -43,7 +44,11 @@ def create_app(log: Path, access: Access, clock: Clock) -> Flask:
     app.register_blueprint(command_routes(log, access, clock))
 
     @app.before_request
-    def guard() -> ResponseReturnValue | None:
+    def check_access() -> ResponseReturnValue | None:
+        """Refuse a request for an unknown host or from another site, and ask for a login where one is needed.
+
+        Flask calls this before every request. None lets the request go on.
+        """
         if not access.knows_host(request):
             abort(400, "This host name is not known here. If it is yours, start the dashboard with --allow-host NAME.")
         if is_cross_site(request):
@@ -55,28 +60,37 @@ def create_app(log: Path, access: Access, clock: Clock) -> Flask:
 
     @app.post("/login")
     def login() -> ResponseReturnValue:
+        """Log a reader in if the form has the secret, and redirect to the page that was asked for.
+
+        Only the dashboard's own routes are followed, so that a crafted link cannot send the reader to another site.
+        """
         destination = request.form.get("next", "/")
         if not access.accepts(request.form.get("secret")):
             return pages.login(destination, "That is not the secret."), 403
-        session.permanent, session["reader"] = True, True
-        is_ours = destination.partition("?")[0] in {rule.rule for rule in app.url_map.iter_rules()} - {"/login"}
+        session.permanent = True
+        session["reader"] = True
+        routes = {rule.rule for rule in app.url_map.iter_rules()} - {"/login"}
+        is_ours = destination.partition("?")[0] in routes
         return redirect(destination if is_ours and destination.isprintable() else "/", 303)
 
     @app.get("/static/plotly.min.js")
     def plotly() -> Response:
+        """Serve Plotly's JavaScript from the installed package, so that pages load nothing from another host."""
         return send_file(plotly_file())
 
     @app.errorhandler(HTTPException)
-    def refused(error: HTTPException) -> ResponseReturnValue:
+    def show_http_error(error: HTTPException) -> ResponseReturnValue:
+        """Show an HTTP error, such as 404, as a page of the dashboard."""
         return pages.refusal(error.name, error.description or ""), error.code or 500
 
     @app.errorhandler(InputError)
-    def unreadable(error: InputError) -> ResponseReturnValue:
-        """The log is missing, damaged or locked, any of which may pass."""
+    def show_unreadable_log(error: InputError) -> ResponseReturnValue:
+        """Show a page that keeps retrying when the trade log is missing, damaged or locked, since that may pass."""
         return pages.refusal("The trade log cannot be read", redact(str(error)), retries=True), 503
 
     @app.after_request
-    def protect(response: Response) -> Response:
+    def add_headers(response: Response) -> Response:
+        """Add the security headers to every response, and forbid caching unless the response has its own rule."""
         response.headers.update(HEADERS)
         response.headers.setdefault("Cache-Control", "no-store")
         return response

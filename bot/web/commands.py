@@ -1,4 +1,4 @@
-"""Pause, resume, flatten and deposit: a page that asks, and then the command line's own recorded command."""
+"""The dashboard's commands ask for confirmation, and then go into the trade log as the command line's commands do."""
 
 from pathlib import Path
 
@@ -15,40 +15,48 @@ from sinnbot_runtime.errors import InputError
 
 
 def command_routes(log: Path, access: Access, clock: Clock) -> Blueprint:
+    """Return the routes that confirm and record the commands pause, resume, flatten and deposit."""
     routes = Blueprint("commands", __name__)
 
-    def ask(mistake: str = "") -> str:
-        with Journal.visiting(log) as journal:
-            return pages.confirmation(*_asked(), str(journal.last_word()), mistake)
-
     @routes.get("/command")
-    def confirm() -> str:
-        return ask()
+    def confirmation_form(mistake: str = "") -> str:
+        """Return the confirmation form for the command in the request. `mistake` says why an attempt was refused."""
+        with Journal.visiting(log) as journal:
+            return pages.confirmation(*_requested_command(), str(journal.last_word()), mistake)
 
     @routes.post("/command")
     def record() -> ResponseReturnValue:
-        word, name, symbol = _asked()
+        """Record the confirmed command in the trade log, for the daemon to act on, and return a receipt.
+
+        The form is shown again if the secret is wrong, if the command is invalid, or if any command was recorded since
+        the form was opened. The last check keeps a form that is sent twice from being recorded twice.
+        """
+        word, name, symbol = _requested_command()
         if not access.accepts(request.form.get("secret")):
-            return ask("That is not the secret. Nothing was recorded."), 403
+            return confirmation_form("That is not the secret. Nothing was recorded."), 403
         try:
             with Journal.amending(log) as journal:
                 if request.form.get("seen", str(journal.last_word())) != str(journal.last_word()):
                     raise InputError("A command was recorded since this page was opened, perhaps this very one.")
                 if word == "deposit":
-                    what = describe_deposit(_amount())
-                    names = leave_deposit(journal, _amount(), clock.now(), name)
+                    what = describe_deposit(_requested_amount())
+                    names = leave_deposit(journal, _requested_amount(), clock.now(), name)
                 else:
                     what = f"{word} {symbol}" if symbol else word
                     names = leave_command(journal, word, clock.now(), name, symbol)
                 is_running = journal.has_owner()
         except InputError as error:
-            return ask(f"{error} Nothing was recorded now."), 400
+            return confirmation_form(f"{error} Nothing was recorded now."), 400
         return pages.receipt(what, names, is_running)
 
     return routes
 
 
-def _asked() -> tuple[str, str | None, str | None]:
+def _requested_command() -> tuple[str, str | None, str | None]:
+    """Return the command, account and symbol in the current request, or abort if they make no valid command.
+
+    The account is None for every account, and the symbol is None for every symbol.
+    """
     word, name, symbol = (request.values.get(key) or None for key in ("word", "account", "symbol"))
     if word is None or word not in pages.EFFECTS:
         abort(404, f"The commands are {', '.join(pages.EFFECTS)}.")
@@ -57,7 +65,8 @@ def _asked() -> tuple[str, str | None, str | None]:
     return word, name, symbol
 
 
-def _amount() -> float:
+def _requested_amount() -> float:
+    """Return the amount of the deposit in the posted form. Raise InputError if it is not a number."""
     amount = request.form.get("amount", type=float)
     if amount is None:
         raise InputError("The amount must be a number.")

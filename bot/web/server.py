@@ -1,4 +1,4 @@
-"""The application on a socket."""
+"""This module puts the dashboard's application on a socket."""
 
 from typing import Any
 
@@ -9,9 +9,10 @@ from sinnbot_runtime.errors import InputError
 
 
 def listen(app: Flask, host: str, port: int) -> tuple[Any, int]:
-    """A server that answers once its `run` is called, and its port. Port 0 is any that is free.
+    """Open a socket, and return a server that answers once its `run` is called, and the port that it got.
 
-    It answers one request at a time. Readers that overlapped could keep the log locked against the daemon for good.
+    Port 0 asks for any free port. The server answers one request at a time, because readers that overlapped could keep
+    the trade log locked against the daemon for good.
     """
     try:
         server: Any = create_server(
@@ -21,5 +22,5 @@ def listen(app: Flask, host: str, port: int) -> tuple[Any, int]:
         raise InputError(f"Cannot listen on {host}, port {port}: {error.strerror}.") from None
     except ValueError:
         raise InputError(f"Cannot listen on {host}: it is not an address.") from None
-    addresses = getattr(server, "effective_listen", None)  # only if a name stands for several
+    addresses = getattr(server, "effective_listen", None)  # This exists only if `host` has several addresses.
     return server, int(addresses[0][1] if addresses else server.effective_port)

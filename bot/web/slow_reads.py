@@ -1,6 +1,6 @@
-"""Answers that take the whole log. They are worked out once for each state of it, in a process of their own.
+"""Results that need the whole trade log are worked out in another process, once for each state of the log.
 
-A thread would not do. A page's query would wait for the interpreter after every row, with the log locked.
+A thread would not do: a page's query would wait for the interpreter lock after every row, with the log locked.
 """
 
 import math
@@ -17,37 +17,48 @@ from sinnbot_runtime.errors import InputError
 
 T = TypeVar("T")
 
-RETRY_SECONDS = 60
+RETRY_SECONDS = 60  # how long to wait before failed work is tried again
 
 
 class SlowRead(Generic[T]):
+    """The cached result of a slow function of the trade log, recomputed in another process when the log moves on."""
+
     def __init__(self, log: Path, read: Callable[[Journal], T]) -> None:
-        """`read` must be a function that can be imported."""
-        self._log, self._read = log, read
-        self._state: object = None  # of the log, when the work last began
-        self._pipe: Connection | None = None  # while it goes on
+        """Prepare to call `read` on the trade log at `log`. Another process must be able to import `read`."""
+        self._log = log
+        self._read = read
+        self._state: object = None  # the log's progress when the work last began
+        self._pipe: Connection | None = None  # the pipe from the worker, while one is running
         self._outcome: T | InputError | None = None
         self._retry_at = math.inf
 
     def answer(self, journal: Journal) -> T | None:
-        """For the log as it is now, or None while that is not known yet. Raises if the work failed."""
+        """Return the latest result without waiting, or None while it is being worked out.
+
+        The work starts again if the accounts in `journal` have moved on since it last began. If the work failed, its
+        InputError is raised until the next try, a minute later.
+        """
         if self._pipe and self._pipe.poll():
             self._collect(self._pipe)
         state = journal.progress()
         if self._pipe is None and (state != self._state or monotonic() > self._retry_at):
-            self._begin(state)
+            self._start_worker(state)
         if isinstance(self._outcome, InputError):
             raise self._outcome
         return self._outcome
 
-    def _begin(self, state: object) -> None:
+    def _start_worker(self, state: object) -> None:
+        """Start a process that works out the result for this `state` of the log, and forget the old result."""
         context = multiprocessing.get_context("spawn")
-        self._pipe, theirs = context.Pipe(duplex=False)
-        with theirs:
-            context.Process(target=_work, args=(self._log, self._read, theirs), daemon=True).start()
-        self._state, self._outcome, self._retry_at = state, None, math.inf
+        self._pipe, sender = context.Pipe(duplex=False)
+        with sender:
+            context.Process(target=_work, args=(self._log, self._read, sender), daemon=True).start()
+        self._state = state
+        self._outcome = None
+        self._retry_at = math.inf
 
     def _collect(self, pipe: Connection) -> None:
+        """Take the finished worker's result or error from `pipe`. After an error, set the time of the next try."""
         with pipe:
             try:
                 self._outcome = pipe.recv()
@@ -59,7 +70,11 @@ class SlowRead(Generic[T]):
 
 
 def _work(log: Path, read: Callable[[Journal], object], pipe: Connection) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the server to handle
+    """Call `read` on the trade log, and send its result or its InputError down `pipe`.
+
+    This runs in the worker process.
+    """
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the server to handle.
     try:
         with Journal.visiting(log) as journal:
             pipe.send(read(journal))

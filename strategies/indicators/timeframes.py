@@ -1,4 +1,4 @@
-"""Slower bars inside a strategy: weeks or months among days, and hours or days among minutes."""
+"""`timeframe` lets a strategy use slower bars: weeks or months among days, and hours or days among minutes."""
 
 import re
 from collections.abc import Callable
@@ -24,30 +24,39 @@ from strategies.indicators.trading_days import trading_days_until
 _MINUTES = re.compile(r"([1-9]\d{0,3}) ?min(?:utes?)?")
 
 
-class _Slower(NamedTuple):
-    bars: Bars  # one row for each period, the unfinished one too, at the time of its last row
-    newest: NDArray[np.intp]  # for each of the faster rows, the newest period that has closed; -1 for none
+class _Resampled(NamedTuple):
+    """Bars that were resampled to a slower timeframe, with a map from the original rows to the slower rows."""
+
+    bars: Bars  # one row for each period, even an unfinished one, at the time of the period's last original row
+    newest: NDArray[np.intp]  # for each original row, the newest period that has closed, or -1 if none has
 
 
-_made: WeakKeyDictionary[Bars, dict[str, _Slower]] = WeakKeyDictionary()
+# The resampled bars by timeframe, kept for as long as the original bars live, since a sweep asks for them many times.
+_cache: WeakKeyDictionary[Bars, dict[str, _Resampled]] = WeakKeyDictionary()
 
 
 def timeframe(bars: Bars, every: str, compute: Callable[[Bars], Any]) -> Any:
-    """`compute(slower bars)`, on the rows of `bars`: each has the value of the newest period that has closed by then.
+    """Call `compute` on slower bars, and return its result spread over the rows of `bars`, without look-ahead.
 
-    `every` is year, quarter, month, week, day, hour, or minutes such as "15min". The slower bars have the series and
-    watched symbols too. The result is an array or a DataFrame with a row for each of them, or a tuple of such.
+    Each row gets the value of the newest period that has closed by then, or NaN before any has. `every` is year,
+    quarter, month, week, day, hour, or minutes such as "15min". The slower bars have the series and watched symbols
+    too. `compute` must return an array or a DataFrame with one row for each slower bar, or a tuple of them.
     """
     if not isinstance(bars, Bars):
         raise InputError(f"timeframe needs the bars, not a {type(bars).__name__}.")
-    made = _made.setdefault(bars, {})
-    if every not in made:
-        made[every] = _slower(bars, every)
-    slower, newest = made[every]
+    by_timeframe = _cache.setdefault(bars, {})
+    if every not in by_timeframe:
+        by_timeframe[every] = _resample(bars, every)
+    slower, newest = by_timeframe[every]
     with StrategyCall(slower):
         result = compute(slower)
 
-    def on_faster_rows(given: Any) -> Any:
+    def on_original_rows(given: Any) -> Any:
+        """Turn an array with a row for each period into one with a row for each original bar.
+
+        Each bar takes the value of the newest closed period. The index -1, for no such period, picks an added row of
+        NaN.
+        """
         values = as_numbers(given)
         if values.shape[:1] != (len(slower),):
             raise InputError(f"timeframe needs one row for each {every}: {len(slower):,}, not shape {values.shape}.")
@@ -56,27 +65,32 @@ def timeframe(bars: Bars, every: str, compute: Callable[[Bars], Any]) -> Any:
             return with_labels_of(given.reindex(bars.times), spread)
         return spread
 
-    return each_array(on_faster_rows, result)
+    return each_array(on_original_rows, result)
 
 
-def _slower(bars: Bars, every: str) -> _Slower:
-    period, closes = _periods(bars, every)
-    # A period ends with a row that is known to close it, or else shows to have ended on the first row of the next.
-    starts = np.flatnonzero(np.r_[True, closes[:-1] | (period[1:] != period[:-1])])
-    lasts = np.r_[starts[1:], len(bars)] - 1
-    newest = np.searchsorted(lasts + ~closes[lasts], np.arange(len(bars)), "right") - 1
-    block = np.empty((len(NO_BAR), len(bars.symbols), len(starts)))
+def _resample(bars: Bars, every: str) -> _Resampled:
+    """Merge `bars` into one bar for each period of `every`, and find the newest closed period at each row."""
+    period, closes_period = _periods(bars, every)
+    starts = np.flatnonzero(np.r_[True, closes_period[:-1] | (period[1:] != period[:-1])])
+    last_rows = np.r_[starts[1:], len(bars)] - 1
+    # A period counts as closed on its last row if that row is known to close it, and otherwise one row later.
+    newest = np.searchsorted(last_rows + ~closes_period[last_rows], np.arange(len(bars)), "right") - 1
+    block = np.empty((len(NO_BAR), len(bars.symbols), len(starts)))  # field × symbol × period
     block[:] = NO_BAR[:, None]
-    for j in range(len(bars.symbols)):
-        rows = np.flatnonzero(~np.isnan(bars.traded.close[:, j]))
-        periods, firsts = np.unique(starts.searchsorted(rows, "right") - 1, return_index=True)
-        block[:, j, periods] = merged(bars.history(bars.symbols[j]).values, firsts)
-    slower = replace(bars.only(bars.symbols).rows(lasts), traded=Traded(*(field.T for field in block)))
-    return _Slower(slower, newest)
+    for column in range(len(bars.symbols)):
+        rows = np.flatnonzero(~np.isnan(bars.traded.close[:, column]))
+        periods, first_bars = np.unique(starts.searchsorted(rows, "right") - 1, return_index=True)
+        block[:, column, periods] = merged(bars.history(bars.symbols[column]).values, first_bars)
+    slower = replace(bars.only(bars.symbols).rows(last_rows), traded=Traded(*(field.T for field in block)))
+    return _Resampled(slower, newest)
 
 
 def _periods(bars: Bars, every: str) -> tuple[Times, NDArray[np.bool_]]:
-    """The period of each row, and whether it could be known at its close that it was that period's last."""
+    """Return each row's period, named by the period's end, and whether the row is known to close that period.
+
+    Only what could be known at the row's own close counts. So the last bar before an unexpected closure of the market
+    is not marked, because the daemon could not have known that it was the last.
+    """
     days = bars.timeline.days
     ends_day = _ends_day(bars)
     if every in PERIODS:
@@ -84,8 +98,8 @@ def _periods(bars: Bars, every: str) -> tuple[Times, NDArray[np.bool_]]:
         last_days = periods.end_time.to_numpy().astype("datetime64[D]")
         if every == "day":
             return last_days, ends_day
-        left = trading_days_until(days, np.ones((len(days), 1), bool), last_days[:, None])[:, 0]
-        return last_days, ends_day & (left == 0)
+        days_left = trading_days_until(days, np.ones((len(days), 1), bool), last_days[:, None])[:, 0]
+        return last_days, ends_day & (days_left == 0)
     if not (match := _MINUTES.fullmatch("60min" if every == "hour" else str(every))):
         raise unknown("timeframe", str(every), [*PERIODS, "hour", "15min"])
     if not bars.intraday and len(bars) > 1:
@@ -98,14 +112,18 @@ def _periods(bars: Bars, every: str) -> tuple[Times, NDArray[np.bool_]]:
 
 
 def _ends_day(bars: Bars) -> NDArray[np.bool_]:
-    """Not known for bars outside an exchange's regular hours, or of no known exchange."""
+    """Return, for each row, whether it could be known at its close that it was the last bar of its day.
+
+    That is true of all daily bars. Of intraday bars it is true at the exchange's closing time, unless the exchange is
+    unknown or the bars have by then shown trading outside regular hours.
+    """
     if not bars.intraday:
         return np.ones(len(bars), bool)
     if bars.hours is None or bars.hours.exchange is None:
         return np.zeros(len(bars), bool)
-    left = bars.minutes_to_close
-    trades_after_hours = np.logical_or.accumulate((left < 0) | (bars.minutes_since_open <= 0))
-    return np.asarray((left == 0) & ~trades_after_hours)
+    minutes_left = bars.minutes_to_close
+    trades_after_hours = np.logical_or.accumulate((minutes_left < 0) | (bars.minutes_since_open <= 0))
+    return np.asarray((minutes_left == 0) & ~trades_after_hours)
 
 
 def _shortest_steps(bars: Bars) -> NDArray[np.timedelta64]:

@@ -1,8 +1,8 @@
-"""The days on which a market is going to trade, as far as could be told at the time.
+"""This module counts the days on which a market is expected to trade, using only what was known at the time.
 
-Tomorrow's bar is no evidence, because the daemon does not have it. So a market is expected on New York's trading
-days until it has had a bar on one of New York's holidays, then on every weekday, and also on Saturdays or Sundays
-once it has had a bar on one.
+Tomorrow's bar is no evidence, because the daemon does not have it. So a symbol is expected to trade on New York's
+trading days at first. Once it has had a bar on any other day, it is expected on every weekday. Once it has had a bar on
+a Saturday or a Sunday, it is expected on that day of the week too.
 """
 
 from functools import cache
@@ -13,29 +13,36 @@ from numpy.typing import NDArray
 from data.calendar import regular_holidays
 from data.times import SATURDAY, SUNDAY, TIME, Times, weekdays
 
-_HOLIDAYS, _SATURDAYS, _SUNDAYS = 1, 2, 4
+# A symbol's calendar is a set of these bits: the kinds of unusual day on which it has had a bar so far.
+_HOLIDAYS = 1
+_SATURDAYS = 2
+_SUNDAYS = 4
 
 
 def trading_days_until(days: Times, has_bar: NDArray[np.bool_], targets: Times) -> NDArray[np.int64]:
-    """How many are expected after each row's day, up to and including its target.
+    """Return how many trading days are expected after each row's day, up to and including a target date.
 
-    `days` has one for each row. The others are `time × symbol`.
+    `days` holds the date of each row. `has_bar`, `targets` and the result are `time × symbol`. Each count uses the
+    calendar that the symbol's bars had shown by that row: New York's, or one with holidays or weekends too.
     """
-    days, targets = days.astype("datetime64[D]"), targets.astype("datetime64[D]")
+    days = days.astype("datetime64[D]")
+    targets = targets.astype("datetime64[D]")
     holidays = _holidays()
     weekday = weekdays(days.astype(TIME))
     unusual = np.select(
         [weekday == SATURDAY, weekday == SUNDAY, np.isin(days, holidays)], [_SATURDAYS, _SUNDAYS, _HOLIDAYS]
     )
-    habits = np.bitwise_or.accumulate(has_bar * unusual.astype(np.uint8)[:, None], axis=0)
-    starts, counts = np.broadcast_to(days[:, None], targets.shape), np.zeros(targets.shape, np.int64)
-    for habit in np.flatnonzero(np.bincount(habits.ravel())):
-        week = [True] * 5 + [bool(habit & _SATURDAYS), bool(habit & _SUNDAYS)]
-        cells = habits == habit
-        counts[cells] = np.busday_count(starts[cells] + 1, targets[cells] + 1, week, [] if habit else holidays)
+    calendars = np.bitwise_or.accumulate(has_bar * unusual.astype(np.uint8)[:, None], axis=0)
+    starts = np.broadcast_to(days[:, None], targets.shape)
+    counts = np.zeros(targets.shape, np.int64)
+    for calendar in np.flatnonzero(np.bincount(calendars.ravel())):
+        weekmask = [True] * 5 + [bool(calendar & _SATURDAYS), bool(calendar & _SUNDAYS)]
+        cells = calendars == calendar
+        counts[cells] = np.busday_count(starts[cells] + 1, targets[cells] + 1, weekmask, [] if calendar else holidays)
     return counts
 
 
 @cache
 def _holidays() -> Times:
+    """Return the dates of the New York Stock Exchange's regular holidays."""
     return np.array(regular_holidays("XNYS"), "datetime64[D]")

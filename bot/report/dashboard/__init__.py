@@ -1,1 +1,1 @@
-"""The paper accounts as pages: served live by `bot.web`, or written once as a snapshot."""
+"""This package makes the pages about paper accounts, which `bot.web` serves and the daemon saves as a snapshot."""

@@ -1,4 +1,4 @@
-"""One account: what it holds, what it is about to do, and what it has done."""
+"""An account's page shows what the account holds, what it is about to do, and what it has done."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -23,22 +23,31 @@ from bot.report.html.blocks import Block, Button, Buttons, Cell, Facts, Form, No
 from bot.report.html.palette import YARDSTICK, series_styles
 
 LATEST_FILLS = 200
-LATEST_DECISIONS = 10  # whose unfilled orders are listed
+LATEST_DECISIONS = 10  # Unfilled orders are listed for this many of an account's decisions.
+# The format of the numbers in each column of an account's tables.
 FORMS = (
     dict.fromkeys(("value", "profit", "fee", "amount", "equity was", "equity became"), ",.2f")
     | dict.fromkeys(("price", "cost", "stop", "take profit"), PRICE)
     | {"return": "+.1%", "weight": ".1%", "target": ".1%"}
 )
-COST_NOTE = "Cost is the average price paid, adjusted for splits and dividends since. Profit is on it."
+COST_NOTE = "Cost is the average price paid, adjusted for splits and dividends since. Profit is measured from it."
 
 
 def account_sections(
     journal: Journal, account: AccountView, summary: Mapping[str, Any], standing: Standing | None, live: bool
 ) -> list[Section]:
-    """`summary` is its part of the status. `live` adds the links and commands that only a server can answer."""
+    """Return the sections of an account's page: its standing, positions, orders and history.
+
+    `summary` is the account's entry in `read_status`. `standing` compares the account with its yardstick, and is None
+    until that has been worked out. `live` adds the links and commands that only a server can answer.
+    """
     name = account.name
 
-    def listed(title: str, table: pd.DataFrame, **details: Any) -> Block:
+    def table_block(title: str, table: pd.DataFrame, **details: Any) -> Block:
+        """Return one of the account's tables as a block, or a note such as "No fills." if it is empty.
+
+        Times are formatted for the reader. On a live page, each symbol in the first column links to the symbol's page.
+        """
         if table.empty:
             return Notes([f"No {title.lower()}."])
         for column in table.columns.intersection(["time", "decided", "due"]):
@@ -59,33 +68,39 @@ def account_sections(
     labels = {"fills.csv": "All fills, CSV", "equity.csv": "Equity, CSV", "audit": "Audit the books"}
     downloads = [Button(label, link(page, account=name)) for page, label in labels.items()]
     return [
-        Section("Standing", [*_standing(account, summary, standing), _commands(name) if live else None]),
+        Section("Standing", [*_standing_blocks(account, summary, standing), _command_buttons(name) if live else None]),
         Section(
             "Positions",
             [
-                listed("Positions", account.positions(stops), note=COST_NOTE),
+                table_block("Positions", account.positions(stops), note=COST_NOTE),
                 _symbol_form(account) if live else None,
             ],
         ),
         Section(
             "Orders",
             [
-                listed("Next orders", _next_orders(journal, account, summary), left=5),
-                listed(
+                table_block("Next orders", _next_orders(journal, account, summary), left_columns=5),
+                table_block(
                     "Unfilled orders",
                     _unfilled_orders(journal, name),
                     note=f"Of the last {LATEST_DECISIONS} decisions. Negative shares are sales.",
-                    left=2,
-                    words=3,
+                    left_columns=2,
+                    prose_columns=3,
                 ),
             ],
         ),
         Section(
             "History",
             [
-                listed("Fills", _fills(journal, name), note=f"The last {LATEST_FILLS}, at most.", left=2, words=1),
-                listed("Deposits", deposits.iloc[::-1]),
-                listed("Corrections", _corrections(journal, name), words=1),
+                table_block(
+                    "Fills",
+                    _fills(journal, name),
+                    note=f"The last {LATEST_FILLS}, at most.",
+                    left_columns=2,
+                    prose_columns=1,
+                ),
+                table_block("Deposits", deposits.iloc[::-1]),
+                table_block("Corrections", _corrections(journal, name), prose_columns=1),
                 Buttons(downloads) if live else None,
             ],
         ),
@@ -93,31 +108,42 @@ def account_sections(
 
 
 def audit_section(audit: Audit, label: Label) -> Section:
-    versus = "No backtest was run."
+    """Return the section that shows an audit: faults in the books, and how and why a backtest differs.
+
+    `label` formats a bar's time for the reader.
+    """
+    comparison = "No backtest was run."
     if audit.backtest_equity is not None:
-        versus = "A backtest has the same."
+        comparison = "A backtest has the same."
     if audit.first_difference:
         equity = number(audit.backtest_equity, ",.2f")
-        versus = f"A backtest has {equity}. The two first differ on {label(audit.first_difference)}."
+        comparison = f"A backtest has {equity}. The two first differ on {label(audit.first_difference)}."
     causes = {name: redact(text) for name, text in audit.causes.items()}
     return Section(
         "The books are faulty" if audit.faults else "The books add up",
         [
             Notes([*map(redact, audit.faults)], urgent=True),
             Facts(causes),
-            Notes([*map(wording.with_moments, audit.corrections)]),
+            Notes([*map(wording.shorten_timestamps, audit.corrections)]),
         ],
-        f"Equity is {audit.equity:,.2f}. {versus}",
+        f"Equity is {audit.equity:,.2f}. {comparison}",
     )
 
 
 def subtitle_of(account: AccountView) -> str:
-    record, time = account.saved.settings.values, account.label(account.saved.time)
-    return f"{record['strategy']} {settings(record['set'])} · {record['broker']} broker · as of {time}"
+    """Return the line under an account's name: its strategy, settings and broker, and the time of its last bar."""
+    config = account.saved.settings.values
+    time = account.label(account.saved.time)
+    return f"{config['strategy']} {settings(config['set'])} · {config['broker']} broker · as of {time}"
 
 
-def _standing(account: AccountView, summary: Mapping[str, Any], standing: Standing | None) -> list[Block]:
-    name, out = account.name, summary["kept_out"]
+def _standing_blocks(account: AccountView, summary: Mapping[str, Any], standing: Standing | None) -> list[Block]:
+    """Return the top of an account's page: its main figures, its verdict, and a chart of its equity.
+
+    The verdict and the yardstick's curve are left out while `standing` is None.
+    """
+    name = account.name
+    kept_out = summary["kept_out"]
     cash = f"{number(summary['cash'], ',.2f')} in cash"
     if summary["announced"]:
         cash += f", and {number(summary['announced'], '+,.2f')} to come in all"
@@ -126,13 +152,16 @@ def _standing(account: AccountView, summary: Mapping[str, Any], standing: Standi
         "Profit": Tile(number(summary["profit"], "+,.2f"), f"day's change {wording.days_change(account)}"),
         "Return": Tile(wording.total_return(account), wording.lead(standing)),
         "State": Tile(
-            summary["state"], f"kept out of {', '.join(out)}" if out else f"opened {account.label(summary['opened'])}"
+            summary["state"],
+            f"kept out of {', '.join(kept_out)}" if kept_out else f"opened {account.label(summary['opened'])}",
         ),
     }
-    curves, styles = {name: account.closes["equity"]}, series_styles([name])
+    curves = {name: account.closes["equity"]}
+    styles = series_styles([name])
     if standing:
-        other = f"{standing.yardstick.name} (yardstick)"
-        curves[other], styles[other] = standing.equity, YARDSTICK
+        yardstick = f"{standing.yardstick.name} (yardstick)"
+        curves[yardstick] = standing.equity
+        styles[yardstick] = YARDSTICK
     note = "The yardstick is given the same deposits." if standing and account.deposits else ""
     curves = {label: account.on_clock(curve) for label, curve in curves.items()}
     return [
@@ -142,17 +171,19 @@ def _standing(account: AccountView, summary: Mapping[str, Any], standing: Standi
     ]
 
 
-def _commands(name: str) -> Buttons:
-    words = ("pause", "resume", "flatten", "deposit")
-    return Buttons([command_button(word, account=name) for word in words])
+def _command_buttons(name: str) -> Buttons:
+    """Return the buttons that lead to the confirmation page of each command for the account `name`."""
+    return Buttons([command_button(word, account=name) for word in ("pause", "resume", "flatten", "deposit")])
 
 
 def _symbol_form(account: AccountView) -> Form:
+    """Return a form for picking one of the account's symbols and opening its page."""
     choices = {"symbol": sorted(account.saved.state.symbols)}
     return Form(link("symbol"), "Open", hidden={"account": account.name}, choices=choices)
 
 
 def _next_orders(journal: Journal, account: AccountView, summary: Mapping[str, Any]) -> pd.DataFrame:
+    """Return a table of the account's orders that are still open, each in words and with its reason."""
     prices = dict(zip(account.saved.state.symbols, account.saved.state.prices, strict=True))
     orders = [each for each in summary["orders"] if each["status"] not in FINAL]
     reasons = order_reasons(journal, account.name, [(each["id"], each["reason"]) for each in orders])
@@ -164,20 +195,25 @@ def _next_orders(journal: Journal, account: AccountView, summary: Mapping[str, A
 
 
 def _unfilled_orders(journal: Journal, name: str) -> pd.DataFrame:
+    """Return a table of the recent orders of the account `name` that did not fill in full, and why not."""
     rows = []
     for time, order in Excerpts(journal, name).unfilled_orders(LATEST_DECISIONS):
         terms = ", ".join(describe_levels(order._asdict())) or order.type
-        rows.append((order.symbol, time, order.shares, order.filled, terms, order.status, wording.obstacle(order)))
+        rows.append(
+            (order.symbol, time, order.shares, order.filled, terms, order.status, wording.unfilled_reason(order))
+        )
     return pd.DataFrame(rows, columns=["symbol", "decided", "shares", "filled", "terms", "status", "reason"])
 
 
 def _fills(journal: Journal, name: str) -> pd.DataFrame:
+    """Return a table of the latest fills of the account `name`, each with the reason for the trade."""
     fills = Excerpts(journal, name).latest_fills(LATEST_FILLS)
     table = pd.DataFrame(fills, columns=LoggedFill._fields)[["symbol", "time", "shares", "price", "fee"]]
     return table.assign(reason=fill_reasons(journal, name, fills))
 
 
 def _corrections(journal: Journal, name: str) -> pd.DataFrame:
+    """Return a table of the corrections that changed the equity of the account `name`, newest first."""
     rows = [
         (each.time, each.was_cents / 100, each.now_cents / 100, detail)
         for each, _, detail in journal.account(name).explained_corrections()

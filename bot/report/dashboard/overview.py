@@ -1,4 +1,4 @@
-"""Is the daemon alive, and how is each account doing?"""
+"""The overview shows whether the daemon is alive, and how each account is doing."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -7,37 +7,46 @@ from bot.paper.secrets import redact
 from bot.paper.views.accounts import AccountView
 from bot.paper.views.standings import Standing
 from bot.report.dashboard import wording
-from bot.report.dashboard.links import command_button, home_of
+from bot.report.dashboard.links import account_link, command_button
 from bot.report.formatting import number
 from bot.report.html import charts
-from bot.report.html.blocks import Buttons, Card, Cards, Health, Section
+from bot.report.html.blocks import Buttons, Card, Cards, HealthBanner, Section
 from bot.report.html.palette import YARDSTICK, series_styles
 
-Status = Mapping[str, Any]  # as `read_status` gives it
+Status = Mapping[str, Any]  # what `read_status` returns, which is the JSON of `paper status --json`
 
 
-def health_of(status: Status, verb: str = "is") -> Health:
-    """In a snapshot, `verb` is "was"."""
-    problems = [wording.with_moments(redact(f"{subject}: {text}")) for subject, text in status["problems"].items()]
+def health_banner(status: Status, verb: str = "is") -> HealthBanner:
+    """Return the banner that says whether the daemon is running, when it runs next, and what its problems are.
+
+    `verb` is "is" on a live page and "was" in a snapshot.
+    """
+    problems = [
+        wording.shorten_timestamps(redact(f"{subject}: {text}")) for subject, text in status["problems"].items()
+    ]
     if status["replay"]:
-        return Health(
+        return HealthBanner(
             "This is a replay", "Its trades were made on past prices.", problems, status["healthy"], idle=True
         )
-    last = wording.moment(status["last_run"]) if status["last_run"] else "never"
-    coming = wording.moment(status["next_run"]) if status["next_run"] else "when there is a new bar"
+    last_run = wording.short_timestamp(status["last_run"]) if status["last_run"] else "never"
+    next_run = wording.short_timestamp(status["next_run"]) if status["next_run"] else "when there is a new bar"
     if status["running"]:
         headline = f"The daemon {verb} running" + ("" if status["healthy"] else ", with problems")
-        return Health(headline, f"Last run {last}. Next run {coming}.", problems, status["healthy"])
-    detail = f"Last run {last}. Nothing trades until the next `paper once` or `paper run`."
+        return HealthBanner(headline, f"Last run {last_run}. Next run {next_run}.", problems, status["healthy"])
+    detail = f"Last run {last_run}. Nothing trades until the next `paper once` or `paper run`."
     if status["next_run"]:
-        detail += f" A run is due at {coming}."
-    return Health(f"The daemon {verb} not running", detail, problems, status["healthy"], idle=True)
+        detail += f" A run is due at {next_run}."
+    return HealthBanner(f"The daemon {verb} not running", detail, problems, status["healthy"], idle=True)
 
 
 def overview_section(
     status: Status, accounts: Sequence[AccountView], standings: Mapping[str, Standing], live: bool
 ) -> Section:
-    """`live` adds the links and commands that only a server can answer."""
+    """Return the overview: a card for each account, and a chart of their returns.
+
+    The chart also has the first account's yardstick, if that is in `standings`. `live` adds the links and commands that
+    only a server can answer.
+    """
     if not accounts:
         return Section("Accounts", [], "No account has opened yet.")
     styles = series_styles(account.name for account in accounts)
@@ -53,14 +62,15 @@ def overview_section(
             "Luck": wording.luck(standing),
         }
         state = f"stopped on {summary['stopped'][:10]}" if summary["stopped"] else summary["state"]
-        address = home_of(name) if live else ""
+        address = account_link(name) if live else ""
         cards.append(Card(name, state, number(summary["equity"], ",.2f"), facts, styles[name], address))
 
     curves = {account.name: account.on_clock(account.growth - 1) for account in accounts}
-    note = "Each from the day that it opened, without deposits."
+    note = "Each account's return since the day that it opened, without deposits."
     if oldest := standings.get(accounts[0].name):
         name = f"yardstick of {accounts[0].name}"
-        curves[name], styles[name] = accounts[0].on_clock(oldest.yardstick - 1), YARDSTICK
+        curves[name] = accounts[0].on_clock(oldest.yardstick - 1)
+        styles[name] = YARDSTICK
     commands = [command_button(word, "all") for word in ("pause", "resume", "flatten")]
     return Section(
         "Accounts",

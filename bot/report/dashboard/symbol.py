@@ -1,4 +1,4 @@
-"""One symbol in one account: its candles and trades, and why the account did what it did on any day."""
+"""A symbol's page shows its candles and one account's trades, and explains that account's decision on any day."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -14,7 +14,7 @@ from bot.report.html.palette import series_styles
 from bot.report.sections.symbols import candle_chart
 from sinnbot_runtime.errors import InputError
 
-NOTE = (
+CHART_NOTE = (
     "Press a day to see why. ▲ is a buy and ▽ a sale. Lines are the strategy's levels or forecasts after each close. "
     "All are adjusted for later splits."
 )
@@ -23,19 +23,26 @@ NOTE = (
 def symbol_sections(
     journal: Journal, name: str, summary: Mapping[str, Any], symbol: str, day: str | None
 ) -> list[Section]:
-    """`summary` is the account's part of the status, and `day` the bar to explain, or None for the newest."""
+    """Return the sections of a symbol's page in the account `name`: the price chart, and why it traded or not.
+
+    `summary` is the account's entry in `read_status`. `day` is the bar to explain, or None for the newest.
+    """
     view = SymbolView.read(journal, name, symbol)
     styles = series_styles([name, *view.levels.columns])
     word = "resume" if symbol in summary["kept_out"] else "flatten"
     command = command_button(word, symbol, account=name, symbol=symbol)
-    ask = Form(link("symbol"), "Explain", hidden={"account": name, "symbol": symbol}, inputs={"day": "date"})
+    day_form = Form(link("symbol"), "Explain", hidden={"account": name, "symbol": symbol}, inputs={"day": "date"})
     return [
-        Section("Price", [candle_chart(symbol, view.prices, view.levels, {name: view.fills}, styles, NOTE)]),
-        Section("Why", [*_why(journal, name, symbol, day), ask, Buttons([command])]),
+        Section("Price", [candle_chart(symbol, view.prices, view.levels, {name: view.fills}, styles, CHART_NOTE)]),
+        Section("Why", [*_decision_blocks(journal, name, symbol, day), day_form, Buttons([command])]),
     ]
 
 
-def _why(journal: Journal, name: str, symbol: str, day: str | None) -> list[Block]:
+def _decision_blocks(journal: Journal, name: str, symbol: str, day: str | None) -> list[Block]:
+    """Return blocks that explain the decision of the account `name` about a symbol, as `paper why` does.
+
+    `day` is the bar to explain, or None for the newest. If there is no such decision, a note says so.
+    """
     try:
         decision = why(journal, symbol, day, name)["accounts"][name]
     except InputError as error:

@@ -1,4 +1,4 @@
-"""Orders, times and standings as a person would say them."""
+"""These functions put orders, times and an account's performance into the words that the dashboard shows."""
 
 import re
 from collections.abc import Mapping
@@ -15,25 +15,29 @@ from bot.report.formatting import number
 from bot.research.significance.verdict import CANNOT_TELL
 
 PENDING = "not worked out yet"
+# Why an order did not fill, by its status.
 UNFILLED = {
-    CARRIED: "the price did not reach it that day, and it rested on",
+    CARRIED: "the price did not reach it that day, and the order stayed open",
     WITHDRAWN: "it was taken back, as after a command or a newer decision",
     LAPSED: "its bar went by before it could be sent",
 }
 
 
-def moment(instant: str) -> str:
-    """One of the log's instants, to the minute."""
+def short_timestamp(instant: str) -> str:
+    """Shorten a timestamp such as "2024-01-02T21:05:09Z" to "2024-01-02 21:05 UTC"."""
     return f"{instant[:10]} {instant[11:16]} UTC"
 
 
-def with_moments(text: str) -> str:
-    """With each instant in it written as `moment` does."""
-    return re.sub(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ", lambda found: moment(found[0]), text)
+def shorten_timestamps(text: str) -> str:
+    """Return `text` with each ISO timestamp in it shortened to the form "2024-01-02 21:05 UTC"."""
+    return re.sub(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ", lambda match: short_timestamp(match[0]), text)
 
 
 def order_sentence(order: Mapping[str, Any], price: float, label: Label) -> str:
-    """Such as "Buy 21 MSFT, worth about 8,000, at Tuesday's open". `price` is the symbol's last close."""
+    """Describe what is left of an open order, as in "Buy 21 MSFT, worth about 8,000, at Tuesday's open".
+
+    `price` is the symbol's last close, which values an order with no limit or stop price. `label` formats a bar's time.
+    """
     shares = (order["sent"] or order["shares"]) - order["filled"]
     value = abs(shares) * (order["limit_price"] or order["stop_price"] or price)
     rounded = float(f"{value:.2g}") if value >= 100 else value
@@ -47,14 +51,15 @@ def order_sentence(order: Mapping[str, Any], price: float, label: Label) -> str:
     return ", ".join([what, *describe_levels(order), when])
 
 
-def obstacle(order: Order) -> str:
-    """Why an order did not fill in full."""
+def unfilled_reason(order: Order) -> str:
+    """Return why an order did not fill in full: its recorded detail without secrets, or what its status means."""
     if order.detail:
         return redact(order.detail)
     return UNFILLED.get(order.status, "no reason was given")
 
 
 def days_change(account: AccountView) -> str:
+    """Return the account's change over its last day, in money and in percent, or a dash if there is none yet."""
     if account.days_change is None:
         return "-"
     amount, change = account.days_change
@@ -62,10 +67,15 @@ def days_change(account: AccountView) -> str:
 
 
 def total_return(account: AccountView) -> str:
+    """Return the account's return since it opened, without deposits, as a signed percentage."""
     return number(account.growth.iloc[-1] - 1, "+,.2%")
 
 
 def lead(standing: Standing | None) -> str:
+    """Say by how many percentage points an account's total return is ahead of its yardstick's, or behind.
+
+    `standing` is None while the comparison is still being worked out.
+    """
     if standing is None:
         return PENDING
     points = round(standing.lead * 100, 2)
@@ -75,6 +85,10 @@ def lead(standing: Standing | None) -> str:
 
 
 def luck(standing: Standing | None) -> str:
+    """Say whether the gap between an account and its yardstick is more than luck.
+
+    `standing` is None while the comparison is still being worked out.
+    """
     if standing is None:
         return PENDING
     verdict = standing.verdict

@@ -1,1 +1,1 @@
-"""What pages are made of: blocks, charts, colours and templates."""
+"""This package holds what pages are made of: blocks, charts, colours and templates."""

@@ -1,4 +1,4 @@
-"""Sections as one HTML file that carries its own styles, scripts and data."""
+"""This module renders the page templates, and writes HTML files that carry their own styles, scripts and data."""
 
 import functools
 import importlib.util
@@ -10,7 +10,7 @@ from typing import Any
 
 import jinja2
 
-from bot.report.html.blocks import Health, Section
+from bot.report.html.blocks import HealthBanner, Section
 from bot.report.html.charts import label
 from bot.report.html.packing import pack, pack_text
 from bot.report.html.palette import STATIC
@@ -27,9 +27,13 @@ def write_page(
     title: str,
     subtitle: str,
     sections: Iterable[Section | None],
-    health: Health | None = None,
+    health: HealthBanner | None = None,
 ) -> Path:
-    """Atomically: a reader sees the old page or the new one, never a part."""
+    """Write sections as one self-contained HTML file, and return its path.
+
+    `kind`, such as "Backtest", is shown above the title. The file is replaced atomically, so a reader never sees a part
+    of a page. A name that looks like a price file's is refused, so that a slip cannot overwrite the user's data.
+    """
     if Path(path).suffix.lower() in SUFFIXES:
         raise InputError(f"The report is a web page, and {path} is named like a table. Give it a name ending in .html.")
     page = render(
@@ -50,11 +54,12 @@ def write_page(
 
 
 def render(template: str, **values: Any) -> str:
+    """Return the HTML that the Jinja template called `template` makes of `values`."""
     return _environment().get_template(template).render(values)
 
 
 def plotly_file() -> Path:
-    """Its JavaScript, found without importing its Python."""
+    """Return the path of Plotly's JavaScript bundle, without the cost of importing Plotly."""
     package = importlib.util.find_spec("plotly")
     assert package and package.origin
     return Path(package.origin).parent / "package_data" / "plotly.min.js"
@@ -62,6 +67,7 @@ def plotly_file() -> Path:
 
 @functools.cache
 def _environment() -> jinja2.Environment:
+    """Return the Jinja environment of all pages, which escapes every value and has the filters that they use."""
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader([Path(__file__).with_name("templates"), STATIC]),
         autoescape=True,
@@ -82,4 +88,5 @@ def _environment() -> jinja2.Environment:
 
 @functools.cache
 def _packed_plotly() -> str:
+    """Return Plotly's JavaScript, compressed for embedding in a page that must open offline."""
     return pack_text(plotly_file().read_text(encoding="utf-8"))

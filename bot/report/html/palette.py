@@ -1,22 +1,24 @@
-"""One colour for each strategy, on every chart of every page. The colours themselves are in `style.css`."""
+"""Each strategy keeps one colour on every chart of a page. The colours themselves are in `style.css`."""
 
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-STATIC = Path(__file__).with_name("static")  # the styles and scripts
+STATIC = Path(__file__).with_name("static")  # the folder of the style sheet and scripts
 
 
 class SeriesStyle(NamedTuple):
-    colour: str  # a CSS variable, so that charts follow light and dark
+    """The colour and dash pattern in which a strategy, or another series, is drawn."""
+
+    colour: str  # a CSS variable, so that charts follow the light or dark theme
     dash: str = "solid"
 
 
 Styles = Mapping[str, SeriesStyle]  # by the name of a strategy, or of another line
 
 GREY = SeriesStyle("--grey")
-YARDSTICK = SeriesStyle("--grey", "dot")  # beside a paper account
+YARDSTICK = SeriesStyle("--grey", "dot")  # the style of a paper account's yardstick
 _RESERVED = {
     "neural": "--blue",
     "rise-fall": "--red",
@@ -29,10 +31,14 @@ _DASHES = ("solid", "dash", "dot")
 
 
 def series_styles(names: Iterable[str]) -> dict[str, SeriesStyle]:
-    """Built-in strategies always have the same. Others take what is left, and are dashed once colours run out."""
+    """Give each name a line style.
+
+    Built-in strategies always get their reserved colours. Other names take the colours that are left, in order, and are
+    dashed and then dotted once the colours run out.
+    """
     names = list(names)
     taken = {name: SeriesStyle(_RESERVED[name]) for name in names if name in _RESERVED}
-    if "equal-weight" in names and "hold" not in names:  # the yardstick in its place
+    if "equal-weight" in names and "hold" not in names:  # It is then the yardstick, and takes hold's colour.
         taken["equal-weight"] = SeriesStyle(_RESERVED["hold"])
     free = [
         SeriesStyle(colour, dash)
@@ -51,7 +57,10 @@ def style_of(name: str) -> SeriesStyle:
 
 
 def light_colour(name: str) -> str:
-    """What "--blue", or "--blue/0.2" for a wash of it, is on a light page."""
+    """Return the light theme's value of a CSS colour variable as "rgba(...)", read from the style sheet.
+
+    `name` is such as "--blue", or "--blue/0.2" for that colour at 20% opacity.
+    """
     variable, _, opacity = name.partition("/")
     digits = re.findall(rf"{variable}: #(\w+)", (STATIC / "style.css").read_text(encoding="utf-8"))[0]
     red, green, blue = bytes.fromhex(digits)

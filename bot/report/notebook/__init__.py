@@ -1,4 +1,4 @@
-"""Results in a notebook: what `sinnbot_runtime.display.Displayed` calls."""
+"""This package shows results in a notebook. `sinnbot_runtime.display.Displayed` calls `display` and `plot`."""
 
 from bot.report.notebook.displays import display
 from bot.report.notebook.plots import plot

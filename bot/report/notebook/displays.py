@@ -1,4 +1,4 @@
-"""A few lines and a small table for each kind of result."""
+"""Under a notebook's cell, each kind of result is shown as a few sentences and a small table."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -31,56 +31,62 @@ FIGURES = ("final_equity", "total_return", "cagr", "sharpe", "max_drawdown", "cl
 
 @singledispatch
 def display(result: Any) -> str:
-    """As HTML."""
+    """Return the HTML that a notebook shows for a result. Each kind of result registers its own function."""
     raise TypeError(f"A {type(result).__name__} has no display.")
 
 
 @display.register
-def _bars(bars: Bars) -> str:
+def _display_bars(bars: Bars) -> str:
+    """Return a notebook's HTML for prices: each symbol's number of bars, first and last bar, and last close."""
     rows = []
     for symbol, close in zip(bars.symbols[:MOST_ROWS], bars.traded.close.T, strict=False):
-        own = np.flatnonzero(~np.isnan(close))
-        ends = (bars.label(own[0]), bars.label(own[-1]), close[own[-1]]) if len(own) else (None, None, np.nan)
-        rows.append((symbol, len(own), *ends))
+        priced = np.flatnonzero(~np.isnan(close))
+        ends = (
+            (bars.label(priced[0]), bars.label(priced[-1]), close[priced[-1]]) if len(priced) else (None, None, np.nan)
+        )
+        rows.append((symbol, len(priced), *ends))
     listed = pd.DataFrame(rows, columns=["symbol", "bars", "first", "last", "last close"])
     table = table_of("", listed, {"bars": ",d", "last close": PRICE})
     title = f"{counted(len(bars), 'bar')} of {counted(len(bars.symbols), 'symbol')}"
-    return _html(title, subtitle(bars, 0), [], table, bars.warnings, len(bars.symbols))
+    return _render_display(title, subtitle(bars, 0), [], table, bars.warnings, len(bars.symbols))
 
 
 @display.register
-def _result(result: Result) -> str:
+def _display_result(result: Result) -> str:
+    """Return a notebook's HTML for a backtest: its main statistics, its worst fall and its warnings."""
     name = result.strategy.name
     lines = [result.liquidity_note]
     notes = [*result.bars.warnings, *result.notes]
     if isinstance(result, Backtest):
         lines.append(result.benchmark.sentence if result.benchmark else None)
         notes = [*result.caveats, *notes]
-    return _html(
+    return _render_display(
         f"{name} {settings(result.strategy.parameters)}",
         subtitle(result.bars, result.first, result.rules),
         [*filter(None, lines), worst_fall(name, result)],
-        _summaries({name: result}),
+        _summary_table({name: result}),
         notes,
     )
 
 
 @display.register
-def _comparison(comparison: Comparison) -> str:
+def _display_comparison(comparison: Comparison) -> str:
+    """Return a notebook's HTML for a comparison: the verdict, and the main statistics of each account."""
     first = comparison.first_result
-    return _html(
+    return _render_display(
         comparison.headline,
         subtitle(first.bars, first.first, first.rules),
         [*comparison.liquidity_notes, *comparison.answer],
-        _summaries(comparison.all_results),
+        _summary_table(comparison.all_results),
         [*comparison.notes, *first.bars.warnings],
     )
 
 
 @display.register
-def _sweep(sweep: Sweep) -> str:
+def _display_sweep(sweep: Sweep) -> str:
+    """Return a notebook's HTML for a sweep: the verdict, and the best candidates."""
     job = sweep.job
-    return _html(
+    return _render_display(
         sweep.headline,
         f"{sweeps.title_of(sweep)} · {subtitle(job.bars, job.first or 0)}",
         [*sweeps.warnings_of(sweep), *sweep.answer],
@@ -91,20 +97,24 @@ def _sweep(sweep: Sweep) -> str:
 
 
 @display.register
-def _forecast(forecast: Forecast) -> str:
+def _display_forecast(forecast: Forecast) -> str:
+    """Return a notebook's HTML for a forecast: how accurate it has been, and each symbol's latest forecast."""
     skill = skill_of(forecast)
     table = forecasts.latest_table(skill)
-    lines, bars = [skill.sentence, *skill.caveats], skill.bars
-    return _html("Forecasts", subtitle(bars, skill.first), lines, table, bars.warnings, len(table.rows))
+    lines = [skill.sentence, *skill.caveats]
+    bars = skill.bars
+    return _render_display("Forecasts", subtitle(bars, skill.first), lines, table, bars.warnings, len(table.rows))
 
 
 def skill_of(forecast: Forecast) -> Skill:
+    """Score a forecast against the bars that it was made from. Raise InputError if it does not have them."""
     if forecast.bars is None:
         raise InputError("This forecast does not know its bars, so it cannot be shown.")
     return Skill.of_forecast(forecast.bars, forecast)
 
 
-def _summaries(results: Mapping[str, Result]) -> TableBlock:
+def _summary_table(results: Mapping[str, Result]) -> TableBlock:
+    """Return a table of the main statistics, with a row for each named result."""
     header = ["", *(PERFORMANCE[key].label for key in FIGURES)]
     rows = [
         [name, *(format_statistic(key, getattr(result.summary, key)) for key in FIGURES)]
@@ -113,14 +123,17 @@ def _summaries(results: Mapping[str, Result]) -> TableBlock:
     return TableBlock("", header, rows, pd.DataFrame())
 
 
-def _html(
-    title: str, subtitle: str, lines: Sequence[str], table: TableBlock, notes: Sequence[str], count: int = 0
+def _render_display(
+    title: str, subtitle: str, lines: Sequence[str], table: TableBlock, notes: Sequence[str], total_rows: int = 0
 ) -> str:
-    """`count` is how many rows the table would have in full."""
+    """Render a notebook's display: a title, a list of `lines`, a table, and `notes` in small print.
+
+    Long tables and lists of notes are cut short, with a note that says so. `total_rows` is the table's full length.
+    """
     shown = list(notes[:MOST_NOTES])
     if len(notes) > MOST_NOTES:
         shown.append(f"Notes left out: {len(notes) - MOST_NOTES:,}. See `notes` and the bars' `warnings`.")
-    if count > MOST_ROWS:
+    if total_rows > MOST_ROWS:
         table = replace(table, rows=table.rows[:MOST_ROWS])
-        shown.insert(0, f"The first {MOST_ROWS} of {count:,} rows.")
+        shown.insert(0, f"The first {MOST_ROWS} of {total_rows:,} rows.")
     return render("display.html", title=title, subtitle=subtitle, lines=lines, table=table, notes=shown)

@@ -1,1 +1,1 @@
-"""What the pages say, one subject to a module."""
+"""Each module here builds the sections of the reports that are about one subject."""

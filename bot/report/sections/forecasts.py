@@ -1,4 +1,4 @@
-"""The network's forecasts and their record."""
+"""These sections show the network's forecasts, and how accurate they have been."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -8,16 +8,17 @@ import pandas as pd
 from bot.report.formatting import PRICE, SCORE_FORMS, liquidity_groups, number, without_garch
 from bot.report.html import charts
 from bot.report.html.blocks import Chart, Headline, Notes, Section, Selector, TableBlock, Tiles, table_of
-from bot.report.html.downsampling import charted
+from bot.report.html.downsampling import symbols_to_chart
 from bot.report.html.palette import GREY, SeriesStyle
 from bot.research import breakdown
 from bot.research.forecast.skill import Skill
 
-RECENT = 120  # forecasts on a chart: over a longer span the bands are thinner than the line
-R2 = 'R² is the share of squared error that the forecasts remove, against saying "no change" every time.'
+RECENT_FORECASTS = 120  # how many are drawn. Over a longer span the bands would be thinner than the line.
+R2_NOTE = 'R² is the share of squared error that the forecasts remove, against saying "no change" every time.'
 
 
 def skill_section(name: str, skill: Skill, style: SeriesStyle) -> Section:
+    """Return the section on how accurate the forecasts of the strategy `name` were: overall, by year and by symbol."""
     years = skill.by_year
     labels = {
         "forecasts": "Forecasts out of sample",
@@ -30,9 +31,9 @@ def skill_section(name: str, skill: Skill, style: SeriesStyle) -> Section:
     return Section(
         f"Forecasts of {name}",
         [
-            Headline(f"Can it forecast the {skill.target}?", "", [skill.sentence, R2, *skill.caveats]),
+            Headline(f"Can it forecast the {skill.target}?", "", [skill.sentence, R2_NOTE, *skill.caveats]),
             Tiles(tiles),
-            _by_liquidity(skill) if skill.by_liquidity else None,
+            _liquidity_table(skill) if skill.by_liquidity else None,
             charts.columns(
                 "Skill by year",
                 years["r2"].to_frame(name),
@@ -40,7 +41,7 @@ def skill_section(name: str, skill: Skill, style: SeriesStyle) -> Section:
                 charts.axis(".3%"),
                 note='R² against "no change". Below zero, the forecasts did harm.',
             ),
-            _against_ideal(
+            _calibration_chart(
                 "Calibration",
                 "How often the close was under each forecast quantile.",
                 pd.Series(skill.calibration, dtype=float),
@@ -48,7 +49,7 @@ def skill_section(name: str, skill: Skill, style: SeriesStyle) -> Section:
                 style,
                 charts.axis(".0%", tickvals=list(skill.calibration)),
             ),
-            _against_ideal(
+            _calibration_chart(
                 "Coverage by year",
                 "How often the 90% range held the close.",
                 years["coverage"],
@@ -56,30 +57,36 @@ def skill_section(name: str, skill: Skill, style: SeriesStyle) -> Section:
                 style,
                 charts.YEARS,
             ),
-            _by_symbol(skill),
+            _symbol_table(skill),
         ],
     )
 
 
-def _by_liquidity(skill: Skill) -> TableBlock:
+def _liquidity_table(skill: Skill) -> TableBlock:
+    """Return a table of the forecasts' scores in liquid symbols and in thinly traded ones."""
     values = pd.DataFrame.from_dict(skill.by_liquidity, orient="index").reset_index(names="symbols")
     note = "A thin stock's close bounces between bid and ask, which is easy to forecast and cannot be traded."
     return TableBlock("Skill by liquidity", *liquidity_groups(skill.by_liquidity), values, note)
 
 
 def _scores_table(title: str, scores: pd.DataFrame, labels: Mapping[str, str], **details: Any) -> TableBlock:
-    """Make a table of scores, with the index as its first column. `labels` renames columns for the reader."""
+    """Return a table of forecast scores, with the index as its first column.
+
+    `labels` renames columns for the reader.
+    """
     forms = {labels.get(key, key): form for key, form in SCORE_FORMS.items()}
     return table_of(title, scores.rename(columns=labels).reset_index(), forms, **details)
 
 
-def _by_symbol(skill: Skill) -> TableBlock:
+def _symbol_table(skill: Skill) -> TableBlock:
+    """Return a sortable table of the forecasts' scores in each symbol."""
     labels = {"r2": "R²", "hit_rate": "direction right", "coverage": "inside the 90% range"}
     note = "Among many symbols, the best and the worst records are mostly luck."
     return _scores_table("Skill by symbol", skill.by_symbol, labels, note=note, long=True)
 
 
 def inputs_section(importance: pd.DataFrame) -> Section:
+    """Return the section that shows how much the forecasts depend on each of the network's inputs."""
     labels = {"r2_lost": "R² lost", "margin": "95% margin"}
     note = (
         "Each input is shuffled in turn, and the same models forecast again. R² lost is what that costs; within its "
@@ -89,24 +96,26 @@ def inputs_section(importance: pd.DataFrame) -> Section:
     return Section("Inputs", [_scores_table("Which inputs mattered", importance, labels, note=note, long=True)])
 
 
-def _against_ideal(
+def _calibration_chart(
     title: str,
     note: str,
-    found: "pd.Series[float]",
+    observed: "pd.Series[float]",
     ideal: "pd.Series[float]",
     style: SeriesStyle,
     xaxis: dict[str, Any],
 ) -> Chart:
+    """Return a half-width chart of observed frequencies, beside the dashed line that perfect forecasts would give."""
     styles = {"observed": style, "ideal": GREY._replace(dash="dash")}
     traces = [
         charts.line("ideal", ideal, styles["ideal"], mode="lines", hoverinfo="skip"),
-        charts.line("observed", found, style, mode="lines+markers"),
+        charts.line("observed", observed, style, mode="lines+markers"),
     ]
-    return Chart(title, charts.figure(traces, xaxis=xaxis, yaxis=charts.axis(".1%")), note, styles, half=True)
+    return Chart(title, charts.figure(traces, xaxis=xaxis, yaxis=charts.axis(".1%")), note, styles, half_width=True)
 
 
 def bands_chart(skill: Skill, symbol: str, style: SeriesStyle) -> Chart:
-    outcomes = breakdown.forecasts_and_outcomes(skill, symbol).tail(RECENT + 1)
+    """Return a chart of a symbol's recent closes inside their forecast 50% and 90% ranges, and the next forecast."""
+    outcomes = breakdown.forecasts_and_outcomes(skill, symbol).tail(RECENT_FORECASTS + 1)
     edge = {"mode": "lines", "line": {"width": 0, "color": style.colour}}
     traces = []
     for low, high in (("q05", "q95"), ("q25", "q75")):
@@ -117,15 +126,18 @@ def bands_chart(skill: Skill, symbol: str, style: SeriesStyle) -> Chart:
     dots = {"mode": "markers", "marker": {"size": 4, "color": "--text"}}
     traces.append(charts.trace("close", outcomes.index, outcomes["close"], **dots))
     note = "Dots are closes. The line and the 50% and 90% bands are what was forecast for each."
-    coming = outcomes.iloc[-1][["q05", "expected", "q95"]]
-    low, expected, high = (number(price, PRICE) for price in coming)
+    next_forecast = outcomes.iloc[-1][["q05", "expected", "q95"]]
+    low, expected, high = (number(price, PRICE) for price in next_forecast)
     marker = {"symbol": "diamond", "color": style.colour}
-    traces.append(charts.interval(skill.target, outcomes.index[[-1] * 3], coming, style, marker, hoverinfo="skip"))
+    traces.append(
+        charts.interval(skill.target, outcomes.index[[-1] * 3], next_forecast, style, marker, hoverinfo="skip")
+    )
     note = f"◆ is the {skill.target}: {expected}, and nine times in ten from {low} to {high}. {note}"
     return Chart(f"Forecasts of {symbol}", charts.figure(traces, yaxis=charts.axis(",.6r")), note)
 
 
 def latest_table(skill: Skill) -> TableBlock:
+    """Return a table of each symbol's newest forecast: the expected close, its change, and the 90% range."""
     latest = breakdown.columns_on_clock(skill.bars, skill.latest())
     latest["change"] = latest["expected"] / latest["close"] - 1
     names = {"time": "last bar", "q05": "90% from", "q95": "to"}
@@ -134,18 +146,22 @@ def latest_table(skill: Skill) -> TableBlock:
     return table_of("Latest forecasts", latest, forms, long=True)
 
 
-def next_section(skill: Skill, style: SeriesStyle, title: str = "") -> Section:
+def latest_section(skill: Skill, style: SeriesStyle, title: str = "") -> Section:
+    """Return the section on the newest forecasts: a table of all symbols, and a chart of whichever is picked."""
     symbols = sorted(set(skill.latest()["symbol"]).intersection(skill.symbols))
-    charts_of = {symbol: bands_chart(skill, symbol, style) for symbol in charted(symbols)}
+    symbol_charts = {symbol: bands_chart(skill, symbol, style) for symbol in symbols_to_chart(symbols)}
     lead = skill.sentence
-    if len(charts_of) < len(symbols):
-        lead += f" Only the first {len(charts_of)} symbols have a chart."
-    blocks = [latest_table(skill), Selector("Symbol", charts_of) if charts_of else None]
+    if len(symbol_charts) < len(symbols):
+        lead += f" Only the first {len(symbol_charts)} symbols have a chart."
+    blocks = [latest_table(skill), Selector("Symbol", symbol_charts) if symbol_charts else None]
     return Section(title or skill.target.capitalize(), blocks, lead)
 
 
 def baselines_section(record: Mapping[str, Any]) -> Section:
-    def models(title: str, scores: dict[str, Any], note: str) -> TableBlock:
+    """Return the section that compares the network's scores with simpler models', given `baselines.record`."""
+
+    def models_table(title: str, scores: dict[str, Any], note: str) -> TableBlock:
+        """Return a table with a row of scores for each model in `scores`."""
         labels = {"r2": "R²", "rank_correlation": "rank correlation", "hit_rate": "hit rate", "pinball": "pinball loss"}
         return _scores_table(
             title, pd.DataFrame.from_dict(scores, orient="index").rename_axis("model"), labels, note=note
@@ -156,9 +172,9 @@ def baselines_section(record: Mapping[str, Any]) -> Section:
     return Section(
         "Baselines",
         [
-            models("The expected close", record["centre"], ranks),
+            models_table("The expected close", record["centre"], ranks),
             Notes(record["centre_notes"]),
-            models(
+            models_table(
                 "The range around it", record["spread"], f"{losses} Symbols scored: {len(record['spread_symbols'])}."
             ),
             Notes([without_garch(record["without_garch"])]) if record["without_garch"] else None,

@@ -1,4 +1,4 @@
-"""One symbol up close: its candles, the levels that a strategy watched, and the trades."""
+"""These charts show one symbol up close: its candles, the levels that a strategy watched, and the trades."""
 
 from collections.abc import Mapping
 
@@ -20,11 +20,15 @@ def candle_chart(
     styles: Styles,
     note: str = "",
 ) -> Chart:
-    """`levels` are in the units of `prices`, and `fills` are by strategy. `styles` has one for each of both."""
+    """Return a chart of a symbol's candles, with a line for each column of `levels` and a mark for each fill.
+
+    `levels` are in the units of `prices`, and `fills` has a table for each strategy. `styles` must name every level and
+    every strategy.
+    """
     traces = [charts.candles(symbol, prices)]
     traces += [charts.line(name, levels[name], styles[name], mode="lines") for name in levels.columns]
-    for name, own in fills.items():
-        traces += charts.marks(name, own, styles[name])
+    for name, strategy_fills in fills.items():
+        traces += charts.marks(name, strategy_fills, styles[name])
     xaxis = {"rangeslider": {"visible": False}}
     figure = charts.figure(traces, xaxis=xaxis, yaxis=charts.price_axis(prices["close"]))
     legend = {name: styles[name] for name in (*fills, *levels.columns)}
@@ -32,10 +36,13 @@ def candle_chart(
 
 
 def symbol_charts(bars: Bars, symbol: str, results: Mapping[str, Result]) -> list[Chart]:
-    """The signals are the first result's. Those that are not prices get a chart each."""
+    """Return a symbol's candle chart with every result's fills, and then a small chart for each other signal.
+
+    The signals are those of the first result. Signals that are price levels are drawn over the candles instead.
+    """
     first = next(iter(results.values()), None)
     prices = breakdown.adjusted_prices(bars, symbol, first.first if first else 0)
-    levels = others = prices[[]]
+    levels = others = prices[[]]  # no columns, unless there is a result
     if first:
         levels, others = breakdown.named_signals(first, symbol)
     styles = series_styles([*results, *levels.columns, *others.columns])

@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 
 from bot.cli.paper.run import write_page
-from bot.report.dashboard.wording import with_moments
+from bot.report.dashboard.wording import shorten_timestamps
 from tests.bot.paper.brokers.fake_alpaca import FakeAlpaca
 from tests.bot.paper.world import HOLD, RISE_FALL, World, lively
 from tests.bot.report.browser import BLANK, OVERFLOW, SMALL_TARGETS, drag, load, place
@@ -74,7 +74,7 @@ def test_it_follows_the_daemon_through_a_late_feed_and_its_death_and_says_when_i
             problems = service.wake()
             tab.evaluate("update()")
             shown = tab.locator(".unwell").text_content()
-            assert problems and all(with_moments(text) in shown for text in problems.values())
+            assert problems and all(shorten_timestamps(text) in shown for text in problems.values())
         tab.evaluate("update()")
         assert "is not running" in (health := tab.locator(".unwell").text_content()) and "died" in health
     tab.evaluate("update()")

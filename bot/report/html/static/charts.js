@@ -1,23 +1,24 @@
-// Drawing the charts, and keeping what the reader has done to them.
+// This script draws the charts, and remembers how the reader has zoomed and filtered them.
 "use strict";
 
 const DAY = 86_400_000;
-const views = new Map(); // by title, so that a view outlives its element when a live page is updated
+const views = new Map(); // Views are kept by title, so that they survive when a live page replaces a chart.
 
+// Return what the reader has done to a chart: its zoom, and the lines turned on or off in its legend.
 function viewOf(figure) {
   const { title } = figure.dataset;
   if (!views.has(title)) views.set(title, { zoom: null, shown: new Map() });
   return views.get(title);
 }
 
-// "--blue", or "--blue/0.2" for a wash of it.
+// Return the current theme's value of a CSS colour such as "--blue", or "--blue/0.2" for that colour at 20% opacity.
 function colour(name) {
   const [variable, opacity] = name.split("/");
   const hex = getComputedStyle(document.documentElement).getPropertyValue(variable).trim();
   return opacity ? `rgba(${hex.match(/\w\w/g).map((pair) => parseInt(pair, 16))},${opacity})` : hex;
 }
 
-// Figures name their colours by CSS variable, which Plotly cannot read.
+// Return a copy of a figure with real colours in place of CSS variables, which Plotly cannot read.
 function themed(value, key = "") {
   if (key === "colorscale") return value.map(([at, name]) => [at, colour(name)]);
   if (key.endsWith("color") && String(value).startsWith("--")) return colour(value);
@@ -26,7 +27,7 @@ function themed(value, key = "") {
   return Object.fromEntries(Object.entries(value).map(([name, each]) => [name, themed(each, name)]));
 }
 
-// The y axis for what is drawn between two times. Plotly would keep the range of the whole history.
+// Return a y axis whose range fits the values between two times. Plotly would keep the range of the whole history.
 function fitted(axis, traces, [from, to]) {
   const log = axis.type === "log";
   let [low, high] = [Infinity, -Infinity];
@@ -44,7 +45,8 @@ function fitted(axis, traces, [from, to]) {
   return { ...axis, range: [low - margin, high + margin], dtick: high - low > 1.1 ? axis.dtick : undefined };
 }
 
-// In pixels. Any further, and a day's label would take in the trades of the days beside it.
+// Return half the width of one bar, in pixels, as the distance within which the pointer picks up a point. With a larger
+// distance, a day's label would take in the trades of the days beside it.
 function halfABar(times, zoom, width) {
   if (times.length < 3) return undefined;
   const [from, to] = (zoom ?? [times[0], times.at(-1)]).map(millisecondsOf);
@@ -52,6 +54,7 @@ function halfABar(times, zoom, width) {
   return Math.max(2, Math.round((0.5 * width * Math.min(second - first, third - second)) / (to - from)));
 }
 
+// Return a chart's full Plotly layout: its own `layout`, with the page's theme, size and the reader's zoom.
 function layoutOf(plot, layout, traces, zoom) {
   const overTime = Boolean(plot.closest("figure").querySelector(".reset"));
   const axis = { gridcolor: colour("--rule"), zerolinecolor: colour("--grey"), ticklabelstandoff: 4 };
@@ -77,7 +80,7 @@ function layoutOf(plot, layout, traces, zoom) {
     hoverlabel: { bgcolor: colour("--panel"), bordercolor: colour("--rule"), font: { color: colour("--text") }, namelength: -1 },
     hovermode: "x unified",
     hoverdistance,
-    dragmode: false, // Plotly's own would keep a finger from scrolling the page
+    dragmode: false, // Plotly's own dragging would keep a finger from scrolling the page.
     showlegend: false,
     ...layout,
     xaxis,
@@ -85,7 +88,8 @@ function layoutOf(plot, layout, traces, zoom) {
   };
 }
 
-// Once its data is unpacked this does not wait, as printing requires.
+// Draw a visible chart with the reader's zoom and choice of lines. Once the chart's data is unpacked, drawing starts
+// without waiting, which printing requires.
 async function draw(figure) {
   const plot = figure.querySelector(".plot");
   if (!plot.offsetWidth) return;
@@ -110,18 +114,21 @@ async function draw(figure) {
   });
 }
 
+// Redraw a chart between two times, or in full if `range` is null.
 function zoomTo(figure, range) {
   viewOf(figure).zoom = range;
   return draw(figure);
 }
 
+// Show or hide the traces that a button in a chart's legend stands for.
 function toggleLine(button) {
   const figure = button.closest("figure");
   viewOf(figure).shown.set(button.dataset.group, button.ariaPressed === "false");
   draw(figure);
 }
 
-// With a mouse or a finger. A drag that stays in place is a tap, and shows the values there.
+// Follow a drag of the mouse or a finger from the event `start`, and zoom to the span that it covers. A drag that stays
+// in place is a tap, which shows the values there and sends a "pick" event.
 function dragToZoom(start) {
   const plot = start.target.closest(".plot");
   const figure = plot.closest("figure");
@@ -147,18 +154,19 @@ function dragToZoom(start) {
     stop();
     const [left, right] = ends(event);
     if (right - left > 6) return zoomTo(figure, [timeAt(left), timeAt(right)]);
-    // Later, because Plotly clears its label as the touch ends.
+    // The label is shown a moment later, because Plotly clears it as the touch ends.
     setTimeout(() => Plotly.Fx.hover(plot, { xpx: left - area.left, ypx: event.clientY - area.top }));
     plot.dispatchEvent(new CustomEvent("pick", { bubbles: true, detail: timeAt(left) }));
   });
 }
 
+// Convert one of Plotly's times, such as "2024-01-02" or "2024-01-02 09:30", to milliseconds since 1970.
 function millisecondsOf(time) {
   const [date, clock = "00:00"] = time.split(" ");
   return Date.parse(`${date}T${clock.length > 2 ? clock : `${clock}:00`}Z`);
 }
 
-// One chart at a time, so that the page can be read while the rest are drawn.
+// Draw the visible charts one at a time, so that the page can be read while the rest are drawn.
 async function drawCharts(figures) {
   for (const figure of figures) {
     if (!figure.offsetWidth) continue;

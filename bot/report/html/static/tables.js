@@ -1,10 +1,10 @@
-// Sorting, filtering and saving tables, and showing that one is cut off.
+// This script sorts, filters and saves tables, and shows when a table is cut off.
 "use strict";
 
-const ROWS_AT_ONCE = 1000; // more follow as the reader scrolls
-const sortings = new Map(); // by title, as for charts
+const ROWS_AT_ONCE = 1000; // More rows follow as the reader scrolls.
+const sortings = new Map(); // Sortings are kept by title, so that they survive when a live page replaces a table.
 
-// The rows that came as HTML, and then those that came packed.
+// Return all the rows of a table with their cells' texts: first the rows in the HTML, and then the packed rows.
 async function rowsOf(figure) {
   const packed = figure.querySelector("script.more-rows");
   const written = [...figure.querySelectorAll("tbody tr")];
@@ -14,6 +14,7 @@ async function rowsOf(figure) {
   ];
 }
 
+// Make the element for a row that came packed, with its cells aligned like the header's.
 function rowElement(figure, texts) {
   const row = document.createElement("tr");
   const header = figure.querySelector("thead tr").cells;
@@ -21,7 +22,8 @@ function rowElement(figure, texts) {
   return row;
 }
 
-// Numbers by value and the rest as text. Dashes stand for nothing, and come last either way.
+// Return the rows sorted by a column, as numbers if all its cells are numbers and otherwise as text. `sign` is 1 for
+// ascending and -1 for descending. Cells with a dash have no value, and come last either way.
 function sorted(rows, { column, sign }) {
   const filled = rows.filter((row) => row.texts[column] !== "-");
   const numberOf = (row) => Number(row.texts[column].replace(/[,%]/g, ""));
@@ -30,6 +32,7 @@ function sorted(rows, { column, sign }) {
   return [...keyed.map(([, row]) => row), ...rows.filter((row) => row.texts[column] === "-")];
 }
 
+// Show the first `most` rows of a long table, after applying the reader's filter and sorting.
 async function arrange(figure, most = ROWS_AT_ONCE) {
   const all = await (figure.allRows ??= rowsOf(figure));
   const select = figure.closest("section").querySelector(".filters select");
@@ -48,6 +51,7 @@ async function arrange(figure, most = ROWS_AT_ONCE) {
   showCutOff(figure);
 }
 
+// Sort a table by the column whose heading was pressed. A second press reverses the order.
 function sortBy(button) {
   const figure = button.closest("figure");
   const column = button.closest("th").cellIndex;
@@ -57,6 +61,7 @@ function sortBy(button) {
   arrange(figure);
 }
 
+// Add more rows to a long table when the reader has scrolled near its end.
 function scrolled(box) {
   const figure = box.closest("figure");
   showCutOff(figure);
@@ -66,6 +71,7 @@ function scrolled(box) {
   }
 }
 
+// Show or hide the hints that a table is wider than its box and scrolls sideways.
 function showCutOff(figure) {
   const box = figure.querySelector(".scroll");
   const cut = box.scrollLeft + box.clientWidth < box.scrollWidth - 1;
@@ -73,12 +79,14 @@ function showCutOff(figure) {
   figure.querySelector(".more").hidden = box.scrollWidth <= box.clientWidth + 1;
 }
 
+// Save the CSV that is packed beside a table's button as a download.
 async function saveCsv(button) {
   const text = await unpackText(button.closest("figure").querySelector("script.csv-text"));
   const href = URL.createObjectURL(new Blob([text], { type: "text/csv" }));
   Object.assign(document.createElement("a"), { href, download: button.dataset.file }).click();
 }
 
+// Bring the rows and the scrolling hints of every visible table up to date.
 async function arrangeTables() {
   for (const figure of document.querySelectorAll(".table")) {
     if (!figure.offsetWidth) continue;
