@@ -2,8 +2,10 @@
 
 import time
 from datetime import UTC, datetime
+from typing import TYPE_CHECKING
 
-import numpy as np
+if TYPE_CHECKING:  # `paper status` does without NumPy
+    import numpy as np
 
 NEVER = datetime(9999, 1, 1, tzinfo=UTC)
 
@@ -21,6 +23,6 @@ def instant(moment: datetime) -> str:
     return moment.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
-def stamp(bar_time: np.datetime64) -> str:
+def stamp(bar_time: "np.datetime64") -> str:
     """A bar's time, which has no zone: just the date, at midnight."""
     return str(bar_time.astype("datetime64[us]")).removesuffix(".000000").removesuffix("T00:00:00")

@@ -57,4 +57,4 @@ def correct(
 
 def _corrections(journal: Any) -> list[str]:
     found = ((log.name, each) for log in journal.accounts() for each in log.corrections())
-    return [f"{name}: {each}." for name, each in found if each.was_cents != each.now_cents]
+    return [f"{name}: {each}." for name, each in found if each.changed_equity]

@@ -25,11 +25,15 @@ from bot.paper.store.rows import (
     CORRECTED,
     FLATTENED,
     MISMATCH,
+    MOVES_SHARES,
     NO_OPINION,
+    WITHDRAWN,
     Checkpoint,
     Correction,
+    Decision,
     Equity,
     LedgerEntry,
+    Order,
     Target,
 )
 from data.bars import Bars, Matrix
@@ -108,7 +112,7 @@ class _Auditor:
         bars, closes = bars.head(row_until(bars, saved.time) + 1), log.equity()
         self._check_totals(bars, closes)
         self._check_the_broker()
-        causes, backtest, differs = self._causes(bars), None, None
+        causes, backtest, differs = self._causes(bars, closes), None, None
         settings, traded, plan = self._plan(saved.settings.values, bars)
         if plan is not None:
             result = simulate(settings.strategy, traded, settings.rules, row_of(bars, closes[0].time), plan)
@@ -117,11 +121,7 @@ class _Auditor:
                 causes = {name: text for name, text in causes.items() if name == REVISED}
             elif not causes:
                 self._faults.append(f"From {differs} the books are not the backtest's, and nothing explains it.")
-        corrections = [
-            f"{each.at}: {each}, because {detail}."
-            for each, _, detail in log.explained_corrections()
-            if each.was_cents != each.now_cents
-        ]
+        corrections = [f"{each.at}: {each}, because {detail}." for each, _, detail in log.explained_corrections()]
         return Audit(saved.equity_cents / 100, backtest, differs, causes, self._faults[:MOST_FAULTS], corrections)
 
     def _repeat(self, bars: Bars, edition: int, stage: _Stage, handover: Checkpoint | None) -> None:
@@ -224,7 +224,7 @@ class _Auditor:
 
     def _book(self, entry: LedgerEntry) -> None:
         self._cash += entry.cash_cents
-        if entry.symbol and entry.kind in ("fill", "split", "correction"):
+        if entry.symbol and entry.kind in MOVES_SHARES:
             self._lots[entry.symbol] += round(entry.shares * 1e6)
         if entry.kind == "fill" and entry.cash_cents != -round(entry.shares * entry.price * 100) - entry.fee_cents:
             fault = f"The cash for the fill in {entry.symbol} on {entry.time} is not its shares times its price."
@@ -249,8 +249,9 @@ class _Auditor:
             if why.startswith(MISMATCH):
                 self._faults.append(f"As of the last decision, {why}.")
 
-    def _causes(self, bars: Bars) -> dict[str, str]:
+    def _causes(self, bars: Bars, closes: Sequence[Equity]) -> dict[str, str]:
         log, settings = self._log, list(self._records.values())
+        decisions = log.decisions()
         changes: list[str] = []
         with_upgrades: list[str] = []  # mostly new defaults, and not the user's doing
         for old, new in itertools.pairwise(settings):
@@ -262,13 +263,15 @@ class _Auditor:
             REVISED: _counted(
                 "Times that past bars or members changed", [f"at {each.at}" for each in self._corrections]
             ),
-            "downtime": _counted("Bars with no decision in time for the next open", log.undecided_bars()),
+            "downtime": _counted("Bars with no decision in time for the next open", _undecided_bars(closes, decisions)),
             "changed settings": f"{'; '.join(changes)}." if changes else "",
             STALE: _counted("Times that a symbol was held back", held_back),
             "commands": _counted("Commands", [f"{command} at {command.at}" for command in log.commands()]),
         }
-        if bars.intraday and any(decision.due for decision in log.decisions(None)):  # it follows the clock
-            unattended = [bars.label(row_of(bars, time)) for time in log.unattended_bars()]
+        if bars.intraday and any(decision.due for decision in decisions):  # it follows the clock
+            unattended = [
+                bars.label(row_of(bars, time)) for time in _unattended_bars(closes, decisions, log.busy_decisions())
+            ]
             found["downtime"] = _counted("Bars with no decision", unattended)
             found[DELAY] = cost_of_delay(log, bars)
         if others := sorted({each.version for each in settings} - {VERSION}):
@@ -279,7 +282,9 @@ class _Auditor:
             if with_upgrades:
                 found["upgrade"] += f" With it came: {'; '.join(with_upgrades)}."
         if BROKERS[settings[0].values["broker"]].is_outside:
-            cut, short = log.count_short_orders(words(Reason.NOT_ENOUGH_CASH))
+            orders = log.all_orders()
+            cut = sum(order.detail == words(Reason.NOT_ENOUGH_CASH) for order in orders)
+            short = sum(map(_was_filled_short, orders))
             found["the broker's fills"] = (
                 f"They cost {log.cost_against_the_open():.1f} bp against the official open. "
                 f"Orders cut for want of cash: {cut:,}. Orders that it filled short of what was sent: {short:,}."
@@ -300,6 +305,35 @@ def _stages(log: AccountLog, corrections: Sequence[Correction], end: str) -> dic
         if edition in stages:
             stages[edition].closes.append(close)
     return stages
+
+
+def _undecided_bars(closes: Sequence[Equity], decisions: Sequence[Decision]) -> list[str]:
+    """The times of the bars that had no decision in time for the next open."""
+    following = dict(itertools.pairwise(close.time for close in closes))
+    in_time = {each.time for each in decisions if (each.due or "") <= following.get(each.time, "")}
+    return [time for time in following if time not in in_time]
+
+
+def _unattended_bars(closes: Sequence[Equity], decisions: Sequence[Decision], busy: set[int]) -> list[str]:
+    """The times of the bars that had no decision, though no order or request was waiting for a later bar.
+
+    `busy` has the ids of the decisions that made an order or a request.
+    """
+    decided = {each.time for each in decisions}
+    awaited = {each.time: each.due for each in decisions if each.due and each.id in busy}
+    unattended = []
+    covered_until = ""
+    for close in closes:
+        covered_until = max(covered_until, awaited.get(close.time, ""))
+        if close.time >= max(covered_until, decisions[0].time) and close.time not in decided:
+            unattended.append(close.time)
+    return unattended
+
+
+def _was_filled_short(order: Order) -> bool:
+    """An order whose price never came, or that was taken back, is not short."""
+    has_ended = not order.is_open and order.status != WITHDRAWN
+    return bool(has_ended and order.left and (order.filled or order.type in ("market", "at close")))
 
 
 def _was_unasked(said: Target) -> bool:

@@ -146,7 +146,7 @@ def _routine(news: News, label: Label) -> list[Announcement]:
     found.append(("Revised or late data", [f"{symbol}: {detail}" for symbol, detail in news.revisions]))
     corrections: dict[str, list[str]] = {}
     for account, correction, detail in news.corrections:
-        if correction.was_cents != correction.now_cents:
+        if correction.changed_equity:
             corrections.setdefault(f"Correction in {account}", []).append(f"The {correction}, because {detail}.")
     found += corrections.items()
     return [(title, [relabelled(line, label) for line in lines]) for title, lines in found]
@@ -174,7 +174,8 @@ def _day_summaries(journal: Journal, close: str, close_before: str) -> list[str]
 
 def _span(journal: Journal, close_before: str, close: str, label: Label) -> str:
     """After downtime, a summary covers several days."""
-    begins = min(log.first_valued_after(close_before) or close for log in journal.accounts())
+    valued = (each.time for log in journal.accounts() for each in log.equity(close_before, 2))
+    begins = min([close, *(time for time in valued if time > close_before)])
     first, last = label(begins)[:10], label(close)[:10]
     return last if first == last else f"{first} to {last}"
 
@@ -207,7 +208,7 @@ def _summary(log: AccountLog, closes: Sequence[Equity]) -> str:
     """From its last two closes, newest first."""
     last, change = closes[0], ""
     if len(closes) > 1:
-        paid = log.deposited(closes[1].time, last.time)
+        paid = sum(each.cash_cents for each in log.deposits() if closes[1].time < each.time <= last.time)
         moved = f", apart from {abs(paid) / 100:,.2f} {'paid in' if paid > 0 else 'taken out'}" if paid else ""
         change = f" ({(last.equity_cents - paid - closes[1].equity_cents) / 100:+,.2f}{moved})"
     return f"{log.name}: equity {last.equity_cents / 100:,.2f}{change}, cash {last.cash_cents / 100:,.2f}"

@@ -4,20 +4,24 @@ Each batch of changes to rows already held is an edition. Any edition can be rea
 on it. The newest is read from the log once, and then grows in memory and on disk together.
 """
 
-import math
+import operator
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from sqlalchemy import func, select
 
 from bot.paper.clock import stamp
+from bot.paper.store import tables
 from bot.paper.store.journal import Journal
 from bot.paper.store.outside import Outside, OutsideArchive
 from bot.paper.store.packing import pack_bars
+from bot.paper.store.queries import given
 from bot.paper.store.rows import Origin
-from bot.paper.store.versions import COLUMNS, Versions, latest, read_all, read_one, rows_of
+from bot.paper.store.tables import corrected_bars
+from bot.paper.store.versions import Versions, latest, read_all, read_one, rows_of
 from data.bars import Bars
 from data.history import TIME, History
 from data.quality.revisions import Revision
@@ -95,16 +99,23 @@ class Archive:
 
     def first_corrected(self, since: str) -> dict[str, str]:
         """The time of each symbol's oldest corrected bar, from `since` on."""
-        query = "SELECT symbol, min(time) FROM corrected_bars WHERE time >= :since GROUP BY symbol"
-        return dict(self._database.rows(query, since=since))
+        rows = self._database.rows(
+            lambda: (
+                select(corrected_bars.c.symbol, func.min(corrected_bars.c.time))
+                .where(corrected_bars.c.time >= given("since"))
+                .group_by("symbol")
+            ),
+            since=since,
+        )
+        return dict(rows)
 
     def correct(self, corrected: Mapping[str, History], detail: str, at: str) -> None:
         """Begin an edition with these bars in place of those held. A close of NaN withdraws one."""
         newest = self._newest
         assert newest.bars
         self._begin_edition(min(stamp(each.times[0]) for each in corrected.values()), detail, at)
-        rows = (row for symbol, each in corrected.items() for row in rows_of(symbol, each, newest.edition))
-        self._database.insert("corrected_bars", COLUMNS, rows)
+        rows = (row for symbol, each in corrected.items() for row in rows_of(symbol, each))
+        self._database.add(corrected_bars, rows, edition=newest.edition)
         newest.bars = newest.outside.shown_with(_with_members(_patched(newest.bars, corrected), newest.member_changes))
 
     def add(self, new: Mapping[str, History], at: str) -> None:
@@ -113,7 +124,7 @@ class Archive:
         known = dict.fromkeys(before.symbols if before else (), _NO_BARS)
         joining = [symbol for symbol in new if symbol not in known]
         # Years of warm-up load far quicker in one piece.
-        self._database.insert("symbols", ("symbol", "history"), ((name, pack_bars(new[name][:-1])) for name in joining))
+        self._database.add(tables.symbols, ({"symbol": name, "history": pack_bars(new[name][:-1])} for name in joining))
         self._add_rows({symbol: each if symbol in known else each[-1:] for symbol, each in new.items()}, at)
         if before and not joining:
             prices = {symbol: History(each.times, each.values) for symbol, each in new.items()}
@@ -155,18 +166,26 @@ class Archive:
         """Of those that are in the archive."""
         symbols, known = self.bars.symbols if self.bars else (), self._newest.origins
         changed = {name: origins[name] for name in symbols if name in origins and origins[name] != known.get(name)}
-        self._database.add("origins", [{"symbol": name, **each._asdict(), "at": at} for name, each in changed.items()])
+        self._database.add(
+            tables.origins, ({"symbol": name, **each._asdict()} for name, each in changed.items()), at=at
+        )
         known.update(changed)
 
     def add_revisions(self, revisions: Mapping[str, Sequence[Revision]], at: str) -> None:
         """Each is kept once, however often it is found."""
         rows = [
-            {"symbol": symbol, "time": stamp(each.time), "field": each.field, "detail": str(each), "at": at}
-            | {name: None if math.isnan(value) else value for name, value in (("was", each.was), ("now", each.now))}
+            {
+                "symbol": symbol,
+                "time": stamp(each.time),
+                "field": each.field,
+                "was": each.was,
+                "now": each.now,
+                "detail": str(each),
+            }
             for symbol, found in revisions.items()
             for each in found
         ]
-        self._database.add("revisions", rows, "IGNORE")
+        self._database.add(tables.revisions, rows, "IGNORE", at=at)  # SQLite stores NaN as NULL
 
     def history(self, symbol: str) -> History:
         """One symbol's bars as corrected, without reading the others'."""
@@ -175,9 +194,8 @@ class Archive:
     @property
     def _newest(self) -> _Newest:
         if self._in_memory is None:
-            edition = self._database.value("SELECT coalesce(max(id), 0) FROM editions")
-            rows = self._database.rows("SELECT symbol, source, dropped FROM origins ORDER BY id")
-            origins = {symbol: Origin(source, bool(dropped)) for symbol, source, dropped in rows}
+            edition = self._database.last_id(tables.editions)
+            origins = dict(self._database.read_beside("symbol", Origin, lambda: tables.origins.select().order_by("id")))
             outside = OutsideArchive(self._database)
             histories = {symbol: each.as_of(edition) for symbol, each in read_all(self._database)}
             bars = outside.shown_with(self._bars_of(histories, edition)) if histories else None
@@ -190,26 +208,35 @@ class Archive:
 
     def _add_rows(self, new: Mapping[str, History], at: str) -> None:
         """One in place of a bar that was withdrawn is a correction of that."""
-        rows = sorted(row for symbol, each in new.items() for row in rows_of(symbol, each, self.edition))
-        query = "SELECT time, symbol FROM bars WHERE time >= :time"
-        withdrawn = set(self._database.rows(query, time=rows[0][0])) if rows else set()
-        self._database.insert("bars", (*COLUMNS, "at"), ((*row, at) for row in rows), "IGNORE")
-        self._database.insert("corrected_bars", COLUMNS, (row for row in rows if row[:2] in withdrawn))
+        rows = [row for symbol, each in new.items() for row in rows_of(symbol, each)]
+        if not rows:
+            return
+        key = operator.itemgetter("time", "symbol")
+        rows.sort(key=key)
+        held = self._database.rows(
+            lambda: tables.bars.select().where(tables.bars.c.time >= given("time")),
+            "time",
+            "symbol",
+            time=rows[0]["time"],
+        )
+        withdrawn = set(held)
+        self._database.add(tables.bars, rows, "IGNORE", edition=self.edition, at=at)
+        self._database.add(corrected_bars, (row for row in rows if key(row) in withdrawn), edition=self.edition)
 
     def _begin_edition(self, since: str, detail: str, at: str) -> None:
         newest = self._newest
-        newest.edition = self._database.add("editions", [{"since": since, "detail": detail, "at": at}])
+        self._database.add(tables.editions, [{"since": since, "detail": detail, "at": at}])
+        newest.edition = self._database.inserted_id()
 
     def _add_member_changes(self, changes: Sequence[_MemberChange]) -> None:
         newest = self._newest
         assert newest.bars
-        self._database.add("membership", [each._asdict() for each in changes])
+        self._database.add(tables.membership, changes)
         newest.member_changes += changes
         newest.bars = _with_members(newest.bars, newest.member_changes)
 
     def _read_member_changes(self) -> list[_MemberChange]:
-        query = f"SELECT {', '.join(_MemberChange._fields)} FROM membership ORDER BY id"
-        return [_MemberChange(*row) for row in self._database.rows(query)]
+        return self._database.read(_MemberChange, lambda: tables.membership.select().order_by("id"))
 
 
 def row_of(bars: Bars, time: str) -> int:

@@ -5,15 +5,19 @@ SQLite, or on a mount that crosses a virtual machine. A reader then blocks commi
 """
 
 import contextlib
+import itertools
 import logging
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import filelock
+import sqlalchemy as sa
+from sqlalchemy import Table, func, select
 
 from bot.paper.store import migrations
+from bot.paper.store.queries import Query, compiled, insertion
 from sinnbot_runtime.atomic import replacing
 from sinnbot_runtime.errors import InputError
 
@@ -21,6 +25,7 @@ BUSY_SECONDS = 10.0
 PAGES_AT_ONCE = 1000
 log = logging.getLogger(__name__)
 
+Row = TypeVar("Row", bound=NamedTuple)
 LogError = sqlite3.Error  # the file is locked, full, damaged or replaced
 
 _OLDEST_SQLITE = (3, 37)  # for STRICT tables
@@ -47,7 +52,7 @@ class Database:
             return
         self._writing = True
         try:
-            self.run("BEGIN IMMEDIATE")
+            self.driver.execute("BEGIN IMMEDIATE")
             yield
             self.commit()
         except BaseException:
@@ -62,36 +67,71 @@ class Database:
     @contextlib.contextmanager
     def reading(self) -> Iterator[None]:
         """A few quick queries that all see the same commit."""
-        self.run("BEGIN")
+        self.driver.execute("BEGIN")
         try:
             yield
         finally:
             self.driver.rollback()
 
-    def run(self, sql: str, **values: Any) -> sqlite3.Cursor:
-        return self.driver.execute(sql, values)
+    def cursor(self, query: Query, **values: Any) -> sqlite3.Cursor:
+        """For a result that is too large to hold at once. Its values are as stored, and not decoded."""
+        return self.driver.execute(compiled(query).sql, values)
 
-    def rows(self, sql: str, **values: Any) -> list[Any]:
-        return self.run(sql, **values).fetchall()
+    def rows(self, query: Query, /, *fields: str, **values: Any) -> list[Any]:
+        """The result as tuples of the columns that `fields` names, or else of all its columns."""
+        sql, readers = compiled(query, fields)
+        rows = self.driver.execute(sql, values).fetchall()
+        if not (rows and readers):
+            return rows
+        columns: list[Iterable[Any]] = list(zip(*rows, strict=True))
+        for position, read in readers.items():
+            columns[position] = map(read, columns[position])
+        return list(zip(*columns, strict=True))
 
-    def value(self, sql: str, **values: Any) -> Any:
-        """The first of the first row, or None."""
-        rows = self.rows(sql, **values)
+    def read(self, row_type: type[Row], query: Query, **values: Any) -> list[Row]:
+        """The result as named tuples. Each field is filled from the column of the same name."""
+        return list(map(row_type._make, self.rows(query, *row_type._fields, **values)))
+
+    def read_beside(self, column: str, row_type: type[Row], query: Query, **values: Any) -> list[tuple[Any, Row]]:
+        """Like `read`, with the value of one more column before each row."""
+        return [(row[0], row_type._make(row[1:])) for row in self.rows(query, column, *row_type._fields, **values)]
+
+    def value(self, query: Query, /, *fields: str, **values: Any) -> Any:
+        """The first value of the first row, or None."""
+        rows = self.rows(query, *fields, **values)
         return rows[0][0] if rows else None
 
-    def add(self, table: str, rows: Sequence[Mapping[str, Any]], conflict: str = "ABORT") -> int:
-        """Insert rows that have the same keys in the same order. Returns the id of the last."""
-        if not rows:
-            return 0
-        self.insert(table, list(rows[0]), (tuple(row.values()) for row in rows), conflict)
-        return int(self.value("SELECT last_insert_rowid()"))
+    def last_id(self, table: Table) -> int:
+        """The highest id in a table, or 0 if it is empty."""
+        return self.value(lambda: select(func.max(table.c.id))) or 0
 
-    def insert(
-        self, table: str, columns: Sequence[str], rows: Iterable[Sequence[Any]], conflict: str = "ABORT"
-    ) -> None:
-        sql = f"INSERT OR {conflict} INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
+    def inserted_id(self) -> int:
+        """The id of the row that this connection added last."""
+        return int(self.value(lambda: select(func.last_insert_rowid())))
+
+    def change(self, query: Query, **values: Any) -> None:
+        """Run an update or a delete."""
         with self.writing():
-            self.driver.executemany(sql, rows)
+            self.cursor(query, **values)
+
+    def add(self, table: Table, rows: Iterable[Any], /, conflict: str = "ABORT", **shared: Any) -> None:
+        """Insert named tuples, or dictionaries with the same keys. The `shared` values go into every row.
+
+        A field for which the table has no column is left out. An `id` of None lets SQLite number the rows.
+        """
+        records = ((row if isinstance(row, dict) else row._asdict()) | shared for row in rows)
+        if (first := next(records, None)) is None:
+            return
+        sql, writers = insertion(table, tuple(first), conflict)
+
+        def encoded(record: dict[str, Any]) -> dict[str, Any]:
+            for key, write in writers.items():
+                if record[key] is not None:
+                    record[key] = write(record[key])
+            return record
+
+        with self.writing():
+            self.driver.executemany(sql, map(encoded, itertools.chain([first], records)))
 
     @contextlib.contextmanager
     def snapshot(self, place: Path | str = ":memory:") -> Iterator["Database"]:
@@ -106,17 +146,20 @@ class Database:
             pass
 
     def refuse_damage(self, check: str) -> None:
-        if (verdict := self.value(f"PRAGMA {check}(1)")) != "ok":
+        (verdict,) = self.driver.execute(f"PRAGMA {check}(1)").fetchall()[0]
+        if verdict != "ok":
             raise _damaged(self.path, verdict.splitlines()[-1])
 
     def format(self) -> str | None:
         """None for an empty file."""
-        tables = {name for (name,) in self.rows("SELECT name FROM sqlite_schema")}
+        tables = {
+            name for (name,) in self.rows(lambda: select(sa.column("name")).select_from(sa.table("sqlite_schema")))
+        }
         if not tables:
             return None
         if not {"alembic_version", "order_events"} <= tables:
             raise InputError(f"{self.path} is not a sinnbot trade log. It was left as it is.")
-        found = str(self.value("SELECT version_num FROM alembic_version"))
+        found = str(self.value(lambda: select(sa.column("version_num")).select_from(sa.table("alembic_version"))))
         if found not in migrations.formats():
             raise InputError(f"{self.path} was written by a newer sinnbot (format {found}). Upgrade sinnbot.")
         return found
@@ -125,9 +168,9 @@ class Database:
         return self.format() == migrations.formats()[-1]
 
     def upgrade(self) -> None:
-        self.run("PRAGMA foreign_keys = OFF")
+        self.driver.execute("PRAGMA foreign_keys = OFF")
         migrations.upgrade(self.driver)
-        self.run("PRAGMA foreign_keys = ON")
+        self.driver.execute("PRAGMA foreign_keys = ON")
 
 
 @contextlib.contextmanager

@@ -4,31 +4,26 @@ import contextlib
 import functools
 import json
 import re
+import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
+from sqlalchemy import Table, func, select
 
-from bot.paper.store import database
-from bot.paper.store.accounts import AccountLog
+from bot.paper.store import database, tables
+from bot.paper.store.accounts import AccountLog, end_of
 from bot.paper.store.database import Database
 from bot.paper.store.outbox import Outbox
-from bot.paper.store.rows import LoggedFill, Lull, Statement
-from data.history import FIELDS
+from bot.paper.store.queries import Query, given
+from bot.paper.store.rows import MOVES_SHARES, LoggedFill, Lull, Statement
+from bot.paper.store.tables import BAR_VALUES, ledger, meta, origins, settings
 from sinnbot_runtime.errors import InputError, unknown
 
 if TYPE_CHECKING:
     from data.sessions import TradingHours
 
 Label = Callable[[str], str]
-
-_FILTERS = {
-    "account": "account = :account",
-    "symbol": "symbol = :symbol",
-    "start": "time >= :start",
-    "end": "time < :end || 'z'",  # which sorts after any time of that day
-}
 
 
 class Journal:
@@ -92,29 +87,32 @@ class Journal:
         """The value first given for this key."""
         if (known := self.recall(key)) is not None:
             return known
-        self.database.add("meta", [{"key": key, "value": value}])
+        self.database.add(meta, [{"key": key, "value": value}])
         return value
 
     def recall(self, key: str) -> str | None:
-        known: str | None = self.database.value("SELECT value FROM meta WHERE key = :key", key=key)
+        known: str | None = self.database.value(lambda: select(meta.c.value).where(meta.c.key == given("key")), key=key)
         return known
 
     def recall_all(self, prefix: str) -> dict[str, str]:
-        """By the rest of each key that begins so."""
-        query = "SELECT key, value FROM meta WHERE key >= :prefix AND key < :prefix || char(1114111)"
-        return {key.removeprefix(prefix): value for key, value in self.database.rows(query, prefix=prefix)}
+        """The values whose keys begin with `prefix`, by the rest of each key."""
+        rows = self.database.rows(
+            lambda: meta.select().where(meta.c.key.between(given("first"), given("last"))),
+            first=prefix,
+            last=prefix + chr(sys.maxunicode),
+        )
+        return {key.removeprefix(prefix): value for key, value in rows}
 
     def lull(self) -> Lull | None:
-        """The last that began."""
-        rows = self.database.rows(f"SELECT {', '.join(Lull._fields)} FROM lull")
-        return Lull._make((*rows[0][:-1], json.loads(rows[0][-1]))) if rows else None
+        """The last lull that began."""
+        return next(iter(self.database.read(Lull, lambda: select(tables.lull))), None)
 
     def save_lull(self, lull: Lull) -> None:
-        self.database.add("lull", [{"id": 1, **lull._asdict(), "problems": json.dumps(lull.problems)}], "REPLACE")
+        self.database.add(tables.lull, [lull], "REPLACE", id=1)
 
     def dropped_sources(self) -> list[str | None]:
-        """Those of the symbols that have ever been dropped."""
-        return [source for (source,) in self.database.rows("SELECT DISTINCT source FROM origins WHERE dropped")]
+        """The sources of the symbols that have ever been dropped."""
+        return self._column(lambda: select(origins.c.source).where(origins.c.dropped).distinct())
 
     def hours(self) -> "TradingHours | None":
         """Those of its bars, if they are intraday and in UTC."""
@@ -129,17 +127,18 @@ class Journal:
 
     def labels(self) -> Label:
         """Gives a bar's time for people to read, also once the log is closed."""
-        hours = self.hours()
-        return functools.cache(lambda time: hours.label(np.datetime64(time)) if hours else time)
+        if not (hours := self.hours()):
+            return str
+        import numpy as np  # `paper status` on daily bars does without it
+
+        return functools.cache(lambda time: hours.label(np.datetime64(time)))
 
     def account(self, name: str) -> AccountLog:
         return AccountLog(self.database, name)
 
     def accounts(self, only: str | None = None) -> list[AccountLog]:
         """In the order in which they opened."""
-        names = [
-            name for (name,) in self.database.rows("SELECT account FROM settings GROUP BY account ORDER BY min(id)")
-        ]
+        names = self._column(lambda: select(settings.c.account).group_by("account").order_by(func.min(settings.c.id)))
         if only is None:
             return [self.account(name) for name in names]
         if only not in names:
@@ -148,21 +147,19 @@ class Journal:
 
     def progress(self) -> list[tuple[Any, ...]]:
         """Each account's last bar, decision and edition. It differs whenever one has moved on."""
-        return self.database.rows("SELECT time, decision_id, edition FROM states")
+        return self.database.rows(lambda: select(tables.states), "time", "decision_id", "edition")
 
-    def last_word(self) -> tuple[int | None, ...]:
+    def last_word(self) -> tuple[int, int]:
         """It differs whenever a user has left a command or a statement."""
-        return tuple(self.database.value(f"SELECT max(id) FROM {table}") for table in ("commands", "statements"))
+        return self.database.last_id(tables.commands), self.database.last_id(tables.statements)
 
     def statements(self) -> list[tuple[Statement, str | None]]:
         """Oldest first, each with the time of the newest bar when it was applied, if it has been."""
-        query = f"""
-            SELECT {", ".join(f"s.{name}" for name in Statement._fields)}, m.value
-            FROM statements s LEFT JOIN meta m ON m.key = 'statement ' || s.id ORDER BY s.id"""
-        return [(Statement(*row[:-1]), row[-1]) for row in self.database.rows(query)]
+        found = self.database.read(Statement, lambda: tables.statements.select().order_by("id"))
+        return [(each, self.recall(f"statement {each.id}")) for each in found]
 
     def add_statement(self, statement: Statement, at: str) -> None:
-        self.database.add("statements", [statement._asdict() | {"id": None, "at": at}])
+        self.database.add(tables.statements, [statement], id=None, at=at)
 
     def mark_applied(self, statement: Statement, time: str) -> None:
         self.remember(f"statement {statement.id}", time)
@@ -173,18 +170,27 @@ class Journal:
 
     def was_held(self, symbol: str, time: str) -> bool:
         """By any account, as that bar began."""
-        query = """
-            SELECT 1 FROM ledger WHERE symbol = :symbol AND time < :time AND kind IN ('fill', 'split', 'correction')
-            GROUP BY account HAVING round(sum(shares), 6) != 0"""
-        return bool(self.database.rows(query, symbol=symbol, time=time))
+        held = self._column(
+            lambda: (
+                select(func.round(func.sum(ledger.c.shares), 6))
+                .where(
+                    ledger.c.symbol == given("symbol"), ledger.c.time < given("time"), ledger.c.kind.in_(MOVES_SHARES)
+                )
+                .group_by(ledger.c.account)
+            ),
+            symbol=symbol,
+            time=time,
+        )
+        return any(held)
 
     def symbols_in_ledger(self, since: str) -> set[str]:
-        """Those that any account has bought, sold or otherwise booked from that time on."""
-        query = "SELECT DISTINCT symbol FROM ledger WHERE time >= :since"
-        return {symbol for (symbol,) in self.database.rows(query, since=since)}
+        """The symbols that any account has bought, sold or otherwise booked from that time on."""
+        return set(
+            self._column(lambda: select(ledger.c.symbol).where(ledger.c.time >= given("since")).distinct(), since=since)
+        )
 
     def symbols(self) -> list[str]:
-        return [symbol for (symbol,) in self.database.rows("SELECT symbol FROM symbols")]
+        return self._column(lambda: select(tables.symbols.c.symbol))
 
     def inherited_symbols(self) -> set[str]:
         """Those whose first bars were stored by 1.0.0."""
@@ -192,15 +198,11 @@ class Journal:
 
     def bar(self, symbol: str, time: str, edition: int | None = None) -> dict[str, float | None] | None:
         """A bar's values by name, in some edition or else the newest."""
-        columns = ", ".join(FIELDS)
-        query = f"""
-            SELECT {columns} FROM (
-                SELECT {columns}, symbol, time, edition, id FROM corrected_bars UNION ALL
-                SELECT {columns}, symbol, time, edition, NULL FROM bars)
-            WHERE symbol = :symbol AND time = :time AND edition <= coalesce(:edition, edition)
-            ORDER BY edition, id NULLS LAST"""
-        rows = self.database.rows(query, symbol=symbol, time=time, edition=edition)
-        bar = dict(zip(FIELDS, rows[-1], strict=True)) if rows else {}
+        versions = self._versions(tables.corrected_bars, symbol, time) + self._versions(tables.bars, symbol, time)
+        bar: dict[str, float | None] = {}
+        for written_in, *values in sorted(versions, key=lambda version: version[0]):
+            if edition is None or written_in <= edition:
+                bar = dict(zip(BAR_VALUES, values, strict=True))
         return bar if bar.get("close") else None
 
     def fills(
@@ -212,11 +214,34 @@ class Journal:
         as_booked: bool = False,
     ) -> list[LoggedFill]:
         """`start` and `end` are dates or times in ISO form, and are included."""
-        values = {"account": account, "symbol": symbol, "start": start, "end": end}
-        where = " AND ".join(["true", *(_FILTERS[name] for name, value in values.items() if value)])
-        table = "fills" if as_booked else "corrected_fills"
-        query = f"SELECT {', '.join(LoggedFill._fields)} FROM {table} WHERE {where} ORDER BY time, id"
-        return [LoggedFill(*row) for row in self.database.rows(query, **values)]
+        table = tables.fills if as_booked else tables.corrected_fills
+        filters = tuple(name for name, value in {"account": account, "symbol": symbol}.items() if value)
+        return self.database.read(
+            LoggedFill,
+            lambda: (
+                table.select()
+                .filter_by(**{name: given(name) for name in filters})
+                .where(table.c.time.between(given("start"), given("end")))
+                .order_by("time", "id")
+            ),
+            account=account,
+            symbol=symbol,
+            start=start or "",
+            end=end_of(end),
+        )
+
+    def _versions(self, table: Table, symbol: str, time: str) -> list[Any]:
+        """The edition and the values of each row that a table has for one bar, in the order written."""
+        return self.database.rows(
+            lambda: table.select().filter_by(symbol=given("symbol"), time=given("time")).order_by(table.c.get("id")),
+            "edition",
+            *BAR_VALUES,
+            symbol=symbol,
+            time=time,
+        )
+
+    def _column(self, query: Query, **values: Any) -> list[Any]:
+        return [value for (value,) in self.database.rows(query, **values)]
 
 
 def relabelled(text: str, label: Label) -> str:

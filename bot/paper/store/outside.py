@@ -5,16 +5,18 @@ decided on still shows what it showed then.
 """
 
 import collections
-import json
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
+from sqlalchemy import Table
 
 from bot.paper.clock import stamp
+from bot.paper.store import tables
 from bot.paper.store.database import Database
 from bot.paper.store.packing import pack_bars, pack_record, unpack_bars, unpack_record
+from bot.paper.store.queries import given
 from data.bars import Bars
 from data.history import TIME, History
 from data.quality.revisions import join
@@ -45,7 +47,7 @@ class OutsideArchive:
         self._watched: dict[str, History] = {}  # at their own times
         self._shown: dict[str, History] = {}  # and with any that came late at the time of the first row to see it
         self._dropped: set[tuple[str, str]] = set()
-        self._read_up_to: dict[str, int] = collections.defaultdict(int)
+        self._read_up_to: dict[Table, int] = collections.defaultdict(int)
         self._read()
 
     def shown_with(self, bars: Bars, dropped_too: bool = False) -> Bars:
@@ -76,33 +78,49 @@ class OutsideArchive:
 
         No decision can have read a series or a symbol that is new, so their past is kept as it is dated.
         """
-        has_new_rows, refused = closed < len(timeline.times), self.refusals(fresh)
-        seen = stamp(timeline.times[closed]) if closed and has_new_rows else None
-        observations, bars = [], []
+        seen = stamp(timeline.times[closed]) if 0 < closed < len(timeline.times) else None
+        self._database.add(tables.inputs, self._changed_inputs(fresh), at=at)
+        self._database.add(tables.observations, self._new_values(fresh, timeline, closed, new_symbols, seen), at=at)
+        self._database.add(tables.watched, self._new_watched_bars(fresh, timeline, closed, seen), at=at)
+        self._read()
+
+    def _new_values(
+        self, fresh: Outside, timeline: Timeline, closed: int, new_symbols: Collection[str], seen: str | None
+    ) -> Iterator[dict[str, Any]]:
+        """Rows for the table of observations. `seen` is the time of the first row that is not closed."""
+        refused = self.refusals(fresh)
         for name, series in fresh.series.items():
-            held = self._series.get(name)
             if name in refused:
                 continue
+            held = self._series.get(name)
             for symbol, record in series.records.items():
                 is_new = held is None or (symbol in new_symbols and symbol not in held.records)
-                if is_new or has_new_rows:
+                if is_new or closed < len(timeline.times):
                     before = held.records.get(symbol, _NOTHING) if held else _NOTHING
                     added, withdrawn = _news(held or series, before, record, timeline, closed)
                     if len(added.times) or len(withdrawn.times):
-                        packed = {"added": pack_record(added), "withdrawn": pack_record(withdrawn)}
-                        observations.append({"name": name, "symbol": symbol, "seen": None if is_new else seen} | packed)
+                        yield {
+                            "name": name,
+                            "symbol": symbol,
+                            "seen": None if is_new else seen,
+                            "added": pack_record(added),
+                            "withdrawn": pack_record(withdrawn),
+                        }
+
+    def _new_watched_bars(
+        self, fresh: Outside, timeline: Timeline, closed: int, seen: str | None
+    ) -> Iterator[dict[str, Any]]:
+        """Rows for the table of watched symbols. `seen` is the time of the first row that is not closed."""
         for symbol, history in fresh.watched.items():
-            new, since = history[first_rows(history, timeline) < len(timeline.times)], None
+            new = history[first_rows(history, timeline) < len(timeline.times)]
+            since = None
             if symbol in self._watched:
-                new = join(self._watched[symbol][-OVERLAP:], new).new if has_new_rows else new[:0]
+                new = join(self._watched[symbol][-OVERLAP:], new).new if closed < len(timeline.times) else new[:0]
                 since = seen
                 if timeline.intraday and not history.intraday:  # a day's bar is seen on the day after its date
                     since = stamp(timeline.days[closed - 1])
             if len(new):
-                bars.append({"symbol": symbol, "seen": since, "bars": pack_bars(new)})
-        for table, rows in ("inputs", self._changed_inputs(fresh)), ("observations", observations), ("watched", bars):
-            self._database.add(table, [row | {"at": at} for row in rows])
-        self._read()
+                yield {"symbol": symbol, "seen": since, "bars": pack_bars(new)}
 
     def _changed_inputs(self, fresh: Outside) -> list[dict[str, Any]]:
         rows = []
@@ -127,31 +145,37 @@ class OutsideArchive:
 
     def _read(self) -> None:
         """Take in the rows that were written since the last call."""
-        for kind, name, settings, dropped in self._new_rows("inputs", "kind, name, settings, dropped"):
+        for kind, name, settings, dropped in self._new_rows(tables.inputs, "kind", "name", "settings", "dropped"):
             self._dropped.discard((kind, name))
             if dropped:
                 self._dropped.add((kind, name))
             elif kind == SERIES:
                 records = self._series[name].records if name in self._series else {}
-                self._series[name] = Observations(records, **json.loads(settings))
+                self._series[name] = Observations(records, **settings)
             elif name not in self._watched:
                 self._watched[name] = self._shown[name] = History.of([], [])
         batches = collections.defaultdict(lambda: collections.defaultdict(list))  # type: ignore[var-annotated]
-        for name, symbol, seen, *packed in self._new_rows("observations", "name, symbol, seen, added, withdrawn"):
+        for name, symbol, seen, *packed in self._new_rows(
+            tables.observations, "name", "symbol", "seen", "added", "withdrawn"
+        ):
             batches[name][symbol].append((_time(seen), *map(unpack_record, packed)))
         for name, by_symbol in batches.items():
             held = self._series[name].records
             changed = {symbol: _applied(held.get(symbol, _NOTHING), each) for symbol, each in by_symbol.items()}
             self._series[name] = replace(self._series[name], records={**held, **changed})
-        for symbol, seen, packed_bars in self._new_rows("watched", "symbol, seen, bars"):
+        for symbol, seen, packed_bars in self._new_rows(tables.watched, "symbol", "seen", "bars"):
             new = unpack_bars(packed_bars)
             self._watched[symbol] = self._watched[symbol].extended(new)
             late = new.with_rows(np.maximum(new.times, _time(seen)), new.values)
             self._shown[symbol] = self._shown[symbol].extended(late)
 
-    def _new_rows(self, table: str, columns: str) -> list[Any]:
-        query = f"SELECT id, {columns} FROM {table} WHERE id > :last ORDER BY id"
-        rows = self._database.rows(query, last=self._read_up_to[table])
+    def _new_rows(self, table: Table, *columns: str) -> list[Any]:
+        rows = self._database.rows(
+            lambda: table.select().where(table.c.id > given("last")).order_by("id"),
+            "id",
+            *columns,
+            last=self._read_up_to[table],
+        )
         if rows:
             self._read_up_to[table] = rows[-1][0]
         return [row[1:] for row in rows]
@@ -191,8 +215,8 @@ def _applied(held: Record, batches: list[tuple[np.datetime64, Record, Record]]) 
     return record
 
 
-def _settings(series: Observations) -> str:
-    return json.dumps({each.name: getattr(series, each.name) for each in fields(series) if each.name != "records"})
+def _settings(series: Observations) -> dict[str, Any]:
+    return {each.name: getattr(series, each.name) for each in fields(series) if each.name != "records"}
 
 
 def _time(seen: str | None) -> Any:

@@ -7,6 +7,7 @@ from bot.engine.state import AccountState
 
 DEPOSIT = "deposit"
 CORRECTED = "corrected data"  # the reason on the entries that follow a new edition of the bars
+MOVES_SHARES = ("fill", "split", "correction")  # the kinds of ledger entry that change a holding
 FLATTENED = "flattened"
 NOT_A_MEMBER = "not a member"
 PAUSED = "paused"
@@ -171,6 +172,10 @@ class Correction(NamedTuple):
     was_cents: int  # its equity there
     now_cents: int
     at: str
+
+    @property
+    def changed_equity(self) -> bool:
+        return self.was_cents != self.now_cents
 
     def __str__(self) -> str:
         return f"equity on {self.time} went from {self.was_cents / 100:,.2f} to {self.now_cents / 100:,.2f}"

@@ -1,28 +1,23 @@
 """Every version of every bar in the log, as arrays, and the ones that count."""
 
 import functools
-import itertools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from sqlalchemy import Select, Table, func, select
 
 from bot.paper.clock import stamp
 from bot.paper.store.database import Database
 from bot.paper.store.packing import unpack_bars
+from bot.paper.store.queries import Query, given
+from bot.paper.store.tables import bars, corrected_bars, symbols
 from data.history import FIELDS, TIME, History
 
-COLUMNS = ("time", "symbol", "edition", *FIELDS)
 ROWS_AT_ONCE = 20_000
 
-_VALUES = ", ".join(FIELDS)
 _ROW = np.dtype([("symbol", np.int32), ("edition", np.int32), ("time", TIME), *((name, float) for name in FIELDS)])
-# Its bars alone, without reading the others': this steps from one time to the next.
-_TIMES = """
-    WITH RECURSIVE times (time) AS (
-        SELECT min(time) FROM bars UNION ALL
-        SELECT (SELECT min(time) FROM bars WHERE time > times.time) FROM times WHERE time NOT NULL)"""
 
 
 class Versions(NamedTuple):
@@ -37,20 +32,22 @@ class Versions(NamedTuple):
 
 def read_all(database: Database) -> Iterator[tuple[str, Versions]]:
     """In the order in which the symbols were first seen."""
-    query = f"SELECT s.id, edition, time, {_VALUES} FROM {{}} CROSS JOIN symbols s USING (symbol)"
-    rows = _read(database, query.format("corrected_bars c") + " ORDER BY c.id", query.format("bars"))
+    rows = _read(database, lambda: _versions(corrected_bars), lambda: _versions(bars))
     order = np.lexsort((rows["edition"], rows["symbol"]))
     numbers = rows["symbol"][order].astype(np.int64)
-    for number, symbol, blob in database.run("SELECT id, symbol, history FROM symbols ORDER BY id"):
+    for number, symbol, blob in database.cursor(lambda: symbols.select().order_by("id")):
         own = order[numbers.searchsorted(number) : numbers.searchsorted(number, "right")]
         yield symbol, _joined(blob, rows[own])
 
 
 def read_one(database: Database, symbol: str) -> Versions:
-    query = f"SELECT 0, edition, time, {_VALUES} FROM {{}} WHERE symbol = :symbol"
-    corrected, first_seen = query.format("corrected_bars"), query.format("times CROSS JOIN bars USING (time)")
-    rows = _read(database, f"{corrected} ORDER BY id", f"{_TIMES} {first_seen}", symbol=symbol)
-    blob = database.value("SELECT history FROM symbols WHERE symbol = :symbol", symbol=symbol)
+    rows = _read(
+        database,
+        lambda: _versions(corrected_bars).where(corrected_bars.c.symbol == given("symbol")),
+        _bars_of_one_symbol,
+        symbol=symbol,
+    )
+    blob = database.value(lambda: select(symbols.c.history).filter_by(symbol=given("symbol")), symbol=symbol)
     return _joined(blob, rows[np.argsort(rows["edition"], kind="stable")])
 
 
@@ -63,10 +60,24 @@ def latest(versions: History) -> History:
     return versions[~is_withdrawn] if is_withdrawn.any() else versions
 
 
-def rows_of(symbol: str, history: History, edition: int) -> Iterator[tuple[Any, ...]]:
-    """With the COLUMNS of the tables."""
-    times = map(_stamp, history.times.view(np.int64).tolist())
-    return zip(times, itertools.repeat(symbol), itertools.repeat(edition), *history.values.tolist())
+def rows_of(symbol: str, history: History) -> Iterator[dict[str, Any]]:
+    """A history as rows for the tables of bars."""
+    for time, values in zip(history.times.view(np.int64).tolist(), history.values.T.tolist(), strict=True):
+        yield dict(zip(FIELDS, values, strict=True), time=_stamp(time), symbol=symbol)
+
+
+def _versions(table: Table) -> Select[Any]:
+    """A table of bars with the columns of `_ROW`, in the order written. A symbol is given by its id."""
+    number = select(symbols.c.id).filter_by(symbol=table.c.symbol).scalar_subquery()
+    return select(number, *table.c["edition", "time", *FIELDS]).order_by(table.c.get("id"))
+
+
+def _bars_of_one_symbol() -> Select[Any]:
+    """The table is ordered by time. To avoid reading the other symbols' bars, this steps from one time to the next."""
+    times = select(func.min(bars.c.time).label("time")).cte(recursive=True)
+    following = select(func.min(bars.c.time)).where(bars.c.time > times.c.time).scalar_subquery()
+    times = times.union_all(select(following).where(times.c.time.is_not(None)))
+    return _versions(bars).where(bars.c.time.in_(select(times)), bars.c.symbol == given("symbol"))
 
 
 @functools.lru_cache(maxsize=2**15)
@@ -74,11 +85,11 @@ def _stamp(microseconds: int) -> str:
     return stamp(np.datetime64(microseconds, "us"))
 
 
-def _read(database: Database, *queries: str, **values: Any) -> NDArray[Any]:
+def _read(database: Database, *queries: Query, **values: Any) -> NDArray[Any]:
     """A batch at a time, because a row takes several times the room as a tuple."""
     batches = [np.empty(0, _ROW)]
     for query in queries:
-        cursor = database.run(query, **values)
+        cursor = database.cursor(query, **values)
         while rows := cursor.fetchmany(ROWS_AT_ONCE):
             batches.append(np.array(rows, _ROW))
     return np.concatenate(batches)

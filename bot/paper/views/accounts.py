@@ -12,7 +12,6 @@ from numpy.typing import ArrayLike
 from bot.engine.inputs.flows import time_weighted
 from bot.engine.kernel.codes import Kind
 from bot.engine.kernel.records import Entry, Floats
-from bot.paper.store.excerpts import Excerpts
 from bot.paper.store.journal import Journal, Label
 from bot.paper.store.rows import Checkpoint, LedgerEntry
 from data.sessions import TradingHours
@@ -48,12 +47,13 @@ class AccountView:
     def read(cls, journal: Journal, name: str) -> "AccountView":
         log = journal.account(name)
         with journal.reading():
-            saved, equity, deposits = log.checkpoint(), log.equity(), Excerpts(journal, name).deposits()
+            saved = log.checkpoint()
+            equity = log.equity()
+            deposits = log.deposits()
         assert saved
         times, cash, worth, _ = zip(*equity, strict=True)
         closes = pd.DataFrame({"cash": np.array(cash) / 100, "equity": np.array(worth) / 100}, as_times(times))
-        later = [each for each in deposits if not each.is_opening_deposit]
-        return cls(name, saved, closes, later, journal.hours(), journal.labels())
+        return cls(name, saved, closes, deposits, journal.hours(), journal.labels())
 
     def on_clock(self, curve: "pd.Series[float]") -> "pd.Series[float]":
         return curve.set_axis(on_clock(pd.DatetimeIndex(curve.index), self.hours))

@@ -31,12 +31,12 @@ def _reasons(journal: Journal, log: AccountLog, decision: Decision, symbol: str)
     orders = [order_values(order) for order in log.orders(decision.id) if order.symbol == symbol]
     too_small = target.no_order if target.no_order == words(Reason.TOO_SMALL) else None
     seen, right = journal.bar(symbol, decision.time, decision.edition), journal.bar(symbol, decision.time)
-    closes = log.equity_from(decision.time, 2)
+    closes = log.equity(decision.time, 2)
     filled_on, equity = (closes[-1].time, closes[0].equity_cents) if closes else (decision.time, 0)
     corrections = [
         f"{each}, because {detail}"
         for each, since, detail in log.explained_corrections()
-        if since <= filled_on and decision.time <= each.reached and each.was_cents != each.now_cents
+        if since <= filled_on and decision.time <= each.reached
     ]
     if len(closes) > 1:
         corrections += _corrected_outcome(journal, log, symbol, filled_on)

@@ -3,7 +3,7 @@
 A health check runs that every minute, so the engine, which is slow to import, waits until an account needs it.
 """
 
-from collections.abc import Sequence
+import collections
 from datetime import datetime
 from typing import Any
 
@@ -53,7 +53,7 @@ def _account(log: AccountLog, saved: Checkpoint) -> dict[str, Any]:
         "deposited": deposited / 100,
         "announced": (state.book["arriving"] - state.book["leaving"]) / 100,
         "profit": (equity - cash - deposited) / 100,
-        "total_return": _total_return(cash, log.flows(), equity),
+        "total_return": _total_return(log, cash, equity),
         "positions": [
             {"symbol": symbol, "shares": shares, "price": price, "value": round(shares * price, 2)}
             | dict(zip(("stop_price", "take_profit_price"), levels.get(symbol, (None, None)), strict=True))
@@ -73,14 +73,18 @@ def _levels(state: AccountState, rules: Rules) -> dict[str, tuple[float | None, 
     return {symbol: (each.stop_price, each.take_profit_price) for symbol, each in exits_of(state, rules).items()}
 
 
-def _total_return(cash: int, flows: Sequence[tuple[int, int]], equity: int) -> float:
+def _total_return(log: AccountLog, cash: int, equity: int) -> float:
     """Only the closes at which money came or went matter."""
+    paid: collections.Counter[str] = collections.Counter()
+    for entry in log.deposits():
+        paid[entry.time] += entry.cash_cents
+    flows = [(paid[time], close.equity_cents) for time in paid for close in log.equity(time, 1) if close.time == time]
     if not flows:
         return equity / cash - 1
     from bot.paper.views.accounts import growth
 
     cents = [cash, *(after for _, after in flows), equity]
-    return float(growth(cents, range(1, len(flows) + 1), [paid for paid, _ in flows])[-1] - 1)
+    return float(growth(cents, range(1, len(flows) + 1), [amount for amount, _ in flows])[-1] - 1)
 
 
 def _activity(stance: Stance) -> str:

@@ -34,7 +34,7 @@ class SymbolView(NamedTuple):
         close = prices["close"].reindex(figures.index, method="ffill")
         levels = figures[[name for name in figures.columns if is_price(figures[name], close)]]
 
-        made = excerpts.fills_of(symbol)
+        made = journal.fills(account, symbol)
         reasons = fill_reasons(journal, account, made)
         fills = pd.DataFrame(
             [(fill.shares, fill.price, reason) for fill, reason in zip(made, reasons, strict=True)],

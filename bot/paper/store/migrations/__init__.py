@@ -3,6 +3,8 @@
 import sqlite3
 from pathlib import Path
 
+import sqlalchemy as sa
+
 from sinnbot_runtime.errors import InputError
 
 FOLDER = Path(__file__).parent
@@ -15,7 +17,6 @@ def formats() -> list[str]:
 
 def upgrade(driver: sqlite3.Connection) -> None:
     """In one transaction. Foreign keys must be off, because rebuilding a table would trip them."""
-    import sqlalchemy as sa
     from alembic import command, config
 
     engine = sa.create_engine("sqlite://", creator=lambda: driver, poolclass=sa.StaticPool)

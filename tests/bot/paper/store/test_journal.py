@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from bot.paper.store import migrations
+from bot.paper.store import migrations, tables
 from bot.paper.store.journal import Journal
 from sinnbot_runtime.errors import InputError
 from tests.bot.paper.world import RISE_FALL, World, lively
@@ -57,9 +57,24 @@ def test_a_log_in_the_first_format_opens_and_trades_on(world, tmp_path):
     assert world.live(range(20, 25)) == {} and 0 < before < len(world.fills())
     assert world.causes() == set()
     with Journal.owning(tmp_path / "fresh.db") as fresh:
-        assert fresh.database.rows("SELECT name, sql FROM sqlite_schema") == world.sql(
+        assert fresh.database.driver.execute("SELECT name, sql FROM sqlite_schema").fetchall() == world.sql(
             "SELECT name, sql FROM sqlite_schema"
         )
+
+
+def test_the_declared_tables_are_those_of_a_migrated_log(world):
+    with Journal.owning(world.log):
+        pass
+    stored = dict(world.sql("SELECT name, type FROM sqlite_schema WHERE type IN ('table', 'view')"))
+    assert stored.keys() - tables.metadata.tables.keys() == {"alembic_version", "holdings"}
+    for name, table in tables.metadata.tables.items():
+        declared = {
+            column.name: "TEXT" if isinstance(column.type, tables.Encoded) else str(column.type) for column in table.c
+        }
+        found = dict(world.sql("SELECT name, type FROM pragma_table_info(?)", name))
+        assert declared.keys() == found.keys(), name
+        if stored[name] == "table":  # a view's computed columns have no type
+            assert {key: kind.replace("BOOLEAN", "INTEGER") for key, kind in declared.items()} == found, name
 
 
 def test_an_older_format_is_read_as_it_stands_and_upgraded_by_a_command(world):
@@ -75,7 +90,8 @@ def test_an_upgrade_backs_up_first(world, next_format):
     next_format("SELECT 1")
     fills = world.fills()
     with Journal.owning(world.log) as journal:
-        assert journal.database.value("PRAGMA foreign_keys") == 1 and journal.database.value("PRAGMA synchronous") == 3
+        pragmas = journal.database.driver.execute("SELECT * FROM pragma_foreign_keys, pragma_synchronous")
+        assert pragmas.fetchall() == [(1, 3)]
     assert world.sql("SELECT DISTINCT note FROM ledger") == [(None,)]
     world.log = world.log.with_name("sinnbot-format-0001.db")
     assert world.sql("SELECT * FROM alembic_version") == [("0001",)] and world.fills() == fills
