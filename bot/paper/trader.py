@@ -36,6 +36,7 @@ from bot.paper.store.rows import (
     Command,
     Decision,
     Equity,
+    Freeze,
     LedgerEntry,
     Order,
 )
@@ -104,8 +105,7 @@ class Trader:
         """The symbols that the broker keeps it from trading, each with the reason."""
         found = {
             symbol: f"No new order in {symbol} while {why}. To take its side: sinnbot paper correct --adopt"
-            for symbol, why in self.log.frozen_now().items()
-            if why.startswith(MISMATCH)
+            for symbol, why in self.log.mismatches().items()
         }
         return found | {symbol: f"The order was rejected. {why}" for symbol, why in self.log.rejected_now().items()}
 
@@ -334,7 +334,7 @@ class Trader:
                 frozen = dict.fromkeys(books.bars.symbols, PAUSED if has_opinion else NO_OPINION)
         frozen = {symbol: why for symbol, why in frozen.items() if symbol not in stance.kept_out}
         mismatches = self.broker.reconcile(books.holdings(), self._protective(saved))
-        return frozen | {symbol: f"{MISMATCH}: {how}" for symbol, how in mismatches.items()}
+        return frozen | {symbol: str(Freeze(MISMATCH, how)) for symbol, how in mismatches.items()}
 
     def _should_rebalance(self, bars: Bars, plan: Plan, saved: Checkpoint, actions: Sequence[Action]) -> bool:
         """If the strategy asked for it, be that during downtime; or if symbols came or went, but not by a rename."""

@@ -43,13 +43,15 @@ def once(config: ConfigFile = CONFIG, as_json: Json = False) -> None:
     """
     from bot.paper.clock import Clock
     from bot.paper.daemon.service import serving
+    from bot.paper.health import WARMING_UP
     from bot.paper.views.status import read_status
 
     _start_logging().addFilter(lambda record: record.levelno != logging.WARNING)  # problems are printed below
     settings, clock = _load_config(config), Clock()
     with serving(settings, clock, write_page) as service:
         problems = service.wake()
-        failed = [text for subject, text in problems.items() if "account " in subject]
+        subjects = {f"{prefix}account {name}" for name in settings.accounts for prefix in ("", f"{WARMING_UP} ")}
+        failed = [text for subject, text in problems.items() if subject in subjects]
         for subject in "log", "feed":
             if subject in problems:
                 raise InputError(problems[subject])

@@ -24,7 +24,6 @@ from bot.paper.store.journal import Journal
 from bot.paper.store.rows import (
     CORRECTED,
     FLATTENED,
-    MISMATCH,
     MOVES_SHARES,
     NO_OPINION,
     WITHDRAWN,
@@ -245,9 +244,8 @@ class _Auditor:
 
     def _check_the_broker(self) -> None:
         """By the last decision's comparison, since the audit calls nobody."""
-        for why in self._log.frozen_now().values():
-            if why.startswith(MISMATCH):
-                self._faults.append(f"As of the last decision, {why}.")
+        for why in self._log.mismatches().values():
+            self._faults.append(f"As of the last decision, {why}.")
 
     def _causes(self, bars: Bars, closes: Sequence[Equity]) -> dict[str, str]:
         log, settings = self._log, list(self._records.values())

@@ -11,12 +11,14 @@ from bot.paper.store.database import Database, Row
 from bot.paper.store.queries import Query, given, of_account
 from bot.paper.store.rows import (
     DEPOSIT,
+    MISMATCH,
     PROTECT,
     Checkpoint,
     Command,
     Correction,
     Decision,
     Equity,
+    Freeze,
     LedgerEntry,
     Order,
     RecordedSettings,
@@ -303,9 +305,10 @@ class AccountLog:
             why=why,
         )
 
-    def frozen_now(self) -> dict[str, str]:
-        """The symbols that the last decision could not trade, each with the reason."""
-        return dict(self._rows(lambda: _of_last_decision(targets).where(targets.c.frozen != ""), "symbol", "frozen"))
+    def mismatches(self) -> dict[str, Freeze]:
+        """The symbols that the last decision could not trade because the broker's books differ from the log."""
+        rows = self._rows(lambda: _of_last_decision(targets).where(targets.c.frozen != ""), "symbol", "frozen")
+        return {symbol: why for symbol, text in rows if (why := Freeze.from_text(text)).cause == MISMATCH}
 
     def rejected_now(self) -> dict[str, str]:
         """The symbols in which the broker refused the last decision's order, each with its reason."""

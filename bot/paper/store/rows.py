@@ -10,6 +10,8 @@ CORRECTED = "corrected data"  # the reason on the entries that follow a new edit
 MOVES_SHARES = ("fill", "split", "correction")  # the kinds of ledger entry that change a holding
 FLATTENED = "flattened"
 NOT_A_MEMBER = "not a member"
+
+# The causes of a `Freeze`. The feed has one more, for stale data.
 PAUSED = "paused"
 MISMATCH = "the broker disagrees"
 NO_OPINION = "the strategy was not run"
@@ -191,6 +193,20 @@ class Decision(NamedTuple):
     rebalance: bool  # whether even unchanged targets were traded to
     edition: int  # of the bars that it saw
     at: str
+
+
+class Freeze(NamedTuple):
+    """Why a decision could make no order in a symbol. The log stores its text, in `Target.frozen`."""
+
+    cause: str
+    detail: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.cause}: {self.detail}" if self.detail else self.cause
+
+    @classmethod
+    def from_text(cls, text: str) -> "Freeze":
+        return cls(*text.split(": ", 1))
 
 
 class Target(NamedTuple):
