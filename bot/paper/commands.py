@@ -1,9 +1,8 @@
 """What users leave in the log for the next tick: commands to accounts, and statements about prices."""
 
-import math
 from collections.abc import Sequence
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from bot.engine.kernel.codes import Reason
 from bot.paper.clock import instant
@@ -14,7 +13,7 @@ from sinnbot_runtime.errors import InputError, unknown
 
 
 class Stance(NamedTuple):
-    """What an account's commands come to, taken in the order given."""
+    """Whether an account is paused or flattened after all its commands, and which symbols the user has closed."""
 
     waiting: list[Command]  # those that no decision has obeyed yet
     last_id: int | None
@@ -26,16 +25,20 @@ class Stance(NamedTuple):
 
 def stance_of(commands: Sequence[Command], saved: Checkpoint) -> Stance:
     obeyed = (saved.decision.command_id if saved.decision else None) or 0
-    halt, paused = saved.state.book["halted"], False
+    halt = saved.state.book["halted"]
+    paused = False
     kept_out: set[str] = set()
     for command in commands:
         match command.word, command.symbol:
             case "pause", _:
                 paused = True
             case "flatten", None:
-                paused, halt = False, Reason.FLATTENED if command.id > obeyed else halt
+                paused = False
+                halt = Reason.FLATTENED if command.id > obeyed else halt
             case "resume", None:
-                paused, halt, kept_out = False, Reason.NONE if command.id > obeyed else halt, set()
+                paused = False
+                halt = Reason.NONE if command.id > obeyed else halt
+                kept_out.clear()
             case "flatten", str(symbol):
                 kept_out.add(symbol)
             case "resume", str(symbol):
@@ -43,7 +46,8 @@ def stance_of(commands: Sequence[Command], saved: Checkpoint) -> Stance:
             case "rename", str(symbol) if symbol in kept_out:
                 kept_out.add(str(command.new_symbol))
     waiting = [command for command in commands if command.id > obeyed]
-    last_id, flattened = commands[-1].id if commands else None, halt == Reason.FLATTENED
+    last_id = commands[-1].id if commands else None
+    flattened = halt == Reason.FLATTENED
     return Stance(waiting, last_id, paused, flattened, bool(halt) and not flattened, kept_out)
 
 
@@ -59,10 +63,7 @@ def leave_command(
     """Returns the accounts that it is for."""
     accounts = _open_accounts(journal, only)
     symbol = known_symbol(journal, symbol) if symbol else None
-    with journal.writing():
-        for account in accounts:
-            account.add_command(word, instant(now), symbol)
-    return [account.name for account in accounts]
+    return _leave(journal, accounts, word, now, symbol=symbol)
 
 
 def leave_deposit(journal: Journal, amount: float, now: datetime, only: str | None = None) -> list[str]:
@@ -73,9 +74,13 @@ def leave_deposit(journal: Journal, amount: float, now: datetime, only: str | No
     for account in accounts:
         if (saved := account.checkpoint()) and -amount > saved.equity_cents / 100:
             raise InputError(f"{account.name} has only {saved.equity_cents / 100:,.2f} to withdraw.")
+    return _leave(journal, accounts, "deposit", now, amount=amount)
+
+
+def _leave(journal: Journal, accounts: Sequence[AccountLog], word: str, now: datetime, **details: Any) -> list[str]:
     with journal.writing():
         for account in accounts:
-            account.add_command("deposit", instant(now), amount=amount)
+            account.add_command(word, instant(now), **details)
     return [account.name for account in accounts]
 
 
@@ -85,24 +90,29 @@ def leave_statement(journal: Journal, statement: Statement, now: datetime) -> No
         statement = statement._replace(symbol=known_symbol(journal, statement.symbol))
     elif statement.kind != "source":
         raise InputError(f"Say which symbol the {statement.kind} is of, with --symbol.")
-    value = statement.value
-    if value is not None and not (math.isfinite(value) and 0 <= value < 1e9):
-        raise InputError(f"The {statement.kind} must be a number of 0 or more, not {value:g}.")
-    if statement.kind == "split" and not 1e-6 <= (value or 0) <= 1e6:
-        raise InputError("A split is the number of new shares for each old one, such as 2 or 0.1.")
+    if statement.value is not None and not 0 <= statement.value < 1e9:  # which NaN fails too
+        raise InputError(f"The {statement.kind} must be a number of 0 or more, not {statement.value:g}.")
     if statement.kind in ("split", "dividend"):
-        if not statement.date:
-            raise InputError(f"Give the first day on which the price was without the {statement.kind}, with --date.")
-        if statement.date[:10] > instant(now)[:10]:
-            raise InputError(f"{statement.date} is in the future.")
-        bar = journal.bar(str(statement.symbol), statement.date) or {}
-        if statement.kind == "dividend" and (value or 0) > 5 * (close := bar.get("close") or math.inf):
-            raise InputError(f"A dividend is for one share, and {value:g} is far more than its price of {close:g}.")
+        _check_event(journal, statement, now)
     elif statement.date:
         raise InputError("--date goes only with --split or --dividend.")
     if statement.kind == "rename" and str(statement.new_symbol).upper() in ("", str(statement.symbol).upper()):
         raise InputError(f"{statement.symbol} needs another name to be renamed to.")
     journal.add_statement(statement, instant(now))
+
+
+def _check_event(journal: Journal, statement: Statement, now: datetime) -> None:
+    """Refuse a split or a dividend whose size or date cannot be right."""
+    value = statement.value or 0
+    if statement.kind == "split" and not 1e-6 <= value <= 1e6:
+        raise InputError("A split is the number of new shares for each old one, such as 2 or 0.1.")
+    if not statement.date:
+        raise InputError(f"Give the first day on which the price was without the {statement.kind}, with --date.")
+    if statement.date[:10] > instant(now)[:10]:
+        raise InputError(f"{statement.date} is in the future.")
+    close = (journal.bar(str(statement.symbol), statement.date) or {}).get("close")
+    if statement.kind == "dividend" and close and value > 5 * close:
+        raise InputError(f"A dividend is for one share, and {value:g} is far more than its price of {close:g}.")
 
 
 def known_symbol(journal: Journal, symbol: str) -> str:

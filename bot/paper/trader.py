@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -39,6 +40,7 @@ from bot.paper.store.rows import (
     Freeze,
     LedgerEntry,
     Order,
+    RecordedSettings,
 )
 from data.bars import Bars
 from sinnbot_runtime.errors import InputError
@@ -63,10 +65,10 @@ class Trader:
 
     def __post_init__(self) -> None:
         self.log = self.journal.account(self.name)
-        self._last_bars: Bars | None = None  # while they are in use, the engine goes on from what it made of them
+        self._last_bars: Bars | None = None  # kept alive so that the engine can extend its arrays for them
 
     def refuse_changes(self) -> None:
-        """Of the two settings that an open account cannot change."""
+        """Refuse a change of the starting cash or the broker, once the account has opened."""
         if recorded := self.log.settings():
             was, now = recorded[-1].values, self.settings
             for key, old, new in ("cash", was["rules"]["cash"], now.rules.cash), ("broker", was["broker"], now.broker):
@@ -176,12 +178,15 @@ class Trader:
         return self.feed.next_open(datetime.fromisoformat(command.at))
 
     def _settle(self, archive: Archive, bars: Bars, traded: Bars, saved: Checkpoint | None) -> Checkpoint:
-        newest, record, edition = len(bars) - 1, self.settings.record(bars, archive.dropped), archive.edition
+        """Book every bar after the checkpoint in one commit. Without a checkpoint, open the account on the newest."""
+        newest = len(bars) - 1
+        edition = archive.edition
+        record = self.settings.record(bars, archive.dropped)
         first = row_of(bars, saved.time) + 1 if saved else newest
-        settings = saved.settings if saved and saved.settings.values == record else None
-        if saved and settings and first > newest:
+        if saved and saved.settings.values == record and first > newest:
             return saved
-        books, decision = self._books(traded, saved), saved.decision if saved else None
+        books = self._books(traded, saved)
+        decision = saved.decision if saved else None
         orders = self.log.pending_orders(saved) if saved and saved.pending else None
         with self.journal.writing():
             if saved is None:
@@ -189,9 +194,10 @@ class Trader:
                 self.log.add_entries([deposit], edition)
             elif saved.settings.version != VERSION:
                 self.log.add_upgrade(saved)
-            settings = settings or self.log.add_settings(record, self._now())
+            settings = self._recorded(record, saved)
             for row in range(first, newest + 1):
-                time, settled = time_of(bars, row), books.settle(row, decision, orders, self.log.protective_orders)
+                time = time_of(bars, row)
+                settled = books.settle(row, decision, orders, self.log.protective_orders)
                 ended = {order.id for order in orders or () if not order.is_open}
                 self.log.update_orders([each for each in settled.outcomes if each.id not in ended], self._now())
                 self.log.add_entries(settled.entries, edition)
@@ -204,6 +210,12 @@ class Trader:
             saved = Checkpoint(time_of(bars, newest), settings, decision, orders is not None, state, edition)
             self.log.save_checkpoint(saved)
         return saved
+
+    def _recorded(self, record: Mapping[str, Any], saved: Checkpoint | None) -> RecordedSettings:
+        """The checkpoint's settings if they still hold, or else new ones, which are added to the log."""
+        if saved and saved.settings.values == record:
+            return saved.settings
+        return self.log.add_settings(record, self._now())
 
     def _is_decision_due(self, saved: Checkpoint, stance: Stance) -> bool:
         last = saved.decision
@@ -277,7 +289,7 @@ class Trader:
     def _opinion(
         self, bars: Bars, saved: Checkpoint, stance: Stance, since: int
     ) -> tuple[Opinion | None, InputError | None]:
-        """Getting out must work with a broken strategy too."""
+        """Run the strategy. If it fails while the user is closing positions, the failure is only returned."""
         if stance.flattened:
             return None, None
 
@@ -353,7 +365,10 @@ class Trader:
         return due is not None and self.feed.has_opened(due)
 
     def _are_stops_moving(self, saved: Checkpoint) -> bool:
-        """Likewise for moved stops, which a new decision would put off again. An outside broker keeps its own."""
+        """Whether the last decision's moved stops have taken effect, so that a new decision would put them off again.
+
+        An outside broker keeps its own stops.
+        """
         due = saved.decision.due if saved.decision and not self.broker.is_outside else None
         return due is not None and saved.state.has_moved_stops and self.feed.has_opened(due)
 

@@ -106,7 +106,7 @@ class Service:
         return problems
 
     def _idle(self, lull: Lull) -> dict[str, str]:
-        """The page was written before the lull began."""
+        """Only check the orders at outside brokers. The status page was written before the lull began."""
         if self._page_shows is None and self.config.page and self.config.page.exists():
             self._page_shows = self.journal.progress(), self.journal.last_word(), lull.problems, self.config.page
         return self._tell({**lull.problems, **self.tick.mind_orders()}, lull.next_run)
@@ -136,8 +136,10 @@ class Service:
                 refusals[f"account {name}"] = str(error)
             else:
                 traders.append(trader)
-        self.config, self.feed, self.tick = config, feed, Tick(self.journal, feed, traders, self.clock)
-        self._refusals, self._accounts_match = refusals, False
+        self.config = config
+        self.feed = feed
+        self.tick = Tick(self.journal, feed, traders, self.clock)
+        self._refusals = refusals
 
     def _reload(self) -> None:
         # One that was refused is read again: the mistake may have been a file that was missing.
@@ -161,17 +163,14 @@ class Service:
             log.info("Read %s again", config.path)
 
     def _stop_and_start_accounts(self) -> None:
-        """Those that have left the config, or come back to it."""
-        if self._accounts_match:
-            return
+        """Stop the accounts that have left the config, and start those that have come back to it."""
         for account in self.journal.accounts():
             is_wanted = account.name in self.config.accounts
             if is_wanted == bool(stopped_since(account.commands())):
                 account.add_command("start" if is_wanted else "stop", instant(self.clock.now()))
-        self._accounts_match = True
 
     def _refuse_another_log(self) -> None:
-        """What is in memory would not fit it."""
+        """Refuse a file that was put in the log's place, because the bars in memory would not match it."""
         if _identity(self.journal.path) != self._file or (self.journal.outbox.health().last_run or "") < self._last_run:
             raise ReplacedError("it was moved or replaced while in use. Restart the daemon")
 
@@ -197,7 +196,8 @@ class Service:
 
     def _report(self, problems: dict[str, str], due: str | None) -> None:
         now, journal = self.clock.now(), self.journal
-        at, overdue, close = instant(now), None, None
+        at = instant(now)
+        overdue = close = None
         if self.running:
             overdue = instant(now + LONGEST_TICK)
         elif due:
@@ -272,7 +272,7 @@ def report_unreadable(config: Path, error: InputError, clock: Clock) -> None:
 
 
 def _report_refusal(journal: Journal, error: InputError, clock: Clock, notifier: alerts.Notifier | None = None) -> None:
-    """It stays a problem until the next tick."""
+    """Queue and send an alert about a refused config, which stays a problem until the next tick."""
     text = redact(f"Nothing is traded until this is mended. {error}")
     with journal.writing():
         health = journal.outbox.health()

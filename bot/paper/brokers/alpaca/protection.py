@@ -22,14 +22,14 @@ def has_levels(exits: Exits | None) -> bool:
 
 
 def protective_order(symbol: str, held: float, price: float, exits: Exits, own: list[Order], due: str) -> Order:
-    """As yet without an id. `own` are the strategy's orders in the symbol."""
-    side = math.copysign(1, held)
-    stop_loss, take_profit, stop, limit = exits.stop_price, exits.take_profit_price, None, None
+    """The order for a holding's stops, as yet without an id. `own` are the strategy's orders in the symbol."""
+    stop_loss, take_profit = exits.stop_price, exits.take_profit_price
+    stop = limit = None
     for order in own:
         if order.status == MERGED and order.due == due and order.shares * held < 0:
-            if order.stop_price and side * order.stop_price > (side * stop_loss if stop_loss else -math.inf):
+            if _is_nearer(order.stop_price, stop_loss, held):
                 stop, stop_loss = order.stop_price, None
-            if order.limit_price and side * order.limit_price < (side * take_profit if take_profit else math.inf):
+            if _is_nearer(order.limit_price, take_profit, -held):
                 limit, take_profit = order.limit_price, None
     kind = "stop" if stop or stop_loss else "limit"
     # Beside an order on the other side, Alpaca refuses a lone one as a wash trade, but takes a pair.
@@ -39,6 +39,11 @@ def protective_order(symbol: str, held: float, price: float, exits: Exits, own: 
     reason = words(exits.stop_reason if stop or stop_loss else Reason.TAKE_PROFIT)
     terms = "", symbol, -held, price, reason, kind, limit, stop, due, 1, stop_loss, take_profit
     return Order(*terms, intent=PROTECT, status=SENDING)
+
+
+def _is_nearer(price: float | None, level: float | None, side: float) -> bool:
+    """Whether the market reaches `price` before `level`. A positive `side` means that both lie below the market."""
+    return bool(price and (not level or side * (price - level) > 0))
 
 
 def still_serves(order: Order, wanted: Order) -> bool:
