@@ -182,7 +182,7 @@ def owning(path: Path, admit: Callable[[Database], object]) -> Iterator[Database
     except filelock.Timeout:
         raise InputError(f"Another sinnbot is already trading on {path}. Stop it first.") from None
     try:
-        with _opened(path, "rwc") as database:
+        with _opened(path) as database:
             found = database.format()
             database.refuse_damage("quick_check")
             if found:
@@ -204,7 +204,7 @@ def existing(path: Path) -> Iterator[Database]:
     nothing = InputError(f"There is no trade log at {path} yet. Run: sinnbot paper once")
     if not path.is_file():
         raise nothing
-    with _opened(path, "rw") as database:  # not "ro", which could not roll back a killed writer's commit
+    with _opened(path) as database:  # not read-only, which could not roll back a killed writer's commit
         if database.format() is None:
             raise nothing
         yield database
@@ -225,13 +225,13 @@ def explained(path: Path, error: Exception) -> InputError:
 
 
 @contextlib.contextmanager
-def _opened(path: Path, mode: str) -> Iterator[Database]:
+def _opened(path: Path) -> Iterator[Database]:
     if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
         raise InputError(f"The trade log needs SQLite 3.37 or later; this Python has {sqlite3.sqlite_version}.")
-    address = f"{path.resolve().as_uri()}?mode={mode}"
     try:
+        # The path is not given as a URI, because SQLite refuses one that names a server, as a Windows share does.
         with contextlib.closing(
-            sqlite3.connect(address, timeout=BUSY_SECONDS, check_same_thread=False, uri=True)
+            sqlite3.connect(path.resolve(), timeout=BUSY_SECONDS, check_same_thread=False)
         ) as driver:
             driver.executescript("PRAGMA synchronous = EXTRA; PRAGMA foreign_keys = ON")
             yield Database(path, driver)

@@ -105,6 +105,11 @@ def test_a_failed_upgrade_changes_nothing(world, next_format, statement):
     assert world.log.read_bytes() == FIRST_FORMAT.read_bytes()
 
 
+def test_a_log_opens_at_a_path_whose_uri_would_name_a_server(world, monkeypatch):
+    monkeypatch.setattr(Path, "as_uri", lambda path: f"file://server{path}")  # as on a Windows share
+    assert world.evening(20) == {} and world.status()["accounts"]["main"]["time"] == world.label(20)
+
+
 def overwrite(path, start, count):
     content = path.read_bytes()
     path.write_bytes(content[:start] + b"\xff" * count + content[start + count :])
