@@ -190,7 +190,7 @@ def owning(path: Path, admit: Callable[[Database], object]) -> Iterator[Database
             if not database.is_current():
                 if found:
                     backup = path.with_name(f"{path.stem}-format-{found}.db")
-                    database.back_up(backup)
+                    _back_up_as_owner(database, backup)
                     log.info("Upgrading %s. A copy of it as it was is in %s", path, backup)
                 database.upgrade()
             yield database
@@ -237,6 +237,17 @@ def _opened(path: Path) -> Iterator[Database]:
             yield Database(path, driver)
     except LogError as error:
         raise explained(path, error) from error
+
+
+def _back_up_as_owner(database: Database, backup: Path) -> None:
+    """Only the owner writes this draft, so it has a fixed name, and the next attempt reuses one that a kill left."""
+    draft = backup.with_suffix(".draft")
+    try:
+        with database.snapshot(draft):
+            pass
+        draft.replace(backup)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def _lock(path: Path) -> filelock.BaseFileLock:

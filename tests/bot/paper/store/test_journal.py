@@ -1,6 +1,7 @@
 """The trade log as a file: what it refuses, how it is upgraded, and that its documented SQL runs."""
 
 import contextlib
+import os
 import re
 import shutil
 import sqlite3
@@ -9,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from bot.paper.store import migrations, tables
+from bot.paper.store.database import Database
 from bot.paper.store.journal import Journal
 from sinnbot_runtime.errors import InputError
 from tests.bot.paper.world import RISE_FALL, World, lively
@@ -95,6 +97,20 @@ def test_an_upgrade_backs_up_first(world, next_format):
     assert world.sql("SELECT DISTINCT note FROM ledger") == [(None,)]
     world.log = world.log.with_name("sinnbot-format-0001.db")
     assert world.sql("SELECT * FROM alembic_version") == [("0001",)] and world.fills() == fills
+
+
+def test_a_kill_during_the_upgrades_backup_leaves_no_file_after_the_next_start(world):
+    if not (child := os.fork()):
+        try:
+            Database.refuse_damage = lambda database, check: check == "integrity_check" and os._exit(7)
+            world.wake()
+        finally:
+            os._exit(0)
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 7
+    with Journal.owning(world.log):
+        pass
+    left = {path.name for path in world.folder.iterdir()} - {"prices", "sinnbot.toml", "sinnbot.db.lock"}
+    assert left == {"sinnbot.db", "sinnbot-format-0001.db"}
 
 
 @pytest.mark.parametrize("statement", ["SELECT * FROM nowhere", "UPDATE states SET decision_id = -1"])
