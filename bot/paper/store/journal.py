@@ -192,10 +192,6 @@ class Journal:
     def symbols(self) -> list[str]:
         return self._column(lambda: select(tables.symbols.c.symbol))
 
-    def inherited_symbols(self) -> set[str]:
-        """Those whose first bars were stored by 1.0.0."""
-        return set(self.recall_all("inherited "))
-
     def bar(self, symbol: str, time: str, edition: int | None = None) -> dict[str, float | None] | None:
         """A bar's values by name, in some edition or else the newest."""
         versions = self._versions(tables.corrected_bars, symbol, time) + self._versions(tables.bars, symbol, time)
