@@ -17,6 +17,7 @@ from bot.paper.store.rows import Action
 FIGURE_DIGITS = 7  # of a forecast or a signal. More would only fill the disk
 
 metadata = MetaData()
+_DECODER = json.JSONDecoder()  # an audit decodes every target's figures, and `json.loads` adds checks to each
 
 
 class Encoded(UserDefinedType[Any]):
@@ -61,7 +62,7 @@ def _checkpoints(name: str, **more: Any) -> Table:
 
 
 JSON = Encoded(json.dumps, lambda text: text and json.loads(text))
-FIGURES = Encoded(_figures_as_text, lambda text: json.loads(text) if text else {})
+FIGURES = Encoded(_figures_as_text, lambda text: _DECODER.raw_decode(text)[0] if text else {})
 ACTIONS = Encoded(json.dumps, lambda text: [Action(*each) for each in json.loads(text)])
 
 BAR_VALUES = dict.fromkeys(("open", "high", "low", "close", "volume", "dividend", "split"), REAL)
