@@ -28,12 +28,12 @@ from bot.engine.rules import Rules
 from bot.paper.replay import replay
 from bot.paper.settings import Settings
 from data.history import FIELDS
-from data.sources import Loaded
-from data.vendors.listing import Listing
-from data.vendors.store import Store
+from data.loading.histories import Loaded
+from data.readers.vendors.listing import Listing
+from data.readers.vendors.store import Store
 from sinnbot_runtime.folders import cache_folder
 from tests.bot.paper.world import World, lively
-from tests.data.yahoo.fake_yahoo import FakeYahoo
+from tests.data.readers.yahoo.fake_yahoo import FakeYahoo
 
 ONE = '[accounts.main]\nstrategy = "rise-fall"\n'
 TWO = f'{ONE}[accounts.hold]\nstrategy = "hold"\n'

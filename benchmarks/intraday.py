@@ -27,11 +27,11 @@ from bot.paper.replay import replay
 from bot.paper.settings import Settings
 from data.feeds import FEEDS
 from data.history import History
-from data.vendors.listing import Listing
-from data.vendors.store import Store
+from data.readers.vendors.listing import Listing
+from data.readers.vendors.store import Store
 from tests.bot.paper.trading_day import TradingDay
-from tests.data.alpaca.fake_market_data import FakeMarketData
-from tests.data.vendors.exchange import Exchange
+from tests.data.readers.alpaca.fake_market_data import FakeMarketData
+from tests.data.readers.vendors.exchange import Exchange
 
 RISE_FALL = '[accounts.main]\nstrategy = "rise-fall"\n'
 NEURAL = '[accounts.neural]\nstrategy = "neural"\n'

@@ -20,7 +20,7 @@ import numpy as np
 import pandas as pd
 
 from data import load
-from data.files import cache
+from data.loading import cache
 
 MINUTES_A_DAY = 390
 

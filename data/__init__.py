@@ -10,7 +10,9 @@ if TYPE_CHECKING:
     from data.calendar import Calendar as Calendar
     from data.history import Finding as Finding
     from data.history import History as History
-    from data.loading import load as load
+    from data.loading.bars import load as load
+    from data.loading.histories import Loaded as Loaded
+    from data.loading.histories import load_histories as load_histories
     from data.members import Members as Members
     from data.members import read_members as read_members
     from data.quality.alignment import check_together as check_together
@@ -20,9 +22,7 @@ if TYPE_CHECKING:
     from data.quality.revisions import Joined as Joined
     from data.quality.revisions import Revision as Revision
     from data.quality.revisions import join as join
-    from data.sources import Loaded as Loaded
-    from data.sources import load_histories as load_histories
-    from data.vendors.store import stored as stored
+    from data.readers.vendors.store import stored as stored
 else:
     __all__, __getattr__ = lazy_names(
         __name__,
@@ -32,11 +32,11 @@ else:
             "history": "Finding History",
             "members": "Members read_members",
             "quality.revisions": "Joined Revision join",
-            "loading": "load",
-            "sources": "Loaded load_histories",
+            "loading.bars": "load",
+            "loading.histories": "Loaded load_histories",
             "quality.checks": "examine suspect",
             "quality.alignment": "check_together line_up",
-            "vendors.store": "stored",
+            "readers.vendors.store": "stored",
         },
     )
     __all__.append("InputError")

@@ -13,15 +13,15 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from data.columns import symbol_key
-from data.files.frames import read_frames
-from data.files.names import Source
 from data.history import CLOSE, FIELDS, HIGH, LOW, OPEN, VOLUME, Finding, History, some
 from data.members import MembersSource, read_members
 from data.options import Options
 from data.quality.alignment import line_up, notes_for, warnings_for
 from data.quality.cleaning import check_chosen_columns
+from data.readers.files.frames import read_frames
+from data.readers.files.names import Source
+from data.readers.series import SeriesSources, named_sources, read_all_series
 from data.series.observations import ALWAYS, Observations
-from data.series.reading import SeriesSources, named_sources, read_all_series
 from data.series.table import SeriesTable, extra_columns
 from data.series.watched import Watched, in_zone_of, lined_up, on_rows, read_watched
 from data.sessions import TradingHours
@@ -30,7 +30,7 @@ from data.traded import Matrix as Matrix
 from data.traded import Traded as Traded
 from data.traded import frozen
 from sinnbot_runtime.display import Displayed
-from sinnbot_runtime.errors import InputError, unknown
+from sinnbot_runtime.errors import InputError, unknown_name_error
 
 _ABOUT_FILLS = ("closes only", "no open")  # kinds of note that do not concern a symbol which is only watched
 _GROUP_CELLS = 2**20
@@ -236,7 +236,7 @@ class Bars(Timed, Displayed):
         """Only these symbols, in their present order and on the same rows, as if the rest had not been loaded."""
         wanted = set(symbols)
         if missing := wanted - set(self.symbols):
-            raise unknown("symbol", min(missing), self.symbols)
+            raise unknown_name_error("symbol", min(missing), self.symbols)
         if len(wanted) == len(self.symbols):
             return replace(self, _universe=None)
         return self._with_columns(np.flatnonzero([symbol in wanted for symbol in self.symbols]))
@@ -326,7 +326,7 @@ class Bars(Timed, Displayed):
 
     def _traded_of(self, symbol: str, suggestions: Iterable[str]) -> Traded:
         if symbol not in self._columns:
-            raise unknown("symbol", symbol, suggestions)
+            raise unknown_name_error("symbol", symbol, suggestions)
         column = self._columns[symbol]
         return self.traded.columns(slice(column, column + 1))
 

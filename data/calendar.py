@@ -7,7 +7,7 @@ from inspect import isabstract
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from sinnbot_runtime.errors import InputError, unknown
+from sinnbot_runtime.errors import InputError, unknown_name_error
 
 MARGIN = timedelta(minutes=15)
 """How long after the close a daily bar is taken to be final, where quotes do not lag."""
@@ -110,7 +110,7 @@ def _rules(exchange: str) -> Any:
     import exchange_calendars
 
     if exchange not in (names := exchange_calendars.get_calendar_names()):
-        raise unknown("exchange", exchange, names)
+        raise unknown_name_error("exchange", exchange, names)
     return _classes()[exchange_calendars.resolve_alias(exchange)]
 
 

@@ -3,22 +3,22 @@
 import re
 from typing import NamedTuple
 
-from sinnbot_runtime.errors import InputError, unknown
+from sinnbot_runtime.errors import InputError, unknown_name_error
 
 
-class Feed(NamedTuple):
+class VendorFeed(NamedTuple):
     vendor: str
     folder: str  # in the store. Feeds with the same prices share one
     tape: str = ""  # Alpaca's name for the exchanges whose trades make the bars
     delay: int = 0  # minutes by which it trails the market
 
 
-YAHOO = Feed("Yahoo", "yahoo")
+YAHOO = VendorFeed("Yahoo", "yahoo")
 FEEDS = {
     "yahoo": YAHOO,
-    "alpaca": Feed("Alpaca", "alpaca", "sip", 15),
-    "alpaca-iex": Feed("Alpaca", "alpaca-iex", "iex"),
-    "alpaca-realtime": Feed("Alpaca", "alpaca", "sip"),
+    "alpaca": VendorFeed("Alpaca", "alpaca", "sip", 15),
+    "alpaca-iex": VendorFeed("Alpaca", "alpaca-iex", "iex"),
+    "alpaca-realtime": VendorFeed("Alpaca", "alpaca", "sip"),
 }
 
 
@@ -30,9 +30,9 @@ class VendorError(InputError):
         self.may_pass = may_pass
 
 
-def feed_named(name: str | None) -> Feed:
+def feed_named(name: str | None) -> VendorFeed:
     if name is not None and name not in FEEDS:
-        raise unknown("--feed", str(name), FEEDS)
+        raise unknown_name_error("--feed", str(name), FEEDS)
     return FEEDS[name or "yahoo"]
 
 

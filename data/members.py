@@ -13,12 +13,12 @@ import pyarrow as pa  # type: ignore[import-untyped]
 from numpy.typing import NDArray
 
 from data.columns import field_of, plain, symbol_key
-from data.files.spelling.cells import as_texts, is_empty
-from data.files.spelling.dates import not_a_date, read_dates
-from data.files.table import Table, TableKind, read_table
 from data.history import TIME, Times
 from data.options import Options
 from data.quality.timestamps import session_dates
+from data.readers.files.spelling.cells import as_texts, is_empty
+from data.readers.files.spelling.dates import not_a_date, read_dates
+from data.readers.files.table import Table, TableKind, read_table
 from sinnbot_runtime.errors import InputError
 
 _NAMES = {

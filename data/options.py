@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from data.calendar import Calendar
 from data.feeds import feed_named, minutes_in
-from sinnbot_runtime.errors import InputError, unknown
+from sinnbot_runtime.errors import InputError, unknown_name_error
 
 CHOICES = {"date_order": ("dmy", "mdy", "ymd"), "decimal": (".", ","), "prices": ("as-traded", "adjusted")}
 COLUMNS = ("date", "time", "symbol", "open", "high", "low", "close", "adj_close", "volume", "dividend", "split")
@@ -45,7 +45,7 @@ class Options:
     def __post_init__(self) -> None:
         for name, choices in (CHOICES | {"events": ("checked", "listed")}).items():
             if (value := getattr(self, name)) not in (None, *choices):
-                raise unknown(f"--{name.replace('_', '-')}", str(value), choices)
+                raise unknown_name_error(f"--{name.replace('_', '-')}", str(value), choices)
         if self.volume_unit is not None and not 0 <= _number(self.volume_unit) < math.inf:
             raise InputError(f"--volume-unit is a number of shares, such as 100 or 1e6, not {self.volume_unit!r}.")
         if self.regular_hours not in (True, False, None):
@@ -56,15 +56,17 @@ class Options:
             Calendar(self.exchange)
         for side in _pairs(self.dated_at, "--dated-at").values():
             if side not in ("start", "end"):
-                raise unknown("--dated-at", side, ("start", "end"))
+                raise unknown_name_error("--dated-at", side, ("start", "end"))
         for name in self.chosen_columns:
             if name not in COLUMNS:
-                raise unknown("field in --columns", name, COLUMNS)
+                raise unknown_name_error("field in --columns", name, COLUMNS)
         for name in _pairs(self.zone, "--zone").values():
             try:
                 ZoneInfo(name)
             except (KeyError, ValueError, OSError):
-                raise unknown("--zone", name, ["America/New_York", "UTC", *sorted(available_timezones())]) from None
+                raise unknown_name_error(
+                    "--zone", name, ["America/New_York", "UTC", *sorted(available_timezones())]
+                ) from None
 
     @property
     def chosen_columns(self) -> dict[str, str]:

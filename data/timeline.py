@@ -121,7 +121,7 @@ def on_one_timeline(histories: dict[str, History]) -> tuple[Times, Traded]:
     width = max(_GROUP // len(times), 1)
     for column, symbol in enumerate(list(histories)):
         if column and column % width == 0:
-            memory.give_back()
+            memory.release_freed_memory()
         history = histories.pop(symbol)
         rows = _rows_of(history.times, times)
         for field, values in zip(fields, history.values, strict=False):

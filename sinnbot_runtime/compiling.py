@@ -68,7 +68,7 @@ def specialised(function: F, *arguments: Any) -> F:
 
 
 @contextlib.contextmanager
-def compiled_meanwhile(function: Callable[..., Any], first_use: Callable[[], None]) -> Iterator[None]:
+def compiling_in_background(function: Callable[..., Any], first_use: Callable[[], None]) -> Iterator[None]:
     """Compile `function` in a child process while the `with` block does other work, to shorten a first run.
 
     The child calls `first_use`, a module-level function that must call `function`, and so fills the disk cache. No

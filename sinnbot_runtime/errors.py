@@ -8,7 +8,7 @@ class InputError(ValueError):
     """The user's input is wrong. The message names the cause and, where there is one, the fix."""
 
 
-def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
+def unknown_name_error(kind: str, name: str, known: Iterable[str]) -> InputError:
     """Return the error to raise for a name that is not among the `known` names, such as a mistyped strategy.
 
     `kind` says what is being named. The message suggests the closest known name, or else lists the choices.

@@ -42,7 +42,7 @@ def available() -> int:
     return max(int(min(headrooms)), 0)
 
 
-def give_back() -> None:
+def release_freed_memory() -> None:
     """Return freed memory to the operating system, after a job that made many small arrays.
 
     glibc keeps the memory of small arrays after they are freed, and cannot use that memory for a large array.

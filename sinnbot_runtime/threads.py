@@ -30,7 +30,7 @@ def run_all(task: Callable[[int, threading.Event], T], count: int, threads: int)
             abandon.set()
 
 
-def one_ahead(items: Iterator[T]) -> Iterator[T]:
+def read_ahead(items: Iterator[T]) -> Iterator[T]:
     """Yield the items of an iterator, while a background thread computes the next item. No item may be None."""
     if thread_count(None) == 1:
         yield from items

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from data.bars import Bars, Matrix
-from sinnbot_runtime.errors import InputError, unknown
+from sinnbot_runtime.errors import InputError, unknown_name_error
 from strategies.arrays import as_numbers
 from strategies.context import NO_ROWS, StrategyCall
 from strategies.failures import failure
@@ -129,7 +129,7 @@ class Strategy:
     def read(self, name: str, value: Any) -> Any:
         """Convert `value`, which may be text from the command line, to the type of the parameter called `name`."""
         if name not in self.types:
-            raise unknown(f"{self.name} parameter", name, self.types)
+            raise unknown_name_error(f"{self.name} parameter", name, self.types)
         return read_value(f"{self.name}: {name}", self.types[name], value)
 
     def plan(self, bars: Bars) -> Plan:
@@ -164,7 +164,7 @@ class Strategy:
         """
         return {name: values[-1] if values.ndim == 2 else values for name, values in self.figures(bars).items()}
 
-    def reason_words(self) -> tuple[str, str] | None:
+    def reason_texts(self) -> tuple[str, str] | None:
         """Return the strategy's own texts for why it enters and why it exits, or None if it has none."""
         if self.reasons is None:
             return None

@@ -23,7 +23,7 @@ def failure(name: str, error: BaseException, path: str, occasion: str = "") -> I
         cause = f"SyntaxError: {error.msg}"
     if not lines or lines[-1] is None:
         return InputError(f"{name} failed: {occasion}{cause}")
-    return failure_at(name, f"{occasion}{cause}", path, lines[-1])
+    return user_code_error_at(name, f"{occasion}{cause}", path, lines[-1])
 
 
 def _shadowed_module_hint(error: BaseException, path: str) -> str:
@@ -42,7 +42,7 @@ def _shadowed_module_hint(error: BaseException, path: str) -> str:
     return ""
 
 
-def failure_at(name: str, cause: str, path: str, line: int) -> InputError:
+def user_code_error_at(name: str, cause: str, path: str, line: int) -> InputError:
     """Return an `InputError` that says why the strategy `name` failed, and quotes the line of `path` at fault."""
     linecache.checkcache(path)
     return InputError(f"{name} failed at {path}, line {line}: {cause}\n    {linecache.getline(path, line).strip()}")

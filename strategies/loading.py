@@ -11,7 +11,7 @@ from typing import Any
 
 import pandas as pd
 
-from sinnbot_runtime.errors import InputError, unknown
+from sinnbot_runtime.errors import InputError, unknown_name_error
 from strategies.builtin.neural import neural, neural_neutral
 from strategies.builtin.passive import equal_weight, hold
 from strategies.builtin.trend import crossover, rise_fall
@@ -59,7 +59,7 @@ def find(strategy: StrategyLike) -> Strategy:
     if strategy.endswith(".py"):
         raise InputError(f"Name the function too: {strategy}:FUNCTION.")
     if not path:
-        raise unknown("strategy", strategy, BUILT_IN)
+        raise unknown_name_error("strategy", strategy, BUILT_IN)
     return _from_file(Path(path), name)
 
 
@@ -82,7 +82,7 @@ def _from_file(path: Path, name: str) -> Strategy:
     function = getattr(module, name, None)
     if not callable(function):
         defined = [key for key, value in vars(module).items() if getattr(value, "__module__", None) == module.__name__]
-        raise unknown(f"function in {path}:", name, defined)
+        raise unknown_name_error(f"function in {path}:", name, defined)
     return Strategy.of(
         function,
         name,

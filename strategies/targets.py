@@ -36,7 +36,7 @@ def standing(targets: Matrix, bars: Bars) -> Matrix:
     return as_of_last_bar(targets, np.where(np.isnan(targets), np.nan, bars.traded.close))
 
 
-def standing_at(targets: Matrix, bars: Bars, rows: ArrayLike, columns: ArrayLike) -> Matrix:
+def targets_in_force_at(targets: Matrix, bars: Bars, rows: ArrayLike, columns: ArrayLike) -> Matrix:
     """Return the target in force at each pair of a row and a symbol's column, or NaN where none has been given yet.
 
     This equals `standing(targets, bars)[rows, columns]` without computing the whole array. Row -1 means before the
@@ -63,17 +63,17 @@ def members_only(targets: Matrix, bars: Bars) -> Matrix:
     if bars.membership is None:
         return targets
     result = np.asfortranarray(np.where(bars.membership, targets, np.nan))
-    ready = first_opinion(result, bars)
+    ready = first_target_row(result, bars)
     np.copyto(result[ready:], 0.0, where=~bars.membership[ready:])
     return result
 
 
-def first_opinion(targets: Matrix, bars: Bars) -> int:
+def first_target_row(targets: Matrix, bars: Bars) -> int:
     """Return the row on which the warm-up ends: the first where a symbol has both a bar and a target that is not NaN.
 
     If there is no such row, return the number of rows.
     """
-    return first_row_with_opinion(by_symbol(targets), bars.traded.close.T)
+    return find_first_target_row(by_symbol(targets), bars.traded.close.T)
 
 
 @compiled(nogil=True, allocates=False)
@@ -93,12 +93,12 @@ def _find_standing(
 ) -> None:
     """Write to `out[i]` the target in force for `symbols[i]` on `rows[i]`, or NaN. `targets` is `symbol × time`."""
     for i in range(len(rows)):
-        last = last_opinion(targets, close, symbols[i], rows[i])
+        last = last_target_row(targets, close, symbols[i], rows[i])
         out[i] = targets[symbols[i], last] if last >= 0 else np.nan
 
 
 @inlined
-def last_opinion(targets: Matrix, close: Matrix, symbol: int, row: int) -> int:
+def last_target_row(targets: Matrix, close: Matrix, symbol: int, row: int) -> int:
     """Return the last row up to `row` on which the symbol has both a bar and a target, or -1 if there is none.
 
     That row's target is the one in force. Only compiled code may call this, and the arrays are `symbol × time`.
@@ -115,7 +115,7 @@ def _is_opinion(target: float, close: float) -> bool:
 
 
 @compiled(allocates=False)
-def first_row_with_opinion(targets: Matrix, close: Matrix) -> int:
+def find_first_target_row(targets: Matrix, close: Matrix) -> int:
     """Return the first row on which any symbol has both a bar and a target, or the number of rows if none has.
 
     The arrays are `symbol × time`. Compiled code can call this too.

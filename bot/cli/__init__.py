@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from bot.cli.command import Command, with_flags
+from bot.cli.command import GroupedHelpCommand, with_flags
 from bot.cli.output import narrating, say
 from sinnbot_runtime.errors import InputError
 
@@ -43,7 +43,7 @@ def build() -> typer.Typer:
     app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
     app.callback()(sinnbot)
     for name in COMMANDS:
-        app.command(cls=Command)(with_flags(getattr(importlib.import_module(f"bot.cli.{name}"), name)))
+        app.command(cls=GroupedHelpCommand)(with_flags(getattr(importlib.import_module(f"bot.cli.{name}"), name)))
     for name in GROUPS:
         app.add_typer(importlib.import_module(f"bot.cli.{name}").app, name=name)
     return app

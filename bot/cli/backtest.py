@@ -18,7 +18,7 @@ from bot.cli.options import (
     pairs,
 )
 from bot.cli.output import report, show, show_json_with_rows, show_notes, show_table
-from bot.report.formatting import format_statistic, performance_of, settings, symbols
+from bot.report.formatting import format_statistic, performance_statistics_for, settings, symbols
 
 if TYPE_CHECKING:
     from bot.engine.result import Result
@@ -134,7 +134,10 @@ def _show_result(result: "Result") -> None:
         show()
         show(line)
     show()
-    cells = [(each.label, format_statistic(name, figures[name])) for name, each in performance_of(figures).items()]
+    cells = [
+        (each.label, format_statistic(name, figures[name]))
+        for name, each in performance_statistics_for(figures).items()
+    ]
     show_table(["", ""], cells)
     if isinstance(result, Backtest):
         show()

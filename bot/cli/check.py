@@ -36,13 +36,13 @@ def check(
     from data.history import some
     from strategies.forecasting.forecaster import forget
     from strategies.look_ahead.check import look_ahead
-    from strategies.look_ahead.outside import noting_reads
+    from strategies.look_ahead.external_reads import record_external_reads
 
-    with noting_reads() as on_import:
+    with record_external_reads() as on_import:
         chosen = define_run(strategy, pairs(values), seed=seed).strategy
     bars = prices.load(sources)
     began = time.monotonic()
-    with progress("Probing for look-ahead") as update, noting_reads() as while_running:
+    with progress("Probing for look-ahead") as update, record_external_reads() as while_running:
 
         def before_each_probe() -> None:
             """Before each probe, drop the forecasts in memory and move the progress bar."""

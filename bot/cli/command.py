@@ -22,7 +22,7 @@ HEADINGS = {
 OWN_FILES = ("config", "db", "destination")  # the `paper` commands check these flags themselves
 
 
-class Command(TyperCommand):
+class GroupedHelpCommand(TyperCommand):
     """A command whose `--help` lists the flags under headings, and shows none of Python's types."""
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
@@ -124,7 +124,7 @@ def _inputs(values: Mapping[str, Any]) -> set[Path]:
     named += [values.get(name) for name in ("members", "deposits", "benchmark", "config", "db")]
     named += [*(values.get("sources") or ()), *(values.get("watch") or ())]
     if values.get("series"):
-        from data.series.reading import named_sources
+        from data.readers.series import named_sources
 
         named += [source.path for source in named_sources(values["series"]).values()]
     return {Path(name).resolve() for name in named if name}

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 import typer
 
 from bot.cli import output
-from bot.cli.command import Command, with_flags
+from bot.cli.command import GroupedHelpCommand, with_flags
 from bot.cli.options import Json, Sources
 from data.options import Options
 
@@ -27,7 +27,7 @@ def _flag(name: str) -> Any:
     return typer.Option(help=about["help"], metavar=about["metavar"])
 
 
-@app.command(cls=Command)
+@app.command(cls=GroupedHelpCommand)
 @with_flags
 def show(options: Options, sources: Sources = None, as_json: Json = False) -> None:
     """Say how each source was read, and what in it looks wrong.
@@ -36,7 +36,7 @@ def show(options: Options, sources: Sources = None, as_json: Json = False) -> No
     Example:
       sinnbot data show prices/ --date-order dmy
     """
-    from data.sources import SAMPLE_NOTE
+    from data.loading.histories import SAMPLE_NOTE
 
     loaded = _load("Reading prices", sources or [], **options.keywords())
     if not sources:
@@ -44,7 +44,7 @@ def show(options: Options, sources: Sources = None, as_json: Json = False) -> No
     _report(loaded, as_json, _show_ranges, _show_readings, _show_findings)
 
 
-@app.command(cls=Command)
+@app.command(cls=GroupedHelpCommand)
 def fetch(
     tickers: Annotated[list[str], typer.Argument(metavar="TICKER...", help="Tickers, such as BRK-B.")],
     full: Annotated[bool, typer.Option("--full", help="Fetch all of history again, and take that version.")] = False,
@@ -76,7 +76,7 @@ def _load(doing: str, sources: list[str], **options: Any) -> "Loaded":
 
 def _report(loaded: "Loaded", as_json: bool, *parts: Callable[[dict[str, dict[str, Any]]], None]) -> None:
     """Print what could be had, and then fail if anything could not."""
-    from data.sources import left_out, raise_for
+    from data.loading.histories import left_out, raise_for
 
     symbols = {symbol: _describe(history) for symbol, history in loaded.histories.items()}
     if symbols and as_json:

@@ -9,7 +9,7 @@ import typer
 
 from bot.cli.options import Json, Out, Prices, Seed, Set, Sources, pairs
 from bot.cli.output import report, show, show_json, show_table
-from bot.report.formatting import PRICE, liquidity_groups, number, without_garch
+from bot.report.formatting import PRICE, garch_missing_note, liquidity_table, number
 from sinnbot_runtime.errors import InputError
 
 if TYPE_CHECKING:
@@ -136,7 +136,7 @@ def _show_record(skill: "Skill", record: dict[str, Any]) -> None:
         show(line)
     show()
     if skill.by_liquidity:
-        show_table(*liquidity_groups(skill.by_liquidity))
+        show_table(*liquidity_table(skill.by_liquidity))
         show()
     rows = [
         (name, number(each["r2"], ".2%"), number(each["rank_correlation"], ".3f"), number(each["hit_rate"], ".1%"))
@@ -156,7 +156,7 @@ def _show_record(skill: "Skill", record: dict[str, Any]) -> None:
     if some_symbols:
         show(f"These are on {len(record['spread_symbols'])} of the symbols.")
     if record["without_garch"]:
-        show(without_garch(record["without_garch"]))
+        show(garch_missing_note(record["without_garch"]))
     if some_symbols or record["without_garch"]:
         show(f"On all the forecasts, the network's range held {number(scores['coverage'], '.1%')}.")
 

@@ -28,14 +28,14 @@ _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 _WHOLE_WORDS: dict[str, Any] = {"break_long_words": False, "break_on_hyphens": False}
 
 
-def plain(text: object) -> str:
+def printable(text: object) -> str:
     """Return the text without control characters, by which a symbol or a file name could drive the terminal."""
     return _CONTROL.sub("?", str(text))
 
 
 def show(text: str = "") -> None:
     """Print one paragraph of a command's result on standard output, wrapped to the usual width."""
-    print(textwrap.fill(plain(text), WIDTH, **_WHOLE_WORDS))
+    print(textwrap.fill(printable(text), WIDTH, **_WHOLE_WORDS))
 
 
 def show_answer(headline: str, lines: Iterable[str]) -> None:
@@ -49,7 +49,7 @@ def show_answer(headline: str, lines: Iterable[str]) -> None:
 def show_list(lines: Iterable[str]) -> None:
     """Print each line as an item of a bulleted list."""
     for line in lines:
-        print(textwrap.fill(plain(line), WIDTH, initial_indent="- ", subsequent_indent="  ", **_WHOLE_WORDS))
+        print(textwrap.fill(printable(line), WIDTH, initial_indent="- ", subsequent_indent="  ", **_WHOLE_WORDS))
 
 
 def show_notes(notes: Sequence[str]) -> None:
@@ -63,12 +63,12 @@ def show_notes(notes: Sequence[str]) -> None:
 
 def say(text: str) -> None:
     """Print a note or an error on standard error, so that it stays out of a result that is piped elsewhere."""
-    print(plain(text), file=sys.stderr, flush=True)
+    print(printable(text), file=sys.stderr, flush=True)
 
 
 def show_table(header: Sequence[str], rows: Iterable[Sequence[object]], left: int = 1) -> None:
     """Print a table that fits the terminal. The first `left` columns are aligned left, and the rest right."""
-    cells = [[plain(cell) for cell in row] for row in (header, *rows)]
+    cells = [[printable(cell) for cell in row] for row in (header, *rows)]
     widths = _column_widths(list(zip(*cells, strict=True)))
     if any(header):
         _show_row(cells[0], widths, left)

@@ -9,9 +9,7 @@ from bot.engine.inputs.flows import flows_of
 from bot.engine.inputs.rates import with_rates
 from bot.engine.inputs.stepping import Stepping, without_a_step
 from bot.engine.inputs.terms import Traits, terms_of
-from bot.engine.kernel.codes import Kind, OrderStatus, Reason, StrategyError
-from bot.engine.kernel.loop import Step, run
-from bot.engine.kernel.outside import (
+from bot.engine.kernel.broker_fills import (
     apply_events,
     book_outside_fill,
     book_outside_stop,
@@ -20,6 +18,8 @@ from bot.engine.kernel.outside import (
     restate,
     transfer,
 )
+from bot.engine.kernel.codes import Kind, OrderStatus, Reason, StrategyError
+from bot.engine.kernel.loop import Step, run
 from bot.engine.kernel.records import Array, Book, Entry, Event, Position, Stepper
 from bot.engine.rules import Rules
 from bot.engine.state import BOOK_FIELDS, POSITION_FIELDS, AccountState

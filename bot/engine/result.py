@@ -29,7 +29,7 @@ from sinnbot_runtime.errors import InputError
 from strategies.contract import Strategy
 from strategies.loading import find
 from strategies.stepping.callbacks import callback_for
-from strategies.targets import Plan, first_opinion, gross_weight
+from strategies.targets import Plan, first_target_row, gross_weight
 
 _last_yardsticks: WeakKeyDictionary[Bars, tuple[Rules, int, Floats]] = WeakKeyDictionary()
 
@@ -48,7 +48,6 @@ def simulate(
     first: int | None = None,
     plan: Plan | None = None,
     stages: Mapping[int, Stage] | None = None,
-    with_ledger: bool = True,  # has no effect
 ) -> "Result":
     """Trade `plan` (by default the strategy's own) in an account opened at the close of row `first`.
 
@@ -96,7 +95,7 @@ def yardstick(bars: Bars) -> Strategy:
 
 def ready_row(strategy: Strategy, bars: Bars, plan: Plan) -> int:
     """The first row on which the strategy has a number for some symbol."""
-    if (row := first_opinion(plan.targets, bars)) == len(bars):
+    if (row := first_target_row(plan.targets, bars)) == len(bars):
         need = f" It needs {strategy.needs}." if strategy.needs else ""
         if plan.signals and (empty := plan.signals.never_ready()):
             raise InputError(
@@ -277,7 +276,7 @@ class Result(Displayed):
     def reasons(self, entries: Array) -> Array:
         """Why the orders behind some of `entries` were made: a change of target, or the signals that a step saw."""
         plans = {self.first: self.plan} | {row: stage.plan for row, stage in self.stages.items()}
-        own = None if self.stages else self.strategy.reason_words()  # a later stage has other parameters
+        own = None if self.stages else self.strategy.reason_texts()  # a later stage has other parameters
         return reasons_of(entries, self.bars, plans, own)
 
     def __repr__(self) -> str:

@@ -7,7 +7,7 @@ from numbers import Real
 from types import NoneType
 from typing import Any, get_args
 
-from sinnbot_runtime.errors import InputError, unknown
+from sinnbot_runtime.errors import InputError, unknown_name_error
 
 LEAST_SLIPPAGE_BPS = 5.0
 RATES = ("interest", "risk_free")  # the rules that may be the name of a series instead of a number
@@ -77,11 +77,11 @@ class Rules:
                 _check(_RULES[name], value)
         # A file of deposits is read now, so that the rules alone decide a result, whatever becomes of the file.
         if self.deposits is not None:
-            from data.series.deposits import as_text
+            from data.readers.deposits import as_text
 
             object.__setattr__(self, "deposits", as_text(self.deposits) or None)
         if self.deposit_every not in PERIODS:
-            raise unknown("deposit_every", str(self.deposit_every), PERIODS)
+            raise unknown_name_error("deposit_every", str(self.deposit_every), PERIODS)
         if (self.maintenance_margin or 0) * self.gross_limit >= 1:
             raise InputError(f"maintenance_margin must be under 1 / gross_limit, which is {1 / self.gross_limit:.3g}.")
         if self.whole_shares and self.shares and self.shares % 1:
@@ -91,7 +91,7 @@ class Rules:
     def of(cls, given: Mapping[str, Any]) -> "Rules":
         """Make rules from the ones that a user gave. The risk-free rate follows the interest unless it is given too."""
         if misspelt := given.keys() - _RULES.keys():
-            error = unknown("setting", min(misspelt), _RULES)
+            error = unknown_name_error("setting", min(misspelt), _RULES)
             raise InputError(f"{error} A strategy's own parameters go in set={{...}}.")
         # Otherwise interest would count as skill, and a strategy that sits in cash would have the best Sharpe ratio.
         return cls(**{"risk_free": given.get("interest", 0.0), **given})

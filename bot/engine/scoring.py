@@ -28,7 +28,7 @@ from data.bars import Bars, Matrix
 from sinnbot_runtime.compiling import compiled, specialised
 from strategies.arrays import by_symbol
 from strategies.contract import Strategy
-from strategies.targets import Plan, first_row_with_opinion
+from strategies.targets import Plan, find_first_target_row
 
 SCORE = np.dtype(
     [(name, "f8") for name in ("growth", "final_equity", "max_drawdown")]
@@ -90,7 +90,7 @@ def _score(
     for symbol in range(count):
         positions[symbol] = positions[count]
     book.cash = terms[0].cash
-    first = start if start >= 0 else first_row_with_opinion(targets, market.close)
+    first = start if start >= 0 else find_first_target_row(targets, market.close)
     if first == end:
         return False
     held = positions[:count]

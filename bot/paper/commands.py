@@ -9,7 +9,7 @@ from bot.paper.clock import instant
 from bot.paper.store.accounts import AccountLog
 from bot.paper.store.journal import Journal
 from bot.paper.store.rows import Checkpoint, Command, Statement
-from sinnbot_runtime.errors import InputError, unknown
+from sinnbot_runtime.errors import InputError, unknown_name_error
 
 
 class Stance(NamedTuple):
@@ -118,7 +118,7 @@ def _check_event(journal: Journal, statement: Statement, now: datetime) -> None:
 def known_symbol(journal: Journal, symbol: str) -> str:
     known = journal.symbols()
     if symbol not in known and symbol.upper() not in known:
-        raise unknown("symbol", symbol, known)
+        raise unknown_name_error("symbol", symbol, known)
     return symbol if symbol in known else symbol.upper()
 
 

@@ -16,7 +16,7 @@ from bot.paper.store.rows import Checkpoint
 from bot.research.setup import refuse_look_ahead
 from data.bars import Bars, Matrix
 from sinnbot_runtime.errors import InputError
-from strategies.builtin.recent import wanting_rows_from
+from strategies.builtin.recent import targets_needed_from
 from strategies.contract import Strategy
 from strategies.stepping.signals import STEP_CLOSE
 from strategies.targets import Plan
@@ -99,7 +99,7 @@ def plan_since(strategy: Strategy, bars: Bars, row: int) -> Plan:
     A built-in strategy may then skip the earlier rows. A user's strategy gets no such hint, since it may compute its
     own targets from all of a built-in one's.
     """
-    with wanting_rows_from(row if strategy.built_in else 0):
+    with targets_needed_from(row if strategy.built_in else 0):
         return strategy.plan(bars)
 
 

@@ -18,8 +18,8 @@ from bot.paper.planner import Planner
 from bot.paper.settings import VERSION, Settings
 from bot.paper.store.bars import Archive, Mask, row_of
 from bot.paper.store.journal import Journal
-from bot.paper.store.outside import Outside
 from bot.paper.store.rows import LedgerEntry
+from bot.paper.store.series_archive import Outside
 from bot.paper.tick import Tick
 from bot.paper.trader import Trader
 from data.bars import Bars

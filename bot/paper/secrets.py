@@ -2,7 +2,7 @@
 
 import os
 
-from data.alpaca import client as alpaca
+from data.readers.alpaca import client as alpaca
 
 ALERT_URLS = "SINNBOT_ALERTS"
 HEARTBEAT_URL = "SINNBOT_HEARTBEAT"

@@ -75,7 +75,7 @@ class Settings:
             "band": self.strategy.band,
             "buy_once": self.strategy.buy_once,
             "short": self.strategy.short,
-            "reasons": self.strategy.reason_words(),
+            "reasons": self.strategy.reason_texts(),
             "rules": vars(self.rules),
             "broker": self.broker,
             "trade": self.trade,

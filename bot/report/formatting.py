@@ -93,7 +93,7 @@ SCORE_FORMS = {
 }
 
 
-def performance_of(*accounts: Mapping[str, Any]) -> dict[str, Statistic]:
+def performance_statistics_for(*accounts: Mapping[str, Any]) -> dict[str, Statistic]:
     """Return the performance statistics to show for some accounts, given each account's figures by name.
 
     The rows about deposits and about margin interest are left out if no account had any.
@@ -156,7 +156,7 @@ def format_statistic(name: str, value: Any) -> str:
     return number(value, STATISTICS[name].form)
 
 
-def cost_a_side(rules: Rules) -> str:
+def describe_cost_per_side(rules: Rules) -> str:
     """Describe what each purchase or sale costs, as in "5 bp a side".
 
     The text says "or more" unless the user fixed the slippage, because a large order then also pays for its market
@@ -176,14 +176,14 @@ def symbols(names: Sequence[str]) -> str:
     return ", ".join(names) if len(names) <= 5 else f"{len(names):,} symbols"
 
 
-def liquidity_groups(groups: Mapping[str, Mapping[str, Any]]) -> tuple[list[str], list[list[str]]]:
+def liquidity_table(groups: Mapping[str, Mapping[str, Any]]) -> tuple[list[str], list[list[str]]]:
     """Return the header and rows of a table of the network's scores, with a row for each liquidity group."""
     labels = {"forecasts": "Forecasts", "r2": "R²", "rank_correlation": "Rank correlation", "hit_rate": "Hit rate"}
     rows = [[name, *(number(scores[key], SCORE_FORMS[key]) for key in labels)] for name, scores in groups.items()]
     return ["Symbols", *labels.values()], rows
 
 
-def without_garch(count: int) -> str:
+def garch_missing_note(count: int) -> str:
     """Return the note that `count` forecasts are left out of the scores of ranges, for lack of a GARCH baseline."""
     return (
         f"No range is scored on {count:,} of the forecasts, for which GARCH had too little history or did not converge."

@@ -13,7 +13,7 @@ from bot.research.setup import prepare, refuse_look_ahead, require_memory
 from bot.research.significance import trials
 from data.bars import Bars, WatchSources
 from data.members import MembersSource
-from data.series.reading import SeriesSources
+from data.readers.series import SeriesSources
 from strategies.loading import StrategyLike
 from strategies.weights import UNCHECKED, FixedWeights
 

@@ -80,7 +80,7 @@ class Benchmark:
         covers_run = self.first <= first and len(self.bars) == len(bars)
         return covers_run or len(self.bars) - max(self.first, first) >= 2
 
-    def held_beside(self, result: Result) -> Result:
+    def buy_and_hold(self, result: Result) -> Result:
         """Simulate buying and holding the benchmark, with the cash, deposits and costs that `result` had.
 
         The purchase is made when the result's account opens, or as soon afterwards as the benchmark has a price.
@@ -92,7 +92,7 @@ class Benchmark:
     def against(self, result: Result, seed: int) -> HeadToHead:
         """Compare `result` with holding the benchmark, and test whether the gap between them is more than luck."""
         strategy = result.strategy.name
-        held = self.held_beside(result)
+        held = self.buy_and_hold(result)
         name = benchmark_name(held)
         if name == strategy:
             name += " (yardstick)"

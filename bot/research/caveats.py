@@ -3,7 +3,7 @@
 import numpy as np
 
 from data.bars import Bars
-from data.sources import SAMPLE_NOTE
+from data.loading.histories import SAMPLE_NOTE
 from strategies.contract import Strategy
 from strategies.loading import find
 

@@ -12,7 +12,7 @@ from bot.research.benchmark import Benchmark, BenchmarkSource
 from bot.research.caveats import is_neural
 from data.bars import Bars, WatchSources
 from data.members import MembersSource
-from data.series.reading import SeriesSources
+from data.readers.series import SeriesSources
 from sinnbot_runtime import memory
 from sinnbot_runtime.errors import InputError
 from strategies.contract import Strategy

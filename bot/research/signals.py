@@ -14,7 +14,7 @@ from strategies.constants import TOLERANCE
 from strategies.contract import Strategy
 from strategies.eligibility import listed
 from strategies.stepping.signals import STEP_CLOSE, Signals
-from strategies.targets import standing_at
+from strategies.targets import targets_in_force_at
 
 NOT_A_MEMBER = "not a member"
 
@@ -34,7 +34,8 @@ def next_open(strategy: Strategy, bars: Bars, gross_limit: float = 1.0) -> pd.Da
     columns = np.arange(len(bars.symbols))
     is_listed = listed(bars)[-1]
     previous, target = (
-        np.where(is_listed, standing_at(plan.targets, bars, len(bars) - back, columns), np.nan) for back in (2, 1)
+        np.where(is_listed, targets_in_force_at(plan.targets, bars, len(bars) - back, columns), np.nan)
+        for back in (2, 1)
     )
     member = bars.members[-1]
     step = target - np.nan_to_num(previous)

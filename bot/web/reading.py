@@ -25,7 +25,7 @@ from bot.report.dashboard.overview import Status
 from bot.report.json_export import strict_json
 from bot.web.slow_reads import SlowRead
 from data.timeline import parse_time
-from sinnbot_runtime.errors import InputError, unknown
+from sinnbot_runtime.errors import InputError, unknown_name_error
 
 View = Callable[[Journal, Status], ResponseReturnValue]
 
@@ -137,7 +137,7 @@ def _requested_account(status: Status) -> str:
     if (name := request.args.get("account")) is None:
         abort(400, f"Add ?account=NAME to the address. The accounts are: {', '.join(status['accounts'])}.")
     if name not in status["accounts"]:
-        abort(404, str(unknown("account", name, status["accounts"])))
+        abort(404, str(unknown_name_error("account", name, status["accounts"])))
     return name
 
 

@@ -24,7 +24,7 @@ _PATIENCE = 1.5  # times one of the longer gaps between recent dates
 _LONG_WEEKEND = 4  # days
 
 
-class Record(NamedTuple):
+class SymbolObservations(NamedTuple):
     """One symbol's observations, in the order of their dates."""
 
     days: Times  # as dated, at midnight
@@ -35,15 +35,15 @@ class Record(NamedTuple):
     withdrawn: Times
 
     @classmethod
-    def of(cls, times: Times, values: Floats, days: Times | None = None) -> Record:
+    def of(cls, times: Times, values: Floats, days: Times | None = None) -> SymbolObservations:
         days = (times.astype(TIME, copy=False).view(np.int64) // DAY * DAY).view(TIME) if days is None else days
         return cls(days, times, values, np.broadcast_to(ALWAYS, len(times)), np.broadcast_to(NEVER, len(times)))
 
-    def take(self, which: NDArray[Any] | slice) -> Record:
-        return Record._make(column[which] for column in self)
+    def take(self, which: NDArray[Any] | slice) -> SymbolObservations:
+        return SymbolObservations._make(column[which] for column in self)
 
-    def joined(self, *others: Record) -> Record:
-        both = Record._make(map(np.concatenate, zip(self, *others, strict=True)))
+    def joined(self, *others: SymbolObservations) -> SymbolObservations:
+        both = SymbolObservations._make(map(np.concatenate, zip(self, *others, strict=True)))
         return both.take(np.argsort(both.times, kind="stable"))
 
 
@@ -51,7 +51,7 @@ class Record(NamedTuple):
 class Observations:
     """A series as it was read, before it is put on any timeline."""
 
-    records: Mapping[str, Record]  # by symbol, or the one record of the MARKET
+    records: Mapping[str, SymbolObservations]  # by symbol, or the one record of the MARKET
     delay: int = 1  # days from a date to the first close at which its value is known
     ahead: int = 0  # days for which the dates are known in advance
     timed: bool = False  # the times of day count, among intraday bars
@@ -62,7 +62,7 @@ class Observations:
     doubt: str = ""  # why its values may be seen too soon
     source: str = ""
 
-    def rows(self, record: Record, timeline: Timeline) -> Rows:
+    def rows(self, record: SymbolObservations, timeline: Timeline) -> Rows:
         """The first row by whose close each observation is known; the number of rows for those that are not yet."""
         if self.in_prices:
             rows = timeline.times.searchsorted(record.times)
@@ -76,28 +76,28 @@ class Observations:
         rows = np.maximum(rows, timeline.times.searchsorted(record.seen))
         return np.where(rows < timeline.times.searchsorted(record.withdrawn), rows, len(timeline.times))
 
-    def announced(self, record: Record, timeline: Timeline) -> Rows:
+    def announced(self, record: SymbolObservations, timeline: Timeline) -> Rows:
         """The first row on which each date is known, which is before the date itself if they are known `ahead`."""
         if not self.ahead:
             return self.rows(record, timeline)
         rows = timeline.days.searchsorted(record.days - np.timedelta64(self.ahead, "D"))
         return np.maximum(rows, timeline.times.searchsorted(record.seen))
 
-    def latest(self, record: Record, timeline: Timeline) -> Floats:
+    def latest(self, record: SymbolObservations, timeline: Timeline) -> Floats:
         """For each row, the value with the newest date among those known by its close."""
         newest = np.full(len(timeline.times) + 1, -1)
         valued = np.flatnonzero(~np.isnan(record.values))
         np.maximum.at(newest, self.rows(record, timeline)[valued], valued)
         return np.append(record.values, np.nan)[np.maximum.accumulate(newest[:-1])]
 
-    def arrivals(self, record: Record, timeline: Timeline) -> Floats:
+    def arrivals(self, record: SymbolObservations, timeline: Timeline) -> Floats:
         """1 on each row on which an observation became known, and 0 on the others."""
         arrived = np.zeros(len(timeline.times) + 1)
         is_news = record.days + np.timedelta64(self.delay, "D") >= timeline.days[0]  # and not all that came before
         arrived[self.rows(record, timeline)[is_news]] = 1
         return arrived[:-1]
 
-    def upcoming(self, record: Record, timeline: Timeline) -> Times:
+    def upcoming(self, record: SymbolObservations, timeline: Timeline) -> Times:
         """For each row, the nearest date on or after its own that is known by then, or NEVER."""
         days = np.full(len(timeline.times), NEVER)
         starts = self.announced(record, timeline)

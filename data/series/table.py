@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from data.history import TIME, Floats, History, Times, rows_at, some
-from data.series.observations import MARKET, NEVER, Observations, Record
+from data.series.observations import MARKET, NEVER, Observations, SymbolObservations
 from data.timeline import Timeline
-from sinnbot_runtime.errors import InputError, unknown
+from sinnbot_runtime.errors import InputError, unknown_name_error
 
 _TRUSTED = "The column {} is trusted to be known by its own bar's close. No check can tell if it holds later news."
 
@@ -73,9 +73,11 @@ class SeriesTable(Mapping[str, Floats]):
             return self._observations[self._names[str(name).casefold()]]
         if columns := [each for each in self if each.casefold().startswith(f"{name}.".casefold())]:
             raise InputError(f"The series {name} has several columns. Ask for one of {some(columns)}.")
-        raise InputError(f"{unknown('series', str(name), self)} Give one with --series {name}=FILE.")
+        raise InputError(f"{unknown_name_error('series', str(name), self)} Give one with --series {name}=FILE.")
 
-    def _array(self, name: str, make: Callable[[Observations, Record, Timeline], Any], nothing: Any) -> NDArray[Any]:
+    def _array(
+        self, name: str, make: Callable[[Observations, SymbolObservations, Timeline], Any], nothing: Any
+    ) -> NDArray[Any]:
         observations, key = self.source_of(name), (str(name).casefold(), make.__name__)
         if key not in self._made:
             array = np.full((len(self._timeline.times), len(self._symbols)), nothing, order="F")
@@ -92,13 +94,13 @@ class SeriesTable(Mapping[str, Floats]):
 def extra_columns(histories: Mapping[str, History]) -> dict[str, Observations]:
     """The numbers that price files have beside their prices, as series. Each is named as it is first written."""
     names: dict[str, str] = {}
-    records: dict[str, dict[str, Record]] = {}
+    records: dict[str, dict[str, SymbolObservations]] = {}
     for symbol, history in histories.items():
         for name, (times, values) in history.extras.items():
             # Its bar may since have been dated at the end of its week, or left out. Then it waits for the next.
             bars = rows_at(history.times, times)
             kept = bars < len(history)
-            record = Record.of(history.times[bars[kept]], values[kept])
+            record = SymbolObservations.of(history.times[bars[kept]], values[kept])
             records.setdefault(names.setdefault(name.casefold(), name), {})[symbol] = record
     return {
         name: Observations(each, delay=0, in_prices=True, doubt=_TRUSTED.format(name)) for name, each in records.items()

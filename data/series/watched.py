@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from data.files.frames import read_frames
-from data.files.names import Source
 from data.history import CLOSE, DIVIDEND, HIGH, LOW, OPEN, SPLIT, VOLUME, Floats, History, Provenance
+from data.loading.histories import load_histories, raise_for
 from data.options import Options
 from data.quality.alignment import line_up
-from data.sources import load_histories, raise_for
+from data.readers.files.frames import read_frames
+from data.readers.files.names import Source
 from data.timeline import NO_BAR, Timeline
-from sinnbot_runtime.errors import InputError, unknown
+from sinnbot_runtime.errors import InputError, unknown_name_error
 
 _WEEK = np.timedelta64(7, "D")
 T = TypeVar("T")
@@ -47,7 +47,7 @@ class Watched(dict[str, T]):
         return np.append(np.nan, values)[known, None]
 
     def _unknown(self, symbol: str) -> InputError:
-        return InputError(f"{unknown('watched symbol', symbol, self)} Give one with --watch SOURCE.")
+        return InputError(f"{unknown_name_error('watched symbol', symbol, self)} Give one with --watch SOURCE.")
 
 
 def read_watched(

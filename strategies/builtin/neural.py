@@ -24,7 +24,7 @@ from strategies.builtin.vol_target import (
 from strategies.constants import IMPACT
 from strategies.contract import strategy
 from strategies.eligibility import as_of_last_bar, equal_share
-from strategies.forecasting.forecaster import NEEDS, Forecast, forecast_with
+from strategies.forecasting.forecaster import HISTORY_NEEDED, Forecast, forecast_with
 from strategies.forecasting.training import Hyperparameters
 from strategies.indicators.technical import ema
 
@@ -55,7 +55,7 @@ def _forecast_figures(bars: Bars, **parameters: Any) -> dict[str, Matrix]:
     }
 
 
-@strategy(band=BAND, explain=_forecast_figures, needs=NEEDS)
+@strategy(band=BAND, explain=_forecast_figures, needs=HISTORY_NEEDED)
 def neural(
     bars: Bars,
     window: int = Hyperparameters.window,
@@ -79,7 +79,7 @@ def neural(
     return long_only(bars, forecast, risk, threshold, buffer, cost_bps, impact_cash)
 
 
-@strategy(band=BAND, explain=_forecast_figures, needs=NEEDS, short=True)
+@strategy(band=BAND, explain=_forecast_figures, needs=HISTORY_NEEDED, short=True)
 def neural_neutral(
     bars: Bars,
     window: int = Hyperparameters.window,

@@ -17,7 +17,7 @@ _first_wanted = ContextVar("the first row whose targets will be read", default=0
 
 
 @contextlib.contextmanager
-def wanting_rows_from(row: int) -> Iterator[None]:
+def targets_needed_from(row: int) -> Iterator[None]:
     """Tell the strategies that run inside this `with` block that their targets before `row` will not be read."""
     token = _first_wanted.set(row)
     try:
@@ -29,7 +29,7 @@ def wanting_rows_from(row: int) -> Iterator[None]:
 def recent_bars(bars: Bars, memory: int, days: int) -> Bars:
     """Return the last rows of `bars`: enough for a strategy that looks back `memory` bars to give the wanted targets.
 
-    The daemon sets the first wanted row with `wanting_rows_from`. A backtest wants every row, and gets all the bars.
+    The daemon sets the first wanted row with `targets_needed_from`. A backtest wants every row, and gets all the bars.
     Before that row, each symbol keeps `memory` bars, `memory` bars with a volume and `memory` bars as a member, or as
     many as it has. A symbol needs none if its last bar came more than `days` dates before the first wanted row.
     """

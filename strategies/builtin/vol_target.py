@@ -11,8 +11,8 @@ from sinnbot_runtime.errors import InputError
 from strategies.arrays import by_symbol
 from strategies.contract import strategy
 from strategies.eligibility import Mask, eligible, member_rows
-from strategies.forecasting.inputs.batch import QUIET, WARM_UP, Indexes
-from strategies.forecasting.schedule import first_calendar
+from strategies.forecasting.inputs.batch import LEAST_VOLATILITY, WARM_UP, Indexes
+from strategies.forecasting.schedule import first_member_rows
 from strategies.indicators.cache import cached
 from strategies.indicators.technical import ema, returns
 
@@ -37,12 +37,12 @@ def recent_volatility(bars: Bars) -> Matrix:
     """Estimate each symbol's volatility per bar from a fast and a slow average of its absolute returns.
 
     The result is `time × symbol`. The factor 1.3 converts a mean absolute return to about a standard deviation, and
-    `QUIET` keeps the result above 0.
+    `LEAST_VOLATILITY` keeps the result above 0.
     """
     volatility = np.empty(bars.traded.shape, order="F")
     for columns, group in bars.in_groups():
         moves = np.abs(returns(group.close))
-        volatility[:, columns] = 1.3 * (0.5 * ema(moves, 20) + 0.5 * ema(moves, WARM_UP)) + QUIET
+        volatility[:, columns] = 1.3 * (0.5 * ema(moves, 20) + 0.5 * ema(moves, WARM_UP)) + LEAST_VOLATILITY
     return volatility
 
 
@@ -94,7 +94,7 @@ def _bars_per_year(bars: Bars) -> Matrix:
     intraday bars the estimate is 252 times the mean number of rows on the days before.
     """
     if not bars.intraday:
-        return np.full((len(bars), 1), periods_per_year(bars.times[first_calendar(bars)]))
+        return np.full((len(bars), 1), periods_per_year(bars.times[first_member_rows(bars)]))
     days = day_numbers(bars.times)
     counted = member_rows(bars)
     rows_so_far = np.cumsum(counted)

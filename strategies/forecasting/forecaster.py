@@ -16,7 +16,7 @@ from data.history import VOLUME
 from data.traded import frozen
 from sinnbot_runtime import memory
 from sinnbot_runtime.display import Displayed
-from sinnbot_runtime.errors import InputError, unknown
+from sinnbot_runtime.errors import InputError, unknown_name_error
 from strategies.forecasting import pretrained
 from strategies.forecasting.calibration import LEVELS
 from strategies.forecasting.inputs.batch import WARM_UP, Floats, Indexes
@@ -27,7 +27,7 @@ from strategies.forecasting.training import Hyperparameters, Regressor
 from strategies.forecasting.walk_forward import Estimates, Fit, ForecastSetup, walk_forward
 
 # the history that a forecast takes, for messages
-NEEDS = f"{WARM_UP + 1} daily bars from 2001 on, or else about 320 bars"
+HISTORY_NEEDED = f"{WARM_UP + 1} daily bars from 2001 on, or else about 320 bars"
 MOST_CACHED = 4  # the most forecasts that are kept in memory
 MOST_CACHED_CELLS = 2**25  # the most `time × symbol` cells in the cached forecasts, apart from the newest
 
@@ -92,7 +92,7 @@ class Forecast(Displayed):
     def quantile(self, level: float) -> Matrix:
         """Return the return that the close stays under with probability `level`: 0.05, 0.25, 0.5, 0.75 or 0.95."""
         if level not in LEVELS:
-            raise unknown("level", str(level), map(str, LEVELS))
+            raise unknown_name_error("level", str(level), map(str, LEVELS))
         return np.maximum(self.expected + self.scale * self.shape[:, [LEVELS.index(level)]], -0.99)
 
 
@@ -180,7 +180,7 @@ def _cached_or_computed(bars: Bars, setup: ForecastSetup) -> _CachedForecast:
         scanner = Scanner(bars, setup.hyperparameters.window)
         result = _CachedForecast(key, bars, setup, [], _nan_arrays(len(bars), bars), scanner)
         _write_estimates(result.arrays, walk_forward(bars, setup, scanner, result.fits))
-        memory.give_back()
+        memory.release_freed_memory()
 
     _cache.append(result)
     while len(_cache) > MOST_CACHED or sum(each.arrays[0].size for each in _cache[:-1]) > MOST_CACHED_CELLS:

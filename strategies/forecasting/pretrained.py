@@ -20,7 +20,7 @@ from sinnbot_runtime.errors import InputError
 from strategies.eligibility import member_rows
 from strategies.forecasting.inputs.batch import Floats
 from strategies.forecasting.inputs.scanner import BUILT_IN
-from strategies.forecasting.schedule import first_calendar
+from strategies.forecasting.schedule import first_member_rows
 
 SHIPPED = "shipped"
 NONE = "none"
@@ -72,7 +72,7 @@ def is_daily(bars: Bars) -> bool:
 
     Only the members' first bars are looked at, so later bars cannot change the answer.
     """
-    times = bars.times[first_calendar(bars)]
+    times = bars.times[first_member_rows(bars)]
     return len(times) > 0 and times.is_normalized and periods_per_year(times) == 252
 
 

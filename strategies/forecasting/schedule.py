@@ -33,7 +33,7 @@ def refit_rows(bars: Bars) -> list[int]:
     return [int(rows[history]) for history in refits]
 
 
-def first_calendar(bars: Bars) -> Indexes | slice:
+def first_member_rows(bars: Bars) -> Indexes | slice:
     """Return the WARM_UP rows that begin the members' history, from which callers infer how often bars come.
 
     The members are those of the row on which a member first finishes its warm-up, so later bars cannot change the

@@ -11,7 +11,7 @@ import numpy as np
 
 from data.bars import Bars, Matrix
 from sinnbot_runtime.progress import report
-from sinnbot_runtime.threads import one_ahead
+from sinnbot_runtime.threads import read_ahead
 from strategies.forecasting.calibration import (
     LOCAL,
     MARKET_SIDE,
@@ -271,7 +271,7 @@ def walk_forward(
 
     if upcoming:
         learner.prepare_for(upcoming[0])
-    for inputs in one_ahead(scanner.scan(bars, setup.user_features, cuts=refits)):
+    for inputs in read_ahead(scanner.scan(bars, setup.user_features, cuts=refits)):
         refit_through(inputs.row[0])
         forecast = None
         if fits:

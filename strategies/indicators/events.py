@@ -9,7 +9,7 @@ from sinnbot_runtime.compiling import compiled
 from strategies.arrays import as_numbers
 from strategies.context import current_bars
 from strategies.indicators.cache import cached
-from strategies.indicators.labels import labelled
+from strategies.indicators.pandas_support import labelled
 from strategies.indicators.selection import above
 from strategies.indicators.technical import lag
 from strategies.indicators.trading_days import trading_days_until

@@ -8,7 +8,7 @@ import pandas as pd
 from data.bars import Bars, Matrix
 from sinnbot_runtime.errors import InputError
 from strategies.indicators.cache import cached
-from strategies.indicators.labels import accepts_frame
+from strategies.indicators.pandas_support import accepts_frame
 from strategies.indicators.technical import Bands, atr, ema, lag, rolling_high, rolling_low, sma, true_range, wilder
 
 

@@ -12,7 +12,7 @@ from strategies.arrays import as_numbers
 from strategies.constants import TOLERANCE
 from strategies.context import current_bars
 from strategies.eligibility import DAYS_TO_DELISTING, Mask, as_of_last_bar, eligible
-from strategies.indicators.labels import with_labels_of
+from strategies.indicators.pandas_support import with_labels_of
 
 LONG_WEEKEND = 4  # symbols whose first bars are at most this many days apart are taken to have started together
 

@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from data.bars import Bars, Matrix
-from sinnbot_runtime.errors import InputError, unknown
+from sinnbot_runtime.errors import InputError, unknown_name_error
 from strategies.arrays import as_numbers
 from strategies.constants import TOLERANCE
 from strategies.context import request_rebalances
@@ -39,7 +39,7 @@ def rebalance_rows(bars: Bars, every: str) -> NDArray[np.int64]:
     that it has no bar although it had one just before.
     """
     if every not in PERIODS:
-        raise unknown("period", every, PERIODS)
+        raise unknown_name_error("period", every, PERIODS)
     rows = np.flatnonzero(member_rows(bars))
     period = bars.times[rows].to_period(PERIODS[every]).astype("int64").to_numpy()
     starts = np.flatnonzero(np.diff(period, prepend=period[:1] - 1))

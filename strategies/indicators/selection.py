@@ -8,7 +8,7 @@ from data.bars import Matrix
 from sinnbot_runtime.compiling import compiled
 from strategies.arrays import FLOAT, as_numbers
 from strategies.constants import TOLERANCE
-from strategies.indicators.labels import labelled
+from strategies.indicators.pandas_support import labelled
 
 
 @labelled

@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 from data.bars import Matrix
 from strategies.arrays import as_numbers
 from strategies.indicators.cache import cached
-from strategies.indicators.labels import labelled
+from strategies.indicators.pandas_support import labelled
 from strategies.indicators.technical import rolling_std, sma
 
 

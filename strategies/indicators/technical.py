@@ -14,7 +14,7 @@ from data.bars import Bars, Matrix
 from sinnbot_runtime.compiling import compiled, inlined
 from strategies.arrays import as_numbers
 from strategies.indicators.cache import cached
-from strategies.indicators.labels import accepts_frame, labelled
+from strategies.indicators.pandas_support import accepts_frame, labelled
 from strategies.indicators.windows import check_window, each_symbol
 
 BLOCK_BARS = 8192  # a rolling mean works on blocks of this many bars, which fit the processor's cache. It must be even

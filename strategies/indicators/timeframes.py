@@ -14,10 +14,10 @@ from data.bars import Bars, Traded
 from data.history import TIME, Times
 from data.series.watched import merged
 from data.timeline import NO_BAR
-from sinnbot_runtime.errors import InputError, unknown
+from sinnbot_runtime.errors import InputError, unknown_name_error
 from strategies.arrays import as_numbers
 from strategies.context import StrategyCall
-from strategies.indicators.labels import each_array, with_labels_of
+from strategies.indicators.pandas_support import map_arrays, with_labels_of
 from strategies.indicators.rebalancing import PERIODS
 from strategies.indicators.trading_days import trading_days_until
 
@@ -65,7 +65,7 @@ def timeframe(bars: Bars, every: str, compute: Callable[[Bars], Any]) -> Any:
             return with_labels_of(given.reindex(bars.times), spread)
         return spread
 
-    return each_array(on_original_rows, result)
+    return map_arrays(on_original_rows, result)
 
 
 def _resample(bars: Bars, every: str) -> _Resampled:
@@ -101,7 +101,7 @@ def _periods(bars: Bars, every: str) -> tuple[Times, NDArray[np.bool_]]:
         days_left = trading_days_until(days, np.ones((len(days), 1), bool), last_days[:, None])[:, 0]
         return last_days, ends_day & (days_left == 0)
     if not (match := _MINUTES.fullmatch("60min" if every == "hour" else str(every))):
-        raise unknown("timeframe", str(every), [*PERIODS, "hour", "15min"])
+        raise unknown_name_error("timeframe", str(every), [*PERIODS, "hour", "15min"])
     if not bars.intraday and len(bars) > 1:
         raise InputError(f"A timeframe of {every} needs intraday bars.")
     length = np.timedelta64(int(match[1]), "m")

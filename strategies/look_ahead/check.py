@@ -20,7 +20,7 @@ from strategies.contract import Strategy
 from strategies.eligibility import Mask
 from strategies.look_ahead.perturbation import with_altered_future, without_future
 from strategies.stepping.signals import Signals
-from strategies.targets import Plan, first_opinion
+from strategies.targets import Plan, first_target_row
 
 MIN_PROBES = 4  # this many probes are made even if the time is up
 # The short check before a run makes this many probes. A time limit would let more leaks through on a busy machine.
@@ -205,7 +205,7 @@ def _rows_to_probe(plan: Plan, bars: Bars, rng: np.random.Generator) -> Iterator
     before_member_changes = (bars.members[:-1] != bars.members[1:]).any(axis=1)
     event_rows = bars.traded.events.row
     years = bars.times.year
-    ready = min(first_opinion(plan.targets, bars), last)
+    ready = min(first_target_row(plan.targets, bars), last)
     kinds = (
         np.flatnonzero(has_changed),
         np.flatnonzero(np.diff(years[ready:])) + ready,  # the last row of a year, after which the network is refitted

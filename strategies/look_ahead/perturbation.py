@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from data.bars import Bars, Traded
 from data.history import CLOSE, DIVIDEND, HIGH, LOW, PRICES, SPLIT, VOLUME, Floats, History
-from data.series.observations import NEVER, Observations, Record
+from data.series.observations import NEVER, Observations, SymbolObservations
 from data.series.watched import first_rows
 from data.timeline import Timeline
 
@@ -77,7 +77,9 @@ def _shocked_history(history: History, first: int, up: bool, rng: np.random.Gene
     return history.with_rows(history.times, values)
 
 
-def _change_records(bars: Bars, change: Callable[[Observations, Record, int], Record]) -> dict[str, Observations]:
+def _change_records(
+    bars: Bars, change: Callable[[Observations, SymbolObservations, int], SymbolObservations]
+) -> dict[str, Observations]:
     """Return the bars' extra series by name, with each record replaced by `change(series, record, record's number)`.
 
     A series that came as a column of the price files is left as it is unless the strategy has read it, because changing
@@ -91,7 +93,7 @@ def _change_records(bars: Bars, change: Callable[[Observations, Record, int], Re
     return changed
 
 
-def _known_record(series: Observations, record: Record, timeline: Timeline, row: int) -> Record:
+def _known_record(series: Observations, record: SymbolObservations, timeline: Timeline, row: int) -> SymbolObservations:
     """Return the part of a series' record that had been announced by the close of `row`."""
     kept = record.take(series.announced(record, timeline) <= row)
     if series.events or not series.ahead:
@@ -101,8 +103,8 @@ def _known_record(series: Observations, record: Record, timeline: Timeline, row:
 
 
 def _altered_record(
-    series: Observations, record: Record, timeline: Timeline, row: int, turn: int, rng: np.random.Generator
-) -> Record:
+    series: Observations, record: SymbolObservations, timeline: Timeline, row: int, turn: int, rng: np.random.Generator
+) -> SymbolObservations:
     """Return a series' record as it was known at the close of `row`, followed by an invented entry on each later row.
 
     The invented values lie far above all the real ones if `turn` is even, and far below if it is odd. A series of
@@ -116,4 +118,4 @@ def _altered_record(
     values = (-1) ** turn * magnitude * rng.uniform(1, 2, len(later_times))
     days = timeline.days[row + 1 :] - np.timedelta64(series.delay, "D")
     times = np.full(len(later_times), timeline.times[row])
-    return kept.joined(Record(days, times, values, later_times, np.full(len(later_times), NEVER)))
+    return kept.joined(SymbolObservations(days, times, values, later_times, np.full(len(later_times), NEVER)))

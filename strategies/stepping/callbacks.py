@@ -2,7 +2,7 @@
 
 The pointer leads to machine code if numba can compile the step, and otherwise to the Python function itself. Either way
 the callback reads one array of floats (the fields of the position, the account and the bar, in that order), writes a
-`Request` into another, and returns an `Outcome`.
+`Request` into another, and returns an `StepOutcome`.
 """
 
 import collections
@@ -28,11 +28,13 @@ from sinnbot_runtime.errors import InputError
 from strategies.bytecode import captured_values, global_values
 from strategies.fingerprint import fingerprint, is_library, user_package
 from strategies.stepping.orders import Request
-from strategies.stepping.purity import refuse_stale
-from strategies.stepping.signals import PRICES, Account, Position, Signals
+from strategies.stepping.purity import refuse_changed_dependencies
+from strategies.stepping.signals import PRICES, Signals, StepAccount, StepPosition
 
-FIRST_PRICE = len(Position._fields) + len(Account._fields)  # the index at which the bar's fields begin in the inputs
-CLOSE = FIRST_PRICE + PRICES.index("close")  # the index of the bar's close in the inputs
+BAR_OFFSET = len(StepPosition._fields) + len(
+    StepAccount._fields
+)  # the index at which the bar's fields begin in the inputs
+CLOSE = BAR_OFFSET + PRICES.index("close")  # the index of the bar's close in the inputs
 MAX_COMPILATIONS = 3  # a step whose closure variables keep changing runs as Python after this many compilations
 Fields = tuple[tuple[str, type], ...]
 
@@ -51,15 +53,15 @@ def guarded(inputs, outputs):
 """
 
 
-# numba ignores `Position.__bool__`, so the next two functions teach it `if position` and `not position`. They apply to
-# this one type, and leave other named tuples alone.
-_POSITION = numba.typeof(Position(*(kind() for kind in Position.__annotations__.values())))
+# numba ignores `StepPosition.__bool__`, so the next two functions teach it `if position` and `not position`.
+# They apply to this one type, and leave other named tuples alone.
+_POSITION = numba.typeof(StepPosition(*(kind() for kind in StepPosition.__annotations__.values())))
 
 
 @lower_builtin(bool, _POSITION)  # type: ignore[untyped-decorator]
 def _compile_position_bool(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     """Generate the machine code for `bool(position)` in a compiled step, so that it is true only if shares are held."""
-    return context.compile_internal(builder, Position.__bool__, signature, arguments)
+    return context.compile_internal(builder, StepPosition.__bool__, signature, arguments)
 
 
 @overload(operator.not_)
@@ -68,7 +70,7 @@ def _compile_position_not(position):  # type: ignore[no-untyped-def]  # numba wa
     return (lambda position: position.shares == 0) if position == _POSITION else None
 
 
-class Outcome(IntEnum):
+class StepOutcome(IntEnum):
     """What one call of a step function tells the engine: it returned nothing, it returned an order, or it raised."""
 
     NOTHING = 0
@@ -76,7 +78,7 @@ class Outcome(IntEnum):
     FAILURE = 2
 
 
-class BadAnswer(InputError):
+class InvalidOrderError(InputError):
     """A step function returned something other than a valid order. No line of the step is in this error's traceback."""
 
 
@@ -132,14 +134,14 @@ class StepCallback:
 
         sys.setprofile(note_return)
         try:
-            with contextlib.suppress(BadAnswer):
+            with contextlib.suppress(InvalidOrderError):
                 self._adapt(inputs, [0.0] * len(Request._fields))
         finally:
             sys.setprofile(previous_profiler)
         return code.co_filename, lines[-1]
 
     def _call(self, inputs: Any, outputs: Any) -> int:
-        """Call the step as Python and return the `Outcome`.
+        """Call the step as Python and return the `StepOutcome`.
 
         An exception, even Ctrl-C, cannot pass through the engine's compiled loop, so it is stored for `failure`.
         """
@@ -147,7 +149,7 @@ class StepCallback:
             return int(self._adapt(inputs, outputs))
         except BaseException as error:
             self._failure = error
-            return Outcome.FAILURE
+            return StepOutcome.FAILURE
 
 
 # For each step's digest and signal fields, this holds the machine code, or else None and what prevented compiling.
@@ -164,7 +166,7 @@ def callback_for(signals: Signals) -> StepCallback:
     fields = signals.fields
     key = signals.fingerprint.digest, fields
     if key not in _compiled:
-        refuse_stale(signals)
+        refuse_changed_dependencies(signals)
         _compiled[key] = _try_compiling(step, fields)
     compiled, obstacle = _compiled[key]
     note = f"{step.__name__} ran as plain Python, which is slower, because of {obstacle}" if obstacle else ""
@@ -187,27 +189,27 @@ def _adapter_namespace(step: Callable[..., Any], fields: Fields) -> dict[str, An
     """Generate the functions that connect a step to the engine's float arrays, and return the globals that hold them.
 
     `adapt` builds the step's three arguments from the inputs, calls the step and writes its order to the outputs.
-    `guarded` calls `adapt` and turns an exception into `Outcome.FAILURE`. They are generated as source because numba
+    `guarded` calls `adapt` and turns an exception into a failure code. They are generated as source because numba
     has no other way to build a tuple whose fields are known only now. That source holds no text of the user's.
     """
-    kinds = [*Position.__annotations__.values(), *Account.__annotations__.values(), *[float] * len(PRICES)]
+    kinds = [*StepPosition.__annotations__.values(), *StepAccount.__annotations__.values(), *[float] * len(PRICES)]
     kinds += [kind for _, kind in fields]
     values = [f"{kind.__name__}(inputs[{i}])" for i, kind in enumerate(kinds)]
-    account_start = len(Position._fields)
+    account_start = len(StepPosition._fields)
     source = _ADAPTER.format(
         close=CLOSE,
         position=", ".join(values[:account_start]),
-        account=", ".join(values[account_start:FIRST_PRICE]),
-        bar=", ".join(values[FIRST_PRICE:]),
+        account=", ".join(values[account_start:BAR_OFFSET]),
+        bar=", ".join(values[BAR_OFFSET:]),
     )
     names = {
         "__name__": __name__,
         "step": step,
         "make_bar": _bar_type(fields),
-        "make_position": Position,
-        "make_account": Account,
+        "make_position": StepPosition,
+        "make_account": StepAccount,
         "write": _check_and_write_request,
-        "FAILURE": Outcome.FAILURE.value,
+        "FAILURE": StepOutcome.FAILURE.value,
     }
     exec(compile(source, __file__, "exec"), names)
     return names
@@ -220,16 +222,18 @@ def _bar_type(fields: Fields) -> type:
 
 
 def _write_request(request: Request | None, close: float, outputs: Any) -> int:
-    """Copy the order that a step returned into the engine's `outputs`, field by field, and return the `Outcome`.
+    """Copy the order that a step returned into the engine's `outputs`, field by field, and return the `StepOutcome`.
 
-    A price under both 1 and a hundredth of the `close` raises `BadAnswer`, because the user surely meant a fraction.
+    A price under both 1 and a hundredth of the `close` is refused, because the user surely meant a fraction.
     """
     if request is None:
-        return Outcome.NOTHING.value
+        return StepOutcome.NOTHING.value
     prices = request.limit_price, request.stop_price, request.stop_loss_price, request.take_profit_price
     for price in prices:
         if 0 < price < min(1.0, close / 100):
-            raise BadAnswer("its order has a fraction where a price belongs. 5% under the close is bar.close * 0.95.")
+            raise InvalidOrderError(
+                "its order has a fraction where a price belongs. 5% under the close is bar.close * 0.95."
+            )
     values = (
         request.action,
         request.weight,
@@ -241,17 +245,17 @@ def _write_request(request: Request | None, close: float, outputs: Any) -> int:
     )
     for i, value in enumerate(values):
         outputs[i] = value
-    return Outcome.ORDER.value
+    return StepOutcome.ORDER.value
 
 
 def _check_and_write_request(request: Any, close: float, outputs: Any) -> int:
-    """Write what a Python step returned to the engine's `outputs`, or raise `BadAnswer` unless it is an order or None.
+    """Write what a Python step returned to the engine's `outputs`, or refuse it unless it is an order or None.
 
     A compiled step needs no such check, because numba refuses to compile one that returns anything else.
     """
     if not isinstance(request, Request | None):
         returned = _describe_value(request)
-        raise BadAnswer(f"it returned {returned}, but must return one order, such as flatten(), or nothing.")
+        raise InvalidOrderError(f"it returned {returned}, but must return one order, such as flatten(), or nothing.")
     return _write_request(request, close, outputs)
 
 

@@ -9,7 +9,7 @@ from numba.extending import register_jitable
 _NOT_GIVEN = (0.0, 0.0)  # the size of an order without weight and shares, or the exits of one that sets none
 
 
-class Action(IntEnum):
+class RequestAction(IntEnum):
     """What a step function's request asks the engine to do."""
 
     NONE = 0
@@ -25,7 +25,7 @@ class Request(NamedTuple):
     Every field is a float, so that a request can be handed to the engine as a row of numbers.
     """
 
-    action: float  # the value of an `Action`
+    action: float  # the value of an `RequestAction`
     weight: float
     shares: float
     limit_price: float
@@ -60,7 +60,14 @@ def buy(
     size = _checked_size(weight, shares)
     exits = _checked_price(stop_loss_price), _checked_price(take_profit_price)
     return _make_request(
-        Action.BUY, size, _checked_price(limit_price), _checked_price(stop_price), exits, at_close, good_for, priority
+        RequestAction.BUY,
+        size,
+        _checked_price(limit_price),
+        _checked_price(stop_price),
+        exits,
+        at_close,
+        good_for,
+        priority,
     )
 
 
@@ -85,7 +92,14 @@ def sell(
     size = _checked_size(weight, shares)
     exits = _checked_price(stop_loss_price), _checked_price(take_profit_price)
     return _make_request(
-        Action.SELL, size, _checked_price(limit_price), _checked_price(stop_price), exits, at_close, good_for, priority
+        RequestAction.SELL,
+        size,
+        _checked_price(limit_price),
+        _checked_price(stop_price),
+        exits,
+        at_close,
+        good_for,
+        priority,
     )
 
 
@@ -105,7 +119,7 @@ def flatten(
     _keywords_only(_)
     limit = _checked_price(limit_price)
     stop = _checked_price(stop_price)
-    return _make_request(Action.FLATTEN, _NOT_GIVEN, limit, stop, _NOT_GIVEN, at_close, good_for, priority)
+    return _make_request(RequestAction.FLATTEN, _NOT_GIVEN, limit, stop, _NOT_GIVEN, at_close, good_for, priority)
 
 
 @register_jitable  # type: ignore[untyped-decorator]
@@ -118,7 +132,7 @@ def move_stops(_: None = None, stop_loss_price: float | None = None, take_profit
     if stop_loss_price is None and take_profit_price is None:
         raise ValueError("move_stops needs stop_loss_price or take_profit_price")
     exits = _checked_price(stop_loss_price), _checked_price(take_profit_price)
-    return _make_request(Action.MOVE_STOPS, _NOT_GIVEN, 0.0, 0.0, exits, False, 1.0, 0.0)
+    return _make_request(RequestAction.MOVE_STOPS, _NOT_GIVEN, 0.0, 0.0, exits, False, 1.0, 0.0)
 
 
 def _keywords_only(first: None) -> None:
@@ -131,7 +145,7 @@ def _keywords_only(first: None) -> None:
 
 
 def _make_request(
-    action: Action,
+    action: RequestAction,
     size: tuple[float, float],
     limit: float,
     stop: float,

@@ -11,7 +11,7 @@ from typing import Any
 
 from sinnbot_runtime.errors import InputError
 from strategies.bytecode import NameUse, UseKind, captured_values, global_values, uses
-from strategies.failures import failure_at
+from strategies.failures import user_code_error_at
 from strategies.fingerprint import Dependency, Fingerprint, fingerprint
 from strategies.stepping.orders import buy, flatten, move_stops, sell
 from strategies.stepping.signals import Signals
@@ -56,24 +56,24 @@ def _refuse_impure_code(step_fingerprint: Fingerprint, strategy: str) -> None:
         values = global_values(function) | captured_values(function)
         for use in uses(function.__code__):
             if mistake := _describe_mistake(use, _resolve_attributes(use, values)):
-                raise failure_at(strategy, mistake, function.__code__.co_filename, use.line)
+                raise user_code_error_at(strategy, mistake, function.__code__.co_filename, use.line)
     for dependency in step_fingerprint.dependencies:
         if dependency.digest is None:
             cause = f"the step uses {dependency.name}, which could show it the future. {_BY_NAME}"
-            raise failure_at(strategy, cause, dependency.path, dependency.line)
+            raise user_code_error_at(strategy, cause, dependency.path, dependency.line)
 
 
-def refuse_stale(signals: Signals) -> None:
+def refuse_changed_dependencies(signals: Signals) -> None:
     """Raise `InputError` if a global or closure variable of the step has changed since the strategy returned the step.
 
     This is called before a run. In a sweep, the strategy may have overwritten the variable for another candidate.
     """
     if dependency := signals.fingerprint.first_change(fingerprint(signals.step)):
         cause = f"{dependency.name} has changed since the strategy returned. {_BY_NAME}"
-        raise failure_at(signals.strategy, cause, dependency.path, dependency.line)
+        raise user_code_error_at(signals.strategy, cause, dependency.path, dependency.line)
 
 
-def refuse_memory(signals: Signals) -> None:
+def refuse_stateful_step(signals: Signals) -> None:
     """Raise `InputError` if running the step changed any of its globals or closure variables.
 
     This is called after a run, to catch the changes that the step's code did not show, such as those made through a
@@ -87,7 +87,9 @@ def refuse_memory(signals: Signals) -> None:
 
 def _memory_error(strategy: str, dependency: Dependency) -> InputError:
     """Return the error for a step that keeps state by changing `dependency`, pointing at the line that uses it."""
-    return failure_at(strategy, f"the step changes {dependency.name}, {_NO_MEMORY}", dependency.path, dependency.line)
+    return user_code_error_at(
+        strategy, f"the step changes {dependency.name}, {_NO_MEMORY}", dependency.path, dependency.line
+    )
 
 
 def _resolve_attributes(use: NameUse, values: dict[str, Any]) -> list[Any]:

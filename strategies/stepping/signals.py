@@ -17,7 +17,7 @@ PRICES = ("open", "high", "low", "close", "volume")  # the fields that every `ba
 STEP_CLOSE = "bar.close"  # the label of the total-return close that a step saw, where it is shown beside the signals
 
 
-class Position(NamedTuple):
+class StepPosition(NamedTuple):
     """The `position` that a step function is given: its holding in one symbol.
 
     Prices are in the units of `bars.close`.
@@ -35,7 +35,7 @@ class Position(NamedTuple):
         return self.shares != 0
 
 
-class Account(NamedTuple):
+class StepAccount(NamedTuple):
     """The `account` that a step function is given. It is the same for every symbol at one close."""
 
     equity: float

@@ -2,7 +2,7 @@
 
 import typer
 
-from bot.cli.command import Command, with_flags
+from bot.cli.command import GroupedHelpCommand, with_flags
 from bot.cli.paper import audit, backup, control, correct, init, replay, run, serve, status, trades, why
 
 app = typer.Typer(
@@ -17,4 +17,4 @@ for command in (
     *(control.pause, control.resume, control.flatten, control.deposit, correct.correct, backup.backup),
     replay.replay,
 ):
-    app.command(cls=Command)(with_flags(command))
+    app.command(cls=GroupedHelpCommand)(with_flags(command))

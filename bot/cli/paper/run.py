@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from bot.cli.options import Json
-from bot.cli.output import plain, say, show_json
+from bot.cli.output import printable, say, show_json
 from bot.cli.paper.options import CONFIG, SAMPLE_NOTE, ConfigFile
 from bot.cli.paper.status import show_accounts
 from sinnbot_runtime.errors import InputError
@@ -95,7 +95,7 @@ class _Readable(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         from bot.paper.secrets import redact
 
-        return plain(redact(super().format(record)))
+        return printable(redact(super().format(record)))
 
 
 def _start_logging() -> logging.Handler:

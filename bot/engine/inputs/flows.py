@@ -6,7 +6,7 @@ from bot.engine.kernel.codes import Kind
 from bot.engine.kernel.records import Array, Floats, Flow, Records
 from bot.engine.rules import PERIODS, Rules
 from data.bars import Bars
-from data.series.deposits import parse_deposits
+from data.readers.deposits import parse_deposits
 from sinnbot_runtime.compiling import compiled
 
 _NEVER = np.iinfo(np.int32).max

@@ -12,8 +12,8 @@ from bot.engine.kernel.records import Floats, Market
 from bot.engine.rules import RATES, Rules
 from bot.engine.statistics.summary import rate_per_period
 from data.bars import Bars
+from data.readers.series import SeriesSource, SeriesSources, named_sources
 from data.series.rates import scale_of
-from data.series.reading import SeriesSource, SeriesSources, named_sources
 from sinnbot_runtime.errors import InputError
 
 

@@ -5,9 +5,9 @@ import numpy as np
 from bot.engine.kernel.codes import StrategyError
 from bot.engine.kernel.records import FIRST_SIGNAL, REQUEST, SEEN, Array, Floats, Stepper
 from data.bars import Bars
-from strategies.failures import failure, failure_at
-from strategies.stepping.callbacks import BadAnswer, callback_for
-from strategies.stepping.purity import refuse_memory, refuse_stale
+from strategies.failures import failure, user_code_error_at
+from strategies.stepping.callbacks import InvalidOrderError, callback_for
+from strategies.stepping.purity import refuse_changed_dependencies, refuse_stateful_step
 from strategies.stepping.signals import PRICES, Signals
 
 _MISTAKES = {
@@ -24,7 +24,7 @@ class Stepping:
     def __init__(self, signals: Signals, bars: Bars) -> None:
         self.signals, self.callback = signals, callback_for(signals)
         if not self.callback.is_compiled:  # machine code has its own copy of what the step uses, and cannot change it
-            refuse_stale(signals)
+            refuse_changed_dependencies(signals)
         inputs = np.empty(FIRST_SIGNAL + len(signals.fields))
         inputs[len(inputs) - len(signals.numbers) :] = signals.numbers
         self.stepper = _stepper(self.callback.address, inputs, signals.arrays, bars)
@@ -33,18 +33,18 @@ class Stepping:
         """After each run, for what the compiled steps cannot see."""
         self.callback.raise_interruption()
         if not self.callback.is_compiled:
-            refuse_memory(self.signals)
+            refuse_stateful_step(self.signals)
 
     def mistake(self, error: StrategyError, name: str, occasion: str) -> BaseException:
         """The stepper still holds what the step saw when it went wrong."""
         callback, inputs = self.callback, self.stepper.inputs.tolist()
         if error != StrategyError.STEP_FAILED:
-            return failure_at(name, f"{occasion}, {_MISTAKES[error]}.", *callback.line_of_order(inputs))
+            return user_code_error_at(name, f"{occasion}, {_MISTAKES[error]}.", *callback.line_of_order(inputs))
         raised = callback.failure(inputs)
         if not isinstance(raised, Exception | SystemExit):
             return raised
-        if isinstance(raised, BadAnswer):
-            return failure_at(name, f"{occasion}, {raised}", *callback.line_of_order(inputs))
+        if isinstance(raised, InvalidOrderError):
+            return user_code_error_at(name, f"{occasion}, {raised}", *callback.line_of_order(inputs))
         return failure(name, raised, self.signals.step.__code__.co_filename, f"{occasion}, ")
 
 

@@ -7,7 +7,7 @@ from bot.engine.kernel.records import (
     Book,
     Floats,
     Ledger,
-    Order,
+    OrderRecord,
     Position,
     Positions,
     Scratch,
@@ -157,7 +157,7 @@ def note_cut(
 
 
 @inlined
-def place(order: Order, kind: OrderType, shares: float, reason: Reason, row: int) -> None:
+def place(order: OrderRecord, kind: OrderType, shares: float, reason: Reason, row: int) -> None:
     """Make a new order for one bar, with no prices yet, in place of whatever was there."""
     order.status = OrderStatus.OPEN
     order.type, order.shares, order.reason, order.row = kind, shares, reason, row
@@ -169,14 +169,14 @@ def place(order: Order, kind: OrderType, shares: float, reason: Reason, row: int
 
 
 @inlined
-def cancel(order: Order) -> None:
+def cancel(order: OrderRecord) -> None:
     if order.status == OrderStatus.OPEN:
         order.status = OrderStatus.CUT if order.filled else OrderStatus.UNFILLED
         order.shares = order.filled
 
 
 @inlined
-def close_order(order: Order) -> None:
+def close_order(order: OrderRecord) -> None:
     if order.filled == order.shares:
         order.status = OrderStatus.FILLED
     else:

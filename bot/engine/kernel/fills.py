@@ -12,7 +12,7 @@ from bot.engine.kernel.records import (
     Indices,
     Ledger,
     Market,
-    Order,
+    OrderRecord,
     Position,
     Positions,
     Terms,
@@ -137,7 +137,9 @@ def _fill_opening(
 
 
 @inlined
-def _price(order: Order, level: float, shares: float, impacts: Impacts, terms: Terms, symbol: int, row: int) -> float:
+def _price(
+    order: OrderRecord, level: float, shares: float, impacts: Impacts, terms: Terms, symbol: int, row: int
+) -> float:
     """The price of a fill after slippage, which is never worse than the order's limit."""
     price = slipped(level, shares, impacts, terms, symbol, row)
     return order.limit_price if order.limit_price and (price - order.limit_price) * shares > 0 else price

@@ -25,14 +25,14 @@ R = TypeVar("R", covariant=True)
 
 
 class Records(Protocol[R]):
-    """A numpy array of one kind of `Record`, as compiled code sees it."""
+    """A numpy array of one kind of `KernelRecord`, as compiled code sees it."""
 
     def __len__(self) -> int: ...
     def __iter__(self) -> Iterator[R]: ...
     def __getitem__(self, index: int, /) -> R: ...
 
 
-class Record:
+class KernelRecord:
     """A subclass's annotations are the fields of its numpy `dtype`. A record of zeros is a valid start."""
 
     dtype: ClassVar[np.dtype[Any]]
@@ -42,7 +42,7 @@ class Record:
 
 
 def _stored_as(kind: type) -> Any:
-    if issubclass(kind, Record):
+    if issubclass(kind, KernelRecord):
         return kind.dtype
     if kind is float:
         return np.float64
@@ -51,7 +51,7 @@ def _stored_as(kind: type) -> Any:
     return np.bool_ if kind is bool else np.int8  # a code
 
 
-class Terms(Record):
+class Terms(KernelRecord):
     """The user's `Rules`, with 0 for off, and what follows from them."""
 
     cash: float
@@ -89,7 +89,7 @@ class Terms(Record):
     watches_holdings: bool  # a holding can lead to an order on any bar, whatever the targets do
 
 
-class Order(Record):
+class OrderRecord(KernelRecord):
     """What is to be traded in one symbol, and what became of it."""
 
     status: OrderStatus
@@ -110,7 +110,7 @@ class Order(Record):
     row: int  # at whose close it was made
 
 
-class Holding(Record):
+class Holding(KernelRecord):
     """The shares that an account owns in one symbol, and their history since the entry."""
 
     entry_price: float  # on average
@@ -125,7 +125,7 @@ class Holding(Record):
     shares: float  # negative if short
 
 
-class StandingRequest(Record):
+class StandingRequest(KernelRecord):
     """The weight that the strategy asks for in one symbol, and how far the account has followed it."""
 
     target: float
@@ -137,7 +137,7 @@ class StandingRequest(Record):
     last_cut: Reason  # why the last order fell short, so that its retries do not repeat that in the ledger
 
 
-class RiskLock(Record):
+class RiskLock(KernelRecord):
     """After a stop, this keeps the strategy from going straight back into the symbol."""
 
     side: int  # 1 if a long holding was stopped out, -1 if a short one was, and 0 if there is no lock
@@ -145,7 +145,7 @@ class RiskLock(Record):
     reason: Reason  # which stop was hit
 
 
-class Earmarks(Record):
+class Earmarks(KernelRecord):
     """Parts of the account's cash that wait to be invested in one symbol."""
 
     dividends: float
@@ -153,14 +153,14 @@ class Earmarks(Record):
     reserved: float  # for the first purchase of a strategy that buys once. No other symbol may spend this
 
 
-class Delisting(Record):
+class Delisting(KernelRecord):
     """A symbol that has had no bar for a long time is cashed out. If it trades again, its shares are given back."""
 
     shares: float  # the shares that were cashed out
     in_force: bool
 
 
-class Scratch(Record):
+class Scratch(KernelRecord):
     """Working values for one symbol. They are never stored."""
 
     next_change: int  # the row on which the strategy's target next changes
@@ -173,7 +173,7 @@ class Scratch(Record):
     entry_level: float  # the price of an entry between the open and the close of `last_fill_row`; else 0
 
 
-class Opening(Record):
+class Opening(KernelRecord):
     """The part of an order that opens or adds to a position, while the buying power is shared out. Never stored."""
 
     shares: float  # above 0 for a buy and for a short sale
@@ -183,7 +183,7 @@ class Opening(Record):
     obstacle: Reason  # to blame for a cut
 
 
-class Position(Record):
+class Position(KernelRecord):
     """All that an account knows of one symbol.
 
     Every bar reads `holding.shares`, `standing.target`, the start of `scratch` and `order.status`. The fields are
@@ -193,14 +193,14 @@ class Position(Record):
     holding: Holding
     standing: StandingRequest
     scratch: Scratch
-    order: Order
+    order: OrderRecord
     lock: RiskLock
     earmarks: Earmarks
     delisting: Delisting
     opening: Opening
 
 
-class Progress(Record):
+class Progress(KernelRecord):
     """How far one run of the loop has come. It is never stored."""
 
     next_event: int  # an index into the market's events
@@ -213,7 +213,7 @@ class Progress(Record):
     error_symbol: int
 
 
-class Book(Record):
+class Book(KernelRecord):
     """All that an account knows apart from its positions."""
 
     cash: float
@@ -235,7 +235,7 @@ class Book(Record):
     progress: Progress
 
 
-class Entry(Record):
+class Entry(KernelRecord):
     """A line of the ledger."""
 
     shares: float
@@ -249,7 +249,7 @@ class Entry(Record):
     reason: Reason
 
 
-class Event(Record):
+class Event(KernelRecord):
     """A split's ratio, a dividend per share, or the start or end of a delisting."""
 
     value: float
@@ -258,7 +258,7 @@ class Event(Record):
     kind: Kind
 
 
-class Flow(Record):
+class Flow(KernelRecord):
     """A deposit, or if negative a withdrawal."""
 
     amount: float
@@ -272,7 +272,7 @@ Ledger = Records[Entry]
 REQUEST = np.dtype([(name, np.float64) for name in orders.Request._fields])  # as a step function writes it
 Request = Any  # a record of that type
 # A step function's inputs begin with these values. Its signals and its numbers follow.
-_SEEN_NAMES = *signals.Position._fields, *signals.Account._fields, *signals.PRICES
+_SEEN_NAMES = *signals.StepPosition._fields, *signals.StepAccount._fields, *signals.PRICES
 SEEN = np.dtype([(name, np.float64) for name in _SEEN_NAMES])
 FIRST_SIGNAL = len(_SEEN_NAMES)
 

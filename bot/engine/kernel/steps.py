@@ -23,8 +23,8 @@ from bot.engine.kernel.risk import apply_risk_rules, mark_if_forced
 from sinnbot_runtime.compiling import inlined
 from sinnbot_runtime.pointers import call_back
 from strategies.constants import TOLERANCE
-from strategies.stepping.callbacks import Outcome
-from strategies.stepping.orders import Action
+from strategies.stepping.callbacks import StepOutcome
+from strategies.stepping.orders import RequestAction
 
 
 @inlined
@@ -87,7 +87,7 @@ def take_steps(
             order.status, order.obstacle = OrderStatus.NONE, Reason.NO_SIGNAL
         standing.target = standing.wanted = 0.0
         if stepper.address:
-            request.action = Action.NONE.value
+            request.action = RequestAction.NONE.value
             if ready[symbol, row] > 0 and has_bar and not book.halted:
                 _ask(market.close, stepper, book, position.holding, request, symbol, row)
         # A step asks for no particular weight, only for more on one side. The rules say how far it may go.
@@ -95,7 +95,7 @@ def take_steps(
         allowed = apply_risk_rules(terms, book, position, side * np.inf if side else 0.0, ready[symbol, row] != 0)
         if standing.constraint:
             _force_out(book, position, row)
-        elif int(request.action) == Action.MOVE_STOPS:
+        elif int(request.action) == RequestAction.MOVE_STOPS:
             _move_stops(position, request)
         elif request.action and not progress.error:
             price = request.limit_price or request.stop_price or market.mark[symbol, row]
@@ -139,9 +139,9 @@ def _ask(
     for i in range(len(stepper.signals)):
         stepper.inputs[FIRST_SIGNAL + i] = stepper.signals[i][cell]
     outcome = call_back(stepper.address, stepper.inputs, request)
-    if outcome == Outcome.FAILURE:
+    if outcome == StepOutcome.FAILURE:
         book.progress.error = StrategyError.STEP_FAILED
-    elif outcome == Outcome.ORDER and growth != 1:
+    elif outcome == StepOutcome.ORDER and growth != 1:
         request.limit_price /= growth
         request.stop_price /= growth
         request.stop_loss_price /= growth
@@ -151,7 +151,7 @@ def _ask(
 @inlined
 def _side_of_request(request: Request) -> int:
     """1 to buy, -1 to sell, and 0 for any other request."""
-    return (int(request.action) == Action.BUY) - (int(request.action) == Action.SELL)
+    return (int(request.action) == RequestAction.BUY) - (int(request.action) == RequestAction.SELL)
 
 
 @inlined
@@ -214,7 +214,7 @@ def _follow(
     else:
         cancel(order)
         order.status, order.obstacle = OrderStatus.NONE, Reason.NO_SIGNAL
-        if int(request.action) != Action.FLATTEN:
+        if int(request.action) != RequestAction.FLATTEN:
             reason = Reason.POSITION_OR_EXPOSURE_CAP if position.standing.constraint else Reason.TOO_SMALL
             note_cut(book, position, ledger, row, symbol, reason, shares)
 

@@ -7,12 +7,13 @@ STRETCH = 32  # values that are tested together
 
 
 @inlined
-def stays_within(values: Floats, low: float, high: float) -> bool:
-    """Whether no value is below `low` or above `high`. A NaN is neither.
+def first_outside(values: Floats, low: float, high: float) -> int:
+    """Return the index of the first value below `low` or above `high`, or else the length. A NaN is neither.
 
-    The loop counts the outliers instead of stopping at the first, because only then can LLVM vectorise it.
+    The loop visits every value instead of stopping at the first, because only then can LLVM vectorise it.
     """
-    outliers = 0
+    first = len(values)
     for i in range(len(values)):
-        outliers += (values[i] < low) | (values[i] > high)
-    return outliers == 0
+        is_outside = (values[i] < low) | (values[i] > high)
+        first = min(first, i if is_outside else len(values))
+    return first

@@ -4,17 +4,17 @@ import numpy as np
 
 from bot.engine.kernel.codes import StrategyError
 from bot.engine.kernel.records import Floats, Indices, Position, Positions, Progress, Terms
-from bot.engine.kernel.stretches import STRETCH, stays_within
+from bot.engine.kernel.stretches import STRETCH, first_outside
 from sinnbot_runtime.compiling import inlined
 from strategies.constants import TOLERANCE
-from strategies.targets import last_opinion
+from strategies.targets import last_target_row
 
 
 @inlined
 def find_targets(close: Floats, targets: Floats, positions: Positions, row: int) -> None:
     """Point each position at the target that stands on this row, or else at its first target."""
     for symbol, position in enumerate(positions):
-        change = last_opinion(targets, close, symbol, row)
+        change = last_target_row(targets, close, symbol, row)
         if change < 0:
             change = _next_change(targets[symbol], position.standing.target, row)
         position.scratch.next_change = change
@@ -72,22 +72,13 @@ def _take_change(close: Floats, targets: Floats, position: Position) -> None:
 
 @inlined
 def _next_change(targets: Floats, standing: float, after: int) -> int:
-    """The first later row on which one symbol has another target, or else the number of rows."""
-    row = after + 1
-    while row < len(targets) and not _differs(targets[row], standing):
-        if not stays_within(targets[row : row + STRETCH], standing, standing):
-            break
-        row += STRETCH
-    for offset, target in enumerate(targets[row:]):
-        if _differs(target, standing):
-            return row + offset
+    """The first later row on which one symbol has another target, or else the number of rows. A NaN is none."""
+    for start in range(after + 1, len(targets), STRETCH):
+        stretch = targets[start : start + STRETCH]
+        offset = first_outside(stretch, standing, standing)
+        if offset < len(stretch):
+            return start + offset
     return len(targets)
-
-
-@inlined
-def _differs(target: float, standing: float) -> bool:
-    """A NaN is no opinion, and so does not differ."""
-    return target < standing or target > standing
 
 
 @inlined

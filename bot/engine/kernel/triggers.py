@@ -9,7 +9,7 @@ import numpy as np
 
 from bot.engine.kernel.books import side_of
 from bot.engine.kernel.codes import OrderType, Reason
-from bot.engine.kernel.records import Holding, Market, Order, Position, Terms
+from bot.engine.kernel.records import Holding, Market, OrderRecord, Position, Terms
 from sinnbot_runtime.compiling import inlined
 from strategies.constants import TOLERANCE
 
@@ -28,7 +28,7 @@ FILLS_AT = (AT_THE_OPEN | PRICED, PRICED, AT_THE_CLOSE)  # the types that can fi
 
 
 @inlined
-def order_level(order: Order, market: Market, symbol: int, row: int, moment: int) -> float:
+def order_level(order: OrderRecord, market: Market, symbol: int, row: int, moment: int) -> float:
     """The price, before slippage, at which an order trades at this moment. 0 if it does not."""
     if order.type == OrderType.AT_CLOSE:
         return market.close[symbol, row] if moment == Moment.CLOSE else 0.0

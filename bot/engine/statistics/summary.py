@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bot.engine.kernel.stretches import STRETCH, stays_within
+from bot.engine.kernel.stretches import STRETCH, first_outside
 from sinnbot_runtime.compiling import compiled, inlined
 
 Floats = NDArray[np.float64]
@@ -54,7 +54,7 @@ def max_drawdown(equity: Floats) -> float:
     worst = 1.0
     for start in range(0, len(equity), STRETCH):
         stretch = equity[start : start + STRETCH]
-        if not stays_within(stretch, worst * peak, peak):
+        if first_outside(stretch, worst * peak, peak) < len(stretch):
             for value in stretch:
                 peak = max(peak, value)
                 if value < worst * peak:

@@ -7,12 +7,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from bot.engine.kernel.codes import Kind
-from bot.engine.kernel.records import Array, Floats, Ledger, Market, Record, Records
+from bot.engine.kernel.records import Array, Floats, KernelRecord, Ledger, Market, Records
 from data.bars import Bars
 from sinnbot_runtime.compiling import compiled, inlined
 
 
-class Trade(Record):
+class Trade(KernelRecord):
     """Money is in cents."""
 
     lots: float  # millionths of a share, so that a closed position is exactly 0

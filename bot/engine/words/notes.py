@@ -10,7 +10,7 @@ from bot.engine.kernel.codes import Kind, Reason, words
 from bot.engine.kernel.records import Array, Floats, of_kinds
 from bot.engine.rules import RATES, Rules
 from data.bars import Bars
-from data.series.deposits import parse_deposits
+from data.readers.deposits import parse_deposits
 from data.series.rates import scale_of
 
 MUCH = 0.01  # of final equity, and

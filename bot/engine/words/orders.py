@@ -22,13 +22,13 @@ def describe_order(order: Mapping[str, Any]) -> str:
 
 def describe_request(request: Mapping[str, float]) -> str:
     """From the fields of a `Request` that are not 0, such as "buy 20% of equity, limit 98.5, good for 3 bars"."""
-    from strategies.stepping.orders import Action  # which brings in the compiler
+    from strategies.stepping.orders import RequestAction  # which brings in the compiler
 
     if not request:
         return "nothing"
     size = f" {100 * request['weight']:.4g}% of equity" if "weight" in request else ""
     size += f" {request['shares']:,.10g} shares" if "shares" in request else ""
-    parts = [words(Action(int(request["action"]))) + size, *describe_levels(request)]
+    parts = [words(RequestAction(int(request["action"]))) + size, *describe_levels(request)]
     parts += ["at the close"] if "at_close" in request else []
     parts += [f"good for {request['good_for']:g} bars"] if request["good_for"] > 1 else []
     return ", ".join(parts)

@@ -7,7 +7,7 @@ import numpy as np
 from bot.engine.kernel.codes import Reason, words
 from bot.engine.kernel.records import Array
 from data.bars import Bars
-from strategies.targets import Plan, standing_at
+from strategies.targets import Plan, targets_in_force_at
 
 
 def plain_reasons(entries: Array) -> Array:
@@ -32,7 +32,7 @@ def reasons_of(entries: Array, bars: Bars, plans: Mapping[int, Plan], own: tuple
 
 def _of_targets(entries: Array, bars: Bars, plan: Plan, own: tuple[str, str] | None) -> Array:
     row, symbol = entries["decided"], entries["symbol"]
-    before, now = (np.nan_to_num(standing_at(plan.targets, bars, rows, symbol)) for rows in (row - 1, row))
+    before, now = (np.nan_to_num(targets_in_force_at(plan.targets, bars, rows, symbol)) for rows in (row - 1, row))
     # A newcomer's target rises because it joined, whatever the strategy saw on that bar.
     joined = ~bars.members[np.maximum(row - 1, 0), symbol]
     reasons = np.where(joined, target_reasons(before, now, None), target_reasons(before, now, own))

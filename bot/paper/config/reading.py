@@ -15,14 +15,14 @@ from bot.engine.rules import Rules
 from bot.paper.brokers.registry import BROKERS, DEFAULT_BROKER
 from bot.paper.settings import Settings
 from bot.paper.store.journal import log_beside
-from data.alpaca.client import PAPER_HOST
 from data.calendar import Calendar
-from data.feeds import Feed, feed_named, minutes_in
-from data.files.names import resolve
+from data.feeds import VendorFeed, feed_named, minutes_in
 from data.members import read_members
 from data.options import Options
-from data.series.reading import SeriesSource
-from sinnbot_runtime.errors import InputError, unknown
+from data.readers.alpaca.client import PAPER_HOST
+from data.readers.files.names import resolve
+from data.readers.series import SeriesSource
+from sinnbot_runtime.errors import InputError, unknown_name_error
 
 _RULES: dict[str, Any] = {rule.name: (rule.type, rule.default) for rule in dataclasses.fields(Rules)}
 _RuleKeys: Any = pydantic.create_model("_RuleKeys", __config__={"extra": "forbid", "strict": True}, **_RULES)
@@ -80,7 +80,7 @@ class Config:
     series: Mapping[str, SeriesSource]  # with the files that serve as rates
     watch: list[Path | str]
     reading: Mapping[str, Any]  # the `Options` with which to read ambiguous files
-    feed: Feed  # where the tickers' bars come from
+    feed: VendorFeed  # where the tickers' bars come from
     minutes: int | None  # the length of intraday bars that follow the clock
     live: bool | None  # whether to follow the real clock. With None, from when the files are first up to date
     calendar: Calendar
@@ -217,5 +217,5 @@ def _describe_mistake(error: pydantic.ValidationError) -> str:
     *table, key = map(str, first["loc"])
     if first["type"] == "extra_forbidden":
         where = f"{'.'.join(table)}: " if table else ""
-        return f"{where}{unknown('key', key, (_AccountTable if table else _ConfigFile).model_fields)}"
+        return f"{where}{unknown_name_error('key', key, (_AccountTable if table else _ConfigFile).model_fields)}"
     return f"{'.'.join([*table, key])}: {first['msg']}."

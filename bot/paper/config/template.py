@@ -4,7 +4,7 @@ import json
 import os
 from pathlib import Path
 
-from data.files.names import resolve
+from data.readers.files.names import resolve
 from sinnbot_runtime.errors import InputError
 
 _TEXT = """\

@@ -30,7 +30,7 @@ from bot.paper.store.rows import Health, Lull
 from bot.paper.tick import Tick
 from bot.paper.trader import Trader
 from data.bars import Bars
-from data.files.names import resolve
+from data.readers.files.names import resolve
 from sinnbot_runtime.errors import InputError
 
 log = logging.getLogger(__name__)

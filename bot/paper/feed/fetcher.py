@@ -12,24 +12,24 @@ import numpy as np
 from bot.paper.clock import NEVER, Clock
 from bot.paper.config.reading import Config
 from bot.paper.feed.ingest import window_of
-from bot.paper.feed.outside import OutsideFeed
 from bot.paper.feed.roster import origins, sources_named
+from bot.paper.feed.series_feed import OutsideFeed
 from bot.paper.feed.timetable import DailyTimetable, IntradayTimetable, Row, Timetable
 from bot.paper.store.bars import Archive, time_of
 from bot.paper.store.journal import Journal
 from bot.paper.store.rows import Origin
 from data.bars import Bars
 from data.feeds import YAHOO, VendorError
-from data.files.names import resolve
 from data.history import History
+from data.loading.histories import SAMPLE, Loaded, load_histories
 from data.members import Members, read_members
 from data.quality.reconciler import NEAR
-from data.sources import SAMPLE, Loaded, load_histories
-from data.vendors.buffer import BufferedStore
-from data.vendors.grid import Grid
-from data.vendors.listing import Listing
-from data.vendors.store import Store
-from data.yahoo.batch import unanswered
+from data.readers.files.names import resolve
+from data.readers.vendors.buffer import BufferedStore
+from data.readers.vendors.grid import Grid
+from data.readers.vendors.listing import Listing
+from data.readers.vendors.store import Store
+from data.readers.yahoo.batch import unanswered
 from sinnbot_runtime.errors import InputError
 
 log = logging.getLogger(__name__)

@@ -8,8 +8,8 @@ from typing import Protocol
 import pandas as pd
 
 from bot.paper.store.bars import Archive, Mask
-from bot.paper.store.outside import Outside
 from bot.paper.store.rows import Origin, Statement
+from bot.paper.store.series_archive import Outside
 from data.bars import Bars
 from data.history import Finding, History
 from data.quality.revisions import Revision

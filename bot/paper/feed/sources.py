@@ -21,10 +21,10 @@ from bot.paper.store.journal import Journal
 from data.bars import Bars
 from data.calendar import ONE_DAY
 from data.history import History
+from data.loading.histories import LeftOut, raise_for
 from data.quality.alignment import line_up
+from data.readers.vendors.grid import Grid
 from data.sessions import TradingHours
-from data.sources import LeftOut, raise_for
-from data.vendors.grid import Grid
 from sinnbot_runtime.errors import InputError
 from strategies.eligibility import listed
 

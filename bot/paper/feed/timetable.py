@@ -10,8 +10,8 @@ from datetime import UTC, date, datetime
 import numpy as np
 
 from data.calendar import MARGIN, ONE_DAY, Calendar, first_day
-from data.vendors.grid import Grid
-from data.vendors.listing import Listing
+from data.readers.vendors.grid import Grid
+from data.readers.vendors.listing import Listing
 
 Row = np.datetime64
 

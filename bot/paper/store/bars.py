@@ -16,10 +16,10 @@ from sqlalchemy import func, select
 from bot.paper.clock import stamp
 from bot.paper.store import tables
 from bot.paper.store.journal import Journal
-from bot.paper.store.outside import Outside, OutsideArchive
 from bot.paper.store.packing import pack_bars
 from bot.paper.store.queries import given
 from bot.paper.store.rows import Origin
+from bot.paper.store.series_archive import Outside, OutsideArchive
 from bot.paper.store.tables import corrected_bars
 from bot.paper.store.versions import Versions, latest, read_all, read_one, rows_of
 from data.bars import Bars

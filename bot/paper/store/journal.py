@@ -18,7 +18,7 @@ from bot.paper.store.outbox import Outbox
 from bot.paper.store.queries import Query, given
 from bot.paper.store.rows import MOVES_SHARES, LoggedFill, Lull, Statement
 from bot.paper.store.tables import BAR_VALUES, ledger, meta, origins, settings
-from sinnbot_runtime.errors import InputError, unknown
+from sinnbot_runtime.errors import InputError, unknown_name_error
 
 if TYPE_CHECKING:
     from data.sessions import TradingHours
@@ -142,7 +142,7 @@ class Journal:
         if only is None:
             return [self.account(name) for name in names]
         if only not in names:
-            raise unknown("account", only, names)
+            raise unknown_name_error("account", only, names)
         return [self.account(only)]
 
     def progress(self) -> list[tuple[Any, ...]]:

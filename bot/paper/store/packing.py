@@ -3,7 +3,7 @@
 import numpy as np
 
 from data.history import FIELDS, TIME, History
-from data.series.observations import Record
+from data.series.observations import SymbolObservations
 
 _BAR = np.dtype([("time", "<i8"), ("values", "<f8", len(FIELDS))])
 _OBSERVATION = np.dtype([("day", "<i8"), ("time", "<i8"), ("value", "<f8")])
@@ -20,13 +20,13 @@ def unpack_bars(blob: bytes) -> History:
     return History(packed["time"].astype(TIME), packed["values"].T)
 
 
-def pack_record(record: Record) -> bytes:
+def pack_record(record: SymbolObservations) -> bytes:
     packed = np.empty(len(record.times), _OBSERVATION)
     packed["day"], packed["time"] = record.days.view(np.int64), record.times.view(np.int64)
     packed["value"] = record.values
     return packed.tobytes()
 
 
-def unpack_record(blob: bytes) -> Record:
+def unpack_record(blob: bytes) -> SymbolObservations:
     packed = np.frombuffer(blob, _OBSERVATION)
-    return Record.of(packed["time"].astype(TIME), packed["value"], packed["day"].astype(TIME))
+    return SymbolObservations.of(packed["time"].astype(TIME), packed["value"], packed["day"].astype(TIME))

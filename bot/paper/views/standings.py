@@ -15,7 +15,7 @@ from bot.paper.store.journal import Journal
 from bot.paper.views.accounts import AccountView
 from bot.research.significance.verdict import Verdict, sharpe_verdicts
 from data.bars import Bars
-from data.series.deposits import as_text
+from data.readers.deposits import as_text
 
 
 class Standing(NamedTuple):

@@ -14,7 +14,7 @@ from bot.report.html.blocks import HealthBanner, Section
 from bot.report.html.charts import label
 from bot.report.html.packing import pack, pack_text
 from bot.report.html.palette import STATIC
-from data.files.disk import SUFFIXES
+from data.readers.files.disk import SUFFIXES
 from sinnbot_runtime.atomic import replacing
 from sinnbot_runtime.errors import InputError
 

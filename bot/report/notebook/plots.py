@@ -18,7 +18,7 @@ from bot.research import breakdown
 from bot.research.compare.comparison import Comparison
 from bot.research.sweep.result import Sweep
 from data.bars import Bars
-from sinnbot_runtime.errors import unknown
+from sinnbot_runtime.errors import unknown_name_error
 from strategies.forecasting.forecaster import Forecast
 
 MOST_LINES = 12
@@ -91,7 +91,7 @@ def _forecast_charts(forecast: Forecast, symbol: str | None) -> list[Chart]:
 def _chosen_symbol(symbol: str | None, symbols: Sequence[str]) -> str:
     """Return the symbol that the user asked for, or else the first."""
     if symbol and symbol not in symbols:
-        raise unknown("symbol", symbol, symbols)
+        raise unknown_name_error("symbol", symbol, symbols)
     return symbol or symbols[0]
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from bot.report.formatting import PRICE, SCORE_FORMS, liquidity_groups, number, without_garch
+from bot.report.formatting import PRICE, SCORE_FORMS, garch_missing_note, liquidity_table, number
 from bot.report.html import charts
 from bot.report.html.blocks import Chart, Headline, Notes, Section, Selector, TableBlock, Tiles, table_of
 from bot.report.html.downsampling import symbols_to_chart
@@ -66,7 +66,7 @@ def _liquidity_table(skill: Skill) -> TableBlock:
     """Return a table of the forecasts' scores in liquid symbols and in thinly traded ones."""
     values = pd.DataFrame.from_dict(skill.by_liquidity, orient="index").reset_index(names="symbols")
     note = "A thin stock's close bounces between bid and ask, which is easy to forecast and cannot be traded."
-    return TableBlock("Skill by liquidity", *liquidity_groups(skill.by_liquidity), values, note)
+    return TableBlock("Skill by liquidity", *liquidity_table(skill.by_liquidity), values, note)
 
 
 def _scores_table(title: str, scores: pd.DataFrame, labels: Mapping[str, str], **details: Any) -> TableBlock:
@@ -177,7 +177,7 @@ def baselines_section(record: Mapping[str, Any]) -> Section:
             models_table(
                 "The range around it", record["spread"], f"{losses} Symbols scored: {len(record['spread_symbols'])}."
             ),
-            Notes([without_garch(record["without_garch"])]) if record["without_garch"] else None,
+            Notes([garch_missing_note(record["without_garch"])]) if record["without_garch"] else None,
         ],
         "Simpler models, fitted on the same earlier bars.",
     )

@@ -9,7 +9,14 @@ from typing import Any
 import pandas as pd
 
 from bot.engine.result import Result
-from bot.report.formatting import SIGNIFICANCE, YARDSTICKS, Statistic, format_statistic, number, performance_of
+from bot.report.formatting import (
+    SIGNIFICANCE,
+    YARDSTICKS,
+    Statistic,
+    format_statistic,
+    number,
+    performance_statistics_for,
+)
 from bot.report.html import charts
 from bot.report.html.blocks import Cell, Chart, Section, Selector, TableBlock
 from bot.report.html.palette import Styles
@@ -93,7 +100,7 @@ def statistics_section(comparison: Comparison, styles: Styles) -> Section:
     return Section(
         "Statistics",
         [
-            statistics_table("Performance", performance_of(*figures.values()), figures, comparison, styles),
+            statistics_table("Performance", performance_statistics_for(*figures.values()), figures, comparison, styles),
             statistics_table(
                 "Luck and yardsticks", SIGNIFICANCE | YARDSTICKS, figures, comparison, styles, trials_note
             ),

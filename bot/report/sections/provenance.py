@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bot.engine.rules import Rules
-from bot.report.formatting import cost_a_side, settings, symbols
+from bot.report.formatting import describe_cost_per_side, settings, symbols
 from bot.report.html.blocks import Facts, Notes, Section
 from data.bars import Bars
 from data.history import some
@@ -21,7 +21,7 @@ MOST_SYMBOLS = 500  # how many are listed by name
 
 def subtitle(bars: Bars, first: int, rules: Rules | None = None) -> str:
     """Return the line under a report's title: the symbols, the dates from row `first` on, and any trading costs."""
-    costs = f" · {cost_a_side(rules)}" if rules else ""
+    costs = f" · {describe_cost_per_side(rules)}" if rules else ""
     return f"{symbols(bars.symbols)} · {bars.label(first)} to {bars.label(-1)}{costs}"
 
 

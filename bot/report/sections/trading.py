@@ -6,7 +6,7 @@ from dataclasses import replace
 import pandas as pd
 
 from bot.engine.result import Result
-from bot.report.formatting import PRICE, cost_a_side
+from bot.report.formatting import PRICE, describe_cost_per_side
 from bot.report.html import charts
 from bot.report.html.blocks import Block, Cell, Chart, Notes, Section, Selector, TableBlock, table_of
 from bot.report.html.downsampling import MOST_POINTS, downsample, downsampling_note, symbols_to_chart
@@ -73,7 +73,7 @@ def _cost_sensitivity_chart(comparison: Comparison, styles: Styles) -> Chart:
         name: pd.Series({bps: summary.sharpe for bps, summary in costs.summaries.items()}, dtype=float)
         for name, costs in comparison.costs.items()
     }
-    paid = cost_a_side(comparison.first_result.rules)
+    paid = describe_cost_per_side(comparison.first_result.rules)
     note = f"The Sharpe ratio of the same targets, if every fill cost this much in all. This run paid {paid}."
     chart = charts.lines("Sensitivity to costs", curves, styles, charts.axis(".2f"), note=note, half_width=True)
     chart.figure["layout"]["xaxis"] = {"ticksuffix": " bp"}

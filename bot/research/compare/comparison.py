@@ -28,12 +28,12 @@ from bot.research.significance.verdict import Verdict
 from bot.research.wording import counted
 from data.bars import Bars, WatchSources
 from data.members import MembersSource
-from data.series.reading import SeriesSources
-from sinnbot_runtime.compiling import compiled_meanwhile
+from data.readers.series import SeriesSources
+from sinnbot_runtime.compiling import compiling_in_background
 from sinnbot_runtime.display import Displayed
 from sinnbot_runtime.threads import run_all, thread_count
 from strategies.loading import StrategyLike
-from strategies.targets import Plan, first_opinion
+from strategies.targets import Plan, first_target_row
 
 T = TypeVar("T")
 MOST_WAITING = 0.05  # the share of the dates for which `vol-target` may still be warming up, and be a yardstick
@@ -79,7 +79,7 @@ class Comparison(Displayed):
         name = yardstick(bars).name
         passive = add(name, yardsticks.yardstick_result(name, among))
         sizing = yardsticks.yardstick_result("vol-target", among)
-        waits = first_opinion(sizing.targets, bars) - first
+        waits = first_target_row(sizing.targets, bars) - first
         if waits <= MOST_WAITING * len(among[0].cents):
             add("vol-target", sizing)
             if waits > 0 and sizing not in among:
@@ -331,7 +331,7 @@ def compare(
     runs = named_runs(default if wanted is None else wanted, rules_given, set or {}, seed)
     chosen = {name: each.strategy for name, each in runs.items()}
     require_memory(prices, chosen.values(), "A comparison")
-    with compiled_meanwhile(run, first_backtest):
+    with compiling_in_background(run, first_backtest):
         if check:
             for strategy in chosen.values():
                 refuse_look_ahead(strategy, prices)
@@ -342,7 +342,7 @@ def compare(
     results = _on_all_cores(
         lambda name: simulate(chosen[name], prices, runs[name].rules, first, plans[name]), chosen, plans.values()
     )
-    held = index.held_beside(next(iter(results.values()))) if index else None
+    held = index.buy_and_hold(next(iter(results.values()))) if index else None
     for result in results.values():
         record(result)
     late = [

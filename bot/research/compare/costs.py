@@ -31,7 +31,7 @@ def cost_sensitivity(result: Result) -> CostSensitivity:
 def _summary_at(result: Result, bps: float) -> Summary:
     """Return the summary of a result's own targets, traded at a cost of `bps` basis points a side."""
     rules = replace(result.rules, fee_bps=0.0, slippage_bps=bps)
-    return simulate(result.strategy, result.bars, rules, result.first, result.plan, with_ledger=False).summary
+    return simulate(result.strategy, result.bars, rules, result.first, result.plan).summary
 
 
 def _break_even(result: Result, summaries: dict[int, Summary]) -> float:

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from bot.research.run import Run, define_run
-from sinnbot_runtime.errors import InputError, unknown
+from sinnbot_runtime.errors import InputError, unknown_name_error
 from strategies.contract import Strategy
 from strategies.loading import StrategyLike, find
 
@@ -45,10 +45,12 @@ def _recipients(named: Mapping[str, Strategy], owner: str, parameter: str) -> li
     if owner:
         if recipients := [name for name in named if _as_keyword(name) == _as_keyword(owner)]:
             return recipients
-        raise unknown("strategy", owner, named)
+        raise unknown_name_error("strategy", owner, named)
     if recipients := [name for name, strategy in named.items() if parameter in strategy.parameters]:
         return recipients
-    raise unknown("parameter", parameter, {name: None for each in named.values() for name in each.parameters})
+    raise unknown_name_error(
+        "parameter", parameter, {name: None for each in named.values() for name in each.parameters}
+    )
 
 
 def _as_keyword(name: str) -> str:

@@ -11,7 +11,7 @@ from bot.research.run import define_run
 from bot.research.setup import refuse_look_ahead, span
 from data.bars import Bars, Matrix, WatchSources
 from data.members import MembersSource
-from data.series.reading import SeriesSources
+from data.readers.series import SeriesSources
 from sinnbot_runtime.errors import InputError
 from strategies.contract import Strategy
 from strategies.forecasting.forecaster import Forecast, forecast

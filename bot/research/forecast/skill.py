@@ -22,10 +22,10 @@ from bot.research.forecast.scores import (
 )
 from data.bars import Bars, Matrix
 from sinnbot_runtime.errors import InputError
-from sinnbot_runtime.threads import one_ahead
+from sinnbot_runtime.threads import read_ahead
 from strategies.eligibility import eligible
 from strategies.forecasting.calibration import LEVELS, LOCAL
-from strategies.forecasting.forecaster import NEEDS, Forecast, forecast_with
+from strategies.forecasting.forecaster import HISTORY_NEEDED, Forecast, forecast_with
 from strategies.forecasting.inputs.batch import Indexes
 from strategies.forecasting.training import Hyperparameters
 from strategies.indicators.technical import lag
@@ -65,7 +65,7 @@ class Skill:
         """
         rows = np.flatnonzero(_has_forecast(bars, forecast).any(axis=1))
         if not len(rows):
-            raise InputError(f"Too little history: the network needs {NEEDS}, and there are {len(bars):,}.")
+            raise InputError(f"Too little history: the network needs {HISTORY_NEEDED}, and there are {len(bars):,}.")
         return cls(bars, forecast, max(first or 0, int(rows[0])))
 
     @cached_property
@@ -219,7 +219,7 @@ class Skill:
         rows = len(self.bars)
         total = pd.DataFrame()
         by_symbol = []
-        for group, column, keys, terms in one_ahead(self._terms_by_group(spread)):
+        for group, column, keys, terms in read_ahead(self._terms_by_group(spread)):
             total = _sums_by(keys, len(KINDS) * rows, terms).add(total, fill_value=0)
             by_symbol.append(_sums_by(column, len(group.symbols), terms).set_axis(list(group.symbols)))
         unknown, liquid, thin = (total[k * rows : (k + 1) * rows].reset_index(drop=True) for k in range(len(KINDS)))

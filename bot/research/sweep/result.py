@@ -92,7 +92,7 @@ class Sweep(Displayed):
         held = None
         remarks = []
         if self.benchmark and self.benchmark.shares_dates(account.bars, account.first):
-            held = self.benchmark.held_beside(account)
+            held = self.benchmark.buy_and_hold(account)
         elif self.benchmark:  # not an error, which would cost the whole sweep
             start = account.bars.label(account.first)
             remarks.append(

@@ -21,7 +21,7 @@ from bot.research.sweep.result import Sweep
 from bot.research.sweep.workers import Finished, Scores, on_cluster, on_cores, room_for_scores
 from data.bars import Bars, WatchSources
 from data.members import MembersSource
-from data.series.reading import SeriesSources
+from data.readers.series import SeriesSources
 from sinnbot_runtime.errors import InputError
 from sinnbot_runtime.progress import report
 from sinnbot_runtime.threads import thread_count

@@ -17,7 +17,7 @@ Indexes = NDArray[np.intp]
 
 WARM_UP = 40  # the bars that a symbol needs before its first forecast
 LIMIT = 6.0  # Every input is clipped to plus or minus this.
-QUIET = 1e-6  # the least volatility, for a price that does not move
+LEAST_VOLATILITY = 1e-6  # the least volatility, for a price that does not move
 
 
 class Batch(NamedTuple):

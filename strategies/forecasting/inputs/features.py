@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from data.bars import Matrix
 from sinnbot_runtime.compiling import compiled, inlined
 from strategies.forecasting.inputs.batch import (
+    LEAST_VOLATILITY,
     LIMIT,
-    QUIET,
     Batch,
     DescribedColumn,
     Floats,
@@ -154,7 +154,9 @@ def _compute_inputs(
         if table_row < 0:
             continue
 
-        unit = volatility[table_row] = max(0.7 * state.medium + 0.45 * state.slow + 0.15 * state.long_run, QUIET)
+        unit = volatility[table_row] = max(
+            0.7 * state.medium + 0.45 * state.slow + 0.15 * state.long_run, LEAST_VOLATILITY
+        )
         x = table[table_row]
         per_unit = 1 / unit
         x[Input.RETURN] = change * per_unit

@@ -14,7 +14,7 @@ from sinnbot_runtime.compiling import compiled, inlined
 from strategies.eligibility import Mask
 from strategies.forecasting.inputs import features
 from strategies.forecasting.inputs.batch import (
-    QUIET,
+    LEAST_VOLATILITY,
     Batch,
     DescribedColumn,
     Floats,
@@ -211,7 +211,7 @@ def _compute_price_action(batch: Batch, states: Any, table: Floats, moves: Float
             continue
         change = price / state.last - 1
         next_size = update_average(state.size, min(abs(change), 1.0), 40, n)
-        per_unit = 1 / max(1.3 * (state.size if n > 5 else next_size), QUIET)
+        per_unit = 1 / max(1.3 * (state.size if n > 5 else next_size), LEAST_VOLATILITY)
         per_price = per_unit / price
         move = _clipped(change * per_unit)
         gap = _clipped((open_ / state.last - 1) * per_unit)

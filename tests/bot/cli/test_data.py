@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 from bot.cli.data import app
 from tests.commands import sinnbot
-from tests.data.yahoo.fake_yahoo import FakeYahoo, chart
+from tests.data.readers.yahoo.fake_yahoo import FakeYahoo, chart
 
 
 def run(*arguments):

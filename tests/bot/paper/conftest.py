@@ -5,8 +5,8 @@ import pytest
 from tests.bot.paper.brokers.fake_alpaca import FakeAlpaca
 from tests.bot.paper.trading_day import TradingDay
 from tests.bot.paper.world import BUSY
-from tests.data.alpaca.fake_market_data import FakeMarketData
-from tests.data.vendors.exchange import Exchange
+from tests.data.readers.alpaca.fake_market_data import FakeMarketData
+from tests.data.readers.vendors.exchange import Exchange
 
 
 @pytest.fixture

@@ -11,8 +11,8 @@ from bot.cli.paper.run import write_page
 from tests.bot.paper.trading_day import SLIPPAGE, wealth
 from tests.bot.paper.world import BUSY, HOLD
 from tests.commands import sinnbot
-from tests.data.alpaca.fake_market_data import dividend
-from tests.data.vendors.exchange import assert_same, new_york
+from tests.data.readers.alpaca.fake_market_data import dividend
+from tests.data.readers.vendors.exchange import assert_same, new_york
 
 BREAKOUT = f"{Path(__file__).parents[3]}/examples/opening_range.py:breakout"
 

@@ -5,7 +5,7 @@ import pytest
 
 from tests.bot.paper.test_intraday import TRAILING, flat_day
 from tests.bot.paper.world import HOLD
-from tests.data.vendors.exchange import new_york
+from tests.data.readers.vendors.exchange import new_york
 
 
 @pytest.mark.parametrize(

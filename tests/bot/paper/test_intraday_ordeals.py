@@ -13,8 +13,8 @@ from tests.bot.paper.test_intraday import BREAKOUT
 from tests.bot.paper.trading_day import wealth
 from tests.bot.paper.world import BUSY, HOLD
 from tests.commands import sinnbot
-from tests.data.alpaca.fake_market_data import DROP
-from tests.data.vendors.exchange import assert_same
+from tests.data.readers.alpaca.fake_market_data import DROP
+from tests.data.readers.vendors.exchange import assert_same
 
 
 class Killed(BaseException):

@@ -8,7 +8,7 @@ import pytest
 import requests
 
 from tests.bot.paper.world import HOLD, NYSE, RISE_FALL, World, lively, on_sessions, worked
-from tests.data.yahoo.fake_yahoo import FakeYahoo, chart
+from tests.data.readers.yahoo.fake_yahoo import FakeYahoo, chart
 
 FREE = "slippage_bps = 0\nwhole_shares = true\n"
 

@@ -9,8 +9,8 @@ from bot.paper.clock import Clock
 from bot.paper.store.bars import Archive
 from bot.paper.store.journal import Journal
 from tests.bot.paper.world import World, worked
-from tests.data.vendors.exchange import new_york
-from tests.data.yahoo.fake_yahoo import ExchangeYahoo
+from tests.data.readers.vendors.exchange import new_york
+from tests.data.readers.yahoo.fake_yahoo import ExchangeYahoo
 
 SLIPPAGE = 5e-4
 

@@ -26,8 +26,8 @@ from tests.bot.paper.world import HOLD, KEYS, RISE_FALL, World, lively, worked
 from tests.bot.report.reading import Page
 from tests.bot.web.serving import SECRET, app_of, settled
 from tests.commands import sinnbot
-from tests.data.alpaca.fake_market_data import FakeMarketData
-from tests.data.vendors.exchange import Exchange
+from tests.data.readers.alpaca.fake_market_data import FakeMarketData
+from tests.data.readers.vendors.exchange import Exchange
 from tests.markets import bars_of
 
 FREE = "live = true\ncash = 10000\nslippage_bps = 0\nwhole_shares = true\n"

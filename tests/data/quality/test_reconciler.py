@@ -6,7 +6,7 @@ import data
 from data.quality.reconciler import StepKind, reconcile
 from tests.bot.paper.world import HOLD, World, worked
 from tests.data.prices import history
-from tests.data.yahoo.fake_yahoo import FakeYahoo, chart
+from tests.data.readers.yahoo.fake_yahoo import FakeYahoo, chart
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from strategies import long_only, long_short
-from strategies.builtin.recent import wanting_rows_from
+from strategies.builtin.recent import targets_needed_from
 from strategies.forecasting.forecaster import Forecast
 from strategies.forecasting.walk_forward import Estimates
 from tests.markets import bars_of
@@ -41,7 +41,7 @@ def market(trouble, freq):
 def test_a_tilt_that_nothing_has_held_up_for_long_is_exactly_none_either_way():
     bars, made = market("none", "B")
     made.stored.hedged[3000:] = 0
-    with wanting_rows_from(WANTED):
+    with targets_needed_from(WANTED):
         recent = long_short(bars, made)
     assert not recent[WANTED:].any() and not long_short(bars, made)[WANTED:].any()
 
@@ -52,7 +52,7 @@ def test_a_tilt_that_nothing_has_held_up_for_long_is_exactly_none_either_way():
 def test_the_rows_wanted_are_a_backtests_and_the_others_have_no_opinion(trouble, weights, freq):
     bars, made = market(trouble, freq)
     whole = weights(bars, made)
-    with wanting_rows_from(WANTED):
+    with targets_needed_from(WANTED):
         recent = weights(bars, made)
     np.testing.assert_array_equal(recent[WANTED:], whole[WANTED:])
     assert np.isnan(recent[:WANTED]).all() and np.nanmax(whole[WANTED:]) > 0

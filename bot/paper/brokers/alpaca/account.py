@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from bot.paper.brokers.interface import BrokerError, BrokerSetup
 from bot.paper.store.journal import Journal
-from data.alpaca.client import AlpacaError, Client, Refusal, their_name
+from data.readers.alpaca.client import AlpacaClient, AlpacaError, Refusal, their_name
 
 log = logging.getLogger(__name__)
 
@@ -16,13 +16,13 @@ LONGEST_SEARCH = timedelta(days=89)  # for announcements
 SEARCH_PAUSE = timedelta(minutes=30)  # after which they are read again, since Alpaca may be late with one
 
 
-class Holding(NamedTuple):
+class BrokerHolding(NamedTuple):
     shares: float = 0.0
     price: float = 0.0  # the latest
 
 
 class AlpacaAccount:
-    def __init__(self, api: Client, setup: BrokerSetup, journal: Journal) -> None:
+    def __init__(self, api: AlpacaClient, setup: BrokerSetup, journal: Journal) -> None:
         self._api, self._setup, self._journal = api, setup, journal
         self._assets: dict[tuple[date, str], Any] = {}
         self._searched: tuple[date, datetime] | None = None  # for which session, and when
@@ -44,10 +44,10 @@ class AlpacaAccount:
     def adopt(self) -> None:
         self._journal.remember(f"adopted {self._api.call('GET', 'account')['id']}", "alpaca account")
 
-    def holdings(self) -> dict[str, Holding]:
+    def holdings(self) -> dict[str, BrokerHolding]:
         """By Alpaca's names."""
         return {
-            each["symbol"]: Holding(float(each["qty"]), float(each.get("current_price") or 0))
+            each["symbol"]: BrokerHolding(float(each["qty"]), float(each.get("current_price") or 0))
             for each in self._api.call("GET", "positions")
         }
 

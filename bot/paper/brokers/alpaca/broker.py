@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from bot.engine.account import Fill
 from bot.engine.exits import Exits
-from bot.paper.brokers.alpaca.account import AlpacaAccount, Holding
+from bot.paper.brokers.alpaca.account import AlpacaAccount, BrokerHolding
 from bot.paper.brokers.alpaca.dispatch import Dispatch
 from bot.paper.brokers.alpaca.hours import Schedule, is_priced
 from bot.paper.brokers.alpaca.limits import objection, refused_rules
@@ -15,7 +15,7 @@ from bot.paper.brokers.alpaca.protection import fill_of
 from bot.paper.brokers.interface import Agenda, BrokerSetup
 from bot.paper.store.journal import Journal
 from bot.paper.store.rows import CARRIED, CLOSE, LAPSED, OPEN, PROTECT, RECORDED, SENDING, Order
-from data.alpaca.client import Client, their_name
+from data.readers.alpaca.client import AlpacaClient, their_name
 from sinnbot_runtime.errors import InputError
 
 
@@ -24,7 +24,7 @@ class Alpaca:
     default_rules: ClassVar[Mapping[str, Any]] = {"whole_shares": True}  # it has fractions of only some stocks
 
     def __init__(self, setup: BrokerSetup, journal: Journal) -> None:
-        api = Client.for_trading(setup.url, setup.clock.now, setup.clock.sleep)
+        api = AlpacaClient.for_trading(setup.url, setup.clock.now, setup.clock.sleep)
         self._setup, self._journal, self._account = setup, journal, AlpacaAccount(api, setup, journal)
         self._schedule = Schedule(setup.calendar, setup.minutes)
         self._orders = AlpacaOrders(api, self._account, setup.clock)
@@ -33,7 +33,7 @@ class Alpaca:
     def check(cls, setup: BrokerSetup) -> None:
         if refused := refused_rules(setup):
             raise InputError(f"Alpaca cannot honour {min(refused)}. Remove it, or use the built-in broker.")
-        Client.for_trading(setup.url, setup.clock.now, setup.clock.sleep)  # it refuses another host, or no keys
+        AlpacaClient.for_trading(setup.url, setup.clock.now, setup.clock.sleep)  # it refuses another host, or no keys
 
     @classmethod
     def connect(cls, setup: BrokerSetup, journal: Journal) -> "Alpaca":
@@ -99,7 +99,7 @@ class Alpaca:
             unbooked[order.symbol] += order.filled
         for symbol, booked in held.items():
             shares = booked + unbooked[symbol]
-            if abs((there := theirs.get(their_name(symbol), Holding()).shares) - shares) > 1e-5:
+            if abs((there := theirs.get(their_name(symbol), BrokerHolding()).shares) - shares) > 1e-5:
                 mismatches[symbol] = f"Alpaca holds {there:.10g} {symbol} and the log {shares:.10g}"
             elif their_name(symbol) in working:
                 mismatches[symbol] = f"Alpaca has an open order in {symbol} that is stuck, or not in the log"
@@ -113,7 +113,7 @@ class Alpaca:
         for order in self._account.open_orders():
             if order["symbol"] in names:
                 self._journal.remember(f"ignored {order['id']}", "alpaca order")
-        return {symbol: round(theirs.get(their_name(symbol), Holding()).shares, 6) for symbol in symbols}
+        return {symbol: round(theirs.get(their_name(symbol), BrokerHolding()).shares, 6) for symbol in symbols}
 
 
 def _rested(order: Order) -> Order:

@@ -10,7 +10,7 @@ from datetime import date
 
 from bot.engine.exits import exits_of
 from bot.engine.kernel.codes import Reason, words
-from bot.paper.brokers.alpaca.account import AlpacaAccount, Holding
+from bot.paper.brokers.alpaca.account import AlpacaAccount, BrokerHolding
 from bot.paper.brokers.alpaca.funding import cost_of_a_share, fund
 from bot.paper.brokers.alpaca.hours import LAST_MOMENT, MARKET, Schedule, is_priced
 from bot.paper.brokers.alpaca.limits import needs_the_stops_shares, objection
@@ -19,7 +19,7 @@ from bot.paper.brokers.alpaca.protection import has_levels, is_passed, protectiv
 from bot.paper.brokers.alpaca.wire import OCO, is_working
 from bot.paper.brokers.interface import Agenda, BrokerError, BrokerSetup
 from bot.paper.store.rows import CARRIED, CLOSE, MERGED, OPEN, PROTECT, RECORDED, SENDING, STUCK, WITHDRAWN, Order
-from data.alpaca.client import their_name
+from data.readers.alpaca.client import their_name
 
 Changes = Iterator[list[Order]]
 
@@ -144,7 +144,7 @@ class Dispatch:
         if missing:
             self._account.checked()
             theirs = self._account.holdings()
-            fitted = (self._fitted(order, theirs.get(their_name(order.symbol), Holding())) for order in missing)
+            fitted = (self._fitted(order, theirs.get(their_name(order.symbol), BrokerHolding())) for order in missing)
             yield [order for order in fitted if order]
         yield from self._place(PROTECT)
 
@@ -197,7 +197,7 @@ class Dispatch:
         before, after = (round(shares * ratio, 6) for shares in (held, held + order.shares))
         shares = abs(math.trunc(after) - math.trunc(before) if self._rules.whole_shares else round(after - before, 6))
         if order.intent == CLOSE:  # a paper account may not apply the split, and more than it has would pass zero
-            theirs = self._account.holdings().get(their_name(order.symbol), Holding()).shares
+            theirs = self._account.holdings().get(their_name(order.symbol), BrokerHolding()).shares
             shares = min(shares, abs(theirs)) if theirs * order.shares < 0 else 0.0
         return math.copysign(shares, order.shares)
 
@@ -251,7 +251,7 @@ class Dispatch:
         tries = TRIES if self._clock.now() >= self._hours.open else TRIES_OVERNIGHT
         return failures < tries and not any(each.is_open or each.status == STUCK for each in earlier)
 
-    def _fitted(self, order: Order, theirs: Holding) -> Order | None:
+    def _fitted(self, order: Order, theirs: BrokerHolding) -> Order | None:
         """To the shares that Alpaca holds and its price. None if it cannot be sent yet."""
         shares = min(abs(order.shares), abs(theirs.shares)) if order.shares * theirs.shares < 0 else 0.0
         is_stopped = is_passed(order, theirs.price)

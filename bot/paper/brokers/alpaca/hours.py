@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from bot.paper.store.rows import PROTECT, Order
 from data.calendar import MARGIN, Calendar
-from data.vendors.grid import Grid
+from data.readers.vendors.grid import Grid
 
 MARKET, AT_CLOSE = "market", "at close"
 DEADLINE = timedelta(minutes=30)  # after the open. Any later is not the price that the decision was about

@@ -8,7 +8,7 @@ from bot.paper.brokers.alpaca.account import AlpacaAccount
 from bot.paper.brokers.alpaca.wire import OCO, as_reported, is_working, legs_of, request_for
 from bot.paper.clock import Clock
 from bot.paper.store.rows import FINAL, RECORDED, SENDING, STUCK, WITHDRAWN, Order
-from data.alpaca.client import Client, Refusal
+from data.readers.alpaca.client import AlpacaClient, Refusal
 
 CANCEL_SECONDS = 5  # after which an order that will not end is given up on
 MOST_SUCCESSORS = 10
@@ -16,7 +16,7 @@ FEW = 3  # orders, which are looked up one by one
 
 
 class AlpacaOrders:
-    def __init__(self, api: Client, account: AlpacaAccount, clock: Clock) -> None:
+    def __init__(self, api: AlpacaClient, account: AlpacaAccount, clock: Clock) -> None:
         self._api, self._account, self._clock = api, account, clock
 
     def place(self, order: Order) -> Order:

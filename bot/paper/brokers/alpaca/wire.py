@@ -7,7 +7,7 @@ from typing import Any
 from bot.paper.brokers.alpaca.hours import MARKET
 from bot.paper.brokers.interface import BrokerError
 from bot.paper.store.rows import FINAL, PROTECT, RECORDED, SENDING, Order
-from data.alpaca.client import their_name
+from data.readers.alpaca.client import their_name
 
 OCO = "oco"  # a limit order and a stop, of which one cancels the other
 OUT_OF_REACH = 5.0  # times or parts of the price, for the half of such a pair that nobody asked for

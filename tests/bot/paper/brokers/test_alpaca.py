@@ -61,7 +61,7 @@ def test_an_unclear_answer_is_looked_into_before_anything_is_sent_again(world, a
 
 
 def test_a_stalled_call_times_out(world, alpaca, monkeypatch):
-    monkeypatch.setattr("data.alpaca.client.TIMEOUT", 0.5)
+    monkeypatch.setattr("data.readers.alpaca.client.TIMEOUT", 0.5)
     release = threading.Event()
     on_post(alpaca, lambda answer: (release.wait(20), answer())[1])
     assert "ReadTimeout" in world.evening(0)["account main"]
@@ -85,7 +85,7 @@ def test_a_rate_limit_is_waited_out(world, alpaca):
 
 
 def test_it_keeps_under_the_rate_limit_by_itself(tmp_path, alpaca, monkeypatch):
-    monkeypatch.setattr("data.alpaca.client._CALLS_A_MINUTE", 5)
+    monkeypatch.setattr("data.readers.alpaca.client._CALLS_A_MINUTE", 5)
     world = World(tmp_path, worked(**{name: [10] for name in "ABCD"}), HOLD, alpaca)
     assert world.evening(0) == {} and len(alpaca.calls) == 15 and world.clock.slept == 120
 

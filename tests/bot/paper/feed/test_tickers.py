@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 import pytest
 
 from tests.bot.paper.world import HOLD, World, worked
-from tests.data.yahoo.fake_yahoo import FakeYahoo, chart
+from tests.data.readers.yahoo.fake_yahoo import FakeYahoo, chart
 
 CLOSES = [100 + day for day in range(30)]
 LONDON = {"zone": "Europe/London"}

@@ -1,0 +1,227 @@
+"""Series and watched symbols, as first seen.
+
+Each batch is kept with the first bar that could see it. So whatever arrives late, or is revised, every row that was
+decided on still shows what it showed then.
+"""
+
+import collections
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
+
+import numpy as np
+from sqlalchemy import Table
+
+from bot.paper.clock import stamp
+from bot.paper.store import tables
+from bot.paper.store.database import Database
+from bot.paper.store.packing import pack_bars, pack_record, unpack_bars, unpack_record
+from bot.paper.store.queries import given
+from data.bars import Bars
+from data.history import TIME, History
+from data.quality.revisions import join
+from data.series.observations import ALWAYS, NEVER, Observations, SymbolObservations
+from data.series.watched import first_rows
+from data.timeline import Timeline
+
+SERIES, WATCHED = "series", "watched"
+TIMING = ("delay", "ahead", "events", "in_prices")  # these decide what the rows in the log saw
+OVERLAP = 20  # bars of a watched symbol that are compared with a fresh copy, to notice a rescaled past
+
+_NOTHING = SymbolObservations.of(np.empty(0, TIME), np.empty(0))
+
+
+@dataclass(frozen=True)
+class Outside:
+    """All that the sources now say."""
+
+    series: Mapping[str, Observations] = field(default_factory=dict)
+    watched: Mapping[str, History] = field(default_factory=dict)
+    is_complete: bool = True  # every source could be read, so what is absent has left the config
+
+
+class OutsideArchive:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._series: dict[str, Observations] = {}
+        self._watched: dict[str, History] = {}  # at their own times
+        self._shown: dict[str, History] = {}  # and with any that came late at the time of the first row to see it
+        self._dropped: set[tuple[str, str]] = set()
+        self._read_up_to: dict[Table, int] = collections.defaultdict(int)
+        self._read()
+
+    def shown_with(self, bars: Bars, dropped_too: bool = False) -> Bars:
+        """The bars with what is held. Only an old decision still needs what has left the config."""
+        gone = set() if dropped_too else self._dropped
+        series = {name: each for name, each in self._series.items() if (SERIES, name) not in gone}
+        watched = {name: each for name, each in self._shown.items() if (WATCHED, name) not in gone}
+        if not (series or watched or bars.observations or bars.watched_histories):
+            return bars
+        return bars.seeing(observations=series, watched_histories=watched)
+
+    def has_other_names(self, fresh: Outside) -> bool:
+        """Whether something has joined or left the config."""
+        return bool(self._changed_inputs(fresh))
+
+    def refusals(self, fresh: Outside) -> dict[str, str]:
+        """Why a series is not followed any more, by its name."""
+        return {
+            name: f"Its {setting} was {getattr(held, setting)} when it was first read, and cannot change. "
+            "Undo that, or give the series a new name. Until then it gets no new values."
+            for name, held in self._series.items()
+            for setting in TIMING
+            if name in fresh.series and getattr(held, setting) != getattr(fresh.series[name], setting)
+        }
+
+    def keep(self, fresh: Outside, timeline: Timeline, closed: int, new_symbols: Collection[str], at: str) -> None:
+        """What the newest row can see. The first `closed` rows may have been decided on.
+
+        No decision can have read a series or a symbol that is new, so their past is kept as it is dated.
+        """
+        seen = stamp(timeline.times[closed]) if 0 < closed < len(timeline.times) else None
+        self._database.add(tables.inputs, self._changed_inputs(fresh), at=at)
+        self._database.add(tables.observations, self._new_values(fresh, timeline, closed, new_symbols, seen), at=at)
+        self._database.add(tables.watched, self._new_watched_bars(fresh, timeline, closed, seen), at=at)
+        self._read()
+
+    def _new_values(
+        self, fresh: Outside, timeline: Timeline, closed: int, new_symbols: Collection[str], seen: str | None
+    ) -> Iterator[dict[str, Any]]:
+        """Rows for the table of observations. `seen` is the time of the first row that is not closed."""
+        refused = self.refusals(fresh)
+        for name, series in fresh.series.items():
+            if name in refused:
+                continue
+            held = self._series.get(name)
+            for symbol, record in series.records.items():
+                is_new = held is None or (symbol in new_symbols and symbol not in held.records)
+                if is_new or closed < len(timeline.times):
+                    before = held.records.get(symbol, _NOTHING) if held else _NOTHING
+                    added, withdrawn = _news(held or series, before, record, timeline, closed)
+                    if len(added.times) or len(withdrawn.times):
+                        yield {
+                            "name": name,
+                            "symbol": symbol,
+                            "seen": None if is_new else seen,
+                            "added": pack_record(added),
+                            "withdrawn": pack_record(withdrawn),
+                        }
+
+    def _new_watched_bars(
+        self, fresh: Outside, timeline: Timeline, closed: int, seen: str | None
+    ) -> Iterator[dict[str, Any]]:
+        """Rows for the table of watched symbols. `seen` is the time of the first row that is not closed."""
+        for symbol, history in fresh.watched.items():
+            new = history[first_rows(history, timeline) < len(timeline.times)]
+            since = None
+            if symbol in self._watched:
+                new = join(self._watched[symbol][-OVERLAP:], new).new if closed < len(timeline.times) else new[:0]
+                since = seen
+                if timeline.intraday and not history.intraday:  # a day's bar is seen on the day after its date
+                    since = stamp(timeline.days[closed - 1])
+            if len(new):
+                yield {"symbol": symbol, "seen": since, "bars": pack_bars(new)}
+
+    def _changed_inputs(self, fresh: Outside) -> list[dict[str, Any]]:
+        rows = []
+        for name, series in fresh.series.items():
+            held = self._series.get(name)
+            if held:  # what decides no row may follow the config
+                series = replace(held, unit=held.unit or series.unit, stale_after=series.stale_after)
+            if held is None or _settings(held) != _settings(series) or (SERIES, name) in self._dropped:
+                rows.append({"kind": SERIES, "name": name, "settings": _settings(series), "dropped": False})
+        for symbol in fresh.watched:
+            if symbol not in self._watched or (WATCHED, symbol) in self._dropped:
+                rows.append({"kind": WATCHED, "name": symbol, "settings": None, "dropped": False})
+        if fresh.is_complete:
+            gone = [
+                (SERIES, name) for name, each in self._series.items() if not (each.in_prices or name in fresh.series)
+            ]
+            gone += [(WATCHED, symbol) for symbol in self._watched if symbol not in fresh.watched]
+            for kind, name in gone:
+                if (kind, name) not in self._dropped:
+                    rows.append({"kind": kind, "name": name, "settings": None, "dropped": True})
+        return rows
+
+    def _read(self) -> None:
+        """Take in the rows that were written since the last call."""
+        for kind, name, settings, dropped in self._new_rows(tables.inputs, "kind", "name", "settings", "dropped"):
+            self._dropped.discard((kind, name))
+            if dropped:
+                self._dropped.add((kind, name))
+            elif kind == SERIES:
+                records = self._series[name].records if name in self._series else {}
+                self._series[name] = Observations(records, **settings)
+            elif name not in self._watched:
+                self._watched[name] = self._shown[name] = History.of([], [])
+        batches = collections.defaultdict(lambda: collections.defaultdict(list))  # type: ignore[var-annotated]
+        for name, symbol, seen, *packed in self._new_rows(
+            tables.observations, "name", "symbol", "seen", "added", "withdrawn"
+        ):
+            batches[name][symbol].append((_time(seen), *map(unpack_record, packed)))
+        for name, by_symbol in batches.items():
+            held = self._series[name].records
+            changed = {symbol: _applied(held.get(symbol, _NOTHING), each) for symbol, each in by_symbol.items()}
+            self._series[name] = replace(self._series[name], records={**held, **changed})
+        for symbol, seen, packed_bars in self._new_rows(tables.watched, "symbol", "seen", "bars"):
+            new = unpack_bars(packed_bars)
+            self._watched[symbol] = self._watched[symbol].extended(new)
+            late = new.with_rows(np.maximum(new.times, _time(seen)), new.values)
+            self._shown[symbol] = self._shown[symbol].extended(late)
+
+    def _new_rows(self, table: Table, *columns: str) -> list[Any]:
+        rows = self._database.rows(
+            lambda: table.select().where(table.c.id > given("last")).order_by("id"),
+            "id",
+            *columns,
+            last=self._read_up_to[table],
+        )
+        if rows:
+            self._read_up_to[table] = rows[-1][0]
+        return [row[1:] for row in rows]
+
+
+def _news(
+    series: Observations, held: SymbolObservations, fresh: SymbolObservations, timeline: Timeline, closed: int
+) -> tuple[SymbolObservations, SymbolObservations]:
+    """What to add and what to withdraw. What a closed row has seen stands, and nothing is put in before it.
+
+    A date that was only announced can still move or be called off.
+    """
+    # What lies far from the newest rows has long arrived, or is not yet announced.
+    if closed and series.in_prices:  # of which nothing is ever withdrawn
+        held = held.take(slice(max(int(held.times.searchsorted(timeline.times[closed - 1])) - OVERLAP, 0), None))
+    fresh = fresh.take(slice(fresh.times.searchsorted(timeline.days[-1] + np.timedelta64(series.ahead + 2, "D"))))
+    held = held.take(held.withdrawn == NEVER)
+    has_arrived = series.rows(held, timeline) < closed
+    if has_arrived.any():
+        fresh = fresh.take(slice(fresh.times.searchsorted(held.times[has_arrived][-1], "right"), None))
+    fresh, awaited = fresh.take(series.announced(fresh, timeline) < len(timeline.times)), held.take(~has_arrived)
+    if not len(awaited.times):
+        return fresh, awaited
+    return fresh.take(~_among(fresh, awaited)), awaited.take(~_among(awaited, fresh))
+
+
+def _among(ours: SymbolObservations, theirs: SymbolObservations) -> Any:
+    same_values = np.isclose(ours.values[:, None], theirs.values, rtol=0, atol=0, equal_nan=True)
+    return ((ours.times[:, None] == theirs.times) & same_values).any(axis=1)
+
+
+def _applied(
+    held: SymbolObservations, batches: list[tuple[np.datetime64, SymbolObservations, SymbolObservations]]
+) -> SymbolObservations:
+    added = [each._replace(seen=np.full(len(each.times), seen)) for seen, each, _ in batches]
+    record = held.joined(*added)
+    for seen, _, withdrawn in batches:
+        if len(withdrawn.times):
+            ended = np.isin(record.times, withdrawn.times) & (record.seen < seen) & (record.withdrawn == NEVER)
+            record.withdrawn[ended] = seen
+    return record
+
+
+def _settings(series: Observations) -> dict[str, Any]:
+    return {each.name: getattr(series, each.name) for each in fields(series) if each.name != "records"}
+
+
+def _time(seen: str | None) -> Any:
+    return ALWAYS if seen is None else np.datetime64(seen, "us")

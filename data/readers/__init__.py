@@ -1,0 +1,1 @@
+"""The readers, which turn files, frames and vendors' replies into the values of `data`."""
