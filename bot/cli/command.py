@@ -13,6 +13,7 @@ from typer.core import TyperArgument, TyperCommand
 from bot.engine.rules import RATES, Rules
 from data.options import Options
 from sinnbot_runtime.errors import InputError
+from sinnbot_runtime.outputs import refuse_overwriting
 
 # The headings in `--help` of the flags that most runs can do without.
 HEADINGS = {
@@ -109,15 +110,13 @@ def _check_outputs(values: Mapping[str, Any]) -> None:
             raise InputError(f"{path} is a folder. Give the name of a file to write.")
         if not target.parent.is_dir():
             raise InputError(f"Cannot write {path}: there is no folder {path.parent}.")
-        in_a_source_folder = target.parent in inputs and path.suffix != ".html"
-        if target.is_file() and (target in inputs or in_a_source_folder):
-            raise InputError(f"{path} is one of this command's inputs. Give --{name} another file.")
+        refuse_overwriting(path, inputs, f"--{name}")
         if target in taken and not target.is_char_device():
             raise InputError(f"{path} would be written twice. Give --{name} another file.")
         taken.add(target)
 
 
-def _inputs(values: Mapping[str, Any]) -> set[Path]:
+def _inputs(values: Mapping[str, Any]) -> list[Path]:
     """Return the files and folders that a command was given to read, so that no output overwrites one."""
     functions = [values.get("strategy"), values.get("using"), *(values.get("strategies") or ())]
     named = [function.rpartition(":")[0] for function in functions if function]
@@ -127,4 +126,4 @@ def _inputs(values: Mapping[str, Any]) -> set[Path]:
         from data.readers.series import named_sources
 
         named += [source.path for source in named_sources(values["series"]).values()]
-    return {Path(name).resolve() for name in named if name}
+    return [Path(name) for name in named if name]

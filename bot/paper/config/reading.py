@@ -23,6 +23,7 @@ from data.readers.alpaca.client import PAPER_HOST
 from data.readers.files.names import resolve
 from data.readers.series import SeriesSource
 from sinnbot_runtime.errors import InputError, unknown_name_error
+from sinnbot_runtime.outputs import refuse_overwriting
 
 _RULES: dict[str, Any] = {rule.name: (rule.type, rule.default) for rule in dataclasses.fields(Rules)}
 _RuleKeys: Any = pydantic.create_model("_RuleKeys", __config__={"extra": "forbid", "strict": True}, **_RULES)
@@ -123,15 +124,7 @@ def with_keys(text: str) -> str:
 def _config(file: _ConfigFile, path: Path) -> Config:
     """Turn the keys of a config file into a `Config`, refusing settings that do not go together."""
     folder = path.parent
-    shared, series = name_rates(_rules_given(file, folder), file.series)
-    Rules.of(shared)
-    accounts = {}
-    for name, account in file.accounts.items():
-        try:
-            own, series = name_rates(_rules_given(account, folder), series)
-            accounts[name] = _settings(account, shared | own, folder)
-        except InputError as error:
-            raise InputError(f"accounts.{name}: {error}") from None
+    accounts, series = _accounts_and_series(file, folder)
     sources = [_path_or_ticker(source, folder) for source in file.sources]
     outside = [name for name, settings in accounts.items() if BROKERS[settings.broker].is_outside]
     if len(outside) > 1:
@@ -141,18 +134,11 @@ def _config(file: _ConfigFile, path: Path) -> Config:
     is_real = bool(outside) or any(isinstance(source, str) for source in sources)
     if is_real and file.live is False:
         raise InputError("live cannot be false with tickers or with Alpaca, which follow the real clock.")
-    reading: dict[str, Any] = {
-        name: None if (value := getattr(file, name)) is None else str(value) for name in _READING
-    }
-    minutes = minutes_in(file.interval)
-    reading["regular_hours"] = file.regular_hours or bool(minutes)
-    if minutes or "exchange" in file.model_fields_set:
-        reading["exchange"] = file.exchange
-    Options(**reading)  # making them checks the values
+    reading = _reading_options(file)
     members = folder / Path(file.members).expanduser() if file.members else None
     if members:
         read_members(members, file.date_order)
-    return Config(
+    config = Config(
         path=path,
         members=members,
         series={name: _beside(folder, source) for name, source in series.items()},
@@ -163,13 +149,45 @@ def _config(file: _ConfigFile, path: Path) -> Config:
         sources=sources,
         reading=reading,
         feed=feed_named(file.feed),
-        minutes=minutes,
+        minutes=minutes_in(file.interval),
         live=is_real or file.live,
         calendar=Calendar(file.exchange, file.closed),
         patience_minutes=file.patience_minutes,
         alpaca_url=file.alpaca_url,
         accounts=accounts,
     )
+    if config.page:
+        tables = [members, *(each.path for each in config.series.values())]
+        inputs = [config.log, *config.files(), *sources, *config.watch, *tables]
+        refuse_overwriting(config.page, [each for each in inputs if isinstance(each, Path)], "`page`")
+    return config
+
+
+def _accounts_and_series(file: _ConfigFile, folder: Path) -> tuple[dict[str, Settings], dict[str, SeriesSource]]:
+    """Return each account's settings, and the config's series together with the files that serve as rates."""
+    shared, series = name_rates(_rules_given(file, folder), file.series)
+    Rules.of(shared)  # so that a mistake at the top of the file is not blamed on an account
+    accounts = {}
+    for name, account in file.accounts.items():
+        try:
+            own, series = name_rates(_rules_given(account, folder), series)
+            accounts[name] = _settings(account, shared | own, folder)
+        except InputError as error:
+            raise InputError(f"accounts.{name}: {error}") from None
+    return accounts, series
+
+
+def _reading_options(file: _ConfigFile) -> dict[str, Any]:
+    """Return the keywords of `Options` with which the config's price files are to be read."""
+    reading: dict[str, Any] = {
+        name: None if (value := getattr(file, name)) is None else str(value) for name in _READING
+    }
+    is_intraday = bool(minutes_in(file.interval))
+    reading["regular_hours"] = file.regular_hours or is_intraday
+    if is_intraday or "exchange" in file.model_fields_set:
+        reading["exchange"] = file.exchange
+    Options(**reading)  # making them checks the values
+    return reading
 
 
 def _settings(account: _AccountTable, given: dict[str, Any], folder: Path) -> Settings:
