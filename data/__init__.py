@@ -14,7 +14,6 @@ if TYPE_CHECKING:
     from data.loading.histories import Loaded as Loaded
     from data.loading.histories import load_histories as load_histories
     from data.members import Members as Members
-    from data.members import read_members as read_members
     from data.quality.alignment import check_together as check_together
     from data.quality.alignment import line_up as line_up
     from data.quality.checks import examine as examine
@@ -22,6 +21,7 @@ if TYPE_CHECKING:
     from data.quality.revisions import Joined as Joined
     from data.quality.revisions import Revision as Revision
     from data.quality.revisions import join as join
+    from data.readers.members import read_members as read_members
     from data.readers.vendors.store import stored as stored
 else:
     __all__, __getattr__ = lazy_names(
@@ -30,7 +30,8 @@ else:
             "bars": "Bars",
             "calendar": "Calendar",
             "history": "Finding History",
-            "members": "Members read_members",
+            "members": "Members",
+            "readers.members": "read_members",
             "quality.revisions": "Joined Revision join",
             "loading.bars": "load",
             "loading.histories": "Loaded load_histories",

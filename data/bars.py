@@ -5,25 +5,21 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from importlib import import_module
 from itertools import chain
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from data.columns import symbol_key
-from data.history import CLOSE, FIELDS, HIGH, LOW, OPEN, VOLUME, Finding, History, some
-from data.members import MembersSource, read_members
+from data.feeds import Source
+from data.history import CLOSE, FIELDS, HIGH, LOW, OPEN, VOLUME, Finding, History
+from data.members import MembersSource
 from data.options import Options
-from data.quality.alignment import line_up, notes_for, warnings_for
-from data.quality.cleaning import check_chosen_columns
-from data.readers.files.frames import read_frames
-from data.readers.files.names import Source
-from data.readers.series import SeriesSources, named_sources, read_all_series
 from data.series.observations import ALWAYS, Observations
-from data.series.table import SeriesTable, extra_columns
-from data.series.watched import Watched, in_zone_of, lined_up, on_rows, read_watched
+from data.series.table import SeriesSources, SeriesTable, extra_columns
+from data.series.watched import Watched, on_rows
 from data.sessions import TradingHours
 from data.timeline import Timed, on_one_timeline
 from data.traded import Matrix as Matrix
@@ -32,7 +28,9 @@ from data.traded import frozen
 from sinnbot_runtime.display import Displayed
 from sinnbot_runtime.errors import InputError, unknown_name_error
 
-_ABOUT_FILLS = ("closes only", "no open")  # kinds of note that do not concern a symbol which is only watched
+# These modules read files, so they stand above this one. They are imported by name when a method first needs them.
+_LOADER = "data.loading.bars"
+_ADDITIONS = "data.loading.additions"
 _GROUP_CELLS = 2**20
 
 
@@ -72,21 +70,7 @@ class Bars(Timed, Displayed):
 
         `members`, `series` and `watch` are as in `load`. The other keywords are the fields of `data.options.Options`.
         """
-        if not isinstance(frames, Mapping):
-            raise InputError(
-                f"Expected {{symbol: frame}}, not a {type(frames).__name__}. "
-                "For a frame with one column of closes per symbol, pass dict(frame)."
-            )
-        given = Options(prices=prices, **options)
-        histories = read_frames(frames, given)
-        check_chosen_columns(histories, given)
-        histories = line_up(histories, given.dated_at)
-        bars = cls.from_histories(histories, warnings_for(histories))
-        if watch is not None:
-            bars = bars.with_watched(watch, **given.keywords())
-        if series is not None:
-            bars = bars.with_series(series, **given.keywords())
-        return bars if members is None else bars.with_members(read_members(members, given.date_order))
+        return cast(Bars, import_module(_LOADER).from_frames(frames, members, series, watch, prices=prices, **options))
 
     @classmethod
     def from_histories(cls, histories: Mapping[str, History], warnings: Iterable[str] = ()) -> Bars:
@@ -141,24 +125,7 @@ class Bars(Timed, Displayed):
 
     def with_members(self, members: MembersSource) -> Bars:
         """With `members` from a file or frame of symbol, start and end. A symbol that it does not list is never one."""
-        listed = read_members(members)
-        membership = listed.at(self.times, self.symbols)
-        if not membership.any():
-            raise InputError(
-                f"{listed.source} makes none of the symbols ({some(self.symbols)}) a member "
-                f"between {self.label(0)} and {self.label(-1)}."
-            )
-        notes = []
-        if missing := listed.without_prices(self.times, self.universe.symbols):
-            notes.append(
-                Finding("members", f"Members: {len(missing):,} without prices, and so left out: {some(missing)}.")
-            )
-        if never := [self.symbols[j] for j in np.flatnonzero(~membership.any(axis=0))]:
-            message = f"Members: {len(never):,} of the symbols never are, and go untraded: {some(never)}."
-            notes.append(Finding("members", message))
-        notes += [note for note in self.notes if note.kind != "members"]
-        universe = None if self._universe is None else self._universe.with_members(listed)
-        return replace(self, membership=membership, notes=tuple(notes), _universe=universe)
+        return cast(Bars, import_module(_ADDITIONS).with_members(self, members))
 
     @cached_property
     def series(self) -> SeriesTable:
@@ -167,14 +134,7 @@ class Bars(Timed, Displayed):
 
     def with_series(self, series: SeriesSources, **options: Any) -> Bars:
         """With more series: `{name: a file, a Series or a DataFrame}`. The keywords settle ambiguous files."""
-        sources = named_sources(series)
-        if not sources:
-            return self
-        added, doubts = read_all_series(sources, self.universe.symbols, self.timeline, Options(**options))
-        names = set(map(str.casefold, added))
-        kept = {name: each for name, each in self.observations.items() if name.casefold() not in names}
-        notes = [Finding("series", doubt) for doubt in doubts]
-        return self.seeing(observations=kept | added, notes=(*notes, *self.notes))
+        return cast(Bars, import_module(_ADDITIONS).with_series(self, series, Options(**options)))
 
     @cached_property
     def watched(self) -> Watched[Bars]:
@@ -190,29 +150,7 @@ class Bars(Timed, Displayed):
 
         The keywords are those of `load_histories`.
         """
-        if isinstance(watch, Bars):
-            histories = in_zone_of(watch.timeline, {symbol: watch.history(symbol) for symbol in watch.symbols})
-        else:
-            at_hand, histories = read_watched(watch, self.universe.symbols, keywords)
-            histories |= in_zone_of(self.timeline, {symbol: self.universe.history(symbol) for symbol in at_hand})
-        if not histories:
-            return self
-        keys = set(map(symbol_key, histories))
-        traded = [symbol for symbol in self.symbols if symbol_key(symbol) not in keys]
-        if not traded:
-            raise InputError(
-                f"A watched symbol is not traded, so watching {some(list(histories))} leaves nothing to trade. "
-                f'A strategy can read a traded one as bars["{self.symbols[0]}"].'
-            )
-        bars = self.universe.only(symbol for symbol in self.universe.symbols if symbol_key(symbol) not in keys)
-        if len(bars.symbols) < len(self.universe.symbols):
-            bars = bars.rows(np.flatnonzero(~np.isnan(bars.traded.close).all(axis=1)))
-        histories = lined_up(histories, bars.timeline, keywords.get("dated_at"))
-        notes = [
-            note for note in notes_for(histories) if note.kind not in _ABOUT_FILLS and note.message not in bars.warnings
-        ]
-        bars = bars.seeing(watched_histories={**bars.watched_histories, **histories}, notes=(*bars.notes, *notes))
-        return bars if self._universe is None else bars.trading(traded)
+        return cast(Bars, import_module(_ADDITIONS).with_watched(self, watch, keywords))
 
     def seeing(self, **outside: Any) -> Bars:
         """With other `observations`, `watched_histories` or `notes`, in the `universe` too."""

@@ -1,9 +1,12 @@
 """Where a ticker's bars can come from, and how long they can be."""
 
+import os
 import re
 from typing import NamedTuple
 
 from sinnbot_runtime.errors import InputError, unknown_name_error
+
+Source = str | os.PathLike[str]  # a file, a folder or a ticker
 
 
 class VendorFeed(NamedTuple):

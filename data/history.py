@@ -17,6 +17,8 @@ from data.times import bar_length, length_in_words
 from sinnbot_runtime.errors import InputError
 
 Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+Positions = NDArray[np.intp]  # numbers of rows or columns, from 0
 
 FIELDS = ("open", "high", "low", "close", "volume", "dividend", "split")
 OPEN, HIGH, LOW, CLOSE, VOLUME, DIVIDEND, SPLIT = range(len(FIELDS))
@@ -137,6 +139,9 @@ class History:
     def interval(self) -> str:
         """The length of the newest bars, in words."""
         return length_in_words(bar_length(self.times[-200:]))
+
+
+Histories = Mapping[str, History]  # by symbol
 
 
 def merge_runs(values: Floats, starts: NDArray[np.intp]) -> Floats:

@@ -4,28 +4,25 @@ A bar's time is its start, in UTC.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import date, timedelta
 from functools import lru_cache
-from zoneinfo import ZoneInfo
+from importlib import import_module
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from data.calendar import Calendar, exchange_in
+from data.calendar import Calendar
 from data.history import TIME, Floats, History, Times
-from data.options import Options
-from data.times import HOUR, LONGEST_INTRADAY, bar_length
+from data.times import LONGEST_INTRADAY, bar_length
 from sinnbot_runtime.errors import InputError
 
 MINUTE = np.timedelta64(1, "m")
 ASK_ZONE = "Pass --zone with the zone that they are written in, such as --zone UTC or --zone America/New_York."
 ASK_EXCHANGE = "Check --zone, or pass --exchange with the exchange's MIC code, such as XNYS or XLON."
 
-_SAMPLE = 5000  # the newest bars, which show an exchange's hours and a bar's length
-_USUAL_EXCHANGE = "XNYS"
-_MOST_HOURS = 20  # of the day in which a stock trades. A coin, a currency or a future has more
+RECENT_BARS = 5000  # the newest bars, which show an exchange's hours and a bar's length
 
 
 @dataclass(frozen=True)
@@ -43,7 +40,7 @@ class TradingHours:
             return None
         exchanges = {history.provenance.exchange for history in zoned} - {None}
         longest = max(zoned, key=len)
-        length = bar_length(longest.times[-_SAMPLE:])
+        length = bar_length(longest.times[-RECENT_BARS:])
         minutes = longest.provenance.minutes or (length / 60e6 if length <= LONGEST_INTRADAY else 0.0)
         return cls(exchanges.pop() if len(exchanges) == 1 else None, minutes)
 
@@ -100,50 +97,8 @@ def _sessions(exchange: str, closed: frozenset[date], first: date, last: date) -
     return np.array(days, "datetime64[D]"), opens, closes
 
 
-def in_session(calendar: Calendar, times: Times) -> NDArray[np.bool_]:
-    opens, closes = session_bounds(calendar, times)
-    return np.asarray((opens <= times) & (times < closes))
-
-
-def with_sessions(symbol: str, history: History, options: Options) -> History:
-    """A file's bars with their exchange noted, and for `regular_hours` without those outside its sessions."""
-    source = history.provenance.source
-    if not history.provenance.in_utc or not len(history):
-        if options.regular_hours and history.intraday:
-            raise InputError(f"{source}: --regular-hours needs to know what the times mean. {ASK_ZONE}")
-        return history
-    exchange = options.exchange
-    recent = history.times[-_SAMPLE:]
-    if exchange is None and (options.regular_hours or not _is_round_the_clock(recent)):
-        exchange = _exchange_shown(recent, options.zone_of(symbol))
-    history = replace(history, provenance=history.provenance._replace(exchange=exchange))
-    if not options.regular_hours:
-        return history
-    if exchange is None:
-        raise InputError(f"{source}: the bars do not fit New York's hours. {ASK_EXCHANGE}")
-    regular = history.without(~in_session(Calendar(exchange), history.times))
-    if not len(regular):
-        raise InputError(f"{source} has no bar in the regular hours of {exchange}. {ASK_EXCHANGE}")
-    closes = float(regular.close[0]), float(regular.close[-1])
-    return replace(regular, provenance=regular.provenance._replace(closes=closes))
-
-
-def _exchange_shown(times: Times, zone: ZoneInfo | None) -> str | None:
-    """Return the exchange whose sessions the bars fit: that of the zone they were written in, or else New York's."""
-    local = exchange_in(zone.key) if zone and zone.key != "America/Chicago" else None  # Chicago's lists no stocks
-    return next((each for each in (local, _USUAL_EXCHANGE) if each and _fit(Calendar(each), times)), None)
-
-
-def _fit(calendar: Calendar, times: Times) -> bool:
-    """Whether the times keep to the sessions, or cover the first and last hour of most, as extended hours do."""
-    opens, closes = session_bounds(calendar, times)
-    inside = (opens <= times) & (times < closes)
-    if inside.mean() >= 0.9:
-        return True
-    hour = 60 * MINUTE
-    spanned = np.intersect1d(opens[inside & (times < opens + hour)], opens[inside & (times >= closes - hour)])
-    return 2 * len(spanned) >= len(np.unique(opens[~np.isnat(opens)])) > 0
-
-
-def _is_round_the_clock(times: Times) -> bool:
-    return int(np.count_nonzero(np.bincount(times.view(np.int64) // HOUR % 24))) > _MOST_HOURS
+def __getattr__(name: str) -> Any:
+    """Forward the names that have moved to `data.quality.hours`."""
+    if name.startswith("_"):
+        raise AttributeError(name)
+    return getattr(import_module("data.quality.hours"), name)

@@ -1,17 +1,25 @@
 """From the names that a user gives to bars."""
 
 import functools
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from data.bars import Bars, WatchSources
+from data.feeds import Source
+from data.history import Finding
 from data.loading import cache
+from data.loading.additions import with_members, with_series, with_watched
 from data.loading.histories import SAMPLE_NOTE, find, left_out, load_histories, raise_for
-from data.members import MembersSource, read_members
+from data.members import MembersSource
 from data.options import Options
 from data.quality.alignment import line_up, warnings_for
-from data.readers.files.names import Source
+from data.quality.cleaning import check_chosen_columns
+from data.readers.files.frames import read_frames
+from data.readers.members import read_members
 from data.readers.series import SeriesSources, named_sources
+from sinnbot_runtime.errors import InputError
 from sinnbot_runtime.progress import report
 
 
@@ -28,17 +36,48 @@ def load(
     keywords are those of `load_histories`. A dead file in a folder is left out with a warning. If any other symbol
     cannot be had, it raises InputError.
     """
-    options = Options.among(keywords)
-    listed = None if members is None else read_members(members, options.date_order)
+    listed = None if members is None else read_members(members, keywords.get("date_order"))
     named = {} if series is None else named_sources(series)
     if keywords.get("progress") is None:
         keywords["progress"] = functools.partial(report, "Reading prices")
     tables = [each.path for each in named.values() if each.path] + ([Path(listed.source)] if listed else [])
-    bars = _recalled_or_read(sources, tables, keywords)
+    return _with_additions(_recalled_or_read(sources, tables, keywords), listed, named, watch, keywords)
+
+
+def from_frames(
+    frames: object,
+    members: MembersSource | None,
+    series: SeriesSources | None,
+    watch: WatchSources | None,
+    **keywords: Any,
+) -> Bars:
+    """Do the work of `Bars.from_frames`: read and check one frame for each symbol, as if each were a file."""
+    if not isinstance(frames, Mapping):
+        raise InputError(
+            f"Expected {{symbol: frame}}, not a {type(frames).__name__}. "
+            "For a frame with one column of closes per symbol, pass dict(frame)."
+        )
+    options = Options(**keywords)
+    histories = read_frames(frames, options)
+    check_chosen_columns(histories, options)
+    histories = line_up(histories, options.dated_at)
+    return _with_additions(Bars.taking(histories, warnings_for(histories)), members, series, watch, keywords)
+
+
+def _with_additions(
+    bars: Bars,
+    members: MembersSource | None,
+    series: SeriesSources | None,
+    watch: WatchSources | None,
+    keywords: dict[str, Any],
+) -> Bars:
+    """Add the members, series and watched symbols, if given. Watching comes first, because it can remove rows."""
+    options = Options.among(keywords)
     if watch is not None:
-        bars = bars.with_watched(watch, **keywords)
-    bars = bars.with_series(named, **options.keywords())
-    return bars if listed is None else bars.with_members(listed)
+        bars = with_watched(bars, watch, keywords)
+    if series is not None:
+        bars = with_series(bars, series, options)
+    return bars if members is None else with_members(bars, read_members(members, options.date_order))
 
 
 def _recalled_or_read(sources: tuple[Source, ...], tables: list[Path], keywords: dict[str, Any]) -> Bars:
@@ -60,5 +99,6 @@ def _read(sources: tuple[Source, ...], tables: list[Path], keywords: dict[str, A
     histories, failures = load_histories(*sources, passing_over=tables, **keywords)
     raise_for(failures)
     histories = line_up(histories, keywords.get("dated_at"))
-    warnings = [*left_out(failures), *warnings_for(histories)] if sources else [SAMPLE_NOTE]
-    return Bars.taking(histories, warnings)
+    if not sources:
+        return replace(Bars.taking(histories), notes=(Finding("sample", SAMPLE_NOTE),))
+    return Bars.taking(histories, [*left_out(failures), *warnings_for(histories)])

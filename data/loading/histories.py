@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from data.feeds import YAHOO, feed_named, minutes_in
+from data.feeds import YAHOO, Source, feed_named, minutes_in
 from data.history import History, NoPricesError, some
 from data.options import Options
 from data.quality.cleaning import RawBars, check_chosen_columns, history_of
 from data.quality.screening import screen
 from data.readers.alpaca import batch as alpaca
 from data.readers.files.disk import MAX_BYTES, THREADS, File, files_in, stem
-from data.readers.files.names import Source, resolve
+from data.readers.files.names import resolve
 from data.readers.files.prices import read_prices
 from data.readers.vendors.store import Store
 from data.readers.yahoo import batch as yahoo

@@ -12,16 +12,18 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from data.columns import field_of, find_columns, plain, symbol_key
+from data.columns import plain, symbol_key
 from data.history import TIME, Floats, Times, label, some
 from data.options import Options
-from data.quality.periods import WEEK, period_of
 from data.quality.timestamps import in_zone, is_intraday, says_utc, trading_dates, utc_times
+from data.readers.files.columns import field_of, find_columns
 from data.readers.files.dated import DatedTable, read_dated
 from data.readers.files.spelling.cells import distinct
 from data.readers.files.table import Table, TableSource
 from data.series.observations import MARKET, Observations, SymbolObservations, staleness
+from data.series.table import SeriesSources as SeriesSources
 from data.timeline import Timeline
+from data.times import WEEK, period_of
 from sinnbot_runtime.errors import InputError, unknown_name_error
 
 LONGEST_DELAY = 3660  # days
@@ -70,8 +72,6 @@ class SeriesSource:
 
 
 _SETTING = re.compile(r"(.+),\s*([a-z_]+)=([^,=/\\]*)", re.DOTALL)
-SeriesSources = Mapping[str, Any] | Iterable[str]
-"""`{name: source}`, or the texts `NAME=FILE` of the command line."""
 
 
 class Read(NamedTuple):

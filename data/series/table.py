@@ -1,6 +1,6 @@
 """`bars.series`: every series on the rows and symbols of some bars."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,8 @@ from data.history import TIME, Floats, History, Times, rows_at, some
 from data.series.observations import MARKET, NEVER, Observations, SymbolObservations
 from data.timeline import Timeline
 from sinnbot_runtime.errors import InputError, unknown_name_error
+
+SeriesSources = Mapping[str, Any] | Iterable[str]  # `{name: source}`, or the texts `NAME=FILE` of the command line
 
 _TRUSTED = "The column {} is trusted to be known by its own bar's close. No check can tell if it holds later news."
 

@@ -1,23 +1,16 @@
 """Watched symbols: bars that a strategy may read on its own rows, but cannot trade."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Mapping
+from importlib import import_module
 from typing import Any, TypeVar
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
-from data.history import CLOSE, DIVIDEND, HIGH, LOW, OPEN, SPLIT, VOLUME, Floats, History, Provenance
-from data.loading.histories import load_histories, raise_for
-from data.options import Options
-from data.quality.alignment import line_up
-from data.readers.files.frames import read_frames
-from data.readers.files.names import Source
+from data.history import CLOSE, DIVIDEND, PRICES, Floats, History, merge_runs
 from data.timeline import NO_BAR, Timeline
 from sinnbot_runtime.errors import InputError, unknown_name_error
 
-_WEEK = np.timedelta64(7, "D")
 T = TypeVar("T")
 
 
@@ -50,47 +43,6 @@ class Watched(dict[str, T]):
         return InputError(f"{unknown_name_error('watched symbol', symbol, self)} Give one with --watch SOURCE.")
 
 
-def read_watched(
-    watch: Source | Iterable[Source] | Mapping[str, pd.DataFrame | pd.Series],
-    symbols: Sequence[str],
-    keywords: dict[str, Any],
-) -> tuple[list[str], dict[str, History]]:
-    """Those that name one of the `symbols` at hand, and the histories of the others."""
-    if isinstance(watch, Mapping):
-        return [], read_frames(watch, Options.among(keywords))
-    if isinstance(watch, pd.DataFrame | pd.Series):
-        raise InputError('A watched frame needs its symbol: write watch={"SPY": frame}.')
-    sources = list(watch) if isinstance(watch, Iterable) and not isinstance(watch, str) else [watch]
-    at_hand = [source for source in sources if isinstance(source, str) and source in symbols]
-    others = [source for source in sources if not isinstance(source, str) or source not in at_hand]
-    if not others:
-        return at_hand, {}
-    histories, failures = load_histories(*others, **keywords)
-    raise_for(failures)
-    return at_hand, histories
-
-
-def in_zone_of(timeline: Timeline, histories: Mapping[str, History]) -> dict[str, History]:
-    """Histories that were taken from some bars, marked as being in UTC if those are."""
-    provenance = Provenance(in_utc=timeline.in_utc)
-    return {symbol: replace(history, provenance=provenance) for symbol, history in histories.items()}
-
-
-def lined_up(watched: Mapping[str, History], timeline: Timeline, dated_at: str | None) -> dict[str, History]:
-    """Dated so that none is seen too early beside the traded bars, under the rules that hold among those."""
-    traded = replace(History.of(timeline.times, 1.0), provenance=Provenance(in_utc=timeline.in_utc, lined_up=True))
-    days = replace(History.of(np.unique(timeline.days), 1.0), provenance=Provenance(lined_up=True))
-    dated = {}
-    for symbol, history in watched.items():
-        if history.intraday and not timeline.intraday:
-            raise InputError(f"{symbol} has intraday bars, and the traded ones are not. Watch its daily bars.")
-        rows = days if timeline.intraday and not history.intraday else traded
-        dated[symbol] = line_up({"the traded symbols": rows, symbol: history}, dated_at)[symbol]
-        if not len(history) or history.times[0] > timeline.times[-1] or history.times[-1] < timeline.days[0] - _WEEK:
-            raise InputError(f"The watched symbol {symbol} has no bars on the dates of the traded ones.")
-    return dated
-
-
 def first_rows(history: History, timeline: Timeline) -> NDArray[np.intp]:
     """The row on which each bar is first seen: its own, or else the next. A day's bar is seen once the day is over."""
     if timeline.intraday and not history.intraday:
@@ -115,16 +67,19 @@ def merged(values: Floats, starts: NDArray[np.intp]) -> Floats:
     """One bar for each run of bars, from each of `starts` to the next, with the same total return. FIELDS × time."""
     if len(starts) == values.shape[1]:
         return values
-    last = np.append(starts[1:], values.shape[1]) - 1
-    run = np.repeat(np.arange(len(starts)), last - starts + 1)
-    growth = values[SPLIT] * (1 + values[DIVIDEND] / values[CLOSE])
-    grown, shares = np.cumprod(growth), np.cumprod(values[SPLIT])
-    prices = values[: CLOSE + 1] * (grown / grown[last][run])  # in the terms of the run's last bar
-    bars = np.empty((len(values), len(starts)))
-    bars[OPEN], bars[CLOSE] = prices[OPEN, starts], values[CLOSE, last]
-    bars[HIGH], bars[LOW] = np.maximum.reduceat(prices[HIGH], starts), np.minimum.reduceat(prices[LOW], starts)
-    bars[VOLUME] = np.add.reduceat(values[VOLUME] * (shares[last][run] / shares), starts)
-    bars[SPLIT] = np.multiply.reduceat(values[SPLIT], starts)
-    bars[DIVIDEND] = bars[CLOSE] * (np.multiply.reduceat(1 + values[DIVIDEND] / values[CLOSE], starts) - 1)
-    bars[:, starts == last] = values[:, starts[starts == last]]  # to the last bit
+    lengths = np.diff(starts, append=values.shape[1])
+    reinvested = 1 + values[DIVIDEND] / values[CLOSE]
+    grown = reinvested.cumprod()
+    scaled = values.copy()
+    scaled[PRICES] *= grown / np.repeat(grown[starts + lengths - 1], lengths)
+    bars = merge_runs(scaled, starts)
+    paid = bars[CLOSE] * (np.multiply.reduceat(reinvested, starts) - 1)
+    bars[DIVIDEND] = np.where(lengths > 1, paid, bars[DIVIDEND])  # a bar that stands alone keeps its exact dividend
     return bars
+
+
+def __getattr__(name: str) -> Any:
+    """Forward the names that have moved to `data.loading.additions`."""
+    if name.startswith("_"):
+        raise AttributeError(name)
+    return getattr(import_module("data.loading.additions"), name)

@@ -8,10 +8,11 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa  # type: ignore[import-untyped]
 
-from data.columns import field_of, plain
+from data.columns import plain
 from data.history import Floats
 from data.options import Options
 from data.quality.timestamps import Timestamps
+from data.readers.files.columns import field_of
 from data.readers.files.spelling.cells import as_texts, is_empty
 from data.readers.files.spelling.dates import TIME_OF_DAY, is_date, not_a_date
 from data.readers.files.spelling.periods import PeriodLabel, period_named

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import pandas as pd
 
-from data.columns import find_columns, require_prices
 from data.history import History
 from data.options import Options
 from data.quality.cleaning import RawBars, history_of
+from data.readers.files.columns import find_columns, require_prices
 from data.readers.files.prices import raw_bars
 from data.readers.files.schema import find_schema
 from data.readers.files.table import from_frame

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from data.columns import field_of
 from data.history import Floats
+from data.readers.files.columns import field_of
 from data.readers.files.spelling.dates import read_dates
 from data.readers.files.table import SAMPLE_ROWS, Table
 from sinnbot_runtime.errors import InputError

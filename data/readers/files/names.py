@@ -5,10 +5,9 @@ import os
 import re
 from pathlib import Path
 
+from data.feeds import Source
 from data.readers.files.disk import SUFFIXES, is_table, stem
 from sinnbot_runtime.errors import InputError
-
-Source = str | os.PathLike[str]
 
 _TICKER = re.compile(r"\^?[A-Za-z0-9][A-Za-z0-9&=.-]{0,19}")
 _USUAL_TICKER = re.compile(  # abc, brk-b, btc-usd, 7203.t, reliance.ns, eurusd=x, ^gspc

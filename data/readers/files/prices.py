@@ -10,11 +10,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from data.columns import field_of, plain
+from data.columns import plain
 from data.history import Finding, Floats
 from data.options import Options
 from data.quality.cleaning import RawBars
 from data.quality.timestamps import Timestamps
+from data.readers.files.columns import field_of
 from data.readers.files.disk import stem
 from data.readers.files.inference import could_be_volume
 from data.readers.files.schema import Schema, find_schema, is_header

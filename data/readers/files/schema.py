@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from data.columns import NUMERIC, field_of, find_columns, plain, require_prices
+from data.columns import plain
 from data.history import NoPricesError
+from data.readers.files.columns import NUMERIC, field_of, find_columns, require_prices
 from data.readers.files.inference import infer_prices, usual_fields
 from data.readers.files.spelling.dates import STARTS_WITH_DATE, TIME_OF_DAY
 from data.readers.files.table import ROW_NUMBERS, Table
