@@ -1,1 +1,1 @@
-"""Daily and intraday bars from Alpaca's market data, and the HTTP client that the broker uses too."""
+"""This package fetches bars from Alpaca's market data, and has the HTTP client that the Alpaca broker uses too."""

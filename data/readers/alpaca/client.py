@@ -1,4 +1,4 @@
-"""A thin client for Alpaca. The keys can go to its paper host, its data host or this machine, and nowhere else."""
+"""This is a thin HTTP client for Alpaca, which sends the keys only to its paper host, its data host or this machine."""
 
 import collections
 import os
@@ -15,11 +15,15 @@ if TYPE_CHECKING:
 
 PAPER_HOST = "https://paper-api.alpaca.markets"
 DATA_HOST = "https://data.alpaca.markets"
-KEY, SECRET, DATA_URL = "APCA_API_KEY_ID", "APCA_API_SECRET_KEY", "APCA_API_DATA_URL"  # environment variables
-TIMEOUT = 10.0
+# These three are the names of environment variables.
+KEY = "APCA_API_KEY_ID"
+SECRET = "APCA_API_SECRET_KEY"
+DATA_URL = "APCA_API_DATA_URL"
+TIMEOUT = 10.0  # This is in seconds.
 _LOOPBACK = re.compile(r"http://(127\.0\.0\.1|localhost|\[::1\])(:\d{1,5})?")
-_MINUTE, _CALLS_A_MINUTE = timedelta(minutes=1), 180  # the limit is 200
-_ATTEMPTS = 3  # when the limit is hit all the same
+_MINUTE = timedelta(minutes=1)
+_CALLS_A_MINUTE = 180  # Alpaca's limit is 200.
+_RETRIES = 2  # A call that hits the rate limit all the same is sent again this many times.
 
 
 class AlpacaError(VendorError):
@@ -27,7 +31,7 @@ class AlpacaError(VendorError):
 
 
 class Refusal(AlpacaError):
-    """Alpaca understood the request, and said no."""
+    """Alpaca understood the request and refused it, so the request is known to have had no effect."""
 
     def __init__(self, status: int, message: str) -> None:
         super().__init__(f"Alpaca answered {status}: {message}")
@@ -35,42 +39,45 @@ class Refusal(AlpacaError):
 
 
 class AlpacaClient:
-    """`now` and `sleep` pace the calls."""
+    """An HTTP session with Alpaca that carries the user's keys and keeps within the rate limit."""
 
-    def __init__(self, url: str, now: Callable[[], datetime], sleep: Callable[[float], object]) -> None:
+    def __init__(
+        self, url: str, host: str, refusal: str, now: Callable[[], datetime], sleep: Callable[[float], object]
+    ) -> None:
+        """Prepare a session with `url`, which must be Alpaca's `host` or on this machine.
+
+        Any other URL raises an InputError with the message `refusal`. `now` and `sleep` pace the calls.
+        """
         import requests
 
-        if url not in (PAPER_HOST, DATA_HOST) and not _LOOPBACK.fullmatch(url):
-            raise InputError("Alpaca's keys go only to its paper host, its data host or this machine.")
+        self._url = url.removesuffix("/").removesuffix("/v2")
+        if self._url != host and not _LOOPBACK.fullmatch(self._url):
+            raise InputError(refusal)
         self._keys = {name: os.environ.get(name, "").strip() for name in (KEY, SECRET)}
         for name, key in self._keys.items():
             if not re.fullmatch(r"[!-~]+", key):
                 raise InputError(f"Alpaca needs a paper account's key in the environment variable {name}.")
-        self._url, self._now, self._sleep = url, now, sleep
+        self._now = now
+        self._sleep = sleep
         self._calls: collections.deque[datetime] = collections.deque(maxlen=_CALLS_A_MINUTE)
         self._session = requests.Session()
-        self._session.trust_env = not _LOOPBACK.fullmatch(url)  # no proxy should see a loopback call
+        self._session.trust_env = self._url == host  # No proxy should see a call to this machine.
         self._session.headers.update({"APCA-API-KEY-ID": self._keys[KEY], "APCA-API-SECRET-KEY": self._keys[SECRET]})
 
     @classmethod
     def for_trading(cls, url: str, now: Callable[[], datetime], sleep: Callable[[float], object]) -> "AlpacaClient":
-        url = url.removesuffix("/").removesuffix("/v2")
-        if url != PAPER_HOST and not _LOOPBACK.fullmatch(url):
-            raise InputError(f"alpaca_url must be {PAPER_HOST} or on this machine: sinnbot never trades real money.")
-        return cls(url, now, sleep)
-
-    @classmethod
-    def for_data(cls, now: Callable[[], datetime], sleep: Callable[[float], object]) -> "AlpacaClient":
-        url = (os.environ.get(DATA_URL, "").strip() or DATA_HOST).removesuffix("/").removesuffix("/v2")
-        if url != DATA_HOST and not _LOOPBACK.fullmatch(url):
-            raise InputError(f"{DATA_URL} must be {DATA_HOST} or on this machine, because the keys go there.")
-        return cls(url, now, sleep)
+        """Return a client for placing orders. A URL that could be a real-money account's is refused."""
+        refusal = f"alpaca_url must be {PAPER_HOST} or on this machine: sinnbot never trades real money."
+        return cls(url, PAPER_HOST, refusal, now, sleep)
 
     def call(self, method: str, path: str, *, version: str = "v2", **request: Any) -> Any:
-        """The reply's JSON. Only a 429 is tried again here, because only that is known to have had no effect."""
+        """Send a request and return the reply's JSON, or None for an empty reply. Raise an AlpacaError if it fails.
+
+        Only a rate limit is retried here, because after any other failure an order may have been placed all the same.
+        """
         url = f"{self._url}/{version}/{path}"
         reply = self._send(method, url, request)
-        for _ in range(_ATTEMPTS - 1):
+        for _ in range(_RETRIES):
             if reply.status_code == 429:
                 self._sleep(self._until_reset(reply))
                 reply = self._send(method, url, request)
@@ -96,22 +103,24 @@ class AlpacaClient:
         self._session.close()
 
     def _send(self, method: str, url: str, request: dict[str, Any]) -> "requests.Response":
+        """Send one request, after waiting if the calls of the last minute have used up the allowance."""
         import requests
 
         if len(self._calls) == _CALLS_A_MINUTE and (wait := self._calls[0] + _MINUTE - self._now()) > timedelta():
             self._sleep(min(wait, _MINUTE).total_seconds())
         self._calls.append(self._now())
-        try:  # a redirect could lead to any host
+        try:  # Redirects are not followed, because they could take the keys to any host.
             return self._session.request(method, url, timeout=TIMEOUT, allow_redirects=False, **request)
         except requests.RequestException as error:
             raise AlpacaError(f"Alpaca did not answer ({type(error).__name__}).", may_pass=True) from None
 
     def _until_reset(self, reply: "requests.Response") -> float:
+        """Return how many seconds to wait after a reply of "too many requests", from 1 to 60."""
         reset = reply.headers.get("X-RateLimit-Reset", "")
         wait = int(reset) - self._now().timestamp() if reset.isdecimal() else 20.0
         return min(max(wait, 1.0), _MINUTE.total_seconds())
 
 
 def their_name(symbol: str) -> str:
-    """Yahoo's BRK-B is Alpaca's BRK.B."""
+    """Return Alpaca's spelling of a symbol. For example, Yahoo's BRK-B is Alpaca's BRK.B."""
     return re.sub(r"^([A-Z]+)-([A-Z])$", r"\1.\2", symbol)

@@ -1,1 +1,1 @@
-"""What Yahoo and Alpaca share: when a bar is final, and the local store."""
+"""This package has what Yahoo and Alpaca share: when a bar is final, the price store, and the steps of a refresh."""

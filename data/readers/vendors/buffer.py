@@ -1,45 +1,46 @@
-"""The store as a process uses it that asks at every bar, so that a bar's cost does not grow with the history."""
+"""The intraday daemon keeps the price store in memory, so that the cost of a new bar does not grow with the history."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from data.feeds import VendorFeed
 from data.readers.vendors.store import Store, StoredBars
 
 
+@dataclass
 class BufferedStore(Store):
-    """New bars stay in memory until `flush`. Any that a crash loses are asked for again."""
+    """A store whose new bars stay in memory until `flush`. Any bars that a crash loses are fetched again."""
 
-    def __init__(self, feed: VendorFeed, minutes: int) -> None:
-        super().__init__(feed, minutes)
-        self._disk = Store(feed, minutes)
-        self._held: dict[str, StoredBars] = {}
-        self._written: dict[str, int] = {}  # how many of the rows held are on disk
+    _held: dict[str, StoredBars] = field(default_factory=dict)
+    _written: dict[str, int] = field(default_factory=dict)  # How many of each symbol's first held rows are on disk.
 
     def read(self, symbol: str) -> StoredBars | None:
-        if symbol not in self._held and (bars := self._disk.read(symbol)):
-            self._held[symbol], self._written[symbol] = bars, len(bars.times)
+        """Return a symbol's bars from memory. They are read from disk only the first time."""
+        if symbol not in self._held and (bars := super().read(symbol)):
+            self._held[symbol] = bars
+            self._written[symbol] = len(bars.times)
         return self._held.get(symbol)
 
     def write(self, bars: StoredBars) -> None:
+        """Keep the bars in memory. A symbol's first fetch also goes to disk at once, as it is too costly to lose."""
         self._held[bars.symbol] = bars
-        if bars.symbol not in self._written:  # a first fetch is too costly to lose
+        if bars.symbol not in self._written:
             self._flush(bars)
 
     @contextmanager
     def locked(self, symbol: str) -> Iterator[None]:
+        """Take no lock, because no other process shares this memory. `flush` locks the files."""
         yield
 
     def flush(self) -> None:
+        """Write to disk every bar that is only in memory."""
         for bars in self._held.values():
-            if len(bars.times) > self._written.get(bars.symbol, 0):
-                self._flush(bars)
+            self._flush(bars)
 
     def keep_from(self, symbol: str, time: np.datetime64) -> None:
-        """Let go of the older bars that are on disk, though never of the last of them."""
+        """Drop from memory a symbol's bars before `time`, unless they are not on disk or a refresh compares them."""
         if bars := self._held.get(symbol):
             written = self._written.get(symbol, 0)
             is_kept = bars.times >= min(time, np.datetime64(bars.start_of_overlap))
@@ -55,11 +56,16 @@ class BufferedStore(Store):
         self._held.clear()
 
     def _flush(self, bars: StoredBars) -> None:
-        new = bars.rows(slice(self._written.get(bars.symbol, 0), None))
-        with self._disk.locked(bars.symbol):
-            if old := self._disk.read(bars.symbol):
+        """Append a symbol's unwritten rows to its file, which has older rows and may have another process's too."""
+        symbol = bars.symbol
+        new = bars.rows(slice(self._written.get(symbol), None))
+        if not len(new.times):
+            return
+        with super().locked(symbol):
+            if old := super().read(symbol):
                 findings = tuple(dict.fromkeys(old.findings + new.findings))
-                both = old.adding(new, new.seen)
-                new = replace(both, findings=findings, listing=new.listing, renamed_to=new.renamed_to)
-            self._disk.write(new)
-        self._written[bars.symbol] = len(bars.times)
+                new = replace(
+                    old.adding(new, new.seen), findings=findings, listing=new.listing, renamed_to=new.renamed_to
+                )
+            super().write(new)
+        self._written[symbol] = len(bars.times)

@@ -1,4 +1,4 @@
-"""The times at which intraday bars start, and when each is final. Bars' times are UTC, without a zone."""
+"""A grid says when intraday bars start and when each is final. A bar's time is its start, in UTC and without a zone."""
 
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
@@ -15,41 +15,48 @@ SETTLING = timedelta(seconds=35)
 
 @dataclass(frozen=True)
 class Grid:
-    """Bars of one length from each session's open. The close cuts the last one short."""
+    """Intraday bars of one length, counted from each session's open. The close cuts the last bar short."""
 
     calendar: Calendar
     minutes: int
-    lag: timedelta = timedelta()  # by which the feed trails the market
+    lag: timedelta = timedelta()  # The feed trails the market by this much.
 
     @property
     def length(self) -> timedelta:
         return timedelta(minutes=self.minutes)
 
     def session_of(self, start: datetime) -> date:
+        """Return the date of the session that has the bar beginning at `start`."""
         return self.calendar.session_at(start.replace(tzinfo=UTC))
+
+    def session_open(self, start: datetime) -> datetime:
+        """Return the moment, with its zone, at which the session opens that has the bar beginning at `start`."""
+        return self.calendar.open(self.session_of(start))
 
     def end(self, start: datetime) -> datetime:
         """Return the moment, with its zone, at which the bar that begins at `start` ends."""
         return min(start.replace(tzinfo=UTC) + self.length, self.calendar.close(self.session_of(start)))
 
     def final_at(self, start: datetime) -> datetime:
+        """Return the moment from which the feed's copy of the bar that begins at `start` will not change."""
         return self.end(start) + self.lag + SETTLING
 
     def last_final(self, now: datetime) -> datetime:
-        """The newest bar that the feed should have whole."""
+        """Return the start of the newest bar that the feed should have whole at `now`."""
         return self.last_ended(now - self.lag - SETTLING)
 
     def last_ended(self, moment: datetime) -> datetime:
+        """Return the start of the newest bar that has ended at `moment`, however late the feed is."""
         closed = self.calendar.last_finished(moment, timedelta())
         opened = self.calendar.open(self.calendar.next_session(closed))
         ended = (moment - opened) // self.length
         if ended < 1:
             opened = self.calendar.open(closed)
-            ended = -((opened - self.calendar.close(closed)) // self.length)  # rounded up
+            ended = -((opened - self.calendar.close(closed)) // self.length)  # This division rounds up.
         return (opened + (ended - 1) * self.length).replace(tzinfo=None)
 
     def first_after(self, moment: datetime) -> datetime:
-        """The first bar that has not begun."""
+        """Return the start of the first bar that has not begun at `moment`."""
         session = self.calendar.session_at(moment)
         opened = self.calendar.open(session)
         start = opened + max((moment - opened) // self.length + 1, 0) * self.length
@@ -58,13 +65,13 @@ class Grid:
         return start.replace(tzinfo=None)
 
     def starts_of(self, times: Times) -> Times:
-        """The start of the bar that each time lies in, or NaT outside the sessions."""
+        """Return the start of the bar that each time lies in, or NaT for a time outside the sessions."""
         opens, closes = session_bounds(self.calendar, times)
         into = (times - opens) % np.timedelta64(self.minutes, "m")
         return np.where((opens <= times) & (times < closes), times - into, np.datetime64("NaT", "us"))
 
     def merged(self, history: History) -> History:
-        """Shorter bars as bars of this grid, without those outside the sessions."""
+        """Merge a history of shorter bars into the bars of this grid, and drop the bars outside the sessions."""
         starts = self.starts_of(history.times)
         outside = np.isnat(starts)
         history = history.without(outside)

@@ -1,1 +1,1 @@
-"""Daily and intraday bars from Yahoo, kept in the local store as they traded."""
+"""This package fetches daily and intraday bars from Yahoo, and keeps them in the price store as they traded."""

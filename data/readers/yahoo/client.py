@@ -1,9 +1,9 @@
-"""Ask Yahoo through yfinance, tell its failures apart, and try again where that can help."""
+"""Ask Yahoo for bars through yfinance, tell its failures apart, and try again where that can help."""
 
-import json
 import logging
 import time
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 from functools import lru_cache
@@ -17,12 +17,16 @@ from data.readers.vendors.listing import Listing
 from data.readers.yahoo.listing import listing_of
 from sinnbot_runtime.folders import cache_folder
 
-PACE = 0.25  # seconds between one ticker and the next
-RETRY_BUDGET = 60.0  # seconds that one batch may lose to failures and pauses
-_AHEAD = timedelta(days=30)
+PACE = 0.25  # This many seconds pass between one request and the next.
+RETRY_BUDGET = 60.0  # One batch may lose this many seconds to failures and the pauses after them.
+EVENT_COLUMNS = ["Dividends", "Stock Splits"]
+_COLUMNS = ["Open", "High", "Low", "Close", "Volume", *EVENT_COLUMNS]  # These are Yahoo's names for the FIELDS.
+_AHEAD = timedelta(days=30)  # A request for daily bars reaches this far ahead, to get the splits that are to come.
 
 
 class Failure(StrEnum):
+    """The ways in which a request can fail, each in the words that the user sees."""
+
     RATE_LIMIT = "Yahoo is limiting requests; try again in a few minutes"
     TIMEOUT = "Yahoo did not answer in time"
     NO_NETWORK = "Yahoo cannot be reached; check the network"
@@ -32,6 +36,7 @@ class Failure(StrEnum):
     MALFORMED = "Yahoo's reply is not in the usual form"
 
 
+# These are the seconds to wait before each retry. A failure that is not listed is never retried.
 _PAUSES = {
     Failure.RATE_LIMIT: (5, 20),
     Failure.TIMEOUT: (1, 4),
@@ -39,141 +44,155 @@ _PAUSES = {
     Failure.ERROR_PAGE: (1, 4),
     Failure.EMPTY: (1,),
 }
-_HALTING = (Failure.RATE_LIMIT, Failure.NO_NETWORK)  # they would hit every symbol
-_OUTAGES = (Failure.TIMEOUT, Failure.ERROR_PAGE)  # they may, so they halt a batch that has spent its budget
+_HALTING = (Failure.RATE_LIMIT, Failure.NO_NETWORK)  # These would hit every ticker, so they halt a batch.
+_OUTAGES = (Failure.TIMEOUT, Failure.ERROR_PAGE)  # These might, so they halt a batch that has spent its budget.
+# Exceptions go by name, because requests and curl_cffi each have their own classes. The first match counts.
+_EXCEPTIONS = {
+    "YFRateLimitError": Failure.RATE_LIMIT,
+    "YFTzMissingError": Failure.UNKNOWN,
+    "YFPricesMissingError": Failure.EMPTY,
+    "YFDataException": Failure.ERROR_PAGE,
+    "JSONDecodeError": Failure.ERROR_PAGE,
+    "Timeout": Failure.TIMEOUT,
+    "TimeoutError": Failure.TIMEOUT,
+    "HTTPError": Failure.ERROR_PAGE,
+    "OSError": Failure.NO_NETWORK,
+    "CurlError": Failure.NO_NETWORK,
+}
 
 
 class YahooError(VendorError):
+    """A request for one ticker's bars failed."""
+
     def __init__(self, symbol: str, failure: Failure, detail: str = "") -> None:
         super().__init__(f"Could not fetch {symbol}: {failure}{detail}.", may_pass=failure in _PAUSES)
         self.failure = failure
 
 
 class Reply(NamedTuple):
-    frame: pd.DataFrame  # adjusted for splits, not for dividends
+    """Yahoo's bars for one ticker, and what Yahoo says about the ticker."""
+
+    # The index is in the exchange's zone, and the columns are in the order of FIELDS, under Yahoo's names.
+    # The values are adjusted for splits, but not for dividends. A row without a close may list an event.
+    frame: pd.DataFrame
     currency: str | None
     listing: Listing
-    quote: float | None  # the last price that Yahoo knows
+    quote: float  # The last price that Yahoo knows, or 0 if it gives none.
     quoted_at: datetime | None
-    decimals: int  # of a settled price
-    minutes: int | None = None  # the length that its intraday bars are to be merged to
+    decimals: int  # How many decimals a price has once Yahoo has settled it.
+    minutes: int | None = None  # The length to which intraday bars are to be merged. It is None for daily bars.
 
 
+@dataclass
 class YahooClient:
-    """One batch of requests. After a failure that would hit every symbol, it asks no more."""
+    """One batch of requests to Yahoo. After a failure that would hit every ticker, the client asks no more."""
 
-    def __init__(self, session: Any = None, sleep: Callable[[float], object] = time.sleep) -> None:
-        self._session, self._sleep = session, sleep
-        self._lost = 0.0
-        self._halt: Failure | None = None
-        self._has_asked = False
-
-    @property
-    def has_halted(self) -> bool:
-        return self._halt is not None
+    session: Any  # The HTTP session for yfinance, or None for its own.
+    sleep: Callable[[float], object]
+    halted_by: Failure | None = None
+    _seconds_lost: float = 0.0
+    _has_asked: bool = False
 
     def bars(
         self, symbol: str, start: datetime | None, minutes: int | None = None, end: datetime | None = None
     ) -> Reply:
-        """Bars from `start`, or from the first there is, up to now. They are daily, unless `minutes` is given."""
-        if self._has_asked and not self._halt:
-            self._sleep(PACE)
+        """Fetch a ticker's bars from `start`, or all of them if that is None, with pauses and retries.
+
+        The bars are daily, unless `minutes` is given. Intraday bars stop at `end`, if that is given.
+        """
+        if self.halted_by:
+            raise YahooError(symbol, self.halted_by)
+        if self._has_asked:
+            self.sleep(PACE)
         self._has_asked = True
         attempt = 0
-        while not self._halt:
+        while True:
             began = time.monotonic()
             try:
                 # yfinance remembers the reply to a request that ends in the past, even an error page. A retry ends a
                 # second later, which makes it another request.
-                return self._ask(symbol, start, minutes, end and end + timedelta(seconds=attempt))
+                return self._request(symbol, start, minutes, end and end + timedelta(seconds=attempt))
             except YahooError as error:
-                self._lost += time.monotonic() - began
-                pauses = _PAUSES.get(error.failure, ())[attempt:] if self._lost < RETRY_BUDGET else ()
-                if not pauses:
-                    if error.failure in _HALTING or (error.failure in _OUTAGES and self._lost >= RETRY_BUDGET):
-                        self._halt = error.failure
+                failure = error.failure
+                pauses = _PAUSES.get(failure, ())
+                self._seconds_lost += time.monotonic() - began
+                is_out_of_time = self._seconds_lost >= RETRY_BUDGET
+                if is_out_of_time or attempt >= len(pauses):
+                    if failure in _HALTING or (failure in _OUTAGES and is_out_of_time):
+                        self.halted_by = failure
                     raise
-            self._lost += pauses[0]
-            self._sleep(pauses[0])
+            self._seconds_lost += pauses[attempt]
+            self.sleep(pauses[attempt])
             attempt += 1
-        raise YahooError(symbol, self._halt)
 
-    def _ask(self, symbol: str, start: datetime | None, minutes: int | None, end: datetime | None) -> Reply:
+    def _request(self, symbol: str, start: datetime | None, minutes: int | None, end: datetime | None) -> Reply:
+        """Make one request through yfinance, and raise a YahooError for whatever goes wrong."""
         import yfinance
 
         _set_up(cache_folder() / "yfinance")
         debug = yfinance.config.debug
-        hidden, debug.hide_exceptions = debug.hide_exceptions, False
+        was_hiding = debug.hide_exceptions
+        debug.hide_exceptions = False
+        interval = f"{minutes}m" if minutes else "1d"
+        span: dict[str, Any] = {"start": start} if start else {"period": "max"}
+        # yfinance drops the splits after `end`, though daily prices may already allow for one that is to come.
+        # It also remembers a reply whose end has passed, by the machine's own clock.
+        span["end"] = end if minutes else str(datetime.now(UTC).date() + _AHEAD)
         try:
-            ticker = yfinance.Ticker(symbol, session=self._session)
-            # Told no zone, yfinance spends a request on it and memoises the answer, even an error page. The bars
+            ticker = yfinance.Ticker(symbol, session=self.session)
+            # Told no zone, yfinance spends a request on it and remembers the answer, even an error page. The bars
             # are dated in the reply's own zone anyway. There is no public way to give the zone.
             ticker._tz = "UTC"
-            span: dict[str, Any] = {"start": start} if start else {"period": "max"}
-            if minutes:
-                span |= {"interval": f"{minutes}m", "end": end}
-            else:
-                # yfinance drops the splits after `end`, though the prices may already allow for one that is to come.
-                # It also memoises a reply whose end has passed, by the machine's own clock.
-                span |= {"interval": "1d", "end": (datetime.now(UTC) + _AHEAD).date().isoformat()}
-            frame = ticker.history(**span, auto_adjust=False, keepna=True)
-            about = ticker.history_metadata
+            frame = ticker.history(**span, interval=interval, auto_adjust=False, keepna=True)
+            metadata = ticker.history_metadata
             if frame.empty:
                 raise YahooError(symbol, Failure.EMPTY)
-            if about.get("dataGranularity", span["interval"]).replace("1h", "60m") != span["interval"]:
+            if metadata.get("dataGranularity", interval).replace("1h", "60m") != interval:
                 kind = f"{minutes}-minute ones" if minutes else "daily"
                 raise YahooError(symbol, Failure.MALFORMED, f" (its bars are not {kind})")
-            return _reply_of(frame, about)
+            return _reply_of(frame, metadata)
         except YahooError:
             raise
-        except Exception as error:  # yfinance passes on whatever its transport and its parsing raise
-            raise YahooError(symbol, *_classify(error)) from error
+        except Exception as error:  # yfinance passes on whatever its transport and its parsing raise.
+            raise _classified(symbol, error) from error
         finally:
-            debug.hide_exceptions = hidden
+            debug.hide_exceptions = was_hiding
 
 
 def _reply_of(frame: pd.DataFrame, metadata: Mapping[str, Any]) -> Reply:
-    """Reads single keys, because going through all of yfinance's metadata costs a request."""
-    quote, quoted_at, decimals = (metadata.get(key) for key in ("regularMarketPrice", "regularMarketTime", "priceHint"))
+    """Build a Reply from what yfinance returns. Only single keys are read, because iterating costs a request."""
+    if "Capital Gains" in frame:
+        # A fund's capital gain is paid like a dividend. Yahoo sometimes counts it in that day's dividend already.
+        gains = frame["Capital Gains"]
+        frame["Dividends"] = frame["Dividends"].add(gains.mask(frame["Dividends"] >= gains), fill_value=0)
+    quoted_at = metadata.get("regularMarketTime")
     return Reply(
-        frame,
+        frame[_COLUMNS].astype(float),
         metadata.get("currency"),
         listing_of(metadata),
-        float(quote) if quote else None,
+        float(metadata.get("regularMarketPrice") or 0),
         pd.to_datetime(quoted_at, unit="s", utc=True) if quoted_at else None,
-        int(decimals or 2),
+        int(metadata.get("priceHint") or 2),
     )
 
 
 @lru_cache(maxsize=1)
 def _set_up(folder: Path) -> None:
-    """Keep yfinance's own caches with ours, and its log off the terminal."""
+    """Put yfinance's own caches in `folder`, and keep its log off the terminal."""
     import yfinance
 
     yfinance.set_tz_cache_location(str(folder))
     logging.getLogger("yfinance").addHandler(logging.NullHandler())
 
 
-def _classify(error: Exception) -> tuple[Failure, str]:
-    from yfinance import exceptions
-
-    if isinstance(error, exceptions.YFRateLimitError):
-        return Failure.RATE_LIMIT, ""
-    if isinstance(error, exceptions.YFTzMissingError):
-        return Failure.UNKNOWN, ""
-    if isinstance(error, exceptions.YFPricesMissingError):
-        reason = error.yahoo_reason or ""
+def _classified(symbol: str, error: Exception) -> YahooError:
+    """Return the YahooError that an exception from yfinance or its transport stands for."""
+    if reason := getattr(error, "yahoo_reason", None):  # Yahoo's reply says why it has no prices.
         if "found" in reason.lower():
-            return Failure.UNKNOWN, ""
-        return (Failure.ERROR_PAGE, f" ({reason})") if reason else (Failure.EMPTY, "")
-    if isinstance(error, json.JSONDecodeError | exceptions.YFDataException):
-        return Failure.ERROR_PAGE, ""
-    # requests and curl_cffi each have their own classes, under the same names.
-    kinds = {kind.__name__ for kind in type(error).__mro__}
-    if kinds & {"Timeout", "TimeoutError"}:
-        return Failure.TIMEOUT, ""
-    if "HTTPError" in kinds:
-        return Failure.ERROR_PAGE, ""
-    if kinds & {"OSError", "CurlError"}:
-        return Failure.NO_NETWORK, ""
-    return Failure.MALFORMED, f" (it has no {error})" if isinstance(error, KeyError) else f" ({error})"
+            return YahooError(symbol, Failure.UNKNOWN)
+        return YahooError(symbol, Failure.ERROR_PAGE, f" ({reason})")
+    names = {kind.__name__ for kind in type(error).__mro__}
+    for name, failure in _EXCEPTIONS.items():
+        if name in names:
+            return YahooError(symbol, failure)
+    return YahooError(symbol, Failure.MALFORMED, f" (it has no {error})" if "KeyError" in names else f" ({error})")

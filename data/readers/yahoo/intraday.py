@@ -1,95 +1,74 @@
-"""A reply of intraday bars: asked for within Yahoo's limits, and given the events of the daily reply."""
+"""Fetch intraday bars within Yahoo's limits, and add the splits and dividends that only its daily bars list in full."""
 
-from datetime import UTC, date, datetime, timedelta
+from datetime import datetime, timedelta
 
-import numpy as np
 import pandas as pd
 
-from data.calendar import ONE_DAY, first_day
-from data.history import TIME, Times
-from data.readers.vendors.store import StoredBars
-from data.readers.yahoo.client import Failure, Reply, YahooClient, YahooError
+from data.calendar import ONE_DAY
+from data.readers.vendors.batch import Batch
+from data.readers.vendors.store import utc
+from data.readers.yahoo.client import EVENT_COLUMNS, Failure, Reply, YahooClient, YahooError
+from data.readers.yahoo.reply import local_dates, utc_times_of
 
-# The lengths that Yahoo makes itself, each with the days that it reaches back. Others are merged from these.
+# Yahoo makes bars of these lengths in minutes, and keeps each for so many days. Other lengths are merged from these.
 _REACH = {1: 30, 2: 60, 5: 60, 15: 60, 60: 730}
-_MINUTES_A_REQUEST = timedelta(days=7)  # of 1-minute bars. The limit is 8
-_EVENTS = ["Dividends", "Stock Splits", "Capital Gains"]
+_ONE_MINUTE_SPAN = timedelta(days=7)  # One request covers this much of 1-minute bars. Yahoo's limit is 8 days.
 
 
-def intraday_reply(
-    symbol: str, stored: StoredBars | None, minutes: int, client: YahooClient, now: datetime, full: bool
-) -> Reply:
-    """Fetch from the session in which the overlap with `stored` begins, or with `full` as far as Yahoo reaches."""
+def intraday_reply(symbol: str, minutes: int, batch: Batch, client: YahooClient) -> Reply:
+    """Fetch the bars from which a ticker's `minutes`-minute bars are merged, with a row for each split or dividend.
+
+    The bars start with the session in which the overlap with the stored bars begins. On a first or a full fetch they
+    start as far back as Yahoo reaches.
+    """
+    stored = batch.behind[symbol]
     length = max(each for each in _REACH if minutes % each == 0)
-    start = wanted = now - (_REACH[length] - 1) * ONE_DAY
+    start = overlap = batch.now - (_REACH[length] - 1) * ONE_DAY
     if stored and stored.listing:
         grid = stored.listing.grid(minutes)
-        wanted = grid.calendar.open(grid.session_of(stored.start_of_overlap))
-        if not full:
-            start = max(start, wanted)
-    reply = _bars(symbol, length, start, now, client)
+        overlap = grid.session_open(stored.start_of_overlap)
+        if not batch.full:
+            start = max(start, overlap)
+    reply = _fetch_in_stretches(symbol, length, start, batch.now, client)
     grid = reply.listing.grid(length)
-    times = _utc(reply.frame)
-    # Yahoo appends a row for the last trade. A session that its reach cuts into would lack its open.
-    is_bar = (grid.starts_of(times) == times) & reply.frame["Close"].notna()
-    is_bar &= times >= np.datetime64(_first_whole_session(reply, start).replace(tzinfo=None))
-    frame = reply.frame[is_bar]
-    if frame.empty:
+    rows = reply.frame
+    times = utc_times_of(rows)
+    # A session that `start` cuts into would lack its open. Yahoo also adds a row off the grid, for the last trade.
+    first = grid.calendar.session_at(start)
+    if grid.calendar.open(first) < start:
+        first = grid.calendar.next_session(first)
+    is_bar = (times >= utc(grid.calendar.open(first))) & (grid.starts_of(times) == times) & rows["Close"].notna()
+    bars = rows[is_bar]
+    if bars.empty:
         raise YahooError(symbol, Failure.EMPTY)
-    events = _by_day(reply.frame)
-    since = frame.index[0].date()
-    newest = grid.calendar.open(grid.session_of(_utc(frame)[-1].item()))
-    if full or stored is None or stored.times.max().item() < newest.replace(tzinfo=None):  # once for each session
-        events = events.combine(_by_day(client.bars(symbol, min(start, wanted) - ONE_DAY).frame), np.fmax)
-    if stored:
-        since = min(since, stored.last_day + ONE_DAY)  # those of a gap go on the first bar after it
-    return reply._replace(frame=_with_events(frame, events, since), minutes=minutes)
+    # The daily bars are asked for once in each session.
+    if batch.full or not stored or stored.times.max() < utc(grid.session_open(times[is_bar][-1].item())):
+        rows = pd.concat([rows, client.bars(symbol, min(start, overlap) - ONE_DAY).frame])
+    since = bars.index[0].date()
+    if stored:  # The events of a gap that Yahoo cannot fill are needed too.
+        since = min(since, stored.last_day + ONE_DAY)
+    events = rows[EVENT_COLUMNS].groupby(local_dates(rows)).max()
+    events = events[events.any(axis=1) & (events.index >= since)]
+    # Each event gets a row without prices at the start of its day. Cleaning moves it on to the next bar.
+    events.index = pd.DatetimeIndex(events.index, tz=bars.index[0].tz)
+    frame = pd.concat([events, bars.drop(columns=EVENT_COLUMNS)]).sort_index(kind="stable")
+    return reply._replace(frame=frame[rows.columns], minutes=minutes)
 
 
-def _bars(symbol: str, length: int, start: datetime, now: datetime, client: YahooClient) -> Reply:
-    """Fetch the bars in stretches. The newest stretch is asked for first, because only an older one may be empty."""
-    span = _MINUTES_A_REQUEST if length == 1 else now - start
-    reply = client.bars(symbol, max(start, now - span), length)
-    frames = [reply.frame]
+def _fetch_in_stretches(symbol: str, length: int, start: datetime, now: datetime, client: YahooClient) -> Reply:
+    """Fetch bars of `length` minutes from `start` on, in as many requests as Yahoo's limit on one request needs.
+
+    The newest stretch is asked for first, because only an older stretch may be empty without that being a failure.
+    """
+    span = _ONE_MINUTE_SPAN if length == 1 else now - start
     end = now - span
+    reply = client.bars(symbol, max(start, end), length)
+    frame = reply.frame
     while end > start:
         try:
-            frames.insert(0, client.bars(symbol, max(start, end - span), length, end).frame)
+            frame = pd.concat([client.bars(symbol, max(start, end - span), length, end).frame, frame])
         except YahooError as error:
             if error.failure is not Failure.EMPTY:
                 raise
         end -= span
-    frame = pd.concat(frames)
     return reply._replace(frame=frame[~frame.index.duplicated(keep="last")].sort_index())
-
-
-def _first_whole_session(reply: Reply, start: datetime) -> datetime:
-    calendar = reply.listing.calendar
-    return calendar.open(
-        first_day(
-            calendar.date_at(start), ONE_DAY, lambda day: calendar.is_session(day) and calendar.open(day) >= start
-        )
-    )
-
-
-def _by_day(frame: pd.DataFrame) -> pd.DataFrame:
-    return frame.reindex(columns=_EVENTS).fillna(0.0).groupby(pd.DatetimeIndex(frame.index).date).max()
-
-
-def _with_events(frame: pd.DataFrame, events: pd.DataFrame, since: date) -> pd.DataFrame:
-    """Put each event on the first bar from its day on. A coming event gets an empty row, as in a daily reply."""
-    frame = frame.assign(**dict.fromkeys(_EVENTS, 0.0))
-    bars = pd.DatetimeIndex(frame.index)
-    events = events.fillna(0.0)
-    for day in events.index[(events > 0).any(axis=1) & (events.index >= since)]:
-        midnight = pd.Timestamp(day, tz=bars.tz)
-        time = bars[bars >= midnight][0] if bars[-1] >= midnight else midnight + ONE_DAY - timedelta(seconds=1)
-        dividend, split, gain = frame[_EVENTS].reindex([time], fill_value=0.0).iloc[0]
-        more_dividend, more_split, more_gain = events.loc[day, _EVENTS]
-        split = split * more_split if split and more_split else split + more_split
-        frame.loc[time, _EVENTS] = dividend + more_dividend, split, gain + more_gain
-    return frame
-
-
-def _utc(frame: pd.DataFrame) -> Times:
-    return pd.DatetimeIndex(frame.index).tz_convert(UTC).tz_localize(None).to_numpy().astype(TIME)

@@ -1,4 +1,4 @@
-"""Bring one ticker's stored bars up to date."""
+"""Bring one ticker's stored bars up to date with a reply from Yahoo."""
 
 from dataclasses import replace
 from datetime import date, datetime, time
@@ -9,102 +9,108 @@ import numpy as np
 from data.history import PRICES, Finding, History, label
 from data.quality.reconciler import NOISE
 from data.quality.revisions import differences, join
-from data.readers.vendors.store import Store, StoredBars
+from data.readers.vendors.batch import Batch
+from data.readers.vendors.store import StoredBars
 from data.readers.yahoo import splits
 from data.readers.yahoo.client import Failure, Reply, YahooClient, YahooError
 from data.readers.yahoo.intraday import intraday_reply
 from data.readers.yahoo.reply import as_traded
 from sinnbot_runtime.errors import InputError
 
-_EARLIEST_ZONE = "Pacific/Kiritimati"
-_SINGLE_PRECISION = 3e-7  # the noise in Yahoo's prices
+_EARLIEST_ZONE = "Pacific/Kiritimati"  # A day starts here first, so this serves a ticker whose zone is not stored.
+_SINGLE_PRECISION = 3e-7  # Yahoo's prices are off by up to this share, because it computes in single precision.
 
 
-def refresh(
-    symbol: str, before: StoredBars | None, store: Store, client: YahooClient, now: datetime, full: bool
-) -> StoredBars:
-    """Ask for the bars that follow those stored `before`, or with `full` for all, and store what is new."""
-    if store.minutes:
-        reply = intraday_reply(symbol, before, store.minutes, client, now, full)
+def refresh(symbol: str, batch: Batch, client: YahooClient) -> History:
+    """Fetch a ticker's newest bars, or all of them in a full batch. Store what is new, and return its history."""
+    before = batch.behind[symbol]
+    if minutes := batch.store.minutes:
+        reply = intraday_reply(symbol, minutes, batch, client)
+    elif before and not batch.full:
+        zone = before.listing.zone if before.listing else _EARLIEST_ZONE
+        reply = client.bars(symbol, datetime.combine(before.start_of_overlap, time(), ZoneInfo(zone)))
     else:
-        reply = client.bars(symbol, None if before is None or full else _start_of_overlap(before))
-    with store.locked(symbol):
-        stored = store.read(symbol) or store.empty(symbol, reply.currency)  # another process may have been quicker
+        reply = client.bars(symbol, None)
+
+    def merge(stored: StoredBars) -> StoredBars:
+        """Return the ticker's stored bars with the reply's bars and listing in them."""
         if reply.currency != stored.currency:
             raise InputError(f"Yahoo now quotes {symbol} in {reply.currency}; it is stored in {stored.currency}.")
-        updated = _replaced(stored, reply, now) if full or not len(stored.times) else _extended(stored, reply, now)
-        updated = replace(updated, listing=reply.listing)
-        has_rows_added = len(updated.times) > len(stored.times)
-        if has_rows_added or updated.findings != stored.findings or updated.listing != stored.listing:
-            store.write(updated)
-    return updated
+        add_bars = _replaced if batch.full or not len(stored.times) else _extended
+        return replace(add_bars(stored, reply, batch.now), listing=reply.listing)
 
-
-def _start_of_overlap(stored: StoredBars) -> datetime:
-    zone = stored.listing.zone if stored.listing else _EARLIEST_ZONE
-    return datetime.combine(stored.start_of_overlap.date(), time(), ZoneInfo(zone))
+    return batch.update(symbol, reply.currency, merge)
 
 
 def _replaced(stored: StoredBars, reply: Reply, now: datetime) -> StoredBars:
-    """Return the stored bars with Yahoo's version of every bar added."""
+    """Return the stored bars with Yahoo's version of every bar added, as a first or a full fetch needs."""
     seen = stored.history()
-    fresh = _finished_bars(stored, reply, now, splits.not_applied(reply, now.date() - splits.UNSETTLED))
+    fresh = _final_bars(stored, reply, now, splits.not_applied(reply, now.date() - splits.UNSETTLED))
     changed = differences(seen, fresh)
-    count = int(np.isin(changed.times, seen.times).sum())
+    count = np.isin(changed.times, seen.times).sum()
     notes = [f"a full fetch on {now.date()} replaced {count:,} stored bars"] if count else []
     return stored.adding(changed, now).noting(fresh.findings, notes)
 
 
 def _extended(stored: StoredBars, reply: Reply, now: datetime) -> StoredBars:
     """Return the stored bars with the reply's new bars added, and its revisions of the bars that it repeats."""
-    symbol, listed = stored.symbol, splits.listed(reply)
-    fresh = _finished_bars(stored, reply, now, splits.not_applied(reply, stored.first_bar_seen - splits.UNSETTLED))
+    symbol = stored.symbol
+    listed = splits.listed(reply)
+    # The fetch that last wrote the oldest bar has set the units of all the others.
+    fetched_on = stored.seen[stored.times == stored.times.min()].max().item().date()
+    fresh = _final_bars(stored, reply, now, splits.not_applied(reply, fetched_on - splits.UNSETTLED))
 
-    # Bars first fetched close to a split had nothing to vouch for their units. The bars after it show them.
-    notes, fetched_on = [], stored.first_bar_seen
+    # Bars first fetched close to a split had nothing to vouch for their units. The bars after the split show them.
+    notes = []
     for day, ratio in listed.items():
-        if not reply.minutes and abs(day - fetched_on) <= splits.UNSETTLED and np.datetime64(day) <= fresh.times[-1]:
-            restated = splits.restated(stored.history(), fresh, day, ratio)
-            if len(restated):
-                stored = stored.adding(restated, now)
-                notes.append(f"the bars before the split of {day} were off by its ratio, and are restated")
+        can_be_checked = abs(day - fetched_on) <= splits.UNSETTLED and np.datetime64(day) <= fresh.times[-1]
+        if can_be_checked and not reply.minutes and (restated := splits.restated(stored.history(), fresh, day, ratio)):
+            stored = stored.adding(restated, now)
+            notes.append(f"the bars before the split of {day} were off by its ratio, and are restated")
 
     # From here on the stored bars are the judge of which splits are in the reply's prices.
-    seen, days = stored.history(), list(listed)
-    if days:
-        versions = [_finished_bars(stored, reply, now, days[first:]) for first in range(len(days) + 1)]
-        fresh = max(fresh, *versions, key=lambda version: _agreement(seen, version))
+    seen = stored.history()
+    if days := list(listed):
+        versions = [_final_bars(stored, reply, now, days[first:]) for first in range(len(days) + 1)]
+        fresh = max(fresh, *versions, key=lambda version: _equal_closes(seen, version))
 
     joined = join(seen, fresh)
-    if reply.minutes and fresh.times[0] > seen.times[-1]:
-        message = (
-            f"Yahoo no longer has the bars of {symbol} between {label(seen.times[-1])} and {label(fresh.times[0])}."
-        )
-        fresh = replace(fresh, findings=(*fresh.findings, Finding("gap", message, fresh.times[0])))
+    findings = list(fresh.findings)
+    first, last = fresh.times[0], seen.times[-1]
+    if reply.minutes and first > last:
+        message = f"Yahoo no longer has the bars of {symbol} between {label(last)} and {label(first)}."
+        findings.append(Finding("gap", message, first))
     elif not joined.overlap:
         raise InputError(
             f"Yahoo's bars for {symbol} do not overlap the stored ones. Run: sinnbot data fetch --full {symbol}"
         )
-    changed = joined.new if joined.revised is None else joined.revised.extended(joined.new)
-    notes += {each.time: str(each) for each in joined.revisions}.values()  # one for each bar
-    if joined.rescale != 1 and len(joined.new):
+    if joined.revised:
+        stored = stored.adding(joined.revised, now)
+    notes += {each.time: str(each) for each in joined.revisions}.values()  # This keeps one note for each bar.
+    if joined.rescale != 1 and joined.new:
         booked_on = label(joined.new.times[0])
         notes.append(f"past prices were divided by {joined.rescale:.6g}, which is booked as an event on {booked_on}")
-    return stored.adding(changed, now).noting(fresh.findings, notes)
+    return stored.adding(joined.new, now).noting(findings, notes)
 
 
-def _finished_bars(stored: StoredBars, reply: Reply, now: datetime, not_applied: list[date]) -> History:
-    """Return the reply's final bars as they traded. A stored price that Yahoo has only rounded since is kept."""
-    seen, fresh = stored.history(), as_traded(stored.symbol, reply, now, not_applied)
-    if not len(fresh):
+def _final_bars(stored: StoredBars, reply: Reply, now: datetime, not_applied: list[date]) -> History:
+    """Return the reply's final bars as they traded. A stored price that Yahoo has only rounded since is kept.
+
+    `not_applied` has the days of the splits that the reply lists, but that its prices do not yet allow for.
+    """
+    fresh = as_traded(stored.symbol, reply, now, not_applied)
+    if not fresh:
         raise YahooError(stored.symbol, Failure.EMPTY)
+    seen = stored.history()
     _, ours, theirs = np.intersect1d(seen.times, fresh.times, return_indices=True)
-    was, values = seen.values[PRICES, ours], fresh.values.copy()
-    is_rounded = np.isclose(values[PRICES, theirs], was, rtol=_SINGLE_PRECISION, atol=0.5 / 10**reply.decimals)
-    values[PRICES, theirs] = np.where(is_rounded, was, values[PRICES, theirs])
-    return fresh.with_rows(fresh.times, values)
+    old = seen.values[PRICES, ours]
+    new = fresh.values[PRICES, theirs]
+    is_rounded = np.isclose(new, old, rtol=_SINGLE_PRECISION, atol=0.5 / 10**reply.decimals)
+    fresh.values[PRICES, theirs] = np.where(is_rounded, old, new)
+    return fresh
 
 
-def _agreement(seen: History, fresh: History) -> int:
+def _equal_closes(seen: History, fresh: History) -> int:
+    """Count the bars that both histories have with the same close."""
     _, ours, theirs = np.intersect1d(seen.times, fresh.times, return_indices=True)
     return int(np.isclose(seen.close[ours], fresh.close[theirs], rtol=NOISE, atol=0).sum())

@@ -1,66 +1,76 @@
-"""From Yahoo's split-adjusted reply to finished bars as they traded."""
+"""Turn Yahoo's split-adjusted reply into final bars as they traded."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date, datetime
+from typing import Any
 
 import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
 
 from data.calendar import MARGIN
-from data.history import CLOSE, DIVIDEND, FIELDS, MONEY, SPLIT, Finding, History, label, later
-from data.quality.cleaning import clean
+from data.history import CLOSE, DIVIDEND, MONEY, SPLIT, TIME, VOLUME, Finding, Floats, History, Times, label, later
 from data.quality.reconciler import simple_ratio
-from data.quality.timestamps import utc_times
-from data.readers.files.frames import raw_bars_of
-from data.readers.vendors.grid import Grid
+from data.readers.vendors.batch import cleaned
+from data.readers.vendors.store import utc
 from data.readers.yahoo.client import Reply
 
 
 def as_traded(symbol: str, reply: Reply, now: datetime, not_applied: Sequence[date]) -> History:
-    """`not_applied` has the days of the splits that the reply lists, but that its prices do not yet allow for."""
-    frame = reply.frame.drop(columns="Adj Close", errors="ignore")
-    table = raw_bars_of(frame, symbol)
-    columns = {field: values.copy() for field, values in table.columns.items()}
-    if "Capital Gains" in frame:
-        # Yahoo sometimes counts a fund's capital gain in that day's dividend as well.
-        gains, dividends = np.nan_to_num(frame["Capital Gains"].to_numpy(float)), columns["dividend"]
-        columns["dividend"] = np.where(dividends >= gains, dividends, np.nan_to_num(dividends) + gains)
-    days = table.stamps.clock.astype("datetime64[D]")
-    # Before unfinished rows are cut: a split of today or of a day to come may be in the earlier prices.
-    applied = (columns["split"] > 0) & ~np.isin(days, np.array(not_applied, "datetime64[D]"))
-    shares = later(np.where(applied, columns["split"], 1.0))
-    for k in MONEY:
-        columns[FIELDS[k]] *= shares
-    columns["volume"] /= shares
+    """Return the bars of a reply that are final at `now`, with Yahoo's adjustment for splits undone.
+
+    `not_applied` has the days of the splits that the reply lists, but that its prices do not yet allow for.
+    """
+    days = local_dates(reply.frame)
+    values = reply.frame.to_numpy().T
+    # Unfinished rows count here, because a split of today or of a day to come may be in the earlier prices.
+    is_applied = (values[SPLIT] > 0) & ~pd.Index(days).isin(not_applied)
+    values = rescaled(values, later(np.where(is_applied, values[SPLIT], 1.0)))
     grid = reply.listing.grid(reply.minutes) if reply.minutes else None
     if grid:
-        finished = grid.starts_of(utc_times(table.stamps)) <= np.datetime64(_last_final(grid, now, reply.quoted_at))
-        finished &= ~np.isnan(columns["close"])
+        last = grid.last_final(now)
+        if reply.quoted_at:
+            # A bar with no quote after it may still be filling, so it waits up to MARGIN longer for one.
+            last = max(min(last, grid.last_ended(reply.quoted_at)), grid.last_final(now - MARGIN))
+        times = utc_times_of(reply.frame)
+        is_final = times < utc(grid.end(last))
     else:
-        finished = days <= np.datetime64(reply.listing.last_final(now, reply.quoted_at))
-    columns = {field: values[finished] for field, values in columns.items()}
-    table = replace(table, stamps=table.stamps.take(finished), columns=columns, currency=reply.currency, extras={})
-    history = clean(replace(table, intraday=grid is not None), "as-traded")
-    return _with_spin_offs(grid.merged(history) if grid else history)
+        times = pd.DatetimeIndex(days).to_numpy(TIME)
+        is_final = days <= reply.listing.last_final(now, reply.quoted_at)
+    return _with_spin_offs(cleaned(symbol, History(times, values)[is_final], grid))
 
 
-def _last_final(grid: Grid, now: datetime, quoted_at: datetime | None) -> datetime:
-    """A bar with no quote after it may still be filling, until that is long enough ago to be its last trade."""
-    if quoted_at is None:
-        return grid.last_final(now)
-    return max(min(grid.last_final(now), grid.last_ended(quoted_at)), grid.last_final(now - MARGIN))
+def rescaled(values: Floats, factor: Floats | float) -> Floats:
+    """Return FIELDS × time values in other shares: prices and dividends times `factor`, and volume divided by it."""
+    values = values.copy()
+    values[MONEY] *= factor
+    values[VOLUME] /= factor
+    return values
+
+
+def local_dates(rows: pd.DataFrame | pd.Series) -> NDArray[Any]:
+    """Return the date at the exchange of each row of a reply, as an array of `date` objects."""
+    return pd.DatetimeIndex(rows.index).date
+
+
+def utc_times_of(rows: pd.DataFrame) -> Times:
+    """Return the time of each row of a reply, in UTC and without a zone."""
+    return rows.index.to_numpy(TIME)
 
 
 def _with_spin_offs(history: History) -> History:
-    """Yahoo lists a spin-off as a split of an odd ratio. It adds no shares, so its value is paid as cash."""
-    values, findings = history.values, list(history.findings)
-    for row in np.flatnonzero(values[SPLIT] > 1):
-        if simple_ratio(ratio := float(values[SPLIT, row])) is None:
-            values[DIVIDEND, row] = (values[CLOSE, row] + values[DIVIDEND, row]) * ratio - values[CLOSE, row]
-            values[SPLIT, row] = 1
+    """Pay each spin-off as cash. Yahoo lists a spin-off as a split of an odd ratio, though it adds no shares."""
+    findings = list(history.findings)
+    for row in np.flatnonzero(history.values[SPLIT] > 1):
+        bar = history.values[:, row]
+        ratio = bar[SPLIT]
+        if simple_ratio(ratio) is None:
+            bar[DIVIDEND] = (bar[CLOSE] + bar[DIVIDEND]) * ratio - bar[CLOSE]
+            bar[SPLIT] = 1
             message = (
                 f"{history.provenance.source}, {label(history.times[row])}: the odd split ratio {ratio:g} is taken "
-                f"as a spin-off, paid as {values[DIVIDEND, row]:.2f} a share in cash."
+                f"as a spin-off, paid as {bar[DIVIDEND]:.2f} a share in cash."
             )
             findings.append(Finding("spin-off", message, history.times[row]))
     return replace(history, findings=tuple(findings))

@@ -336,3 +336,8 @@ def test_the_recorded_split_of_nvidia(shared):
 )
 def test_recorded_replies_without_daily_bars(shared, name, said):
     assert said in str(recorded(shared, name)[1].failures["ABC"])
+
+
+def test_a_ticker_without_any_open_can_be_read_back_from_the_store():
+    fetch(FakeYahoo(ABC=chart([100, 101], opens=[0, 0])), "2024-06-04")
+    assert kinds(data.stored("ABC")) == ["closes only"]
