@@ -1,7 +1,8 @@
-"""Pointers for compiled loops.
+"""This module gives compiled loops raw pointers, and lets them call a C function by its address.
 
-numba indexes a pointer without testing for negative positions, which lets LLVM vectorise the loop around it,
-and compiles it several times faster than a slice.
+numba indexes a pointer without testing for negative positions, which lets LLVM vectorise the loop around it. A pointer
+also compiles several times faster than a slice. Each function here is a numba intrinsic: it runs at compile time, and
+returns a signature and an `emit` function that writes the LLVM code.
 """
 
 from typing import Any
@@ -17,7 +18,7 @@ Pointer = Any
 
 @intrinsic  # type: ignore[untyped-decorator]
 def at(_: Any, source: Any, offset: Any) -> Any:
-    """A pointer `offset` numbers into a contiguous array, or past another pointer."""
+    """Return a pointer that is `offset` numbers into a contiguous array, or that far past another pointer."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         is_array = isinstance(source, types.Array)
@@ -29,7 +30,7 @@ def at(_: Any, source: Any, offset: Any) -> Any:
 
 @intrinsic  # type: ignore[untyped-decorator]
 def copy(_: Any, source: Any, target: Any, count: Any) -> Any:
-    """Copy `count` numbers from one pointer to another."""
+    """Copy `count` numbers from the pointer `source` to the pointer `target`. The two ranges must not overlap."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         cgutils.raw_memcpy(builder, args[1], args[0], args[2], source.dtype.bitwidth // 8)
@@ -39,13 +40,16 @@ def copy(_: Any, source: Any, target: Any, count: Any) -> Any:
 
 @intrinsic  # type: ignore[untyped-decorator]
 def prefetch(_: Any, pointer: Any) -> Any:
-    """Start loading a cache line that will be read soon."""
+    """Ask the processor to start loading the memory at `pointer`, because the loop will read it soon."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        int32, address = ir.IntType(32), builder.bitcast(args[0], cgutils.voidptr_t)
+        int32 = ir.IntType(32)
+        address = builder.bitcast(args[0], cgutils.voidptr_t)
         kind = ir.FunctionType(ir.VoidType(), [address.type, int32, int32, int32])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        read, keep_close, is_data = int32(0), int32(3), int32(1)
+        read = int32(0)
+        keep_close = int32(3)
+        is_data = int32(1)
         builder.call(function, [address, read, keep_close, is_data])
 
     return types.void(pointer), emit
@@ -53,7 +57,10 @@ def prefetch(_: Any, pointer: Any) -> Any:
 
 @intrinsic  # type: ignore[untyped-decorator]
 def call_back(_: Any, address: Any, array: Any, record: Any) -> Any:
-    """Call the C function `int32 (void *, void *)` at this address, with an array's data and a record."""
+    """Call the C function `int32 (void *, void *)` at this address, with an array's data and a record.
+
+    The engine calls a user's step function in this way, so that its loop need not be compiled again for each strategy.
+    """
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         kind = ir.FunctionType(ir.IntType(32), [cgutils.voidptr_t] * 2)

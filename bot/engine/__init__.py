@@ -1,1 +1,1 @@
-"""From target weights to orders, fills and a ledger: the one set of steps behind backtests, sweeps and paper."""
+"""The engine turns a strategy's plan into orders, fills and a ledger, for backtests, sweeps and paper accounts."""

@@ -1,4 +1,4 @@
-"""An account: cash and positions, moved along by the compiled steps. Nothing else writes to the kernel's records."""
+"""`Account` holds cash and positions, and moves them from bar to bar by calling the compiled kernel."""
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
@@ -6,21 +6,21 @@ from typing import NamedTuple
 import numpy as np
 
 from bot.engine.inputs.flows import flows_of
-from bot.engine.inputs.rates import with_rates
-from bot.engine.inputs.stepping import Stepping, without_a_step
-from bot.engine.inputs.terms import Traits, terms_of
+from bot.engine.inputs.rates import with_interest
+from bot.engine.inputs.stepping import Stepping, new_stepper
+from bot.engine.inputs.terms import strategy_terms, terms_of
 from bot.engine.kernel.broker_fills import (
-    apply_events,
     book_outside_fill,
+    book_outside_split,
     book_outside_stop,
     end_outside_bar,
     fund,
     restate,
     transfer,
 )
-from bot.engine.kernel.codes import Kind, OrderStatus, Reason, StrategyError
+from bot.engine.kernel.codes import OrderStatus, Reason, StrategyError
 from bot.engine.kernel.loop import Step, run
-from bot.engine.kernel.records import Array, Book, Entry, Event, Position, Stepper
+from bot.engine.kernel.records import Array, Book, Cell, Entry, Position, Stepper
 from bot.engine.rules import Rules
 from bot.engine.state import BOOK_FIELDS, POSITION_FIELDS, AccountState
 from data.bars import Bars
@@ -29,26 +29,33 @@ from strategies.arrays import by_symbol
 from strategies.contract import Strategy
 from strategies.targets import Plan
 
-MOST_GUESSED_ENTRIES = 2**23  # of room in a ledger, before it is known how many a run makes
+MOST_GUESSED_ENTRIES = 2**23  # the largest ledger that is allocated before a run has counted its entries
 
 
 class Fill(NamedTuple):
-    """What an outside broker made of one order."""
+    """A `Fill` reports what an outside broker traded for one order or one stop."""
 
     symbol: str
     shares: float  # 0 if nothing traded
     price: float
     cut: float = 0.0  # shares that were not sent, for want of cash
-    stop: Reason = Reason.NONE  # which of the holding's stops it was. NONE is the symbol's own order
-    level: float = 0.0  # of that stop
+    stop: Reason = Reason.NONE  # which of the holding's stops was filled, or NONE for the symbol's order
+    level: float = 0.0  # the price at which that stop was set
 
 
 class Account:
-    """Each step returns the ledger entries that it made, as an array of `Entry`."""
+    """One strategy's cash and positions on a set of bars.
+
+    A backtest calls `trade` once for all its rows. A paper account calls `settle` and then `decide` as each bar
+    arrives, and stores `state` in between. The methods that book something return the ledger entries that they made, as
+    an array of `Entry` records.
+    """
 
     def __init__(self, strategy: Strategy, bars: Bars, rules: Rules, state: AccountState | None = None) -> None:
-        self.strategy, self.bars = strategy, bars
-        self._plan = Plan(bars.traded.close)  # until there is a decision, nothing reads it
+        """Open an account with the rules' starting cash, or resume the account that `state` describes."""
+        self.strategy = strategy
+        self.bars = bars
+        self._plan = Plan(bars.traded.close)  # a placeholder, which the kernel reads only in a decision
         self._stepping: Stepping | None = None
         self._stepper: Stepper | None = None
         self.set_rules(rules)
@@ -56,7 +63,7 @@ class Account:
         self._book = self._books[0]  # this and `_progress` are views, so writing to them changes `_books`
         self._progress = self._book["progress"]
         self._book["cash"] = round(rules.cash * 100)
-        self._positions = np.zeros(len(bars.symbols), Position.dtype)
+        self.positions = np.zeros(len(bars.symbols), Position.dtype)  # other classes may read these, but not write
         self._queue = np.empty(len(bars.symbols), np.int64)
         self.equity = np.empty(len(bars))  # in cents, on the rows that were run
         if state:
@@ -69,39 +76,36 @@ class Account:
 
     @property
     def is_flattened(self) -> bool:
+        """Whether the owner has told the account to close everything, and has not resumed it since."""
         return bool(self._book["halted"] == Reason.FLATTENED)
 
     @property
     def closed_trades(self) -> int:
+        """The number of times that a holding has gone back to zero shares."""
         return int(self._book["closed_trades"])
 
     @property
-    def positions(self) -> Array:
-        """A `Position` for each symbol, to read."""
-        view = self._positions.view()
-        view.flags.writeable = False
-        return view
-
-    @property
     def requests(self) -> Array | None:
-        """What a step function asked for in each symbol at the last decision. None for a strategy of targets."""
+        """What the step function asked for in each symbol at the last decision. None for a strategy of targets."""
         return self._stepper.requests if self._stepper else None  # type: ignore[return-value]
 
     def set_rules(self, rules: Rules) -> None:
+        """Trade under these rules from now on, with their deposits and their interest on cash."""
         self.rules = rules
         self.flows = flows_of(self.bars, rules)
-        self.market = with_rates(self.bars, rules)
+        self.market = with_interest(self.bars, rules)
 
     def trade(self, plan: Plan, first: int, end: int) -> Array:
-        """Settle and decide on each row from `first` up to `end`."""
+        """Settle each row from `first` up to `end`, and make the orders that `plan` calls for at its close."""
         self._follow(plan)
         return self._run(first, end, Step.ALL)
 
     def settle(self, row: int, orders_due: bool = True, fills: Sequence[Fill] | None = None) -> Array:
-        """Book a bar's events and fills, and value the account.
+        """Book a bar's events, fills and deposits, and value the account at the bar's close.
 
-        Given `fills` are booked in their order, in place of the engine's own.
-        Orders that are not due sit this bar out. Stops go on working, at the levels from before the decision.
+        If an outside broker's `fills` are given, they are booked in their order and the engine fills nothing itself. If
+        `orders_due` is false, the open orders sit this bar out, and stops work at their levels from before the last
+        decision.
         """
         due = Step.DUE if orders_due else 0
         if fills is None:
@@ -109,15 +113,18 @@ class Account:
             return self._run(row, row + 1, Step.EVENTS | due | orders | Step.STOPS | Step.FLOWS)
         events = self._run(row, row + 1, Step.EVENTS)
         booked = self._book_fills(row, fills)
-        end_outside_bar(self.market, self._terms[0], self._positions, row, orders_due)
+        end_outside_bar(self.market, self._terms[0], self.positions, row, orders_due)
         return np.concatenate([events, booked, self._run(row, row + 1, due | Step.FLOWS)])
 
     def foresee(self, row: int, splits: Mapping[str, float], fills: Sequence[Fill]) -> None:
-        """Take in what is known of the bar after `row` before it ends. The account is then only good for reading."""
-        events = [(ratio, row + 1, self.bars.symbols.index(symbol), Kind.SPLIT) for symbol, ratio in splits.items()]
-        if events:
-            records = self._terms[0], self._book, self._positions, self._new_ledger(0)
-            apply_events(np.array(events, Event.dtype), self.market, *records)
+        """Book the splits and broker's fills of the unfinished bar after `row`, to show what is held now.
+
+        The account must not be traded or stored afterwards, because settling that bar would book them again.
+        """
+        for symbol, ratio in splits.items():
+            cell = self._cell(symbol, row + 1)
+            records = self._terms[0], self._book, self.positions[cell.symbol], self._new_ledger(0)
+            book_outside_split(*records, cell, float(ratio), self.market.mark[cell.symbol, row])
         self._book_fills(row + 1, fills)
 
     def decide(
@@ -130,13 +137,15 @@ class Account:
         requests: Array | None = None,
         paused: Collection[str] = (),
     ) -> Array:
-        """Make the orders for the next bar.
+        """Make the orders for the bar after `row`.
 
         The `frozen` symbols get no orders, except that a withdrawal or a debt may force a sale in those that are also
         `paused`. Holdings in the `kept_out` symbols are closed. `again` says that this row has had a decision already.
         If `requests` are given, they are followed and the step function is not called.
         """
-        locks, orders, scratch = self._positions["lock"], self._positions["order"], self._positions["scratch"]
+        locks = self.positions["lock"]
+        orders = self.positions["order"]
+        scratch = self.positions["scratch"]
         if again:  # a second decision must not shorten a cool-down, nor keep the orders of the first
             locks["cooldown"] += locks["side"] != 0
             orders["status"][orders["row"] >= row] = OrderStatus.NONE
@@ -144,79 +153,93 @@ class Account:
             scratch[name] = [symbol in symbols for symbol in self.bars.symbols]
         self._follow(plan)
         if requests is not None:
-            self._stepper = without_a_step(self.bars, requests)
+            self._stepper = new_stepper(self.bars)._replace(requests=requests)
         return self._run(row, row + 1, Step.DECISION)
 
     def deposit(self, amount: float) -> None:
-        """Have this many dollars arrive at the next close, or if negative, be sold for and leave then."""
+        """Schedule a deposit of this many dollars for the next close.
+
+        A negative amount is a withdrawal, which holdings are sold to pay for. A withdrawal is limited to the equity.
+        """
         book = self._book
         net = book["arriving"] - book["leaving"] + round(amount * 100)
         book["arriving"] = max(net, 0)
         book["leaving"] = max(min(-net, book["equity"]), 0)
 
     def flatten(self) -> None:
-        """Close everything from the next decision on."""
+        """Close every holding at the next decision, and open no more until `resume` is called."""
         self._book["halted"] = Reason.FLATTENED
 
     def resume(self) -> None:
+        """Let a flattened or halted account trade again."""
         if self._book["halted"]:
             self._book["halted"] = self._book["peak"] = 0  # from the old peak, it would halt again at once
 
     def set_holding(self, row: int, symbol: str, shares: float, price: float) -> Array:
-        """Bring a holding to what its owner states, paying `price` for the difference."""
+        """Bring a holding to the shares that the account's owner states, paying `price` a share for the difference."""
         ledger = self._new_ledger(2)
-        column = self.bars.symbols.index(symbol)
-        restate(self.market.mark, self._book, self._positions[column], ledger, row, column, float(shares), float(price))
+        cell = self._cell(symbol, row)
+        restate(self.market.mark, self._book, self.positions[cell.symbol], ledger, cell, float(shares), float(price))
         return ledger[: self._progress["lines"]]
 
     def rename(self, row: int, old: str, new: str) -> Array:
-        """Move a position to another symbol, at no cost."""
+        """Move a holding from the symbol `old` to the symbol `new` at no cost, as when a ticker changes."""
         ledger = self._new_ledger(4)
-        columns = map(self.bars.symbols.index, (old, new))
-        transfer(self.market.mark, self._book, self._positions, ledger, row, *columns)
+        transfer(self.market.mark, self._book, self.positions, ledger, self._cell(old, row), self._cell(new, row))
         return ledger[: self._progress["lines"]]
 
     def state(self, row: int) -> AccountState:
-        """The account as plain values, with the prices of this row."""
+        """Return the account as plain values that can be stored, with each symbol's last close as of this row."""
         book = {name: _field(self._books, path).item() for name, path in BOOK_FIELDS.items()}
-        positions = {name: _field(self._positions, path).tolist() for name, path in POSITION_FIELDS.items()}
+        positions = {name: _field(self.positions, path).tolist() for name, path in POSITION_FIELDS.items()}
         return AccountState(book, self.bars.symbols, self.market.mark[:, row].tolist(), positions)
 
     @property
     def _terms(self) -> Array:
-        return terms_of(self.rules, Traits.of(self.strategy, self._stepper is not None))
+        """The account's rules and the strategy's settings, as the array of one `Terms` record that the kernel reads."""
+        return strategy_terms(self.strategy, self.rules, self._stepper is not None)
 
     def _follow(self, plan: Plan) -> None:
+        """Make later decisions from this plan, and prepare its step function if it has one."""
         self._plan = plan
         self._stepping = Stepping(plan.signals, self.bars) if plan.signals else None
         self._stepper = self._stepping.stepper if self._stepping else None
 
     def _restore(self, state: AccountState) -> None:
-        columns = {symbol: j for j, symbol in enumerate(self.bars.symbols)}
+        """Load a stored state into the kernel's records.
+
+        The symbols may have changed since the state was stored, but none that is held or on order may have been
+        dropped.
+        """
+        known = set(self.bars.symbols)
         stakes = zip(state.symbols, state.positions["shares"], state.positions["order.status"], strict=True)
         for symbol, shares, status in stakes:
-            if (shares or status == OrderStatus.OPEN) and symbol not in columns:
+            if (shares or status == OrderStatus.OPEN) and symbol not in known:
                 raise InputError(f"`trade` leaves out {symbol}, which is held or on order. Flatten the account first.")
-        places = np.array([columns.get(symbol, -1) for symbol in state.symbols])
-        kept = places >= 0
+        _, stored, columns = np.intersect1d(state.symbols, self.bars.symbols, return_indices=True)
         for name, path in BOOK_FIELDS.items():
             _field(self._books, path)[0] = state.book[name]
         for name, path in POSITION_FIELDS.items():
-            _field(self._positions, path)[places[kept]] = np.array(state.positions[name])[kept]
-        self._book["reserved_cash"] = self._positions["earmarks"]["reserved"].sum()  # without the symbols left out
+            _field(self.positions, path)[columns] = np.array(state.positions[name])[stored]
+        self._book["reserved_cash"] = self.positions["earmarks"]["reserved"].sum()  # without the symbols left out
         if state.book["per_bar"]:
-            self._stepper = without_a_step(self.bars)
+            self._stepper = new_stepper(self.bars)
 
     def _run(self, first: int, end: int, steps: int) -> Array:
-        """If the ledger proves too small, the run is done again from the same state with one that fits."""
-        targets, rebalance_rows = by_symbol(self._plan.targets), self._plan.rebalance_rows
-        books_before, positions_before = self._books.tobytes(), self._positions.tobytes()
-        room = min((end - first + 4) * len(self._positions) + 16, MOST_GUESSED_ENTRIES)
+        """Run the kernel's loop with these `Step` flags on the rows from `first` up to `end`, and return the ledger.
+
+        The loop cannot allocate, so the ledger's size is guessed. If the guess proves too small, the run is repeated
+        from the same state with a ledger that fits.
+        """
+        books_before = self._books.tobytes()
+        positions_before = self.positions.tobytes()
+        room = min((end - first + 4) * len(self.positions) + 16, MOST_GUESSED_ENTRIES)
         while True:
             ledger = self._new_ledger(room)
-            inputs = self.market, targets, rebalance_rows, self._stepper, self.flows, self._terms
-            outputs = self._books, self._positions, self._queue, self.equity, ledger
-            reached = run(*inputs, *outputs, first, end, int(steps))
+            reached = run(
+                self.market, by_symbol(self._plan.targets), self._plan.rebalance_rows, self._stepper, self.flows,
+                self._terms, self._books, self.positions, self._queue, self.equity, ledger, first, end, int(steps),
+            )  # fmt: skip
             if self._stepping:
                 self._stepping.check_run()
             if reached < end:
@@ -226,33 +249,37 @@ class Account:
                 ledger.resize(room, refcheck=False)  # a view would keep all the room that was guessed
                 return ledger
             self._books[:] = np.frombuffer(books_before, Book.dtype)
-            self._positions[:] = np.frombuffer(positions_before, Position.dtype)
+            self.positions[:] = np.frombuffer(positions_before, Position.dtype)
 
     def _book_fills(self, row: int, fills: Sequence[Fill]) -> Array:
+        """Book an outside broker's fills on this row, and return their ledger entries."""
         ledger = self._new_ledger(2 * len(fills))
         for fill in fills:
-            column = self.bars.symbols.index(fill.symbol)
-            position = self._positions[column]
-            traded = self._terms[0], self._book, position, ledger, row, column, float(fill.shares), float(fill.price)
+            cell = self._cell(fill.symbol, row)
+            records = self._terms[0], self._book, self.positions[cell.symbol], ledger
+            traded = cell, float(fill.shares), float(fill.price)
             if fill.stop:
-                book_outside_stop(*traded, fill.stop, float(fill.level))
+                book_outside_stop(*records, *traded, fill.stop, float(fill.level))
             else:
-                # Over a split, an order that went out whole in the new shares only seems to have been cut.
-                order = position["order"]
-                is_whole = round(order["filled"] + fill.shares, 6) == order["shares"]
-                book_outside_fill(*traded, 0.0 if is_whole else float(fill.cut))
+                book_outside_fill(*records, *traded, float(fill.cut))
         return ledger[: self._progress["lines"]]
 
+    def _cell(self, symbol: str, row: int) -> Cell:
+        return Cell(self.bars.symbols.index(symbol), row)
+
     def _new_ledger(self, room: int) -> Array:
+        """Return an empty ledger with room for this many entries, and have the kernel write from its first line."""
         self._progress["lines"] = 0
         return np.empty(room, Entry.dtype)
 
     def _mistake(self, row: int) -> BaseException:
-        error, column = self._progress["error"], self._progress["error_symbol"]
+        """Return the error that tells the user why the kernel refused the strategy's target or order on this row."""
+        error = self._progress["error"]
+        column = self._progress["error_symbol"]
         occasion = f"{self.bars.symbols[column]} on {self.bars.label(row)}"
         if self._stepping:
             return self._stepping.mistake(error, self.strategy.name, f"for {occasion}")
-        targets = self._positions["standing"]["target"]
+        targets = self.positions["standing"]["target"]
         asked = f"{self.strategy.name} wants {targets[column]:g} of {occasion}"
         if error == StrategyError.INFINITE:
             return InputError(f"{asked}. A target must be a finite number, or NaN for no opinion.")
@@ -266,16 +293,20 @@ class Account:
 
 
 def affordable(shares: Sequence[float], prices: Sequence[float], cash: float, rules: Rules) -> list[float]:
-    """The shares of each buy that `cash` dollars pay for, when all are cut in the same proportion."""
+    """Return the shares of each buy that `cash` dollars pay for, when all the buys are cut in the same proportion.
+
+    This cuts the buys that go to an outside broker just as a backtest would cut them.
+    """
     positions = np.zeros(len(shares), Position.dtype)
     buys = positions["opening"]
-    buys["shares"], buys["price"] = shares, prices
-    fund(terms_of(rules, Traits())[0], positions, np.arange(len(shares)), cash * 100.0)
+    buys["shares"] = shares
+    buys["price"] = prices
+    fund(terms_of(rules)[0], positions, np.arange(len(shares)), cash * 100.0)
     return list(buys["shares"].tolist())
 
 
 def _field(records: Array, path: str) -> Array:
-    """A view of one field of all the records, by a path such as "holding.shares"."""
+    """Return a writable view of one field of all the records, by a path such as "holding.shares"."""
     for name in path.split("."):
         records = records[name]
     return records

@@ -1,4 +1,4 @@
-"""A backtest, and its result as pandas objects that are built when they are asked for."""
+"""`simulate` runs a backtest. Its `Result` builds each table and statistic when that is first asked for."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -14,14 +14,14 @@ from bot.engine.account import Account
 from bot.engine.inputs.flows import time_weighted
 from bot.engine.inputs.market import market_of
 from bot.engine.inputs.rates import refuse_unknown_rates, yearly_rate
-from bot.engine.kernel.codes import Kind, words
+from bot.engine.kernel.codes import Kind, Reason
 from bot.engine.kernel.records import Array, of_kinds
 from bot.engine.rules import Rules
 from bot.engine.statistics import metrics
 from bot.engine.statistics.summary import Floats, Summary, summarise
 from bot.engine.statistics.trades import RoundTrips
 from bot.engine.words.notes import deposit_notes, emptied_note, ledger_notes, liquidity_note, rate_notes
-from bot.engine.words.reasons import plain_reasons, reasons_of
+from bot.engine.words.reasons import reasons_of, words_of
 from data.bars import Bars, Matrix
 from data.traded import Traded
 from sinnbot_runtime.display import Displayed
@@ -31,11 +31,12 @@ from strategies.loading import find
 from strategies.stepping.callbacks import callback_for
 from strategies.targets import Plan, first_target_row, gross_weight
 
+# The rules, the first row and the returns of the latest yardstick that was run on each set of bars.
 _last_yardsticks: WeakKeyDictionary[Bars, tuple[Rules, int, Floats]] = WeakKeyDictionary()
 
 
 class Stage(NamedTuple):
-    """What an account goes by, from the decision at some row's close."""
+    """The plan and rules that take over at some row's close, as when a walk-forward test picks new parameters."""
 
     plan: Plan
     rules: Rules
@@ -49,21 +50,23 @@ def simulate(
     plan: Plan | None = None,
     stages: Mapping[int, Stage] | None = None,
 ) -> "Result":
-    """Trade `plan` (by default the strategy's own) in an account opened at the close of row `first`.
+    """Backtest `plan` (by default the strategy's own) in an account that opens at the close of row `first`.
 
-    `stages` take over from the plan on later rows.
+    By default the account opens on the row of the first target. Each of the `stages` takes over from its row on.
     """
     plan = strategy.plan(bars) if plan is None else plan
     first = ready_row(strategy, bars, plan) if first is None else first
     refuse_unknown_rates(bars, rules, first)
     account = Account(strategy, bars, rules)
     ledgers = []
-    row, current = first, plan
+    row = first
+    current = plan
     for change, stage in sorted((stages or {}).items()):
         ledgers += [account.trade(current, row, change), account.settle(change)]
         account.set_rules(stage.rules)
         ledgers.append(account.decide(change, stage.plan))
-        row, current = change + 1, stage.plan
+        row = change + 1
+        current = stage.plan
     entries = account.trade(current, row, len(bars))
     if ledgers:
         entries = np.concatenate([*ledgers, entries])
@@ -73,85 +76,94 @@ def simulate(
 
 
 def first_backtest() -> None:
-    """The least that has the engine's loop compiled."""
+    """Run the smallest possible backtest, so that a background process compiles the engine's loop into the cache."""
     ones = np.ones((2, 1))
     bars = Bars(pd.date_range("2000", periods=2), ("",), Traded(ones, ones, ones, ones, ones, ones * 0, ones))
     Account(find("hold"), bars, Rules()).trade(Plan(ones), 0, 2)
 
 
 def summary_of(equity: Floats, entries: Array, first: int, closed_trades: int, bars: Bars, rules: Rules) -> Summary:
-    """Returns are time-weighted, so that a deposit is no gain."""
+    """Return the headline figures of an account that opened on row `first`, from its equity in cents and its ledger.
+
+    Returns are time-weighted, so that a deposit does not count as a gain.
+    """
     growth = time_weighted(equity, entries, first) if rules.deposit or rules.deposits else equity
-    summary = summarise(
-        growth, closed_trades, bars.periods_per_year, yearly_rate(bars, rules.risk_free, first, first + len(equity))
-    )
+    risk_free = yearly_rate(bars, rules.risk_free, first, first + len(equity))
+    summary = summarise(growth, closed_trades, bars.periods_per_year, risk_free)
     return summary if growth is equity else summary._replace(final_equity=float(equity[-1]) / 100)
 
 
 def yardstick(bars: Bars) -> Strategy:
-    """What doing nothing clever means on these bars. Where members come and go, nobody can buy once and hold."""
+    """Return the passive strategy that others on these bars are compared with.
+
+    That is buy-and-hold, or equal weights if members come and go, because then nobody can buy once and hold.
+    """
     return find("hold" if bars.membership is None else "equal-weight")
 
 
 def ready_row(strategy: Strategy, bars: Bars, plan: Plan) -> int:
-    """The first row on which the strategy has a number for some symbol."""
+    """Return the first row on which the plan has a target for some symbol. Raise an error if there is no such row."""
     if (row := first_target_row(plan.targets, bars)) == len(bars):
         need = f" It needs {strategy.needs}." if strategy.needs else ""
+        lack = f"{strategy.name} has no target on any of the"
         if plan.signals and (empty := plan.signals.never_ready()):
-            raise InputError(
-                f"Too little history: the signal {empty[0]} of {strategy.name} is NaN on all {len(bars):,} bars.{need}"
-            )
-        raise InputError(f"Too little history: {strategy.name} has no target on any of the {len(bars):,} bars.{need}")
+            lack = f"the signal {empty[0]} of {strategy.name} is NaN on all"
+        raise InputError(f"Too little history: {lack} {len(bars):,} bars.{need}")
     return row
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result(Displayed):
+    """The outcome of one backtest: its equity, ledger, trades and statistics."""
+
     strategy: Strategy
     bars: Bars
     rules: Rules
     first: int  # the row on whose close the account opened
     plan: Plan  # as the strategy gave it, for every row of `bars`
-    entries: Array  # the raw ledger
-    cents: Floats  # the raw equity, from `first` on
+    entries: Array  # the ledger, as `Entry` records
+    cents: Floats  # the equity in cents at each close, from row `first` on
     summary: Summary
     stages: Mapping[int, Stage] = field(default_factory=dict)
 
     @property
     def targets(self) -> Matrix:
-        """The strategy's own array. A per-bar strategy has none, so its are NaN."""
+        """The weights that the strategy returned, `time × symbol`. They are all NaN for a per-bar strategy."""
         return np.full_like(self.plan.targets, np.nan) if self.plan.signals else self.plan.targets
 
     @property
     def times(self) -> pd.DatetimeIndex:
+        """The time of each bar from the one on which the account opened."""
         return self.bars.times[self.first :].rename("time")
 
     @cached_property
     def equity(self) -> "pd.Series[float]":
+        """The account's value at each close, in dollars."""
         return pd.Series(self.cents / 100, self.times, name=self.strategy.name)
 
     @cached_property
     def growth(self) -> Floats:
-        """`cents` without deposits and withdrawals: what the starting cash would have become at the same returns."""
+        """The equity in cents that the starting cash would have become at the same returns, without any deposits."""
         return time_weighted(self.cents, self.entries, self.first) if self._counts[Kind.DEPOSIT] else self.cents
 
     @property
     def deposited(self) -> float:
-        """After the starting cash, less withdrawals."""
+        """The dollars paid in after the starting cash, less withdrawals."""
         return self._totals[Kind.DEPOSIT]
 
     @cached_property
     def returns(self) -> "pd.Series[float]":
-        """Simple returns per bar, in the form QuantStats takes."""
+        """The simple return of each bar after the first, in the form that QuantStats takes."""
         return pd.Series(metrics.simple_returns(self.growth), self.times[1:], name=self.strategy.name)
 
     @property
     def risk_free(self) -> float | Floats:
-        """The yearly rate; from a series, one for each of the returns."""
+        """The yearly risk-free rate. If the rules name a series, this is an array with a rate for each return."""
         return yearly_rate(self.bars, self.rules.risk_free, self.first)
 
     @cached_property
     def drawdown(self) -> "pd.Series[float]":
+        """How far the account is below its earlier peak at each close, as a negative fraction."""
         return pd.Series(metrics.drawdowns(self.growth), self.times, name=self.strategy.name)
 
     @cached_property
@@ -161,40 +173,45 @@ class Result(Displayed):
 
     @cached_property
     def fills(self) -> pd.DataFrame:
-        """Negative shares are sales."""
+        """Each purchase and sale. Negative shares are a sale."""
         return self._table(self._of(Kind.FILL))[["time", "symbol", "shares", "price", "fee", "reason"]]
 
     @cached_property
     def cuts(self) -> pd.DataFrame:
-        """Shares that were ordered and did not trade, with the reason."""
+        """The shares that were ordered and did not trade, each with the reason."""
         return self._table(self._of(Kind.CUT))[["time", "symbol", "shares", "reason"]]
 
     @cached_property
     def trades(self) -> pd.DataFrame:
+        """Each position from its opening to its closing, in order of entry.
+
+        Positions that are still open are included.
+        """
         return self._round_trips.table(self.bars, self.reasons)
 
     @property
     def trade_count(self) -> int:
-        """Open ones included."""
-        return len(self._round_trips)
+        """The number of `trades`, open ones included, without the cost of building their table."""
+        return len(self._round_trips.records)
 
     def largest_trades(self, count: int) -> pd.DataFrame:
-        """Those of `trades` with the largest profits and losses. Far quicker than making all of a million."""
+        """Return the `count` rows of `trades` with the largest profits and losses, without building the whole table."""
         if not isinstance(count, Integral) or count < 0:
             raise InputError(f"largest_trades needs a whole number that is not negative, not {count!r}.")
         return self._round_trips.table(self.bars, self.reasons, count)
 
     @property
     def profit_by_symbol(self) -> "pd.Series[float]":
-        """After costs and with dividends. Open positions count at the last close."""
-        symbols = pd.Index(self.bars.symbols, name="symbol")
-        return pd.Series(self._round_trips.profit_by_column(len(symbols)), symbols, name="profit")
+        """Each symbol's profit in dollars, after costs and with dividends. Open positions count at the last close."""
+        trades = self._round_trips.records
+        cents = np.bincount(trades["symbol"], np.rint(trades["profit"] * 100), len(self.bars.symbols))
+        return pd.Series(cents / 100, pd.Index(self.bars.symbols, name="symbol"), name="profit")
 
     @cached_property
     def positions(self) -> pd.DataFrame:
-        """Shares held at each close."""
+        """The shares held of each symbol at each close."""
         moves = self._of(Kind.FILL, Kind.SPLIT, Kind.CORRECTION)
-        lots = np.zeros((len(self.bars.symbols), len(self.cents)))  # whole ones, so that a closed position is exactly 0
+        lots = np.zeros((len(self.bars.symbols), len(self.cents)))  # whole millionths, so that a closed position is 0
         np.add.at(lots, (moves["symbol"], moves["row"] - self.first), np.rint(moves["shares"] * 1e6))
         np.cumsum(lots, axis=1, out=lots)
         lots /= 1e6
@@ -202,7 +219,7 @@ class Result(Displayed):
 
     @cached_property
     def exposure(self) -> pd.DataFrame:
-        """Gross weight at each close: what the strategy `wanted`, and what was `held`."""
+        """The gross weight at each close: what the strategy `wanted`, and what the account `held`."""
         return pd.DataFrame({"wanted": self._wanted_exposure(), "held": self._round_trips.exposure}, self.times)
 
     @cached_property
@@ -216,17 +233,17 @@ class Result(Displayed):
 
     @cached_property
     def stale(self) -> dict[str, str]:
-        """Holdings with no bar on the last row, and the time of the close they are still valued at."""
+        """Each symbol that is held but has no bar on the last row, with the time of the close at which it is valued."""
         close = self.bars.traded.close
         return {
-            self.bars.symbols[j]: self.bars.label(np.flatnonzero(~np.isnan(close[:, j]))[-1])
-            for j in self._round_trips.open_columns
-            if np.isnan(close[-1, j])
+            self.bars.symbols[column]: self.bars.label(np.flatnonzero(~np.isnan(close[:, column]))[-1])
+            for column in np.sort(self._round_trips.open["symbol"])
+            if np.isnan(close[-1, column])
         }
 
     @cached_property
     def notes(self) -> list[str]:
-        """What a reader should know happened, beyond the figures."""
+        """Sentences on what a reader should know beyond the figures, such as delistings, halts and ignored deposits."""
         notes = [self.emptied_note] if self.emptied_note else []
         notes += [f"{symbol} is stale: valued at its close of {time}." for symbol, time in self.stale.items()]
         notes += [*ledger_notes(self.entries, self.bars), *deposit_notes(self.bars, self.rules, self.first)]
@@ -236,13 +253,16 @@ class Result(Displayed):
 
     @cached_property
     def emptied_note(self) -> str | None:
-        """A sentence, if withdrawals took all that the account had."""
+        """A sentence that says when withdrawals took all that the account had, or None if they never did."""
         return emptied_note(self.cents, self.bars, self.first) if self.deposited < 0 else None
 
-    @property  # on Python 3.11, a cached one would be worked out for only one result at a time
+    @property  # not cached, because on Python 3.11 a cached property makes all threads wait for one lock
     def liquidity_note(self) -> str | None:
-        """A sentence, if the volume cap and the impact of orders changed the result by much."""
-        changes = {row: Stage(plan, own.with_endless_liquidity()) for row, (plan, own) in self.stages.items()}
+        """A sentence if the volume cap and market impact changed the result by much, and otherwise None.
+
+        To find out, the backtest is run again as if any order could trade at once without moving the price.
+        """
+        changes = {row: Stage(plan, rules.with_endless_liquidity()) for row, (plan, rules) in self.stages.items()}
         rules = self.rules.with_endless_liquidity()
         endless = simulate(self.strategy, self.bars, rules, self.first, self.plan, changes)
         years = len(self.cents) / self.bars.periods_per_year
@@ -250,9 +270,12 @@ class Result(Displayed):
 
     @cached_property
     def statistics(self) -> dict[str, Any]:
-        """The summary and every other figure, as plain values. Alpha and beta are against the `yardstick`."""
-        periods, summary, trips, totals = self.bars.periods_per_year, self.summary, self._round_trips, self._totals
-        returns, rows = metrics.simple_returns(self.growth), len(self.cents)
+        """The summary and every other figure by name, as plain values. Alpha and beta are against the `yardstick`."""
+        periods = self.bars.periods_per_year
+        summary = self.summary
+        trips = self._round_trips
+        totals = self._totals
+        returns = metrics.simple_returns(self.growth)
         return {
             "start": self.bars.iso_time(self.first),
             "end": self.bars.iso_time(-1),
@@ -262,11 +285,11 @@ class Result(Displayed):
             "money_weighted_return": self._money_weighted_return(),
             "calmar": metrics.ratio(summary.cagr, -summary.max_drawdown),
             "longest_drawdown": metrics.longest_drawdown(self.growth),
-            "exposure": float(trips.exposure.sum()) / rows,
-            "wanted_exposure": float(self._wanted_exposure().sum()) / rows,
-            "turnover": metrics.ratio(float(trips.turnover.sum()), len(returns) / periods),
+            "exposure": float(trips.exposure.mean()),
+            "wanted_exposure": float(self._wanted_exposure().mean()),
+            "turnover": metrics.ratio(trips.turnover.sum(), len(returns) / periods),
             **metrics.trade_record(trips.closed_profits),
-            "open_profit": trips.open_profit,
+            "open_profit": round(float(trips.open["profit"].sum()), 2),
             "fees": round(float(self.entries["fee"].sum()) / 100 - totals[Kind.BORROW_FEE], 2),
             "margin_interest": abs(totals[Kind.MARGIN_INTEREST]),
             "dividends": totals[Kind.DIVIDEND],
@@ -274,10 +297,11 @@ class Result(Displayed):
         }
 
     def reasons(self, entries: Array) -> Array:
-        """Why the orders behind some of `entries` were made: a change of target, or the signals that a step saw."""
+        """Return why the order behind each of these ledger entries was made, such as "target from 0% to 50%"."""
         plans = {self.first: self.plan} | {row: stage.plan for row, stage in self.stages.items()}
-        own = None if self.stages else self.strategy.reason_texts()  # a later stage has other parameters
-        return reasons_of(entries, self.bars, plans, own)
+        # The strategy's own wording may quote its parameters, which a later stage changes.
+        wording = None if self.stages else self.strategy.reason_texts()
+        return reasons_of(entries, self.bars, plans, wording)
 
     def __repr__(self) -> str:
         figures = ", ".join(
@@ -291,20 +315,28 @@ class Result(Displayed):
 
     @cached_property
     def _totals(self) -> list[float]:
-        """The dollars that each `Kind` of entry brought in."""
+        """The dollars that each `Kind` of ledger entry brought in, indexed by the kind."""
         return list((np.bincount(self.entries["kind"], self.entries["cash"], len(Kind)) / 100).tolist())
 
     @cached_property
     def _counts(self) -> list[int]:
+        """The number of ledger entries of each `Kind`, indexed by the kind."""
         return list(np.bincount(self.entries["kind"], minlength=len(Kind)).tolist())
 
     def _wanted_exposure(self) -> Floats:
+        """Return the gross weight that the strategy asked for at each close.
+
+        A per-bar strategy asks for no weights, so what it held stands in for them.
+        """
         if self.plan.signals:
             return self._round_trips.exposure
         return gross_weight(self.plan.targets, self.bars)[self.first :]
 
     def _yardstick_returns(self) -> Floats:
-        """The last are kept, since strategies that are run on the same bars mostly share them."""
+        """Return the per-bar returns of the passive `yardstick` strategy, with this result's cash, costs and dates.
+
+        The latest answer is kept for each set of bars, because strategies that run on the same bars mostly share it.
+        """
         rules, first, returns = _last_yardsticks.get(self.bars, (None, None, None))
         if returns is None or (rules, first) != (self.rules, self.first):
             held = simulate(yardstick(self.bars), self.bars, self.rules.for_yardstick(), self.first)
@@ -313,6 +345,7 @@ class Result(Displayed):
         return returns
 
     def _money_weighted_return(self) -> float | None:
+        """Return the yearly rate that turns the starting cash and every deposit into the final equity."""
         if not self._counts[Kind.DEPOSIT]:
             return self.summary.cagr
         flows = self._of(Kind.DEPOSIT)
@@ -320,18 +353,20 @@ class Result(Displayed):
         return metrics.money_weighted_return(np.append(self.cents[0], flows["cash"]), years_left, self.cents[-1])
 
     def _of(self, *kinds: Kind) -> Array:
+        """Return the ledger entries of these kinds."""
         return of_kinds(self.entries, *kinds)
 
     def _table(self, entries: Array) -> pd.DataFrame:
+        """Return raw ledger entries as a table for users, with times, symbols, words and dollars."""
         return pd.DataFrame(
             {
                 "time": self.bars.times[entries["row"]],
                 "symbol": np.array([*self.bars.symbols, ""], object)[entries["symbol"]],
-                "kind": np.array([words(kind) for kind in Kind], object)[entries["kind"]],
+                "kind": words_of(Kind, entries["kind"]),
                 "shares": entries["shares"],
                 "price": entries["price"],
                 "fee": entries["fee"] / 100,
                 "cash": entries["cash"] / 100,
-                "reason": plain_reasons(entries),
+                "reason": words_of(Reason, entries["reason"]),
             }
         )

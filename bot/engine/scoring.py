@@ -1,13 +1,13 @@
-"""Backtests that keep only a few figures each: `Account` without the ledger, for the candidates of a sweep."""
+"""`Scorer` backtests the candidates of a sweep. It runs the same loop as `Account`, but keeps only a few figures."""
 
 from collections.abc import Callable
 
 import numpy as np
 
 from bot.engine.inputs.flows import flows_of, remove_flows
-from bot.engine.inputs.rates import with_rates
+from bot.engine.inputs.rates import with_interest, yearly_rate
 from bot.engine.inputs.stepping import Stepping
-from bot.engine.inputs.terms import Traits, terms_of
+from bot.engine.inputs.terms import strategy_terms
 from bot.engine.kernel.loop import Step, run
 from bot.engine.kernel.records import (
     Array,
@@ -23,7 +23,7 @@ from bot.engine.kernel.records import (
     Terms,
 )
 from bot.engine.rules import Rules
-from bot.engine.statistics.summary import BLOCKS, max_drawdown, scan, scan_excess
+from bot.engine.statistics.summary import BLOCKS, max_drawdown, rate_per_period, sum_excess_returns, sum_returns
 from data.bars import Bars, Matrix
 from sinnbot_runtime.compiling import compiled, specialised
 from strategies.arrays import by_symbol
@@ -35,19 +35,27 @@ SCORE = np.dtype(
     + [("first", "i8"), ("closed_trades", "i8"), ("moments", "f8", (3, BLOCKS))]
 )
 ALL = Step.ALL.value
-Workspace = tuple[Market, Records[Flow], int, Array, Array, Indices, Matrix, Ledger]
+# The inputs and working arrays that all candidates share. `_score` names them where it unpacks them.
+Workspace = tuple[Market, Matrix, Records[Flow], int, Array, Array, Indices, Matrix, Ledger]
 
 
 class Scorer:
-    """Runs one plan after another in the same memory, so one thread at a time may use it."""
+    """A `Scorer` backtests one plan after another in the same memory, so only one thread at a time may use it."""
 
     def __init__(self, strategy: Strategy, bars: Bars, rules: Rules, first: int | None) -> None:
-        """All candidates have the deposits and series of rates of these `rules`."""
+        """Prepare to score candidates, which all get the deposits and the series of rates of these `rules`.
+
+        Every account opens on row `first`. If that is None, each opens on the row of its own first target.
+        """
         rows, count = bars.traded.close.shape
-        self._strategy, self._bars, self._rules = strategy, bars, rules
-        self._terms = terms_of(rules, Traits.of(strategy, False))
+        self._strategy = strategy
+        self._bars = bars
+        self._rules = rules
+        self._terms = strategy_terms(strategy, rules, False)
+        risk_free = yearly_rate(bars, rules.risk_free) if isinstance(rules.risk_free, str) else np.empty(0)
         self._workspace = (
-            with_rates(bars, rules),
+            with_interest(bars, rules),
+            rate_per_period(risk_free, bars.periods_per_year),
             flows_of(bars, rules),
             -1 if first is None else first,
             np.zeros(2, Book.dtype),
@@ -59,14 +67,18 @@ class Scorer:
         self._score_targets: Callable[..., bool] | None = None
 
     def score(self, plan: Plan, rules: Rules, scores: Array, place: int) -> bool:
-        """Fill in one of the `scores`. False if the plan is at fault."""
+        """Backtest a plan, and write its figures into the `SCORE` record `scores[place]`.
+
+        Return False if the plan has no target, or asks for something that is not allowed. `simulate` can then say why.
+        """
         if plan.signals:
-            stepping, terms = Stepping(plan.signals, self._bars), terms_of(rules, Traits.of(self._strategy, True))
+            stepping = Stepping(plan.signals, self._bars)
+            terms = strategy_terms(self._strategy, rules, True)
             targets = by_symbol(plan.targets)
-            is_sound = _score(self._workspace, targets, plan.rebalance_rows, stepping.stepper, terms, scores, place)
+            is_valid = _score(self._workspace, targets, plan.rebalance_rows, stepping.stepper, terms, scores, place)
             stepping.check_run()
-            return is_sound
-        terms = self._terms if rules is self._rules else terms_of(rules, Traits.of(self._strategy, False))
+            return is_valid
+        terms = self._terms if rules is self._rules else strategy_terms(self._strategy, rules, False)
         if self._score_targets is None:
             example = by_symbol(plan.targets), plan.rebalance_rows, None, terms, scores, place
             self._score_targets = specialised(_score, self._workspace, *example)
@@ -83,9 +95,14 @@ def _score(
     scores: Array,
     place: int,
 ) -> bool:
-    market, flows, start, books, positions, queue, equity, ledger = workspace  # the ledger has no room
+    """Reset the account in `workspace`, run it over all the rows, and write its figures into `scores[place]`.
+
+    Return False if there is no target at all, or if the kernel refuses a target or an order.
+    """
+    market, rates, flows, start, books, positions, queue, equity, ledger = workspace  # the ledger has no room
     count, end = market.close.shape
-    book, score = books[0], scores[place]
+    book = books[0]
+    score = scores[place]
     books[0] = books[1]  # the last book and the last position stay blank, to reset the others from
     for symbol in range(count):
         positions[symbol] = positions[count]
@@ -99,13 +116,17 @@ def _score(
     )
     if reached < end:
         return False
-    score.first, score.closed_trades, score.final_equity = first, book.closed_trades, equity[end - 1] / 100
+    curve = equity[first:]
+    score.first = first
+    score.closed_trades = book.closed_trades
+    score.final_equity = curve[-1] / 100
     if len(flows) > 1:
-        remove_flows(equity, flows, first)
-    score.growth = equity[end - 1] / equity[first]
-    score.max_drawdown = max_drawdown(equity[first:])
+        remove_flows(curve, flows, first)
+    score.growth = curve[-1] / curve[0]
+    score.max_drawdown = max_drawdown(curve)
     late = first - max(start, 0)
-    scan(equity[first:], late, score.moments)
-    if len(market.risk_free):
-        scan_excess(equity[first:], market.risk_free[first + 1 :], late, score.moments)
+    if len(rates):
+        sum_excess_returns(curve, rates[first:], late, score.moments)
+    else:
+        sum_returns(curve, None, late, score.moments)
     return True

@@ -1,4 +1,4 @@
-"""An account's records as plain values, so that they can be stored between steps and read without the kernel.
+"""`AccountState` holds an account as plain values, so that it can be stored, and read without the compiled kernel.
 
 The keys of the two tables are the names under which paper accounts store their state, in the stored order. The values
 say where each lives in the kernel's records. To rename or move a field of the kernel, change only its value here.
@@ -72,6 +72,8 @@ POSITION_FIELDS = {
 
 
 class AccountState(NamedTuple):
+    """An account's cash, holdings and orders between two bars, as plain values that can be stored."""
+
     book: Mapping[str, Any]  # a value for each key of `BOOK_FIELDS`
     symbols: Sequence[str]
     prices: Sequence[float]  # the last close known of each symbol
@@ -79,5 +81,5 @@ class AccountState(NamedTuple):
 
     @property
     def has_moved_stops(self) -> bool:
-        """Whether some holding has a new level that no bar has yet been settled with."""
+        """Whether the last decision moved some holding's stop or take-profit, and no bar has been settled since."""
         return any(self.positions["next_stop_loss_price"]) or any(self.positions["next_take_profit_price"])

@@ -1,4 +1,4 @@
-"""What a strategy wants now, with no account."""
+"""This module finds what a strategy wants to trade at the next open, for a user who has no paper account."""
 
 import numpy as np
 import pandas as pd
@@ -25,7 +25,11 @@ def refuse_bad_targets(strategy: Strategy, bars: Bars, gross_limit: float) -> No
 
 
 def next_open(strategy: Strategy, bars: Bars, gross_limit: float = 1.0) -> pd.DataFrame:
-    """By symbol: the target after the last close, the one before, the change in a word, and the figures behind it."""
+    """Return a table of what the strategy wants in each symbol after the last close.
+
+    The columns are the figures that the strategy explains itself with, the change in a word, the target, the target a
+    bar before, and the close. A per-bar strategy shows its order and its shares in place of the targets.
+    """
     plan = strategy.plan(bars)
     account = Account(strategy, bars, Rules(short=True, gross_limit=gross_limit))
     account.trade(plan, ready_row(strategy, bars, plan), len(bars))
@@ -40,7 +44,7 @@ def next_open(strategy: Strategy, bars: Bars, gross_limit: float = 1.0) -> pd.Da
     member = bars.members[-1]
     step = target - np.nan_to_num(previous)
     cases = {
-        NOT_A_MEMBER: ~member & (np.nan_to_num(previous) == 0),  # one that has just left is still to be sold
+        NOT_A_MEMBER: ~member & (np.nan_to_num(previous) == 0),  # a symbol that has just left is still to be sold
         "no bar": np.isnan(bars.traded.close[-1]),
         "not ready": np.isnan(target),
         "none": np.abs(step) <= np.abs(target) * TOLERANCE,
@@ -53,8 +57,12 @@ def next_open(strategy: Strategy, bars: Bars, gross_limit: float = 1.0) -> pd.Da
 
 
 def _next_orders(account: Account, signals: Signals) -> pd.DataFrame:
-    """A step's order depends on its position, so show the orders of an account that followed it from the start."""
-    bars, positions = account.bars, account.positions
+    """Return a table of a per-bar strategy's next order in each symbol, with its shares, signals and close.
+
+    A step's order depends on its position, so `account` must have followed the strategy from the start.
+    """
+    bars = account.bars
+    positions = account.positions
     held = positions["holding"]["shares"]
     orders = [
         describe_order(fields_of(each)) if each["status"] == OrderStatus.OPEN else "none" for each in positions["order"]

@@ -1,1 +1,1 @@
-"""Bars, rules and strategies in the form that the compiled steps read."""
+"""These modules put bars, rules and strategies into the form that the compiled kernel reads."""

@@ -1,31 +1,32 @@
-"""Bars as the compiled steps read them: what can trade, what it is worth, and what happens to it."""
+"""This module turns `Bars` into the kernel's `Market`: what can trade, what it is worth, and what happens to it."""
 
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from numpy.typing import NDArray
 
 from bot.engine.kernel.codes import Kind
 from bot.engine.kernel.liquidity import estimate_liquidity
-from bot.engine.kernel.records import Array, Event, Floats, Market, Records
+from bot.engine.kernel.records import Array, Event, Floats, Indices, Market, Records
 from data.bars import Bars
 from data.timeline import day_numbers
 from sinnbot_runtime.compiling import compiled
 from strategies.eligibility import DAYS_TO_DELISTING
+from strategies.stepping.signals import PRICES
 
 _markets: WeakKeyDictionary[Bars, Market] = WeakKeyDictionary()
 
 
 def market_of(bars: Bars) -> Market:
-    """The market is prepared once, and kept for as long as the bars are in use."""
+    """Return the bars' `Market`. It is prepared once, and kept for as long as the bars are in use."""
     if bars not in _markets:
         _markets[bars] = _prepare(bars)
     return _markets[bars]
 
 
 def _prepare(bars: Bars) -> Market:
+    """Build a `Market`: estimate each bar's liquidity, carry closes over gaps, and list the events in row order."""
     day = day_numbers(bars.times)
-    open_, high, low, close, volume = (values.T for values in bars.traded[:5])
+    open_, high, low, close, volume = (getattr(bars.traded, name).T for name in PRICES)
     stated = bars.traded.events
     stated = stated.take(~np.isnan(close[stated.column, stated.row]))
     splits = _events(Kind.SPLIT, stated.split, stated.row, stated.column)[stated.split != 1]
@@ -34,7 +35,7 @@ def _prepare(bars: Bars) -> Market:
     impact = np.empty(close.shape, np.float32)
     estimate_liquidity(high, low, close, volume, splits, impact)
 
-    # Without gaps there is one array less to keep, and to pull through the processor's cache.
+    # If no bar is missing, the closes serve as the marks, which saves an array in memory and in the processor's cache.
     mark = close
     listings = np.empty(0, Event.dtype)
     if np.isnan(close.sum()):
@@ -47,36 +48,42 @@ def _prepare(bars: Bars) -> Market:
     events = np.concatenate([listings, splits, dividends, end], dtype=Event.dtype)
     events = events[np.lexsort((events["symbol"], events["row"]))]
     name_rank = np.argsort(np.argsort(bars.symbols))
-    no_rates = np.empty(0)
-    return Market(open_, high, low, close, volume, impact, mark, day, name_rank, events, no_rates, no_rates)
+    return Market(open_, high, low, close, volume, impact, mark, day, name_rank, events, np.empty(0))
 
 
 def _events(kind: Kind, values: Floats, rows: Array, columns: Array) -> Array:
+    """Return an `Event` record of this kind for each of the values, rows and symbols' columns."""
     events = np.empty(len(values), Event.dtype)
-    events["kind"], events["value"], events["row"], events["symbol"] = kind, values, rows, columns
+    events["kind"] = kind
+    events["value"] = values
+    events["row"] = rows
+    events["symbol"] = columns
     return events
 
 
 @compiled(nogil=True, allocates=False)
-def _bridge_gaps(
-    close: Floats,
-    day: NDArray[np.int64],
-    mark: Floats,
-    events: Records[Event],
-) -> int:
-    """Fill in `mark`, and `events` with the delistings and relistings. Returns their number."""
+def _bridge_gaps(close: Floats, day: Indices, mark: Floats, events: Records[Event]) -> int:
+    """Fill `mark` with each symbol's last known close, and `events` with the delistings and relistings.
+
+    A symbol is delisted once it has had no bar for `DAYS_TO_DELISTING` days, and relisted if it has a bar again. Return
+    the number of events written.
+    """
     count = 0
     for symbol in range(close.shape[0]):
-        last, missed = 0.0, 0  # the symbol's last close, and the days since then
+        last = 0.0  # the symbol's last close
+        missed = 0  # the days with bars of other symbols since that close
         for row in range(close.shape[1]):
             was_delisted = missed >= DAYS_TO_DELISTING
             if not np.isnan(close[symbol, row]):
-                last, missed = close[symbol, row], 0
+                last = close[symbol, row]
+                missed = 0
             elif last and day[row] != day[row - 1]:
                 missed += 1
             if was_delisted != (missed >= DAYS_TO_DELISTING):
                 event = events[count]
-                event.value, event.row, event.symbol = 0.0, row, symbol
+                event.value = 0.0
+                event.row = row
+                event.symbol = symbol
                 event.kind = Kind.RELISTING if was_delisted else Kind.DELISTING
                 count += 1
             mark[symbol, row] = last

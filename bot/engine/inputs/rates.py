@@ -1,4 +1,4 @@
-"""The interest on cash and the risk-free rate. Each is a number, or the name of one of the bars' series."""
+"""This module reads the interest on cash and the risk-free rate. Each is a number, or names one of the bars' series."""
 
 from collections.abc import Iterable, Mapping
 from numbers import Real
@@ -10,7 +10,6 @@ import numpy as np
 from bot.engine.inputs.market import market_of
 from bot.engine.kernel.records import Floats, Market
 from bot.engine.rules import RATES, Rules
-from bot.engine.statistics.summary import rate_per_period
 from data.bars import Bars
 from data.readers.series import SeriesSource, SeriesSources, named_sources
 from data.series.rates import scale_of
@@ -20,11 +19,13 @@ from sinnbot_runtime.errors import InputError
 def name_rates(
     rules: Mapping[str, Any], series: SeriesSources | None, known: Iterable[str] = ()
 ) -> tuple[dict[str, Any], dict[str, SeriesSource]]:
-    """The rules and the series, with a rate that was given as a file or a frame added to the series and named.
+    """Return the user's rules and series, changed so that each rate is either a number or the name of a series.
 
-    `known` are the names of other series.
+    A rate that was given as a file or a frame is added to the series, and the rule gets that series' name. `known` are
+    the names of further series that a rate may refer to.
     """
-    named, sources = dict(rules), {} if series is None else named_sources(series)
+    named = dict(rules)
+    sources = {} if series is None else named_sources(series)
     for rule in RATES:
         given = rules.get(rule, 0.0)
         if given is None or isinstance(given, Real):
@@ -45,22 +46,22 @@ def name_rates(
 
 
 def yearly_rate(bars: Bars, rate: float | str, first: int = 0, end: int | None = None) -> float | Floats:
-    """As a fraction. A series gives one for each return of an account that runs from row `first` up to `end`."""
+    """Return a rule's yearly rate as a fraction.
+
+    If `rate` names a series, return an array with the rate for each return of an account that runs from row `first` up
+    to `end`.
+    """
     return _on_rows(bars, rate)[first + 1 : end] if isinstance(rate, str) else rate
 
 
-def with_rates(bars: Bars, rules: Rules) -> Market:
-    """The market, with the series of rates that the rules name."""
+def with_interest(bars: Bars, rules: Rules) -> Market:
+    """Return the bars' `Market`, with the interest for each row if the rules name a series for it."""
     market = market_of(bars)
-    if isinstance(rules.interest, str):
-        market = market._replace(interest=_on_rows(bars, rules.interest))
-    if isinstance(rules.risk_free, str):
-        each_bar = rate_per_period(_on_rows(bars, rules.risk_free), bars.periods_per_year)
-        market = market._replace(risk_free=each_bar)
-    return market
+    return market._replace(interest=_on_rows(bars, rules.interest)) if isinstance(rules.interest, str) else market
 
 
 def refuse_unknown_rates(bars: Bars, rules: Rules, first: int) -> None:
+    """Raise an error if a series of rates begins too late for an account that opens on row `first`."""
     for rule in RATES:
         if isinstance(name := getattr(rules, rule), str):
             unknown = int(np.count_nonzero(np.isnan(bars.series[name][:, 0])))
@@ -70,4 +71,5 @@ def refuse_unknown_rates(bars: Bars, rules: Rules, first: int) -> None:
 
 
 def _on_rows(bars: Bars, name: str) -> Floats:
+    """Return the named series of rates as a fraction for each row of the bars. It is 0 before the series begins."""
     return np.asarray(np.nan_to_num(bars.series[name][:, 0]) / scale_of(name, bars.series.source_of(name)))

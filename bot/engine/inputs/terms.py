@@ -1,9 +1,9 @@
-"""From a user's rules to the record of them that the compiled steps read."""
+"""This module turns a user's `Rules` into the `Terms` record that the compiled kernel reads."""
 
 import functools
 import math
 from dataclasses import asdict
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -12,23 +12,16 @@ from bot.engine.rules import Rules
 from strategies.contract import Strategy
 
 
-class Traits(NamedTuple):
-    """What the engine must know of a strategy."""
-
-    band: float = 0.0
-    buy_once: bool = False
-    short: bool = False
-    per_bar: bool = False
-
-    @classmethod
-    def of(cls, strategy: Strategy, per_bar: bool) -> "Traits":
-        return cls(strategy.band, strategy.buy_once, strategy.short, per_bar)
+def strategy_terms(strategy: Strategy, rules: Rules, per_bar: bool) -> Array:
+    """Return the `Terms` under which a strategy trades, as an array of one record."""
+    return terms_of(rules, per_bar, strategy.band, strategy.buy_once, strategy.short)
 
 
 @functools.lru_cache(maxsize=64)
-def terms_of(rules: Rules, traits: Traits) -> Array:
-    """An array of one `Terms` record."""
-    band, buy_once, short, per_bar = traits
+def terms_of(
+    rules: Rules, per_bar: bool = False, band: float = 0.0, buy_once: bool = False, short: bool = False
+) -> Array:
+    """Return the rules as an array of one `Terms` record. The other arguments are a strategy's own settings."""
     short = short or rules.short
     has_stops = any([rules.stop_loss, rules.trailing_stop, rules.take_profit])
     borrows = rules.gross_limit > 1

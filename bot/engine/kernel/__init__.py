@@ -1,1 +1,1 @@
-"""The compiled steps of a bar: events, fills, valuation and the next orders."""
+"""The kernel is the compiled code that takes an account through a bar: events, fills, valuation and new orders."""

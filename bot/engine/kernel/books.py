@@ -1,10 +1,11 @@
-"""Bookkeeping: every change to cash or shares is made here, and leaves a ledger entry."""
+"""This module does the bookkeeping. Every change to cash or shares is made here, and leaves a ledger entry."""
 
 import numpy as np
 
 from bot.engine.kernel.codes import Kind, OrderStatus, OrderType, Reason
 from bot.engine.kernel.records import (
     Book,
+    Cell,
     Floats,
     Ledger,
     OrderRecord,
@@ -20,30 +21,32 @@ from strategies.constants import TOLERANCE
 
 @inlined
 def cents(shares: float, price: float) -> float:
+    """Return the value of these shares at a price in dollars, rounded to whole cents."""
     return float(np.rint(shares * price * 100))
 
 
 @inlined
 def side_of(shares: float) -> int:
+    """Return 1 for a long holding or a buy, and -1 for a short holding or a sale."""
     return 1 if shares > 0 else -1
 
 
 @inlined
 def round_down(shares: float, terms: Terms) -> float:
-    """Toward zero, to whole lots. 2.9999999999 is 3."""
+    """Round shares toward zero to whole lots, forgiving float noise: 2.9999999999 becomes 3."""
     lots = abs(shares) * terms.lots_per_share
     return float(np.copysign(np.floor(lots + min(lots * TOLERANCE, 1e-3)), shares) / terms.lots_per_share)
 
 
 @inlined
 def tidy(shares: float) -> float:
-    """Drop the float noise from a sum of share counts."""
+    """Round a sum of share counts to millionths, which drops the float noise."""
     return shares if shares == np.rint(shares) else float(np.rint(shares * 1e6) / 1e6)
 
 
 @inlined
 def difference(shares: float, others: float) -> float:
-    """Subtract one tidy count from another. Mostly one of them is 0, and then there is no noise to drop."""
+    """Subtract one tidy share count from another. Mostly one of them is 0, and then there is no noise to drop."""
     return tidy(shares - others) if shares and others else shares - others
 
 
@@ -51,8 +54,7 @@ def difference(shares: float, others: float) -> float:
 def post(
     book: Book,
     ledger: Ledger,
-    row: int,
-    symbol: int,
+    cell: Cell,
     kind: Kind,
     reason: Reason,
     shares: float,
@@ -61,25 +63,34 @@ def post(
     fee: float,
     decided: int,
 ) -> None:
-    """Move the cash and count the entry. The entry is written only if the ledger has room for it."""
+    """Add `cash` cents to the account, and record that as an entry in the ledger.
+
+    If the ledger is full, the entry is counted but not written. `decided` is the row on which its order was made.
+    """
     book.cash += cash
     line = book.progress.lines
     book.progress.lines += 1
     if line < len(ledger):
         entry = ledger[line]
-        entry.row, entry.decided, entry.symbol = row, decided, symbol
-        entry.kind, entry.reason = kind, reason
-        entry.shares, entry.price, entry.cash, entry.fee = shares, price, cash, fee
+        entry.symbol, entry.row = cell
+        entry.decided = decided
+        entry.kind = kind
+        entry.reason = reason
+        entry.shares = shares
+        entry.price = price
+        entry.cash = cash
+        entry.fee = fee
 
 
 @inlined
 def post_cash(book: Book, ledger: Ledger, row: int, kind: Kind, reason: Reason, cash: float) -> None:
-    """Post an entry for the account as a whole."""
-    post(book, ledger, row, -1, kind, reason, 0.0, 0.0, cash, 0.0, row)
+    """Add `cash` cents to the account, with a ledger entry that belongs to no symbol."""
+    post(book, ledger, Cell(-1, row), kind, reason, 0.0, 0.0, cash, 0.0, row)
 
 
 @inlined
 def set_shares(book: Book, position: Position, shares: float) -> None:
+    """Set a holding's shares. If none are left, count a closed trade and clear what belonged to the holding."""
     holding = position.holding
     holding.shares = shares
     if shares == 0:
@@ -94,25 +105,29 @@ def book_fill(
     book: Book,
     position: Position,
     ledger: Ledger,
-    row: int,
-    symbol: int,
+    cell: Cell,
     reason: Reason,
     shares: float,
     price: float,
     fee: float,
     decided: int,
 ) -> None:
-    """A fill never crosses zero: going from long to short, or back, is two fills."""
-    holding, scratch = position.holding, position.scratch
-    post(book, ledger, row, symbol, Kind.FILL, reason, shares, price, -cents(shares, price) - fee, fee, decided)
+    """Book a trade of `shares` at `price`: move the cash, write the ledger entry and update the holding.
+
+    `fee` is in cents, and `decided` is the row on which the order was made. The trade must not cross zero: going from
+    long to short, or back, takes two fills.
+    """
+    holding = position.holding
+    scratch = position.scratch
+    post(book, ledger, cell, Kind.FILL, reason, shares, price, -cents(shares, price) - fee, fee, decided)
     if holding.shares == 0:
         holding.entry_price = holding.best_price = price
         holding.stop_loss_price = holding.take_profit_price = 0.0
     elif holding.shares * shares > 0:
         holding.entry_price += (price - holding.entry_price) * shares / (holding.shares + shares)
     holding.last_fill_price = price
-    scratch.volume_used = volume_used(scratch, row) + abs(shares)
-    scratch.last_fill_row = row
+    scratch.volume_used = volume_used(scratch, cell.row) + abs(shares)
+    scratch.last_fill_row = cell.row
     scratch.entry_level = 0.0
     position.standing.last_cut = Reason.NONE
     set_shares(book, position, tidy(holding.shares + shares))
@@ -120,21 +135,23 @@ def book_fill(
 
 @inlined
 def correct(
-    book: Book, position: Position, ledger: Ledger, row: int, symbol: int, reason: Reason, shares: float, price: float
+    book: Book, position: Position, ledger: Ledger, cell: Cell, reason: Reason, shares: float, price: float
 ) -> None:
-    """Add shares to a holding, or take them away, at this price and without a trade."""
+    """Add shares to a holding, or take them away, paying `price` for each. The ledger calls this a correction."""
     if shares:
-        post(book, ledger, row, symbol, Kind.CORRECTION, reason, shares, price, -cents(shares, price), 0.0, row)
+        post(book, ledger, cell, Kind.CORRECTION, reason, shares, price, -cents(shares, price), 0.0, cell.row)
         set_shares(book, position, tidy(position.holding.shares + shares))
 
 
 @inlined
 def volume_used(scratch: Scratch, row: int) -> float:
+    """Return the shares of a symbol that the account has already traded on this row."""
     return scratch.volume_used if scratch.last_fill_row == row else 0.0
 
 
 @inlined
 def reserve(book: Book, position: Position, cash: float) -> None:
+    """Set the cents that are reserved for a symbol's first purchase, and keep the account's total in step."""
     book.reserved_cash += cash - position.earmarks.reserved
     position.earmarks.reserved = cash
 
@@ -147,20 +164,24 @@ def reach_target(standing: StandingRequest) -> None:
 
 
 @inlined
-def note_cut(
-    book: Book, position: Position, ledger: Ledger, row: int, symbol: int, reason: Reason, shares: float
-) -> None:
-    """Say why shares did not trade. The ledger says it once for as long as the reason stays the same."""
+def note_cut(book: Book, position: Position, ledger: Ledger, cell: Cell, reason: Reason, shares: float) -> None:
+    """Record why some shares of an order did not trade.
+
+    The ledger gets no new entry while the reason stays the same.
+    """
     if position.standing.last_cut != reason:
-        post(book, ledger, row, symbol, Kind.CUT, reason, shares, 0.0, 0.0, 0.0, row)
+        post(book, ledger, cell, Kind.CUT, reason, shares, 0.0, 0.0, 0.0, cell.row)
     position.standing.last_cut = position.order.obstacle = reason
 
 
 @inlined
 def place(order: OrderRecord, kind: OrderType, shares: float, reason: Reason, row: int) -> None:
-    """Make a new order for one bar, with no prices yet, in place of whatever was there."""
+    """Overwrite `order` with a new open order that is good for one bar and has no limit or stop prices yet."""
     order.status = OrderStatus.OPEN
-    order.type, order.shares, order.reason, order.row = kind, shares, reason, row
+    order.type = kind
+    order.shares = shares
+    order.reason = reason
+    order.row = row
     order.good_for = 1
     order.obstacle = Reason.NONE
     order.follows_target = order.triggered = False
@@ -170,6 +191,7 @@ def place(order: OrderRecord, kind: OrderType, shares: float, reason: Reason, ro
 
 @inlined
 def cancel(order: OrderRecord) -> None:
+    """Cancel the unfilled part of an order, if the order is still open."""
     if order.status == OrderStatus.OPEN:
         order.status = OrderStatus.CUT if order.filled else OrderStatus.UNFILLED
         order.shares = order.filled
@@ -177,6 +199,7 @@ def cancel(order: OrderRecord) -> None:
 
 @inlined
 def close_order(order: OrderRecord) -> None:
+    """End an order, with a status that says whether all, part or none of it was filled."""
     if order.filled == order.shares:
         order.status = OrderStatus.FILLED
     else:
@@ -184,8 +207,28 @@ def close_order(order: OrderRecord) -> None:
 
 
 @inlined
+def count_holdings(positions: Positions) -> int:
+    """Return the number of symbols in which the account holds shares, long or short."""
+    count = 0
+    for position in positions:
+        count += position.holding.shares != 0
+    return count
+
+
+@inlined
+def holding_values(mark: Floats, positions: Positions, row: int) -> tuple[float, float]:
+    """Return the value of the long holdings and of the short ones at the row's close, both in cents and positive."""
+    long = short = 0.0
+    for symbol, position in enumerate(positions):
+        value = cents(position.holding.shares, mark[symbol, row])
+        long += max(value, 0.0)
+        short -= min(value, 0.0)
+    return long, short
+
+
+@inlined
 def mark_to_market(mark: Floats, book: Book, positions: Positions, equity: Floats, first: int, last: int) -> None:
-    """Write the equity at each close from `first` to `last`, over which nothing is traded."""
+    """Write the account's equity in cents at each close from `first` to `last`, over which nothing is traded."""
     if first == last:  # the usual case with many symbols, and too short for the vector loops below
         total = book.cash
         for symbol, position in enumerate(positions):

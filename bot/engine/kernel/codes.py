@@ -1,27 +1,27 @@
-"""The kernel's enumerations. Paper accounts store their numbers, so a number never changes its meaning."""
+"""These are the kernel's enumerations. Paper accounts store their numbers, so a number never changes its meaning."""
 
 from enum import IntEnum
 
 
 class Kind(IntEnum):
-    """What a ledger entry, or a market event, is."""
+    """The kind of a ledger entry, or of a market event."""
 
     FILL = 0
     DIVIDEND = 1
     SPLIT = 2
     INTEREST = 3
     BORROW_FEE = 4
-    CUT = 5  # shares of an order that did not trade; moves nothing
+    CUT = 5  # shares of an order that did not trade; this moves no cash and no shares
     HALT = 6
     DELISTING = 7
     RELISTING = 8
-    CORRECTION = 9  # of cash and shares that were booked on a wrong belief
+    CORRECTION = 9  # shares and cash put right without a trade, as when a delisted symbol trades again
     DEPOSIT = 10  # or a withdrawal
     MARGIN_INTEREST = 11
 
 
 class Reason(IntEnum):
-    """Why an order was made, cut or not made."""
+    """The reason why an order was made, cut or not made."""
 
     NONE = 0
     TARGET = 1
@@ -59,6 +59,8 @@ class Reason(IntEnum):
 
 
 class OrderType(IntEnum):
+    """When, and at what price, an order may trade."""
+
     MARKET = 0  # at the open
     LIMIT = 1
     STOP = 2
@@ -67,6 +69,8 @@ class OrderType(IntEnum):
 
 
 class OrderStatus(IntEnum):
+    """Whether a symbol has an order, and what became of it."""
+
     NONE = 0  # there is no order
     OPEN = 1
     FILLED = 2
@@ -86,6 +90,24 @@ class StrategyError(IntEnum):
     TAKE_PROFIT_ON_THE_WRONG_SIDE = 6
 
 
+# The text of each code, at the index of its number. The trade log stores this text, so changing any needs a migration.
+WORDS: dict[type, tuple[str, ...]] = {
+    Kind: (
+        "fill", "dividend", "split", "interest", "borrow fee", "cut", "halt", "delisting", "relisting", "correction",
+        "deposit", "margin interest",
+    ),
+    Reason: (
+        "", "target", "reinvestment", "stop loss", "trailing stop", "take profit", "delisted", "drawdown halt",
+        "bankrupt", "flattened", "not enough cash", "volume cap", "no trading", "too small", "frozen",
+        "position or exposure cap", "locked after a stop", "at target", "within the band", "target unchanged",
+        "last buy was cut", "rebalance", "trading again", "signal", "no signal", "expired", "not a member",
+        "too many positions", "deposit", "withdrawal", "margin call", "overdrawn", "stated",
+    ),
+    OrderType: ("market", "limit", "stop", "stop limit", "at close"),
+    OrderStatus: ("", "open", "filled", "cut", "unfilled"),
+}  # fmt: skip
+
+
 def words(code: IntEnum) -> str:
-    """A code as users read it."""
-    return "" if code.name == "NONE" else code.name.lower().replace("_", " ")
+    """Return the text that users read, and that the trade log stores, for a code."""
+    return WORDS[type(code)][code]

@@ -1,25 +1,26 @@
-"""What a trade costs, and how much of it the market has room for."""
+"""This module works out what a trade costs, and how much of it the market has room for."""
 
 import numpy as np
 
 from bot.engine.kernel.books import round_down, volume_used
-from bot.engine.kernel.records import Impacts, Market, Position, Terms
+from bot.engine.kernel.records import Cell, Impacts, Market, Position, Terms
 from sinnbot_runtime.compiling import inlined
 
-MOST_IMPACT = 0.5  # of the price
+MOST_IMPACT = 0.5  # an order never moves the price by more than this fraction
 
 
 @inlined
-def can_trade(impacts: Impacts, symbol: int, row: int) -> bool:
-    return not np.isnan(impacts[symbol, row])
+def can_trade(impacts: Impacts, cell: Cell) -> bool:
+    """Return whether the symbol has a bar on this row on which anybody traded."""
+    return not np.isnan(impacts[cell])
 
 
 @inlined
-def slipped(price: float, shares: float, impacts: Impacts, terms: Terms, symbol: int, row: int) -> float:
-    """The price of a fill of these shares, after slippage or market impact, whichever is greater."""
+def slipped(price: float, shares: float, impacts: Impacts, terms: Terms, cell: Cell) -> float:
+    """Return the price of a fill of these shares, after slippage or market impact, whichever is greater."""
     slippage = terms.slippage_bps * 1e-4
     if terms.has_impact:
-        impact = np.float64(impacts[symbol, row])
+        impact = np.float64(impacts[cell])
         if impact * impact * abs(shares) > slippage * slippage:  # comparing squares spares most orders the root
             slippage = min(impact * np.sqrt(abs(shares)), MOST_IMPACT)
     return float(price * (1 + np.copysign(slippage, shares)))
@@ -27,7 +28,7 @@ def slipped(price: float, shares: float, impacts: Impacts, terms: Terms, symbol:
 
 @inlined
 def fee_for(shares: float, price: float, terms: Terms) -> float:
-    """The fee on a fill, in cents."""
+    """Return the fee on a fill, in whole cents."""
     fee = max(abs(shares) * (price * terms.fee_bps * 1e-4 + terms.fee_per_share), terms.min_fee)
     if shares < 0:  # a sale never costs more than it brings in, so cash cannot go negative
         fee = min(fee, -shares * price)
@@ -35,9 +36,9 @@ def fee_for(shares: float, price: float, terms: Terms) -> float:
 
 
 @inlined
-def within_volume(shares: float, market: Market, terms: Terms, position: Position, symbol: int, row: int) -> float:
-    """As many of these shares as the cap on volume still allows on this bar."""
-    if not (terms.max_volume and market.impact[symbol, row]):
+def within_volume(shares: float, market: Market, terms: Terms, position: Position, cell: Cell) -> float:
+    """Return as many of these shares as the cap on the account's part of the bar's volume still allows."""
+    if not (terms.max_volume and market.impact[cell]):
         return shares
-    room = market.volume[symbol, row] * terms.max_volume - volume_used(position.scratch, row)
+    room = market.volume[cell] * terms.max_volume - volume_used(position.scratch, cell.row)
     return shares if abs(shares) <= room else round_down(np.copysign(max(room, 0.0), shares), terms)

@@ -1,11 +1,26 @@
-"""Before a bar trades: interest, splits, dividends and delistings."""
+"""This module books what happens before a bar trades: interest, splits, dividends and delistings."""
+
+from typing import Any
 
 import numpy as np
+from numba import literal_unroll
 
-from bot.engine.kernel.books import book_fill, cancel, cents, correct, post, post_cash, round_down, set_shares, tidy
+from bot.engine.kernel.books import (
+    book_fill,
+    cancel,
+    cents,
+    correct,
+    holding_values,
+    post,
+    post_cash,
+    round_down,
+    set_shares,
+    tidy,
+)
 from bot.engine.kernel.codes import Kind, OrderStatus, Reason
 from bot.engine.kernel.records import (
     Book,
+    Cell,
     Event,
     Floats,
     Ledger,
@@ -16,14 +31,19 @@ from bot.engine.kernel.records import (
 )
 from sinnbot_runtime.compiling import inlined
 
+# The fields of a holding, and of an order, that hold a price and so move with a split or a dividend.
+_HOLDING_PRICES = (
+    "entry_price", "best_price", "last_fill_price", "stop_loss_price", "take_profit_price", "next_stop_loss_price",
+    "next_take_profit_price",
+)  # fmt: skip
+_ORDER_PRICES = ("limit_price", "stop_price", "stop_loss_price", "take_profit_price")
+
 
 @inlined
 def accrue(market: Market, terms: Terms, book: Book, positions: Positions, ledger: Ledger, row: int) -> None:
-    """Book interest and borrow fees for the calendar days since the last bar."""
+    """Book the interest on cash, the borrow fees and the margin interest for the calendar days since the last bar."""
     years = (market.day[row] - market.day[row - 1]) / 365
-    borrowed = 0.0
-    for symbol, position in enumerate(positions):
-        borrowed -= cents(min(position.holding.shares, 0.0), market.mark[symbol, row - 1])
+    _, borrowed = holding_values(market.mark, positions, row - 1)
     rate = market.interest[row] if terms.interest_varies else terms.interest
     interest = book.accrued_interest + max(book.cash - borrowed, 0.0) * rate * years
     borrow_fee = book.accrued_borrow_fee + borrowed * terms.borrow_fee * years
@@ -35,7 +55,7 @@ def accrue(market: Market, terms: Terms, book: Book, positions: Positions, ledge
 
 @inlined
 def _post_whole_cents(book: Book, ledger: Ledger, row: int, kind: Kind, accrued: float) -> float:
-    """Earn the whole cents of accrued interest, or pay those of a charge. Returns the fraction that is left."""
+    """Book the whole cents of accrued interest or of an accrued charge, and return the fraction that is left."""
     whole = np.floor(accrued)
     if whole:
         post_cash(book, ledger, row, kind, Reason.NONE, whole if kind == Kind.INTEREST else -whole)
@@ -46,37 +66,45 @@ def _post_whole_cents(book: Book, ledger: Ledger, row: int, kind: Kind, accrued:
 def apply_event(
     event: Event, open_: Floats, mark: Floats, terms: Terms, book: Book, position: Position, ledger: Ledger
 ) -> None:
-    """`open_` and `mark` are the market's arrays of those names."""
-    row, symbol, shares = event.row, event.symbol, position.holding.shares
+    """Apply a split, dividend, delisting or relisting to its symbol's position.
+
+    `open_` and `mark` are the market's arrays of those names. A delisted holding is cashed out at its last close.
+    """
+    # With 32-bit numbers, numba would compile a second copy of each function that takes the cell.
+    cell = Cell(np.int64(event.symbol), np.int64(event.row))  # type: ignore[arg-type]
+    last_close = mark[cell.symbol, cell.row - 1]
     position.scratch.quiet = False
     if event.kind == Kind.SPLIT:
-        _split(event, mark[symbol, row - 1], terms, book, position, ledger)
+        _split_position(terms, book, position, ledger, cell, event.value, last_close)
     elif event.kind == Kind.DIVIDEND:
-        _pay_dividend(event, open_[symbol, row], book, position, ledger)
+        _pay_dividend(book, position, ledger, cell, event.value, open_[cell])
     elif event.kind == Kind.DELISTING:
+        shares = position.delisting.shares = position.holding.shares
         position.delisting.in_force = True
-        position.delisting.shares = shares
         cancel(position.order)
         if shares:
-            book_fill(book, position, ledger, row, symbol, Reason.DELISTED, -shares, mark[symbol, row], 0.0, row)
+            book_fill(book, position, ledger, cell, Reason.DELISTED, -shares, last_close, 0.0, cell.row)
     else:  # the symbol trades again, so it was only halted and nobody could have been cashed out
         position.delisting.in_force = False
-        take_back_delisting(book, position, ledger, row, symbol, Reason.TRADING_AGAIN, mark[symbol, row - 1])
+        take_back_delisting(book, position, ledger, cell, Reason.TRADING_AGAIN, last_close)
 
 
 @inlined
 def take_back_delisting(
-    book: Book, position: Position, ledger: Ledger, row: int, symbol: int, reason: Reason, price: float
+    book: Book, position: Position, ledger: Ledger, cell: Cell, reason: Reason, price: float
 ) -> None:
     """Give back any shares that were cashed out at `price`, take back the cash, and cancel the symbol's order."""
     cancel(position.order)
-    correct(book, position, ledger, row, symbol, reason, position.delisting.shares, price)
+    correct(book, position, ledger, cell, reason, position.delisting.shares, price)
     position.delisting.shares = 0.0
 
 
-@inlined
-def _split(event: Event, last_close: float, terms: Terms, book: Book, position: Position, ledger: Ledger) -> None:
-    ratio, shares, order = event.value, position.holding.shares, position.order
+def split_position(
+    terms: Terms, book: Book, position: Position, ledger: Ledger, cell: Cell, ratio: float, last_close: float
+) -> None:
+    """Apply a split to a holding, its open order and all their prices. A fraction of a lot is paid out in cash."""
+    shares = position.holding.shares
+    order = position.order
     kept = round_down(shares * ratio, terms)
     if order.status == OrderStatus.OPEN:
         # The order is rescaled through the holding that it leads to, so that an exit still ends at zero.
@@ -87,33 +115,31 @@ def _split(event: Event, last_close: float, terms: Terms, book: Book, position: 
     _rescale_prices(position, 1.0, ratio)
     if shares:
         in_lieu = cents(shares * ratio - kept, last_close / ratio)
-        added = tidy(kept - shares)
-        post(book, ledger, event.row, event.symbol, Kind.SPLIT, Reason.NONE, added, ratio, in_lieu, 0.0, event.row)
+        post(book, ledger, cell, Kind.SPLIT, Reason.NONE, tidy(kept - shares), ratio, in_lieu, 0.0, cell.row)
         set_shares(book, position, kept)
 
 
+_split_position = inlined(split_position)  # `broker_fills` compiles the plain function too, for Python to call
+
+
 @inlined
-def _pay_dividend(event: Event, open_: float, book: Book, position: Position, ledger: Ledger) -> None:
+def _pay_dividend(book: Book, position: Position, ledger: Ledger, cell: Cell, dividend: float, open_: float) -> None:
+    """Pay a holding its `dividend` per share, earmark the cash for reinvestment, and lower its stops to match."""
     if position.holding.shares:
-        paid = cents(position.holding.shares, event.value)
-        post(book, ledger, event.row, event.symbol, Kind.DIVIDEND, Reason.NONE, 0.0, event.value, paid, 0.0, event.row)
+        paid = cents(position.holding.shares, dividend)
+        post(book, ledger, cell, Kind.DIVIDEND, Reason.NONE, 0.0, dividend, paid, 0.0, cell.row)
         position.earmarks.dividends += max(paid, 0.0)
     # The price drops by the dividend, and that is no reason for a stop or an order to trade. Their levels are moved
     # before the bar trades, so the factor comes from its open: its close is not known yet.
-    _rescale_prices(position, open_ / (open_ + event.value), 1.0)
+    _rescale_prices(position, open_ / (open_ + dividend), 1.0)
 
 
 @inlined
 def _rescale_prices(position: Position, times: float, over: float) -> None:
-    holding, order = position.holding, position.order
-    holding.entry_price = holding.entry_price * times / over
-    holding.best_price = holding.best_price * times / over
-    holding.last_fill_price = holding.last_fill_price * times / over
-    holding.stop_loss_price = holding.stop_loss_price * times / over
-    holding.take_profit_price = holding.take_profit_price * times / over
-    holding.next_stop_loss_price = holding.next_stop_loss_price * times / over
-    holding.next_take_profit_price = holding.next_take_profit_price * times / over
-    order.limit_price = order.limit_price * times / over
-    order.stop_price = order.stop_price * times / over
-    order.stop_loss_price = order.stop_loss_price * times / over
-    order.take_profit_price = order.take_profit_price * times / over
+    """Multiply every price in a position's holding and order by `times / over`, after a split or a dividend."""
+    holding: Any = position.holding
+    for name in literal_unroll(_HOLDING_PRICES):
+        holding[name] = holding[name] * times / over
+    order: Any = position.order
+    for field in literal_unroll(_ORDER_PRICES):
+        order[field] = order[field] * times / over

@@ -1,39 +1,38 @@
-"""Who gets the cash, the credit and the free places, when orders open more than there is."""
+"""This module shares out the cash, the credit and the free places when orders would open more than there is."""
 
-from bot.engine.kernel.books import cents, round_down, tidy
+from bot.engine.kernel.books import cents, count_holdings, round_down, tidy
 from bot.engine.kernel.codes import Reason
 from bot.engine.kernel.costs import can_trade, fee_for
-from bot.engine.kernel.records import Book, Indices, Market, Positions, Terms
+from bot.engine.kernel.records import Book, Cell, Indices, Market, Positions, Terms
 from bot.engine.kernel.triggers import Moment
 from sinnbot_runtime.compiling import inlined
 
 
 @inlined
 def buying_power(market: Market, terms: Terms, book: Book, positions: Positions, row: int, moment: int) -> float:
-    """What new positions may be worth: `leverage` times equity, less the positions held. Unlevered, the cash."""
+    """Return the cents that new positions may be worth: the free cash, plus what `leverage` allows to be borrowed."""
     power = book.cash - book.reserved_cash + (terms.leverage - 1) * book.equity
     if terms.short and terms.rations_shorts:  # a short sale ties up its proceeds, and as much cash again
         for symbol, position in enumerate(positions):
-            at_open = moment != Moment.CLOSE and can_trade(market.impact, symbol, row)
-            price = market.open[symbol, row] if at_open else market.mark[symbol, row]
+            cell = Cell(symbol, row)
+            at_open = moment != Moment.CLOSE and can_trade(market.impact, cell)
+            price = market.open[cell] if at_open else market.mark[cell]
             power += 2 * cents(min(position.holding.shares, 0.0), price)
     return power
 
 
 @inlined
 def free_places(terms: Terms, positions: Positions) -> int:
-    """How many more positions `max_positions` allows."""
-    if not terms.max_positions:
-        return len(positions)
-    places = terms.max_positions
-    for position in positions:
-        places -= position.holding.shares != 0
-    return places
+    """Return how many more positions `max_positions` allows."""
+    return terms.max_positions - count_holdings(positions) if terms.max_positions else len(positions)
 
 
 @inlined
 def ration(name_rank: Indices, terms: Terms, positions: Positions, queue: Indices, power: float, places: int) -> None:
-    """Cut the openings of the symbols in `queue` to what there is: by priority, and in proportion among equals."""
+    """Cut the openings of the symbols in `queue` to fit `power` cents and `places` new positions.
+
+    Orders of a higher priority are served first. Orders of equal priority are cut in the same proportion.
+    """
     if terms.per_bar or terms.max_positions:
         _sort(name_rank, positions, queue)
     for symbol in queue:
@@ -43,7 +42,8 @@ def ration(name_rank: Indices, terms: Terms, positions: Positions, queue: Indice
         opening.obstacle = Reason.NOT_ENOUGH_CASH
         if position.holding.shares == 0:
             if places <= 0:
-                opening.shares, opening.obstacle = 0.0, Reason.TOO_MANY_POSITIONS
+                opening.shares = 0.0
+                opening.obstacle = Reason.TOO_MANY_POSITIONS
             places -= 1
     first = 0
     for end in range(1, len(queue) + 1):
@@ -54,7 +54,7 @@ def ration(name_rank: Indices, terms: Terms, positions: Positions, queue: Indice
 
 @inlined
 def cut_to_cash(terms: Terms, positions: Positions, symbols: Indices, cash: float) -> float:
-    """Cut these symbols' openings, all in the same proportion, until `cash` pays for them. Returns their cost."""
+    """Cut these symbols' openings, all in the same proportion, until `cash` cents pay for them. Return their cost."""
     cash = max(cash, 0.0)
     scale = 1.0
     while True:
@@ -73,21 +73,23 @@ def cut_to_cash(terms: Terms, positions: Positions, symbols: Indices, cash: floa
 
 @inlined
 def _sort(name_rank: Indices, positions: Positions, queue: Indices) -> None:
-    """Put the highest priority first, and equals in order of name, so that the order of the symbols does not matter.
+    """Sort the symbols in `queue` by their orders' priority and then by name, so that their columns do not matter.
 
-    This is Shell's sort, which needs no memory of its own.
+    This is Shell's sort, because the kernel cannot allocate the memory that numpy's sorts need.
     """
     gap = len(queue) // 2
     while gap:
-        for last in range(gap, len(queue)):
-            i = last
-            while i >= gap and _goes_before(name_rank, positions, queue[i], queue[i - gap]):
-                queue[i], queue[i - gap] = queue[i - gap], queue[i]
+        for i in range(gap, len(queue)):
+            symbol = queue[i]
+            rank = _rank(name_rank, positions, symbol)
+            while i >= gap and rank < _rank(name_rank, positions, queue[i - gap]):
+                queue[i] = queue[i - gap]
                 i -= gap
+            queue[i] = symbol
         gap //= 2
 
 
 @inlined
-def _goes_before(name_rank: Indices, positions: Positions, symbol: int, other: int) -> bool:
-    ours, theirs = positions[symbol].order.priority, positions[other].order.priority
-    return bool(ours > theirs if ours != theirs else name_rank[symbol] < name_rank[other])
+def _rank(name_rank: Indices, positions: Positions, symbol: int) -> tuple[float, int]:
+    """Return the key by which a symbol's order queues for cash: the highest priority first, and equals by name."""
+    return -positions[symbol].order.priority, name_rank[symbol]

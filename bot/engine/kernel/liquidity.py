@@ -1,4 +1,4 @@
-"""Which bars can be traded on, and how far an order moves the price. Nothing here depends on a later bar.
+"""This module estimates which bars can be traded on, and how far an order moves the price. It never looks ahead.
 
 Impact follows the square-root law: IMPACT × volatility × √(shares / the bar's volume).
 """
@@ -32,27 +32,32 @@ def estimate_liquidity(
         silence = 0  # bars in a row that moved with no volume
         moves_silently = False  # whether any bar ever has
         for row in range(close.shape[1]):
-            if np.isnan(close[symbol, row]):
-                impact[symbol, row] = np.nan
+            cell = symbol, row
+            if np.isnan(close[cell]):
+                impact[cell] = np.nan
                 continue
             if split < len(splits) and splits[split].row == row and splits[split].symbol == symbol:
                 last_close /= splits[split].value
                 split += 1
-            before = last_close if bars else close[symbol, row]
-            true_range = 1 - min(low[symbol, row], before) / max(high[symbol, row], before)
-            shares = volume[symbol, row]
+            before = last_close if bars else close[cell]
+            true_range = 1 - min(low[cell], before) / max(high[cell], before)
+            shares = volume[cell]
             silence = silence + 1 if shares == 0 and true_range > 0 else 0
             moves_silently |= silence > 0
             with_volume = 0 if silence >= LONGEST_SILENCE else with_volume + (shares > 0)
-            impact[symbol, row] = _impact(usual_range, shares) if with_volume > int(moves_silently) else 0.0
-            last_close = close[symbol, row]
+            impact[cell] = _impact(usual_range, shares) if with_volume > int(moves_silently) else 0.0
+            last_close = close[cell]
             bars += 1
             usual_range += (true_range - usual_range) * (1 / min(bars, MEMORY))
 
 
 @inlined
 def _impact(usual_range: float, volume: float) -> float:
-    """One bar's impact, for a symbol that reports its volume. The volume is NaN if this bar's is missing."""
+    """Return the fraction by which an order of one share moves the price on a bar with this volume.
+
+    `usual_range` is the average true range, as a fraction of the price. The answer is NaN if nobody traded, and 0 if
+    the bar's volume is missing.
+    """
     if volume > 0:
         volatility = max(usual_range / RANGES_PER_DEVIATION, LEAST_VOLATILITY)
         return float(IMPACT * volatility / np.sqrt(volume))

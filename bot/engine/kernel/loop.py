@@ -1,4 +1,4 @@
-"""The compiled loop over bars. Where nothing can happen it only values the holdings, many rows at a time."""
+"""This is the compiled loop over bars. Where nothing can happen it only values the holdings, many rows at a time."""
 
 from enum import IntEnum
 
@@ -67,7 +67,8 @@ def run(
     `stepper` and once without, each time leaving out what only the other needs. `all_terms` and
     `books` hold one record each, because Python passes an array much faster than a single record.
     """
-    terms, book = all_terms[0], books[0]
+    terms = all_terms[0]
+    book = books[0]
     progress = book.progress
     is_due = steps & Step.DUE != 0
     _start(market.events, flows, book, row, steps)
@@ -97,7 +98,7 @@ def run(
 
 @inlined
 def _start(events: Records[Event], flows: Records[Flow], book: Book, row: int, steps: int) -> None:
-    """Set the account's `progress` for a run that begins on this row."""
+    """Point the account's `progress` at the first event and the first deposit of a run that begins on this row."""
     progress = book.progress
     progress.next_event = progress.next_flow = progress.next_rebalance = 0
     progress.next_decision = row
@@ -121,7 +122,10 @@ def _book_events(
     row: int,
     is_due: bool,
 ) -> None:
-    """Book all that happens before the bar trades."""
+    """Book all that happens before the bar trades: interest, splits, dividends and delistings.
+
+    For a per-bar strategy, `is_due` says whether the stops that its last decision moved now take effect.
+    """
     progress = book.progress
     if book.opened and terms.accrues:
         accrue(market, terms, book, positions, ledger, row)
@@ -161,7 +165,7 @@ def _trade(
 
 @inlined
 def _end_of_quiet_rows(terms: Terms, book: Book, flows: Records[Flow], row: int, end: int) -> int:
-    """The first row from this one on whose close needs more than a valuation."""
+    """Return the first row, from this one on, whose close needs more than a valuation of the holdings."""
     if terms.interest or book.cash < 0 or book.leaving:
         return row
     return min(book.progress.next_decision, flows[book.progress.next_flow].row, end - 1)

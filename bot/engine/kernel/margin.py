@@ -1,8 +1,8 @@
-"""Money that enters or leaves the account, and the sales that a withdrawal or a debt forces."""
+"""This module books money that enters or leaves the account, and the sales that a withdrawal or a debt forces."""
 
 import numpy as np
 
-from bot.engine.kernel.books import cents, place, post_cash, tidy
+from bot.engine.kernel.books import holding_values, place, post_cash, tidy
 from bot.engine.kernel.codes import Kind, OrderStatus, OrderType, Reason
 from bot.engine.kernel.records import (
     Book,
@@ -44,8 +44,8 @@ def move_money(
     before = book.equity
     if book.leaving and is_due:
         # If the sales fell far short, paying it all would leave the rest of the holdings on no equity.
-        _, gross = _values(mark, positions, row)
-        spare = book.equity - np.ceil(gross / (2 * max(terms.leverage, 1.0)))
+        long, short = holding_values(mark, positions, row)
+        spare = book.equity - np.ceil((long + short) / (2 * max(terms.leverage, 1.0)))
         _pay(book, ledger, row, Reason.WITHDRAWAL, -min(book.leaving, max(spare, 0.0)))
         book.leaving = 0.0
     deposit = max(amount, 0.0) + book.arriving
@@ -53,11 +53,12 @@ def move_money(
     book.inflow += deposit
     book.arriving = 0.0
     book.leaving = max(min(book.leaving + max(-amount, 0.0), book.equity), 0.0)
-    flow.paid = book.equity - before
+    flow.cash = book.equity - before
 
 
 @inlined
 def _pay(book: Book, ledger: Ledger, row: int, reason: Reason, amount: float) -> None:
+    """Book a deposit of `amount` cents, or a withdrawal if the amount is negative."""
     if amount:
         post_cash(book, ledger, row, Kind.DEPOSIT, reason, amount)
         if book.equity > 0:  # the peak moves in step, because a payment is neither a gain nor a fall
@@ -68,7 +69,7 @@ def _pay(book: Book, ledger: Ledger, row: int, reason: Reason, amount: float) ->
 
 @inlined
 def set_aside(book: Book, amount: float) -> None:
-    """Hide some money, so that a decision is made as if it had already left."""
+    """Hide `amount` cents, so that a decision is made as if they had already left. A negative amount restores them."""
     book.cash -= amount
     book.equity -= amount
     book.inflow -= amount
@@ -76,11 +77,11 @@ def set_aside(book: Book, amount: float) -> None:
 
 @inlined
 def force_sales(mark: Floats, terms: Terms, book: Book, positions: Positions, row: int) -> None:
-    """Cut every holding by one fraction, if a margin call, a withdrawal or an overdraft needs it."""
+    """Order the same fraction of every holding to be sold, if a margin call, a withdrawal or an overdraft needs it."""
     if book.inflow >= 0 and book.cash >= 0 and not terms.maintenance_margin:
         return
-    long, gross = _values(mark, positions, row)
-    fraction, reason = _fraction_to_sell(terms, book, long, gross)
+    long, short = holding_values(mark, positions, row)
+    fraction, reason = _fraction_to_sell(terms, book, long, long + short)
     if fraction <= 0:
         return
     for symbol, position in enumerate(positions):
@@ -93,12 +94,17 @@ def force_sales(mark: Floats, terms: Terms, book: Book, positions: Positions, ro
 
 @inlined
 def _fraction_to_sell(terms: Terms, book: Book, long: float, gross: float) -> tuple[float, Reason]:
-    """The fraction of each holding that must be sold, and why. `long` and `gross` are as `_values` gives them."""
-    fraction, reason = 0.0, Reason.WITHDRAWAL
+    """Return the fraction of each holding that a withdrawal, an overdraft or a margin call must sell, and which it is.
+
+    `long` is the value of the long holdings and `gross` is that of all holdings, in cents.
+    """
+    fraction = 0.0
+    reason = Reason.WITHDRAWAL
     if book.inflow < 0 and (book.equity <= 0 or not (terms.per_bar or terms.shares)):
         fraction = book.inflow / (book.inflow - book.equity)  # which leaves the weights as they were
     elif book.cash < 0 and terms.leverage <= 1 and long:
-        fraction, reason = -book.cash * CUSHION / long, Reason.OVERDRAWN
+        fraction = -book.cash * CUSHION / long
+        reason = Reason.OVERDRAWN
     kept = gross * (1 - fraction) if reason == Reason.WITHDRAWAL else gross
     if kept > 0 and book.equity < terms.maintenance_margin * kept:
         return 1 - terms.leverage * book.equity / gross, Reason.MARGIN_CALL
@@ -106,19 +112,11 @@ def _fraction_to_sell(terms: Terms, book: Book, long: float, gross: float) -> tu
 
 
 @inlined
-def _values(mark: Floats, positions: Positions, row: int) -> tuple[float, float]:
-    """The value of the long holdings, and the gross value of all holdings."""
-    long = gross = 0.0
-    for symbol, position in enumerate(positions):
-        value = cents(position.holding.shares, mark[symbol, row])
-        long += max(value, 0.0)
-        gross += abs(value)
-    return long, gross
-
-
-@inlined
 def _cut_holding(terms: Terms, position: Position, price: float, fraction: float, reason: Reason, row: int) -> None:
-    held, order, scratch = position.holding.shares, position.order, position.scratch
+    """Order `fraction` of a holding to be closed at the next open, unless its present order already does as much."""
+    held = position.holding.shares
+    order = position.order
+    scratch = position.scratch
     lots = np.ceil((abs(held) * fraction + terms.min_fee / price) * terms.lots_per_share - 1e-3)
     shares = -np.copysign(min(tidy(lots / terms.lots_per_share), abs(held)), held)
     # An order to a target was sized on the equity that is left. Any other order must go as far as this one.

@@ -1,4 +1,4 @@
-"""At a bar's close, for a strategy of targets: size the orders for the next open."""
+"""This module sizes the orders for the next open, at a bar's close, for a strategy that gives target weights."""
 
 import numpy as np
 
@@ -6,6 +6,7 @@ from bot.engine.kernel.books import cents, difference, note_cut, place, reach_ta
 from bot.engine.kernel.codes import OrderStatus, OrderType, Reason
 from bot.engine.kernel.records import (
     Book,
+    Cell,
     Floats,
     Ledger,
     Position,
@@ -14,6 +15,7 @@ from bot.engine.kernel.records import (
     Terms,
 )
 from bot.engine.kernel.risk import apply_risk_rules, exposure_scale, mark_if_forced
+from bot.engine.kernel.stretches import next_outside
 from bot.engine.kernel.triggers import AT_THE_OPEN
 from sinnbot_runtime.compiling import inlined
 from strategies.constants import TOLERANCE
@@ -21,7 +23,10 @@ from strategies.constants import TOLERANCE
 
 @inlined
 def allot_cash(mark: Floats, book: Book, positions: Positions, row: int) -> None:
-    """Share out the starting cash by the first targets. What they leave waits for the symbols not yet listed."""
+    """Reserve each symbol's share of the starting cash, for a strategy that buys once.
+
+    The shares are the first targets. The cash that they leave is divided among the symbols that are not listed yet.
+    """
     left = 1.0
     unlisted = 0
     for symbol, position in enumerate(positions):
@@ -34,21 +39,26 @@ def allot_cash(mark: Floats, book: Book, positions: Positions, row: int) -> None
 
 @inlined
 def size_orders(mark: Floats, terms: Terms, book: Book, positions: Positions, ledger: Ledger, row: int) -> None:
-    """Order what brings each holding to its target. If a position must be watched, bring the next decision forward."""
+    """Place the orders that bring each holding to its target.
+
+    If some position must be watched, the next decision is brought forward. Positions that are `quiet` are skipped.
+    """
     scale = exposure_scale(terms, positions)
     affects_all = terms.max_exposure != 0 or book.halted != Reason.NONE or book.inflow > 0
     ordered = waiting = selling = unfunded = False
     for symbol, position in enumerate(positions):
         if position.scratch.quiet and not affects_all:
             continue
-        order, price = position.order, mark[symbol, row]
+        order = position.order
+        cell = Cell(symbol, row)
+        price = mark[cell]
         _set_wanted(terms, book, position, scale)
         _earmark(terms, book, position, price, len(positions))
         order.status = OrderStatus.NONE
         order.obstacle = _reason_to_stay(terms, book, position, price)
         watched = position.lock.side != 0
         if order.obstacle == Reason.NONE:
-            watched |= _order_to_target(terms, book, position, ledger, row, symbol, price)
+            watched |= _order_to_target(terms, book, position, ledger, cell, price)
         watched |= _top_up(terms, position, price, row)
         has_order = order.status != OrderStatus.NONE
         watched |= terms.watches_holdings and (position.holding.shares != 0 or has_order)
@@ -57,7 +67,7 @@ def size_orders(mark: Floats, terms: Terms, book: Book, positions: Positions, le
         waiting |= watched
         if has_order and position.scratch.frozen:
             order.status = OrderStatus.NONE
-            note_cut(book, position, ledger, row, symbol, Reason.FROZEN, order.shares)
+            note_cut(book, position, ledger, cell, Reason.FROZEN, order.shares)
         elif has_order:
             selling |= order.shares < 0
             unfunded |= _is_unfunded(terms, book, position, price)
@@ -71,7 +81,10 @@ def size_orders(mark: Floats, terms: Terms, book: Book, positions: Positions, le
 
 @inlined
 def _set_wanted(terms: Terms, book: Book, position: Position, scale: float) -> None:
-    """Find the weight that the rules allow, and the reason if it is not the target."""
+    """Set a position's wanted weight, which is its target after the risk rules and the exposure `scale`.
+
+    If the two differ, `standing.constraint` names the rule that is the cause.
+    """
     standing = position.standing
     standing.wanted = apply_risk_rules(terms, book, position, standing.target, True) * scale
     if standing.wanted == standing.target:
@@ -83,7 +96,8 @@ def _set_wanted(terms: Terms, book: Book, position: Position, scale: float) -> N
 @inlined
 def _earmark(terms: Terms, book: Book, position: Position, price: float, symbols: int) -> None:
     """Give a symbol its share of a new deposit, and release the reserved cash that its weight does not need."""
-    earmarks, wanted = position.earmarks, position.standing.wanted
+    earmarks = position.earmarks
+    wanted = position.standing.wanted
     if book.inflow > 0 and earmarks.reserved:
         share = wanted if price else 1 / symbols
         reserve(book, position, earmarks.reserved + np.floor(book.inflow * share))
@@ -95,8 +109,9 @@ def _earmark(terms: Terms, book: Book, position: Position, price: float, symbols
 
 @inlined
 def _reason_to_stay(terms: Terms, book: Book, position: Position, price: float) -> Reason:
-    """Why the holding needs no order. NONE if it does need one."""
-    standing, shares = position.standing, position.holding.shares
+    """Return the reason why the holding needs no order to follow its target, or NONE if it does need one."""
+    standing = position.standing
+    shares = position.holding.shares
     wanted = standing.wanted
     if wanted == 0 or shares == 0:
         return Reason.AT_TARGET if wanted == shares else Reason.NONE
@@ -113,15 +128,18 @@ def _reason_to_stay(terms: Terms, book: Book, position: Position, price: float) 
 
 @inlined
 def _has_changed(standing: StandingRequest) -> bool:
+    """Return whether the wanted weight differs from the one that the account last traded to."""
     return abs(standing.wanted - standing.traded_to) > abs(standing.wanted) * TOLERANCE
 
 
 @inlined
-def _order_to_target(
-    terms: Terms, book: Book, position: Position, ledger: Ledger, row: int, symbol: int, price: float
-) -> bool:
-    """Returns whether the wanted weight is too small for a share, and so must be looked at again as prices move."""
-    standing, held = position.standing, position.holding.shares
+def _order_to_target(terms: Terms, book: Book, position: Position, ledger: Ledger, cell: Cell, price: float) -> bool:
+    """Place the order that brings a holding to its wanted weight at `price`, unless the order would be too small.
+
+    Return whether the weight is too small for one lot, and so must be looked at again as prices move.
+    """
+    standing = position.standing
+    held = position.holding.shares
     if terms.shares:
         goal = np.sign(standing.wanted) * terms.shares
     elif position.earmarks.reserved:
@@ -133,7 +151,7 @@ def _order_to_target(
     shares = difference(goal, held)
     if shares and (goal == 0 or abs(cents(shares, price)) >= terms.min_order):
         reason = Reason.REBALANCE if standing.rebalancing and held and not _has_changed(standing) else Reason.TARGET
-        place(position.order, OrderType.MARKET, shares, reason, row)
+        place(position.order, OrderType.MARKET, shares, reason, cell.row)
         mark_if_forced(book, position)
         position.order.follows_target = True
         return bool(goal == 0 and standing.wanted != 0)
@@ -142,15 +160,15 @@ def _order_to_target(
         position.order.obstacle = Reason.AT_TARGET
         reserve(book, position, 0.0)
         return False
-    note_cut(book, position, ledger, row, symbol, Reason.TOO_SMALL, shares)
+    note_cut(book, position, ledger, cell, Reason.TOO_SMALL, shares)
     return True
 
 
 @inlined
 def _top_up(terms: Terms, position: Position, price: float, row: int) -> bool:
-    """Invest a holding's dividends and deposits, unless it has another order.
+    """Order more of a holding with its earmarked dividends and deposits, unless it has another order.
 
-    Returns whether some of that cash may still be waiting at the next close.
+    Return whether some of that cash may still be waiting at the next close.
     """
     earmarks = position.earmarks
     cash = earmarks.dividends + earmarks.deposits
@@ -166,7 +184,7 @@ def _top_up(terms: Terms, position: Position, price: float, row: int) -> bool:
 
 @inlined
 def _is_unfunded(terms: Terms, book: Book, position: Position, price: float) -> bool:
-    """Whether the position's order is a buy of which the cash would not pay for the smallest part."""
+    """Return whether the position's order is a buy of which the cash would not pay for even the smallest part."""
     cash = book.cash - book.reserved_cash + position.earmarks.reserved + (terms.leverage - 1) * book.equity
     least = max(price * 100, 1.0) if terms.lots_per_share == 1 else terms.min_order
     return cash < least * (1 - TOLERANCE) and position.order.shares > 0 and position.holding.shares >= 0
@@ -174,18 +192,20 @@ def _is_unfunded(terms: Terms, book: Book, position: Position, price: float) -> 
 
 @inlined
 def _drop_unfunded(mark: Floats, terms: Terms, book: Book, positions: Positions, ledger: Ledger, row: int) -> None:
+    """Withdraw each buy of which the cash would pay for nothing, and note it in the ledger as cut."""
     for symbol, position in enumerate(positions):
         order = position.order
         if order.status == OrderStatus.OPEN and _is_unfunded(terms, book, position, mark[symbol, row]):
             order.status = OrderStatus.NONE
-            note_cut(book, position, ledger, row, symbol, Reason.NOT_ENOUGH_CASH, order.shares)
+            note_cut(book, position, ledger, Cell(symbol, row), Reason.NOT_ENOUGH_CASH, order.shares)
 
 
 @inlined
 def _end_of_wait(mark: Floats, terms: Terms, book: Book, positions: Positions, row: int) -> int:
-    """The row of the next decision, for an account that has no orders but is watching a position.
+    """Return the row of the next decision, for an account that has no orders but is watching a position.
 
-    That is the very next row, unless the equity stands still and the account only waits to afford a whole share.
+    That is the very next row, unless the equity stands still and the account only waits to afford a whole share. Then
+    it is the first row on which the price is low enough.
     """
     if terms.lots_per_share != 1 or terms.watches_holdings or terms.accrues or terms.buy_once or book.leaving:
         return row + 1
@@ -195,8 +215,5 @@ def _end_of_wait(mark: Floats, terms: Terms, book: Book, positions: Positions, r
             return row + 1
         if not position.scratch.quiet:
             affordable = position.standing.wanted * book.equity / 100 * (1 + 2 * TOLERANCE)
-            later = row + 1
-            while later < end and mark[symbol, np.uint64(later)] > affordable:
-                later += 1
-            end = later
+            end = next_outside(mark[symbol, :end], affordable, np.inf, row)
     return end

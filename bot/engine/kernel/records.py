@@ -1,4 +1,4 @@
-"""The records that the compiled steps read and write.
+"""These are the records that the compiled steps read and write.
 
 Money is whole cents and shares are whole lots, both kept in floats: sums are exact, so the order of
 the symbols cannot matter, and nothing wraps around.
@@ -11,6 +11,8 @@ from collections.abc import Iterator
 from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
 
 import numpy as np
+from numba import types
+from numba.extending import lower_cast
 from numpy.typing import NDArray
 
 from bot.engine.kernel.codes import Kind, OrderStatus, OrderType, Reason, StrategyError
@@ -25,7 +27,7 @@ R = TypeVar("R", covariant=True)
 
 
 class Records(Protocol[R]):
-    """A numpy array of one kind of `KernelRecord`, as compiled code sees it."""
+    """The type of a numpy array of one kind of `KernelRecord`, as compiled code sees it."""
 
     def __len__(self) -> int: ...
     def __iter__(self) -> Iterator[R]: ...
@@ -33,7 +35,11 @@ class Records(Protocol[R]):
 
 
 class KernelRecord:
-    """A subclass's annotations are the fields of its numpy `dtype`. A record of zeros is a valid start."""
+    """The base of the kernel's record types. A subclass's annotations become the fields of its numpy `dtype`.
+
+    The classes are never instantiated: they describe numpy records to readers and to mypy. A record of zeros is a valid
+    start.
+    """
 
     dtype: ClassVar[np.dtype[Any]]
 
@@ -42,17 +48,12 @@ class KernelRecord:
 
 
 def _stored_as(kind: type) -> Any:
-    if issubclass(kind, KernelRecord):
-        return kind.dtype
-    if kind is float:
-        return np.float64
-    if kind is int:
-        return np.int32
-    return np.bool_ if kind is bool else np.int8  # a code
+    """Return the numpy type of a field with this annotation. An enumeration takes one byte."""
+    return kind.dtype if issubclass(kind, KernelRecord) else {float: "f8", int: "i4", bool: "?"}.get(kind, "i1")
 
 
 class Terms(KernelRecord):
-    """The user's `Rules`, with 0 for off, and what follows from them."""
+    """The user's `Rules`, with 0 for a rule that is off, and the settings that follow from them."""
 
     cash: float
     fee_bps: float
@@ -83,8 +84,8 @@ class Terms(KernelRecord):
     rations_shorts: bool  # a short sale needs buying power and a place, as a buy does
     interest_varies: bool  # then `interest` is 1, and the rate is the market's
     accrues: bool  # some rate is paid or earned by the day
-    has_impact: bool  # `slippage_bps` is only the least
-    buy_once: bool  # the strategy's own setting
+    has_impact: bool  # a large order slips by more than `slippage_bps`
+    buy_once: bool  # each symbol's share of the starting cash is spent once, and never resized
     has_stops: bool
     watches_holdings: bool  # a holding can lead to an order on any bar, whatever the targets do
 
@@ -103,17 +104,17 @@ class OrderRecord(KernelRecord):
     fill_price: float
     limit_price: float  # 0 for none, as for the next three
     stop_price: float
-    stop_loss_price: float  # for the position that it opens
+    stop_loss_price: float  # for the holding that the order opens
     take_profit_price: float
     priority: float
     good_for: int  # the bars left until it expires
-    row: int  # at whose close it was made
+    row: int  # the row at whose close the order was made
 
 
 class Holding(KernelRecord):
     """The shares that an account owns in one symbol, and their history since the entry."""
 
-    entry_price: float  # on average
+    entry_price: float  # the average price of the fills that built the holding
     best_price: float  # since the entry, for the trailing stop
     last_fill_price: float
     stop_loss_price: float  # set by a step function, beside the stops of the rules; 0 for none
@@ -180,7 +181,7 @@ class Opening(KernelRecord):
     asked: float  # the shares before any cut
     level: float  # the price before slippage
     price: float
-    obstacle: Reason  # to blame for a cut
+    obstacle: Reason  # the reason to give if the shares are cut
 
 
 class Position(KernelRecord):
@@ -261,8 +262,8 @@ class Event(KernelRecord):
 class Flow(KernelRecord):
     """A deposit, or if negative a withdrawal."""
 
-    amount: float
-    paid: float  # what did come in on this row, less what left
+    amount: float  # the cents that are scheduled for this row
+    cash: float  # the cents that did come in on this row, less those that left
     row: int
 
 
@@ -277,13 +278,26 @@ SEEN = np.dtype([(name, np.float64) for name in _SEEN_NAMES])
 FIRST_SIGNAL = len(_SEEN_NAMES)
 
 
-class Stepper(NamedTuple):
-    """How to ask a per-bar strategy. Prices are total-return, `symbol × row`."""
+class Cell(NamedTuple):
+    """One symbol on one row of bars. A cell indexes any `symbol × row` array, as in `market.close[cell]`."""
 
-    address: int  # of its step function. With 0, the `requests` are followed as they stand
+    symbol: int
+    row: int
+
+
+@lower_cast(types.NamedUniTuple, types.UniTuple)  # type: ignore[untyped-decorator]
+def _to_plain_tuple(context: Any, builder: Any, named: Any, plain: Any, value: Any) -> Any:
+    """Teach numba to index an array with a `Cell`. Without this conversion, it takes only plain tuples as indexes."""
+    return context.cast(builder, value, types.Tuple(named.types), plain)
+
+
+class Stepper(NamedTuple):
+    """What the kernel needs to call a per-bar strategy's step function. Prices are total-return, `symbol × row`."""
+
+    address: int  # of the step function. With 0, the `requests` are followed as they stand
     inputs: Floats  # what the step reads: the position, the account, the bar's prices, its signals, its numbers
     seen: Records[Any]  # one `SEEN` record, which is a view of the start of `inputs`
-    requests: Records[Request]  # the last for each symbol
+    requests: Records[Request]  # the latest request in each symbol
     signals: Floats  # `array × symbol × row`
     open: Floats
     high: Floats
@@ -293,7 +307,7 @@ class Stepper(NamedTuple):
 
 
 class Market(NamedTuple):
-    """As-traded prices, `symbol × row`."""
+    """The bars as the kernel reads them. Prices are as traded, `symbol × row`."""
 
     open: Floats
     high: Floats
@@ -302,19 +316,17 @@ class Market(NamedTuple):
     volume: Floats
     impact: Impacts
     mark: Floats  # the last close known, 0 before the first
-    day: NDArray[np.int64]  # each row's date, as a count of days
+    day: Indices  # each row's date, as a count of days
     name_rank: Indices  # each symbol's place in the alphabet
     events: Records[Event]  # in row order, ending with one past the last row
     interest: Floats  # the yearly rate for the time up to each row, if it varies; else empty
-    risk_free: Floats  # the rate for each row's one bar, if it varies; else empty
 
 
 def fields_of(record: Any) -> dict[str, Any]:
-    """One record's fields by name, as plain Python values."""
+    """Return one numpy record's fields by name, as plain Python values."""
     return dict(zip(record.dtype.names, record.tolist(), strict=True))
 
 
 def of_kinds(ledger: Array, *kinds: Kind) -> Array:
-    wanted = np.zeros(len(Kind), bool)
-    wanted[list(kinds)] = True
-    return ledger.take(np.flatnonzero(wanted[ledger["kind"]]))
+    """Return a copy of the ledger's entries that are of these kinds."""
+    return ledger.compress(np.isin(ledger["kind"], kinds))

@@ -1,4 +1,4 @@
-"""Halts, locks and caps: the rules that overrule a strategy, whether it gives targets or decides bar by bar."""
+"""This module applies halts, locks and caps: the rules that overrule a strategy of either kind."""
 
 import numpy as np
 
@@ -26,7 +26,8 @@ def apply_risk_rules(terms: Terms, book: Book, position: Position, weight: float
 
     If a rule forbids any holding, `standing.constraint` is set to that rule. Otherwise it is cleared.
     """
-    lock, standing = position.lock, position.standing
+    lock = position.lock
+    standing = position.standing
     # A step function's lock only starts to run out once the stopped holding has been sold.
     if lock.side and not (terms.per_bar and position.holding.shares):
         if weight * lock.side <= 0 or lock.cooldown <= 0:
@@ -59,7 +60,7 @@ def mark_if_forced(book: Book, position: Position) -> None:
 
 @inlined
 def exposure_scale(terms: Terms, positions: Positions) -> float:
-    """The factor that brings the capped targets down to `max_exposure` together."""
+    """Return the factor that brings the sum of the capped targets down to `max_exposure`, or 1 if it is within it."""
     if not terms.max_exposure:
         return 1.0
     gross = 0.0
@@ -73,13 +74,18 @@ def exposure_scale(terms: Terms, positions: Positions) -> float:
 
 @inlined
 def _capped(weight: float, terms: Terms) -> float:
+    """Return a weight limited to `max_position`, long or short."""
     return min(max(weight, -terms.max_position), terms.max_position) if terms.max_position else weight
 
 
 @inlined
 def lock_after_stop(terms: Terms, position: Position, reason: Reason, level: float) -> None:
-    """Mark a holding as stopped out at the price `level`, ahead of its sale."""
-    holding, lock = position.holding, position.lock
+    """Lock a symbol whose holding was stopped out at the price `level`, and cancel its order, ahead of the sale.
+
+    The lock keeps the strategy from going straight back in.
+    """
+    holding = position.holding
+    lock = position.lock
     lock.side = side_of(holding.shares)
     lock.reason = reason
     own_level = holding.take_profit_price if reason == Reason.TAKE_PROFIT else holding.stop_loss_price

@@ -1,14 +1,13 @@
-"""At a bar's close, for a strategy that decides bar by bar: call its step, and turn what it asks for into an order."""
-
-from typing import Any
+"""This module calls a per-bar strategy's step function at each close, and turns its requests into orders."""
 
 import numpy as np
 
-from bot.engine.kernel.books import cancel, cents, close_order, note_cut, place, round_down, tidy
+from bot.engine.kernel.books import cancel, cents, close_order, count_holdings, note_cut, place, round_down, tidy
 from bot.engine.kernel.codes import OrderStatus, OrderType, Reason, StrategyError
 from bot.engine.kernel.records import (
     FIRST_SIGNAL,
     Book,
+    Cell,
     Floats,
     Holding,
     Ledger,
@@ -49,7 +48,10 @@ def begin_bar(close: Floats, positions: Positions, row: int, is_due: bool) -> No
 
 @inlined
 def expire_orders(close: Floats, positions: Positions, row: int) -> None:
-    """An order's life is counted in its symbol's own bars. An exit at the market goes on until it is done."""
+    """Use up one bar of each open order's life, and end the orders that have none left.
+
+    An order's life is counted in its symbol's own bars. An exit at the market does not expire.
+    """
     for symbol, position in enumerate(positions):
         order = position.order
         if order.status == OrderStatus.OPEN and not np.isnan(close[symbol, row]):
@@ -73,34 +75,41 @@ def take_steps(
     ledger: Ledger,
     row: int,
 ) -> None:
-    """Ask the step about each symbol, and place the orders that the rules allow. Stops at the step's first mistake.
+    """Call the step function for each symbol, and place the orders that the rules allow.
 
-    `ready` is 1 where the step runs, 0 for a non-member and NaN during the warm-up.
+    `ready` is 1 where the step runs, 0 for a non-member and NaN during the warm-up. At the step's first mistake, this
+    sets `progress.error` and returns.
     """
     progress = book.progress
     progress.order_types = 0
-    _show_account(stepper.seen[0], book, positions)
+    seen = stepper.seen[0]
+    seen.equity = book.equity / 100
+    seen.cash = book.cash / 100
+    seen.open_positions = count_holdings(positions)
     for symbol, position in enumerate(positions):
-        request, order, standing = stepper.requests[symbol], position.order, position.standing
-        has_bar = not np.isnan(market.close[symbol, row])
+        cell = Cell(symbol, row)
+        request = stepper.requests[symbol]
+        order = position.order
+        has_bar = not np.isnan(market.close[cell])
         if order.status != OrderStatus.OPEN or (position.scratch.frozen and has_bar):
-            order.status, order.obstacle = OrderStatus.NONE, Reason.NO_SIGNAL
-        standing.target = standing.wanted = 0.0
+            order.status = OrderStatus.NONE
+            order.obstacle = Reason.NO_SIGNAL
+        position.standing.target = position.standing.wanted = 0.0
         if stepper.address:
             request.action = RequestAction.NONE.value
-            if ready[symbol, row] > 0 and has_bar and not book.halted:
-                _ask(market.close, stepper, book, position.holding, request, symbol, row)
+            if ready[cell] > 0 and has_bar and not book.halted:
+                _call_step(market.close, stepper, book, position.holding, request, cell)
         # A step asks for no particular weight, only for more on one side. The rules say how far it may go.
         side = _side_of_request(request)
-        allowed = apply_risk_rules(terms, book, position, side * np.inf if side else 0.0, ready[symbol, row] != 0)
-        if standing.constraint:
+        allowed = apply_risk_rules(terms, book, position, side * np.inf if side else 0.0, ready[cell] != 0)
+        if position.standing.constraint:
             _force_out(book, position, row)
         elif int(request.action) == RequestAction.MOVE_STOPS:
             _move_stops(position, request)
         elif request.action and not progress.error:
-            price = request.limit_price or request.stop_price or market.mark[symbol, row]
+            price = request.limit_price or request.stop_price or market.mark[cell]
             shares = _size(terms, book, position, request, price, abs(allowed))
-            _follow(terms, book, position, request, ledger, symbol, row, shares, price, stepper.address != 0)
+            _order_for_request(terms, book, position, request, ledger, cell, shares, price, stepper.address != 0)
         if progress.error:
             progress.error_symbol = symbol
             return
@@ -108,22 +117,12 @@ def take_steps(
 
 
 @inlined
-def _show_account(seen: Any, book: Book, positions: Positions) -> None:
-    seen.equity = book.equity / 100
-    seen.cash = book.cash / 100
-    open_positions = 0
-    for position in positions:
-        open_positions += position.holding.shares != 0
-    seen.open_positions = open_positions
+def _call_step(close: Floats, stepper: Stepper, book: Book, holding: Holding, request: Request, cell: Cell) -> None:
+    """Call the step function for one symbol, which writes what it wants into `request`.
 
-
-@inlined
-def _ask(
-    close: Floats, stepper: Stepper, book: Book, holding: Holding, request: Request, symbol: int, row: int
-) -> None:
-    """Call the step for one symbol. The step sees total-return prices, and its request is left in traded prices."""
+    The step sees and gives total-return prices. The request's prices are converted back to prices as traded.
+    """
     seen = stepper.seen[0]
-    cell = np.uint64(symbol), np.uint64(row)  # unsigned, or numba tests each index for wrap-around
     growth = stepper.close[cell] / close[cell]
     seen.shares = holding.shares
     seen.entry_price = holding.entry_price * growth if holding.shares else 0.0
@@ -150,15 +149,17 @@ def _ask(
 
 @inlined
 def _side_of_request(request: Request) -> int:
-    """1 to buy, -1 to sell, and 0 for any other request."""
+    """Return 1 for a request to buy, -1 for a request to sell, and 0 for any other request."""
     return (int(request.action) == RequestAction.BUY) - (int(request.action) == RequestAction.SELL)
 
 
 @inlined
 def _force_out(book: Book, position: Position, row: int) -> None:
     """Withdraw the order and close the holding of a symbol that the rules forbid."""
-    order, constraint = position.order, position.standing.constraint
-    order.status, order.obstacle = OrderStatus.NONE, constraint
+    order = position.order
+    constraint = position.standing.constraint
+    order.status = OrderStatus.NONE
+    order.obstacle = constraint
     if position.holding.shares and not position.scratch.frozen:
         place(order, OrderType.MARKET, -position.holding.shares, constraint, row)
         mark_if_forced(book, position)
@@ -166,8 +167,12 @@ def _force_out(book: Book, position: Position, row: int) -> None:
 
 @inlined
 def _size(terms: Terms, book: Book, position: Position, request: Request, price: float, most_weight: float) -> float:
-    """The shares to order, negative for a sale, cut so that the holding does not grow beyond `most_weight`."""
-    side, held = _side_of_request(request), position.holding.shares
+    """Return the shares to order for a request, negative for a sale.
+
+    They are cut so that the holding does not grow beyond `most_weight`.
+    """
+    side = _side_of_request(request)
+    held = position.holding.shares
     if not side:
         return -held
     shares = terms.shares or round_down(request.shares or request.weight * book.equity / 100 / price, terms)
@@ -180,48 +185,51 @@ def _size(terms: Terms, book: Book, position: Position, request: Request, price:
 
 
 @inlined
-def _follow(
+def _order_for_request(
     terms: Terms,
     book: Book,
     position: Position,
     request: Request,
     ledger: Ledger,
-    symbol: int,
-    row: int,
+    cell: Cell,
     shares: float,
     price: float,
     is_fresh: bool,
 ) -> None:
-    """Place the order for a request, in place of any that is resting.
+    """Place an order of `shares` for a step's request, in place of any resting order, or note why there is none.
 
-    A request that is not fresh comes from the log. It may not fit bars that have been corrected since, which is no
-    mistake of the strategy's.
+    `is_fresh` is false for a request that comes from the trade log. Such a request may not fit bars that have been
+    corrected since, which is no mistake of the strategy's.
     """
-    order, held = position.order, position.holding.shares
+    order = position.order
+    held = position.holding.shares
     if is_fresh:
         book.progress.error = _mistake(terms, request, held, shares, price)
     elif not terms.short:
         shares = max(shares, -max(held, 0.0))
     if position.scratch.frozen:
         if shares:
-            note_cut(book, position, ledger, row, symbol, Reason.FROZEN, shares)
+            note_cut(book, position, ledger, cell, Reason.FROZEN, shares)
     elif shares and (tidy(held + shares) == 0 or abs(cents(shares, price)) >= terms.min_order):
-        place(order, _type(request), shares, Reason.SIGNAL, row)
-        order.limit_price, order.stop_price = request.limit_price, request.stop_price
-        order.stop_loss_price, order.take_profit_price = request.stop_loss_price, request.take_profit_price
+        place(order, _order_type(request), shares, Reason.SIGNAL, cell.row)
+        order.limit_price = request.limit_price
+        order.stop_price = request.stop_price
+        order.stop_loss_price = request.stop_loss_price
+        order.take_profit_price = request.take_profit_price
         order.good_for = int(request.good_for)
         order.priority = request.priority
     else:
         cancel(order)
-        order.status, order.obstacle = OrderStatus.NONE, Reason.NO_SIGNAL
+        order.status = OrderStatus.NONE
+        order.obstacle = Reason.NO_SIGNAL
         if int(request.action) != RequestAction.FLATTEN:
             reason = Reason.POSITION_OR_EXPOSURE_CAP if position.standing.constraint else Reason.TOO_SMALL
-            note_cut(book, position, ledger, row, symbol, reason, shares)
+            note_cut(book, position, ledger, cell, reason, shares)
 
 
 @inlined
 def _mistake(terms: Terms, request: Request, held: float, shares: float, price: float) -> StrategyError:
-    """What is wrong with a request for these shares, if anything is."""
+    """Return what is wrong with a step's request for these shares at this price, or NONE if it is allowed."""
     side = _side_of_request(request)
     turns_round = side * held < 0  # then the order's weight also has to close the holding
     if shares < 0 and tidy(held + shares) < 0 and not terms.short:
@@ -236,7 +244,8 @@ def _mistake(terms: Terms, request: Request, held: float, shares: float, price: 
 
 
 @inlined
-def _type(request: Request) -> OrderType:
+def _order_type(request: Request) -> OrderType:
+    """Return the type of order that a request's prices and `at_close` flag call for."""
     if request.at_close:
         return OrderType.AT_CLOSE
     if request.stop_price:
@@ -246,8 +255,12 @@ def _type(request: Request) -> OrderType:
 
 @inlined
 def _move_stops(position: Position, request: Request) -> None:
-    """A level that the price has already passed closes the position at the next open."""
-    holding, order = position.holding, position.order
+    """Follow a request to move the stop-loss or take-profit of a holding, or of the open order if nothing is held.
+
+    A level that the price has already passed closes the position at the next open.
+    """
+    holding = position.holding
+    order = position.order
     if holding.shares:
         holding.next_stop_loss_price = request.stop_loss_price or holding.next_stop_loss_price
         holding.next_take_profit_price = request.take_profit_price or holding.next_take_profit_price

@@ -1,4 +1,4 @@
-"""Passing quickly over the long stretches of an array in which nothing happens."""
+"""These searches pass quickly over the long stretches of an array in which nothing happens."""
 
 from bot.engine.kernel.records import Floats
 from sinnbot_runtime.compiling import inlined
@@ -17,3 +17,14 @@ def first_outside(values: Floats, low: float, high: float) -> int:
         is_outside = (values[i] < low) | (values[i] > high)
         first = min(first, i if is_outside else len(values))
     return first
+
+
+@inlined
+def next_outside(values: Floats, low: float, high: float, after: int) -> int:
+    """Return the first index past `after` whose value is below `low` or above `high`, or else the length."""
+    for start in range(after + 1, len(values), STRETCH):
+        stretch = values[start : start + STRETCH]
+        offset = first_outside(stretch, low, high)
+        if offset < len(stretch):
+            return start + offset
+    return len(values)

@@ -1,10 +1,10 @@
-"""At a bar's close: take in the targets that changed, and refuse those that no account could hold."""
+"""This module takes in the targets that changed at a bar's close, and refuses those that no account could hold."""
 
 import numpy as np
 
 from bot.engine.kernel.codes import StrategyError
 from bot.engine.kernel.records import Floats, Indices, Position, Positions, Progress, Terms
-from bot.engine.kernel.stretches import STRETCH, first_outside
+from bot.engine.kernel.stretches import next_outside
 from sinnbot_runtime.compiling import inlined
 from strategies.constants import TOLERANCE
 from strategies.targets import last_target_row
@@ -16,7 +16,7 @@ def find_targets(close: Floats, targets: Floats, positions: Positions, row: int)
     for symbol, position in enumerate(positions):
         change = last_target_row(targets, close, symbol, row)
         if change < 0:
-            change = _next_change(targets[symbol], position.standing.target, row)
+            change = next_outside(targets[symbol], position.standing.target, position.standing.target, row)
         position.scratch.next_change = change
         position.scratch.quiet = False
 
@@ -33,9 +33,11 @@ def read_targets(
         while position.scratch.next_change <= row:
             _take_change(close[symbol], targets[symbol], position)
             if np.isinf(standing.target):
-                progress.error, progress.error_symbol = StrategyError.INFINITE, symbol
+                progress.error = StrategyError.INFINITE
+                progress.error_symbol = symbol
             elif standing.target < 0 and not terms.short:
-                progress.error, progress.error_symbol = StrategyError.SHORT, symbol
+                progress.error = StrategyError.SHORT
+                progress.error_symbol = symbol
         next_change = min(next_change, position.scratch.next_change)
         gross += abs(standing.target)
     progress.next_decision = next_change
@@ -59,7 +61,10 @@ def read_rebalances(rows: Indices, progress: Progress, positions: Positions, row
 
 @inlined
 def _take_change(close: Floats, targets: Floats, position: Position) -> None:
-    """Take the target that is due in one symbol. Targets on rows where the symbol has no bar are passed over."""
+    """Make the target on row `scratch.next_change` the symbol's standing target, and find the change after it.
+
+    `close` and `targets` are that one symbol's. Targets on rows where the symbol has no bar are passed over.
+    """
     row = int(position.scratch.next_change)
     if np.isnan(close[row]):
         while row + 1 < len(close) and np.isnan(close[row + 1]):
@@ -67,23 +72,15 @@ def _take_change(close: Floats, targets: Floats, position: Position) -> None:
     else:
         position.standing.target = targets[row]
         position.scratch.quiet = False
-    position.scratch.next_change = _next_change(targets, position.standing.target, row)
-
-
-@inlined
-def _next_change(targets: Floats, standing: float, after: int) -> int:
-    """The first later row on which one symbol has another target, or else the number of rows. A NaN is none."""
-    for start in range(after + 1, len(targets), STRETCH):
-        stretch = targets[start : start + STRETCH]
-        offset = first_outside(stretch, standing, standing)
-        if offset < len(stretch):
-            return start + offset
-    return len(targets)
+    position.scratch.next_change = next_outside(targets, position.standing.target, position.standing.target, row)
 
 
 @inlined
 def _check_gross(close: Floats, terms: Terms, progress: Progress, positions: Positions, row: int) -> None:
-    """A symbol with no bar could not be given a new target, so its old one is not held against the strategy."""
+    """Set `progress.error` if the targets add up to more than the gross limit, and blame the largest of them.
+
+    A symbol with no bar could not be given a new target, so its old one is not held against the strategy.
+    """
     gross = largest = 0.0
     for symbol, position in enumerate(positions):
         weight = 0.0 if np.isnan(close[symbol, row]) else abs(position.standing.target)

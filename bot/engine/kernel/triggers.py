@@ -1,4 +1,4 @@
-"""Whether a bar reaches an order or a stop, and at what price.
+"""This module decides whether a bar reaches an order or a stop, and at what price.
 
 Prices are multiplied by a side of 1 or -1, so that one rule serves for buys and sales, or for long and short.
 """
@@ -9,35 +9,39 @@ import numpy as np
 
 from bot.engine.kernel.books import side_of
 from bot.engine.kernel.codes import OrderType, Reason
-from bot.engine.kernel.records import Holding, Market, OrderRecord, Position, Terms
+from bot.engine.kernel.records import Cell, Holding, Market, OrderRecord, Position, Terms
 from sinnbot_runtime.compiling import inlined
 from strategies.constants import TOLERANCE
 
 
 class Moment(IntEnum):
-    """Fills at one moment are known to come before those of the next. Within DURING, nobody knows their order."""
+    """The three parts of a bar in which orders fill, in order. Within DURING, the order of the fills is unknown."""
 
     OPEN = 0
     DURING = 1
     CLOSE = 2
 
 
-AT_THE_OPEN, AT_THE_CLOSE = 1 << OrderType.MARKET, 1 << OrderType.AT_CLOSE  # sets of types of order, as bits
+# These are sets of order types, with one bit for each type.
+AT_THE_OPEN = 1 << OrderType.MARKET
 PRICED = 1 << OrderType.LIMIT | 1 << OrderType.STOP | 1 << OrderType.STOP_LIMIT
-FILLS_AT = (AT_THE_OPEN | PRICED, PRICED, AT_THE_CLOSE)  # the types that can fill at each `Moment`
+FILLS_AT = (AT_THE_OPEN | PRICED, PRICED, 1 << OrderType.AT_CLOSE)  # the types that can fill at each `Moment`
 
 
 @inlined
-def order_level(order: OrderRecord, market: Market, symbol: int, row: int, moment: int) -> float:
-    """The price, before slippage, at which an order trades at this moment. 0 if it does not."""
+def order_level(order: OrderRecord, market: Market, cell: Cell, moment: int) -> float:
+    """Return the price, before slippage, at which an order trades at this `Moment` of the bar, or 0 if it does not.
+
+    A stop order is marked as triggered once the price reaches its stop.
+    """
     if order.type == OrderType.AT_CLOSE:
-        return market.close[symbol, row] if moment == Moment.CLOSE else 0.0
+        return market.close[cell] if moment == Moment.CLOSE else 0.0
     if order.type == OrderType.MARKET:
-        return market.open[symbol, row] if moment == Moment.OPEN else 0.0
+        return market.open[cell] if moment == Moment.OPEN else 0.0
     if moment == Moment.CLOSE:
         return 0.0
     side = side_of(order.shares)  # times the side, a higher price is a worse one
-    open_, cheapest, dearest = _range(market, symbol, row, side)
+    open_, cheapest, dearest = _range(market, cell, side)
     limit = side * order.limit_price if order.limit_price else np.inf
     slack = abs(open_) * TOLERANCE
     if order.stop_price and not order.triggered:
@@ -46,7 +50,7 @@ def order_level(order: OrderRecord, market: Market, symbol: int, row: int, momen
             return 0.0
         order.triggered = True
         if moment == Moment.DURING:  # of what followed the trigger, only the close is known
-            is_reached = min(stop, side * market.close[symbol, row]) <= limit + slack
+            is_reached = min(stop, side * market.close[cell]) <= limit + slack
             return side * min(stop, limit) if is_reached else 0.0
     if moment == Moment.OPEN:
         return side * open_ if open_ <= limit + slack else 0.0
@@ -54,7 +58,7 @@ def order_level(order: OrderRecord, market: Market, symbol: int, row: int, momen
 
 
 def exit_levels(terms: Terms, holding: Holding, side: float) -> tuple[float, float, float]:
-    """A holding's stop-loss, trailing stop and take-profit, times its side. Infinite where it has none."""
+    """Return a holding's stop-loss, trailing stop and take-profit, each times its side. A missing one is infinite."""
     fixed = holding.entry_price * (side - terms.stop_loss) if terms.stop_loss else -np.inf
     trailing = holding.best_price * (side - terms.trailing_stop) if terms.trailing_stop else -np.inf
     goal = holding.entry_price * (side + terms.take_profit) if terms.take_profit else np.inf
@@ -69,18 +73,20 @@ _exit_levels = inlined(exit_levels)  # Python calls the plain function, to show 
 
 
 @inlined
-def stop_hit(terms: Terms, position: Position, market: Market, symbol: int, row: int) -> tuple[Reason, float, float]:
-    """Which of a holding's stops this bar hit, the price before slippage, and the holding's best price after the bar.
+def stop_hit(terms: Terms, position: Position, market: Market, cell: Cell) -> tuple[Reason, float, float]:
+    """Return which of a holding's stops this bar hit, its price before slippage, and the holding's new best price.
 
-    The trailing stop uses the best price from before the bar, which does not say whether its high came before its low.
+    The reason is NONE if no stop was hit. The trailing stop uses the best price from before the bar, because a bar does
+    not say whether its high came before its low.
     """
-    holding, scratch = position.holding, position.scratch
+    holding = position.holding
+    scratch = position.scratch
     side = side_of(holding.shares)  # times the side, a higher price is a better one
-    open_, worst, best = _range(market, symbol, row, side)
-    if scratch.entry_level and scratch.last_fill_row == row:  # the holding was entered during this bar
+    open_, worst, best = _range(market, cell, side)
+    if scratch.entry_level and scratch.last_fill_row == cell.row:  # the holding was entered during this bar
         entered = side * scratch.entry_level
         if entered < open_:  # on the way down, so the high may have come before
-            best = max(entered, side * market.close[symbol, row])
+            best = max(entered, side * market.close[cell])
         open_ = entered
     fixed, trailing, goal = _exit_levels(terms, holding, side)
     stop = max(fixed, trailing)
@@ -96,17 +102,19 @@ def stop_hit(terms: Terms, position: Position, market: Market, symbol: int, row:
 
 
 @inlined
-def stop_comes_first(terms: Terms, position: Position, market: Market, symbol: int, row: int, level: float) -> bool:
-    """Whether a holding is stopped out before its order could trade at `level` during the bar."""
-    held, order = position.holding.shares, position.order
+def stop_comes_first(terms: Terms, position: Position, market: Market, cell: Cell, level: float) -> bool:
+    """Return whether a holding is stopped out before its order could trade at `level` during the bar."""
+    held = position.holding.shares
+    order = position.order
     if held == 0:
         return False
-    reason, stop, _ = stop_hit(terms, position, market, symbol, row)
+    reason, stop, _ = stop_hit(terms, position, market, cell)
     if reason == Reason.NONE:
         return False
     side = side_of(held)
-    open_ = market.open[symbol, row]
-    to_order, to_stop = side * (level - open_), side * (stop - open_)
+    open_ = market.open[cell]
+    to_order = side * (level - open_)
+    to_stop = side * (stop - open_)
     if to_order * to_stop >= 0:  # both lie the same way from the open, so the nearer was passed first
         return bool(abs(to_stop) < abs(to_order))
     adds = order.shares * side > 0
@@ -118,8 +126,8 @@ def stop_comes_first(terms: Terms, position: Position, market: Market, symbol: i
 
 
 @inlined
-def _range(market: Market, symbol: int, row: int, side: int) -> tuple[float, float, float]:
-    """The bar's open, its least price and its greatest price, each after multiplying by the side."""
+def _range(market: Market, cell: Cell, side: int) -> tuple[float, float, float]:
+    """Return the bar's open, its least price and its greatest price, each after multiplying by the side."""
     if side > 0:
-        return market.open[symbol, row], market.low[symbol, row], market.high[symbol, row]
-    return -market.open[symbol, row], -market.high[symbol, row], -market.low[symbol, row]
+        return market.open[cell], market.low[cell], market.high[cell]
+    return -market.open[cell], -market.high[cell], -market.low[cell]

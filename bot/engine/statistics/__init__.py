@@ -1,1 +1,1 @@
-"""Figures from an equity curve and a ledger."""
+"""These modules compute a result's figures from its equity curve and its ledger."""

@@ -1,75 +1,66 @@
-"""Round trips: a symbol's ledger entries from flat to flat, and what was held and traded on each row meanwhile."""
+"""This module groups a ledger into round trips. A round trip is one symbol's entries from no shares back to none."""
 
 from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from bot.engine.kernel.codes import Kind
-from bot.engine.kernel.records import Array, Floats, KernelRecord, Ledger, Market, Records
+from bot.engine.kernel.records import Array, Floats, Indices, KernelRecord, Ledger, Market, Records
 from data.bars import Bars
 from sinnbot_runtime.compiling import compiled, inlined
 
 
 class Trade(KernelRecord):
-    """Money is in cents."""
+    """The running totals of one round trip. Money is in cents, except for `profit`."""
 
     lots: float  # millionths of a share, so that a closed position is exactly 0
     cash: float
     fees: float
     dividends: float
-    invested: float  # the most at one time
-    borrowing: float  # its part of the fee that the account pays as one sum
-    mark: float  # the close on its last row
+    invested: float  # the most cash that the trade tied up at one time
+    borrowing: float  # the trade's part of the borrow fee, which the account pays as one sum
+    mark: float  # the close on the trade's last row
     profit: float  # in dollars, after all costs and dividends, with an open trade at the last close
-    first: int  # its first and last lines in the ledger
+    symbol: int
+    first: int  # the indexes of the trade's first and last entries in the ledger
     last: int
-    row: int  # up to which it has been followed
+    row: int  # the row up to which the trade has been carried
 
 
 class RoundTrips:
-    """Of an account that opened on row `first`, with this equity in cents."""
+    """The trades in an account's ledger, with the exposure and the turnover that they add up to on each row."""
 
     def __init__(self, ledger: Array, market: Market, first: int, equity: Floats, borrow_fee: float) -> None:
+        """Read the ledger of an account that opened on row `first`, and had this `equity` in cents from then on."""
         trades = np.zeros(len(ledger), Trade.dtype)
-        # Gross weight at each close; and the value traded on each row, as a share of equity at the close before.
-        self.exposure, self.turnover = np.zeros(len(equity)), np.zeros(len(equity))
+        self.exposure = np.zeros(len(equity))  # the gross weight at each close
+        self.turnover = np.zeros(len(equity))  # the value traded on each row, over the equity at the close before
         places = np.zeros(len(market.mark), np.int64)
-        count = _follow(
+        count = _collect_trades(
             ledger, market.mark, market.day, first, equity, borrow_fee, places, trades, self.exposure, self.turnover
         )
         trades.resize(count, refcheck=False)
-        self._ledger, self._trades, self._is_open = ledger, trades, trades["lots"] != 0
-
-    def __len__(self) -> int:
-        return len(self._trades)
-
-    @property
-    def closed_profits(self) -> Floats:
-        return np.asarray(self._trades["profit"][~self._is_open])
-
-    @property
-    def open_profit(self) -> float:
-        return round(float(self._trades["profit"][self._is_open].sum()), 2)
-
-    @property
-    def open_columns(self) -> NDArray[np.int32]:
-        """Of the symbols that are held at the end."""
-        return np.sort(self._ledger["symbol"][self._trades["first"][self._is_open]])
-
-    def profit_by_column(self, columns: int) -> Floats:
-        cents = np.rint(self._trades["profit"] * 100)
-        return np.bincount(self._ledger["symbol"][self._trades["first"]], cents, columns) / 100
+        self._ledger = ledger
+        self.records = trades  # a `Trade` for each round trip, open or closed
+        self.open = trades[trades["lots"] != 0]
+        self.closed_profits = trades["profit"][trades["lots"] == 0]
 
     def table(self, bars: Bars, reasons: Callable[[Array], Array], most: int | None = None) -> pd.DataFrame:
-        """By entry time; the `most` with the largest profits and losses. `reasons` words some ledger entries."""
-        entry = self._ledger[self._trades["first"]]
+        """Return the trades as a table for users, in order of entry.
+
+        `reasons` puts the reasons of some ledger entries into words. If `most` is given, only that many trades are
+        included: those with the largest profits and losses.
+        """
+        entry = self._ledger[self.records["first"]]
         order = np.lexsort((entry["symbol"], entry["row"]))
         if most is not None:
-            order = order[np.sort(np.argsort(-np.abs(self._trades["profit"][order]), kind="stable")[:most])]
-        trades, entry = self._trades[order], entry[order]
-        leaving, is_open, invested = self._ledger[trades["last"]], trades["lots"] != 0, trades["invested"] / 100
+            order = order[np.sort(np.argsort(-np.abs(self.records["profit"][order]), kind="stable")[:most])]
+        trades = self.records[order]
+        entry = entry[order]
+        leaving = self._ledger[trades["last"]]
+        is_open = trades["lots"] != 0
+        invested = trades["invested"] / 100
         columns = {
             "symbol": np.array(bars.symbols, object)[entry["symbol"]],
             "side": np.where(entry["shares"] > 0, "long", "short"),
@@ -90,31 +81,40 @@ class RoundTrips:
 
 
 @compiled(nogil=True, allocates=False)
-def _follow(
+def _collect_trades(
     ledger: Ledger,
     marks: Floats,
-    day: NDArray[np.int64],
+    day: Indices,
     first: int,
     equity: Floats,
     borrow_fee: float,
-    places: NDArray[np.int64],
+    places: Indices,
     trades: Records[Trade],
     exposure: Floats,
     turnover: Floats,
 ) -> int:
-    """Returns the number of trades. `places` has that of each symbol's open one, counted from 1."""
-    count, end = 0, first + len(equity)
-    for line in range(len(ledger)):
-        entry = ledger[line]
+    """Walk through the ledger to fill in `trades`, `exposure` and `turnover`, and return the number of trades.
+
+    The three arrays and `places` must start as zeros. `places` is working space: for each symbol it holds the number of
+    the open trade, counted from 1.
+    """
+    count = 0
+    end = first + len(equity)
+    for line, entry in enumerate(ledger):
         if entry.symbol < 0 or entry.kind == Kind.CUT:
             continue
         if not places[entry.symbol]:
+            trades[count].symbol = entry.symbol
+            trades[count].first = line
+            trades[count].row = entry.row
             count += 1
-            places[entry.symbol], trades[count - 1].first, trades[count - 1].row = count, line, entry.row
+            places[entry.symbol] = count
         trade = trades[places[entry.symbol] - 1]
         _hold(trade, marks[entry.symbol], day, first, entry.row, borrow_fee, exposure)
-        trade.last, trade.lots = line, trade.lots + np.rint(entry.shares * 1e6)
-        trade.cash, trade.fees = trade.cash + entry.cash, trade.fees + entry.fee
+        trade.last = line
+        trade.lots += np.rint(entry.shares * 1e6)
+        trade.cash += entry.cash
+        trade.fees += entry.fee
         trade.invested = max(trade.invested, -trade.cash * np.sign(trade.lots))
         before = equity[max(entry.row - first - 1, 0)]
         if entry.kind == Kind.DIVIDEND:
@@ -125,7 +125,7 @@ def _follow(
             places[entry.symbol] = 0
     for i in range(count):
         trade = trades[i]
-        mark = marks[ledger[trade.first].symbol]
+        mark = marks[trade.symbol]
         if trade.lots:
             _hold(trade, mark, day, first, end, borrow_fee, exposure)
             trade.row = end - 1
@@ -137,11 +137,15 @@ def _follow(
 
 
 @inlined
-def _hold(
-    trade: Trade, mark: Floats, day: NDArray[np.int64], first: int, until: int, fee: float, values: Floats
-) -> None:
-    """Keep its shares over the closes before row `until`."""
-    shares, prices, rows = trade.lots / 1e6, mark[trade.row : until], values[trade.row - first :]
+def _hold(trade: Trade, mark: Floats, day: Indices, first: int, until: int, fee: float, values: Floats) -> None:
+    """Carry a trade's shares over the closes before row `until`.
+
+    Their value at each close is added to `values`, which begins on row `first`. A short trade accrues the yearly borrow
+    `fee`.
+    """
+    shares = trade.lots / 1e6
+    prices = mark[trade.row : until]
+    rows = values[trade.row - first :]
     for i in range(len(prices)):
         rows[i] += abs(shares) * prices[i]
     if shares < 0 and fee:

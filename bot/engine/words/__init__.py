@@ -1,1 +1,1 @@
-"""What happened in an account, for people to read."""
+"""These modules describe orders, their reasons and a result's notable events in words."""

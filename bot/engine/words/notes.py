@@ -1,4 +1,4 @@
-"""What a reader should know about a result, beyond its figures."""
+"""This module writes the notes that tell a reader what happened in a backtest, beyond its figures."""
 
 import math
 from collections.abc import Iterator
@@ -13,24 +13,29 @@ from data.bars import Bars
 from data.readers.deposits import parse_deposits
 from data.series.rates import scale_of
 
-MUCH = 0.01  # of final equity, and
-MUCH_A_YEAR = 0.002  # of each year's growth: liquidity that changes a result by more than both is worth a note
+# Liquidity is worth a note if it changes the final equity by both of these fractions: in all, and for each year.
+NOTABLE_CHANGE = 0.01
+NOTABLE_A_YEAR = 0.002
 
 
 def ledger_notes(entries: Array, bars: Bars) -> Iterator[str]:
+    """Yield a sentence for each halt, delisting and relisting in a ledger, and one for all its margin calls."""
     for entry in of_kinds(entries, Kind.HALT):
         yield f"Trading stopped on {bars.label(entry['row'])}: {words(Reason(entry['reason']))}."
     for entry in entries[entries["reason"] == Reason.DELISTED]:
-        symbol, time = bars.symbols[entry["symbol"]], bars.label(entry["row"])
+        symbol = bars.symbols[entry["symbol"]]
+        time = bars.label(entry["row"])
         yield f"{symbol} was taken as delisted on {time} and cashed out at its last close."
     for entry in of_kinds(entries, Kind.CORRECTION):
-        symbol, time = bars.symbols[entry["symbol"]], bars.label(entry["row"])
+        symbol = bars.symbols[entry["symbol"]]
+        time = bars.label(entry["row"])
         yield f"{symbol} traded again on {time}, so its shares were restored and that cash taken back."
     if len(calls := np.unique(entries["row"][entries["reason"] == Reason.MARGIN_CALL])):
         yield f"Margin calls forced sales on {len(calls):,} of its bars, first on {bars.label(calls[0])}."
 
 
 def deposit_notes(bars: Bars, rules: Rules, first: int) -> Iterator[str]:
+    """Yield a warning about dated deposits that fall outside the life of an account that opened on row `first`."""
     days = [day for day, _ in parse_deposits(rules.deposits)]
     if early := sum(day <= bars.times[first] for day in days):
         yield f"Deposits dated up to the first bar were left out: {early:,}. Add them to --cash."
@@ -39,7 +44,7 @@ def deposit_notes(bars: Bars, rules: Rules, first: int) -> Iterator[str]:
 
 
 def rate_notes(bars: Bars, rules: Rules, first: int) -> list[str]:
-    """How each series was taken, with a figure by which a wrong unit would show."""
+    """Return a sentence on how each series of rates was read, with its average, so that a wrong unit would show."""
     notes = []
     for rule in RATES:
         if isinstance(name := getattr(rules, rule), str) and first + 1 < len(bars):
@@ -51,6 +56,7 @@ def rate_notes(bars: Bars, rules: Rules, first: int) -> list[str]:
 
 
 def emptied_note(equity: Floats, bars: Bars, first: int) -> str | None:
+    """Return a sentence on when withdrawals emptied the account, or None if its equity was never zero."""
     if not len(empty := np.flatnonzero(equity == 0)):
         return None
     return (
@@ -60,7 +66,10 @@ def emptied_note(equity: Floats, bars: Bars, first: int) -> str | None:
 
 
 def liquidity_note(final_equity: float, with_endless_liquidity: float, years: float) -> str | None:
-    if abs(math.log(max(final_equity, 0.01) / max(with_endless_liquidity, 0.01))) < max(MUCH, MUCH_A_YEAR * years):
+    """Return a sentence if a backtest ends far from where it would with endless liquidity, and otherwise None."""
+    if abs(math.log(max(final_equity, 0.01) / max(with_endless_liquidity, 0.01))) < max(
+        NOTABLE_CHANGE, NOTABLE_A_YEAR * years
+    ):
         return None
     return (
         f"Its orders are large for the volume traded: it ends at {final_equity:,.0f}, and would at "
