@@ -101,12 +101,10 @@ def _score(
     """
     market, rates, flows, start, books, positions, queue, equity, ledger = workspace  # the ledger has no room
     count, end = market.close.shape
-    book = books[0]
-    score = scores[place]
     books[0] = books[1]  # the last book and the last position stay blank, to reset the others from
     for symbol in range(count):
         positions[symbol] = positions[count]
-    book.cash = terms[0].cash
+    books[0].cash = terms[0].cash
     first = start if start >= 0 else find_first_target_row(targets, market.close)
     if first == end:
         return False
@@ -117,8 +115,9 @@ def _score(
     if reached < end:
         return False
     curve = equity[first:]
+    score = scores[place]
     score.first = first
-    score.closed_trades = book.closed_trades
+    score.closed_trades = books[0].closed_trades
     score.final_equity = curve[-1] / 100
     if len(flows) > 1:
         remove_flows(curve, flows, first)

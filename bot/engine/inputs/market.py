@@ -9,6 +9,7 @@ from bot.engine.kernel.liquidity import estimate_liquidity
 from bot.engine.kernel.records import Array, Event, Floats, Indices, Market, Records
 from data.bars import Bars
 from data.timeline import day_numbers
+from data.traded import Events
 from sinnbot_runtime.compiling import compiled
 from strategies.eligibility import DAYS_TO_DELISTING
 from strategies.stepping.signals import PRICES
@@ -29,8 +30,8 @@ def _prepare(bars: Bars) -> Market:
     open_, high, low, close, volume = (getattr(bars.traded, name).T for name in PRICES)
     stated = bars.traded.events
     stated = stated.take(~np.isnan(close[stated.column, stated.row]))
-    splits = _events(Kind.SPLIT, stated.split, stated.row, stated.column)[stated.split != 1]
-    dividends = _events(Kind.DIVIDEND, stated.dividend, stated.row, stated.column)[stated.dividend != 0]
+    splits = _events(Kind.SPLIT, stated.split, stated)[stated.split != 1]
+    dividends = _events(Kind.DIVIDEND, stated.dividend, stated)[stated.dividend != 0]
 
     impact = np.empty(close.shape, np.float32)
     estimate_liquidity(high, low, close, volume, splits, impact)
@@ -51,13 +52,13 @@ def _prepare(bars: Bars) -> Market:
     return Market(open_, high, low, close, volume, impact, mark, day, name_rank, events, np.empty(0))
 
 
-def _events(kind: Kind, values: Floats, rows: Array, columns: Array) -> Array:
-    """Return an `Event` record of this kind for each of the values, rows and symbols' columns."""
+def _events(kind: Kind, values: Floats, stated: Events) -> Array:
+    """Return an `Event` record of this kind for each of the `stated` events, with the given values."""
     events = np.empty(len(values), Event.dtype)
     events["kind"] = kind
     events["value"] = values
-    events["row"] = rows
-    events["symbol"] = columns
+    events["row"] = stated.row
+    events["symbol"] = stated.column
     return events
 
 

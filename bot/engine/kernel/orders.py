@@ -154,7 +154,7 @@ def _order_to_target(terms: Terms, book: Book, position: Position, ledger: Ledge
         place(position.order, OrderType.MARKET, shares, reason, cell.row)
         mark_if_forced(book, position)
         position.order.follows_target = True
-        return bool(goal == 0 and standing.wanted != 0)
+        return goal == 0 and standing.wanted != 0
     if held:
         reach_target(standing)
         position.order.obstacle = Reason.AT_TARGET

@@ -123,20 +123,21 @@ def _call_step(close: Floats, stepper: Stepper, book: Book, holding: Holding, re
     The step sees and gives total-return prices. The request's prices are converted back to prices as traded.
     """
     seen = stepper.seen[0]
-    growth = stepper.close[cell] / close[cell]
+    index = np.uint64(cell.symbol), np.uint64(cell.row)  # unsigned, or numba tests each index for wrap-around
+    growth = stepper.close[index] / close[index]
     seen.shares = holding.shares
     seen.entry_price = holding.entry_price * growth if holding.shares else 0.0
     seen.best_price = holding.best_price * growth if holding.shares else 0.0
     seen.last_fill_price = holding.last_fill_price * growth
     seen.entries = holding.entries
     seen.bars_held = holding.bars_held
-    seen.open = stepper.open[cell]
-    seen.high = stepper.high[cell]
-    seen.low = stepper.low[cell]
-    seen.close = stepper.close[cell]
-    seen.volume = stepper.volume[cell]
+    seen.open = stepper.open[index]
+    seen.high = stepper.high[index]
+    seen.low = stepper.low[index]
+    seen.close = stepper.close[index]
+    seen.volume = stepper.volume[index]
     for i in range(len(stepper.signals)):
-        stepper.inputs[FIRST_SIGNAL + i] = stepper.signals[i][cell]
+        stepper.inputs[FIRST_SIGNAL + i] = stepper.signals[i][index]
     outcome = call_back(stepper.address, stepper.inputs, request)
     if outcome == StepOutcome.FAILURE:
         book.progress.error = StrategyError.STEP_FAILED

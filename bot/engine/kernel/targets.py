@@ -49,10 +49,11 @@ def read_targets(
 def read_rebalances(rows: Indices, progress: Progress, positions: Positions, row: int) -> None:
     """If the strategy rebalances on this row, mark every position. Schedule a decision for its next rebalance."""
     while progress.next_rebalance < len(rows):
-        if rows[progress.next_rebalance] > row:
-            progress.next_decision = min(progress.next_decision, rows[progress.next_rebalance])
+        rebalance = rows[progress.next_rebalance]
+        if rebalance > row:
+            progress.next_decision = min(progress.next_decision, rebalance)
             return
-        if rows[progress.next_rebalance] == row:
+        if rebalance == row:
             for position in positions:
                 position.standing.rebalancing = True
                 position.scratch.quiet = False

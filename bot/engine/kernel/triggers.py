@@ -120,7 +120,7 @@ def stop_comes_first(terms: Terms, position: Position, market: Market, cell: Cel
     adds = order.shares * side > 0
     if adds and to_stop < 0 and order.stop_loss_price:  # adding first would also move the stop, which may save more
         moved = order.stop_loss_price
-        return bool(held * (moved - stop) + (order.shares - order.filled) * (moved - level) > 0)
+        return held * (moved - stop) + (order.shares - order.filled) * (moved - level) > 0
     # The worse order of events: adding comes before a loss and after a gain, and of two exits the poorer is first.
     return bool(to_stop > 0 if adds else to_stop < 0)
 

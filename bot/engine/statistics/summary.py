@@ -75,9 +75,10 @@ def max_drawdown(equity: Floats) -> float:
                 peak = max(peak, value)
                 if value < worst * peak:
                     worst = value / peak
-    return float(worst - 1)
+    return worst - 1
 
 
+@np.errstate(all="ignore")
 def sharpe_ratio(moments: Floats, periods: float, risk_free: float = 0.0) -> Any:
     """Return the annualised Sharpe ratios of some sets of returns, or NaN for a set that does not vary.
 
@@ -85,10 +86,9 @@ def sharpe_ratio(moments: Floats, periods: float, risk_free: float = 0.0) -> Any
     year, and `risk_free` is a yearly rate.
     """
     count, total, squares = moments
-    with np.errstate(all="ignore"):
-        mean = total / count
-        variance = (squares - total * mean) / (count - 1)
-        ratio = (mean - rate_per_period(risk_free, periods)) * np.sqrt(periods / variance)
+    mean = total / count
+    variance = (squares - total * mean) / (count - 1)
+    ratio = (mean - rate_per_period(risk_free, periods)) * np.sqrt(periods / variance)
     return np.where(variance > 1e-12 * mean * mean + 1e-24, ratio, np.nan)
 
 
@@ -97,10 +97,10 @@ def rate_per_period(yearly: float | Floats, periods: float) -> Any:
     return (1 + yearly) ** (1 / periods) - 1
 
 
+@np.errstate(all="ignore")
 def growth_rate(growth: Any, years: Any) -> Any:
     """Return the yearly rate that compounds to the factor `growth` in `years`. Too short a time gives inf or NaN."""
-    with np.errstate(all="ignore"):
-        return np.where(years > 0, np.maximum(growth, 0.0) ** np.divide(1, years) - 1, np.nan)
+    return np.where(years > 0, np.maximum(growth, 0.0) ** np.divide(1, years) - 1, np.nan)
 
 
 def defined(value: Any) -> float | None:
