@@ -20,7 +20,7 @@ from bot.engine.kernel.broker_fills import (
 )
 from bot.engine.kernel.codes import OrderStatus, Reason, StrategyError
 from bot.engine.kernel.loop import Step, run
-from bot.engine.kernel.records import Array, Book, Cell, Entry, Position, Stepper
+from bot.engine.kernel.records import Array, BarIndex, Book, Entry, Position, Stepper
 from bot.engine.rules import Rules
 from bot.engine.state import BOOK_FIELDS, POSITION_FIELDS, AccountState
 from data.bars import Bars
@@ -122,9 +122,9 @@ class Account:
         The account must not be traded or stored afterwards, because settling that bar would book them again.
         """
         for symbol, ratio in splits.items():
-            cell = self._cell(symbol, row + 1)
-            records = self._terms[0], self._book, self.positions[cell.symbol], self._new_ledger(0)
-            book_outside_split(*records, cell, float(ratio), self.market.mark[cell.symbol, row])
+            bar = self._bar_index(symbol, row + 1)
+            records = self._terms[0], self._book, self.positions[bar.symbol], self._new_ledger(0)
+            book_outside_split(*records, bar, float(ratio), self.market.mark[bar.symbol, row])
         self._book_fills(row + 1, fills)
 
     def decide(
@@ -178,14 +178,16 @@ class Account:
     def set_holding(self, row: int, symbol: str, shares: float, price: float) -> Array:
         """Bring a holding to the shares that the account's owner states, paying `price` a share for the difference."""
         ledger = self._new_ledger(2)
-        cell = self._cell(symbol, row)
-        restate(self.market.mark, self._book, self.positions[cell.symbol], ledger, cell, float(shares), float(price))
+        bar = self._bar_index(symbol, row)
+        restate(self.market.mark, self._book, self.positions[bar.symbol], ledger, bar, float(shares), float(price))
         return ledger[: self._progress["lines"]]
 
     def rename(self, row: int, old: str, new: str) -> Array:
         """Move a holding from the symbol `old` to the symbol `new` at no cost, as when a ticker changes."""
         ledger = self._new_ledger(4)
-        transfer(self.market.mark, self._book, self.positions, ledger, self._cell(old, row), self._cell(new, row))
+        transfer(
+            self.market.mark, self._book, self.positions, ledger, self._bar_index(old, row), self._bar_index(new, row)
+        )
         return ledger[: self._progress["lines"]]
 
     def state(self, row: int) -> AccountState:
@@ -255,17 +257,18 @@ class Account:
         """Book an outside broker's fills on this row, and return their ledger entries."""
         ledger = self._new_ledger(2 * len(fills))
         for fill in fills:
-            cell = self._cell(fill.symbol, row)
-            records = self._terms[0], self._book, self.positions[cell.symbol], ledger
-            traded = cell, float(fill.shares), float(fill.price)
+            bar = self._bar_index(fill.symbol, row)
+            records = self._terms[0], self._book, self.positions[bar.symbol], ledger
+            traded = bar, float(fill.shares), float(fill.price)
             if fill.stop:
                 book_outside_stop(*records, *traded, fill.stop, float(fill.level))
             else:
                 book_outside_fill(*records, *traded, float(fill.cut))
         return ledger[: self._progress["lines"]]
 
-    def _cell(self, symbol: str, row: int) -> Cell:
-        return Cell(self.bars.symbols.index(symbol), row)
+    def _bar_index(self, symbol: str, row: int) -> BarIndex:
+        """Return the index by which the kernel knows this symbol's bar on this row."""
+        return BarIndex(self.bars.symbols.index(symbol), row)
 
     def _new_ledger(self, room: int) -> Array:
         """Return an empty ledger with room for this many entries, and have the kernel write from its first line."""

@@ -174,12 +174,12 @@ class Result(Displayed):
     @cached_property
     def fills(self) -> pd.DataFrame:
         """Each purchase and sale. Negative shares are a sale."""
-        return self._table(self._of(Kind.FILL))[["time", "symbol", "shares", "price", "fee", "reason"]]
+        return self._table(of_kinds(self.entries, Kind.FILL))[["time", "symbol", "shares", "price", "fee", "reason"]]
 
     @cached_property
     def cuts(self) -> pd.DataFrame:
         """The shares that were ordered and did not trade, each with the reason."""
-        return self._table(self._of(Kind.CUT))[["time", "symbol", "shares", "reason"]]
+        return self._table(of_kinds(self.entries, Kind.CUT))[["time", "symbol", "shares", "reason"]]
 
     @cached_property
     def trades(self) -> pd.DataFrame:
@@ -210,7 +210,7 @@ class Result(Displayed):
     @cached_property
     def positions(self) -> pd.DataFrame:
         """The shares held of each symbol at each close."""
-        moves = self._of(Kind.FILL, Kind.SPLIT, Kind.CORRECTION)
+        moves = of_kinds(self.entries, Kind.FILL, Kind.SPLIT, Kind.CORRECTION)
         lots = np.zeros((len(self.bars.symbols), len(self.cents)))  # whole millionths, so that a closed position is 0
         np.add.at(lots, (moves["symbol"], moves["row"] - self.first), np.rint(moves["shares"] * 1e6))
         np.cumsum(lots, axis=1, out=lots)
@@ -229,6 +229,7 @@ class Result(Displayed):
 
     @property
     def fill_count(self) -> int:
+        """The number of `fills`, without the cost of building their table."""
         return self._counts[Kind.FILL]
 
     @cached_property
@@ -285,8 +286,8 @@ class Result(Displayed):
             "money_weighted_return": self._money_weighted_return(),
             "calmar": metrics.ratio(summary.cagr, -summary.max_drawdown),
             "longest_drawdown": metrics.longest_drawdown(self.growth),
-            "exposure": float(trips.exposure.mean()),
-            "wanted_exposure": float(self._wanted_exposure().mean()),
+            "exposure": float(trips.exposure.sum()) / len(self.cents),
+            "wanted_exposure": float(self._wanted_exposure().sum()) / len(self.cents),
             "turnover": metrics.ratio(trips.turnover.sum(), len(returns) / periods),
             **metrics.trade_record(trips.closed_profits),
             "open_profit": round(float(trips.open["profit"].sum()), 2),
@@ -311,6 +312,7 @@ class Result(Displayed):
 
     @cached_property
     def _round_trips(self) -> RoundTrips:
+        """The ledger grouped into trades, from which the trade table, the exposure and the turnover all come."""
         return RoundTrips(self.entries, market_of(self.bars), self.first, self.cents, float(self.rules.borrow_fee))
 
     @cached_property
@@ -348,13 +350,9 @@ class Result(Displayed):
         """Return the yearly rate that turns the starting cash and every deposit into the final equity."""
         if not self._counts[Kind.DEPOSIT]:
             return self.summary.cagr
-        flows = self._of(Kind.DEPOSIT)
+        flows = of_kinds(self.entries, Kind.DEPOSIT)
         years_left = (len(self.bars) - 1 - np.append(self.first, flows["row"])) / self.bars.periods_per_year
         return metrics.money_weighted_return(np.append(self.cents[0], flows["cash"]), years_left, self.cents[-1])
-
-    def _of(self, *kinds: Kind) -> Array:
-        """Return the ledger entries of these kinds."""
-        return of_kinds(self.entries, *kinds)
 
     def _table(self, entries: Array) -> pd.DataFrame:
         """Return raw ledger entries as a table for users, with times, symbols, words and dollars."""

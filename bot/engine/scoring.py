@@ -30,9 +30,16 @@ from strategies.arrays import by_symbol
 from strategies.contract import Strategy
 from strategies.targets import Plan, find_first_target_row
 
+# The figures that a sweep keeps of one candidate. `growth` is the factor by which its equity grew, without deposits.
 SCORE = np.dtype(
-    [(name, "f8") for name in ("growth", "final_equity", "max_drawdown")]
-    + [("first", "i8"), ("closed_trades", "i8"), ("moments", "f8", (3, BLOCKS))]
+    [
+        ("growth", "f8"),
+        ("final_equity", "f8"),
+        ("max_drawdown", "f8"),
+        ("first", "i8"),
+        ("closed_trades", "i8"),
+        ("moments", "f8", (3, BLOCKS)),
+    ]
 )
 ALL = Step.ALL.value
 # The inputs and working arrays that all candidates share. `_score` names them where it unpacks them.

@@ -27,6 +27,7 @@ class Stepping:
     """
 
     def __init__(self, signals: Signals, bars: Bars) -> None:
+        """Get the step's callback, and refuse a step that runs as Python if the values that it uses have changed."""
         self.signals = signals
         self.callback = callback_for(signals)
         if not self.callback.is_compiled:  # machine code has its own copy of what the step uses, and cannot change it

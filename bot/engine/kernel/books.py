@@ -4,8 +4,8 @@ import numpy as np
 
 from bot.engine.kernel.codes import Kind, OrderStatus, OrderType, Reason
 from bot.engine.kernel.records import (
+    BarIndex,
     Book,
-    Cell,
     Floats,
     Ledger,
     OrderRecord,
@@ -54,7 +54,7 @@ def difference(shares: float, others: float) -> float:
 def post(
     book: Book,
     ledger: Ledger,
-    cell: Cell,
+    bar: BarIndex,
     kind: Kind,
     reason: Reason,
     shares: float,
@@ -72,7 +72,7 @@ def post(
     book.progress.lines += 1
     if line < len(ledger):
         entry = ledger[line]
-        entry.symbol, entry.row = cell
+        entry.symbol, entry.row = bar
         entry.decided = decided
         entry.kind = kind
         entry.reason = reason
@@ -85,7 +85,7 @@ def post(
 @inlined
 def post_cash(book: Book, ledger: Ledger, row: int, kind: Kind, reason: Reason, cash: float) -> None:
     """Add `cash` cents to the account, with a ledger entry that belongs to no symbol."""
-    post(book, ledger, Cell(-1, row), kind, reason, 0.0, 0.0, cash, 0.0, row)
+    post(book, ledger, BarIndex(-1, row), kind, reason, 0.0, 0.0, cash, 0.0, row)
 
 
 @inlined
@@ -105,7 +105,7 @@ def book_fill(
     book: Book,
     position: Position,
     ledger: Ledger,
-    cell: Cell,
+    bar: BarIndex,
     reason: Reason,
     shares: float,
     price: float,
@@ -119,15 +119,15 @@ def book_fill(
     """
     holding = position.holding
     scratch = position.scratch
-    post(book, ledger, cell, Kind.FILL, reason, shares, price, -cents(shares, price) - fee, fee, decided)
+    post(book, ledger, bar, Kind.FILL, reason, shares, price, -cents(shares, price) - fee, fee, decided)
     if holding.shares == 0:
         holding.entry_price = holding.best_price = price
         holding.stop_loss_price = holding.take_profit_price = 0.0
     elif holding.shares * shares > 0:
         holding.entry_price += (price - holding.entry_price) * shares / (holding.shares + shares)
     holding.last_fill_price = price
-    scratch.volume_used = volume_used(scratch, cell.row) + abs(shares)
-    scratch.last_fill_row = cell.row
+    scratch.volume_used = volume_used(scratch, bar.row) + abs(shares)
+    scratch.last_fill_row = bar.row
     scratch.entry_level = 0.0
     position.standing.last_cut = Reason.NONE
     set_shares(book, position, tidy(holding.shares + shares))
@@ -135,11 +135,11 @@ def book_fill(
 
 @inlined
 def correct(
-    book: Book, position: Position, ledger: Ledger, cell: Cell, reason: Reason, shares: float, price: float
+    book: Book, position: Position, ledger: Ledger, bar: BarIndex, reason: Reason, shares: float, price: float
 ) -> None:
     """Add shares to a holding, or take them away, paying `price` for each. The ledger calls this a correction."""
     if shares:
-        post(book, ledger, cell, Kind.CORRECTION, reason, shares, price, -cents(shares, price), 0.0, cell.row)
+        post(book, ledger, bar, Kind.CORRECTION, reason, shares, price, -cents(shares, price), 0.0, bar.row)
         set_shares(book, position, tidy(position.holding.shares + shares))
 
 
@@ -164,21 +164,21 @@ def reach_target(standing: StandingRequest) -> None:
 
 
 @inlined
-def note_cut(book: Book, position: Position, ledger: Ledger, cell: Cell, reason: Reason, shares: float) -> None:
+def note_cut(book: Book, position: Position, ledger: Ledger, bar: BarIndex, reason: Reason, shares: float) -> None:
     """Record why some shares of an order did not trade.
 
     The ledger gets no new entry while the reason stays the same.
     """
     if position.standing.last_cut != reason:
-        post(book, ledger, cell, Kind.CUT, reason, shares, 0.0, 0.0, 0.0, cell.row)
+        post(book, ledger, bar, Kind.CUT, reason, shares, 0.0, 0.0, 0.0, bar.row)
     position.standing.last_cut = position.order.obstacle = reason
 
 
 @inlined
-def place(order: OrderRecord, kind: OrderType, shares: float, reason: Reason, row: int) -> None:
-    """Overwrite `order` with a new open order that is good for one bar and has no limit or stop prices yet."""
+def place(order: OrderRecord, shares: float, reason: Reason, row: int) -> None:
+    """Overwrite `order` with a new market order that is made at this row's close, and is good for one bar."""
     order.status = OrderStatus.OPEN
-    order.type = kind
+    order.type = OrderType.MARKET
     order.shares = shares
     order.reason = reason
     order.row = row

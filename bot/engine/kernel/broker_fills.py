@@ -7,8 +7,8 @@ from bot.engine.kernel.events import split_position, take_back_delisting
 from bot.engine.kernel.fills import before_crossing_zero, fill_order
 from bot.engine.kernel.funding import cut_to_cash
 from bot.engine.kernel.records import (
+    BarIndex,
     Book,
-    Cell,
     Floats,
     Indices,
     Ledger,
@@ -29,7 +29,7 @@ def book_outside_fill(
     book: Book,
     position: Position,
     ledger: Ledger,
-    cell: Cell,
+    bar: BarIndex,
     shares: float,
     price: float,
     cut: float,
@@ -50,7 +50,7 @@ def book_outside_fill(
         standing.rebalancing &= standing.unfinished
     while shares:
         part = before_crossing_zero(holding.shares, shares)
-        fill_order(terms, book, position, ledger, cell, part, price, 0.0)
+        fill_order(terms, book, position, ledger, bar, part, price, 0.0)
         if part * holding.shares > 0 and order.type != OrderType.MARKET:
             position.scratch.entry_level = price
         shares = tidy(shares - part)
@@ -64,7 +64,7 @@ def book_outside_stop(
     book: Book,
     position: Position,
     ledger: Ledger,
-    cell: Cell,
+    bar: BarIndex,
     shares: float,
     price: float,
     reason: Reason,
@@ -80,7 +80,7 @@ def book_outside_stop(
     if not position.lock.side:  # a fill a little short of the level still means that the level was reached
         lock_after_stop(terms, position, reason, direction * max(direction * level, direction * price))
     shares = -side * min(abs(shares), abs(held))
-    book_fill(book, position, ledger, cell, reason, shares, price, 0.0, cell.row)
+    book_fill(book, position, ledger, bar, reason, shares, price, 0.0, bar.row)
 
 
 @compiled(allocates=False)
@@ -88,11 +88,11 @@ def end_outside_bar(market: Market, terms: Terms, positions: Positions, row: int
     """Finish a bar whose orders an outside broker filled: move the trailing stops, and age the resting orders."""
     for symbol, position in enumerate(positions):
         holding = position.holding
-        cell = Cell(symbol, row)
+        bar = BarIndex(symbol, row)
         take_up_moved_stops(holding)
         came_at_the_close = holding.bars_held == 0 and position.order.type == OrderType.AT_CLOSE
-        if holding.shares and can_trade(market.impact, cell) and not (position.lock.side or came_at_the_close):
-            _, _, holding.best_price = stop_hit(terms, position, market, cell)
+        if holding.shares and can_trade(market.impact, bar) and not (position.lock.side or came_at_the_close):
+            _, _, holding.best_price = stop_hit(terms, position, market, bar)
     if terms.per_bar and orders_due:
         expire_orders(market.close, positions, row)
 
@@ -108,19 +108,19 @@ def fund(terms: Terms, positions: Positions, symbols: Indices, cash: float) -> N
 
 @compiled(allocates=False)
 def restate(
-    mark: Floats, book: Book, position: Position, ledger: Ledger, cell: Cell, shares: float, price: float
+    mark: Floats, book: Book, position: Position, ledger: Ledger, bar: BarIndex, shares: float, price: float
 ) -> None:
     """Bring a holding to the `shares` that its owner states, paying `price` for the difference."""
     holding = position.holding
-    take_back_delisting(book, position, ledger, cell, Reason.STATED, mark[cell])
+    take_back_delisting(book, position, ledger, bar, Reason.STATED, mark[bar])
     if holding.shares == 0:
         holding.entry_price = holding.best_price = price
-    correct(book, position, ledger, cell, Reason.STATED, tidy(shares - holding.shares), price)
+    correct(book, position, ledger, bar, Reason.STATED, tidy(shares - holding.shares), price)
     position.standing.unfinished = True
 
 
 @compiled(allocates=False)
-def transfer(mark: Floats, book: Book, positions: Positions, ledger: Ledger, old: Cell, new: Cell) -> None:
+def transfer(mark: Floats, book: Book, positions: Positions, ledger: Ledger, old: BarIndex, new: BarIndex) -> None:
     """Move a holding, and the cash reserved for it, from the symbol of `old` to the symbol of `new`."""
     source = positions[old.symbol]
     heir = positions[new.symbol]

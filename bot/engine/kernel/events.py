@@ -19,8 +19,8 @@ from bot.engine.kernel.books import (
 )
 from bot.engine.kernel.codes import Kind, OrderStatus, Reason
 from bot.engine.kernel.records import (
+    BarIndex,
     Book,
-    Cell,
     Event,
     Floats,
     Ledger,
@@ -70,37 +70,37 @@ def apply_event(
 
     `open_` and `mark` are the market's arrays of those names. A delisted holding is cashed out at its last close.
     """
-    # With 32-bit numbers, numba would compile a second copy of each function that takes the cell.
-    cell = Cell(np.int64(event.symbol), np.int64(event.row))  # type: ignore[arg-type]
-    last_close = mark[cell.symbol, cell.row - 1]
+    # With 32-bit numbers, numba would compile a second copy of each function that takes the bar.
+    bar = BarIndex(np.int64(event.symbol), np.int64(event.row))  # type: ignore[arg-type]
+    last_close = mark[bar.symbol, bar.row - 1]
     position.scratch.quiet = False
     if event.kind == Kind.SPLIT:
-        _split_position(terms, book, position, ledger, cell, event.value, last_close)
+        _split_position(terms, book, position, ledger, bar, event.value, last_close)
     elif event.kind == Kind.DIVIDEND:
-        _pay_dividend(book, position, ledger, cell, event.value, open_[cell])
+        _pay_dividend(book, position, ledger, bar, event.value, open_[bar])
     elif event.kind == Kind.DELISTING:
         shares = position.delisting.shares = position.holding.shares
         position.delisting.in_force = True
         cancel(position.order)
         if shares:
-            book_fill(book, position, ledger, cell, Reason.DELISTED, -shares, last_close, 0.0, cell.row)
+            book_fill(book, position, ledger, bar, Reason.DELISTED, -shares, last_close, 0.0, bar.row)
     else:  # the symbol trades again, so it was only halted and nobody could have been cashed out
         position.delisting.in_force = False
-        take_back_delisting(book, position, ledger, cell, Reason.TRADING_AGAIN, last_close)
+        take_back_delisting(book, position, ledger, bar, Reason.TRADING_AGAIN, last_close)
 
 
 @inlined
 def take_back_delisting(
-    book: Book, position: Position, ledger: Ledger, cell: Cell, reason: Reason, price: float
+    book: Book, position: Position, ledger: Ledger, bar: BarIndex, reason: Reason, price: float
 ) -> None:
     """Give back any shares that were cashed out at `price`, take back the cash, and cancel the symbol's order."""
     cancel(position.order)
-    correct(book, position, ledger, cell, reason, position.delisting.shares, price)
+    correct(book, position, ledger, bar, reason, position.delisting.shares, price)
     position.delisting.shares = 0.0
 
 
 def split_position(
-    terms: Terms, book: Book, position: Position, ledger: Ledger, cell: Cell, ratio: float, last_close: float
+    terms: Terms, book: Book, position: Position, ledger: Ledger, bar: BarIndex, ratio: float, last_close: float
 ) -> None:
     """Apply a split to a holding, its open order and all their prices. A fraction of a lot is paid out in cash."""
     shares = position.holding.shares
@@ -115,7 +115,7 @@ def split_position(
     _rescale_prices(position, 1.0, ratio)
     if shares:
         in_lieu = cents(shares * ratio - kept, last_close / ratio)
-        post(book, ledger, cell, Kind.SPLIT, Reason.NONE, tidy(kept - shares), ratio, in_lieu, 0.0, cell.row)
+        post(book, ledger, bar, Kind.SPLIT, Reason.NONE, tidy(kept - shares), ratio, in_lieu, 0.0, bar.row)
         set_shares(book, position, kept)
 
 
@@ -123,11 +123,11 @@ _split_position = inlined(split_position)  # `broker_fills` compiles the plain f
 
 
 @inlined
-def _pay_dividend(book: Book, position: Position, ledger: Ledger, cell: Cell, dividend: float, open_: float) -> None:
+def _pay_dividend(book: Book, position: Position, ledger: Ledger, bar: BarIndex, dividend: float, open_: float) -> None:
     """Pay a holding its `dividend` per share, earmark the cash for reinvestment, and lower its stops to match."""
     if position.holding.shares:
         paid = cents(position.holding.shares, dividend)
-        post(book, ledger, cell, Kind.DIVIDEND, Reason.NONE, 0.0, dividend, paid, 0.0, cell.row)
+        post(book, ledger, bar, Kind.DIVIDEND, Reason.NONE, 0.0, dividend, paid, 0.0, bar.row)
         position.earmarks.dividends += max(paid, 0.0)
     # The price drops by the dividend, and that is no reason for a stop or an order to trade. Their levels are moved
     # before the bar trades, so the factor comes from its open: its close is not known yet.

@@ -7,8 +7,8 @@ from bot.engine.kernel.codes import OrderStatus, OrderType, Reason
 from bot.engine.kernel.costs import can_trade, fee_for, slipped, within_volume
 from bot.engine.kernel.funding import buying_power, free_places, ration
 from bot.engine.kernel.records import (
+    BarIndex,
     Book,
-    Cell,
     Impacts,
     Indices,
     Ledger,
@@ -49,16 +49,16 @@ def fill_orders(
         holding = position.holding
         if order.status != OrderStatus.OPEN or order.obstacle != Reason.NONE:
             continue
-        cell = Cell(symbol, row)
-        is_due, level = _is_due(market, terms, position, cell, moment)
+        bar = BarIndex(symbol, row)
+        is_due, level = _is_due(market, terms, position, bar, moment)
         if not is_due:
             continue
-        left = _tradable(market, terms, book, position, ledger, cell, level)
+        left = _tradable(market, terms, book, position, ledger, bar, level)
         # Short sales by target need no cover, because the targets' gross weight is limited instead.
         while left * holding.shares < 0 or (left < 0 and not terms.rations_shorts):
             shares = before_crossing_zero(holding.shares, left)
-            price = _price(order, level, shares, market.impact, terms, cell)
-            fill_order(terms, book, position, ledger, cell, shares, price, fee_for(shares, price, terms))
+            price = _price(order, level, shares, market.impact, terms, bar)
+            fill_order(terms, book, position, ledger, bar, shares, price, fee_for(shares, price, terms))
             left = tidy(left - shares)
             if left and moment == Moment.DURING:  # the order turns the position round, and surely closes it first
                 power += abs(cents(shares, price)) * terms.leverage
@@ -67,7 +67,7 @@ def fill_orders(
             opening = position.opening
             opening.level = level
             opening.shares = opening.asked = abs(left)
-            opening.price = _price(order, level, left, market.impact, terms, cell)
+            opening.price = _price(order, level, left, market.impact, terms, bar)
             queue[count] = symbol
             count += 1
         elif not terms.per_bar or order.filled == order.shares:
@@ -78,23 +78,23 @@ def fill_orders(
             places = free_places(terms, positions)
         ration(market.name_rank, terms, positions, queue[:count], power, places)
         for symbol in queue[:count]:
-            _fill_opening(market.impact, terms, book, positions[symbol], ledger, Cell(symbol, row), moment)
+            _fill_opening(market.impact, terms, book, positions[symbol], ledger, BarIndex(symbol, row), moment)
 
 
 @inlined
-def _is_due(market: Market, terms: Terms, position: Position, cell: Cell, moment: int) -> tuple[bool, float]:
+def _is_due(market: Market, terms: Terms, position: Position, bar: BarIndex, moment: int) -> tuple[bool, float]:
     """Return whether the position's order is tried at this moment, and its price, which is 0 if nobody traded."""
-    if not can_trade(market.impact, cell):
+    if not can_trade(market.impact, bar):
         return position.order.type != OrderType.AT_CLOSE or moment == Moment.CLOSE, 0.0
-    level = order_level(position.order, market, cell, moment)
+    level = order_level(position.order, market, bar, moment)
     if level and moment == Moment.DURING:
-        return not stop_comes_first(terms, position, market, cell, level), level
+        return not stop_comes_first(terms, position, market, bar, level), level
     return level != 0, level
 
 
 @inlined
 def _tradable(
-    market: Market, terms: Terms, book: Book, position: Position, ledger: Ledger, cell: Cell, level: float
+    market: Market, terms: Terms, book: Book, position: Position, ledger: Ledger, bar: BarIndex, level: float
 ) -> float:
     """Return the unfilled shares of the position's order that the market has room for, and note the rest as cut.
 
@@ -102,12 +102,12 @@ def _tradable(
     """
     order = position.order
     left = difference(order.shares, order.filled)
-    shares = within_volume(left, market, terms, position, cell) if level else 0.0
+    shares = within_volume(left, market, terms, position, bar) if level else 0.0
     if shares != left:
         reason = Reason.VOLUME_CAP if level else Reason.NO_TRADING
-        note_cut(book, position, ledger, cell, reason, tidy(left - shares))
+        note_cut(book, position, ledger, bar, reason, tidy(left - shares))
         position.standing.unfinished |= order.follows_target
-        book.progress.next_decision = cell.row
+        book.progress.next_decision = bar.row
     elif order.follows_target:
         reach_target(position.standing)
     return shares
@@ -121,7 +121,7 @@ def before_crossing_zero(held: float, shares: float) -> float:
 
 @inlined
 def _fill_opening(
-    impacts: Impacts, terms: Terms, book: Book, position: Position, ledger: Ledger, cell: Cell, moment: int
+    impacts: Impacts, terms: Terms, book: Book, position: Position, ledger: Ledger, bar: BarIndex, moment: int
 ) -> None:
     """Fill the shares that rationing has left of an order which opens a position or adds to one."""
     order = position.order
@@ -130,24 +130,24 @@ def _fill_opening(
     was_cut = opening.shares != opening.asked
     if shares:
         # Fewer shares have less impact.
-        price = _price(order, opening.level, shares, impacts, terms, cell) if was_cut else opening.price
-        fill_order(terms, book, position, ledger, cell, shares, price, fee_for(shares, price, terms))
+        price = _price(order, opening.level, shares, impacts, terms, bar) if was_cut else opening.price
+        fill_order(terms, book, position, ledger, bar, shares, price, fee_for(shares, price, terms))
         position.scratch.entry_level = opening.level if moment == Moment.DURING else 0.0
     elif order.follows_target:
         position.standing.unfinished = True
-        book.progress.next_decision = cell.row
+        book.progress.next_decision = bar.row
     if was_cut:
         cut = np.copysign(tidy(opening.asked - opening.shares), order.shares)
-        note_cut(book, position, ledger, cell, opening.obstacle, cut)
+        note_cut(book, position, ledger, bar, opening.obstacle, cut)
         position.earmarks.dividends = position.earmarks.deposits = 0.0
     if not terms.per_bar or order.filled == order.shares or 0 < opening.shares < opening.asked:
         close_order(order)
 
 
 @inlined
-def _price(order: OrderRecord, level: float, shares: float, impacts: Impacts, terms: Terms, cell: Cell) -> float:
+def _price(order: OrderRecord, level: float, shares: float, impacts: Impacts, terms: Terms, bar: BarIndex) -> float:
     """Return the price of a fill at `level` after slippage, which is never worse than the order's limit."""
-    price = slipped(level, shares, impacts, terms, cell)
+    price = slipped(level, shares, impacts, terms, bar)
     return order.limit_price if order.limit_price and (price - order.limit_price) * shares > 0 else price
 
 
@@ -157,7 +157,7 @@ def fill_order(
     book: Book,
     position: Position,
     ledger: Ledger,
-    cell: Cell,
+    bar: BarIndex,
     shares: float,
     price: float,
     fee: float,
@@ -167,7 +167,7 @@ def fill_order(
     holding = position.holding
     earmarks = position.earmarks
     opens = holding.shares * shares >= 0
-    book_fill(book, position, ledger, cell, order.reason, shares, price, fee, order.row)
+    book_fill(book, position, ledger, bar, order.reason, shares, price, fee, order.row)
     if opens:
         holding.entries += order.filled == 0 or holding.entries == 0
         holding.stop_loss_price = order.stop_loss_price or holding.stop_loss_price
@@ -188,14 +188,14 @@ def run_stops(market: Market, terms: Terms, book: Book, positions: Positions, le
     """Close each holding whose stop this bar hit, and move the trailing stops."""
     for symbol, position in enumerate(positions):
         holding = position.holding
-        cell = Cell(symbol, row)
-        if holding.shares == 0 or position.lock.side or not can_trade(market.impact, cell):
+        bar = BarIndex(symbol, row)
+        if holding.shares == 0 or position.lock.side or not can_trade(market.impact, bar):
             continue
-        reason, level, holding.best_price = stop_hit(terms, position, market, cell)
+        reason, level, holding.best_price = stop_hit(terms, position, market, bar)
         if reason == Reason.NONE:
             continue
         lock_after_stop(terms, position, reason, level)
-        shares = within_volume(-holding.shares, market, terms, position, cell)
+        shares = within_volume(-holding.shares, market, terms, position, bar)
         if shares:
-            price = slipped(level, shares, market.impact, terms, cell)
-            book_fill(book, position, ledger, cell, reason, shares, price, fee_for(shares, price, terms), row)
+            price = slipped(level, shares, market.impact, terms, bar)
+            book_fill(book, position, ledger, bar, reason, shares, price, fee_for(shares, price, terms), row)

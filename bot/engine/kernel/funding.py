@@ -3,7 +3,7 @@
 from bot.engine.kernel.books import cents, count_holdings, round_down, tidy
 from bot.engine.kernel.codes import Reason
 from bot.engine.kernel.costs import can_trade, fee_for
-from bot.engine.kernel.records import Book, Cell, Indices, Market, Positions, Terms
+from bot.engine.kernel.records import BarIndex, Book, Indices, Market, Positions, Terms
 from bot.engine.kernel.triggers import Moment
 from sinnbot_runtime.compiling import inlined
 
@@ -14,9 +14,9 @@ def buying_power(market: Market, terms: Terms, book: Book, positions: Positions,
     power = book.cash - book.reserved_cash + (terms.leverage - 1) * book.equity
     if terms.short and terms.rations_shorts:  # a short sale ties up its proceeds, and as much cash again
         for symbol, position in enumerate(positions):
-            cell = Cell(symbol, row)
-            at_open = moment != Moment.CLOSE and can_trade(market.impact, cell)
-            price = market.open[cell] if at_open else market.mark[cell]
+            bar = BarIndex(symbol, row)
+            at_open = moment != Moment.CLOSE and can_trade(market.impact, bar)
+            price = market.open[bar] if at_open else market.mark[bar]
             power += 2 * cents(min(position.holding.shares, 0.0), price)
     return power
 

@@ -32,21 +32,21 @@ def estimate_liquidity(
         silence = 0  # bars in a row that moved with no volume
         moves_silently = False  # whether any bar ever has
         for row in range(close.shape[1]):
-            cell = symbol, row
-            if np.isnan(close[cell]):
-                impact[cell] = np.nan
+            bar = symbol, row
+            if np.isnan(close[bar]):
+                impact[bar] = np.nan
                 continue
             if split < len(splits) and splits[split].row == row and splits[split].symbol == symbol:
                 last_close /= splits[split].value
                 split += 1
-            before = last_close if bars else close[cell]
-            true_range = 1 - min(low[cell], before) / max(high[cell], before)
-            shares = volume[cell]
+            before = last_close if bars else close[bar]
+            true_range = 1 - min(low[bar], before) / max(high[bar], before)
+            shares = volume[bar]
             silence = silence + 1 if shares == 0 and true_range > 0 else 0
             moves_silently |= silence > 0
             with_volume = 0 if silence >= LONGEST_SILENCE else with_volume + (shares > 0)
-            impact[cell] = _impact(usual_range, shares) if with_volume > int(moves_silently) else 0.0
-            last_close = close[cell]
+            impact[bar] = _impact(usual_range, shares) if with_volume > int(moves_silently) else 0.0
+            last_close = close[bar]
             bars += 1
             usual_range += (true_range - usual_range) * (1 / min(bars, MEMORY))
 

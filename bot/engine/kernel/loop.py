@@ -61,11 +61,13 @@ def run(
     end: int,
     steps: int,
 ) -> int:
-    """Take the steps on each bar from `row` up to `end`, writing equity in cents.
+    """Take an account through the bars from `row` up to `end`, doing on each the parts that the `Step` flags select.
 
-    Returns the row reached, which is short of `end` if the strategy is at fault. numba compiles this once with a
-    `stepper` and once without, each time leaving out what only the other needs. `all_terms` and
-    `books` hold one record each, because Python passes an array much faster than a single record.
+    This is the one loop behind backtests, sweeps and paper accounts. It writes `equity` in cents, and returns the row
+    reached, which is short of `end` if the kernel refused a target or an order.
+
+    numba compiles this once with a `stepper` and once without, each time leaving out what only the other needs.
+    `all_terms` and `books` hold one record each, because Python passes an array much faster than a single record.
     """
     terms = all_terms[0]
     book = books[0]

@@ -123,5 +123,5 @@ def _cut_holding(terms: Terms, position: Position, price: float, fraction: float
     at_market = order.status == OrderStatus.OPEN and order.type == OrderType.MARKET
     will_do = at_market and (order.follows_target or (order.shares - order.filled) / shares >= 1)
     if shares and not (will_do or (scratch.frozen and not scratch.paused)):
-        place(order, OrderType.MARKET, shares, reason, row)
+        place(order, shares, reason, row)
         scratch.quiet = False

@@ -3,10 +3,10 @@
 import numpy as np
 
 from bot.engine.kernel.books import cents, difference, note_cut, place, reach_target, reserve, round_down
-from bot.engine.kernel.codes import OrderStatus, OrderType, Reason
+from bot.engine.kernel.codes import OrderStatus, Reason
 from bot.engine.kernel.records import (
+    BarIndex,
     Book,
-    Cell,
     Floats,
     Ledger,
     Position,
@@ -50,15 +50,15 @@ def size_orders(mark: Floats, terms: Terms, book: Book, positions: Positions, le
         if position.scratch.quiet and not affects_all:
             continue
         order = position.order
-        cell = Cell(symbol, row)
-        price = mark[cell]
+        bar = BarIndex(symbol, row)
+        price = mark[bar]
         _set_wanted(terms, book, position, scale)
         _earmark(terms, book, position, price, len(positions))
         order.status = OrderStatus.NONE
         order.obstacle = _reason_to_stay(terms, book, position, price)
         watched = position.lock.side != 0
         if order.obstacle == Reason.NONE:
-            watched |= _order_to_target(terms, book, position, ledger, cell, price)
+            watched |= _order_to_target(terms, book, position, ledger, bar, price)
         watched |= _top_up(terms, position, price, row)
         has_order = order.status != OrderStatus.NONE
         watched |= terms.watches_holdings and (position.holding.shares != 0 or has_order)
@@ -67,7 +67,7 @@ def size_orders(mark: Floats, terms: Terms, book: Book, positions: Positions, le
         waiting |= watched
         if has_order and position.scratch.frozen:
             order.status = OrderStatus.NONE
-            note_cut(book, position, ledger, cell, Reason.FROZEN, order.shares)
+            note_cut(book, position, ledger, bar, Reason.FROZEN, order.shares)
         elif has_order:
             selling |= order.shares < 0
             unfunded |= _is_unfunded(terms, book, position, price)
@@ -133,7 +133,7 @@ def _has_changed(standing: StandingRequest) -> bool:
 
 
 @inlined
-def _order_to_target(terms: Terms, book: Book, position: Position, ledger: Ledger, cell: Cell, price: float) -> bool:
+def _order_to_target(terms: Terms, book: Book, position: Position, ledger: Ledger, bar: BarIndex, price: float) -> bool:
     """Place the order that brings a holding to its wanted weight at `price`, unless the order would be too small.
 
     Return whether the weight is too small for one lot, and so must be looked at again as prices move.
@@ -151,7 +151,7 @@ def _order_to_target(terms: Terms, book: Book, position: Position, ledger: Ledge
     shares = difference(goal, held)
     if shares and (goal == 0 or abs(cents(shares, price)) >= terms.min_order):
         reason = Reason.REBALANCE if standing.rebalancing and held and not _has_changed(standing) else Reason.TARGET
-        place(position.order, OrderType.MARKET, shares, reason, cell.row)
+        place(position.order, shares, reason, bar.row)
         mark_if_forced(book, position)
         position.order.follows_target = True
         return goal == 0 and standing.wanted != 0
@@ -160,7 +160,7 @@ def _order_to_target(terms: Terms, book: Book, position: Position, ledger: Ledge
         position.order.obstacle = Reason.AT_TARGET
         reserve(book, position, 0.0)
         return False
-    note_cut(book, position, ledger, cell, Reason.TOO_SMALL, shares)
+    note_cut(book, position, ledger, bar, Reason.TOO_SMALL, shares)
     return True
 
 
@@ -177,7 +177,7 @@ def _top_up(terms: Terms, position: Position, price: float, row: int) -> bool:
     shares = round_down(cash / 100 / price, terms)
     if shares and cents(shares, price) >= terms.min_order:
         reason = Reason.DEPOSIT if earmarks.deposits else Reason.REINVESTMENT
-        place(position.order, OrderType.MARKET, np.copysign(shares, position.holding.shares), reason, row)
+        place(position.order, np.copysign(shares, position.holding.shares), reason, row)
         return earmarks.deposits != 0  # what the order leaves of a deposit goes on waiting
     return True
 
@@ -197,7 +197,7 @@ def _drop_unfunded(mark: Floats, terms: Terms, book: Book, positions: Positions,
         order = position.order
         if order.status == OrderStatus.OPEN and _is_unfunded(terms, book, position, mark[symbol, row]):
             order.status = OrderStatus.NONE
-            note_cut(book, position, ledger, Cell(symbol, row), Reason.NOT_ENOUGH_CASH, order.shares)
+            note_cut(book, position, ledger, BarIndex(symbol, row), Reason.NOT_ENOUGH_CASH, order.shares)
 
 
 @inlined

@@ -44,6 +44,7 @@ class KernelRecord:
     dtype: ClassVar[np.dtype[Any]]
 
     def __init_subclass__(cls) -> None:
+        """Build the subclass's numpy `dtype` from its annotations."""
         cls.dtype = np.dtype([(name, _stored_as(kind)) for name, kind in cls.__annotations__.items()], align=True)
 
 
@@ -237,7 +238,7 @@ class Book(KernelRecord):
 
 
 class Entry(KernelRecord):
-    """A line of the ledger."""
+    """One line of the ledger: a movement of cash or shares, or a note of a cut order or a halt. Money is in cents."""
 
     shares: float
     price: float
@@ -251,7 +252,7 @@ class Entry(KernelRecord):
 
 
 class Event(KernelRecord):
-    """A split's ratio, a dividend per share, or the start or end of a delisting."""
+    """A split's ratio, a dividend per share, or the start or end of a delisting, for one symbol on one row."""
 
     value: float
     row: int
@@ -260,7 +261,7 @@ class Event(KernelRecord):
 
 
 class Flow(KernelRecord):
-    """A deposit, or if negative a withdrawal."""
+    """A scheduled deposit, or a withdrawal if the amount is negative."""
 
     amount: float  # the cents that are scheduled for this row
     cash: float  # the cents that did come in on this row, less those that left
@@ -278,8 +279,8 @@ SEEN = np.dtype([(name, np.float64) for name in _SEEN_NAMES])
 FIRST_SIGNAL = len(_SEEN_NAMES)
 
 
-class Cell(NamedTuple):
-    """One symbol on one row of bars. A cell indexes any `symbol × row` array, as in `market.close[cell]`."""
+class BarIndex(NamedTuple):
+    """Where one symbol's bar is in the market. It indexes any `symbol × row` array, as in `market.close[bar]`."""
 
     symbol: int
     row: int
@@ -287,7 +288,7 @@ class Cell(NamedTuple):
 
 @lower_cast(types.NamedUniTuple, types.UniTuple)  # type: ignore[untyped-decorator]
 def _to_plain_tuple(context: Any, builder: Any, named: Any, plain: Any, value: Any) -> Any:
-    """Teach numba to index an array with a `Cell`. Without this conversion, it takes only plain tuples as indexes."""
+    """Teach numba to index an array with a `BarIndex`. Without this conversion, it takes only plain tuples as indexes."""
     return context.cast(builder, value, types.Tuple(named.types), plain)
 
 

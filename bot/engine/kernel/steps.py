@@ -6,8 +6,8 @@ from bot.engine.kernel.books import cancel, cents, close_order, count_holdings, 
 from bot.engine.kernel.codes import OrderStatus, OrderType, Reason, StrategyError
 from bot.engine.kernel.records import (
     FIRST_SIGNAL,
+    BarIndex,
     Book,
-    Cell,
     Floats,
     Holding,
     Ledger,
@@ -36,7 +36,10 @@ def take_up_moved_stops(holding: Holding) -> None:
 
 @inlined
 def begin_bar(close: Floats, positions: Positions, row: int, is_due: bool) -> None:
-    """Count another bar for each holding, and let each resting order try again."""
+    """Start a per-bar strategy's new bar: add it to each holding's `bars_held`, and let resting orders try again.
+
+    If `is_due`, the stops that the last decision moved take effect.
+    """
     for symbol, position in enumerate(positions):
         if is_due:
             take_up_moved_stops(position.holding)
@@ -87,29 +90,29 @@ def take_steps(
     seen.cash = book.cash / 100
     seen.open_positions = count_holdings(positions)
     for symbol, position in enumerate(positions):
-        cell = Cell(symbol, row)
+        bar = BarIndex(symbol, row)
         request = stepper.requests[symbol]
         order = position.order
-        has_bar = not np.isnan(market.close[cell])
+        has_bar = not np.isnan(market.close[bar])
         if order.status != OrderStatus.OPEN or (position.scratch.frozen and has_bar):
             order.status = OrderStatus.NONE
             order.obstacle = Reason.NO_SIGNAL
         position.standing.target = position.standing.wanted = 0.0
         if stepper.address:
             request.action = RequestAction.NONE.value
-            if ready[cell] > 0 and has_bar and not book.halted:
-                _call_step(market.close, stepper, book, position.holding, request, cell)
+            if ready[bar] > 0 and has_bar and not book.halted:
+                _call_step(market.close, stepper, book, position.holding, request, bar)
         # A step asks for no particular weight, only for more on one side. The rules say how far it may go.
         side = _side_of_request(request)
-        allowed = apply_risk_rules(terms, book, position, side * np.inf if side else 0.0, ready[cell] != 0)
+        allowed = apply_risk_rules(terms, book, position, side * np.inf if side else 0.0, ready[bar] != 0)
         if position.standing.constraint:
             _force_out(book, position, row)
         elif int(request.action) == RequestAction.MOVE_STOPS:
             _move_stops(position, request)
         elif request.action and not progress.error:
-            price = request.limit_price or request.stop_price or market.mark[cell]
+            price = request.limit_price or request.stop_price or market.mark[bar]
             shares = _size(terms, book, position, request, price, abs(allowed))
-            _order_for_request(terms, book, position, request, ledger, cell, shares, price, stepper.address != 0)
+            _order_for_request(terms, book, position, request, ledger, bar, shares, price, stepper.address != 0)
         if progress.error:
             progress.error_symbol = symbol
             return
@@ -117,13 +120,13 @@ def take_steps(
 
 
 @inlined
-def _call_step(close: Floats, stepper: Stepper, book: Book, holding: Holding, request: Request, cell: Cell) -> None:
+def _call_step(close: Floats, stepper: Stepper, book: Book, holding: Holding, request: Request, bar: BarIndex) -> None:
     """Call the step function for one symbol, which writes what it wants into `request`.
 
     The step sees and gives total-return prices. The request's prices are converted back to prices as traded.
     """
     seen = stepper.seen[0]
-    index = np.uint64(cell.symbol), np.uint64(cell.row)  # unsigned, or numba tests each index for wrap-around
+    index = np.uint64(bar.symbol), np.uint64(bar.row)  # unsigned, or numba tests each index for wrap-around
     growth = stepper.close[index] / close[index]
     seen.shares = holding.shares
     seen.entry_price = holding.entry_price * growth if holding.shares else 0.0
@@ -162,7 +165,7 @@ def _force_out(book: Book, position: Position, row: int) -> None:
     order.status = OrderStatus.NONE
     order.obstacle = constraint
     if position.holding.shares and not position.scratch.frozen:
-        place(order, OrderType.MARKET, -position.holding.shares, constraint, row)
+        place(order, -position.holding.shares, constraint, row)
         mark_if_forced(book, position)
 
 
@@ -192,7 +195,7 @@ def _order_for_request(
     position: Position,
     request: Request,
     ledger: Ledger,
-    cell: Cell,
+    bar: BarIndex,
     shares: float,
     price: float,
     is_fresh: bool,
@@ -210,9 +213,10 @@ def _order_for_request(
         shares = max(shares, -max(held, 0.0))
     if position.scratch.frozen:
         if shares:
-            note_cut(book, position, ledger, cell, Reason.FROZEN, shares)
+            note_cut(book, position, ledger, bar, Reason.FROZEN, shares)
     elif shares and (tidy(held + shares) == 0 or abs(cents(shares, price)) >= terms.min_order):
-        place(order, _order_type(request), shares, Reason.SIGNAL, cell.row)
+        place(order, shares, Reason.SIGNAL, bar.row)
+        order.type = _order_type(request)
         order.limit_price = request.limit_price
         order.stop_price = request.stop_price
         order.stop_loss_price = request.stop_loss_price
@@ -225,7 +229,7 @@ def _order_for_request(
         order.obstacle = Reason.NO_SIGNAL
         if int(request.action) != RequestAction.FLATTEN:
             reason = Reason.POSITION_OR_EXPOSURE_CAP if position.standing.constraint else Reason.TOO_SMALL
-            note_cut(book, position, ledger, cell, reason, shares)
+            note_cut(book, position, ledger, bar, reason, shares)
 
 
 @inlined

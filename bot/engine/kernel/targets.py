@@ -14,9 +14,10 @@ from strategies.targets import last_target_row
 def find_targets(close: Floats, targets: Floats, positions: Positions, row: int) -> None:
     """Point each position at the target that stands on this row, or else at its first target."""
     for symbol, position in enumerate(positions):
+        target = position.standing.target
         change = last_target_row(targets, close, symbol, row)
         if change < 0:
-            change = next_outside(targets[symbol], position.standing.target, position.standing.target, row)
+            change = next_outside(targets[symbol], target, target, row)
         position.scratch.next_change = change
         position.scratch.quiet = False
 

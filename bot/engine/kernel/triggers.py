@@ -9,7 +9,7 @@ import numpy as np
 
 from bot.engine.kernel.books import side_of
 from bot.engine.kernel.codes import OrderType, Reason
-from bot.engine.kernel.records import Cell, Holding, Market, OrderRecord, Position, Terms
+from bot.engine.kernel.records import BarIndex, Holding, Market, OrderRecord, Position, Terms
 from sinnbot_runtime.compiling import inlined
 from strategies.constants import TOLERANCE
 
@@ -29,19 +29,19 @@ FILLS_AT = (AT_THE_OPEN | PRICED, PRICED, 1 << OrderType.AT_CLOSE)  # the types 
 
 
 @inlined
-def order_level(order: OrderRecord, market: Market, cell: Cell, moment: int) -> float:
+def order_level(order: OrderRecord, market: Market, bar: BarIndex, moment: int) -> float:
     """Return the price, before slippage, at which an order trades at this `Moment` of the bar, or 0 if it does not.
 
     A stop order is marked as triggered once the price reaches its stop.
     """
     if order.type == OrderType.AT_CLOSE:
-        return market.close[cell] if moment == Moment.CLOSE else 0.0
+        return market.close[bar] if moment == Moment.CLOSE else 0.0
     if order.type == OrderType.MARKET:
-        return market.open[cell] if moment == Moment.OPEN else 0.0
+        return market.open[bar] if moment == Moment.OPEN else 0.0
     if moment == Moment.CLOSE:
         return 0.0
     side = side_of(order.shares)  # times the side, a higher price is a worse one
-    open_, cheapest, dearest = _range(market, cell, side)
+    open_, cheapest, dearest = _range(market, bar, side)
     limit = side * order.limit_price if order.limit_price else np.inf
     slack = abs(open_) * TOLERANCE
     if order.stop_price and not order.triggered:
@@ -50,7 +50,7 @@ def order_level(order: OrderRecord, market: Market, cell: Cell, moment: int) -> 
             return 0.0
         order.triggered = True
         if moment == Moment.DURING:  # of what followed the trigger, only the close is known
-            is_reached = min(stop, side * market.close[cell]) <= limit + slack
+            is_reached = min(stop, side * market.close[bar]) <= limit + slack
             return side * min(stop, limit) if is_reached else 0.0
     if moment == Moment.OPEN:
         return side * open_ if open_ <= limit + slack else 0.0
@@ -73,7 +73,7 @@ _exit_levels = inlined(exit_levels)  # Python calls the plain function, to show 
 
 
 @inlined
-def stop_hit(terms: Terms, position: Position, market: Market, cell: Cell) -> tuple[Reason, float, float]:
+def stop_hit(terms: Terms, position: Position, market: Market, bar: BarIndex) -> tuple[Reason, float, float]:
     """Return which of a holding's stops this bar hit, its price before slippage, and the holding's new best price.
 
     The reason is NONE if no stop was hit. The trailing stop uses the best price from before the bar, because a bar does
@@ -82,11 +82,11 @@ def stop_hit(terms: Terms, position: Position, market: Market, cell: Cell) -> tu
     holding = position.holding
     scratch = position.scratch
     side = side_of(holding.shares)  # times the side, a higher price is a better one
-    open_, worst, best = _range(market, cell, side)
-    if scratch.entry_level and scratch.last_fill_row == cell.row:  # the holding was entered during this bar
+    open_, worst, best = _range(market, bar, side)
+    if scratch.entry_level and scratch.last_fill_row == bar.row:  # the holding was entered during this bar
         entered = side * scratch.entry_level
         if entered < open_:  # on the way down, so the high may have come before
-            best = max(entered, side * market.close[cell])
+            best = max(entered, side * market.close[bar])
         open_ = entered
     fixed, trailing, goal = _exit_levels(terms, holding, side)
     stop = max(fixed, trailing)
@@ -102,17 +102,17 @@ def stop_hit(terms: Terms, position: Position, market: Market, cell: Cell) -> tu
 
 
 @inlined
-def stop_comes_first(terms: Terms, position: Position, market: Market, cell: Cell, level: float) -> bool:
+def stop_comes_first(terms: Terms, position: Position, market: Market, bar: BarIndex, level: float) -> bool:
     """Return whether a holding is stopped out before its order could trade at `level` during the bar."""
     held = position.holding.shares
     order = position.order
     if held == 0:
         return False
-    reason, stop, _ = stop_hit(terms, position, market, cell)
+    reason, stop, _ = stop_hit(terms, position, market, bar)
     if reason == Reason.NONE:
         return False
     side = side_of(held)
-    open_ = market.open[cell]
+    open_ = market.open[bar]
     to_order = side * (level - open_)
     to_stop = side * (stop - open_)
     if to_order * to_stop >= 0:  # both lie the same way from the open, so the nearer was passed first
@@ -126,8 +126,8 @@ def stop_comes_first(terms: Terms, position: Position, market: Market, cell: Cel
 
 
 @inlined
-def _range(market: Market, cell: Cell, side: int) -> tuple[float, float, float]:
+def _range(market: Market, bar: BarIndex, side: int) -> tuple[float, float, float]:
     """Return the bar's open, its least price and its greatest price, each after multiplying by the side."""
     if side > 0:
-        return market.open[cell], market.low[cell], market.high[cell]
-    return -market.open[cell], -market.high[cell], -market.low[cell]
+        return market.open[bar], market.low[bar], market.high[bar]
+    return -market.open[bar], -market.high[bar], -market.low[bar]
