@@ -1,4 +1,8 @@
-"""Market data: bars, where they come from, and what their prices mean."""
+"""This package loads market data, checks it, and holds it as `Bars`.
+
+It has three floors. The modules directly in it and in `series` are values that read nothing. `readers` and `quality`
+stand on them, and `loading` stands on top.
+"""
 
 from typing import TYPE_CHECKING
 

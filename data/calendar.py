@@ -1,4 +1,4 @@
-"""When an exchange trades, by date. Nothing here depends on the host's time zone or on today's date."""
+"""This module says when an exchange trades. Nothing in it depends on the host's time zone or on today's date."""
 
 from collections.abc import Callable, Iterable
 from datetime import UTC, date, datetime, time, timedelta
@@ -13,8 +13,8 @@ MARGIN = timedelta(minutes=15)
 """How long after the close a daily bar is taken to be final, where quotes do not lag."""
 
 ONE_DAY = timedelta(days=1)
-_Hours = tuple[datetime, datetime]
-# The zones that several calendars share, and one that the library knows only by an older name.
+_Hours = tuple[datetime, datetime]  # a session's open and close, in UTC
+# The main exchange of each zone that several calendars share, or that exchange_calendars knows by an older name.
 _MAIN_EXCHANGES = {
     "America/New_York": "XNYS",
     "America/Chicago": "XCBF",
@@ -26,7 +26,7 @@ _MAIN_EXCHANGES = {
 
 
 class Calendar:
-    """An exchange, by its MIC code. `closed` lists closures that exchange_calendars does not know."""
+    """The sessions of an exchange, given by its MIC code. `closed` lists closures that exchange_calendars lacks."""
 
     def __init__(self, exchange: str = "XNYS", closed: Iterable[date] = ()) -> None:
         self.exchange = exchange
@@ -34,31 +34,32 @@ class Calendar:
         self.zone = ZoneInfo(str(_rules(exchange).tz))
 
     def is_session(self, day: date) -> bool:
+        """Whether the exchange trades on a date."""
         return day not in self.closed and day in _decade(self.exchange, day.year // 10)
 
     def open(self, day: date) -> datetime:
-        """A session's open, in UTC."""
+        """Return the time at which a session opens, in UTC."""
         return self._hours(day)[0]
 
     def close(self, day: date) -> datetime:
-        """A session's close, in UTC."""
+        """Return the time at which a session closes, in UTC."""
         return self._hours(day)[1]
 
     def next_session(self, day: date) -> date:
-        """The first session after `day`, which need not be one."""
+        """Return the first session after `day`, which may itself be a holiday."""
         return first_day(day + ONE_DAY, ONE_DAY, self.is_session)
 
     def previous_session(self, day: date) -> date:
-        """The last session before `day`, which need not be one."""
+        """Return the last session before `day`, which may itself be a holiday."""
         return first_day(day - ONE_DAY, -ONE_DAY, self.is_session)
 
     def sessions(self, first: date, last: date) -> list[date]:
-        """The sessions from `first` to `last`, both included."""
+        """Return the sessions from `first` to `last`, both included."""
         days = (first + n * ONE_DAY for n in range((last - first).days + 1))
         return [day for day in days if self.is_session(day)]
 
     def date_at(self, now: datetime) -> date:
-        """The date at the exchange."""
+        """Return the date on the exchange's clock at the moment `now`, which must have a zone."""
         if now.tzinfo is None:
             raise InputError(f"The time {now} needs a zone.")
         return now.astimezone(self.zone).date()
@@ -68,16 +69,17 @@ class Calendar:
         return self.open(self.session_at(now)) <= now
 
     def session_at(self, now: datetime) -> date:
-        """The session that is under way, or else the next one."""
+        """Return the session that is under way at `now`, or else the next session."""
         return self.next_session(self.last_finished(now, timedelta()))
 
     def last_finished(self, now: datetime, margin: timedelta = MARGIN) -> date:
-        """The newest session that closed at least `margin` before `now`."""
+        """Return the newest session that closed at least `margin` before `now`."""
         return first_day(
             self.date_at(now), -ONE_DAY, lambda day: self.is_session(day) and self.close(day) + margin <= now
         )
 
     def _hours(self, day: date) -> _Hours:
+        """Return a session's open and close in UTC. A day without a session is an error."""
         if not self.is_session(day):
             raise InputError(f"{self.exchange} is closed on {day}.")
         return _decade(self.exchange, day.year // 10)[day]
@@ -92,7 +94,7 @@ def first_day(start: date, step: timedelta, is_wanted: Callable[[date], bool]) -
 
 @cache
 def exchange_in(zone: str) -> str | None:
-    """The MIC code of the main stock exchange in a time zone, if its calendar is known."""
+    """Return the MIC code of the main stock exchange in a time zone, or None if no calendar is known there."""
     if zone in _MAIN_EXCHANGES:
         return _MAIN_EXCHANGES[zone]
     return next((name for name, kind in _classes().items() if str(kind.tz) == zone), None)
@@ -106,7 +108,7 @@ def regular_holidays(exchange: str) -> tuple[date, ...]:
 
 @cache
 def _rules(exchange: str) -> Any:
-    """The library's class for an exchange, whose instances each cover a fixed range of dates."""
+    """Return exchange_calendars' class for an exchange. Each instance of that class covers a fixed range of dates."""
     import exchange_calendars
 
     if exchange not in (names := exchange_calendars.get_calendar_names()):
@@ -130,9 +132,13 @@ def _classes() -> dict[str, Any]:
 
 @cache
 def _decade(exchange: str, decade: int) -> dict[date, _Hours]:
-    """Outside the years whose holidays the library knows, every weekday has the newest regular hours."""
+    """Return the open and close in UTC of each session in ten years. `decade` is the year divided by 10.
+
+    Outside the years whose holidays exchange_calendars knows, every weekday is a session with the newest regular hours.
+    """
     rules = _rules(exchange)
-    first, last = date(max(decade * 10, 1), 1, 1), date(decade * 10 + 9, 12, 31)
+    first = date(max(decade * 10, 1), 1, 1)
+    last = date(decade * 10 + 9, 12, 31)
     start = max(first, rules.bound_min().date() if rules.bound_min() else date(1900, 1, 1))
     end = min(last, rules.bound_max().date() if rules.bound_max() else date(2199, 12, 31))
     sessions = {}
@@ -142,10 +148,12 @@ def _decade(exchange: str, decade: int) -> dict[date, _Hours]:
         sessions = dict(zip(known.sessions.date, hours, strict=True))
 
     def at(day: date, clock: time) -> datetime:
+        """Convert a date and a time on the exchange's clock to UTC."""
         return datetime.combine(day, clock, ZoneInfo(str(rules.tz))).astimezone(UTC)
 
     for day in map(date.fromordinal, range(first.toordinal(), last.toordinal() + 1)):
         if day.weekday() < 5 and not start <= day <= end:
-            opens, closes = at(day, rules.open_times[-1][1]), at(day, rules.close_times[-1][1])
+            opens = at(day, rules.open_times[-1][1])
+            closes = at(day, rules.close_times[-1][1])
             sessions[day] = opens, closes if closes > opens else closes + ONE_DAY
     return sessions

@@ -16,13 +16,16 @@ QUOTE_CURRENCIES = re.compile(r"(?<![A-Z])(USD[TC]?|BUSD|EUR|GBP|JPY)(?![A-Z])|[
 
 @lru_cache(maxsize=4096)
 def plain(name: str) -> str:
-    """A name with everything that does not count taken out."""
+    """Reduce a column's name to lower-case letters and digits, without accents, numbering or a unit in brackets."""
     name = _ASIDES.sub("", name.strip())
     return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", name.upper().casefold())))
 
 
 def symbol_key(symbol: str) -> str:
-    """Lists and price files differ in case, and in how they write a class of shares: BRK.B, BRK-B, BRK/B."""
+    """Return a key that is equal for all spellings of a symbol.
+
+    Files differ in case, and write BRK.B, BRK-B or BRK/B.
+    """
     return unicodedata.normalize("NFKC", symbol).strip().casefold().rstrip(".").replace("-", ".").replace("/", ".")
 
 

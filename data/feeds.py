@@ -1,4 +1,4 @@
-"""Where a ticker's bars can come from, and how long they can be."""
+"""This module lists the feeds that a ticker's bars can come from, and parses `--feed` and `--interval`."""
 
 import os
 import re
@@ -10,8 +10,10 @@ Source = str | os.PathLike[str]  # a file, a folder or a ticker
 
 
 class VendorFeed(NamedTuple):
+    """One choice of `--feed`: a vendor, and which of its prices to take."""
+
     vendor: str
-    folder: str  # in the store. Feeds with the same prices share one
+    folder: str  # its folder in the price store. Feeds with the same prices share a folder
     tape: str = ""  # Alpaca's name for the exchanges whose trades make the bars
     delay: int = 0  # minutes by which it trails the market
 
@@ -26,7 +28,7 @@ FEEDS = {
 
 
 class VendorError(InputError):
-    """A vendor gave no bars. If it `may_pass`, asking again can help."""
+    """A vendor gave no bars. If `may_pass` is true the fault may be temporary, so asking again can help."""
 
     def __init__(self, message: str, may_pass: bool = False) -> None:
         super().__init__(message)
@@ -34,13 +36,14 @@ class VendorError(InputError):
 
 
 def feed_named(name: str | None) -> VendorFeed:
+    """Return the feed that `--feed` names, or Yahoo if it names none."""
     if name is not None and name not in FEEDS:
         raise unknown_name_error("--feed", str(name), FEEDS)
     return FEEDS[name or "yahoo"]
 
 
 def minutes_in(interval: str | None) -> int | None:
-    """The length of an intraday bar, or None for a daily one."""
+    """Return the minutes in a bar of an `--interval` such as 5m or 1h, or None for daily bars."""
     if interval in (None, "1d"):
         return None
     if interval == "1h":

@@ -1,4 +1,4 @@
-"""History: the bars of one symbol, with how they were read and what was wrong with them."""
+"""This module defines `History`: the bars of one symbol, with how they were read and what was wrong with them."""
 
 from __future__ import annotations
 
@@ -19,19 +19,20 @@ from sinnbot_runtime.errors import InputError
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 Positions = NDArray[np.intp]  # numbers of rows or columns, from 0
+Selection = slice | NDArray[Any]  # of rows or columns: a slice, their positions, or a mask
 
 FIELDS = ("open", "high", "low", "close", "volume", "dividend", "split")
 OPEN, HIGH, LOW, CLOSE, VOLUME, DIVIDEND, SPLIT = range(len(FIELDS))
 PRICES = slice(OPEN, CLOSE + 1)
-MONEY = [OPEN, HIGH, LOW, CLOSE, DIVIDEND]  # what a split rescales
+MONEY = [OPEN, HIGH, LOW, CLOSE, DIVIDEND]  # the fields that a split rescales
 
 
 class NoPricesError(InputError):
-    """A file with no usable bar in it, as opposed to one whose bars are ambiguous or in conflict."""
+    """A file has no usable bar. In a folder such a file is left out, whereas an ambiguous one stops the run."""
 
 
 class Adjustment(StrEnum):
-    """What a source's prices were taken to be."""
+    """How a source's prices were taken with regard to splits and dividends. The values are shown to users."""
 
     AS_TRADED = "as traded; splits and dividends applied"
     IMPLIED = "as given; the splits and dividends that the adjusted close implies applied"
@@ -41,24 +42,24 @@ class Adjustment(StrEnum):
 
 
 class Finding(NamedTuple):
-    """Something that a reader of these prices should know."""
+    """A note that a user of some prices should see. Code tells notes apart by `kind`, never by `message`."""
 
     kind: str
     message: str
-    time: np.datetime64 | None = None  # of the newest bar that it concerns
+    time: np.datetime64 | None = None  # the time of the newest bar that the note concerns
 
 
 class Provenance(NamedTuple):
-    """How a source was read."""
+    """Where a history came from, and how its source was read."""
 
     source: str = ""
     adjustment: Adjustment = Adjustment.AS_TRADED
-    columns: tuple[tuple[str, str], ...] = ()  # our name, and the source's
-    closes: tuple[float, float] | None = None  # the first and last, before any adjustment of ours
-    past_splits: tuple[tuple[np.datetime64, float], ...] = ()  # listed, and said to be in the prices already
+    columns: tuple[tuple[str, str], ...] = ()  # pairs of a field and the name of its column in the source
+    closes: tuple[float, float] | None = None  # the first and last close, as the source gives them
+    past_splits: tuple[tuple[np.datetime64, float], ...] = ()  # times and ratios of splits already in the prices
     noise: float = 0.0  # how far rounding may have put the newest implied events off, as a share of the price
     in_utc: bool = False  # intraday times are known to be UTC, rather than as written
-    exchange: str | None = None  # whose sessions intraday bars follow, by its MIC code
+    exchange: str | None = None  # the MIC code of the exchange whose sessions intraday bars follow
     minutes: int | None = None  # the length of an intraday bar, if the source says
     stamped_late: bool = False  # daily bars are stamped at an hour that may be the start of the next day's
     lined_up: bool = False  # these are rows of a timeline, whose dates are no longer in doubt
@@ -66,7 +67,10 @@ class Provenance(NamedTuple):
 
 @dataclass(frozen=True, eq=False, slots=True)
 class History:
-    """Every row is a whole bar, under the rules of `Traded`. `history[a:b]` selects rows."""
+    """The bars of one symbol, as traded. Every row is a whole bar that keeps the rules which `Traded` states.
+
+    `history[a:b]` selects rows.
+    """
 
     times: Times  # datetime64[us], rising
     values: Floats  # FIELDS × time
@@ -77,7 +81,10 @@ class History:
 
     @classmethod
     def of(cls, times: Any, close: Any, **fields: Any) -> History:
-        """From columns named as in FIELDS, unchecked. Open, high and low default to the close."""
+        """Make a history from columns that are named as in FIELDS, without checks.
+
+        Open, high and low default to the close.
+        """
         times = np.asarray(times, dtype=TIME)
         columns = dict(zip(FIELDS, (close, close, close, close, np.nan, 0.0, 1.0), strict=True)) | fields
         values = np.empty((len(FIELDS), len(times)))
@@ -88,22 +95,27 @@ class History:
     def __len__(self) -> int:
         return len(self.times)
 
-    def __getitem__(self, rows: slice | NDArray[Any]) -> History:
+    def __getitem__(self, rows: Selection) -> History:
         return self.with_rows(self.times[rows], self.values[:, rows])
 
     def with_rows(self, times: Times, values: Floats) -> History:
+        """Return a history with other times and values, but with the provenance, currency, findings and extras of this
+        one.
+        """
         return History(times, values, self.provenance, self.currency, self.findings, self.extras)
 
     def noting(self, kind: str, message: str) -> History:
+        """Return a copy with one more finding."""
         return replace(self, findings=(*self.findings, Finding(kind, message)))
 
     def extended(self, later: History) -> History:
+        """Return this history followed by the bars of `later`."""
         return self.with_rows(
             np.concatenate((self.times, later.times)), np.concatenate((self.values, later.values), axis=1)
         )
 
-    def without(self, left_out: NDArray[np.bool_]) -> History:
-        """Without some rows, whose splits and dividends move on to the next bar that stays."""
+    def without(self, left_out: Mask) -> History:
+        """Return the history without the masked rows. Their splits and dividends move on to the next bar that stays."""
         if not left_out.any():
             return self
         kept = np.flatnonzero(~left_out)
@@ -115,10 +127,11 @@ class History:
         return self.with_rows(self.times[kept], values)
 
     def until(self, time: Any) -> History:
-        """The bars up to and including `time`."""
+        """Return the bars up to and including `time`."""
         return self[: int(self.times.searchsorted(np.datetime64(time, "us"), "right"))]
 
     def column(self, name: str) -> Floats:
+        """Return one of the FIELDS for every bar."""
         column: Floats = self.values[FIELDS.index(name)]
         return column
 
@@ -128,23 +141,24 @@ class History:
 
     @property
     def growth(self) -> Floats:
-        """What each row's events make of one share, with the dividend reinvested at the close."""
+        """For each bar, how many shares its split and dividend make of one, with the dividend reinvested at the close."""
         return self.column("split") * (1 + self.column("dividend") / self.close)
 
     @property
     def intraday(self) -> bool:
+        """Whether any bar has a time of day other than midnight."""
         return bool((self.times.view(np.int64) % DAY).any())
 
     @property
     def interval(self) -> str:
-        """The length of the newest bars, in words."""
+        """The length of the newest bars in words, such as "daily" or "5-minute"."""
         return length_in_words(bar_length(self.times[-200:]))
 
 
 Histories = Mapping[str, History]  # by symbol
 
 
-def merge_runs(values: Floats, starts: NDArray[np.intp]) -> Floats:
+def merge_runs(values: Floats, starts: Positions) -> Floats:
     """Merge each run of bars, from one of `starts` up to the next, into one bar. Both arrays are FIELDS × time.
 
     The merged bar has the run's splits and dividends, and is in the shares of the run's last bar.
@@ -164,23 +178,21 @@ def merge_runs(values: Floats, starts: NDArray[np.intp]) -> Floats:
 
 
 def later(factors: Floats) -> Floats:
-    """For each row, the product of the factors after it."""
+    """Return for each row the product of the factors on all later rows, such as the splits that are still to come."""
     return np.append(factors[:0:-1].cumprod()[::-1], 1.0)
 
 
-def rows_at(timeline: Times, times: Times) -> NDArray[np.intp]:
-    """For each of some rising times, the first row of a timeline that is at or after it."""
-    if len(times) == len(timeline) and (times.view(np.int64) == timeline.view(np.int64)).all():
-        return np.arange(len(times))
+def rows_at(timeline: Times, times: Times) -> Positions:
+    """Return for each of some rising times the first row of `timeline` that is at or after it."""
     return timeline.view(np.int64).searchsorted(times.view(np.int64))  # integers are searched much faster
 
 
 def label(time: np.datetime64) -> str:
-    """A bar's time in ISO form: just the date, at midnight."""
+    """Return a bar's time in ISO form for a message. A time at midnight is shown as its date alone."""
     return str(time.astype("datetime64[s]")).removesuffix("T00:00:00")
 
 
 def some(names: Sequence[str], shown: int = 8) -> str:
-    """The first few names, for a message."""
+    """Join the first few names for a message, as in "A, B and 12 more"."""
     listed = ", ".join(names[:shown])
     return listed if len(names) <= shown else f"{listed} and {len(names) - shown:,} more"

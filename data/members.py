@@ -1,8 +1,8 @@
-"""Members by date: who was in an index, or on a watch list, on each day."""
+"""This module defines `Members`, which says who was in an index or on a watch list on each day."""
 
 from __future__ import annotations
 
-import os
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import import_module
@@ -10,48 +10,52 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 
 from data.columns import symbol_key
-from data.history import TIME, Times
+from data.feeds import Source
+from data.history import TIME, Mask
 from data.times import session_dates
 
 
 class Spell(NamedTuple):
-    """One unbroken time as a member."""
+    """One symbol's unbroken stay as a member."""
 
     symbol: str  # as the list writes it
-    start: np.datetime64  # the first day in
-    end: np.datetime64  # the first day out; far in the future if there is none
+    start: np.datetime64  # the first day as a member
+    end: np.datetime64  # the first day that it is no member; far in the future if it still is one
 
 
 @dataclass(frozen=True)
 class Members:
-    """A list of members, which can answer for any times and symbols."""
+    """A list of members by date, which can be applied to any times and symbols."""
 
     source: str
     spells: tuple[Spell, ...]
 
-    def at(self, times: Times | pd.DatetimeIndex, symbols: Sequence[str]) -> NDArray[np.bool_]:
-        """`time × symbol`, for rising times. An intraday bar goes by the date of its session."""
+    def at(self, times: ArrayLike, symbols: Sequence[str]) -> Mask:
+        """Return a `time × symbol` mask of the members at some rising times.
+
+        An intraday bar goes by its session's date.
+        """
         days = session_dates(np.asarray(times, dtype=TIME))
-        columns: dict[str, list[int]] = {}
+        columns = defaultdict(list)
         for j, symbol in enumerate(symbols):
-            columns.setdefault(symbol_key(symbol), []).append(j)
+            columns[symbol_key(symbol)].append(j)
         members = np.zeros((len(days), len(symbols)), dtype=bool, order="F")
         for symbol, start, end in self.spells:
-            members[days.searchsorted(start) : days.searchsorted(end), columns.get(symbol_key(symbol), [])] = True
+            members[days.searchsorted(start) : days.searchsorted(end), columns[symbol_key(symbol)]] = True
         return members
 
-    def without_prices(self, times: Times | pd.DatetimeIndex, symbols: Sequence[str]) -> list[str]:
-        """Those who were members between the first and last of `times`, and are not among `symbols`."""
+    def without_prices(self, times: ArrayLike, symbols: Sequence[str]) -> list[str]:
+        """Return the members between the first and last of `times` that are not among the loaded `symbols`."""
         first, last = session_dates(np.asarray(times, dtype=TIME))[[0, -1]]
         priced = set(map(symbol_key, symbols))
         listed = {symbol_key(symbol): symbol for symbol, start, end in self.spells if start <= last and first < end}
         return sorted(symbol for key, symbol in listed.items() if key not in priced)
 
 
-MembersSource = str | os.PathLike[str] | pd.DataFrame | Members
+MembersSource = Source | pd.DataFrame | Members
 
 
 def __getattr__(name: str) -> Any:

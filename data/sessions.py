@@ -1,4 +1,4 @@
-"""Where intraday bars lie in their exchange's day. It follows from the calendar alone, never from later bars.
+"""This module places intraday bars in their exchange's day, by the calendar alone and never by later bars.
 
 A bar's time is its start, in UTC.
 """
@@ -14,27 +14,25 @@ import numpy as np
 import pandas as pd
 
 from data.calendar import Calendar
-from data.history import TIME, Floats, History, Times
+from data.history import TIME, History, Times
 from data.times import LONGEST_INTRADAY, bar_length
-from sinnbot_runtime.errors import InputError
 
-MINUTE = np.timedelta64(1, "m")
 ASK_ZONE = "Pass --zone with the zone that they are written in, such as --zone UTC or --zone America/New_York."
 ASK_EXCHANGE = "Check --zone, or pass --exchange with the exchange's MIC code, such as XNYS or XLON."
 
-RECENT_BARS = 5000  # the newest bars, which show an exchange's hours and a bar's length
+RECENT_BARS = 5000  # an exchange's hours and a bar's length are judged from this many of the newest bars
 
 
 @dataclass(frozen=True)
 class TradingHours:
-    """The exchange of some intraday bars, if it is known, and the length of a bar."""
+    """The exchange of some intraday bars, if it is known, and the length of a bar in minutes."""
 
     exchange: str | None
     minutes: float
 
     @classmethod
     def of(cls, histories: Iterable[History]) -> "TradingHours | None":
-        """None for daily bars, and for times in no known zone."""
+        """Return the hours that some histories share, or None if they are daily or their times have no known zone."""
         zoned = [history for history in histories if history.provenance.in_utc and len(history)]
         if not zoned:
             return None
@@ -46,34 +44,24 @@ class TradingHours:
 
     @property
     def zone(self) -> str:
+        """The name of the exchange's time zone, or UTC if the exchange is not known."""
         return Calendar(self.exchange).zone.key if self.exchange else "UTC"
 
     def local(self, times: Times) -> pd.DatetimeIndex:
-        """On the exchange's clock."""
+        """Convert UTC times to the exchange's clock. The result has no zone."""
         return pd.DatetimeIndex(times, tz="UTC").tz_convert(self.zone).tz_localize(None)
 
     def label(self, time: np.datetime64) -> str:
+        """Write a UTC time for people to read, on the exchange's clock and with the name of its zone."""
         local = self.local(np.array([time]))[0]
         return f"{local.isoformat(' ', 'seconds' if local.second else 'minutes')} {self.zone}"
 
-    def minutes_to_close(self, times: Times) -> Floats:
-        closes = session_bounds(self._calendar(), times)[1]
-        left: Floats = (closes - times) / MINUTE - self.minutes
-        return np.where(times < closes, np.maximum(left, 0), left)  # the close cuts the last hourly bar short
-
-    def minutes_since_open(self, times: Times) -> Floats:
-        opens, closes = session_bounds(self._calendar(), times)
-        since: Floats = (times - opens) / MINUTE + self.minutes
-        return np.where(times < closes, np.minimum(since, (closes - opens) / MINUTE), since)
-
-    def _calendar(self) -> Calendar:
-        if self.exchange is None:
-            raise InputError(f"These bars do not show the hours of one known exchange. {ASK_EXCHANGE}")
-        return Calendar(self.exchange)
-
 
 def session_bounds(calendar: Calendar, times: Times) -> tuple[Times, Times]:
-    """The open and close of the session that each time is in, or else of its local date. NaT if that has none."""
+    """Return for each of some rising UTC times the open and the close of its session, in UTC.
+
+    A time outside all sessions gets the session of its local date, or NaT if that date has none.
+    """
     if not len(times):
         return times, times
     dates = TradingHours(calendar.exchange, 0).local(times).to_numpy().astype("datetime64[D]")
@@ -89,7 +77,7 @@ def session_bounds(calendar: Calendar, times: Times) -> tuple[Times, Times]:
 
 @lru_cache(maxsize=16)  # the symbols of a fetch ask about the same days
 def _sessions(exchange: str, closed: frozenset[date], first: date, last: date) -> tuple[Times, Times, Times]:
-    """The dates, opens and closes of the sessions from `first` to one that is well after `last`."""
+    """Return the dates, opens and closes of the sessions from `first` up to a session that is well after `last`."""
     calendar = Calendar(exchange, closed)
     days = calendar.sessions(first, calendar.next_session(last + timedelta(days=1)))
     seconds = [[calendar.open(day).timestamp(), calendar.close(day).timestamp()] for day in days]

@@ -1,4 +1,4 @@
-"""Arrays of times, and what their spacing says: the length of a bar, its calendar period and its session."""
+"""This module judges arrays of times by their spacing: the length of a bar, its calendar period and its session."""
 
 from typing import NamedTuple
 
@@ -14,10 +14,10 @@ HOUR = 60 * MINUTE
 DAY = 24 * HOUR
 MONDAY, FRIDAY, SATURDAY, SUNDAY = 0, 4, 5, 6
 
-FEWEST_FOR_A_PACE = 4  # bars
+FEWEST_FOR_A_PACE = 4  # fewer bars than this hardly show how long a bar is
 LONGEST_INTRADAY = 12 * HOUR  # a longer step between two bars is a night
 _SHORTEST_NIGHT = 270 * MINUTE  # a shorter pause in a day's trading is lunch, or the step between bars
-_RECENT = 200  # bars that show the present pace
+_RECENT = 200  # the present length of a bar is judged from this many bars
 
 
 class Period(NamedTuple):
@@ -34,6 +34,7 @@ class Period(NamedTuple):
         return (times.view(np.int64) // DAY + 3) // 7
 
     def start(self, numbers: Ints) -> Times:
+        """Return the first day of each period, given the numbers that `number` returns."""
         if self.months:
             return (numbers * self.months).view("datetime64[M]").astype(TIME)
         return ((numbers * 7 - 3) * DAY).view(TIME)
@@ -73,6 +74,7 @@ def is_steadily_slow(times: Times) -> bool:
 
 
 def _steps(times: Times) -> Ints:
+    """Return the distance from each time to the next, in the times' own unit."""
     clock: Ints = times.view(np.int64)
     return np.diff(clock)
 

@@ -1,4 +1,7 @@
-"""Prices as they traded, for many symbols. A large market's arrays are big, so none is made before it is read."""
+"""This module holds many symbols' prices as they traded, and derives total-return prices from them.
+
+A large market's arrays are big, so no array is made before it is read.
+"""
 
 from __future__ import annotations
 
@@ -10,12 +13,12 @@ from weakref import WeakSet
 import numpy as np
 from numpy.typing import NDArray
 
-from data.history import CLOSE, FIELDS, HIGH, LOW, OPEN, VOLUME, Floats
+from data.history import CLOSE, FIELDS, HIGH, LOW, OPEN, VOLUME, Floats, Positions, Selection
 
 Matrix = NDArray[np.float64]
 """`time × symbol`, column-major, so that each symbol's history is contiguous."""
 
-Positions = NDArray[np.intp]
+_Pieces = list[Matrix]  # consecutive stretches of the rows of one field
 
 
 class Events(NamedTuple):
@@ -25,17 +28,20 @@ class Events(NamedTuple):
     row: Positions
     dividend: Floats  # 0 for none
     split: Floats  # 1 for none
-    growth: Floats  # what both make of one share, with the dividend reinvested at the close
+    growth: Floats  # the shares that both make of one share, with the dividend reinvested at the close
 
     @classmethod
     def of(cls, column: Positions, row: Positions, dividend: Floats, split: Floats, close: Floats) -> Events:
+        """Make events from their places, dividends and splits. `close` is the close of each event's bar."""
         return cls(column, row, dividend, split, split * (1 + np.where(dividend != 0, dividend / close, 0.0)))
 
     @classmethod
     def joined(cls, parts: Iterable[Events]) -> Events:
+        """Put several lists of events end to end."""
         return cls._make(map(np.concatenate, zip(*parts, strict=True)))
 
-    def take(self, which: slice | NDArray[Any]) -> Events:
+    def take(self, which: Selection) -> Events:
+        """Return some of the events."""
         return Events._make(each[which] for each in self)
 
     def renumbered(self, name: str, kept: Positions, count: int) -> Events:
@@ -47,18 +53,21 @@ class Events(NamedTuple):
 
 
 class Traded(Sequence[Matrix]):
-    """What fills and the books use: prices as they traded, and the events not yet in them.
+    """Prices as they traded, with their splits and dividends. Orders fill and positions are valued at these prices.
 
-    It is a sequence of read-only arrays, in the order of FIELDS. A symbol has a bar where its close is a number.
-    There open, high and low are positive numbers too (the close, if the source has nothing else), and volume is NaN
-    if it was not reported. Events stand only on rows with a bar and take effect before its open; a dividend is per
-    share after that row's split. `events` lists them, and costs far less than the arrays `dividend` and `split`.
+    This is a sequence of read-only `time × symbol` arrays, in the order of FIELDS. A symbol has a bar where its close
+    is a number. There the open, high and low are positive numbers too (the close, if the source has nothing else), and
+    the volume is NaN if it was not reported.
+
+    Events stand only on rows with a bar, and take effect before its open. A dividend is per share after that row's
+    split. `events` lists them, and costs far less memory than the arrays `dividend` and `split`.
     """
 
     events: Events
     shape: tuple[int, int]
-    _pieces: list[list[Matrix]]  # of each field up to the volume: stretches of rows, joined when it is first read
-    _carried: Floats | None = None  # what events before the first row made of a share: its growth, and its count
+    _pieces: list[
+        _Pieces
+    ]  # of the open, high, low, close and volume. A field's pieces are joined when it is first read
     _earlier: Collection[Traded] = ()  # the prices that `extended` made these from, while they are in use
 
     def __init__(
@@ -66,17 +75,23 @@ class Traded(Sequence[Matrix]):
     ) -> None:
         self._pieces = [[frozen(values)] for values in (open, high, low, close, volume)]
         self.shape = self.close.shape
-        dividend, split = frozen(dividend), frozen(split)
+        dividend = frozen(dividend)
+        split = frozen(split)
         column, row = np.nonzero(((dividend != 0) | (split != 1)).T)
         self.events = Events.of(column, row, dividend[row, column], split[row, column], self.close[row, column])
 
     @classmethod
-    def of(cls, pieces: list[list[Matrix]], events: Events, carried: Floats | None = None) -> Traded:
-        """From the open, high, low, close and volume, each as stretches of rows. Nothing is copied."""
+    def of(cls, pieces: list[_Pieces], events: Events, carried: Floats | None = None) -> Traded:
+        """Make traded prices without copying any. `pieces` has the open, high, low, close and volume as stretches of
+        rows.
+
+        `carried` is what the events before the first row made of one share, as in `_carried`.
+        """
         traded = cls.__new__(cls)
         traded._pieces = pieces
         traded.events = events
-        traded._carried = carried
+        if carried is not None:
+            traded._carried = carried
         traded.shape = sum(map(len, pieces[CLOSE])), pieces[CLOSE][0].shape[1]
         return traded
 
@@ -102,17 +117,20 @@ class Traded(Sequence[Matrix]):
 
     @cached_property
     def dividend(self) -> Matrix:
-        """0 for none."""
+        """The cash paid per share on each bar, and 0 where there is no dividend."""
         return self._spread(self.events.dividend, 0.0)
 
     @cached_property
     def split(self) -> Matrix:
-        """New shares per old share, 1 for none."""
+        """The new shares per old share on each bar, and 1 where there is no split."""
         return self._spread(self.events.split, 1.0)
 
     def adjusted(self, field: int) -> Matrix:
-        """A price with the events up to each row folded in, or the volume in the shares of the first row."""
-        growth, shares = np.ones((2, self.shape[1])) if self._carried is None else self._carried
+        """Return one of the FIELDS as strategies see it, adjusted for the events up to each row.
+
+        A price becomes a total-return price. The volume is counted in the shares of the first row.
+        """
+        growth, shares = self._carried
         first, factors = (shares, self.events.split) if field == VOLUME else (growth, self.events.growth)
         if (factors == 1).all() and (first == 1).all():
             return self[field]
@@ -125,8 +143,8 @@ class Traded(Sequence[Matrix]):
             start += len(piece)
         return frozen(result)
 
-    def rows(self, which: slice | Positions) -> Traded:
-        """Some rows, in rising order. Unless they are the first rows, their adjusted prices start afresh."""
+    def rows(self, which: Selection) -> Traded:
+        """Return some rows, in rising order. Unless they are the first rows, their adjusted prices start afresh."""
         if not isinstance(which, slice) or which.step is not None:
             kept = np.arange(self.shape[0])[which]
             events = self.events.renumbered("row", kept, self.shape[0])
@@ -139,27 +157,27 @@ class Traded(Sequence[Matrix]):
         return Traded.of(parts, events._replace(row=events.row - start), None if start else self._carried)
 
     def since(self, row: int) -> Traded:
-        """The rows from this one on, with the adjusted prices that they have here."""
+        """Return the rows from `row` on, with the same adjusted prices that they have here."""
         later = self.rows(slice(row, None))
         passed = self.events.take(self.events.row < self.shape[0] - later.shape[0])
-        later._carried = np.ones((2, self.shape[1])) if self._carried is None else self._carried.copy()
-        for carried, factors in zip(later._carried, (passed.growth, passed.split), strict=True):
-            np.multiply.at(carried, passed.column, factors)
+        later._carried = self._carried.copy()
+        np.multiply.at(later._carried.T, passed.column, np.c_[passed.growth, passed.split])
         return later
 
-    def columns(self, which: slice | Positions) -> Traded:
-        """Some symbols, in rising order. A slice shares its arrays with these."""
+    def columns(self, which: Selection) -> Traded:
+        """Return the prices of the symbols in some rising columns. For a slice, no array is copied."""
         if isinstance(which, slice):
             start, stop, _ = which.indices(self.shape[1])
             events = self.events.take(slice(*self.events.column.searchsorted([start, stop])))
             events = events._replace(column=events.column - start)
         else:
             events = self.events.renumbered("column", which, self.shape[1])
-        carried = None if self._carried is None else self._carried[:, which]
-        return Traded.of([[piece[:, which] for piece in pieces] for pieces in self._pieces], events, carried)
+        return Traded.of(
+            [[piece[:, which] for piece in pieces] for pieces in self._pieces], events, self._carried[:, which]
+        )
 
     def extended(self, later: Traded) -> Traded:
-        """With later rows of the same symbols added."""
+        """Return these prices followed by later rows of the same symbols. The old rows are seldom copied."""
         events = Events.joined([self.events, later.events._replace(row=later.events.row + self.shape[0])])
         pieces = [_merged(ours + theirs) for ours, theirs in zip(self._pieces, later._pieces, strict=True)]
         longer = Traded.of(pieces, events.take(np.argsort(events.column, kind="stable")), self._carried)
@@ -167,10 +185,11 @@ class Traded(Sequence[Matrix]):
         return longer
 
     def continues(self, earlier: Traded) -> bool:
+        """Whether these prices are `earlier` itself, or were made from it by `extended`."""
         return earlier is self or earlier in self._earlier
 
     def replacing(self, **fields: Matrix) -> Traded:
-        """With other arrays for some of the FIELDS."""
+        """Return a copy with other arrays for some of the FIELDS."""
         return Traded(**dict(zip(FIELDS, self, strict=True)) | fields)
 
     @overload
@@ -186,21 +205,32 @@ class Traded(Sequence[Matrix]):
         return len(FIELDS)
 
     def __getstate__(self) -> dict[str, Any]:
+        """Pickle without the weak references to earlier prices, which cannot be pickled."""
         return vars(self) | {"_earlier": ()}
 
+    @cached_property
+    def _carried(self) -> Floats:
+        """What the events before the first row made of one share: its growth and its count, as `2 × symbol`."""
+        return np.ones((2, self.shape[1]))
+
     def _whole(self, field: int) -> Matrix:
+        """Join the pieces of one field into one read-only array, and keep that array in place of the pieces."""
         pieces = self._pieces[field]
         whole = frozen(pieces[0] if len(pieces) == 1 else _stacked(pieces))
-        self._pieces[field] = [whole]  # which lets go of what the pieces were cut from
+        self._pieces[field] = [whole]  # this frees the arrays that the pieces were cut from
         return whole
 
     def _spread(self, values: Floats, otherwise: float) -> Matrix:
+        """Return a `time × symbol` array with one of `values` at the place of each event, and `otherwise` elsewhere."""
         array = np.full(self.shape, otherwise, order="F")
         array[self.events.row, self.events.column] = values
         return frozen(array)
 
     def _accumulated(self, first: Floats, factors: Floats) -> Matrix:
-        """For each bar, its symbol's `first` times its factors so far. That stays level from one event to the next."""
+        """Return a `time × symbol` array of each symbol's `first` value times the `factors` of its events so far.
+
+        The product stays level from one event to the next, so each level is computed once and then repeated.
+        """
         rows, symbols = self.shape
         firsts = self.events.column.searchsorted(np.arange(symbols))
         starts = np.insert(self.events.column * rows + self.events.row, firsts, np.arange(symbols) * rows)
@@ -211,25 +241,35 @@ class Traded(Sequence[Matrix]):
 
 
 def frozen(values: NDArray[Any], dtype: type = np.float64) -> NDArray[Any]:
+    """Return an array as read-only and column-major. If it already has that layout and type, it is not copied."""
     values = np.asfortranarray(values, dtype=dtype)
     values.flags.writeable = False
     return values
 
 
-def _stacked(pieces: list[Matrix]) -> Matrix:
+def _stacked(pieces: _Pieces) -> Matrix:
+    """Join stretches of rows into one new column-major array."""
     return np.concatenate(pieces, out=np.empty((sum(map(len, pieces)), pieces[0].shape[1]), order="F"))
 
 
-def _cut(pieces: list[Matrix], start: int, stop: int) -> list[Matrix]:
+def _cut(pieces: _Pieces, start: int, stop: int) -> _Pieces:
+    """Return the parts of consecutive stretches of rows that lie from row `start` up to `stop`.
+
+    There is at least one.
+    """
     parts = []
     for piece in pieces:
         parts.append(piece[max(start, 0) : max(stop, 0)])
-        start, stop = start - len(piece), stop - len(piece)
+        start -= len(piece)
+        stop -= len(piece)
     return [part for part in parts if len(part)] or parts[:1]
 
 
-def _merged(pieces: list[Matrix]) -> list[Matrix]:
-    """Join the last pieces until each is under half of the one before, so that adding a row seldom copies many."""
+def _merged(pieces: _Pieces) -> _Pieces:
+    """Join the last stretches of rows until each is under half as long as the one before it.
+
+    So adding a row seldom copies many rows, and the stretches stay few.
+    """
     while len(pieces) > 1 and len(pieces[-2]) <= 2 * len(pieces[-1]):
         pieces = [*pieces[:-2], _stacked(pieces[-2:])]
     return pieces

@@ -1,5 +1,6 @@
-"""`sinnbot data`: see how prices were read, and fill the store from Yahoo or Alpaca."""
+"""This module defines `sinnbot data`, which shows how prices were read and fetches them from Yahoo or Alpaca."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Annotated, Any
@@ -19,10 +20,13 @@ app = typer.Typer(
     no_args_is_help=True, rich_markup_mode=None, help="Inspect prices, or fetch them from Yahoo or Alpaca."
 )
 
-_SHOWN = 5  # findings of each kind for each symbol; --json has them all
+_Descriptions = dict[str, dict[str, Any]]  # what `_describe` returns, by symbol
+
+_SHOWN = 5  # this many findings of each kind are printed for each symbol. --json has them all
 
 
 def _flag(name: str) -> Any:
+    """Return the command-line option for one field of `Options`, with that field's help text."""
     about = Options.__dataclass_fields__[name].metadata
     return typer.Option(help=about["help"], metavar=about["metavar"])
 
@@ -68,14 +72,18 @@ def fetch(
 
 
 def _load(doing: str, sources: list[str], **options: Any) -> "Loaded":
+    """Load the sources' histories while showing a progress bar with the title `doing`."""
     from data import load_histories
 
     with output.progress(doing) as update:
         return load_histories(*sources, progress=update, **options)
 
 
-def _report(loaded: "Loaded", as_json: bool, *parts: Callable[[dict[str, dict[str, Any]]], None]) -> None:
-    """Print what could be had, and then fail if anything could not."""
+def _report(loaded: "Loaded", as_json: bool, *parts: Callable[[_Descriptions], None]) -> None:
+    """Print the loaded symbols, as JSON or through each of `parts`.
+
+    Then raise an error if any symbol failed to load.
+    """
     from data.loading.histories import left_out, raise_for
 
     symbols = {symbol: _describe(history) for symbol, history in loaded.histories.items()}
@@ -91,6 +99,7 @@ def _report(loaded: "Loaded", as_json: bool, *parts: Callable[[dict[str, dict[st
 
 
 def _describe(history: "History") -> dict[str, Any]:
+    """Return what `data show --json` prints for one symbol. The text output is made from the same dict."""
     from data import examine
     from data.sessions import TradingHours
 
@@ -117,7 +126,8 @@ def _describe(history: "History") -> dict[str, Any]:
     }
 
 
-def _show_ranges(symbols: dict[str, dict[str, Any]]) -> None:
+def _show_ranges(symbols: _Descriptions) -> None:
+    """Print a table of each symbol's number of bars, and the time and close of its first and last bar."""
     rows = [
         (
             symbol,
@@ -131,14 +141,17 @@ def _show_ranges(symbols: dict[str, dict[str, Any]]) -> None:
 
 
 def _on_clock(time: str, zone: str | None) -> str:
+    """Write an ISO time to the minute. If a zone is given, the time is converted from UTC to that zone."""
     if zone:
         time = datetime.fromisoformat(time).replace(tzinfo=UTC).astimezone(ZoneInfo(zone)).isoformat()
     return time[:16].replace("T", " ")
 
 
-def _show_readings(symbols: dict[str, dict[str, Any]]) -> None:
-    """One paragraph for all the symbols that were read alike."""
-    alike: dict[str, list[str]] = {}
+def _show_readings(symbols: _Descriptions) -> None:
+    """Print how the files were read, in one paragraph for each group of symbols that were read in the same way."""
+    from data.history import some
+
+    alike = defaultdict(list)
     for symbol, each in symbols.items():
         named = {field: name for field, name in each["columns"].items() if name != symbol}
         columns = ", ".join(name if name.lower() == field else f"{name} ({field})" for field, name in named.items())
@@ -149,18 +162,19 @@ def _show_readings(symbols: dict[str, dict[str, Any]]) -> None:
             how += f" Columns: {columns}."
         if each["series"]:
             how += f" In bars.series: {', '.join(each['series'])}."
-        alike.setdefault(how, []).append(symbol)
+        alike[how].append(symbol)
     for how, names in alike.items():
         output.show()
-        output.show(f"{', '.join(names[:8])}{f' and {len(names) - 8:,} more' if len(names) > 8 else ''}: {how}")
+        output.show(f"{some(names)}: {how}")
 
 
-def _show_findings(symbols: dict[str, dict[str, Any]]) -> None:
-    lines: dict[str, None] = {}  # symbols from one file share some
+def _show_findings(symbols: _Descriptions) -> None:
+    """Print what looks wrong in the prices, with only the first few findings of each kind for each symbol."""
+    lines: dict[str, None] = {}  # a dict drops the repeats, because symbols from one file share findings
     for symbol, each in symbols.items():
-        by_kind: dict[str, list[str]] = {}
+        by_kind = defaultdict(list)
         for finding in each["findings"]:
-            by_kind.setdefault(finding["kind"], []).append(finding["message"])
+            by_kind[finding["kind"]].append(finding["message"])
         for kind, messages in by_kind.items():
             lines |= dict.fromkeys(messages[:_SHOWN])
             if len(messages) > _SHOWN:

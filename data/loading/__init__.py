@@ -1,1 +1,1 @@
-"""The top floor of `data`: from the names that a user gives, through the readers and the checks, to `Bars`."""
+"""This package is the top floor of `data`. It takes a user's sources through the readers and checks to `Bars`."""

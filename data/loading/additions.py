@@ -5,20 +5,19 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from data.bars import Bars, WatchSources
 from data.columns import symbol_key
 from data.history import Finding, Histories, History, Provenance, some
 from data.loading.histories import load_histories, raise_for
 from data.members import MembersSource
-from data.options import Options
+from data.options import Keywords, Options
 from data.quality.alignment import line_up, notes_for
 from data.readers.files.frames import read_frames
 from data.readers.members import read_members
 from data.readers.series import named_sources, read_all_series
 from data.series.table import SeriesSources
-from data.timeline import Timeline
+from data.timeline import PandasTable, Timeline
 from sinnbot_runtime.errors import InputError
 
 _ABOUT_FILLS = ("closes only", "no open")  # kinds of note that do not concern a symbol which is only watched
@@ -57,7 +56,7 @@ def with_series(bars: Bars, series: SeriesSources, options: Options) -> Bars:
     return bars.seeing(observations=kept | added, notes=(*notes, *bars.notes))
 
 
-def with_watched(bars: Bars, watch: WatchSources, keywords: dict[str, Any]) -> Bars:
+def with_watched(bars: Bars, watch: WatchSources, keywords: Keywords) -> Bars:
     """Return the bars with more watched symbols. A symbol that was traded and is now watched is no longer traded.
 
     `keywords` are those of `load_histories`.
@@ -84,13 +83,13 @@ def with_watched(bars: Bars, watch: WatchSources, keywords: dict[str, Any]) -> B
     return rest if bars.universe is bars else rest.trading(traded)
 
 
-def _watched_histories(loaded: Bars, watch: WatchSources, keywords: dict[str, Any]) -> Histories:
+def _watched_histories(loaded: Bars, watch: WatchSources, keywords: Keywords) -> Histories:
     """Return the history of each symbol to watch. A source that names one of the `loaded` symbols is not read again."""
     if isinstance(watch, Bars):
         return _histories_in(watch, watch.symbols)
     if isinstance(watch, Mapping):
         return read_frames(watch, Options.among(keywords))
-    if isinstance(watch, pd.DataFrame | pd.Series):
+    if isinstance(watch, PandasTable):
         raise InputError('A watched frame needs its symbol: write watch={"SPY": frame}.')
     sources: list[Any] = list(watch) if isinstance(watch, Iterable) and not isinstance(watch, str) else [watch]
     at_hand = [source for source in sources if isinstance(source, str) and source in loaded.symbols]
@@ -107,7 +106,11 @@ def _histories_in(bars: Bars, symbols: Iterable[str]) -> Histories:
 
 
 def lined_up(watched: Histories, timeline: Timeline, dated_at: str | None) -> dict[str, History]:
-    """Dated so that none is seen too early beside the traded bars, under the rules that hold among those."""
+    """Return watched histories, dated so that no bar is seen too early beside the traded bars on `timeline`.
+
+    Each is lined up with the traded rows by the rules that hold among traded symbols. A history that has no bars on
+    those dates, or is intraday when they are not, is refused.
+    """
     traded = replace(History.of(timeline.times, 1.0), provenance=Provenance(in_utc=timeline.in_utc, lined_up=True))
     days = replace(History.of(np.unique(timeline.days), 1.0), provenance=Provenance(lined_up=True))
     dated = {}

@@ -1,4 +1,4 @@
-"""From the names that a user gives to bars."""
+"""This module makes `Bars` from the files, tickers or frames that a user gives."""
 
 import functools
 from collections.abc import Mapping
@@ -11,9 +11,9 @@ from data.feeds import Source
 from data.history import Finding
 from data.loading import cache
 from data.loading.additions import with_members, with_series, with_watched
-from data.loading.histories import SAMPLE_NOTE, find, left_out, load_histories, raise_for
+from data.loading.histories import SAMPLE_NOTE, left_out, load_histories, raise_for, resolve_all
 from data.members import MembersSource
-from data.options import Options
+from data.options import Keywords, Options
 from data.quality.alignment import line_up, warnings_for
 from data.quality.cleaning import check_chosen_columns
 from data.readers.files.frames import read_frames
@@ -30,11 +30,11 @@ def load(
     watch: WatchSources | None = None,
     **keywords: Any,
 ) -> Bars:
-    """Bars from files, folders and tickers, sorted by symbol. With no source, the built-in sample.
+    """Load bars from files, folders and tickers, sorted by symbol. With no source, load the built-in sample.
 
-    `members`, `series` and `watch` are as in `Bars.with_members`, `with_series` and `with_watched`. The other
-    keywords are those of `load_histories`. A dead file in a folder is left out with a warning. If any other symbol
-    cannot be had, it raises InputError.
+    `members`, `series` and `watch` are as in `Bars.with_members`, `with_series` and `with_watched`. The other keywords
+    are those of `load_histories`. A file in a folder that has no usable bar is left out with a warning. If any other
+    symbol cannot be loaded, InputError is raised.
     """
     listed = None if members is None else read_members(members, keywords.get("date_order"))
     named = {} if series is None else named_sources(series)
@@ -69,7 +69,7 @@ def _with_additions(
     members: MembersSource | None,
     series: SeriesSources | None,
     watch: WatchSources | None,
-    keywords: dict[str, Any],
+    keywords: Keywords,
 ) -> Bars:
     """Add the members, series and watched symbols, if given. Watching comes first, because it can remove rows."""
     options = Options.among(keywords)
@@ -80,22 +80,27 @@ def _with_additions(
     return bars if members is None else with_members(bars, read_members(members, options.date_order))
 
 
-def _recalled_or_read(sources: tuple[Source, ...], tables: list[Path], keywords: dict[str, Any]) -> Bars:
-    """Only large files are cached. A ticker's bars change with the time, and have their own store."""
-    found = find(sources, tables)
-    is_large = sum(file.text_size for file in found.files) >= cache.SMALLEST
+def _recalled_or_read(sources: tuple[Source, ...], tables: list[Path], keywords: Keywords) -> Bars:
+    """Return the sources' bars from the cache if it has them, and otherwise read them.
+
+    Only large files are cached. A ticker's bars change with time, and have their own store. `tables` are the files of
+    series and members, which are not read as prices.
+    """
+    found = resolve_all(sources, tables)
+    is_large = sum(file.text_size for file in found.files.values()) >= cache.SMALLEST
     if found.tickers or found.errors or not is_large:
         return _read(sources, tables, keywords)
     places = [(str(source), Path(source).absolute()) for source in sources]  # warnings name files as the user does
     entry = cache.CacheEntry((places, Options.among(keywords), sorted(keywords)))
-    bars: Bars | None = entry.recall(found.files)
+    bars: Bars | None = entry.recall(found.files.values())
     if bars is None:
         bars = _read(sources, tables, keywords | {"on_read": entry.note})
         entry.keep(bars)
     return bars
 
 
-def _read(sources: tuple[Source, ...], tables: list[Path], keywords: dict[str, Any]) -> Bars:
+def _read(sources: tuple[Source, ...], tables: list[Path], keywords: Keywords) -> Bars:
+    """Read and check the sources, and put them on one timeline. The files in `tables` are not read as prices."""
     histories, failures = load_histories(*sources, passing_over=tables, **keywords)
     raise_for(failures)
     histories = line_up(histories, keywords.get("dated_at"))

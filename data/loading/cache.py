@@ -1,7 +1,7 @@
-"""What a large load made, kept on disk so that the same load of the same files need not parse them again.
+"""This module keeps the result of a large load on disk, so that the same load need not parse the same files again.
 
-A file counts as unchanged only if its bytes have the checksum that they had when parsed: sizes and times can lie.
-An entry that is missing, damaged, stale or cannot be written costs a reading of the files, and nothing else.
+A file counts as unchanged only if its bytes have the checksum that they had when parsed, because sizes and times can
+mislead. An entry that is missing, damaged, stale or cannot be written costs a reading of the files, and nothing else.
 """
 
 import contextlib
@@ -13,7 +13,7 @@ import shutil
 import threading
 import time
 import uuid
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -25,9 +25,10 @@ from data.readers.files.disk import File
 from sinnbot_runtime import memory
 from sinnbot_runtime.folders import cache_folder
 
-SMALLEST = 2**20  # bytes of text. Less is parsed in a few milliseconds
-MOST_BYTES, MOST_ENTRIES = 2**31, 100
-_SHARE_OF_DISK = 0.25  # of its free space, that one entry may take
+SMALLEST = 2**20  # a load of fewer bytes of text is not cached, because it takes a few milliseconds
+MOST_BYTES = 2**31  # in the whole cache
+MOST_ENTRIES = 100
+_SHARE_OF_DISK = 0.25  # one entry may take this share of the disk's free space
 _LIBRARIES = ("charset_normalizer", "exchange_calendars", "numpy", "openpyxl", "pandas", "pyarrow", "tzdata")
 
 
@@ -64,7 +65,7 @@ class CacheEntry:
         """Record the checksum of the bytes that are being parsed. A second reading of the file might find others."""
         self._checksums[str(file.name)] = _digest([content])
 
-    def recall(self, files: list[File]) -> Any:
+    def recall(self, files: Collection[File]) -> Any:
         """Return what was cached, if it was made from these very files and is undamaged, or else None."""
         wait()
         try:
@@ -108,20 +109,23 @@ class CacheEntry:
 
 
 def wait() -> None:
-    """Until all that this process has begun to keep is written. Python waits for that before it exits, too."""
+    """Wait until every cache entry that this process has begun to write is written.
+
+    Python also waits before it exits.
+    """
     for thread in threading.enumerate():
         if thread.name == _WRITER and thread.is_alive():
             thread.join()
 
 
 def _mark_used(path: Path) -> None:
-    """The file system's own clock is too coarse to tell which of two entries was used last."""
+    """Set an entry's time to now, so that it is evicted last. The file system's own clock is too coarse for that."""
     now = time.time_ns()
     os.utime(path, ns=(now, now))
 
 
 def _make_room(folder: Path, size: int) -> bool:
-    """Removes the entries that were used longest ago until one of this size fits. False if it cannot."""
+    """Delete the least recently used entries until a new one of `size` bytes fits. Return False if it never can."""
     if size > min(MOST_BYTES, _SHARE_OF_DISK * shutil.disk_usage(folder).free):
         return False
     entries = sorted(((path.stat(), path) for path in folder.iterdir()), key=lambda each: -each[0].st_mtime_ns)

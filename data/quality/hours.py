@@ -13,11 +13,14 @@ from data.times import HOUR
 from sinnbot_runtime.errors import InputError
 
 _USUAL_EXCHANGE = "XNYS"
-_MOST_HOURS = 20  # of the day in which a stock trades. A coin, a currency or a future has more
+_MOST_HOURS = 20  # a stock trades in at most this many hours of a day. A coin, a currency or a future has more
 
 
 def with_sessions(symbol: str, history: History, options: Options) -> History:
-    """A file's bars with their exchange noted, and for `regular_hours` without those outside its sessions."""
+    """Note in a file's history which exchange its intraday bars follow.
+
+    With `--regular-hours`, the bars outside that exchange's sessions are left out.
+    """
     source = history.provenance.source
     if not history.provenance.in_utc or not len(history):
         if options.regular_hours and history.intraday:
@@ -41,13 +44,20 @@ def with_sessions(symbol: str, history: History, options: Options) -> History:
 
 
 def _exchange_shown(times: Times, zone: ZoneInfo | None) -> str | None:
-    """Return the exchange whose sessions the bars fit: that of the zone they were written in, or else New York's."""
+    """Return the exchange whose sessions some UTC times fit, or None.
+
+    The main exchange of the `zone` that the file was written in is tried first, and then New York.
+    """
     local = exchange_in(zone.key) if zone and zone.key != "America/Chicago" else None  # Chicago's lists no stocks
     return next((each for each in (local, _USUAL_EXCHANGE) if each and _fit(Calendar(each), times)), None)
 
 
 def _fit(calendar: Calendar, times: Times) -> bool:
-    """Whether the times keep to the sessions, or cover the first and last hour of most, as extended hours do."""
+    """Whether some UTC times belong to this exchange.
+
+    They do if nearly all lie inside its sessions, or if they cover the first and last hour of most sessions, as bars
+    with extended hours do.
+    """
     opens, closes = session_bounds(calendar, times)
     inside = (opens <= times) & (times < closes)
     if inside.mean() >= 0.9:
@@ -58,4 +68,5 @@ def _fit(calendar: Calendar, times: Times) -> bool:
 
 
 def _is_round_the_clock(times: Times) -> bool:
+    """Whether there are bars in nearly every hour of the day, which no stock has."""
     return int(np.count_nonzero(np.bincount(times.view(np.int64) // HOUR % 24))) > _MOST_HOURS

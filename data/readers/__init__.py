@@ -1,1 +1,1 @@
-"""The readers, which turn files, frames and vendors' replies into the values of `data`."""
+"""This package reads prices, series, members and deposits from files, frames and vendors."""

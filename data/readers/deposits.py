@@ -1,8 +1,10 @@
-"""A dated table of deposits and withdrawals. In a run's rules it stands as text: `2024-01-15=500,2024-06-03=-20`."""
+"""This module reads a dated table of deposits and withdrawals.
 
-import math
+A run's rules hold the table as text, such as `2024-01-15=500,2024-06-03=-20`.
+"""
+
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +12,12 @@ import numpy as np
 import pandas as pd
 
 from data.history import Floats, some
-from data.options import Options
+from data.options import Options, number_or_nan
 from data.readers.files.dated import DatedTable, read_dated
 from data.timeline import parse_time
 from sinnbot_runtime.errors import InputError
+
+_Pairs = Iterable[tuple[Any, Any]]  # dates and amounts, not yet checked
 
 _WRITTEN = re.compile(r"\s*\d{4}-\d\d-\d\d\s*=")
 _NOTE = re.compile(r"(note|comment|memo|remark)s?", re.IGNORECASE)
@@ -24,44 +28,44 @@ def as_text(table: Any, options: Options | None = None) -> str:
 
     `options` settle how the file's dates and numbers are read.
     """
-    pairs: list[tuple[Any, Any]]
+    pairs: _Pairs
     if isinstance(table, str) and _WRITTEN.match(table):
         pairs = [item.partition("=")[::2] for item in table.split(",")]
     elif isinstance(table, pd.Series | Mapping):
-        pairs = list(table.items())
+        pairs = table.items()
     elif isinstance(table, str | Path):
-        pairs = _read(Path(table).expanduser(), options or Options())
+        pairs = _read(table, options or Options())
     else:
         raise InputError(f"deposits must be a file, a Series by date or a mapping, not a {type(table).__name__}.")
     return ",".join(sorted(_checked(day, amount) for day, amount in pairs))
 
 
 def parse_deposits(text: str | None) -> list[tuple[np.datetime64, float]]:
+    """Return the date and amount of each deposit in a text that `as_text` wrote. A withdrawal is negative."""
     pairs = (item.split("=") for item in text.split(",")) if text else ()
     return [(np.datetime64(day), float(amount)) for day, amount in pairs]
 
 
 def _checked(day: Any, amount: Any) -> str:
-    try:
-        number = float(amount)
-    except (TypeError, ValueError):
-        number = math.nan
+    """Write one deposit as `DATE=AMOUNT`, to the cent. A bad date or amount is refused."""
+    number = number_or_nan(amount)
     if not abs(number) <= 1e12:
         raise InputError(f"The deposit of {day} must be a number, not {amount!r}.")
     return f"{parse_time(day):%Y-%m-%d}={number:.2f}".removesuffix(".00")
 
 
-def _read(path: Path, options: Options) -> list[tuple[Any, Any]]:
+def _read(path: str | Path, options: Options) -> _Pairs:
+    """Return the date and amount on each row of a file of deposits. A row without a readable amount is refused."""
     table = read_dated(path, options, is_complete=True)
     amounts = _amounts(table)
     if not (is_amount := np.isfinite(amounts)).all():
         raise InputError(f"{table.rows.where(int(is_amount.argmin()))}: the amount is missing, or is not a number.")
-    return list(zip(table.stamps.clock, amounts, strict=True))
+    return zip(table.stamps.clock, amounts, strict=True)
 
 
 def _amounts(table: DatedTable) -> Floats:
     """Return the one column of amounts. Refuse a table in which another column could change what they mean."""
-    numbers = {name: values for name, values in table.numbers.items() if not np.isnan(values).all()}
+    numbers = table.filled_numbers
     words = [name for name in table.words if not _NOTE.fullmatch(name)]
     if not numbers:
         raise InputError(f"{table.rows.where(0)}: the amount is missing, or is not a number.")

@@ -6,8 +6,8 @@ import pyarrow as pa  # type: ignore[import-untyped]
 from data.columns import plain, symbol_key
 from data.members import Members, MembersSource, Spell
 from data.options import Options
-from data.readers.files.columns import field_of
-from data.readers.files.spelling.cells import as_texts, is_empty
+from data.readers.files.columns import FieldColumns, field_of
+from data.readers.files.spelling.cells import Line, as_texts, is_empty
 from data.readers.files.spelling.dates import not_a_date, read_dates
 from data.readers.files.table import Table, TableKind, read_table
 from sinnbot_runtime.errors import InputError
@@ -16,13 +16,13 @@ _NAMES = {
     "start": "start startdate datestart begin from fromdate validfrom since added dateadded joined entry in",
     "end": "end enddate dateend to todate validto until removed dateremoved left exit out",
 }
-_STILL_IN = ("present", "current", "now", "nat", "9999")  # databases write 9999-12-31
+_STILL_IN = ("present", "current", "now", "nat", "9999")  # ends that mean none. Databases write 9999-12-31
 _DAY = np.timedelta64(1, "D")
 _NEVER = np.datetime64("9999-12-31", "D")
 
 
 def read_members(source: MembersSource, date_order: str | None = None) -> Members:
-    """From a file or a frame with the columns symbol, start and end. `end` is the first day out, or empty."""
+    """Read a file or a frame with the columns symbol, start and end. `end` is the first day out, or is empty."""
     if isinstance(source, Members):
         return source
     kind = TableKind(lambda names, _: len(_columns(names)) == 3, "list of members, with the header symbol,start,end")
@@ -30,6 +30,7 @@ def read_members(source: MembersSource, date_order: str | None = None) -> Member
 
 
 def _members(table: Table) -> Members:
+    """Turn the rows of a list of members into spells. A row with a missing start or a bad date is refused."""
     columns = _columns(table.names if table.headers or len(table.names) != 3 else ["symbol", "start", "end"])
     if len(columns) < 3:
         raise InputError(f"{table.source} needs the header symbol,start,end. It has {', '.join(table.names[:12])}.")
@@ -45,7 +46,8 @@ def _members(table: Table) -> Members:
     spells = []
     for row, (start, end) in enumerate(days.astype("datetime64[D]").reshape(2, -1).T):
         symbol = symbols[codes[row]]
-        start_text, end_text = texts[row], texts[row + len(table)]
+        start_text = texts[row]
+        end_text = texts[row + len(table)]
         if is_empty(start_text):
             raise InputError(f"{table.where(row)}: {symbol[:40]} has no start date.")
         if is_empty(end_text) or end_text.lower().startswith(_STILL_IN) or end_text.endswith("9999"):
@@ -59,7 +61,10 @@ def _members(table: Table) -> Members:
 
 
 def _without_gaps_of_a_day(spells: list[Spell]) -> tuple[Spell, ...]:
-    """Extend a spell to the next one if that starts a day later. Such a list gives the last day in as the end."""
+    """Close each gap of one day between two spells of a symbol.
+
+    Such a gap shows that the list gives the last day as a member for the end, rather than the first day out.
+    """
     starts = {(symbol_key(symbol), start) for symbol, start, _ in spells}
     return tuple(
         Spell(symbol, start, end + _DAY if (symbol_key(symbol), end + _DAY) in starts else end)
@@ -67,7 +72,7 @@ def _without_gaps_of_a_day(spells: list[Spell]) -> tuple[Spell, ...]:
     )
 
 
-def _is_spell(row: list[str], header: list[str]) -> bool:
+def _is_spell(row: Line, header: Line) -> bool:
     """Whether a row is meant as a member, and is not a blank line, a note or the header again."""
     filled = [cell for cell in row if any(map(str.isalnum, cell))]
     if not filled or row == header or row[0].startswith(("#", "```")):
@@ -76,7 +81,8 @@ def _is_spell(row: list[str], header: list[str]) -> bool:
     return not is_sentence
 
 
-def _columns(header: list[str]) -> dict[str, int]:
+def _columns(header: Line) -> FieldColumns:
+    """Return the positions of those of the columns symbol, start and end that a header names."""
     columns = {}
     if symbols := [i for i, name in enumerate(header) if field_of(name) == "symbol"]:
         columns["symbol"] = min(symbols, key=lambda i: plain(header[i]) == "name")  # a company's name comes last

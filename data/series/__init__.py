@@ -1,1 +1,1 @@
-"""Dated tables beside the traded prices: series of numbers or events, watched symbols, rates and deposits."""
+"""This package holds the data beside the traded prices: series of numbers or events, watched symbols and rates."""

@@ -1,4 +1,4 @@
-"""Dated values or events, and the row of a timeline on which each becomes known."""
+"""This module holds the dated values or events of a series, and finds the row on which each becomes known."""
 
 from __future__ import annotations
 
@@ -6,43 +6,42 @@ import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from data.history import DAY, TIME, Floats, Times, label
+from data.history import DAY, TIME, Floats, Positions, Selection, Times, label
 from data.timeline import Timeline
 
-Rows = NDArray[np.intp]
-
-MARKET = ""  # in place of a symbol, for what holds for all of them
+MARKET = ""  # stands in place of a symbol, for observations that hold for every symbol
 ALWAYS, NEVER = np.array(["1700-01-01", "2300-01-01"], TIME)
 _DAY = np.timedelta64(1, "D")
-_RECENT_DATES = 120
-_PATIENCE = 1.5  # times one of the longer gaps between recent dates
-_LONG_WEEKEND = 4  # days
+_RECENT_DATES = 120  # the usual gap between dates is judged from this many
+_PATIENCE = 1.5  # a series is stale after this many times a long gap between its recent dates
+_LONG_WEEKEND = 4  # days. A shorter gap never makes a series stale
 
 
 class SymbolObservations(NamedTuple):
     """One symbol's observations, in the order of their dates."""
 
-    days: Times  # as dated, at midnight
-    times: Times  # to the moment, where the source has one; else the same as `days`
+    days: Times  # the date of each, at midnight
+    times: Times  # with the time of day if the source has one, and otherwise the same as `days`
     values: Floats  # 1 for an event
-    # A paper account notes the first bar that it decided with each, and the first without an event that was called off.
-    seen: Times
-    withdrawn: Times
+    seen: Times  # the first bar on which a paper account knew each observation; ALWAYS in a backtest
+    withdrawn: Times  # the first bar on which a paper account knew that it was called off; NEVER in a backtest
 
     @classmethod
     def of(cls, times: Times, values: Floats, days: Times | None = None) -> SymbolObservations:
+        """Make observations that no paper account has seen yet. `days` defaults to the dates of the `times`."""
         days = (times.astype(TIME, copy=False).view(np.int64) // DAY * DAY).view(TIME) if days is None else days
         return cls(days, times, values, np.broadcast_to(ALWAYS, len(times)), np.broadcast_to(NEVER, len(times)))
 
-    def take(self, which: NDArray[Any] | slice) -> SymbolObservations:
+    def take(self, which: Selection) -> SymbolObservations:
+        """Return some of the observations."""
         return SymbolObservations._make(column[which] for column in self)
 
     def joined(self, *others: SymbolObservations) -> SymbolObservations:
+        """Return these observations together with others, sorted by time."""
         both = SymbolObservations._make(map(np.concatenate, zip(self, *others, strict=True)))
         return both.take(np.argsort(both.times, kind="stable"))
 
@@ -55,15 +54,18 @@ class Observations:
     delay: int = 1  # days from a date to the first close at which its value is known
     ahead: int = 0  # days for which the dates are known in advance
     timed: bool = False  # the times of day count, among intraday bars
-    events: bool = False
+    events: bool = False  # the table has dates but no numbers
     in_prices: bool = False  # a column of a price file, which is known with its own bar
     unit: str | None = None  # "percent" or "fraction", where that is clear, should it serve as a rate
-    stale_after: int | None = None  # days
-    doubt: str = ""  # why its values may be seen too soon
+    stale_after: int | None = None  # days without a new date after which the series is reported as stale
+    doubt: str = ""  # a warning, if its values may be seen too soon
     source: str = ""
 
-    def rows(self, record: SymbolObservations, timeline: Timeline) -> Rows:
-        """The first row by whose close each observation is known; the number of rows for those that are not yet."""
+    def rows(self, record: SymbolObservations, timeline: Timeline) -> Positions:
+        """Return for each observation the first row by whose close it is known.
+
+        An observation that is not yet known, or was withdrawn before it was known, gets the number of rows.
+        """
         if self.in_prices:
             rows = timeline.times.searchsorted(record.times)
         elif self.timed and timeline.intraday and self.delay <= 1:
@@ -72,33 +74,37 @@ class Observations:
         else:
             # A figure that is known by the day's close is not known during the day.
             delay = max(self.delay, 1) if timeline.intraday and not (self.events and self.ahead) else self.delay
-            rows = timeline.days.searchsorted(record.days + np.timedelta64(delay, "D"))
+            rows = timeline.days.searchsorted(record.days + delay * _DAY)
         rows = np.maximum(rows, timeline.times.searchsorted(record.seen))
         return np.where(rows < timeline.times.searchsorted(record.withdrawn), rows, len(timeline.times))
 
-    def announced(self, record: SymbolObservations, timeline: Timeline) -> Rows:
-        """The first row on which each date is known, which is before the date itself if they are known `ahead`."""
+    def announced(self, record: SymbolObservations, timeline: Timeline) -> Positions:
+        """Return for each observation the first row on which its date is known.
+
+        With `ahead`, that is before the date.
+        """
         if not self.ahead:
             return self.rows(record, timeline)
-        rows = timeline.days.searchsorted(record.days - np.timedelta64(self.ahead, "D"))
+        rows = timeline.days.searchsorted(record.days - self.ahead * _DAY)
         return np.maximum(rows, timeline.times.searchsorted(record.seen))
 
     def latest(self, record: SymbolObservations, timeline: Timeline) -> Floats:
-        """For each row, the value with the newest date among those known by its close."""
+        """Return for each row the value with the newest date among those known by its close, or NaN if there is none."""
         newest = np.full(len(timeline.times) + 1, -1)
         valued = np.flatnonzero(~np.isnan(record.values))
         np.maximum.at(newest, self.rows(record, timeline)[valued], valued)
         return np.append(record.values, np.nan)[np.maximum.accumulate(newest[:-1])]
 
     def arrivals(self, record: SymbolObservations, timeline: Timeline) -> Floats:
-        """1 on each row on which an observation became known, and 0 on the others."""
+        """Return 1 for each row on which an observation became known, and 0 for the other rows."""
         arrived = np.zeros(len(timeline.times) + 1)
-        is_news = record.days + np.timedelta64(self.delay, "D") >= timeline.days[0]  # and not all that came before
+        # What was known before the timeline began did not arrive on its first row.
+        is_news = record.days + self.delay * _DAY >= timeline.days[0]
         arrived[self.rows(record, timeline)[is_news]] = 1
         return arrived[:-1]
 
     def upcoming(self, record: SymbolObservations, timeline: Timeline) -> Times:
-        """For each row, the nearest date on or after its own that is known by then, or NEVER."""
+        """Return for each row the nearest announced date that is not before the row's own date, or NEVER."""
         days = np.full(len(timeline.times), NEVER)
         starts = self.announced(record, timeline)
         ends = np.minimum(
@@ -109,7 +115,7 @@ class Observations:
         return days
 
     def extended(self, later: Observations) -> Observations:
-        """With the observations of `later` that are newer than the last of these."""
+        """Return this series with those observations of `later` that are newer than each symbol's last one."""
         records = dict(self.records)
         for symbol, record in later.records.items():
             if symbol in records and len(records[symbol].times):
@@ -120,7 +126,10 @@ class Observations:
 
     @cached_property
     def digest(self) -> str:
-        """Of its timing and its first observations, so that it stays as the file grows."""
+        """A checksum that tells this series from others in the log of trials.
+
+        It covers the timing and only the first observations, so it stays the same as the file grows.
+        """
         digest = hashlib.blake2b(repr((self.delay, self.ahead, sorted(self.records))).encode(), digest_size=8)
         for symbol in sorted(self.records):
             first = self.records[symbol].take(slice(32))
@@ -129,7 +138,11 @@ class Observations:
 
 
 def staleness(observations: Observations, today: np.datetime64) -> str | None:
-    """In words, if far more time has passed since its newest date than usually passes between two."""
+    """Return "ends on DATE" if a series is stale by `today`, and otherwise None.
+
+    A series is stale after its `stale_after` days without a new date, or by default after far longer than usually
+    passes between two of its dates.
+    """
     days = np.unique(np.concatenate([np.empty(0, TIME), *(record.days for record in observations.records.values())]))
     if not len(days):
         return None

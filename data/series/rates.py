@@ -1,4 +1,4 @@
-"""A series as a yearly rate of interest. 0.5 could be half a percent or fifty, so its unit is never guessed."""
+"""This module checks that a series is a yearly rate of interest. 0.5 could be 0.5% or 50%, so no unit is guessed."""
 
 import numpy as np
 
@@ -7,7 +7,10 @@ from sinnbot_runtime.errors import InputError
 
 
 def scale_of(name: str, series: Observations) -> float:
-    """What its values are divided by to be fractions: 100 or 1."""
+    """Return what a series of interest rates must be divided by to give fractions: 100 for percent, or else 1.
+
+    A series that is no rate, or whose unit is not clear, is refused.
+    """
     source = series.source or name
     if series.events or list(series.records) != [MARKET]:
         raise InputError(f"{source} is no rate of interest: that needs a date and one number on each row.")

@@ -1,1 +1,1 @@
-"""Tables as people save them. `table.py` reads any of them, and the schemas say what the columns mean."""
+"""This package reads tables as people save them. `table.py` reads any table, and other modules interpret it."""

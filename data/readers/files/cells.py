@@ -11,16 +11,19 @@ import pyarrow as pa  # type: ignore[import-untyped]
 from pyarrow import csv as arrow_csv
 
 from data.readers.files.header import Layout, split
-from data.readers.files.spelling.cells import EMPTY, Cells
+from data.readers.files.spelling.cells import EMPTY, Cells, Line
 from data.readers.files.spelling.dates import ISO
 from data.readers.files.spelling.numbers import proves_point
 from sinnbot_runtime.errors import InputError
 
-_THREADED = 2**21  # bytes, from which Arrow's threads save more than they cost
+_THREADED = 2**21  # from this many bytes on, Arrow's threads save more time than they cost
 
 
-def from_text(body: memoryview, first_row: list[str], layout: Layout, source: str) -> tuple[list[Cells], bool]:
-    """Return the columns, with a row for each line, and whether the last line stops in the middle of a row."""
+def from_text(body: memoryview, first_row: Line, layout: Layout, source: str) -> tuple[list[Cells], bool]:
+    """Parse the CSV rows in `body` into columns, with one row for each line. `first_row` decides the columns' types.
+
+    Also return whether the last line stops in the middle of a row.
+    """
     names = list(map(str, range(layout.width)))
     types = dict.fromkeys(names, pa.string()) | dict(zip(names, map(_type_of, first_row), strict=False))
     if np.count_nonzero(np.frombuffer(body, np.uint8) == ord('"')) % 2 == 0:  # Arrow accepts an unclosed quote
@@ -36,7 +39,7 @@ def from_text(body: memoryview, first_row: list[str], layout: Layout, source: st
 
 
 def from_series(column: "pd.Series[Any] | pd.Index[Any]") -> Cells:
-    """Numbers, truth values and times keep their type. Anything else becomes text."""
+    """Convert a pandas column to Arrow. Numbers, truth values and times keep their type, and all else becomes text."""
     if column.dtype == object:
         column = column.map(str, na_action="ignore")
     is_typed = column.dtype.kind in "fiubM" and not isinstance(column.dtype, pd.SparseDtype)
@@ -51,7 +54,10 @@ def _type_of(cell: str) -> pa.DataType:
 
 
 def _from_irregular_text(body: bytes, layout: Layout, source: str) -> tuple[list[Cells], bool]:
-    """Read every column as text. Unlike Arrow, pandas accepts rows of unequal length, such as footnotes."""
+    """Parse CSV rows that Arrow refused, with every column as text. Return what `from_text` returns.
+
+    Unlike Arrow, pandas accepts rows of unequal length, such as footnotes.
+    """
     # One column more is read than the header has, because pandas would silently drop a row's surplus cells.
     positions = range(layout.width + 1)
     header = layout.separator.join(map(str, positions)) + "\n"

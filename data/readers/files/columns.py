@@ -1,4 +1,4 @@
-"""What vendors call each column. Case, accents, spaces, punctuation and units in brackets do not count."""
+"""This module knows what vendors call each column. Case, accents, spaces, punctuation and units do not count."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -7,6 +7,8 @@ from functools import lru_cache
 from data.columns import QUOTE_CURRENCIES, plain
 from data.history import NoPricesError
 from sinnbot_runtime.errors import InputError
+
+FieldColumns = dict[str, int]  # the position of each field's column, from 0
 
 # Where a table has two names of one field, the earlier wins: "close" before "last" before "price".
 _NAMES = {
@@ -52,18 +54,27 @@ NUMERIC = ("open", "high", "low", "close", "adj_close", "volume", "dividend", "s
 _FIELDS = {plain(name): (field, rank) for field, names in _NAMES.items() for rank, name in enumerate(names.split())}
 
 
+_ACCENTED = [name for names in _NAMES.values() for name in names.split() if not name.isascii()]
+
+
 def field_of(name: str) -> str | None:
+    """Return the field that a column's name stands for, such as "close" for Schlusskurs, or None if it is unknown."""
     return _FIELDS.get(plain(name), (None,))[0]
 
 
-def find_columns(names: Sequence[str], chosen: Mapping[str, str] | None = None) -> dict[str, int]:
-    """The position of each field that a header has. The user's `chosen` names come before those known here."""
-    return dict(_found_columns(tuple(names), tuple(positions_of(names, chosen or {}).items())))
+def find_columns(names: Sequence[str], chosen: Mapping[str, str] | None = None) -> FieldColumns:
+    """Return the position of each field that a header has. The user's `chosen` columns come before the known names."""
+    return dict(_cached_columns(tuple(names), tuple(positions_of(names, chosen or {}).items())))
 
 
 @lru_cache(maxsize=64)  # the files of a folder share their header
-def _found_columns(names: tuple[str, ...], chosen: tuple[tuple[str, int], ...]) -> dict[str, int]:
-    keys, picked = [plain(name) for name in names], dict(chosen)
+def _cached_columns(names: tuple[str, ...], chosen: tuple[tuple[str, int], ...]) -> FieldColumns:
+    """Do the work of `find_columns`, with arguments that can be cached. `chosen` has pairs of a field and a position.
+
+    Of several names for one field, the best ranked wins. A table that has only adjusted prices uses them as its prices.
+    """
+    keys = [plain(name) for name in names]
+    picked = dict(chosen)
     known = sorted(
         (*ranked, i) for i, name in enumerate(names) if (ranked := _ranked(name)) and i not in picked.values()
     )
@@ -80,8 +91,8 @@ def _found_columns(names: tuple[str, ...], chosen: tuple[tuple[str, int], ...]) 
     return found
 
 
-def positions_of(names: Sequence[str], chosen: Mapping[str, str]) -> dict[str, int]:
-    """Where the columns that the user chose stand, by name in any case or by number, if this header has them."""
+def positions_of(names: Sequence[str], chosen: Mapping[str, str]) -> FieldColumns:
+    """Return the positions of the columns that the user chose by name or by number, for those that this header has."""
     if not chosen:
         return {}
     positions = {str(i + 1): i for i in range(len(names))}
@@ -91,8 +102,11 @@ def positions_of(names: Sequence[str], chosen: Mapping[str, str]) -> dict[str, i
 
 @lru_cache(maxsize=4096)
 def _ranked(name: str) -> tuple[str, int] | None:
-    """A name's field and rank. Of Volume BTC and Volume USDT, the one that is not money wins."""
-    ranked = _FIELDS.get(plain(name))
+    """Return the field that a column's name stands for and the name's rank, or None. The lowest rank is preferred.
+
+    A volume in money ranks last, so that Volume BTC is preferred to Volume USDT.
+    """
+    ranked = _FIELDS.get(plain(name)) or _FIELDS.get(plain(_with_accents_restored(name)))
     if ranked is None and _VOLUME_IN.fullmatch(name.strip()):
         ranked = "volume", len(_FIELDS)
     if ranked and ranked[0] == "volume" and QUOTE_CURRENCIES.search(name):
@@ -100,8 +114,23 @@ def _ranked(name: str) -> tuple[str, int] | None:
     return ranked
 
 
-def require_prices(found: dict[str, int], names: Sequence[str], source: str) -> None:
-    """A table with a range but no open has lost a column, and must not pass for closes only."""
+def _with_accents_restored(name: str) -> str:
+    """Return the known name that this one is in a wrongly detected encoding, such as clôture for Cl矌ure, or else "".
+
+    A short header can be too little to tell an old encoding by. Each accent, perhaps with the letter after it, then
+    comes out as some other character.
+    """
+    if name.isascii() or not re.search("[a-z]{3}", name):
+        return ""
+    pattern = re.sub(r"[^\0-\x7f]", "[^a-z].?", re.escape(name[:30].lower().replace(" ", "")))
+    return next((known for known in _ACCENTED if re.fullmatch(pattern, known)), "")
+
+
+def require_prices(found: FieldColumns, names: Sequence[str], source: str) -> None:
+    """Refuse a table that has no close, or that has a high and a low but no open.
+
+    The latter has most likely lost a column, and must not pass for a table of closes only.
+    """
     required = ["close", "open"] if "high" in found and "low" in found else ["close"]
     for field in required:
         if field not in found:

@@ -1,4 +1,4 @@
-"""A table of dated numbers or events, such as a series or a list of deposits."""
+"""This module reads a table of dated numbers or events, such as a series or a list of deposits."""
 
 import re
 from collections.abc import Callable
@@ -12,14 +12,16 @@ from data.columns import plain
 from data.history import Floats
 from data.options import Options
 from data.quality.timestamps import Timestamps
-from data.readers.files.columns import field_of
-from data.readers.files.spelling.cells import as_texts, is_empty
+from data.readers.files.columns import field_of, positions_of
+from data.readers.files.spelling.cells import Line, as_texts, is_empty
 from data.readers.files.spelling.dates import TIME_OF_DAY, is_date, not_a_date
 from data.readers.files.spelling.periods import PeriodLabel, period_named
 from data.readers.files.table import ROW_NUMBERS, Table, TableKind, TableSource, read_table
 from sinnbot_runtime.errors import InputError
 
-_FEWEST_IN_SEQUENCE = 50  # of fewer rows, the order says too little about day first or month first
+NumberColumns = dict[str, Floats]  # by their names in the header
+
+_FEWEST_IN_SEQUENCE = 50  # the order of fewer rows says too little about whether the day or month is first
 _PERCENT = re.compile(r"%|percent|\bpct\b|_pct\b", re.IGNORECASE)
 
 
@@ -30,15 +32,20 @@ class DatedTable:
     rows: Table
     stamps: Timestamps
     date_name: str
-    numbers: dict[str, Floats]  # NaN where a cell is empty, and infinite where it is no number
+    numbers: NumberColumns  # NaN where a cell is empty, and infinite where it is no number
     words: dict[str, int]  # the positions of the other columns
     in_percent: frozenset[str]  # the columns of numbers whose name, cells or file's name say so
     names_periods: bool  # its dates were labels such as 2020-Q1, and are now the last days of those periods
-    notes: list[str]
+    notes: list[str]  # what the user should know. Those who interpret the table add to it
 
     @property
     def source(self) -> str:
         return self.rows.source
+
+    @property
+    def filled_numbers(self) -> NumberColumns:
+        """The columns of `numbers` in which at least one cell is filled."""
+        return {name: values for name, values in self.numbers.items() if not np.isnan(values).all()}
 
 
 def read_dated(
@@ -57,10 +64,11 @@ def read_dated(
 
 
 def _names_dates(name: str) -> bool:
+    """Whether a heading is a known name for a column of dates, or ends in "date"."""
     return field_of(name) == "date" or plain(name).endswith("date")
 
 
-def _is_header(names: list[str], following: list[str]) -> bool:
+def _is_header(names: Line, following: Line) -> bool:
     """Whether a line names a column of dates, and the next line has a date there."""
     under_dates = [
         cell for name, cell in zip(names, following, strict=False) if _names_dates(name) or field_of(name) == "time"
@@ -72,6 +80,11 @@ _KIND = TableKind(_is_header, "rows with a date, such as 2020-01-31")
 
 
 def _dated_table(table: Table, chosen_date: str | None) -> DatedTable:
+    """Read a table's dates, and sort its other columns into numbers and words.
+
+    `chosen_date` names the column of dates, if the user gave it. Labels such as 2020-Q1 become their periods' last
+    days.
+    """
     names = table.names
     date = _date_column(table, chosen_date)
     time = next((i for i in range(len(names)) if i != date and _is_mostly(TIME_OF_DAY.match, table, i)), None)
@@ -91,7 +104,7 @@ def _dated_table(table: Table, chosen_date: str | None) -> DatedTable:
         table,
         stamps,
         names[date],
-        {names[i]: table.numbers(i) for i in numeric},
+        {names[i]: table.numbers(i)[0] for i in numeric},
         {names[i]: i for i in others if i not in numeric},
         frozenset(names[i] for i in numeric if _PERCENT.search(" ".join([names[i], file_name, *table.sample(i)]))),
         names_periods,
@@ -109,16 +122,22 @@ def _refuse_lost_rows(lost: Table, date: int) -> None:
 
 
 def _is_mostly(test: Callable[[str], object], table: Table, column: int) -> bool:
+    """Whether more than half of the first filled cells of a column pass a test."""
     cells = [cell for cell in table.sample(column) if not is_empty(cell)]
     return 2 * sum(bool(test(cell)) for cell in cells) > len(cells)
 
 
 def _date_column(table: Table, chosen: str | None) -> int:
+    """Return the position of the column of dates: the `chosen` one, or else the only one that looks like dates.
+
+    A table with several is refused, because the wrong one could show a value before it was known.
+    """
     names = table.names
     if chosen is not None:
-        if chosen.casefold() not in map(str.casefold, names):
+        positions = positions_of(names, {"date": chosen})
+        if not positions:
             raise InputError(f"{table.source} has no column {chosen!r}. Its columns are: {', '.join(names[:12])}.")
-        return [*map(str.casefold, names)].index(chosen.casefold())
+        return positions["date"]
     named = [i for i, name in enumerate(names) if _names_dates(name)]
     dates = [
         i

@@ -1,4 +1,4 @@
-"""Files on disk and in zip archives: which of them are tables, and their bytes."""
+"""This module finds the tables among files on disk and in zip archives, and reads their bytes."""
 
 import lzma
 import os
@@ -16,32 +16,28 @@ from data.history import NoPricesError
 from sinnbot_runtime.errors import InputError
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".gz", ".parquet", ".zip")
-MAX_BYTES = 4 * 2**30  # once unpacked
-THREADS = min(os.cpu_count() or 1, 4)  # that read at once
+MAX_BYTES = 4 * 2**30  # the most that a file may hold once it is unpacked
+THREADS = min(os.cpu_count() or 1, 4)  # how many files are read at once
 _PACKED = (".xlsx", ".gz", ".parquet")
-_USUAL_PACKING, _MAX_PACKING = 3, 100
-_ONE_MEMBER_AT_A_TIME = threading.Lock()  # they share their archive's position
+_USUAL_PACKING = 3  # how many times smaller a packed file is than its text
+_MAX_PACKING = 100
+_ONE_MEMBER_AT_A_TIME = threading.Lock()  # the members of an archive share one position in its file
 
 
 class File(NamedTuple):
-    name: Path  # one in an archive is named as if that were a folder
-    size: int
-    member: tuple[zipfile.ZipFile, str] | None = None
+    """A file on disk, or a member of a zip archive."""
 
-    @classmethod
-    def at(cls, path: Path) -> "File":
-        """One that is not there has no size, and says so when it is read."""
-        try:
-            return cls(path, path.stat().st_size)
-        except OSError:
-            return cls(path, 0)
+    name: Path  # a member of an archive is named as if the archive were a folder
+    size: int
+    member: tuple[zipfile.ZipFile, str] | None = None  # the archive, and the member's name in it
 
     @property
     def text_size(self) -> int:
-        """About how long it is as text."""
+        """An estimate of the file's size in bytes once it is unpacked to text."""
         return self.size * _USUAL_PACKING if self.name.name.lower().endswith(_PACKED) else self.size
 
     def read(self) -> memoryview:
+        """Return the file's bytes. A file that is too large or cannot be read raises InputError."""
         check_size(self.name, self.size, MAX_BYTES)
         with _errors_of(self.name):
             if self.member is None:
@@ -55,7 +51,7 @@ class File(NamedTuple):
 
 
 def stem(path: PurePath) -> str:
-    """BRK.B for BRK.B.csv.gz."""
+    """Return a file's name without the suffixes of tables, such as BRK.B for BRK.B.csv.gz."""
     name = path.name
     while name[1:].lower().endswith(SUFFIXES):
         name = name.rpartition(".")[0]
@@ -63,32 +59,40 @@ def stem(path: PurePath) -> str:
 
 
 def is_table(name: str) -> bool:
-    """Whether a file in a folder or an archive is read. An .xls is, so that it is refused rather than passed over."""
+    """Whether a file in a folder or an archive should be read.
+
+    An .xls counts, so that it is refused and not ignored.
+    """
     name = name.lower()
     return name.endswith((*SUFFIXES, ".xls")) and not name.startswith((".", "~$", "readme", "license"))
 
 
 def files_in(paths: list[Path]) -> list[File]:
-    """The files at these paths, with each zip archive replaced by the tables in it."""
+    """Return the files at some paths, with each zip archive replaced by the tables in it."""
     files = []
-    for file in map(File.at, paths):
-        members = _tables_in(file) if file.name.suffix.lower() == ".zip" else []
+    for path in paths:
+        try:
+            file = File(path, path.stat().st_size)
+        except OSError:  # the fault is reported when the file is read
+            file = File(path, 0)
+        members = _tables_in(file) if path.suffix.lower() == ".zip" else []
         files += members or [file]
     return files
 
 
 def check_size(path: Path, size: int, limit: int) -> None:
+    """Refuse a file whose content has more bytes than `limit`."""
     if size > limit:
         raise InputError(f"{path} holds more than its limit of {limit / 2**20:,.0f} MiB. Split it into files.")
 
 
 def unpacked_limit(size: int, limit: int = MAX_BYTES) -> int:
-    """The most that a packed file of this size may hold."""
+    """Return the most bytes that a packed file of this size may unpack to, so that it cannot fill the memory."""
     return min(limit, max(2**26, _MAX_PACKING * size))
 
 
 def _tables_in(file: File) -> list[File]:
-    """None if the archive is damaged. It stays open for as long as any of them is in use."""
+    """Return the tables in a zip archive, or none if it is damaged. The archive stays open while any is in use."""
     with _errors_of(file.name):
         try:
             archive = zipfile.ZipFile(file.name)
@@ -105,6 +109,7 @@ def _tables_in(file: File) -> list[File]:
 
 @contextmanager
 def _errors_of(path: Path) -> Iterator[None]:
+    """Turn an error of the operating system into an InputError that names the file."""
     try:
         yield
     except OSError as error:

@@ -1,4 +1,4 @@
-"""A pandas frame as the bars of one symbol."""
+"""This module reads a pandas frame as the bars of one symbol, by the rules that hold for files."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -12,20 +12,22 @@ from data.readers.files.columns import find_columns, require_prices
 from data.readers.files.prices import raw_bars
 from data.readers.files.schema import find_schema
 from data.readers.files.table import from_frame
+from data.timeline import PandasTable
 from sinnbot_runtime.errors import InputError
 
 _NO_OPTIONS = Options()
 
 
-def read_frames(frames: Mapping[str, pd.DataFrame | pd.Series], options: Options) -> dict[str, History]:
+def read_frames(frames: Mapping[str, PandasTable], options: Options) -> dict[str, History]:
+    """Read and check one frame for each symbol, and return their histories in the same order."""
     return {
         str(symbol): history_of(str(symbol), raw_bars_of(frame, str(symbol), options), options)
         for symbol, frame in frames.items()
     }
 
 
-def raw_bars_of(frame: pd.DataFrame | pd.Series, source: str, options: Options = _NO_OPTIONS) -> RawBars:
-    """Read a frame whose times are its index, or else a date column. A Series holds closes."""
+def raw_bars_of(frame: PandasTable, source: str, options: Options = _NO_OPTIONS) -> RawBars:
+    """Return the unchecked bars in a frame whose times are its index or a date column. A Series holds closes."""
     if isinstance(frame, pd.Series):
         frame = frame.to_frame("close")
     if not isinstance(frame, pd.DataFrame):

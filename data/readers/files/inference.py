@@ -1,25 +1,26 @@
-"""Tell which column holds which price from the values, where the names say nothing."""
+"""This module tells from the values which column holds which price, where the header does not say."""
 
 import itertools
 import re
-from collections.abc import Mapping
 
 import numpy as np
 
 from data.history import Floats
-from data.readers.files.columns import field_of
+from data.readers.files.columns import FieldColumns, field_of
 from data.readers.files.spelling.dates import read_dates
 from data.readers.files.table import SAMPLE_ROWS, Table
 from sinnbot_runtime.errors import InputError
 
 _PRICES = ("open", "high", "low", "close")
-_NO_BAR_PRICE = re.compile(r"wap|aver|avg|mean|mid|typical|prev|bid|ask|[se]ma", re.IGNORECASE)  # in the range too
+# These prices also lie between the high and the low, but are neither the open nor the close.
+_NO_BAR_PRICE = re.compile(r"wap|aver|avg|mean|mid|typical|prev|bid|ask|[se]ma", re.IGNORECASE)
 _ABOUT_VOLUME = re.compile(r"volum|turnover|umsatz|qty|quantity", re.IGNORECASE)
-_FEWEST_ROWS, _MOST_COLUMNS = 5, 12
-_WIDEST = 1.5  # a usual bar's high / low
+_FEWEST_ROWS = 5  # fewer bars than this prove nothing about their columns
+_MOST_COLUMNS = 12  # with more unknown columns than this, none is guessed
+_WIDEST = 1.5  # the most that a usual bar's high / low can be
 
 
-def infer_prices(table: Table, found: Mapping[str, int]) -> dict[str, int]:
+def infer_prices(table: Table, found: FieldColumns) -> FieldColumns:
     """Find the prices that `found` lacks among the columns with unknown names. The result is empty if in doubt."""
     unknown = [
         i
@@ -29,7 +30,7 @@ def infer_prices(table: Table, found: Mapping[str, int]) -> dict[str, int]:
     return _only_fit(table, found, unknown) if len(unknown) <= _MOST_COLUMNS else {}
 
 
-def usual_fields(table: Table, date: int, positions: list[int]) -> dict[str, int]:
+def usual_fields(table: Table, date: int, positions: list[int]) -> FieldColumns:
     """Assign the columns of a table with no header: a close, or four prices and then perhaps a volume."""
     if len(positions) == 1:
         return {"close": positions[0]}
@@ -52,8 +53,11 @@ def could_be_volume(table: Table, column: int) -> bool:
     )
 
 
-def _only_fit(table: Table, found: Mapping[str, int], unknown: list[int]) -> dict[str, int]:
-    """Return the one choice of the missing prices that keeps every bar within its range, or nothing."""
+def _only_fit(table: Table, found: FieldColumns, unknown: list[int]) -> FieldColumns:
+    """Assign the prices that `found` lacks to the `unknown` columns, so that every bar stays within its high and low.
+
+    Return the assignment if exactly one fits, and otherwise an empty dict.
+    """
     numbers = {i: table.first_numbers(i) for i in (*found.values(), *unknown)}
     priced = [i for i in unknown if np.mean(numbers[i] > 0) > 0.5]
     under = {(a, b): _is_just_under(numbers[a], numbers[b]) for a, b in itertools.product(numbers, numbers)}
@@ -71,8 +75,11 @@ def _only_fit(table: Table, found: Mapping[str, int], unknown: list[int]) -> dic
     return choices[0] if len(choices) == 1 else {}
 
 
-def _four_prices(table: Table, date: int, positions: list[int]) -> dict[str, int]:
-    """Take the usual order, unless the values show another. Return nothing if they only rule it out."""
+def _four_prices(table: Table, date: int, positions: list[int]) -> FieldColumns:
+    """Assign open, high, low and close to four columns without names: in that order, unless the values show another.
+
+    Return an empty dict if the values rule that order out but show no other.
+    """
     usual = dict(zip(_PRICES, positions, strict=True))
     if len(table) < _FEWEST_ROWS:
         return usual
@@ -86,8 +93,12 @@ def _four_prices(table: Table, date: int, positions: list[int]) -> dict[str, int
 
 
 def _further_fields(table: Table, close: int, positions: list[int]) -> list[str]:
-    """Name the columns after the four prices. A volume jumps about, and an adjusted close follows the close."""
-    closes, fifths = table.first_numbers(close), table.first_numbers(positions[0])
+    """Return the fields of the unnamed columns that follow the four prices, or none if the values leave doubt.
+
+    A volume jumps about from bar to bar, whereas an adjusted close follows the close.
+    """
+    closes = table.first_numbers(close)
+    fifths = table.first_numbers(positions[0])
     both = (closes > 0) & (fifths > 0)
     ratios = fifths[both] / closes[both]
     if len(ratios) < 3:
@@ -98,13 +109,17 @@ def _further_fields(table: Table, close: int, positions: list[int]) -> list[str]
 
 
 def _is_just_under(lower: Floats, upper: Floats) -> bool:
+    """Whether one column is never above another and is usually near it, as a bar's low is to its close."""
     both = (lower > 0) & (upper > 0)
     ratios = upper[both] / lower[both]
     return len(ratios) >= _FEWEST_ROWS and bool(ratios.min() >= 1 and np.median(ratios) < _WIDEST)
 
 
 def _gap(table: Table, date: int, opens: Floats, closes: Floats) -> float:
-    """Return the usual distance from a close to the next open, or 0 if the order of the rows cannot be told."""
+    """Return the median distance from a close to the next open, or 0 if the order of the rows cannot be told.
+
+    The distance is smaller if `opens` and `closes` are the right way round than if they are swapped.
+    """
     try:
         times = read_dates(table.columns[date][:SAMPLE_ROWS], table.options.date_order, str).clock
     except InputError:

@@ -1,4 +1,4 @@
-"""What a SOURCE names: a file, a folder of files, or a Yahoo ticker."""
+"""This module decides whether a user's source names a file, a folder of files or a ticker."""
 
 import difflib
 import os
@@ -19,7 +19,10 @@ _FILE_SUFFIXES = (*SUFFIXES, *_OTHER_TABLES, ".cvs", ".dat", ".db", ".py", ".tom
 
 
 def resolve(source: Source) -> list[Path] | str:
-    """The files that a source stands for, or else its ticker."""
+    """Return the paths of the files that a source stands for, or else its ticker in capitals.
+
+    A name that is neither is refused, with a hint if a file has a similar name.
+    """
     if not isinstance(source, str | os.PathLike) or not str(source).strip():
         raise InputError(f"A source is a file, a folder or a ticker, not {source!r}.")
     try:
@@ -30,7 +33,7 @@ def resolve(source: Source) -> list[Path] | str:
             return [path]
         if path.exists():
             raise InputError(f"{path} is not an ordinary file. Save the prices to a file first.")
-        if _is_ticker(source, is_near_a_file=True):  # then the files near it need no look
+        if _is_ticker(source, is_near_a_file=True):  # a clear ticker, so the folder need not be listed
             return str(source)
         neighbours = [each.name for each in path.parent.iterdir()] if path.parent.is_dir() else []
     except (OSError, RuntimeError) as error:
@@ -44,7 +47,11 @@ def resolve(source: Source) -> list[Path] | str:
 
 
 def _is_ticker(name: Source, is_near_a_file: bool) -> bool:
-    """Each of these speaks against it, and capitals outweigh one: an unusual shape, and a file named much like it."""
+    """Whether a name that is no file should be taken for a ticker, rather than for a mistyped file name.
+
+    An unusual shape speaks against a ticker, and so does a file with a similar name. A name in capitals may have one of
+    these against it, and any other name neither.
+    """
     if not isinstance(name, str) or not _TICKER.fullmatch(name) or Path(name).suffix.lower() in _FILE_SUFFIXES:
         return False
     is_usual = bool(_USUAL_TICKER.fullmatch(name))
@@ -54,6 +61,7 @@ def _is_ticker(name: Source, is_near_a_file: bool) -> bool:
 
 
 def _files_in(folder: Path) -> list[Path]:
+    """Return the tables directly in a folder, sorted by name. A folder without any is refused."""
     with os.scandir(folder) as entries:
         names = sorted(entry.name for entry in entries if is_table(entry.name) and not entry.is_dir())
     if not names:

@@ -12,29 +12,31 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, Self, TypeVar, cast
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa  # type: ignore[import-untyped]
 from numpy.typing import NDArray
 
-from data.history import Floats, NoPricesError
+from data.feeds import Source
+from data.history import Floats, Mask, NoPricesError, Positions
 from data.options import Options
 from data.quality.timestamps import Timestamps
 from data.readers.files.cells import from_series, from_text
 from data.readers.files.disk import files_in
 from data.readers.files.header import HeaderTest, find_layout, split
-from data.readers.files.spelling.cells import Cells, as_texts, distinct, is_text
+from data.readers.files.spelling.cells import Cells, Line, as_texts, distinct, is_text
 from data.readers.files.spelling.dates import STARTS_WITH_DATE, not_a_date, read_dates, with_times
 from data.readers.files.spelling.numbers import WrittenNumbers, as_numbers, is_number, proves_point
 from data.readers.files.text import head_of, unwrap
+from data.timeline import PandasTable
 from sinnbot_runtime.errors import InputError
 
-TableSource = str | os.PathLike[str] | pd.DataFrame | pd.Series | pd.Index
+TableSource = Source | PandasTable | pd.Index
 T = TypeVar("T")
 
-SAMPLE_ROWS = 100  # from which the kind of a column is judged
+SAMPLE_ROWS = 100  # the kind of a column is judged from this many rows
 # A spreadsheet that expects semicolons saves a line with commas as one cell, and may add empty cells after it.
 _STRAY_SEMICOLONS = re.compile(rb"[^;,]*,[^;]*;+\s*")
 ROW_NUMBERS = re.compile(r"|#|index|Unnamed: \d+")  # the names of a column that only counts the rows
@@ -49,10 +51,12 @@ class TableKind(NamedTuple):
 
 @dataclass(frozen=True)
 class Table:
-    source: str  # what messages call it
-    headers: list[list[str]]  # none, one, or two as yfinance writes them
+    """The cells of a table, by column, before it is known what the columns mean."""
+
+    source: str  # what messages call the table
+    headers: list[Line]  # none, one, or two as yfinance writes them
     columns: list[Cells]
-    lines: NDArray[np.intp]  # of each row, counted from 1
+    lines: Positions  # the line number of each row, counted from 1
     options: Options
     is_bare: bool = True  # its cells stand between commas without quotation marks, so none has a decimal comma
     is_cut_short: bool = False  # the last line stops in the middle of a row, as when a file is still being written
@@ -61,19 +65,23 @@ class Table:
         return len(self.lines)
 
     @cached_property
-    def names(self) -> list[str]:
+    def names(self) -> Line:
+        """The name of each column: the last line of the header, or "column 1" and so on if there is no header."""
         return self.headers[-1] if self.headers else [f"column {i + 1}" for i in range(len(self.columns))]
 
     def where(self, row: int) -> str:
+        """Name a row's file and line, for a message."""
         return f"{self.source}, line {self.lines[row]}"
 
-    def take(self, rows: NDArray[np.bool_]) -> "Table":
+    def take(self, rows: Mask) -> Self:
+        """Return the table with only the masked rows, which keep their line numbers."""
         return replace(self, columns=[cells.filter(rows) for cells in self.columns], lines=self.lines[rows])
 
-    def without_last_row(self) -> "Table":
+    def without_last_row(self) -> Self:
         return self.take(self.lines != self.lines[-1])
 
     def cell(self, row: int, column: int) -> str:
+        """Return the text of one cell, or "" if it is empty."""
         return as_texts(self.columns[column].slice(row, 1))[0]
 
     def sample(self, column: int) -> list[str]:
@@ -81,6 +89,7 @@ class Table:
         return as_texts(self._first_filled(column))
 
     def _first_filled(self, column: int) -> Cells:
+        """Return the first 20 cells of a column that are not empty."""
         return self.columns[column].drop_null()[:20]
 
     def first_numbers(self, column: int) -> Floats:
@@ -93,16 +102,13 @@ class Table:
         numbers = as_numbers(self._first_filled(column))
         return bool(np.isfinite(numbers).sum() >= np.isinf(numbers).sum())
 
-    def numbers(self, column: int, field: str | None = None) -> Floats:
-        """Read a column as numbers: NaN where a cell is empty, and infinite where it is no number.
+    def numbers(self, column: int, field: str | None = None) -> tuple[Floats, set[str]]:
+        """Read a column as numbers, and also return the currencies that its cells name.
 
-        `field` is the column's part in a bar, if it has one. A volume is whole, and a split may be written 2:1.
-        Without a field, 4.5% is 4.5 and True is 1.
+        A number is NaN where its cell is empty, and infinite where the cell is no number. `field` is the column's part
+        in a bar, if it has one: a volume is whole, and a split may be written 2:1. Without a field, 4.5% is 4.5 and
+        True is 1.
         """
-        return self.amounts(column, field)[0]
-
-    def amounts(self, column: int, field: str | None = None) -> tuple[Floats, set[str]]:
-        """Read a column as `numbers` does, and also return the currencies that its cells name."""
         cells = self.columns[column]
         if not is_text(cells):
             return as_numbers(cells), set()
@@ -131,9 +137,16 @@ class Table:
                 raise InputError(f"{self.where(int(np.argmax(codes == code)))}: {fault}.")
         return codes, [symbol.strip('"') for symbol in symbols]
 
+    def rows_by_symbol(self, column: int, key: Callable[[str], str]) -> dict[str, Positions]:
+        """Group the rows by symbol. Spellings with an equal `key` are one symbol, named by its commonest spelling."""
+        codes, spellings = self.symbols(column)
+        usual = {key(spellings[code]): spellings[code] for code in np.bincount(codes).argsort(kind="stable")}
+        symbols = pd.CategoricalIndex([usual[key(spelling)] for spelling in spellings])
+        return cast(dict[str, Positions], pd.Series(codes).groupby(symbols[codes]).indices)
+
     def dated(
         self, date: int, time: int | None, values: list[int], in_sequence: bool = True
-    ) -> tuple["Table", Timestamps, "Table"]:
+    ) -> tuple[Self, Timestamps, Self]:
         """Return the rows that have a date, their dates, and the rows that have a value but no date.
 
         A row has a value if there is a number in one of the columns `values`. Blank lines, footnotes and repeated
@@ -163,7 +176,7 @@ def read_table(source: TableSource, name: str, options: Options, kind: TableKind
     """Apply `read` to the one table in a file or a pandas object. `name` is what messages call a pandas object."""
     if isinstance(source, pd.Index):
         source = source.to_frame(index=False).rename(columns={0: "date"})
-    if isinstance(source, pd.DataFrame | pd.Series):
+    if isinstance(source, PandasTable):
         frame = pd.DataFrame(source).rename(
             columns=lambda label: f"column {label}" if isinstance(label, int) else label
         )
@@ -199,7 +212,7 @@ def tables_in(
 
 
 def from_frame(frame: pd.DataFrame, source: str, options: Options) -> Table:
-    """The levels of the index become the first columns, unless the index only counts the rows."""
+    """Make a table from a frame. The levels of its index become the first columns, unless they only count the rows."""
     index = frame.index
     counts_rows = index.names == [None] and index.dtype.kind == "i" and not index.max() > 10**7
     levels = [] if counts_rows else [index.get_level_values(n) for n in range(index.nlevels)]
@@ -210,6 +223,7 @@ def from_frame(frame: pd.DataFrame, source: str, options: Options) -> Table:
 
 
 def _table(content: memoryview | pd.DataFrame, source: str, options: Options, kind: TableKind) -> Table:
+    """Make a table from one sheet, which is UTF-8 text or a frame. A sheet without rows is refused."""
     try:
         if isinstance(content, pd.DataFrame):
             table = from_frame(content, source, options)
@@ -223,6 +237,7 @@ def _table(content: memoryview | pd.DataFrame, source: str, options: Options, ki
 
 
 def _from_text(content: memoryview, source: str, options: Options, kind: TableKind) -> Table:
+    """Make a table from UTF-8 text: find its header in the first lines, and parse the rows below the header."""
     raw_lines = head_of(content).splitlines(keepends=True)
     if all(map(_STRAY_SEMICOLONS.fullmatch, raw_lines[:3])):
         content = memoryview(re.sub(rb";+(?=[\r\n]|$)", b"", content))

@@ -1,5 +1,6 @@
-"""A column of cells, before it is read as dates, numbers or words."""
+"""This module handles a column of cells before it is read as dates, numbers or words."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,9 @@ from numpy.typing import NDArray
 
 Cells = Any  # a chunked array of Arrow: text, numbers or timestamps
 
+Line = list[str]  # the cells of one line of a text, such as its header
+Locator = Callable[[int], str]  # says for a message where a row is, as in "prices.csv, line 4"
+
 # These are null as soon as they are read. NA is not among them, because it is a ticker.
 EMPTY = ["", "null", "NULL", "NaN", "nan", "N/A", "n/a", "#N/A", "None", "-", "--", ".", "–", "\u2014"]
 _EMPTY_IN_ANY_CASE = {word.lower() for word in EMPTY} | {"na", "n.a.", "#n/a n/a", "nil"}
@@ -15,6 +19,7 @@ NARROW = {0xFF01 + n: 0x21 + n for n in range(94)}  # full-width characters, as 
 
 
 def is_empty(cell: str) -> bool:
+    """Whether a cell is blank, or holds a word for a missing value such as N/A."""
     return cell.strip().lower() in _EMPTY_IN_ANY_CASE
 
 

@@ -1,7 +1,6 @@
-"""Numbers as people write them: 1,234.5 or 1.234,5 or $12 or 51.86M. The whole column decides the mark."""
+"""This module parses numbers such as 1,234.5 or 1.234,5 or $12 or 51.86M. A whole column decides the decimal mark."""
 
 import re
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +8,7 @@ import pyarrow as pa  # type: ignore[import-untyped]
 
 from data.history import Floats
 from data.quality.cleaning import UNREADABLE
-from data.readers.files.spelling.cells import NARROW, Cells, distinct, is_empty, is_text
+from data.readers.files.spelling.cells import NARROW, Cells, Locator, distinct, is_empty, is_text
 from sinnbot_runtime.errors import InputError
 
 _TRUTHS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
@@ -25,8 +24,10 @@ _CELL = re.compile(
     rf"(?P<sign>[-+−(]?)(?P<before>{_MONEY})?(?P<inner>[-−]?)(?P<digits>[0-9.,]*[0-9][.,]?)"
     rf"(?P<power>[eE][-+]?[0-9]{{1,3}})?(?P<scale>(?i:{'|'.join(_SCALES)}))?\.?(?P<after>{_MONEY})?(?P<end>[-)]?)"
 )
-_USUAL = re.compile(r"(\$?)([0-9]{1,20}(?:\.(?:[0-9]{1,2}|[0-9]{4,20}))?)")  # needs none of the work below
+_USUAL = re.compile(r"(\$?)([0-9]{1,20}(?:\.(?:[0-9]{1,2}|[0-9]{4,20}))?)")  # a plain number, which is quick to parse
 _PADDING = re.compile("[\\s'\u2019\"=\u200b]")
+# What stands before or after every price of a column is a currency, though it may be unknown or wrongly decoded.
+_UNKNOWN_SIGN = re.compile(r"^[^\0-\x7f]+(?=[ \d])|(?<=[ \d])[^\0-\x7f]+$")
 _RATIO = re.compile(r"([0-9]+(?:\.[0-9]+)?)(?::|/|-?for-?)([0-9]+(?:\.[0-9]+)?)")
 _GROUPING = {".": ",", ",": "."}
 _VALID = {
@@ -36,6 +37,8 @@ _VALID = {
 
 
 class _Cell(NamedTuple):
+    """The two values that a cell can have, and the currency that it names. A reading that is no number is infinite."""
+
     point: float  # its value if the decimal mark is a point
     comma: float
     currency: str | None = None
@@ -50,6 +53,8 @@ class WrittenNumbers:
     def __init__(self, cells: Cells, field: str | None) -> None:
         self._field = field
         self._codes, self._texts = distinct(cells)
+        if field not in (None, "volume", "split") and not any(map(is_number, self._texts)):
+            self._texts = [_UNKNOWN_SIGN.sub("", text) for text in self._texts]
         parsed = [_parse(text, field) for text in self._texts]
         self.currencies = {cell.currency for cell in parsed if cell.currency}
         self._readings = {
@@ -62,10 +67,11 @@ class WrittenNumbers:
                 self.proofs[mark] = int(proves[self._codes].argmax())
 
     def read(self, mark: str) -> Floats:
+        """Return each row's number if `mark` is the decimal mark: NaN if the cell is empty, and infinite if unreadable."""
         numbers: Floats = self._readings[mark][self._codes]
         return numbers
 
-    def proven_mark(self, where: Callable[[int], str]) -> str | None:
+    def proven_mark(self, where: Locator) -> str | None:
         """Return the decimal mark that some cell needs. A column that needs both is refused."""
         if len(self.proofs) == 2:
             first, second = sorted(self.proofs.values())
@@ -75,8 +81,11 @@ class WrittenNumbers:
             )
         return next(iter(self.proofs), None)
 
-    def likely_mark(self, is_bare: bool, where: Callable[[int], str]) -> str:
-        """Return the decimal mark of a column whose cells all fit both, or refuse the column if that is in doubt."""
+    def likely_mark(self, is_bare: bool, where: Locator) -> str:
+        """Return the decimal mark of a column whose cells all fit both marks, or refuse the column if that is in doubt.
+
+        `is_bare` says that the cells stand between commas without quotation marks, so that 1.234 has a decimal point.
+        """
         differs = np.isfinite(self.read(".")) & (self.read(".") != self.read(","))
         if not differs.any():
             return "."
@@ -92,6 +101,7 @@ class WrittenNumbers:
         return "."
 
     def _text(self, row: int) -> str:
+        """Return a row's cell in quotation marks, for a message."""
         return repr(self._texts[self._codes[row]])
 
 
@@ -107,6 +117,7 @@ def as_numbers(cells: Cells) -> Floats:
 
 
 def is_number(cell: str) -> bool:
+    """Whether a cell is a number with either decimal mark."""
     point, comma, _ = _parse(cell, None)
     return bool(np.isfinite(point) or np.isfinite(comma))
 
@@ -117,6 +128,7 @@ def proves_point(cell: str) -> bool:
 
 
 def _parse(text: str, field: str | None) -> _Cell:
+    """Parse one cell with both decimal marks. `field` is as in `Table.numbers`."""
     if usual := _USUAL.fullmatch(text):
         value = float(usual[2])
         return _Cell(value, UNREADABLE if "." in text else value, _CURRENCIES.get(usual[1]))

@@ -1,4 +1,4 @@
-"""Labels such as 2020-Q1 or Mar 2020, which name a period and not a day."""
+"""This module parses labels such as 2020-Q1 or Mar 2020, which name a period and not a day."""
 
 import calendar
 import re
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 _YEAR = r"(?P<year>(?:1[789]|2[01])\d\d)"
 _MONTHS = [name.lower() for name in calendar.month_abbr]
-_FORMS = [  # each with the months in one of its parts
+_FORMS = [  # each pattern, with the length in months of the periods that it names
     (re.compile(pattern, re.IGNORECASE), months)
     for pattern, months in (
         (rf"{_YEAR}\W{{0,2}}Q(?P<part>[1-4])", 3),
@@ -25,6 +25,8 @@ _OCTOBER = re.compile(r"\d{4}\.1")  # what a spreadsheet leaves of 2020.10
 
 
 class PeriodLabel(NamedTuple):
+    """The last day of the period that a label names, and the period's length in months."""
+
     last_day: str  # in ISO form
     months: int
 
@@ -37,6 +39,7 @@ def period_named(label: str) -> PeriodLabel | None:
     for form, months in _FORMS:
         if match := form.fullmatch(label):
             part = match.groupdict().get("part", "1").lower()
-            year, month = int(match["year"]), months * (int(part) if part.isdigit() else _MONTHS.index(part))
+            year = int(match["year"])
+            month = months * (int(part) if part.isdigit() else _MONTHS.index(part))
             return PeriodLabel(f"{year}-{month:02}-{calendar.monthrange(year, month)[1]}", months)
     return None

@@ -318,3 +318,42 @@ def test_a_clean_file_needs_no_heavy_library(tmp_path):
     script = "import sys, data; data.load(sys.argv[1]); print(*sys.modules)"
     ran = subprocess.run([sys.executable, "-c", script, tmp_path], capture_output=True, text=True, check=True)
     assert not {"yfinance", "exchange_calendars", "openpyxl", "numba"} & set(ran.stdout.split())
+
+
+@pytest.mark.parametrize("title", ["±┌──┐ß", "\u200b–İ→\xa0★)é----é", ';®***é ÄÖÜ "€" =====', "📈" * 9])
+def test_utf8_is_read_as_utf8_however_odd_its_first_words(load, title):
+    bars = load(f"{title}\nDate,Symbol,Close\n2024-01-12,ÖRSTED,€12.5\n")
+    assert (bars.symbols, bars.close.tolist()) == (("ÖRSTED",), [[12.5]])
+
+
+@pytest.mark.parametrize("padding", range(12))
+def test_utf8_is_read_wherever_the_sample_of_its_encoding_ends(load, padding):
+    rows = [f"トヨタ自動車,{day:%Y-%m-%d},12.5\n" for day in pd.bdate_range("2020-01-06", periods=400)]
+    bars = load(" " * padding + "Symbol,Date,Close\n" + "".join(rows))
+    assert (bars.symbols, len(bars)) == (("トヨタ自動車",), 400)
+
+
+def test_utf8_whose_only_accent_is_far_down(load):
+    days = pd.bdate_range("2010-01-04", periods=2000)
+    rows = [f"{day:%Y-%m-%d},{symbol},12.5\n" for symbol in ("ABB", "ÖRSTED") for day in days]
+    assert load("Date,Symbol,Close\n" + "".join(rows)).symbols == ("ABB", "ÖRSTED")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        closes("£12.5", "£13.5", separator=","),
+        closes("12,5 €", "13,5 €"),
+        closes("€12,5", "€13,5"),
+        closes("12,5", "13,5").replace("Close", "Clôture"),
+        "Date;Ouverture;Plus haut;Plus bas;Clôture;Volume\n"
+        "2024-01-10;12;14;11;12,5;900\n2024-01-11;13;14;11;13,5;800\n",
+    ],
+)
+def test_windows_1252_with_too_few_accents_to_detect_it_by(load, text):
+    assert load(text.encode("cp1252")).traded.close[:, 0].tolist() == [12.5, 13.5]
+
+
+def test_an_unknown_sign_on_one_price_is_not_taken_for_a_currency(load):
+    bars = load(closes("12", "13½", "14"))
+    assert bars.close[:, 0].tolist() == [12, 14] and "not a number" in bars.warnings[0]
