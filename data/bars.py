@@ -186,7 +186,7 @@ class Bars(Timed, Displayed):
         return replace(self.only(symbols), _universe=self.universe)
 
     def only(self, symbols: Iterable[str]) -> Bars:
-        """Return only the given symbols, in their present order and on the same rows, as if no others had been loaded."""
+        """Return only the given symbols, in the same order and on the same rows, as if no others had been loaded."""
         wanted = set(symbols)
         if missing := wanted - set(self.symbols):
             raise unknown_name_error("symbol", min(missing), self.symbols)
@@ -263,7 +263,7 @@ class Bars(Timed, Displayed):
         return pd.DataFrame(values, index=self.times, columns=list(self.symbols))
 
     def __getitem__(self, symbol: str) -> pd.DataFrame:
-        """Return a traded or watched symbol's open, high, low, close and volume on every row, as strategies see them."""
+        """Return a traded or watched symbol's prices and volume on every row, as strategies see them."""
         if not isinstance(symbol, str):
             raise InputError('Bars are indexed by symbol, as in bars["SPY"]. For rows, use bars.rows or bars.until.')
         if symbol in self.watched_histories:

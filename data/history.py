@@ -141,7 +141,7 @@ class History:
 
     @property
     def growth(self) -> Floats:
-        """For each bar, how many shares its split and dividend make of one, with the dividend reinvested at the close."""
+        """For each bar, how many shares its split and dividend make of one, if that is reinvested at the close."""
         return self.column("split") * (1 + self.column("dividend") / self.close)
 
     @property

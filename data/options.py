@@ -23,7 +23,7 @@ COLUMNS = ("date", "time", "symbol", "open", "high", "low", "close", "adj_close"
 
 
 def flag(meaning: str, metavar: str) -> Any:
-    """Declare an optional field of a dataclass, with the help text and placeholder that the command line shows for it."""
+    """Declare an optional field of a dataclass, with the help text and placeholder that the command line shows."""
     return field(default=None, metadata={"help": meaning, "metavar": metavar})
 
 

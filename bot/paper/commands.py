@@ -1,8 +1,8 @@
-"""What users leave in the log for the next tick: commands to accounts, and statements about prices."""
+"""This module handles what users leave in the log for the next tick: commands, and their corrections of prices."""
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from bot.engine.kernel.codes import Reason
 from bot.paper.clock import instant
@@ -15,15 +15,16 @@ from sinnbot_runtime.errors import InputError, unknown_name_error
 class Stance(NamedTuple):
     """Whether an account is paused or flattened after all its commands, and which symbols the user has closed."""
 
-    waiting: list[Command]  # those that no decision has obeyed yet
-    last_id: int | None
+    waiting: list[Command]  # the commands that no decision has obeyed yet
+    last_id: int | None  # the id of the newest command
     paused: bool
     flattened: bool
-    halted: bool  # for a drawdown
-    kept_out: set[str]  # symbols flattened one by one
+    halted: bool  # whether the engine has halted the account for a drawdown
+    kept_out: set[str]  # the symbols that were flattened one by one, and not resumed
 
 
-def stance_of(commands: Sequence[Command], saved: Checkpoint) -> Stance:
+def command_state(commands: Sequence[Command], saved: Checkpoint) -> Stance:
+    """Work out from all an account's commands whether it is paused or flattened, and which are still to obey."""
     obeyed = (saved.decision.command_id if saved.decision else None) or 0
     halt = saved.state.book["halted"]
     paused = False
@@ -52,45 +53,58 @@ def stance_of(commands: Sequence[Command], saved: Checkpoint) -> Stance:
 
 
 def stopped_since(commands: Sequence[Command]) -> str | None:
-    """When the account was taken out of the config, if it still is."""
+    """Return when the account with these commands was taken out of the config, or None if it is running."""
     changes = [command for command in commands if command.word in ("stop", "start")]
     return changes[-1].at if changes and changes[-1].word == "stop" else None
 
 
 def leave_command(
-    journal: Journal, word: str, now: datetime, only: str | None = None, symbol: str | None = None
+    journal: Journal,
+    word: str,
+    now: datetime,
+    only: str | None = None,
+    symbol: str | None = None,
+    amount: float | None = None,
 ) -> list[str]:
-    """Returns the accounts that it is for."""
-    accounts = _open_accounts(journal, only)
+    """Write a command such as "pause" to the log for the next tick, and return the names of the accounts it is for.
+
+    The command is for every running account, unless `only` names one. A "deposit" needs an `amount`, which is negative
+    for a withdrawal.
+    """
+    accounts = _running_accounts(journal, only)
     symbol = known_symbol(journal, symbol) if symbol else None
-    return _leave(journal, accounts, word, now, symbol=symbol)
+    if word == "deposit":
+        _check_deposit(accounts, amount)
+    with journal.writing():
+        for account in accounts:
+            account.add_command(word, instant(now), symbol, amount=amount)
+    return [account.name for account in accounts]
 
 
-def leave_deposit(journal: Journal, amount: float, now: datetime, only: str | None = None) -> list[str]:
-    """A negative amount is a withdrawal. Returns the accounts that it is for."""
-    accounts = _open_accounts(journal, only)
+def leave_deposit(journal: Journal, amount: float, now: datetime) -> None:
+    """Write a deposit into every running account to the log. A negative amount is a withdrawal."""
+    leave_command(journal, "deposit", now, amount=amount)
+
+
+def _check_deposit(accounts: list[AccountLog], amount: float | None) -> None:
+    """Refuse an amount that is missing or absurd, or a withdrawal of more than one of the accounts is worth."""
+    if amount is None:
+        raise InputError("The amount must be a number.")
     if not 0.01 <= abs(amount) <= 1e12:
         raise InputError(f"The amount must be between 0.01 and 1e12, in or out, not {amount:g}.")
     for account in accounts:
         if (saved := account.checkpoint()) and -amount > saved.equity_cents / 100:
             raise InputError(f"{account.name} has only {saved.equity_cents / 100:,.2f} to withdraw.")
-    return _leave(journal, accounts, "deposit", now, amount=amount)
-
-
-def _leave(journal: Journal, accounts: Sequence[AccountLog], word: str, now: datetime, **details: Any) -> list[str]:
-    with journal.writing():
-        for account in accounts:
-            account.add_command(word, instant(now), **details)
-    return [account.name for account in accounts]
 
 
 def leave_statement(journal: Journal, statement: Statement, now: datetime) -> None:
-    _open_accounts(journal, None)
+    """Check what a user stated with `paper correct`, and write it to the log for the next tick to apply."""
+    _running_accounts(journal, None)
     if statement.symbol:
         statement = statement._replace(symbol=known_symbol(journal, statement.symbol))
     elif statement.kind != "source":
         raise InputError(f"Say which symbol the {statement.kind} is of, with --symbol.")
-    if statement.value is not None and not 0 <= statement.value < 1e9:  # which NaN fails too
+    if statement.value is not None and not 0 <= statement.value < 1e9:  # NaN fails this test too.
         raise InputError(f"The {statement.kind} must be a number of 0 or more, not {statement.value:g}.")
     if statement.kind in ("split", "dividend"):
         _check_event(journal, statement, now)
@@ -102,7 +116,7 @@ def leave_statement(journal: Journal, statement: Statement, now: datetime) -> No
 
 
 def _check_event(journal: Journal, statement: Statement, now: datetime) -> None:
-    """Refuse a split or a dividend whose size or date cannot be right."""
+    """Refuse a split or a dividend that a user stated, if its size or its date cannot be right."""
     value = statement.value or 0
     if statement.kind == "split" and not 1e-6 <= value <= 1e6:
         raise InputError("A split is the number of new shares for each old one, such as 2 or 0.1.")
@@ -116,13 +130,19 @@ def _check_event(journal: Journal, statement: Statement, now: datetime) -> None:
 
 
 def known_symbol(journal: Journal, symbol: str) -> str:
+    """Return a symbol that a user typed as the log spells it, trying upper case too, or raise InputError."""
     known = journal.symbols()
-    if symbol not in known and symbol.upper() not in known:
-        raise unknown_name_error("symbol", symbol, known)
-    return symbol if symbol in known else symbol.upper()
+    for spelling in symbol, symbol.upper():
+        if spelling in known:
+            return spelling
+    raise unknown_name_error("symbol", symbol, known)
 
 
-def _open_accounts(journal: Journal, only: str | None) -> list[AccountLog]:
+def _running_accounts(journal: Journal, only: str | None) -> list[AccountLog]:
+    """Return the accounts that can take a command: all that are not stopped, or the one named `only`.
+
+    Raise InputError if there are none.
+    """
     if not (accounts := journal.accounts(only)):
         raise InputError("No account has opened yet. Run: sinnbot paper once")
     if not (running := [account for account in accounts if not stopped_since(account.commands())]):

@@ -1,9 +1,7 @@
 """These functions put a paper account's decisions and commands in words, for the terminal and the dashboard."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
-
 from bot.engine.words.orders import describe_levels
+from bot.paper.store.rows import JsonObject, Label
 from bot.report.formatting import PRICE, number
 
 Lines = list[tuple[str, str]]  # a label and a text for each line
@@ -18,21 +16,20 @@ NO_ORDER_REASONS = {
 }
 
 
-def describe_deposit(amount: float) -> str:
-    """Return a phrase such as "a deposit of 500.00". A negative amount is a withdrawal."""
-    return f"a {'withdrawal' if amount < 0 else 'deposit'} of {abs(amount):,.2f}"
-
-
-def command_recorded(what: str, names: Sequence[str], is_running: bool) -> str:
+def command_recorded(word: str, symbol: str | None, amount: float | None, names: list[str], is_running: bool) -> str:
     """Return the message that confirms a user's command, and says when it will take effect.
 
-    `what` describes the command, `names` are the accounts that it is for, and `is_running` tells whether the daemon is.
+    Only a deposit has an `amount`, which is negative for a withdrawal. `names` are the accounts that the command is
+    for, and `is_running` tells whether the daemon is running.
     """
+    what = f"{word} {symbol}" if symbol else word
+    if amount:
+        what = f"a {'withdrawal' if amount < 0 else 'deposit'} of {abs(amount):,.2f}"
     when = "The daemon acts on it now." if is_running else "The next `paper once` or `paper run` acts on it."
     return f"Recorded {what} for {', '.join(names)}. {when}"
 
 
-def _describe_bar(bar: dict[str, float | None] | None) -> str:
+def _describe_bar(bar: JsonObject | None) -> str:
     """Return a bar's fields as "open 10.00, high 10.50, ...", without empty fields or a split ratio of 1.
 
     A missing bar gives the empty string.
@@ -41,7 +38,7 @@ def _describe_bar(bar: dict[str, float | None] | None) -> str:
     return ", ".join(f"{name} {number(value, ',.0f' if name == 'volume' else PRICE)}" for name, value in shown.items())
 
 
-def decision_lines(decision: dict[str, Any], label: Callable[[str], str]) -> Lines:
+def decision_lines(decision: JsonObject, label: Label) -> Lines:
     """Explain one account's decision about one symbol, as a list of (label, text) lines.
 
     `decision` is one account's part of what `paper why --json` prints. `label` formats a bar's time for the reader.
@@ -51,7 +48,7 @@ def decision_lines(decision: dict[str, Any], label: Callable[[str], str]) -> Lin
     return [*_bar_lines(decision), *_position_lines(decision), *outcome]
 
 
-def _bar_lines(decision: dict[str, Any]) -> Lines:
+def _bar_lines(decision: JsonObject) -> Lines:
     """Return (label, text) lines about the bar behind a decision: its prices, fills and later corrections."""
     lines = [
         ("Prices", _describe_bar(decision["bar"]) or f"no bar; the last close was {number(decision['price'], PRICE)}")
@@ -64,7 +61,7 @@ def _bar_lines(decision: dict[str, Any]) -> Lines:
     return lines + [("Correction", text) for text in decision["corrections"]]
 
 
-def _position_lines(decision: dict[str, Any]) -> Lines:
+def _position_lines(decision: JsonObject) -> Lines:
     """Return (label, text) lines on a decision: the strategy's figures, the holding, and what was asked for.
 
     Further lines say if the account's rules changed the target or blocked the trade.
@@ -83,20 +80,20 @@ def _position_lines(decision: dict[str, Any]) -> Lines:
     return lines
 
 
-def _why_no_order(decision: dict[str, Any], due: str) -> str:
+def _why_no_order(decision: JsonObject, due: str) -> str:
     """Return the text of the "Order" line for a decision that made no order: "none", with the reason.
 
     A blocked trade gets no reason here, because it has a line of its own. `due` names the next bar.
     """
     if decision["blocked"]:
         return "none"
-    if decision["held"] and (decision["request"] or "").startswith("move stops"):
+    if decision["moves_stops"]:
         return f"none: the new levels hold from {due}"
     reason = NO_ORDER_REASONS.get(decision["no_order"], decision["no_order"])
     return f"none: {reason}" if reason else "none"
 
 
-def _order_lines(order: dict[str, Any], due: str) -> Lines:
+def _order_lines(order: JsonObject, due: str) -> Lines:
     """Return two (label, text) lines: the order that a decision made for the bar `due`, and what became of it."""
     detail = f" ({order['detail']})" if order["detail"] else ""
     side = "buy" if order["shares"] > 0 else "sell"

@@ -6,10 +6,10 @@ from flask import Blueprint, abort, request
 from flask.typing import ResponseReturnValue
 
 from bot.paper.clock import Clock
-from bot.paper.commands import leave_command, leave_deposit
+from bot.paper.commands import leave_command
 from bot.paper.store.journal import Journal
 from bot.report.dashboard import pages
-from bot.report.decisions import describe_deposit
+from bot.report.decisions import command_recorded
 from bot.web.access import Access
 from sinnbot_runtime.errors import InputError
 
@@ -34,20 +34,16 @@ def command_routes(log: Path, access: Access, clock: Clock) -> Blueprint:
         word, name, symbol = _requested_command()
         if not access.accepts(request.form.get("secret")):
             return confirmation_form("That is not the secret. Nothing was recorded."), 403
+        amount = request.form.get("amount", type=float) if word == "deposit" else None
         try:
             with Journal.amending(log) as journal:
                 if request.form.get("seen", str(journal.last_word())) != str(journal.last_word()):
                     raise InputError("A command was recorded since this page was opened, perhaps this very one.")
-                if word == "deposit":
-                    what = describe_deposit(_requested_amount())
-                    names = leave_deposit(journal, _requested_amount(), clock.now(), name)
-                else:
-                    what = f"{word} {symbol}" if symbol else word
-                    names = leave_command(journal, word, clock.now(), name, symbol)
-                is_running = journal.has_owner()
+                names = leave_command(journal, word, clock.now(), name, symbol, amount)
+                message = command_recorded(word, symbol, amount, names, journal.has_owner())
         except InputError as error:
             return confirmation_form(f"{error} Nothing was recorded now."), 400
-        return pages.receipt(what, names, is_running)
+        return pages.receipt(message, names)
 
     return routes
 
@@ -63,11 +59,3 @@ def _requested_command() -> tuple[str, str | None, str | None]:
     if symbol and word not in ("flatten", "resume"):
         abort(400, "Only flatten and resume take a symbol.")
     return word, name, symbol
-
-
-def _requested_amount() -> float:
-    """Return the amount of the deposit in the posted form. Raise InputError if it is not a number."""
-    amount = request.form.get("amount", type=float)
-    if amount is None:
-        raise InputError("The amount must be a number.")
-    return amount

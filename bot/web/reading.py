@@ -13,11 +13,10 @@ from bot.paper.clock import Clock, stamp
 from bot.paper.commands import known_symbol
 from bot.paper.secrets import redact
 from bot.paper.store.bars import Archive
-from bot.paper.store.excerpts import Excerpts
 from bot.paper.store.journal import Journal
 from bot.paper.store.rows import LoggedFill
 from bot.paper.views.accounts import AccountView
-from bot.paper.views.standings import Standing, standings
+from bot.paper.views.standings import Standings, standings
 from bot.paper.views.status import read_status
 from bot.report.csv_export import csv_text
 from bot.report.dashboard import pages
@@ -53,7 +52,7 @@ def reading_routes(log: Path, clock: Clock) -> Blueprint:
 
         return register
 
-    def standings_of(journal: Journal) -> dict[str, Standing]:
+    def standings_of(journal: Journal) -> Standings:
         """Return how each account compares with its yardstick, or {} if that is not ready or has failed."""
         try:
             return latest_standings.answer(journal) or {}
@@ -93,9 +92,10 @@ def reading_routes(log: Path, clock: Clock) -> Blueprint:
     def fills(journal: Journal, status: Status) -> Response:
         """Serve all the fills of the account that the query names, as a CSV download."""
         name = _requested_account(status)
-        return _csv_download(
-            f"{name}-fills", pd.DataFrame(Excerpts(journal, name).all_fills(), columns=LoggedFill._fields)
-        )
+        # A reader blocks the daemon's commits, so the fills are read a month at a time.
+        months = sorted({close.time[:7] for close in journal.account(name).equity()})
+        rows = (fill for month in months for fill in journal.fills(name, start=month, end=month))
+        return _csv_download(f"{name}-fills", pd.DataFrame(rows, columns=LoggedFill._fields))
 
     @page("/equity.csv")
     def equity(journal: Journal, status: Status) -> Response:
@@ -111,7 +111,7 @@ def reading_routes(log: Path, clock: Clock) -> Blueprint:
     return routes
 
 
-def _standings(journal: Journal) -> dict[str, Standing]:
+def _standings(journal: Journal) -> Standings:
     """Compare every account with its yardstick. This is slow, so it runs in a process of its own.
 
     The work is done on a copy of the trade log, so that the daemon is not locked out meanwhile.

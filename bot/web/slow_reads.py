@@ -7,6 +7,7 @@ import math
 import multiprocessing
 import signal
 from collections.abc import Callable
+from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
 from time import monotonic
@@ -20,17 +21,16 @@ T = TypeVar("T")
 RETRY_SECONDS = 60  # how long to wait before failed work is tried again
 
 
+@dataclass
 class SlowRead(Generic[T]):
     """The cached result of a slow function of the trade log, recomputed in another process when the log moves on."""
 
-    def __init__(self, log: Path, read: Callable[[Journal], T]) -> None:
-        """Prepare to call `read` on the trade log at `log`. Another process must be able to import `read`."""
-        self._log = log
-        self._read = read
-        self._state: object = None  # the log's progress when the work last began
-        self._pipe: Connection | None = None  # the pipe from the worker, while one is running
-        self._outcome: T | InputError | None = None
-        self._retry_at = math.inf
+    _log: Path
+    _read: Callable[[Journal], T]  # Another process must be able to import this function.
+    _state: object = None  # the log's progress when the work last began
+    _pipe: Connection | None = None  # the pipe from the worker, while one is running
+    _outcome: T | InputError | None = None
+    _retry_at: float = math.inf
 
     def answer(self, journal: Journal) -> T | None:
         """Return the latest result without waiting, or None while it is being worked out.

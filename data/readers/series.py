@@ -45,7 +45,7 @@ class SeriesSource:
 
     @classmethod
     def of(cls, given: Any) -> SeriesSource:
-        """Parse and check what a user gave: a table, a text such as `FILE,delay=0,column=Close`, or a dict of settings."""
+        """Parse and check what a user gave: a table, a text such as `FILE,delay=0`, or a dict of settings."""
         if isinstance(given, SeriesSource):
             return given
         settings = dict(given) if isinstance(given, Mapping) else {"source": given}

@@ -89,7 +89,7 @@ class Observations:
         return np.maximum(rows, timeline.times.searchsorted(record.seen))
 
     def latest(self, record: SymbolObservations, timeline: Timeline) -> Floats:
-        """Return for each row the value with the newest date among those known by its close, or NaN if there is none."""
+        """Return for each row the newest value that was known by its close, or NaN if there is none."""
         newest = np.full(len(timeline.times) + 1, -1)
         valued = np.flatnonzero(~np.isnan(record.values))
         np.maximum.at(newest, self.rows(record, timeline)[valued], valued)

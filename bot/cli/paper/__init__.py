@@ -1,4 +1,4 @@
-"""`sinnbot paper`: the daemon, and the commands that look into it and steer it."""
+"""`sinnbot paper` has the daemon, and the commands that look into it and steer it."""
 
 import typer
 

@@ -1,3 +1,5 @@
+"""`sinnbot paper audit` checks the accounts' books, and prints any faults and why a backtest differs."""
+
 from dataclasses import asdict
 
 import typer
@@ -19,7 +21,8 @@ def audit(account: Account = None, config: ConfigFile = CONFIG, db: Db = None, a
     from bot.paper.store.journal import relabelled
 
     with visiting(config, db) as journal:
-        audits, label = audit(journal, account), journal.labels()
+        audits = audit(journal, account)
+        label = journal.labels()
     clean = not any(each.faults for each in audits.values())
     if as_json:
         show_json({"clean": clean, "accounts": {name: asdict(each) for name, each in audits.items()}})

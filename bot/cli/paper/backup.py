@@ -1,3 +1,5 @@
+"""`sinnbot paper backup` copies the trade log safely, even while the daemon runs."""
+
 from pathlib import Path
 from typing import Annotated
 
@@ -10,7 +12,7 @@ from sinnbot_runtime.errors import InputError
 
 def backup(
     destination: Annotated[
-        Path | None, typer.Argument(metavar="[FILE]", help="By default, beside the log and named after the time.")
+        Path | None, typer.Argument(metavar="[FILE]", help="The copy. By default it goes beside the log.")
     ] = None,
     config: ConfigFile = CONFIG,
     db: Db = None,

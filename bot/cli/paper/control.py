@@ -1,16 +1,12 @@
-"""`pause`, `resume`, `flatten` and `deposit`. They work while the daemon runs."""
+"""These are the commands `pause`, `resume`, `flatten` and `deposit`, which also work while the daemon runs."""
 
-from collections.abc import Callable
-from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from bot.cli.output import show
-from bot.cli.paper.options import CONFIG, Account, ConfigFile, Db, log_path
-
-Symbol = Annotated[str | None, typer.Option("--symbol", metavar="SYMBOL", help="Only this symbol.")]
+from bot.cli.paper.options import CONFIG, Account, ConfigFile, Db, Symbol, log_path
 
 
 def pause(account: Account = None, config: ConfigFile = CONFIG, db: Db = None) -> None:
@@ -44,8 +40,8 @@ def flatten(account: Account = None, symbol: Symbol = None, config: ConfigFile =
 
 
 def deposit(
-    amount: Annotated[float, typer.Argument(metavar="AMOUNT", help="The sum, for each account.")],
-    withdraw: Annotated[bool, typer.Option("--withdraw", help="Take it out instead.")] = False,
+    amount: Annotated[float, typer.Argument(metavar="AMOUNT", help="The sum to pay into each account.")],
+    withdraw: Annotated[bool, typer.Option("--withdraw", help="Take the sum out instead.")] = False,
     account: Account = None,
     config: ConfigFile = CONFIG,
     db: Db = None,
@@ -56,25 +52,23 @@ def deposit(
     Example:
       sinnbot paper deposit 5000 --account hold
     """
-    from bot.paper.commands import leave_deposit
-    from bot.report.decisions import describe_deposit
-
-    paid = -amount if withdraw else amount
-    _leave(describe_deposit(paid), config, db, lambda journal, now: leave_deposit(journal, paid, now, account))
+    _command("deposit", account, config, db, amount=-amount if withdraw else amount)
 
 
-def _command(command: str, account: str | None, config: Path, db: Path | None, symbol: str | None = None) -> None:
-    from bot.paper.commands import leave_command
-
-    what = f"{command} {symbol}" if symbol else command
-    _leave(what, config, db, lambda journal, now: leave_command(journal, command, now, account, symbol))
-
-
-def _leave(what: str, config: Path, db: Path | None, write: Callable[[Any, datetime], list[str]]) -> None:
+def _command(
+    word: str,
+    account: str | None,
+    config: Path,
+    db: Path | None,
+    symbol: str | None = None,
+    amount: float | None = None,
+) -> None:
+    """Write a command to the trade log for the daemon to obey, and tell the user when it will take effect."""
     from bot.paper.clock import Clock
+    from bot.paper.commands import leave_command
     from bot.paper.store.journal import Journal
     from bot.report.decisions import command_recorded
 
     with Journal.amending(log_path(config, db)) as journal:
-        names = write(journal, Clock().now())
-        show(command_recorded(what, names, journal.has_owner()))
+        names = leave_command(journal, word, Clock().now(), account, symbol, amount)
+        show(command_recorded(word, symbol, amount, names, journal.has_owner()))

@@ -1,27 +1,36 @@
+"""`sinnbot paper correct` records a correction to past prices or symbols, and has the accounts rebuilt on it."""
+
 from typing import Annotated, Any
 
 import typer
 
 from bot.cli.output import show
-from bot.cli.paper.control import Symbol
-from bot.cli.paper.options import CONFIG, ConfigFile, iso_time, log_path
+from bot.cli.paper.options import CONFIG, ConfigFile, Symbol, iso_time, log_path
 from bot.cli.paper.run import once
 from sinnbot_runtime.errors import InputError
 
 
 def correct(
     symbol: Symbol = None,
-    split: Annotated[float | None, typer.Option(metavar="RATIO", help="New shares per old one; 1 for none.")] = None,
-    dividend: Annotated[float | None, typer.Option(metavar="AMOUNT", help="Per share; 0 for none.")] = None,
-    date: Annotated[
-        str | None, typer.Option("--date", metavar="DATE", help="The first day of trading after that event.")
+    split: Annotated[
+        float | None, typer.Option(metavar="RATIO", help="A split: new shares per old one. 1 means none.")
     ] = None,
-    rename: Annotated[str | None, typer.Option(metavar="SYMBOL", help="The name that it now trades under.")] = None,
-    buyout: Annotated[float | None, typer.Option(metavar="PRICE", help="The cash paid for each share.")] = None,
+    dividend: Annotated[
+        float | None, typer.Option(metavar="AMOUNT", help="A dividend, per share. 0 means none.")
+    ] = None,
+    date: Annotated[
+        str | None, typer.Option("--date", metavar="DATE", help="The first day of trading after the split or dividend.")
+    ] = None,
+    rename: Annotated[
+        str | None, typer.Option(metavar="SYMBOL", help="The name that the symbol now trades under.")
+    ] = None,
+    buyout: Annotated[
+        float | None, typer.Option(metavar="PRICE", help="A buyout: the cash paid for each share.")
+    ] = None,
     adopt: Annotated[bool, typer.Option("--adopt", help="Make the books hold what Alpaca holds.")] = False,
     config: ConfigFile = CONFIG,
 ) -> None:
-    """Put the books right by what the sources now say of all past bars, or by an event that you state.
+    """Correct the books: compare all past bars with the sources again, or apply an event that you state.
 
     \b
     Example:
@@ -44,7 +53,8 @@ def correct(
         else:
             statement = Statement(0, kind, symbol, values.get(kind), iso_time(date, journal), rename)
             leave_statement(journal, statement, Clock().now())
-        has_owner, before = journal.has_owner(), _corrections(journal)
+        has_owner = journal.has_owner()
+        before = _corrections(journal)
     if has_owner:
         show("Recorded. The daemon acts on it now, and `paper audit` lists what it changed.")
     else:
@@ -56,5 +66,5 @@ def correct(
 
 
 def _corrections(journal: Any) -> list[str]:
-    found = ((log.name, each) for log in journal.accounts() for each in log.corrections())
-    return [f"{name}: {each}." for name, each in found if each.changed_equity]
+    """Return a sentence for each correction in the trade log that changed an account's equity."""
+    return [f"{log.name}: {each}." for log in journal.accounts() for each in log.corrections() if each.changed_equity]

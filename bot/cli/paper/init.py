@@ -1,4 +1,4 @@
-"""`sinnbot paper init`: write a first config file."""
+"""`sinnbot paper init` writes a first config file."""
 
 from bot.cli.options import Sources
 from bot.cli.output import say, show

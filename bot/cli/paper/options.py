@@ -1,4 +1,4 @@
-"""The flags that the `paper` commands share."""
+"""These are the flags and the small helpers that the `paper` commands share."""
 
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -21,28 +21,34 @@ Db = Annotated[
     Path | None, typer.Option(metavar="FILE", dir_okay=False, help="A trade log other than the one beside the config.")
 ]
 Account = Annotated[str | None, typer.Option(metavar="NAME", help="Only this account.")]
+Symbol = Annotated[str | None, typer.Option("--symbol", metavar="SYMBOL", help="Only this symbol.")]
 
 
 def log_path(config: Path, db: Path | None) -> Path:
-    """The config is not read, so that a mistake in it cannot keep anyone from their log."""
+    """Return the path of the trade log: the one that `--db` names, or else the one beside the config.
+
+    The config is not read, so that a mistake in it cannot keep anyone from their log.
+    """
     from bot.paper.store.journal import log_beside
 
     return db or log_beside(config)
 
 
 def visiting(config: Path, db: Path | None) -> AbstractContextManager["Journal"]:
+    """Open the trade log that `--config` or `--db` leads to, for reading in a `with` block."""
     from bot.paper.store.journal import Journal
 
     return Journal.visiting(log_path(config, db))
 
 
 def refuse_overwriting(log: Path, *outputs: Path | None) -> None:
+    """Raise InputError if a file that a command is about to write is the trade log itself."""
     if any(output and output.resolve() == log.resolve() for output in outputs):
         raise InputError(f"{log} is the trade log. Name another file to write.")
 
 
 def iso_time(text: str | None, journal: "Journal") -> str | None:
-    """A user's date or time as the log writes it, which for intraday bars is in UTC."""
+    """Convert a date or time that a user typed to the form in which the log writes it, which intraday is in UTC."""
     if text is None:
         return None
     from bot.paper.clock import stamp
@@ -52,7 +58,10 @@ def iso_time(text: str | None, journal: "Journal") -> str | None:
 
 
 def iso_end(text: str | None, journal: "Journal") -> str | None:
-    """A date stands for the whole day, so a time that falls on midnight must stay a time."""
+    """Convert a date or time that a user typed as the end of a range to the form in which the log writes it.
+
+    A bare date stands for the whole day, so a time that falls on midnight must keep its time of day.
+    """
     time = iso_time(text, journal)
     if time and "T" not in time and ":" in str(text):
         return f"{time}T00:00:00"

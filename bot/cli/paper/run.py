@@ -1,4 +1,4 @@
-"""`run` and `once`: the same tick, for good or one time."""
+"""`sinnbot paper run` ticks until it is stopped, and `sinnbot paper once` does the same tick one time."""
 
 import logging
 import time
@@ -46,8 +46,9 @@ def once(config: ConfigFile = CONFIG, as_json: Json = False) -> None:
     from bot.paper.health import WARMING_UP
     from bot.paper.views.status import read_status
 
-    _start_logging().addFilter(lambda record: record.levelno != logging.WARNING)  # problems are printed below
-    settings, clock = _load_config(config), Clock()
+    _start_logging().addFilter(lambda record: record.levelno != logging.WARNING)  # Problems are printed below.
+    settings = _load_config(config)
+    clock = Clock()
     with serving(settings, clock, write_page) as service:
         problems = service.wake()
         subjects = {f"{prefix}account {name}" for name in settings.accounts for prefix in ("", f"{WARMING_UP} ")}
@@ -57,7 +58,8 @@ def once(config: ConfigFile = CONFIG, as_json: Json = False) -> None:
                 raise InputError(problems[subject])
         if len(failed) == len(settings.accounts):
             raise InputError(failed[0])
-        status, label = read_status(service.journal, clock.now()), service.journal.labels()
+        status = read_status(service.journal, clock.now())
+        label = service.journal.labels()
     for subject, text in problems.items():
         say(f"Warning: {subject}: {text}")
     if as_json:
@@ -67,7 +69,10 @@ def once(config: ConfigFile = CONFIG, as_json: Json = False) -> None:
 
 
 def write_page(path: Path, journal: "Journal", bars: "Bars | None", now: datetime) -> None:
-    """The daemon is handed this, so that it need not know about reports."""
+    """Write the HTML snapshot of all accounts.
+
+    The daemon is handed this function, so that it need not import reports.
+    """
     from bot.paper.views.standings import standings
     from bot.report.dashboard.pages import snapshot
 
@@ -75,6 +80,7 @@ def write_page(path: Path, journal: "Journal", bars: "Bars | None", now: datetim
 
 
 def _load_config(path: Path) -> "Config":
+    """Read the daemon's config. If it is invalid, also report that through the trade log's health and alerts."""
     from bot.paper.clock import Clock
     from bot.paper.config.reading import read_config
     from bot.paper.daemon.service import report_unreadable
@@ -89,7 +95,9 @@ def _load_config(path: Path) -> "Config":
     return config
 
 
-class _Readable(logging.Formatter):
+class _SafeFormatter(logging.Formatter):
+    """Formats the daemon's log lines in UTC, without secrets or characters that a terminal would act on."""
+
     converter = staticmethod(time.gmtime)
 
     def format(self, record: logging.LogRecord) -> str:
@@ -99,8 +107,9 @@ class _Readable(logging.Formatter):
 
 
 def _start_logging() -> logging.Handler:
+    """Send the daemon's and the scheduler's log messages to standard error, and return the handler that does it."""
     handler = logging.StreamHandler()
-    handler.setFormatter(_Readable("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%dT%H:%M:%SZ"))
+    handler.setFormatter(_SafeFormatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%dT%H:%M:%SZ"))
     for name in "bot.paper", "apscheduler":
         logging.getLogger(name).handlers = [handler]
     logging.getLogger("bot.paper").setLevel(logging.INFO)

@@ -1,4 +1,5 @@
-from collections.abc import Callable
+"""`sinnbot paper status` prints the daemon's health, and each account's money, positions and pending orders."""
+
 from typing import Any
 
 import typer
@@ -6,6 +7,7 @@ import typer
 from bot.cli.options import Json
 from bot.cli.output import show, show_json, show_table
 from bot.cli.paper.options import CONFIG, Account, ConfigFile, Db, visiting
+from bot.paper.store.rows import JsonObject, Label
 from bot.report.formatting import PRICE, number
 
 
@@ -20,18 +22,18 @@ def status(account: Account = None, config: ConfigFile = CONFIG, db: Db = None, 
     from bot.paper.views.status import read_status
 
     with visiting(config, db) as journal:
-        found = read_status(journal, Clock().now(), account)
+        report = read_status(journal, Clock().now(), account)
         label = journal.labels()
     if as_json:
-        show_json(found)
+        show_json(report)
     else:
-        _show_status(found, label)
-    raise typer.Exit(0 if found["healthy"] else 1)
+        _show_status(report, label)
+    raise typer.Exit(0 if report["healthy"] else 1)
 
 
-def show_accounts(found: dict[str, Any], label: Callable[[str], str]) -> None:
-    """Stopped accounts come last."""
-    accounts = sorted(found["accounts"].items(), key=lambda item: bool(item[1]["stopped"]))
+def show_accounts(report: JsonObject, label: Label) -> None:
+    """Print a table with a line for each account in a status `report`, and notes below. Stopped accounts come last."""
+    accounts = sorted(report["accounts"].items(), key=lambda item: bool(item[1]["stopped"]))
     rows = [
         (
             name,
@@ -54,32 +56,35 @@ def show_accounts(found: dict[str, Any], label: Callable[[str], str]) -> None:
             show(f"{name} stays out of {', '.join(each['kept_out'])} until resumed.")
 
 
-def shares_and_price(row: dict[str, Any]) -> tuple[str, str]:
+def shares_and_price(row: JsonObject) -> tuple[str, str]:
+    """Return the shares and the price of a fill or a position, formatted for a table."""
     return f"{row['shares']:,.10g}", number(row["price"], PRICE)
 
 
 def show_table_or(otherwise: str, header: list[str], rows: list[Any], left: int) -> None:
+    """Print a table whose first `left` columns are aligned left, or the text `otherwise` if it has no rows."""
     if rows:
         show_table(header, rows, left)
     else:
         show(otherwise)
 
 
-def _show_status(found: dict[str, Any], label: Callable[[str], str]) -> None:
+def _show_status(report: JsonObject, label: Label) -> None:
+    """Print the result of `read_status` for people: the health, the accounts, their positions and their orders."""
     from bot.engine.words.orders import describe_levels
 
-    if found["replay"]:
+    if report["replay"]:
         show("This is a replay. Its trades were made on past prices.")
     else:
-        health = "Healthy" if found["healthy"] else "UNHEALTHY"
-        show(f"{health}; the daemon is {'' if found['running'] else 'not '}running.")
-        show(f"Last run {found['last_run'] or 'never'}, next {found['next_run'] or 'when there is a new bar'}.")
-    for subject, text in found["problems"].items():
+        health = "Healthy" if report["healthy"] else "UNHEALTHY"
+        show(f"{health}; the daemon is {'' if report['running'] else 'not '}running.")
+        show(f"Last run {report['last_run'] or 'never'}, next {report['next_run'] or 'when there is a new bar'}.")
+    for subject, text in report["problems"].items():
         show(f"{subject}: {text}")
     show()
-    show_accounts(found, label)
+    show_accounts(report, label)
     show()
-    accounts = found["accounts"].items()
+    accounts = report["accounts"].items()
     positions = [
         (name, held["symbol"], *shares_and_price(held), f"{held['value']:,.2f}", ", ".join(describe_levels(held)))
         for name, each in accounts
@@ -105,13 +110,13 @@ def _show_status(found: dict[str, Any], label: Callable[[str], str]) -> None:
     )
 
 
-def _timing(order: dict[str, Any]) -> list[str]:
-    """The other types show by their prices."""
+def _timing(order: JsonObject) -> list[str]:
+    """Return an order's type in a list if it is "market" or "at close". Any other type shows by its prices."""
     return [order["type"]] if order["type"] in ("market", "at close") else []
 
 
-def _size(order: dict[str, Any]) -> str:
-    """What went to the broker, which a cut or a split can make differ from what was decided."""
+def _size(order: JsonObject) -> str:
+    """Format an order's shares as sent to the broker, and as decided if a cut or a split made the two differ."""
     if order["sent"] in (0, order["shares"]):
         return f"{order['shares']:,.10g}"
     return f"{order['sent']:,.10g} ({order['shares']:,.10g} decided)"

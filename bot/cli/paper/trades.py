@@ -1,3 +1,5 @@
+"""`sinnbot paper trades` lists the fills in the trade log, as a table, CSV or JSON."""
+
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -6,17 +8,29 @@ import typer
 
 from bot.cli.options import Json
 from bot.cli.output import show_json
-from bot.cli.paper.options import CONFIG, Account, ConfigFile, Db, iso_end, iso_time, refuse_overwriting, visiting
+from bot.cli.paper.options import (
+    CONFIG,
+    Account,
+    ConfigFile,
+    Db,
+    Symbol,
+    iso_end,
+    iso_time,
+    refuse_overwriting,
+    visiting,
+)
 from bot.cli.paper.status import shares_and_price, show_table_or
 
 
 def trades(
     account: Account = None,
-    symbol: Annotated[str | None, typer.Option("--symbol", metavar="SYMBOL", help="Only this symbol.")] = None,
+    symbol: Symbol = None,
     start: Annotated[str | None, typer.Option(metavar="DATE", help="The first date to show.")] = None,
     end: Annotated[str | None, typer.Option(metavar="DATE", help="The last date to show.")] = None,
     csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Write CSV; - is standard output.")] = None,
-    as_booked: Annotated[bool, typer.Option("--as-booked", help="As first booked, before any correction.")] = False,
+    as_booked: Annotated[
+        bool, typer.Option("--as-booked", help="Show the fills as first booked, uncorrected.")
+    ] = False,
     config: ConfigFile = CONFIG,
     db: Db = None,
     as_json: Json = False,
@@ -29,16 +43,15 @@ def trades(
     """
     from bot.paper.commands import known_symbol
     from bot.paper.store.rows import LoggedFill
-    from bot.paper.views.signals import with_signals
+    from bot.paper.views.signals import signal_reason
 
     with visiting(config, db) as journal:
         refuse_overwriting(journal.path, csv)
-        journal.accounts(account)  # which refuses a name that it does not know
+        journal.accounts(account)  # This refuses an unknown account.
         symbol = known_symbol(journal, symbol) if symbol else None
-        found = journal.fills(account, symbol, iso_time(start, journal), iso_end(end, journal), as_booked)
-        found = [with_signals(journal, fill) for fill in found]
+        logged = journal.fills(account, symbol, iso_time(start, journal), iso_end(end, journal), as_booked)
+        fills = [fill._asdict() | {"reason": signal_reason(journal.account(fill.account), fill)} for fill in logged]
         label = journal.labels()
-    fills = [fill._asdict() for fill in found]
     if csv:
         import pandas as pd
 

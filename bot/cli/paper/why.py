@@ -1,3 +1,5 @@
+"""`sinnbot paper why` explains each account's decision about one symbol on one bar."""
+
 from typing import Annotated
 
 import typer
@@ -25,12 +27,12 @@ def why(
     from bot.report.decisions import decision_lines
 
     with visiting(config, db) as journal:
-        found = decisions.why(journal, symbol, iso_end(day, journal), account)
+        explanation = decisions.why(journal, symbol, iso_end(day, journal), account)
         label = journal.labels()
     if as_json:
-        show_json(found)
+        show_json(explanation)
         return
-    for name, each in found["accounts"].items():
-        show(f"{name}: {found['symbol']} after the close of {label(each['time'])}")
+    for name, each in explanation["accounts"].items():
+        show(f"{name}: {explanation['symbol']} after the close of {label(each['time'])}")
         show_table(["", ""], decision_lines(each, label), left=2)
         show()

@@ -288,7 +288,7 @@ class BarIndex(NamedTuple):
 
 @lower_cast(types.NamedUniTuple, types.UniTuple)  # type: ignore[untyped-decorator]
 def _to_plain_tuple(context: Any, builder: Any, named: Any, plain: Any, value: Any) -> Any:
-    """Teach numba to index an array with a `BarIndex`. Without this conversion, it takes only plain tuples as indexes."""
+    """Teach numba to index an array with a `BarIndex`. Otherwise it takes only plain tuples as indexes."""
     return context.cast(builder, value, types.Tuple(named.types), plain)
 
 

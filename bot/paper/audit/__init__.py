@@ -1,1 +1,1 @@
-"""An account rebuilt from its decisions; and by that, whether its books are right."""
+"""This package rebuilds an account from its recorded decisions, to correct its books or to check them."""

@@ -1,4 +1,4 @@
-"""Bringing an account's books into line with corrected bars."""
+"""This module brings an account's books into line with corrected bars."""
 
 from bot.paper.audit.rebuild import Rebuild, Settled, correcting_entries
 from bot.paper.store.accounts import AccountLog
@@ -6,30 +6,38 @@ from bot.paper.store.bars import Archive
 from bot.paper.store.journal import Journal
 from bot.paper.store.rows import Checkpoint, Correction
 
-SNAPSHOT_BARS = 10  # between the checkpoints that are kept, so that a correction need not start from the opening
+SNAPSHOT_BARS = 10  # A snapshot is kept every so many bars, so that a correction need not start from the opening.
 
 
 def correct_books(journal: Journal, log: AccountLog, archive: Archive, saved: Checkpoint, at: str) -> Checkpoint:
-    """Make the same decisions on the newest edition of the bars, and book the difference."""
+    """Rebuild an account on the newest edition (version) of the bars, and return its new checkpoint.
+
+    The recorded decisions are made again from the last snapshot before the first changed bar. The difference in cash
+    and shares is booked as correction entries, so that the ledger is only ever added to.
+    """
     assert archive.bars
-    since, _ = log.changes(saved.edition, archive.edition)
-    start = log.snapshot_before(since)
     edition = archive.edition
+    since, _ = log.changes(saved.edition, edition)
+    start = log.snapshot_before(since)
     rebuild = Rebuild(log, archive.bars, edition, start)
-    closes, entries, snapshots = [], [], []
+    closes = []
+    entries = []
+    snapshots = []
     for step in rebuild.run(saved.time, edition):
         if isinstance(step, Settled):
-            closes.append(step.close)
+            closes.append(step.settlement.close)
             entries += step.settlement.entries
-            if step.row % SNAPSHOT_BARS == 0:
+            if rebuild.row % SNAPSHOT_BARS == 0:
                 snapshots.append(rebuild.checkpoint())
     rebuild.use_settings(saved.settings.id)
-    right = rebuild.checkpoint()
-    times = start.time if start else None, saved.time, right.time
+    corrected = rebuild.checkpoint()
+    times = start.time if start else None, saved.time, corrected.time
     with journal.writing():
-        log.add_correction(Correction(edition, *times, saved.equity_cents, right.equity_cents, at), closes, entries)
-        log.add_entries(correcting_entries(right.time, saved.state.book["cash"], saved.holdings, right), edition)
+        log.add_correction(Correction(edition, *times, saved.equity_cents, corrected.equity_cents, at), closes, entries)
+        log.add_entries(
+            correcting_entries(corrected.time, saved.state.book["cash"], saved.holdings, corrected), edition
+        )
         for snapshot in snapshots:
             log.add_snapshot(snapshot)
-        log.save_checkpoint(right)
-    return right
+        log.save_checkpoint(corrected)
+    return corrected

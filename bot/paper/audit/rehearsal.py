@@ -1,4 +1,4 @@
-"""A trial run of a step function, to learn before its first order whether a broker can do what it asks."""
+"""This module tries a step function on past bars, to learn in advance whether a broker can do what it asks."""
 
 from bot.engine.exits import exits_of
 from bot.paper.books import Books
@@ -12,6 +12,7 @@ REHEARSED_BARS = 500
 
 
 def rehearse(settings: Settings, broker: Broker, bars: Bars, plan: Plan) -> None:
+    """Backtest the plan on the last 500 bars, and raise InputError at the first order that the broker cannot take."""
     books = Books(settings.strategy, settings, bars, None)
     for row in range(max(len(bars) - REHEARSED_BARS, 0), len(bars)):
         books.account.trade(plan, row, row + 1)

@@ -21,7 +21,7 @@ class Inputs:
         strategies = [settings.strategy.source for settings in config.accounts.values()]
         self._given = (
             (VERSION, is_daemon, vars(config) | {"calendar": calendar}, strategies),
-            (feed.fetcher.sources_state(), journal.last_word(), journal.statements()),
+            (feed.files_state(), journal.last_word(), journal.statements()),
         )
 
     def lull(self) -> Lull | None:
@@ -40,5 +40,5 @@ class Inputs:
 
     def _digest(self) -> str:
         """With what a tick itself writes, as that is now."""
-        written = self._feed.fetcher.store_state(), self._journal.progress()
+        written = self._feed.store_state(), self._journal.progress()
         return hashlib.sha256(repr((self._given, written)).encode()).hexdigest()

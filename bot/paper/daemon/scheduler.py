@@ -40,15 +40,12 @@ class _Waker:
         self.glances_missed = 0
 
     def _news(self) -> object:
-        command = None
-        with contextlib.suppress(LogError):  # the tick will report it
-            command = self._service.journal.last_word()
-        return (
-            self._service.feed.fetcher.files_state(),
-            self._service.config_state(),
-            command,
-            self._service.feed.next_bar_at(),
-        )
+        service = self._service
+        files = command = None
+        with contextlib.suppress(LogError):  # The tick will report a log that cannot be read.
+            files = service.feed.files_state()
+            command = service.journal.last_word()
+        return files, command, service.config_state(), service.feed.next_bar_at(service.clock.now())
 
 
 def run(service: Service) -> None:

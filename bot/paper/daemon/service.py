@@ -101,7 +101,7 @@ class Service:
 
     def _work(self, inputs: Inputs) -> dict[str, str]:
         found = {subject: with_keys(text) for subject, text in self.tick.run().items()}
-        problems = self._tell(found, instant(self.feed.next_bar_at()) if self.feed.is_live else None)
+        problems = self._tell(found, instant(self.feed.next_bar_at(self.clock.now())) if self.feed.is_live else None)
         inputs.begin_lull(self.tick, found)
         return problems
 
@@ -122,7 +122,7 @@ class Service:
 
     def _configure(self, config: Config, tolerant: bool) -> None:
         """All of it, or nothing. If `tolerant`, an account that cannot be set up is left out, as a problem."""
-        feed = SourceFeed(config, self.journal, self.clock, self.running, self.session, self._keep_going)
+        feed = SourceFeed(config, self.journal, self.clock, self.session, self._keep_going, self.running)
         traders, refusals = [], {}
         for name, settings in config.accounts.items():
             try:
@@ -154,7 +154,7 @@ class Service:
             self._should_retry = True
             config = reading.result()
             _refuse_missing([source for source in config.sources if source not in self.config.sources])
-            self.feed.fetcher.flush()
+            self.feed.flush()
             self._configure(config, tolerant=bool(self._refusals))
         except InputError as error:
             self._config_problems = {"config": f"The change was refused, and the last good config stands. {error}"}
@@ -261,7 +261,7 @@ def serving(
             _report_refusal(journal, error, clock, notifier)
             raise
         yield service
-        service.feed.fetcher.flush()
+        service.feed.flush()
 
 
 def report_unreadable(config: Path, error: InputError, clock: Clock) -> None:

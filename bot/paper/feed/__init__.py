@@ -1,1 +1,1 @@
-"""Where new bars come from, and which of them are taken."""
+"""A feed reads the daemon's sources, and decides which of their bars go into the trade log."""

@@ -1,1 +1,1 @@
-"""The trade log. This is the only code with its SQL."""
+"""This package reads and writes the trade log. No other code has SQL for it."""

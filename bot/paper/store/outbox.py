@@ -1,47 +1,64 @@
-"""What the daemon tells people: its health, its queue of alerts, and the news in the log that they are made from."""
+"""This module stores what the daemon tells people, which is its health and its alerts, and finds the news for them."""
 
 import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from sqlalchemy import Select, Table, func, select
+from sqlalchemy import Select, Table, func
 
 from bot.paper.store import tables
 from bot.paper.store.accounts import AccountLog
 from bot.paper.store.database import Database
-from bot.paper.store.queries import Query, given
+from bot.paper.store.queries import given
 from bot.paper.store.rows import Alert, Command, Correction, Health, LedgerEntry, Order, RecordedSettings
-from bot.paper.store.tables import alerts, corrections, decisions, editions, ledger, order_events, orders, settings
+from bot.paper.store.tables import (
+    ORDER_PROGRESS,
+    alerts,
+    commands,
+    corrections,
+    decisions,
+    editions,
+    ledger,
+    order_events,
+    orders,
+    revisions,
+    settings,
+)
 
 MOST_LINES = 25
-LONGEST_ALERT = 900  # characters. Pushover takes 1,024
+LONGEST_ALERT = 900  # This is in characters. Pushover takes 1,024.
+_ANNOUNCED = ledger, order_events, settings, corrections, commands, revisions  # the tables that alerts tell of
 
 
 class News(NamedTuple):
     """What the log has gained since it was last announced."""
 
     entries: dict[str, list[LedgerEntry]]  # by account
-    order_events: list[Order]  # each as that event left it
+    order_events: list[Order]  # each order as a change of its status left it
     revisions: list[tuple[str, str]]  # the symbol, and what changed
-    settings: list[tuple[RecordedSettings, RecordedSettings]]  # an account's before and after
+    settings: list[tuple[RecordedSettings, RecordedSettings]]  # an account's settings before and after a change
     corrections: list[tuple[str, Correction, str]]  # the account, and what changed in the bars
-    commands: list[tuple[str, Command]]  # with the account
+    commands: list[tuple[str, Command]]  # each after the name of its account
     reached: dict[str, int]  # the last id in each table
 
 
 @dataclass(frozen=True)
 class Outbox:
+    """The part of the trade log that holds the daemon's health and its queue of alerts."""
+
     _database: Database
 
     def health(self) -> Health:
-        return next(iter(self._database.read(Health, lambda: select(tables.health))), Health())
+        """Return what the daemon last recorded about itself, or an empty `Health` if it has never run."""
+        return self._database.first(Health, tables.health) or Health()
 
     def save_health(self, health: Health) -> None:
+        """Store the daemon's health, in place of what it recorded before."""
         self._database.add(tables.health, [health], "REPLACE", id=1)
 
     def add_alert(self, title: str, lines: Sequence[str], at: str) -> None:
-        """In as many parts as keep each within what any service takes."""
+        """Queue an alert for sending. A long one is split into parts that any notification service accepts."""
         parts: list[str] = []
         for line in shortened(lines):
             if parts and len(parts[-1]) + len(line) < LONGEST_ALERT:
@@ -51,87 +68,77 @@ class Outbox:
         self._database.add(alerts, ({"body": part} for part in parts), title=title, at=at)
 
     def unsent_alerts(self, most: int) -> list[Alert]:
+        """Return the oldest alerts that are still to be sent, up to `most` of them."""
         return self._database.read(
-            Alert, lambda: alerts.select().filter_by(sent_at=None).order_by("id").limit(given("most")), most=most
+            Alert, lambda most: alerts.select().filter_by(sent_at=None).order_by("id").limit(most), most=most
         )
 
     def mark_sent(self, last: Alert, at: str) -> None:
-        """Mark this alert, and all before it."""
+        """Record that the alert `last` has been sent, and all the alerts before it."""
         self._database.change(
-            lambda: (
-                alerts.update().filter_by(sent_at=None).where(alerts.c.id <= given("id")).values(sent_at=given("at"))
-            ),
+            lambda id, at: alerts.update().filter_by(sent_at=None).where(alerts.c.id <= id).values(sent_at=at),
             at=at,
             id=last.id,
         )
 
     def news(self, announced: Mapping[str, int | str], bars: tuple[str, str] | None = None) -> News:
-        """The rows after the ids in `announced`.
+        """Return what alerts have still to tell: the rows after the ids that `announced` has for each table.
 
-        `bars` are two times. Entries and orders after the second are held back for a later summary, and those after
-        the first are included because an earlier summary held them back.
+        For an intraday summary, `bars` are two times. Entries and orders after the second are held back for a later
+        summary, and those after the first are included because an earlier summary held them back.
         """
-        reached: dict[str, int] = {}
+        database = self._database
+        reached = {table.name: database.last_id(table) for table in _ANNOUNCED}
         is_summary = bars is not None
         before, until = bars or ("", "")
-
-        def since(table: Table, query: Query, *fields: str) -> list[Any]:
-            reached[table.name] = self._database.last_id(table)
-            return self._database.rows(query, *fields, last=announced.get(table.name, 0), before=before, until=until)
-
+        values = {**dict.fromkeys(reached, 0), **announced, "before": before, "until": until}
         entries: dict[str, list[LedgerEntry]] = {}
-        booked = since(
-            ledger, lambda: _new(ledger, ledger.c.time if is_summary else None), "account", *LedgerEntry._fields
-        )
-        for account, *entry in booked:
-            entries.setdefault(account, []).append(LedgerEntry(*entry))
-        events = since(order_events, lambda: _new_order_events(is_summary), *Order._fields)
-        changed = since(settings, lambda: _new(settings), *RecordedSettings._fields)
-        corrected = since(
-            corrections,
-            lambda: (
-                _new(corrections).join(editions, editions.c.id == corrections.c.edition).add_columns(editions.c.detail)
-            ),
-            "account",
-            "detail",
-            *Correction._fields,
-        )
-        commands = since(tables.commands, lambda: _new(tables.commands), "account", *Command._fields)
+        for account, entry in database.read_beside(
+            "account", LedgerEntry, lambda: _new(ledger, ledger.c.time if is_summary else None), **values
+        ):
+            entries.setdefault(account, []).append(entry)
+        changed = database.read(RecordedSettings, lambda: _new(settings), **values)
+        corrected = database.read_beside("account", Correction, lambda: _new(corrections), **values)
         return News(
             entries,
-            list(map(Order._make, events)),
-            since(tables.revisions, lambda: _new(tables.revisions), "symbol", "detail"),
-            [(old, new) for new in map(RecordedSettings._make, changed) for old in self._settings_before(new)],
-            [(account, Correction(*row), detail) for account, detail, *row in corrected],
-            [(account, Command(*row)) for account, *row in commands],
+            database.read(Order, lambda: _new_order_events(is_summary), **values),
+            database.rows(lambda: _new(revisions), "symbol", "detail", **values),
+            [(old, new) for new in changed for old in self._settings_before(new)],
+            [(account, each, database.value(editions, "detail", id=each.edition)) for account, each in corrected],
+            database.read_beside("account", Command, lambda: _new(commands), **values),
             reached,
         )
 
     def _settings_before(self, new: RecordedSettings) -> list[RecordedSettings]:
-        """The settings that these replaced. The list is empty for an account's first."""
+        """Return a list of the settings that `new` replaced. The list is empty for an account's first settings."""
         return [old for old in AccountLog(self._database, new.account).settings() if old.id < new.id][-1:]
 
 
 def _new(table: Table, time: Any = None) -> Select[Any]:
-    """The rows that were not yet announced. A summary also goes by the `time` of each row's bar."""
-    is_new = table.c.id > given("last")
+    """Select the rows of a table that were not yet announced. The last announced id is passed under the table's name.
+
+    An intraday summary also goes by `time`, the column with each row's bar: it takes the rows after `before` even if
+    their ids are old, and none after `until`.
+    """
+    is_new = table.c.id > given(table.name)
     if time is not None:
         is_new = (is_new | (time > given("before"))) & (time <= given("until"))
-    return table.select().select_from(table).where(is_new).order_by(table.c.id)
+    return table.select().where(is_new).order_by(table.c.id)
 
 
 def _new_order_events(is_summary: bool) -> Select[Any]:
-    """Each has the columns of its order, as that event left it."""
+    """Select the changes of status that were not yet announced, each with the columns of the order that it changed."""
     time = func.coalesce(decisions.c.due, decisions.c.time) if is_summary else None
     return (
         _new(order_events, time)
         .join(orders, orders.c.id == order_events.c.order_id)
         .join(decisions, decisions.c.id == orders.c.decision_id)
-        .with_only_columns(orders, decisions.c.due, *order_events.c[1:])
+        .with_only_columns(orders, decisions.c.due, *order_events.c[ORDER_PROGRESS])
     )
 
 
 def shortened(lines: Sequence[str]) -> list[str]:
+    """Return the lines of an alert, cut to the first 25 and a count of the rest if there are more."""
     if len(lines) <= MOST_LINES:
         return list(lines)
     return [*lines[:MOST_LINES], f"and {len(lines) - MOST_LINES:,} more"]

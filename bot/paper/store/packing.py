@@ -1,32 +1,34 @@
-"""Long histories in one piece, which loads far quicker than a row for each bar. docs/trade-log.md gives the layouts."""
+"""This module packs a long history into one blob, which loads far quicker than a row for each bar.
+
+docs/trade-log.md gives the layouts.
+"""
 
 import numpy as np
 
-from data.history import FIELDS, TIME, History
+from data.history import FIELDS, History
 from data.series.observations import SymbolObservations
 
-_BAR = np.dtype([("time", "<i8"), ("values", "<f8", len(FIELDS))])
-_OBSERVATION = np.dtype([("day", "<i8"), ("time", "<i8"), ("value", "<f8")])
+_BAR = np.dtype([("time", "<M8[us]"), ("values", "<f8", len(FIELDS))])
+_OBSERVATION = np.dtype([("day", "<M8[us]"), ("time", "<M8[us]"), ("value", "<f8")])
 
 
 def pack_bars(history: History) -> bytes:
-    packed = np.empty(len(history), _BAR)
-    packed["time"], packed["values"] = history.times.view(np.int64), history.values.T
-    return packed.tobytes()
+    """Return one symbol's bars as the blob that the trade log stores, with 64 bytes for each bar."""
+    return np.rec.fromarrays([history.times, history.values.T], _BAR).tobytes()
 
 
 def unpack_bars(blob: bytes) -> History:
+    """Read one symbol's bars back from the blob that `pack_bars` made for the trade log."""
     packed = np.frombuffer(blob, _BAR)
-    return History(packed["time"].astype(TIME), packed["values"].T)
+    return History(packed["time"], packed["values"].T)
 
 
 def pack_record(record: SymbolObservations) -> bytes:
-    packed = np.empty(len(record.times), _OBSERVATION)
-    packed["day"], packed["time"] = record.days.view(np.int64), record.times.view(np.int64)
-    packed["value"] = record.values
-    return packed.tobytes()
+    """Return a series' values for one symbol as the blob that the trade log stores, with 24 bytes for each value."""
+    return np.rec.fromarrays([record.days, record.times, record.values], _OBSERVATION).tobytes()
 
 
 def unpack_record(blob: bytes) -> SymbolObservations:
+    """Read a series' values for one symbol back from the blob that `pack_record` made for the trade log."""
     packed = np.frombuffer(blob, _OBSERVATION)
-    return SymbolObservations.of(packed["time"].astype(TIME), packed["value"], packed["day"].astype(TIME))
+    return SymbolObservations.of(packed["time"], packed["value"], packed["day"])

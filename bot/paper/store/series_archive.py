@@ -1,7 +1,7 @@
-"""Series and watched symbols, as first seen.
+"""This module stores series and watched symbols in the trade log, as they were first seen.
 
-Each batch is kept with the first bar that could see it. So whatever arrives late, or is revised, every row that was
-decided on still shows what it showed then.
+Each batch of values is kept with the first bar that could see it. So whatever arrives late, or is revised, every row
+that was decided on still shows what it showed then.
 """
 
 import collections
@@ -16,7 +16,8 @@ from bot.paper.clock import stamp
 from bot.paper.store import tables
 from bot.paper.store.database import Database
 from bot.paper.store.packing import pack_bars, pack_record, unpack_bars, unpack_record
-from bot.paper.store.queries import given
+from bot.paper.store.rows import JsonObject
+from bot.paper.store.versions import Histories
 from data.bars import Bars
 from data.history import TIME, History
 from data.quality.revisions import join
@@ -25,7 +26,7 @@ from data.series.watched import first_rows
 from data.timeline import Timeline
 
 SERIES, WATCHED = "series", "watched"
-TIMING = ("delay", "ahead", "events", "in_prices")  # these decide what the rows in the log saw
+TIMING = ("delay", "ahead", "events", "in_prices")  # These settings decide what the log's rows saw.
 OVERLAP = 20  # bars of a watched symbol that are compared with a fresh copy, to notice a rescaled past
 
 _NOTHING = SymbolObservations.of(np.empty(0, TIME), np.empty(0))
@@ -33,25 +34,30 @@ _NOTHING = SymbolObservations.of(np.empty(0, TIME), np.empty(0))
 
 @dataclass(frozen=True)
 class Outside:
-    """All that the sources now say."""
+    """The series and the watched symbols' bars, as their sources give them now."""
 
     series: Mapping[str, Observations] = field(default_factory=dict)
-    watched: Mapping[str, History] = field(default_factory=dict)
-    is_complete: bool = True  # every source could be read, so what is absent has left the config
+    watched: Histories = field(default_factory=dict)
+    is_complete: bool = True  # Every source could be read, so whatever is absent has left the config.
 
 
 class OutsideArchive:
+    """The series and watched symbols that the trade log holds, kept in memory and added to on each tick."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
         self._series: dict[str, Observations] = {}
-        self._watched: dict[str, History] = {}  # at their own times
-        self._shown: dict[str, History] = {}  # and with any that came late at the time of the first row to see it
-        self._dropped: set[tuple[str, str]] = set()
-        self._read_up_to: dict[Table, int] = collections.defaultdict(int)
+        self._watched: dict[str, History] = {}  # the watched symbols' bars, at their own times
+        self._shown: dict[str, History] = {}  # the same bars, each no earlier than the first row that saw it
+        self._dropped: set[tuple[str, str]] = set()  # the kind and name of each input that has left the config
+        self._read_up_to = collections.Counter[Table]()  # the last id that was read from each table
         self._read()
 
     def shown_with(self, bars: Bars, dropped_too: bool = False) -> Bars:
-        """The bars with what is held. Only an old decision still needs what has left the config."""
+        """Return the bars with the stored series and watched symbols attached, for a strategy to read.
+
+        Those that have left the config are attached only with `dropped_too`, which the audit of old decisions needs.
+        """
         gone = set() if dropped_too else self._dropped
         series = {name: each for name, each in self._series.items() if (SERIES, name) not in gone}
         watched = {name: each for name, each in self._shown.items() if (WATCHED, name) not in gone}
@@ -60,11 +66,14 @@ class OutsideArchive:
         return bars.seeing(observations=series, watched_histories=watched)
 
     def has_other_names(self, fresh: Outside) -> bool:
-        """Whether something has joined or left the config."""
+        """Return whether a series or a watched symbol has joined or left the config, or has new settings."""
         return bool(self._changed_inputs(fresh))
 
     def refusals(self, fresh: Outside) -> dict[str, str]:
-        """Why a series is not followed any more, by its name."""
+        """Return a message, by name, for each series whose timing was changed in the config.
+
+        Such a change would alter what past decisions saw, so the series gets no new values.
+        """
         return {
             name: f"Its {setting} was {getattr(held, setting)} when it was first read, and cannot change. "
             "Undo that, or give the series a new name. Until then it gets no new values."
@@ -74,9 +83,10 @@ class OutsideArchive:
         }
 
     def keep(self, fresh: Outside, timeline: Timeline, closed: int, new_symbols: Collection[str], at: str) -> None:
-        """What the newest row can see. The first `closed` rows may have been decided on.
+        """Store the fresh values and watched bars that are new, and that the newest row can see.
 
-        No decision can have read a series or a symbol that is new, so their past is kept as it is dated.
+        The first `closed` rows may have been decided on, so nothing is added to what they saw. No decision can have
+        read a series or a symbol that is new, so its past is kept as it is dated.
         """
         seen = stamp(timeline.times[closed]) if 0 < closed < len(timeline.times) else None
         self._database.add(tables.inputs, self._changed_inputs(fresh), at=at)
@@ -86,8 +96,11 @@ class OutsideArchive:
 
     def _new_values(
         self, fresh: Outside, timeline: Timeline, closed: int, new_symbols: Collection[str], seen: str | None
-    ) -> Iterator[dict[str, Any]]:
-        """Rows for the table of observations. `seen` is the time of the first row that is not closed."""
+    ) -> Iterator[JsonObject]:
+        """Yield a row for the table of observations for each series and symbol whose values have changed.
+
+        The first `closed` rows of the timeline may have been decided on, and `seen` is the time of the row after them.
+        """
         refused = self.refusals(fresh)
         for name, series in fresh.series.items():
             if name in refused:
@@ -97,7 +110,7 @@ class OutsideArchive:
                 is_new = held is None or (symbol in new_symbols and symbol not in held.records)
                 if is_new or closed < len(timeline.times):
                     before = held.records.get(symbol, _NOTHING) if held else _NOTHING
-                    added, withdrawn = _news(held or series, before, record, timeline, closed)
+                    added, withdrawn = _changes_to_series(held or series, before, record, timeline, closed)
                     if len(added.times) or len(withdrawn.times):
                         yield {
                             "name": name,
@@ -109,8 +122,11 @@ class OutsideArchive:
 
     def _new_watched_bars(
         self, fresh: Outside, timeline: Timeline, closed: int, seen: str | None
-    ) -> Iterator[dict[str, Any]]:
-        """Rows for the table of watched symbols. `seen` is the time of the first row that is not closed."""
+    ) -> Iterator[JsonObject]:
+        """Yield a row for the table of watched symbols for each such symbol that has new bars.
+
+        The first `closed` rows of the timeline may have been decided on, and `seen` is the time of the row after them.
+        """
         for symbol, history in fresh.watched.items():
             new = history[first_rows(history, timeline) < len(timeline.times)]
             since = None
@@ -122,11 +138,12 @@ class OutsideArchive:
             if len(new):
                 yield {"symbol": symbol, "seen": since, "bars": pack_bars(new)}
 
-    def _changed_inputs(self, fresh: Outside) -> list[dict[str, Any]]:
+    def _changed_inputs(self, fresh: Outside) -> list[JsonObject]:
+        """Return a row for the table of inputs for each series or watched symbol that joined, left or changed."""
         rows = []
         for name, series in fresh.series.items():
             held = self._series.get(name)
-            if held:  # what decides no row may follow the config
+            if held:  # The settings that change no row may follow the config.
                 series = replace(held, unit=held.unit or series.unit, stale_after=series.stale_after)
             if held is None or _settings(held) != _settings(series) or (SERIES, name) in self._dropped:
                 rows.append({"kind": SERIES, "name": name, "settings": _settings(series), "dropped": False})
@@ -144,7 +161,7 @@ class OutsideArchive:
         return rows
 
     def _read(self) -> None:
-        """Take in the rows that were written since the last call."""
+        """Bring the series and watched symbols in memory up to date with the rows that the log has gained."""
         for kind, name, settings, dropped in self._new_rows(tables.inputs, "kind", "name", "settings", "dropped"):
             self._dropped.discard((kind, name))
             if dropped:
@@ -154,24 +171,25 @@ class OutsideArchive:
                 self._series[name] = Observations(records, **settings)
             elif name not in self._watched:
                 self._watched[name] = self._shown[name] = History.of([], [])
-        batches = collections.defaultdict(lambda: collections.defaultdict(list))  # type: ignore[var-annotated]
+        batches: dict[str, Any] = {}  # by series and then by symbol
         for name, symbol, seen, *packed in self._new_rows(
             tables.observations, "name", "symbol", "seen", "added", "withdrawn"
         ):
-            batches[name][symbol].append((_time(seen), *map(unpack_record, packed)))
+            batches.setdefault(name, {}).setdefault(symbol, []).append((_seen_time(seen), *map(unpack_record, packed)))
         for name, by_symbol in batches.items():
             held = self._series[name].records
-            changed = {symbol: _applied(held.get(symbol, _NOTHING), each) for symbol, each in by_symbol.items()}
+            changed = {symbol: _with_batches(held.get(symbol, _NOTHING), each) for symbol, each in by_symbol.items()}
             self._series[name] = replace(self._series[name], records={**held, **changed})
         for symbol, seen, packed_bars in self._new_rows(tables.watched, "symbol", "seen", "bars"):
             new = unpack_bars(packed_bars)
             self._watched[symbol] = self._watched[symbol].extended(new)
-            late = new.with_rows(np.maximum(new.times, _time(seen)), new.values)
+            late = new.with_rows(np.maximum(new.times, _seen_time(seen)), new.values)
             self._shown[symbol] = self._shown[symbol].extended(late)
 
     def _new_rows(self, table: Table, *columns: str) -> list[Any]:
+        """Return some columns of the rows that a table has gained since this method last read it."""
         rows = self._database.rows(
-            lambda: table.select().where(table.c.id > given("last")).order_by("id"),
+            lambda last: table.select().where(table.c.id > last).order_by("id"),
             "id",
             *columns,
             last=self._read_up_to[table],
@@ -181,35 +199,42 @@ class OutsideArchive:
         return [row[1:] for row in rows]
 
 
-def _news(
+def _changes_to_series(
     series: Observations, held: SymbolObservations, fresh: SymbolObservations, timeline: Timeline, closed: int
 ) -> tuple[SymbolObservations, SymbolObservations]:
-    """What to add and what to withdraw. What a closed row has seen stands, and nothing is put in before it.
+    """Compare a symbol's `fresh` values of a series with those `held`. Return what to add and what to withdraw.
 
-    A date that was only announced can still move or be called off.
+    What the first `closed` rows have seen stands, and nothing is put in before it. A date that was only announced can
+    still move or be called off.
     """
     # What lies far from the newest rows has long arrived, or is not yet announced.
-    if closed and series.in_prices:  # of which nothing is ever withdrawn
+    if closed and series.in_prices:  # Nothing is ever withdrawn from a series that comes with the prices.
         held = held.take(slice(max(int(held.times.searchsorted(timeline.times[closed - 1])) - OVERLAP, 0), None))
     fresh = fresh.take(slice(fresh.times.searchsorted(timeline.days[-1] + np.timedelta64(series.ahead + 2, "D"))))
     held = held.take(held.withdrawn == NEVER)
     has_arrived = series.rows(held, timeline) < closed
     if has_arrived.any():
         fresh = fresh.take(slice(fresh.times.searchsorted(held.times[has_arrived][-1], "right"), None))
-    fresh, awaited = fresh.take(series.announced(fresh, timeline) < len(timeline.times)), held.take(~has_arrived)
+    fresh = fresh.take(series.announced(fresh, timeline) < len(timeline.times))
+    awaited = held.take(~has_arrived)
     if not len(awaited.times):
         return fresh, awaited
-    return fresh.take(~_among(fresh, awaited)), awaited.take(~_among(awaited, fresh))
+    return fresh.take(~_also_in(fresh, awaited)), awaited.take(~_also_in(awaited, fresh))
 
 
-def _among(ours: SymbolObservations, theirs: SymbolObservations) -> Any:
+def _also_in(ours: SymbolObservations, theirs: SymbolObservations) -> Any:
+    """Return a mask of the observations in `ours` for which `theirs` has one with the same time and value."""
     same_values = np.isclose(ours.values[:, None], theirs.values, rtol=0, atol=0, equal_nan=True)
     return ((ours.times[:, None] == theirs.times) & same_values).any(axis=1)
 
 
-def _applied(
+def _with_batches(
     held: SymbolObservations, batches: list[tuple[np.datetime64, SymbolObservations, SymbolObservations]]
 ) -> SymbolObservations:
+    """Return a symbol's observations after some stored batches of changes.
+
+    Each batch has the time of the first bar that could see it, the observations that it added, and those it withdrew.
+    """
     added = [each._replace(seen=np.full(len(each.times), seen)) for seen, each, _ in batches]
     record = held.joined(*added)
     for seen, _, withdrawn in batches:
@@ -219,9 +244,11 @@ def _applied(
     return record
 
 
-def _settings(series: Observations) -> dict[str, Any]:
+def _settings(series: Observations) -> JsonObject:
+    """Return all the fields of a series except its values, as the table of inputs stores them."""
     return {each.name: getattr(series, each.name) for each in fields(series) if each.name != "records"}
 
 
-def _time(seen: str | None) -> Any:
+def _seen_time(seen: str | None) -> Any:
+    """Convert the stored time from which a batch could be seen to NumPy's type. None means that it always could."""
     return ALWAYS if seen is None else np.datetime64(seen, "us")

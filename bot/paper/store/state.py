@@ -1,40 +1,39 @@
-"""An account's state as the log stores it: JSON with a version.
+"""This module converts an account's state to and from the JSON, with a version, in which the log stores it.
 
 The stored names are the keys of the tables in `bot.engine.state`, and do not follow the kernel's own names. A state
 with other names is refused, so that an account never runs on a part of its state.
 """
 
 import json
-from collections.abc import Callable
-from typing import Any
 
 from bot.engine.kernel.codes import OrderStatus, Reason
 from bot.engine.state import BOOK_FIELDS, POSITION_FIELDS, AccountState
+from bot.paper.store.rows import JsonObject
 from sinnbot_runtime.errors import InputError
 
 VERSION = 2
 
-Stored = dict[str, Any]
-
 
 def encode(state: AccountState) -> str:
+    """Return the JSON in which the trade log stores an account's state."""
     return json.dumps({"version": VERSION, **state._asdict()})
 
 
 def decode(text: str) -> AccountState:
+    """Read an account's state from its stored JSON. Raise InputError if it is damaged or from a newer sinnbot."""
     try:
         stored = json.loads(text)
-        found = stored.pop("version", 1)
-        if found <= VERSION:
-            for version in range(found, VERSION):
-                stored = _MIGRATIONS[version](stored)
-            return _checked(AccountState(**stored))
+        version = stored.pop("version", 1)
+        if version <= VERSION:
+            current = stored if version == VERSION else _from_version_1(stored)
+            return _checked(AccountState(**current))
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise InputError(f"The account's stored state is damaged ({error}). Restore a backup.") from None
-    raise InputError(f"The account's state was stored by a newer sinnbot (version {found}). Upgrade sinnbot.")
+    raise InputError(f"The account's state was stored by a newer sinnbot (version {version}). Upgrade sinnbot.")
 
 
 def _checked(state: AccountState) -> AccountState:
+    """Return a state that was read from the log, or raise ValueError if a field is missing, unknown or cut short."""
     if odd := (state.book.keys() ^ BOOK_FIELDS.keys()) | (state.positions.keys() ^ POSITION_FIELDS.keys()):
         raise ValueError(f"its field {min(odd)} does not fit")
     if any(len(values) != len(state.symbols) for values in (state.prices, *state.positions.values())):
@@ -42,16 +41,28 @@ def _checked(state: AccountState) -> AccountState:
     return state
 
 
-def _from_version_1(old: Stored) -> Stored:
-    """An order was only its shares, and a missing `acted` meant that it was unfinished."""
-    book, symbols, prices = old.pop("book"), old.pop("symbols"), old.pop("prices")
+def _from_version_1(old: JsonObject) -> JsonObject:
+    """Convert an account's state as sinnbot 1.0.0 stored it to today's fields, with defaults for new ones.
+
+    In that version an order was only its shares, and a missing `acted` meant that the target was not yet reached.
+    """
+    book = old.pop("book")
+    symbols = old.pop("symbols")
+    prices = old.pop("prices")
     for scratch in "entries", "fault", "fault_symbol":
         book.pop(scratch, None)
     for scratch in "change", "settled", "filled", "frozen":
         old.pop(scratch, None)
-    orders, acted, reasons = old.pop("order"), old.pop("acted"), old.pop("reason")
-    renamed = {"idle": "dividend_cash", "entry": "entry_price", "best": "best_price"}
-    renamed |= {"blocked": "last_cut", "stopped": "stopped_side"}
+    orders = old.pop("order")
+    acted = old.pop("acted")
+    reasons = old.pop("reason")
+    renamed = {
+        "idle": "dividend_cash",
+        "entry": "entry_price",
+        "best": "best_price",
+        "blocked": "last_cut",
+        "stopped": "stopped_side",
+    }
     zero_codes = "constraint", "entries", "bars_held", "order.row", "order.type", "order.obstacle"
     zero_amounts = (
         "deposit_cash", "reserved_cash", "delisted_shares", "last_fill_price", "stop_loss_price", "take_profit_price",
@@ -77,6 +88,3 @@ def _from_version_1(old: Stored) -> Stored:
     )
     book["equity"] = book["cash"] + sum(round(n * price * 100) for n, price in zip(old["shares"], prices, strict=True))
     return {"book": book, "symbols": symbols, "prices": prices, "positions": positions}
-
-
-_MIGRATIONS: dict[int, Callable[[Stored], Stored]] = {1: _from_version_1}

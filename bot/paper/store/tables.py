@@ -1,39 +1,59 @@
-"""The trade log's tables and views in the newest format. docs/trade-log.md says what each column means.
+"""This module names the trade log's tables, views and columns for SQLAlchemy. docs/trade-log.md explains them.
 
-The migrations create them, with their constraints, indexes and triggers, and a test keeps this file in step with the
-migrations. A column has the name of the field in `rows.py` that it holds.
+The migrations create the tables, with their types, constraints, indexes and triggers, and a test keeps this file in
+step with the migrations. Most columns are the fields of a row type in `rows.py`. A column is given a type here only
+if its values must be converted on their way to or from SQLite.
 """
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import BLOB, INTEGER, REAL, TEXT, Boolean, Column, MetaData, Table
+from sqlalchemy import Boolean, Column, MetaData, Table
 from sqlalchemy.types import UserDefinedType
 
 from bot.paper.store import state
-from bot.paper.store.rows import Action
+from bot.paper.store.rows import (
+    Action,
+    Alert,
+    Command,
+    Correction,
+    Decision,
+    Equity,
+    Figures,
+    Freeze,
+    Health,
+    LedgerEntry,
+    LoggedFill,
+    Lull,
+    Origin,
+    Statement,
+    Target,
+)
 
-FIGURE_DIGITS = 7  # of a forecast or a signal. More would only fill the disk
+FIGURE_DIGITS = 7  # A forecast or a signal is stored to this many digits, since more would only fill the disk.
 
 metadata = MetaData()
-_DECODER = json.JSONDecoder()  # an audit decodes every target's figures, and `json.loads` adds checks to each
+_DECODER = json.JSONDecoder()  # An audit decodes every target's figures, and `json.loads` adds checks to each call.
 
 
+@dataclass(eq=False)
 class Encoded(UserDefinedType[Any]):
     """A text column that holds a Python value. `write` is never given None, but `read` is given NULL as None."""
 
     cache_ok = True
 
-    def __init__(self, write: Callable[[Any], str | None], read: Callable[[Any], Any]) -> None:
-        self.write = write
-        self.read = read
+    write: Callable[[Any], str | None]
+    read: Callable[[Any], Any]
 
     def result_processor(self, dialect: object, coltype: object) -> Callable[[Any], Any]:
+        """Return the function that decodes this column's text. This is SQLAlchemy's hook for reading a custom type."""
         return self.read
 
 
-def _figures_as_text(figures: Mapping[str, float]) -> str | None:
+def _figures_as_text(figures: Figures) -> str | None:
+    """Return a strategy's figures for one symbol as compact JSON with rounded numbers, or None if there are none."""
     short = {
         name: value if isinstance(value, bool) else float(f"{value:.{FIGURE_DIGITS}g}")
         for name, value in figures.items()
@@ -41,153 +61,64 @@ def _figures_as_text(figures: Mapping[str, float]) -> str | None:
     return json.dumps(short, separators=(",", ":")) if short else None
 
 
-def _table(name: str, /, **columns: Any) -> Table:
-    """Each keyword gives a column's type. A whole `Column` is given where the stored name differs from the keyword."""
-    declared = (each if isinstance(each, Column) else Column(key, each) for key, each in columns.items())
-    return Table(name, metadata, *declared)
-
-
-def _checkpoints(name: str, **more: Any) -> Table:
-    return _table(
-        name,
-        account=TEXT,
-        time=TEXT,
-        settings_id=INTEGER,
-        decision_id=INTEGER,
-        pending=Boolean,
-        state=Column("books", Encoded(state.encode, state.decode), key="state"),
-        edition=INTEGER,
-        **more,
-    )
+def _table(name: str, /, *fields: str, **types: Any) -> Table:
+    """Declare a table with a column for each of the `fields`, and for each keyword, whose value is its type."""
+    columns = dict.fromkeys(fields) | types
+    return Table(name, metadata, *(Column(_STORED_AS.get(key, key), kind, key=key) for key, kind in columns.items()))
 
 
 JSON = Encoded(json.dumps, lambda text: text and json.loads(text))
 FIGURES = Encoded(_figures_as_text, lambda text: _DECODER.raw_decode(text)[0] if text else {})
-ACTIONS = Encoded(json.dumps, lambda text: [Action(*each) for each in json.loads(text)])
+ACTIONS = Encoded(json.dumps, lambda text: text and [Action(*each) for each in json.loads(text)])
+FREEZE = Encoded(str, lambda text: text and Freeze.from_text(text))
+STATE = Encoded(state.encode, state.decode)
 
-BAR_VALUES = dict.fromkeys(("open", "high", "low", "close", "volume", "dividend", "split"), REAL)
-_MOVEMENT = {
-    "id": INTEGER,
-    "account": TEXT,
-    "time": TEXT,
-    "symbol": TEXT,
-    "shares": REAL,
-    "price": REAL,
-    "reason": TEXT,
-    "order_id": TEXT,
-    "decided": TEXT,
-}
-_CLOSE = {"account": TEXT, "time": TEXT, "cash_cents": INTEGER, "equity_cents": INTEGER, "settings_id": INTEGER}
-_ORDER = {
-    "id": TEXT,
-    "decision_id": INTEGER,
-    "symbol": TEXT,
-    "shares": REAL,
-    "price": REAL,
-    "reason": TEXT,
-    "type": TEXT,
-    "limit_price": REAL,
-    "stop_price": REAL,
-    "good_for": INTEGER,
-    "stop_loss_price": REAL,
-    "take_profit_price": REAL,
-    "priority": REAL,
-    "intent": TEXT,
-    "session": TEXT,
-}
-_PROGRESS = {"status": TEXT, "sent": REAL, "filled": REAL, "fill_price": REAL, "detail": TEXT, "price_cap": REAL}
+BAR_VALUES = "open", "high", "low", "close", "volume", "dividend", "split"
+_STORED_AS = {"state": "books", "values": "settings", "word": "command"}  # the fields whose columns have other names
+_CHECKPOINT = "account", "time", "settings_id", "decision_id", "edition"
+_ORDER = (
+    "id", "decision_id", "symbol", "shares", "price", "reason", "type", "limit_price", "stop_price", "good_for",
+    "stop_loss_price", "take_profit_price", "priority", "intent", "session",
+)  # fmt: skip
+ORDER_PROGRESS = "status", "sent", "filled", "fill_price", "detail", "price_cap"
 
-# Prices, and what else the strategies see.
-symbols = _table("symbols", id=INTEGER, symbol=TEXT, history=BLOB)
-bars = _table("bars", time=TEXT, symbol=TEXT, edition=INTEGER, at=TEXT, **BAR_VALUES)
-corrected_bars = _table("corrected_bars", id=INTEGER, time=TEXT, symbol=TEXT, edition=INTEGER, **BAR_VALUES)
-editions = _table("editions", id=INTEGER, since=TEXT, detail=TEXT, at=TEXT)
-revisions = _table(
-    "revisions", id=INTEGER, symbol=TEXT, time=TEXT, field=TEXT, was=REAL, now=REAL, detail=TEXT, at=TEXT
-)
-membership = _table("membership", id=INTEGER, edition=INTEGER, time=TEXT, symbol=TEXT, member=Boolean)
-origins = _table("origins", id=INTEGER, symbol=TEXT, source=TEXT, dropped=Boolean, at=TEXT)
-statements = _table("statements", id=INTEGER, kind=TEXT, symbol=TEXT, value=REAL, date=TEXT, new_symbol=TEXT, at=TEXT)
-inputs = _table("inputs", id=INTEGER, kind=TEXT, name=TEXT, settings=JSON, dropped=Boolean, at=TEXT)
-observations = _table(
-    "observations", id=INTEGER, name=TEXT, symbol=TEXT, seen=TEXT, added=BLOB, withdrawn=BLOB, at=TEXT
-)
-watched = _table("watched", id=INTEGER, symbol=TEXT, seen=TEXT, bars=BLOB, at=TEXT)
+# These tables hold prices, and whatever else the strategies see.
+symbols = _table("symbols", "id", "symbol", "history")
+bars = _table("bars", "time", "symbol", "edition", "at", *BAR_VALUES)
+corrected_bars = _table("corrected_bars", "id", "time", "symbol", "edition", *BAR_VALUES)
+editions = _table("editions", "id", "since", "detail", "at")
+revisions = _table("revisions", "id", "symbol", "time", "field", "was", "now", "detail", "at")
+membership = _table("membership", "id", "edition", "time", "symbol", member=Boolean)
+origins = _table("origins", "id", "symbol", "at", *Origin._fields, dropped=Boolean)
+statements = _table("statements", "at", *Statement._fields)
+inputs = _table("inputs", "id", "kind", "name", "at", settings=JSON, dropped=Boolean)
+observations = _table("observations", "id", "name", "symbol", "seen", "added", "withdrawn", "at")
+watched = _table("watched", "id", "symbol", "seen", "bars", "at")
 
-# Accounts.
-settings = _table(
-    "settings",
-    id=INTEGER,
-    account=TEXT,
-    values=Column("settings", Encoded(lambda values: json.dumps(values, sort_keys=True), json.loads), key="values"),
-    at=TEXT,
-)
-commands = _table(
-    "commands",
-    id=INTEGER,
-    account=TEXT,
-    word=Column("command", TEXT, key="word"),
-    symbol=TEXT,
-    price=REAL,
-    new_symbol=TEXT,
-    amount=REAL,
-    at=TEXT,
-)
-decisions = _table(
-    "decisions",
-    id=INTEGER,
-    account=TEXT,
-    time=TEXT,
-    due=TEXT,
-    settings_id=INTEGER,
-    command_id=INTEGER,
-    actions=ACTIONS,
-    rebalance=Boolean,
-    edition=INTEGER,
-    at=TEXT,
-)
-targets = _table(
-    "targets",
-    decision_id=INTEGER,
-    symbol=TEXT,
-    price=REAL,
-    held=REAL,
-    target=REAL,
-    wanted=REAL,
-    frozen=TEXT,
-    rule=TEXT,
-    no_order=TEXT,
-    figures=FIGURES,
-    request=JSON,
-)
-orders = _table("orders", **_ORDER)
-order_events = _table("order_events", id=INTEGER, order_id=TEXT, at=TEXT, **_PROGRESS)
-order_status = _table("order_status", account=TEXT, time=TEXT, due=TEXT, **_ORDER, **_PROGRESS)  # a view
-ledger = _table("ledger", kind=TEXT, fee_cents=INTEGER, cash_cents=INTEGER, edition=INTEGER, **_MOVEMENT)
-fills = _table("fills", fee=REAL, **_MOVEMENT)  # a view
-corrected_fills = _table("corrected_fills", fee=REAL, **_MOVEMENT)
-equity = _table("equity", edition=INTEGER, **_CLOSE)
-corrected_equity = _table("corrected_equity", **_CLOSE)
-corrections = _table(
-    "corrections",
-    id=INTEGER,
-    account=TEXT,
-    edition=INTEGER,
-    start=TEXT,
-    reached=TEXT,
-    time=TEXT,
-    was_cents=INTEGER,
-    now_cents=INTEGER,
-    at=TEXT,
-)
-states = _checkpoints("states")
-snapshots = _checkpoints("snapshots")
-upgrades = _checkpoints("upgrades", id=INTEGER)
+# These tables hold the accounts.
+settings = _table("settings", "id", "account", "at", values=JSON)
+commands = _table("commands", "account", *Command._fields)
+decisions = _table("decisions", "account", *Decision._fields, actions=ACTIONS, rebalance=Boolean)
+targets = _table("targets", "decision_id", *Target._fields, frozen=FREEZE, figures=FIGURES, request=JSON)
+orders = _table("orders", *_ORDER)
+order_events = _table("order_events", "id", "order_id", "at", *ORDER_PROGRESS)
+order_status = _table("order_status", "account", "time", "due", *_ORDER, *ORDER_PROGRESS)  # a view
+ledger = _table("ledger", "id", "account", "edition", *LedgerEntry._fields)
+fills = _table("fills", "id", *LoggedFill._fields)  # a view
+corrected_fills = _table("corrected_fills", "id", *LoggedFill._fields)
+equity = _table("equity", "account", "edition", *Equity._fields)
+corrected_equity = _table("corrected_equity", "account", *Equity._fields)
+corrections = _table("corrections", "id", "account", *Correction._fields)
+states = _table("states", *_CHECKPOINT, pending=Boolean, state=STATE)
+snapshots = _table("snapshots", *_CHECKPOINT, pending=Boolean, state=STATE)
+upgrades = _table("upgrades", "id", *_CHECKPOINT, pending=Boolean, state=STATE)
 
-# The daemon.
-meta = _table("meta", key=TEXT, value=TEXT)
-alerts = _table("alerts", id=INTEGER, title=TEXT, body=TEXT, at=TEXT, sent_at=TEXT)
-lull = _table("lull", id=INTEGER, inputs=TEXT, since=TEXT, until=TEXT, next_run=TEXT, problems=JSON)
-health = _table(
-    "health", id=INTEGER, last_run=TEXT, next_run=TEXT, overdue_at=TEXT, running=Boolean, problems=JSON, announced=JSON
-)
+# These tables hold the daemon's own state.
+meta = _table("meta", "key", "value")
+alerts = _table("alerts", "sent_at", *Alert._fields)
+lull = _table("lull", "id", *Lull._fields, problems=JSON)
+health = _table("health", "id", *Health._fields, running=Boolean, problems=JSON, announced=JSON)
+
+# SQLite and Alembic keep these two tables.
+sqlite_master = _table("sqlite_master", "name")
+alembic_version = _table("alembic_version", "version_num")

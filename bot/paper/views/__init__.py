@@ -1,1 +1,1 @@
-"""What the commands and the dashboard show, as plain values and tables. Nothing here writes to the log."""
+"""This package gives what the commands and the dashboard show, as plain values. Nothing here writes to the log."""

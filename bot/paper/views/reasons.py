@@ -1,33 +1,42 @@
-"""Why an account's orders were made, in the words that a backtest's trades have."""
+"""This module says why an account's orders were made, in the words that a backtest's trades have."""
 
+import itertools
 from collections.abc import Sequence
+from operator import attrgetter
 
 import numpy as np
 
 from bot.engine.kernel.codes import Reason, words
 from bot.engine.words.reasons import target_reasons
-from bot.paper.store.excerpts import Excerpts
-from bot.paper.store.journal import Journal
+from bot.paper.store.accounts import AccountLog
 from bot.paper.store.rows import LoggedFill
-from bot.paper.views.signals import SIGNAL, signals_seen, with_signals
+from bot.paper.views.signals import SIGNAL, signal_reason, signals_seen
 
 TARGET = words(Reason.TARGET)
 
 
-def order_reasons(journal: Journal, account: str, orders: Sequence[tuple[str | None, str]]) -> list[str]:
-    """`orders` are each one's id, and the one word that the log has for it."""
-    said: dict[tuple[str | None, str], str] = {}
-    motives = Excerpts(journal, account).motives([id_ for id_, word in orders if id_ and word in (TARGET, SIGNAL)])
-    for settings_id, has_changed in {(each.settings_id, each.membership_changed) for each in motives}:
-        alike = [each for each in motives if (each.settings_id, each.membership_changed) == (settings_id, has_changed)]
-        own = None if has_changed else journal.account(account).settings_with(settings_id).values.get("reasons")
+def order_reasons(log: AccountLog, orders: Sequence[tuple[str | None, str]]) -> list[str]:
+    """Return each order's reason in full, such as "target from 0% to 20%" or the signals that a step function saw.
+
+    Each of the `orders` is an id and the short reason that the log stores. If there is no more to say, that is kept.
+    """
+    reasons: dict[object, str] = {}  # by the order's id and its short reason
+    contexts = log.order_contexts([id_ for id_, word in orders if id_ and word in (TARGET, SIGNAL)])
+    key = attrgetter("settings_id", "membership_changed")
+    for (settings_id, has_changed), group in itertools.groupby(sorted(contexts, key=key), key):
+        alike = list(group)
+        # A symbol's target changes when it joins or leaves, whatever the strategy saw, so its words would mislead.
+        strategys_words = None if has_changed else log.settings_with(settings_id).values.get("reasons")
         before, now = np.array([(each.before, each.target) for each in alike]).T
-        for motive, reason in zip(alike, target_reasons(before, now, own), strict=True):
-            said[motive.order_id, TARGET], said[motive.order_id, SIGNAL] = reason, signals_seen(motive.signals)
-    return [said.get((id_, word), word) for id_, word in orders]
+        for each, reason in zip(alike, target_reasons(before, now, strategys_words), strict=True):
+            reasons[each.order_id, TARGET] = reason
+            reasons[each.order_id, SIGNAL] = signals_seen(each.figures if each.request else None)
+    return [reasons.get((id_, word), word) for id_, word in orders]
 
 
-def fill_reasons(journal: Journal, account: str, fills: Sequence[LoggedFill]) -> list[str]:
-    """A step function's order may have rested since the bar whose signals led to it."""
-    fills = [with_signals(journal, fill) for fill in fills]
-    return order_reasons(journal, account, [(None if fill.decided else fill.order_id, fill.reason) for fill in fills])
+def fill_reasons(log: AccountLog, fills: Sequence[LoggedFill]) -> list[str]:
+    """Return the reason for each of an account's fills, in the words that a backtest's trades have.
+
+    A step function's order may have rested for several bars, so its signals are those of the bar that asked for it.
+    """
+    return order_reasons(log, [(None if fill.decided else fill.order_id, signal_reason(log, fill)) for fill in fills])

@@ -1,4 +1,4 @@
-"""Each account against its yardstick: the same symbols, simply held from the day that the account opened."""
+"""This module compares each account with its yardstick: the same symbols, simply held since the account opened."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -19,14 +19,19 @@ from data.readers.deposits import as_text
 
 
 class Standing(NamedTuple):
-    yardstick: "pd.Series[float]"  # what 1 became in it, on the account's dates
-    equity: "pd.Series[float]"  # the yardstick's, with the account's deposits
+    """How one account compares with simply holding its symbols."""
+
+    yardstick: "pd.Series[float]"  # what 1 became in the yardstick, on the account's dates
+    equity: "pd.Series[float]"  # the yardstick's equity, given the account's deposits
     lead: float  # the account's total return less the yardstick's
-    verdict: Verdict  # of the account against it
+    verdict: Verdict  # whether the account beat the yardstick by more than luck
 
 
-def standings(journal: Journal, bars: Bars | None) -> dict[str, Standing]:
-    """By account. `bars` are the archive's."""
+Standings = dict[str, Standing]  # by account
+
+
+def standings(journal: Journal, bars: Bars | None) -> Standings:
+    """Compare each account that has opened with its yardstick. `bars` are all the bars in the trade log."""
     if bars is None:
         return {}
     opened = [log.name for log in journal.accounts() if log.checkpoint()]
@@ -34,7 +39,9 @@ def standings(journal: Journal, bars: Bars | None) -> dict[str, Standing]:
 
 
 def _standing(account: AccountView, bars: Bars, folder: Path) -> Standing:
-    record, growth = account.saved.settings.values, account.growth
+    """Backtest an account's yardstick over the same dates, with the same costs and deposits, and compare the two."""
+    record = account.saved.settings.values
+    growth = account.growth
     settings = Settings.recorded(record, folder)
     traded = settings.traded(as_recorded(bars, record)).head(row_until(bars, account.saved.time) + 1)
     passive = yardstick(traded)
@@ -42,10 +49,7 @@ def _standing(account: AccountView, bars: Bars, folder: Path) -> Standing:
     held = simulate(passive, traded, rules, row_until(bars, str(growth.index[0])))
     curve = pd.Series(held.growth / held.growth[0], held.times).reindex(growth.index, method="ffill")
     other = passive.name if account.name != passive.name else "its yardstick"
-    returns = {
-        account.name: simple_returns(np.asarray(growth, np.float64)),
-        other: simple_returns(np.asarray(curve, np.float64)),
-    }
+    returns = {account.name: simple_returns(np.asarray(growth)), other: simple_returns(np.asarray(curve))}
     (verdict,) = sharpe_verdicts(returns, [(account.name, other)], traded.periods_per_year, held.risk_free)
     return Standing(
         curve.rename(passive.name),
@@ -56,7 +60,10 @@ def _standing(account: AccountView, bars: Bars, folder: Path) -> Standing:
 
 
 def _flows(account: AccountView, bars: Bars) -> str | None:
-    """As a backtest takes them. There a withdrawal is dated on the bar before the money leaves."""
+    """Return an account's deposits and withdrawals as a backtest's `deposits` rule takes them, or None.
+
+    In that rule a withdrawal is dated on the bar before the money leaves.
+    """
     rows = [row_until(bars, each.time) - (each.cash_cents < 0) for each in account.deposits]
     amounts = pd.Series([each.cash_cents / 100 for each in account.deposits], bars.times[rows])
     return as_text(amounts) or None

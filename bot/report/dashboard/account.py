@@ -1,6 +1,5 @@
 """An account's page shows what the account holds, what it is about to do, and what it has done."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -9,10 +8,10 @@ import pandas as pd
 from bot.engine.words.orders import describe_levels
 from bot.paper.audit.checks import Audit
 from bot.paper.secrets import redact
-from bot.paper.store.excerpts import Excerpts
-from bot.paper.store.journal import Journal, Label
-from bot.paper.store.rows import FINAL, LoggedFill
-from bot.paper.views.accounts import AccountView
+from bot.paper.store.accounts import AccountLog
+from bot.paper.store.journal import Journal
+from bot.paper.store.rows import FINAL, JsonMapping, Label, LoggedFill
+from bot.paper.views.accounts import AccountView, on_clock
 from bot.paper.views.reasons import fill_reasons, order_reasons
 from bot.paper.views.standings import Standing
 from bot.report.dashboard import wording
@@ -34,7 +33,7 @@ COST_NOTE = "Cost is the average price paid, adjusted for splits and dividends s
 
 
 def account_sections(
-    journal: Journal, account: AccountView, summary: Mapping[str, Any], standing: Standing | None, live: bool
+    journal: Journal, account: AccountView, summary: JsonMapping, standing: Standing | None, live: bool
 ) -> list[Section]:
     """Return the sections of an account's page: its standing, positions, orders and history.
 
@@ -61,28 +60,30 @@ def account_sections(
         ]
         return replace(block, rows=rows)
 
-    stops = {each["symbol"]: (each["stop_price"], each["take_profit_price"]) for each in summary["positions"]}
+    log = journal.account(name)
     deposits = pd.DataFrame(
         [(each.time, each.cash_cents / 100) for each in account.deposits], columns=["time", "amount"]
     )
     labels = {"fills.csv": "All fills, CSV", "equity.csv": "Equity, CSV", "audit": "Audit the books"}
     downloads = [Button(label, link(page, account=name)) for page, label in labels.items()]
+    commands = [command_button(word, account=name) for word in ("pause", "resume", "flatten", "deposit")]
+    choices = {"symbol": sorted(account.saved.state.symbols)}
     return [
-        Section("Standing", [*_standing_blocks(account, summary, standing), _command_buttons(name) if live else None]),
+        Section("Standing", [*_standing_blocks(account, summary, standing), Buttons(commands) if live else None]),
         Section(
             "Positions",
             [
-                table_block("Positions", account.positions(stops), note=COST_NOTE),
-                _symbol_form(account) if live else None,
+                table_block("Positions", account.positions(summary), note=COST_NOTE),
+                Form(link("symbol"), "Open", hidden={"account": name}, choices=choices) if live else None,
             ],
         ),
         Section(
             "Orders",
             [
-                table_block("Next orders", _next_orders(journal, account, summary), left_columns=5),
+                table_block("Next orders", _next_orders(log, account, summary), left_columns=5),
                 table_block(
                     "Unfilled orders",
-                    _unfilled_orders(journal, name),
+                    _unfilled_orders(log),
                     note=f"Of the last {LATEST_DECISIONS} decisions. Negative shares are sales.",
                     left_columns=2,
                     prose_columns=3,
@@ -94,13 +95,13 @@ def account_sections(
             [
                 table_block(
                     "Fills",
-                    _fills(journal, name),
+                    _fills(log),
                     note=f"The last {LATEST_FILLS}, at most.",
                     left_columns=2,
                     prose_columns=1,
                 ),
                 table_block("Deposits", deposits.iloc[::-1]),
-                table_block("Corrections", _corrections(journal, name), prose_columns=1),
+                table_block("Corrections", _corrections(log), prose_columns=1),
                 Buttons(downloads) if live else None,
             ],
         ),
@@ -137,7 +138,7 @@ def subtitle_of(account: AccountView) -> str:
     return f"{config['strategy']} {settings(config['set'])} · {config['broker']} broker · as of {time}"
 
 
-def _standing_blocks(account: AccountView, summary: Mapping[str, Any], standing: Standing | None) -> list[Block]:
+def _standing_blocks(account: AccountView, summary: JsonMapping, standing: Standing | None) -> list[Block]:
     """Return the top of an account's page: its main figures, its verdict, and a chart of its equity.
 
     The verdict and the yardstick's curve are left out while `standing` is None.
@@ -163,7 +164,7 @@ def _standing_blocks(account: AccountView, summary: Mapping[str, Any], standing:
         curves[yardstick] = standing.equity
         styles[yardstick] = YARDSTICK
     note = "The yardstick is given the same deposits." if standing and account.deposits else ""
-    curves = {label: account.on_clock(curve) for label, curve in curves.items()}
+    curves = {label: on_clock(curve, account.hours) for label, curve in curves.items()}
     return [
         Tiles(tiles),
         Notes([standing.verdict.sentence] if standing else []),
@@ -171,22 +172,11 @@ def _standing_blocks(account: AccountView, summary: Mapping[str, Any], standing:
     ]
 
 
-def _command_buttons(name: str) -> Buttons:
-    """Return the buttons that lead to the confirmation page of each command for the account `name`."""
-    return Buttons([command_button(word, account=name) for word in ("pause", "resume", "flatten", "deposit")])
-
-
-def _symbol_form(account: AccountView) -> Form:
-    """Return a form for picking one of the account's symbols and opening its page."""
-    choices = {"symbol": sorted(account.saved.state.symbols)}
-    return Form(link("symbol"), "Open", hidden={"account": account.name}, choices=choices)
-
-
-def _next_orders(journal: Journal, account: AccountView, summary: Mapping[str, Any]) -> pd.DataFrame:
+def _next_orders(log: AccountLog, account: AccountView, summary: JsonMapping) -> pd.DataFrame:
     """Return a table of the account's orders that are still open, each in words and with its reason."""
     prices = dict(zip(account.saved.state.symbols, account.saved.state.prices, strict=True))
     orders = [each for each in summary["orders"] if each["status"] not in FINAL]
-    reasons = order_reasons(journal, account.name, [(each["id"], each["reason"]) for each in orders])
+    reasons = order_reasons(log, [(each["id"], each["reason"]) for each in orders])
     rows = []
     for order, reason in zip(orders, reasons, strict=True):
         sentence = wording.order_sentence(order, prices[order["symbol"]], account.label)
@@ -194,10 +184,10 @@ def _next_orders(journal: Journal, account: AccountView, summary: Mapping[str, A
     return pd.DataFrame(rows, columns=["symbol", "order", "due", "reason", "status"])
 
 
-def _unfilled_orders(journal: Journal, name: str) -> pd.DataFrame:
-    """Return a table of the recent orders of the account `name` that did not fill in full, and why not."""
+def _unfilled_orders(log: AccountLog) -> pd.DataFrame:
+    """Return a table of the recent orders of an account that did not fill in full, and why not."""
     rows = []
-    for time, order in Excerpts(journal, name).unfilled_orders(LATEST_DECISIONS):
+    for time, order in log.unfilled_orders(LATEST_DECISIONS):
         terms = ", ".join(describe_levels(order._asdict())) or order.type
         rows.append(
             (order.symbol, time, order.shares, order.filled, terms, order.status, wording.unfilled_reason(order))
@@ -205,18 +195,17 @@ def _unfilled_orders(journal: Journal, name: str) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["symbol", "decided", "shares", "filled", "terms", "status", "reason"])
 
 
-def _fills(journal: Journal, name: str) -> pd.DataFrame:
-    """Return a table of the latest fills of the account `name`, each with the reason for the trade."""
-    fills = Excerpts(journal, name).latest_fills(LATEST_FILLS)
+def _fills(log: AccountLog) -> pd.DataFrame:
+    """Return a table of the latest fills of an account, each with the reason for the trade."""
+    fills = log.latest_fills(LATEST_FILLS)
     table = pd.DataFrame(fills, columns=LoggedFill._fields)[["symbol", "time", "shares", "price", "fee"]]
-    return table.assign(reason=fill_reasons(journal, name, fills))
+    return table.assign(reason=fill_reasons(log, fills))
 
 
-def _corrections(journal: Journal, name: str) -> pd.DataFrame:
-    """Return a table of the corrections that changed the equity of the account `name`, newest first."""
+def _corrections(log: AccountLog) -> pd.DataFrame:
+    """Return a table of the corrections that changed the equity of an account, newest first."""
     rows = [
         (each.time, each.was_cents / 100, each.now_cents / 100, detail)
-        for each, _, detail in journal.account(name).explained_corrections()
-        if each.was_cents != each.now_cents
+        for each, _, detail in log.explained_corrections()
     ]
     return pd.DataFrame(rows[::-1], columns=["time", "equity was", "equity became", "because"])

@@ -1,11 +1,11 @@
 """The overview shows whether the daemon is alive, and how each account is doing."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from bot.paper.secrets import redact
-from bot.paper.views.accounts import AccountView
-from bot.paper.views.standings import Standing
+from bot.paper.store.rows import JsonMapping
+from bot.paper.views.accounts import AccountView, on_clock
+from bot.paper.views.standings import Standings
 from bot.report.dashboard import wording
 from bot.report.dashboard.links import account_link, command_button
 from bot.report.formatting import number
@@ -13,7 +13,7 @@ from bot.report.html import charts
 from bot.report.html.blocks import Buttons, Card, Cards, HealthBanner, Section
 from bot.report.html.palette import YARDSTICK, series_styles
 
-Status = Mapping[str, Any]  # what `read_status` returns, which is the JSON of `paper status --json`
+Status = JsonMapping  # what `read_status` returns, which is the JSON of `paper status --json`
 
 
 def health_banner(status: Status, verb: str = "is") -> HealthBanner:
@@ -28,8 +28,8 @@ def health_banner(status: Status, verb: str = "is") -> HealthBanner:
         return HealthBanner(
             "This is a replay", "Its trades were made on past prices.", problems, status["healthy"], idle=True
         )
-    last_run = wording.short_timestamp(status["last_run"]) if status["last_run"] else "never"
-    next_run = wording.short_timestamp(status["next_run"]) if status["next_run"] else "when there is a new bar"
+    last_run = wording.shorten_timestamps(status["last_run"] or "never")
+    next_run = wording.shorten_timestamps(status["next_run"] or "when there is a new bar")
     if status["running"]:
         headline = f"The daemon {verb} running" + ("" if status["healthy"] else ", with problems")
         return HealthBanner(headline, f"Last run {last_run}. Next run {next_run}.", problems, status["healthy"])
@@ -39,9 +39,7 @@ def health_banner(status: Status, verb: str = "is") -> HealthBanner:
     return HealthBanner(f"The daemon {verb} not running", detail, problems, status["healthy"], idle=True)
 
 
-def overview_section(
-    status: Status, accounts: Sequence[AccountView], standings: Mapping[str, Standing], live: bool
-) -> Section:
+def overview_section(status: Status, accounts: Sequence[AccountView], standings: Standings, live: bool) -> Section:
     """Return the overview: a card for each account, and a chart of their returns.
 
     The chart also has the first account's yardstick, if that is in `standings`. `live` adds the links and commands that
@@ -65,11 +63,11 @@ def overview_section(
         address = account_link(name) if live else ""
         cards.append(Card(name, state, number(summary["equity"], ",.2f"), facts, styles[name], address))
 
-    curves = {account.name: account.on_clock(account.growth - 1) for account in accounts}
+    curves = {account.name: on_clock(account.growth - 1, account.hours) for account in accounts}
     note = "Each account's return since the day that it opened, without deposits."
     if oldest := standings.get(accounts[0].name):
         name = f"yardstick of {accounts[0].name}"
-        curves[name] = accounts[0].on_clock(oldest.yardstick - 1)
+        curves[name] = on_clock(oldest.yardstick - 1, accounts[0].hours)
         styles[name] = YARDSTICK
     commands = [command_button(word, "all") for word in ("pause", "resume", "flatten")]
     return Section(

@@ -1,6 +1,6 @@
 """These functions render each page of the dashboard, and the snapshot that holds all accounts in one file."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 from pathlib import Path
 
@@ -8,14 +8,13 @@ from bot.paper.audit.checks import Audit
 from bot.paper.clock import instant
 from bot.paper.store.journal import Journal
 from bot.paper.views.accounts import AccountView
-from bot.paper.views.standings import Standing
+from bot.paper.views.standings import Standing, Standings
 from bot.paper.views.status import read_status
 from bot.report.dashboard import wording
 from bot.report.dashboard.account import account_sections, audit_section, subtitle_of
 from bot.report.dashboard.links import account_link, link
 from bot.report.dashboard.overview import Status, health_banner, overview_section
 from bot.report.dashboard.symbol import symbol_sections
-from bot.report.decisions import command_recorded
 from bot.report.html.blocks import Button, Buttons, Form, HealthBanner, Notes, Section
 from bot.report.html.document import Destination, render, write_page
 
@@ -30,7 +29,7 @@ EFFECTS = {
 }
 
 
-def snapshot(path: Destination, journal: Journal, standings: Mapping[str, Standing], now: datetime) -> Path:
+def snapshot(path: Destination, journal: Journal, standings: Standings, now: datetime) -> Path:
     """Write the overview and every account to one HTML file that needs no server, and return its path.
 
     The page carries the time by which the daemon should have replaced it. After that time, by the browser's clock, the
@@ -44,12 +43,12 @@ def snapshot(path: Destination, journal: Journal, standings: Mapping[str, Standi
         parts = account_sections(journal, account, status["accounts"][name], standings.get(name), live=False)
         sections.append(Section(name, [block for part in parts for block in part.blocks], subtitle_of(account)))
     due = datetime.fromisoformat(status["next_run"]) + GRACE_PERIOD if status["next_run"] else now + LONGEST_LIFE
-    written = f"As written at {wording.short_timestamp(instant(now))}. For a live view, run `sinnbot paper serve`."
+    written = f"As written at {wording.shorten_timestamps(instant(now))}. For a live view, run `sinnbot paper serve`."
     health = health_banner(status, "was")._replace(expires=instant(max(due, now + GRACE_PERIOD)))
     return write_page(path, "Snapshot", "Paper accounts", written, sections, health)
 
 
-def overview(journal: Journal, status: Status, standings: Mapping[str, Standing]) -> str:
+def overview(journal: Journal, status: Status, standings: Standings) -> str:
     """Return the HTML of the dashboard's front page, which sums up every account."""
     accounts = [AccountView.read(journal, name) for name in status["accounts"]]
     return _live_page("Paper accounts", "", [overview_section(status, accounts, standings, live=True)], status)
@@ -95,11 +94,10 @@ def confirmation(word: str, name: str | None, symbol: str | None, seen: str, mis
     return _form_page(title, EFFECTS[word], mistake, form, name)
 
 
-def receipt(what: str, names: Sequence[str], is_running: bool) -> str:
-    """Return the HTML of the page that says that the command `what` was recorded for the accounts `names`."""
+def receipt(message: str, names: Sequence[str]) -> str:
+    """Return the HTML of the page that confirms with `message` that a command was recorded for the accounts `names`."""
     back = Button("Back", account_link(names[0] if len(names) == 1 else None))
-    message = Notes([command_recorded(what, names, is_running)])
-    return _served_page("Recorded", "", [Section("", [message, Buttons([back])])])
+    return _served_page("Recorded", "", [Section("", [Notes([message]), Buttons([back])])])
 
 
 def login(destination: str, mistake: str = "") -> str:

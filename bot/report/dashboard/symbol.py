@@ -1,10 +1,8 @@
 """A symbol's page shows its candles and one account's trades, and explains that account's decision on any day."""
 
-from collections.abc import Mapping
-from typing import Any
-
 from bot.paper.secrets import redact
 from bot.paper.store.journal import Journal
+from bot.paper.store.rows import JsonMapping
 from bot.paper.views.decisions import why
 from bot.paper.views.symbols import SymbolView
 from bot.report.dashboard.links import command_button, link
@@ -20,9 +18,7 @@ CHART_NOTE = (
 )
 
 
-def symbol_sections(
-    journal: Journal, name: str, summary: Mapping[str, Any], symbol: str, day: str | None
-) -> list[Section]:
+def symbol_sections(journal: Journal, name: str, summary: JsonMapping, symbol: str, day: str | None) -> list[Section]:
     """Return the sections of a symbol's page in the account `name`: the price chart, and why it traded or not.
 
     `summary` is the account's entry in `read_status`. `day` is the bar to explain, or None for the newest.

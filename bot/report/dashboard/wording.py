@@ -1,14 +1,11 @@
 """These functions put orders, times and an account's performance into the words that the dashboard shows."""
 
 import re
-from collections.abc import Mapping
 from datetime import date
-from typing import Any
 
 from bot.engine.words.orders import describe_levels
 from bot.paper.secrets import redact
-from bot.paper.store.journal import Label
-from bot.paper.store.rows import CARRIED, LAPSED, WITHDRAWN, Order
+from bot.paper.store.rows import CARRIED, LAPSED, WITHDRAWN, JsonMapping, Label, Order
 from bot.paper.views.accounts import AccountView
 from bot.paper.views.standings import Standing
 from bot.report.formatting import number
@@ -23,17 +20,12 @@ UNFILLED = {
 }
 
 
-def short_timestamp(instant: str) -> str:
-    """Shorten a timestamp such as "2024-01-02T21:05:09Z" to "2024-01-02 21:05 UTC"."""
-    return f"{instant[:10]} {instant[11:16]} UTC"
-
-
 def shorten_timestamps(text: str) -> str:
     """Return `text` with each ISO timestamp in it shortened to the form "2024-01-02 21:05 UTC"."""
-    return re.sub(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ", lambda match: short_timestamp(match[0]), text)
+    return re.sub(r"(\d{4}-\d\d-\d\d)T(\d\d:\d\d):\d\dZ", r"\1 \2 UTC", text)
 
 
-def order_sentence(order: Mapping[str, Any], price: float, label: Label) -> str:
+def order_sentence(order: JsonMapping, price: float, label: Label) -> str:
     """Describe what is left of an open order, as in "Buy 21 MSFT, worth about 8,000, at Tuesday's open".
 
     `price` is the symbol's last close, which values an order with no limit or stop price. `label` formats a bar's time.
@@ -53,9 +45,7 @@ def order_sentence(order: Mapping[str, Any], price: float, label: Label) -> str:
 
 def unfilled_reason(order: Order) -> str:
     """Return why an order did not fill in full: its recorded detail without secrets, or what its status means."""
-    if order.detail:
-        return redact(order.detail)
-    return UNFILLED.get(order.status, "no reason was given")
+    return redact(order.detail) or UNFILLED.get(order.status, "no reason was given")
 
 
 def days_change(account: AccountView) -> str:

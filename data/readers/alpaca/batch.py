@@ -18,7 +18,7 @@ from data.quality.revisions import differences, revisions_of
 from data.readers.alpaca.actions import CorporateActions, actions_of
 from data.readers.alpaca.client import AlpacaError, their_name
 from data.readers.alpaca.endpoints import MarketData
-from data.readers.vendors.batch import Batch, Outcomes, cleaned
+from data.readers.vendors.batch import Outcomes, VendorBatch, cleaned
 from data.readers.vendors.listing import Listing
 from data.readers.vendors.store import Store, StoredBars, utc
 from sinnbot_runtime.errors import InputError
@@ -57,7 +57,7 @@ def fetch_all(
 
 
 @dataclass
-class _AlpacaBatch(Batch):
+class _AlpacaBatch(VendorBatch):
     """One refresh of a list of tickers from Alpaca, which takes many symbols in one query."""
 
     def __post_init__(self) -> None:

@@ -18,7 +18,7 @@ Outcomes = Iterator[tuple[str, History | InputError]]
 
 
 @dataclass
-class Batch:
+class VendorBatch:
     """One refresh of a list of tickers in the price store."""
 
     store: Store

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from data.feeds import VendorError
-from data.readers.vendors.batch import Batch, Outcomes
+from data.readers.vendors.batch import Outcomes, VendorBatch
 from data.readers.vendors.store import Store, StoredBars
 from data.readers.yahoo import attempts
 from data.readers.yahoo.attempts import NEVER, Attempt
@@ -29,7 +29,7 @@ def fetch_all(
     If Yahoo fails and there are stored bars, the history is the stored bars, with a "stale" finding.
     `session` is the HTTP session for yfinance, and `full` fetches all of history again.
     """
-    batch = Batch(store, now, full)
+    batch = VendorBatch(store, now, full)
     yield from batch.serve_current(tickers)
     if not batch.behind:
         return

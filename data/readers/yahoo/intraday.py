@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 import pandas as pd
 
 from data.calendar import ONE_DAY
-from data.readers.vendors.batch import Batch
+from data.readers.vendors.batch import VendorBatch
 from data.readers.vendors.store import utc
 from data.readers.yahoo.client import EVENT_COLUMNS, Failure, Reply, YahooClient, YahooError
 from data.readers.yahoo.reply import local_dates, utc_times_of
@@ -15,7 +15,7 @@ _REACH = {1: 30, 2: 60, 5: 60, 15: 60, 60: 730}
 _ONE_MINUTE_SPAN = timedelta(days=7)  # One request covers this much of 1-minute bars. Yahoo's limit is 8 days.
 
 
-def intraday_reply(symbol: str, minutes: int, batch: Batch, client: YahooClient) -> Reply:
+def intraday_reply(symbol: str, minutes: int, batch: VendorBatch, client: YahooClient) -> Reply:
     """Fetch the bars from which a ticker's `minutes`-minute bars are merged, with a row for each split or dividend.
 
     The bars start with the session in which the overlap with the stored bars begins. On a first or a full fetch they

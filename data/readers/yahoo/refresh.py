@@ -9,7 +9,7 @@ import numpy as np
 from data.history import PRICES, Finding, History, label
 from data.quality.reconciler import NOISE
 from data.quality.revisions import differences, join
-from data.readers.vendors.batch import Batch
+from data.readers.vendors.batch import VendorBatch
 from data.readers.vendors.store import StoredBars
 from data.readers.yahoo import splits
 from data.readers.yahoo.client import Failure, Reply, YahooClient, YahooError
@@ -21,7 +21,7 @@ _EARLIEST_ZONE = "Pacific/Kiritimati"  # A day starts here first, so this serves
 _SINGLE_PRECISION = 3e-7  # Yahoo's prices are off by up to this share, because it computes in single precision.
 
 
-def refresh(symbol: str, batch: Batch, client: YahooClient) -> History:
+def refresh(symbol: str, batch: VendorBatch, client: YahooClient) -> History:
     """Fetch a ticker's newest bars, or all of them in a full batch. Store what is new, and return its history."""
     before = batch.behind[symbol]
     if minutes := batch.store.minutes:

@@ -15,7 +15,6 @@ import pytest
 import bot
 from bot.engine.kernel.codes import Kind
 from bot.paper.clock import Clock
-from bot.paper.store import excerpts
 from bot.paper.store.journal import Journal
 from bot.report.dashboard.wording import UNFILLED
 from bot.web.access import Access, find_secret
@@ -114,7 +113,6 @@ def test_each_account_is_judged_from_its_own_first_day_as_a_backtest_would_be(tm
     assert all(text in page.text for text in ("the gap could be luck", "level with hold", "no test is possible yet"))
     assert found.verdicts[0].evidence in Page(client.get("/account?account=main").text).text
 
-    monkeypatch.setattr(excerpts, "ROWS_AT_ONCE", 3)
     fills, equity = (
         pd.read_csv(io.BytesIO(client.get(f"/{name}.csv?account=main").data)) for name in ("fills", "equity")
     )

@@ -1,4 +1,4 @@
-"""The trade log's formats. Each is a file in `versions`, named after its number, and never edited once released."""
+"""This package holds the trade log's formats. Each is a numbered file in `versions`, never edited once released."""
 
 import sqlite3
 from pathlib import Path
@@ -11,12 +11,18 @@ FOLDER = Path(__file__).parent
 
 
 def formats() -> list[str]:
-    """Oldest first. Read from the file names, so that a log that is up to date need not import Alembic."""
+    """Return the numbers of the trade log's formats, oldest first.
+
+    They are read from the file names, so that opening a log that is up to date need not import Alembic.
+    """
     return sorted(path.name.partition("_")[0] for path in (FOLDER / "versions").glob("[0-9]*.py"))
 
 
 def upgrade(driver: sqlite3.Connection) -> None:
-    """In one transaction. Foreign keys must be off, because rebuilding a table would trip them."""
+    """Run the Alembic migrations that this trade log has not had yet, in one transaction.
+
+    The caller must turn foreign keys off, because rebuilding a table would trip them. They are checked at the end.
+    """
     from alembic import command, config
 
     engine = sa.create_engine("sqlite://", creator=lambda: driver, poolclass=sa.StaticPool)

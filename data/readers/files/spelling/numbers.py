@@ -67,7 +67,7 @@ class WrittenNumbers:
                 self.proofs[mark] = int(proves[self._codes].argmax())
 
     def read(self, mark: str) -> Floats:
-        """Return each row's number if `mark` is the decimal mark: NaN if the cell is empty, and infinite if unreadable."""
+        """Return each row's number with `mark` as the decimal mark: NaN if empty, and infinite if unreadable."""
         numbers: Floats = self._readings[mark][self._codes]
         return numbers
 
