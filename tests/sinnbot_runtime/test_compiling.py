@@ -51,7 +51,7 @@ def test_a_constant_that_is_two_imports_away_rebuilds_a_kernel(tmp_path, pytestc
 
 
 MEANWHILE = """
-from sinnbot_runtime.compiling import compiled, compiled_meanwhile
+from sinnbot_runtime.compiling import compiled, compiling_in_background
 
 @compiled
 def answer():
@@ -61,7 +61,7 @@ def first_use():
     answer()
 
 def main():
-    with compiled_meanwhile(answer, first_use):
+    with compiling_in_background(answer, first_use):
         pass
     print(answer(), len(answer.stats.cache_hits))
 """

@@ -71,13 +71,16 @@ def order_contexts(ids: Any) -> Any:
         symbol=orders.c.symbol, decision_id=decision_before.scalar_subquery()
     )
     changes = select(membership.c.symbol, membership.c.time)
-    return select(
-        orders.c.id.label("order_id"),
-        _with_targets,
-        func.coalesce(target_before.scalar_subquery(), targets.c.target).label("before"),
-        tuple_(orders.c.symbol, decisions.c.time).in_(changes).label("membership_changed"),
-    ).where(
-        _is_decision_of_order,
-        targets.c.symbol == orders.c.symbol,
-        orders.c.id.in_(select(func.json_each(ids).table_valued("value"))),
+    return (
+        select(
+            orders.c.id.label("order_id"),
+            _with_targets,
+            func.coalesce(target_before.scalar_subquery(), targets.c.target).label("before"),
+            tuple_(orders.c.symbol, decisions.c.time).in_(changes).label("membership_changed"),
+        )
+        .select_from(_with_targets.join(orders, _is_decision_of_order))
+        .where(
+            targets.c.symbol == orders.c.symbol,
+            orders.c.id.in_(select(func.json_each(ids).table_valued("value"))),
+        )
     )
