@@ -7,8 +7,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date, timedelta
 from functools import lru_cache
-from importlib import import_module
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -83,10 +81,3 @@ def _sessions(exchange: str, closed: frozenset[date], first: date, last: date) -
     seconds = [[calendar.open(day).timestamp(), calendar.close(day).timestamp()] for day in days]
     opens, closes = np.array(seconds, np.int64).T.astype("datetime64[s]").astype(TIME)
     return np.array(days, "datetime64[D]"), opens, closes
-
-
-def __getattr__(name: str) -> Any:
-    """Forward the names that have moved to `data.quality.hours`."""
-    if name.startswith("_"):
-        raise AttributeError(name)
-    return getattr(import_module("data.quality.hours"), name)

@@ -1,4 +1,4 @@
-"""What a table's prices mean: as traded, or adjusted already."""
+"""Decide whether a table's prices are as traded, or already allow for its splits and dividends."""
 
 from collections.abc import Mapping
 
@@ -9,7 +9,7 @@ from data.history import CLOSE, DIVIDEND, SPLIT, Adjustment, Floats
 from data.quality.reconciler import is_large
 from sinnbot_runtime.errors import InputError
 
-# Our own form, Alpha Vantage, Tiingo and Quandl print these beside as-traded prices.
+# Our own form, Alpha Vantage, Tiingo and Quandl print event columns of these names beside as-traded prices.
 _AS_TRADED = {"dividend", "dividendamount", "divcash", "exdividend"}
 _AS_TRADED |= {"split", "splitcoefficient", "splitfactor", "splitratio"}
 _YFINANCE = {"dividends", "stocksplits"}
@@ -18,22 +18,26 @@ _YFINANCE = {"dividends", "stocksplits"}
 def adjustment_of(
     values: Floats, names: Mapping[str, str], has_adjusted_close: bool, prices: str | None, source: str
 ) -> Adjustment:
-    """`names` maps each field to the source's name for it, and `prices` is the user's word, if any."""
+    """Say what a table's prices mean, from its columns and from whether the close falls at its splits.
+
+    `names` has the source's name for each field, and `prices` is the value of `--prices`, if the user gave one.
+    A table that leaves it in doubt is refused.
+    """
     events = {plain(names[field]) for field in ("dividend", "split") if field in names}
     if prices == "as-traded":
         return Adjustment.AS_TRADED
     if has_adjusted_close:
         if prices == "adjusted" or names["close"] == names["adj_close"]:
             return Adjustment.SCALED
-        traded = len(events & _AS_TRADED) == 2 and _moves_at_splits(values) is not False
+        traded = len(events & _AS_TRADED) == 2 and _falls_at_splits(values) is not False
         return Adjustment.AS_TRADED if traded else Adjustment.IMPLIED
     if prices == "adjusted" or events == _YFINANCE:
         return Adjustment.ADJUSTED
     if not events:
         return Adjustment.PLAIN
-    if events <= _AS_TRADED or (moves := _moves_at_splits(values)):
+    if events <= _AS_TRADED or (falls := _falls_at_splits(values)):
         return Adjustment.AS_TRADED
-    if not values[DIVIDEND].any() and (moves is False or (values[SPLIT] == 1).all()):
+    if not values[DIVIDEND].any() and (falls is False or (values[SPLIT] == 1).all()):
         return Adjustment.ADJUSTED
     raise InputError(
         f"{source} lists dividends or splits, but does not show whether its prices already allow for them. "
@@ -41,7 +45,7 @@ def adjustment_of(
     )
 
 
-def _moves_at_splits(values: Floats) -> bool | None:
+def _falls_at_splits(values: Floats) -> bool | None:
     """Whether the close falls by the ratio at most splits. None if no split is large enough to tell."""
     close, split = values[CLOSE], values[SPLIT]
     rows = [row for row in np.flatnonzero(split != 1) if row and is_large(split[row])]

@@ -1,49 +1,50 @@
-"""What must hold, and what must be said, when histories share one account."""
-
-from collections.abc import Mapping
+"""Check and date the histories that share one account, and gather the notes about them."""
 
 import numpy as np
+import pandas as pd
 
-from data.history import Finding, History, Times, label
+from data.history import Finding, Histories, History, label
 from data.options import Options
 from data.quality.checks import jumps
-from data.quality.periods import on_shared_dates
+from data.quality.periods import redated_for_one_timeline
 from data.times import bar_length, session_dates
 from sinnbot_runtime.errors import InputError
 
-_SHOWN = 3  # warnings of each kind
-# Kinds that whole folders share.
-_ONCE = ("jump", "spike", "closes only", "volume", "redated", "merged", "columns", "dates")
-_ZONES_APART = np.timedelta64(55, "m")
-_ASK_ZONE = "Pass --zone, such as --zone America/New_York, or --zone {0}=America/New_York,{1}=UTC for each symbol."
+_MOST_SHOWN = 3  # This many notes of each kind are shown.
+# Whole folders share these kinds of note, so only one of each is shown.
+_SHOWN_ONCE = ("jump", "spike", "closes only", "volume", "redated", "merged", "columns", "dates")
+_ZONES_APART = pd.Timedelta("55min")  # Trading days that are shifted by this much are on different clocks.
 
 
-def line_up(histories: Mapping[str, History], dated_at: str | None = None) -> dict[str, History]:
-    """The histories, dated so that no bar is seen before another of the same time; or else an InputError."""
+def line_up(histories: Histories, dated_at: str | None = None) -> dict[str, History]:
+    """Return the histories dated for one timeline, so that no bar shows its close before another bar of that time.
+
+    `dated_at` is the value of `--dated-at`. Histories that cannot be lined up with certainty raise an InputError.
+    """
     check_together(histories)
     if len(histories) < 2 or max(histories.values(), key=len)[-50:].intraday:
         return dict(histories)
-    return on_shared_dates(histories, Options(dated_at=dated_at))
+    return {**histories, **redated_for_one_timeline(histories, Options(dated_at=dated_at))}
 
 
-def check_together(histories: Mapping[str, History]) -> None:
+def check_together(histories: Histories) -> None:
     """Refuse mixed currencies, and intraday bars whose order in time is not certain."""
     currencies = {history.currency: symbol for symbol, history in histories.items() if history.currency}
     if len(currencies) > 1:
         listed = ", ".join(f"{symbol} is in {currency}" for currency, symbol in currencies.items())
         raise InputError(f"One account cannot mix currencies: {listed}.")
     histories = {symbol: history for symbol, history in histories.items() if len(history)}
-    if len(histories) < 2:
-        return
-    kinds = {history[-50:].intraday: symbol for symbol, history in histories.items()}
-    if len(kinds) > 1:
-        raise InputError(f"{kinds[True]} has intraday bars and {kinds[False]} does not. Run them separately.")
-    if True in kinds:
-        _check_zones(histories)
-        _check_overlap(histories)
+    by_intraday = {history[-50:].intraday: symbol for symbol, history in histories.items()}
+    if len(by_intraday) > 1:
+        raise InputError(
+            f"{by_intraday[True]} has intraday bars and {by_intraday[False]} does not. Run them separately."
+        )
+    if True in by_intraday and len(histories) > 1:
+        _check_one_clock(histories)
+        _check_no_overlap(histories)
 
 
-def notes_for(histories: Mapping[str, History]) -> list[Finding]:
+def notes_for(histories: Histories) -> list[Finding]:
     """Return what a reader of any result should know, in a few notes however many symbols there are."""
     by_kind: dict[str, dict[str, None]] = {}
     for history in histories.values():
@@ -52,66 +53,64 @@ def notes_for(histories: Mapping[str, History]) -> list[Finding]:
     empty = [symbol for symbol, history in histories.items() if not len(history)]
     notes = [Finding("no bars", f"There are no bars for {', '.join(empty)}.")] if empty else []
     for kind, messages in by_kind.items():
-        shown = list(messages)[: 1 if kind in _ONCE else _SHOWN]
+        shown = list(messages)[: 1 if kind in _SHOWN_ONCE else _MOST_SHOWN]
         if more := len(messages) - len(shown):
             shown[-1] += f" ({more:,} more like this; `sinnbot data show` lists them.)"
         notes += [Finding(kind, message) for message in shown]
     return notes
 
 
-def warnings_for(histories: Mapping[str, History]) -> list[str]:
-    """Return `notes_for` in words."""
+def warnings_for(histories: Histories) -> list[str]:
+    """Return the text of each note that a reader of any result should see about these histories."""
     return [note.message for note in notes_for(histories)]
 
 
-def _check_zones(histories: Mapping[str, History]) -> None:
-    zoned = {history.provenance.in_utc: symbol for symbol, history in histories.items()}
-    if len(zoned) > 1:
-        raise InputError(
-            f"The times of {zoned[True]} have a zone and those of {zoned[False]} do not, so they cannot be lined up. "
-            f"Pass --zone with the zone of {zoned[False]}, such as --zone America/New_York."
-        )
-    if True in zoned:
+def _check_one_clock(histories: Histories) -> None:
+    """Refuse intraday histories that may be written in different time zones, unless all their zones are known."""
+    by_has_zone = {history.provenance.in_utc: symbol for symbol, history in histories.items()}
+    if False not in by_has_zone:
         return
+    if True in by_has_zone:
+        zoneless = by_has_zone[False]
+        raise InputError(
+            f"The times of {by_has_zone[True]} have a zone and those of {zoneless} do not, so they cannot be lined up. "
+            f"Pass --zone with the zone of {zoneless}, such as --zone America/New_York."
+        )
     longest = max(histories, key=lambda symbol: len(histories[symbol]))
-    days, hours = _hours(histories[longest].times)
+    usual_hours = _first_and_last_times(histories[longest])
     for symbol, history in histories.items():
-        own_days, own_hours = _hours(history.times)
-        _, theirs, ours = np.intersect1d(days, own_days, return_indices=True)
-        if len(ours):
-            # A thin stock starts later and stops earlier. A clock in another zone moves both the same way.
-            shifts = np.sort(own_hours[:, ours] - hours[:, theirs])[:, len(ours) // 2]
-            if (shifts >= _ZONES_APART).all() or (shifts <= -_ZONES_APART).all():
-                raise InputError(
-                    f"{symbol} and {longest} trade at different hours and their times name no zone, so they cannot "
-                    f"be lined up. {_ASK_ZONE.format(symbol, longest)}"
-                )
+        # A thin stock starts later and stops earlier, whereas a clock in another zone moves both the same way.
+        shifts = (_first_and_last_times(history) - usual_hours).quantile(interpolation="higher")
+        if shifts.min() >= _ZONES_APART or shifts.max() <= -_ZONES_APART:
+            raise InputError(
+                f"{symbol} and {longest} trade at different hours and their times name no zone, so they cannot be "
+                "lined up. Pass --zone, such as --zone America/New_York, "
+                f"or --zone {symbol}=America/New_York,{longest}=UTC for each symbol."
+            )
 
 
-def _hours(times: Times) -> tuple[Times, Times]:
-    """Each session's date, and its first and last time."""
-    days = session_dates(times)
-    firsts = np.flatnonzero(np.r_[True, days[1:] != days[:-1]])
-    return days[firsts], times[[firsts, np.r_[firsts[1:], len(days)] - 1]]
+def _first_and_last_times(history: History) -> pd.DataFrame:
+    """Return the times of the first and the last bar in each session, by the session's date."""
+    return pd.Series(history.times).groupby(session_dates(history.times)).agg(["first", "last"])
 
 
-def _check_overlap(histories: Mapping[str, History]) -> None:
-    """A bar that starts inside another would trade on that one's close before it was known."""
-    grids: dict[tuple[int, int], str] = {}  # one symbol for each length of bar and place on the clock
+def _check_no_overlap(histories: Histories) -> None:
+    """Refuse intraday bars that start inside another symbol's bars, whose close they would see before it was known."""
+    grids = {}  # This has one symbol for each length of bar and offset on the clock.
     for symbol in sorted(histories, key=lambda symbol: len(histories[symbol])):
         times = histories[symbol].times[-2000:]
         length = int(bar_length(times))
         clock = times.view(np.int64)
         if len(times) > 3 and np.count_nonzero(np.diff(clock) == length) > len(times) / 2:
-            grids[length, int(np.sort(clock % length)[len(times) // 2])] = symbol
-    for (length, phase), symbol in grids.items():
-        if all((history.times.view(np.int64) % length == phase).all() for history in histories.values()):
-            continue  # all start on one grid
+            grids[length, np.quantile(clock % length, 0.5, method="higher")] = symbol
+    for (length, offset), symbol in grids.items():
+        if all((history.times.view(np.int64) % length == offset).all() for history in histories.values()):
+            continue  # All bars start on this grid. That is the usual case, and is much quicker to test.
         starts = histories[symbol].times
-        ends = np.minimum(starts[:-1] + np.timedelta64(length, "us"), starts[1:])
+        ends = np.minimum(starts[:-1] + length, starts[1:])
         for other, history in histories.items():
             inside = history.times.searchsorted(ends) > history.times.searchsorted(starts[:-1], "right")
-            if np.count_nonzero(inside) > 2:  # a stray row, such as a vendor's newest quote, is no grid
+            if np.count_nonzero(inside) > 2:  # A stray row or two, such as a vendor's newest quote, is let through.
                 raise InputError(
                     f"{other} has {history.interval} bars that start inside the {histories[symbol].interval} bars of "
                     f"{symbol}, as on {label(starts[inside.argmax()])}, so one would be seen too early. "

@@ -1,67 +1,65 @@
-"""The dividends and splits that a close and an adjusted close imply.
+"""Work out the dividends and splits that a close and an adjusted close imply.
 
-Adjusted close / close stays level between events and steps at each, by what the event makes of one share.
-A bar's events come from it and earlier bars alone, and multiplying all adjusted closes by one number changes nothing.
+The ratio of adjusted close to close is constant between events. At an event it rises by the number of shares that one
+share becomes. A bar's events follow from that bar and earlier ones alone, and they stay the same if the vendor
+multiplies all adjusted closes by one number.
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from data.history import Floats
+from data.history import CLOSE, DIVIDEND, SPLIT, Floats, Positions
 from data.quality.reconciler import LEAST_SPLIT, reconcile
 
-_FLOAT_NOISE = 6e-6  # vendors compute in single precision, or print six digits
-_RECENT = 250  # bars
-_WIDEST = 300  # the largest logarithm of adjusted close / close whose steps cannot overflow
+_FLOAT_NOISE = 6e-6  # Vendors compute in single precision, or print six digits.
+_RECENT = 250  # The rounding of this many of the newest bars is reported.
+_WIDEST = 300  # The logarithm of adjusted close / close is limited to this, so that its steps cannot overflow.
 
 
-class ImpliedEvents(NamedTuple):
-    dividend: Floats
-    split: Floats
-    is_backward: NDArray[np.bool_]  # the rows on which the ratio falls by something that is no reverse split
-    noise: float  # how far rounding may have put the newest events off, as a share of the price
+def book_implied_events(values: Floats, adjusted: Floats) -> tuple[Positions, float]:
+    """Replace the events in `values` (FIELDS × time) by those that give the total return of the `adjusted` closes.
 
-
-def implied_events(close: Floats, adjusted: Floats, listed_dividend: Floats, listed_split: Floats) -> ImpliedEvents:
-    """Events that give the adjusted close's total return. Listed ones are used where they agree with it."""
-    dividend, split = np.zeros(len(close)), np.ones(len(close))
-    is_backward = np.zeros(len(close), bool)
+    A listed event is kept if it agrees with the adjusted close. Return the rows on which the adjusted close falls by
+    something that is no reverse split, and how far rounding may have put the newest events off, as a share of price.
+    """
     known = (adjusted > 0).nonzero()[0]
-    prices, adjusted = close[known], adjusted[known]
-    level = np.log(adjusted / prices).clip(-_WIDEST, _WIDEST)
-    if level.max() - level.min() <= 2 * _FLOAT_NOISE:
-        return ImpliedEvents(dividend, split, is_backward, 2 * _FLOAT_NOISE)
-    from data.quality.rounding import find_steps  # compiled, so files without such events need no numba
+    close = values[CLOSE][known]
+    rows, sizes, slacks, noise = _steps(close, adjusted[known])
+    close_before = close[rows - 1]
+    rows = known[rows]
+    close, _, listed, listed_split = values[CLOSE:, rows]
+    splits = np.ones(len(rows))
+    # Nearly all steps are small rises without a listed split. Those are dividends, and need no closer look.
+    for i in np.flatnonzero((np.abs(sizes) > math.log(LEAST_SPLIT)) | (listed_split != 1)):
+        splits[i] = reconcile(math.exp(sizes[i]), [listed_split[i]], slacks[i]).split
+    cash = sizes - np.log(splits)  # This is the part of each step that no split explains.
+    misfits = np.abs(np.log1p(listed / close) - cash)
+    # Yahoo reinvests a dividend at the close before, less the dividend. On a wild day that is far from this close.
+    yahoo_misfits = np.abs(listed * splits / close_before + np.expm1(-cash))
+    is_as_listed = (listed > 0) & ((misfits <= slacks + np.minimum(cash / 10, 0.002)) | (yahoo_misfits <= slacks))
+    is_paid = cash > np.where(splits == 1, 0, slacks)
+    is_loss = ~is_as_listed & (splits == 1) & (cash < 0)  # Nobody is charged a dividend, so shares are taken instead.
+    values[DIVIDEND] = 0
+    values[SPLIT] = 1
+    values[DIVIDEND, rows] = np.select([is_as_listed, is_paid], [listed, close * np.expm1(cash)])
+    values[SPLIT, rows] = np.where(is_loss, np.exp(cash), splits)
+    return rows[is_loss], 2 * float(misfits[is_as_listed & (rows >= len(adjusted) - _RECENT)].max(initial=noise))
 
-    noise, steps = np.zeros(len(level)), np.empty(len(level), np.intp)
-    steps = steps[: find_steps(prices, adjusted, level, _FLOAT_NOISE, _RECENT, noise, steps)]
+
+def _steps(close: Floats, adjusted: Floats) -> tuple[Positions, Floats, Floats, float]:
+    """Find where the logarithm of adjusted close / close moves by more than the rounding of the two explains.
+
+    Return those rows, the size of each step, the rounding in each size, and the largest rounding on the newest rows.
+    """
+    level = np.log(adjusted / close).clip(-_WIDEST, _WIDEST)
+    noise = np.zeros(len(level))
+    is_step = np.zeros(len(level), bool)
+    if np.ptp(level) > 2 * _FLOAT_NOISE:
+        from data.quality.rounding import mark_steps  # This loads numba, which files without events do without.
+
+        mark_steps(close, adjusted, level, _FLOAT_NOISE, _RECENT, noise, is_step)
+    rows = np.flatnonzero(is_step)
     # Each step is measured from the one before, so that rounding errors cancel rather than add up.
-    starts = np.concatenate(([0], steps))[:-1]
-    sizes, slacks = level[steps] - level[starts], noise[steps] + noise[starts]
-    worst = 2 * float(noise[-_RECENT:].max())
-    rows = known[steps]
-    # Nearly all steps are small rises with nothing listed. These are dividends, and are booked in one go.
-    is_plain = (sizes > 0) & (sizes <= math.log(LEAST_SPLIT)) & (listed_dividend[rows] == 0) & (listed_split[rows] == 1)
-    dividend[rows[is_plain]] = close[rows[is_plain]] * np.expm1(sizes[is_plain])
-    columns = (rows, sizes, slacks, close[rows], prices[steps - 1], listed_dividend[rows], listed_split[rows])
-    others = zip(*(column[~is_plain].tolist() for column in columns), strict=True)
-    for row, size, slack, price, before, listed, listed_ratio in others:
-        ratio = reconcile(math.exp(size), [listed_ratio], slack).split
-        rest = size - math.log(ratio)
-        misfit = abs(math.log1p(listed / price) - rest)
-        # Yahoo reinvests at the close before, less the dividend. On a wild day that is far from this close.
-        yahoo_misfit = abs(listed * ratio / before + math.expm1(-rest))
-        if listed and (misfit <= slack + min(rest / 10, 0.002) or yahoo_misfit <= slack):
-            dividend[row] = listed
-            if row >= len(close) - _RECENT:
-                worst = max(worst, 2 * misfit)
-        elif ratio == 1 and rest < 0:  # nobody is charged a dividend, so the loss is taken in shares
-            ratio = math.exp(rest)
-            is_backward[row] = True
-        elif ratio == 1 or rest > slack:
-            dividend[row] = price * math.expm1(rest)
-        split[row] = ratio
-    return ImpliedEvents(dividend, split, is_backward, worst)
+    starts = np.append(0, rows)[:-1]
+    return rows, level[rows] - level[starts], noise[rows] + noise[starts], noise[-_RECENT:].max(initial=_FLOAT_NOISE)

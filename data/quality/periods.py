@@ -1,29 +1,22 @@
-"""Bars that are longer than a day, which one file dates at the start of their period and another at its end."""
+"""Line up long bars, which are those that cover more than a day.
 
-from collections.abc import Mapping
-from typing import NamedTuple
+One file dates a weekly bar at its start and another at its end. Beside other bars, the first would show its close days
+too early. So this module finds the last day of each long bar, and moves the bar there.
+"""
+
+from dataclasses import replace
 
 import numpy as np
 
-from data.history import CLOSE, DAY, DIVIDEND, PRICES, SPLIT, TIME, VOLUME, Floats, History, Times, label, merge_runs
+from data.history import CLOSE, DIVIDEND, PRICES, SPLIT, VOLUME, Histories, History, Times, label, merge_runs
 from data.options import Options
-from data.quality.dating import ONE_DAY, on_their_own_days, redated, shown_by_moves, uncertain
-from data.times import FEWEST_FOR_A_PACE, FRIDAY, Period, bar_length, is_steadily_slow
-from data.times import WEEK as WEEK
-from data.times import period_of as period_of
+from data.quality.dating import ONE_DAY, dated_by_session, dating_error, dating_shown_by_returns, redated
+from data.times import DAY, FEWEST_FOR_A_PACE, TIME, WEEK, Period, bar_length, is_steadily_slow, period_of
 from sinnbot_runtime.errors import InputError
 
-_LONG_WEEKEND = 4 * ONE_DAY  # after a longer gap in the daily rows, a bar gets a row of its own
-
-
-class _Spans(NamedTuple):
-    """The days that a history's bars may cover."""
-
-    days: float  # in a usual bar
-    period: Period | None  # if they are calendar weeks, months and so on
-    mark: str  # where in that period they are dated
-    custom: str | None  # "start" or "end", if bars dated so are nearly always dated at that end of themselves
-    ends: dict[str, Times]  # each bar's last day, if it is dated at its "start", "middle" or "end", or on its "eve"
+_LONG_WEEKEND = 4 * ONE_DAY  # A long bar is moved back to a daily row that is at most this long before its end.
+_AT_END = ("end", "Saturday", "Sunday")  # These places of a date are at or after the last close of its period.
+_NO_ROWS = np.empty(0, TIME)
 
 
 def with_last_row_merged(history: History) -> History:
@@ -33,7 +26,7 @@ def with_last_row_merged(history: History) -> History:
         return history
     values = history.values.copy()
     bar, day = values.T[-2:]
-    # Whatever the bar has in it already must not be counted twice.
+    # The long bar may already include the day's split, dividend or trades, which must not be counted twice.
     if day[SPLIT] == bar[SPLIT]:
         day[SPLIT] = 1
     if day[DIVIDEND] == bar[DIVIDEND] / day[SPLIT]:
@@ -49,195 +42,190 @@ def with_last_row_merged(history: History) -> History:
     return history.with_rows(history.times[:-1], values).noting("merged", message)
 
 
-def on_shared_dates(histories: Mapping[str, History], options: Options) -> dict[str, History]:
-    """Put the bars of one period on one row, and date no bar before another bar that it outlasts."""
+def redated_for_one_timeline(histories: Histories, options: Options) -> dict[str, History]:
+    """Return the daily and longer histories whose dates may have to change, so that no close is seen too early.
+
+    The bars of one calendar period get one row. Beside bars of another length, a long bar gets the day of its close.
+    """
     slow = {symbol: history for symbol, history in histories.items() if is_steadily_slow(history.times)}
     others = {symbol: history for symbol, history in histories.items() if symbol not in slow and len(history)}
     if not slow:
-        return dict(histories) | on_their_own_days(others, options)
-    spans = {symbol: _spans(history.times, history.times) for symbol, history in slow.items()}
+        return dated_by_session(others, options)
+    long_bars = [_LongBars(symbol, history, history, options) for symbol, history in slow.items()]
     if all(len(history) < FEWEST_FOR_A_PACE for history in others.values()):
-        # A symbol with only a bar or two is taken to have the pace of the fastest one.
-        fastest = slow[min(slow, key=lambda symbol: spans[symbol].days)]
-        spans |= {symbol: _spans(history.times, fastest.times) for symbol, history in others.items()}
-        return dict(histories) | _among_themselves(slow | others, spans, options)
-    daily = on_their_own_days(others, options)
-    witness = max(daily.values(), key=len)
-    timeline = _union([history.times for history in daily.values()])
-    placed = dict(histories) | daily
-    for symbol, history in slow.items():
-        ends = _ends(symbol, history, spans[symbol], witness, options, witness_is_daily=True)
-        placed[symbol] = _at_closes(history, ends, spans[symbol].days, timeline)
-    return placed
+        # A symbol with only a bar or two is taken to have bars as long as the shortest of the others.
+        shortest = min(long_bars, key=lambda bars: bars.days).history
+        long_bars += [_LongBars(symbol, history, shortest, options) for symbol, history in others.items()]
+        return _line_up_long_bars(long_bars)
+    daily = dated_by_session(others, options)
+    reference = max(daily.values(), key=len)
+    timeline = np.unique(np.concatenate([history.times for history in daily.values()]))
+    for bars in long_bars:
+        bars.find_last_days(reference, may_overrule_custom=True)
+    return daily | {bars.symbol: bars.on_day_of_close(timeline) for bars in long_bars}
 
 
-def _among_themselves(slow: dict[str, History], spans: dict[str, _Spans], options: Options) -> dict[str, History]:
-    """Line up histories that are all slower than daily."""
-    longest = max(slow, key=lambda symbol: len(slow[symbol]))
-    one_length = all(abs(span.days / spans[longest].days - 1) < 0.15 for span in spans.values())
-    period = spans[longest].period if one_length else None
-    if one_length and len({options.dated_at_of(symbol, by_name=True) for symbol in slow}) == 1:
-        if all(_in_step(history.times, slow[longest].times) for history in slow.values()):
-            return slow
-        if period and len({span.mark for span in spans.values()}) == 1:
-            return _dated_alike(slow, period)
-    witness = _witness(slow, spans, options)
-    ends = {symbol: _ends(symbol, slow[symbol], spans[symbol], witness, options) for symbol in slow}
-    if period and all(_mark(times, period)[1] == "end" for times in ends.values()):
-        leaders = [
-            history
-            for symbol, history in slow.items()
-            if spans[symbol].custom == "end" and (period.number(history.times) == period.number(ends[symbol])).all()
-        ]
-        return _one_row_each(slow, ends, leaders, period)
-    return {symbol: _at_closes(slow[symbol], ends[symbol], spans[symbol].days, _union([])) for symbol in slow}
+class _LongBars:
+    """One symbol's long bars, with each way in which their dates can be read.
 
+    A bar's date can be its "start", its "end", the "eve" of its start, or the "middle" of its calendar period.
+    `readings` has the last day of every bar under each reading that is possible. `customary` is the reading that is
+    nearly always right for such dates, if there is one, and `stated` is the one that `--dated-at` gives.
+    """
 
-def _dated_alike(slow: dict[str, History], period: Period) -> dict[str, History]:
-    """Line up histories that are dated at the same end of a period, unless one has two bars in a period."""
-    if not all(np.diff(period.number(history.times)).all() for history in slow.values()):
-        return slow
-    return _one_row_each(slow, {symbol: slow[symbol].times for symbol in slow}, list(slow.values()), period)
-
-
-def _mark(times: Times, period: Period) -> tuple[int, str]:
-    """How many days into their period bars are dated, and whether that is its start, its end or its middle."""
-    days_in = (times - period.start(period.number(times))).view(np.int64) // DAY
-    if period is WEEK:
-        day = int(np.bincount(days_in).argmax())
-        if day == 0:
-            return day, "start"
-        return day, "end" if day >= FRIDAY else "middle"
-    day = int(np.median(days_in))
-    if day < 5:
-        return day, "start"
-    return day, "end" if day > period.days - 7 else "middle"
-
-
-def _spans(times: Times, pace: Times) -> _Spans:
-    """Work out the days that bars at `times` may cover, if they are as long as the bars at the times `pace`."""
-    days = bar_length(pace[-200:]) / DAY
-    period = period_of(pace) or (WEEK if days == WEEK.days else None)
-    if period:
-        days = period.days
-    day, mark = _mark(times, period) if period else (0, "middle")
-    if period is None or mark == "middle":
-        steps = np.diff(times)
-        longest = np.sort(steps)[int(0.9 * (len(steps) - 1))] if len(steps) else round(days) * ONE_DAY
-        following = np.append(times[1:], times[-1] + longest)
-        following = np.where(following - times > 1.4 * longest, times + longest, following)  # before a gap
-        ends = {"end": times, "start": following - ONE_DAY, "eve": following}
+    def __init__(self, symbol: str, history: History, paced_like: History, options: Options) -> None:
+        """The length of a bar is taken from `paced_like`, which is another history if this one has too few bars."""
+        self.symbol = symbol
+        self.history = history
+        self.last_days = times = history.times
+        self.days = bar_length(paced_like.times[-200:]) / DAY
+        self.period = period = period_of(paced_like.times) or (WEEK if self.days == WEEK.days else None)
+        self.place = None
         if period:
-            ends["middle"] = period.start(period.number(times) + 1) - ONE_DAY
-        return _Spans(days, period, f"day {day}", None, ends)
-    numbers = period.number(times)
-    following = period.start(numbers + 1)
-    if mark == "start":
-        return _Spans(days, period, mark, mark, {"end": times, "start": following - ONE_DAY, "eve": following})
-    ends = {"end": following - ONE_DAY, "start": period.start(numbers + 2) - ONE_DAY}
-    if period is WEEK and day > FRIDAY:  # some weeks start there, and others end
-        return _Spans(days, period, f"day {day}", None, ends)
-    return _Spans(days, period, mark, mark, ends)
+            self.days = period.days
+            self.place = _place_in_period(times, period)
+            next_starts = period.start(period.number(times) + 1)
+        if period and self.place in _AT_END:
+            self.readings = {"end": next_starts - ONE_DAY, "start": period.start(period.number(times) + 2) - ONE_DAY}
+        else:
+            next_dates = next_starts if self.place == "start" else _next_dates(times, self.days)
+            self.readings = {"end": times, "start": next_dates - ONE_DAY, "eve": next_dates}
+            if period and self.place != "start":
+                self.readings["middle"] = next_starts - ONE_DAY
+        self.customary = self.place if self.place in ("start", "end") else None
+        self.stated_by_name = options.dated_at_of(symbol, by_name=True)
+        # A --dated-at that names no symbol is meant for the doubtful files, so it does not overrule a custom.
+        self.stated = self.stated_by_name if self.customary else options.dated_at_of(symbol)
+
+    def find_last_days(self, reference: History | None, may_overrule_custom: bool = False) -> None:
+        """Set `last_days` by `--dated-at`, or else by the returns beside those of `reference`, or else by custom.
+
+        The bars are refused if nothing settles it, or if the returns contradict a custom that they may not overrule.
+        """
+
+        def shown_among(*names: str) -> str | None:
+            """Return which of the named readings the returns clearly show, if any."""
+            readings = {name: self.readings[name] for name in names}
+            return dating_shown_by_returns(self.history, readings, reference) if reference else None
+
+        reading = self.stated or shown_among(*self.readings.keys() - {"eve"}) or self.customary
+        if reading is None and self.history.provenance.lined_up:
+            return
+        if reading is None or not (self.stated or may_overrule_custom or self.customary in (None, reading)):
+            raise dating_error(self.symbol, f"bars of about {self.days:.0f} days that may be dated at either end")
+        if reading == "start" and "eve" in self.readings:
+            reading = shown_among("start", "eve") or reading
+        self.last_days = self.readings[reading]
+
+    def on_day_of_close(self, timeline: Times) -> History:
+        """Return the history with each bar on the last row of `timeline` that it covers, and with only its close."""
+        ends = self.last_days
+        starts = ends - _LONG_WEEKEND
+        starts[1:] = np.maximum(starts[1:], ends[:-1] + ONE_DAY)
+        times = _last_rows(timeline, starts, ends)
+        if len(timeline):  # A bar that outlasts the daily ones has not closed by their last row.
+            times = np.where(_weekday(ends) > timeline[-1], _weekday(ends), times)
+        values = self.history.values.copy()
+        values[PRICES] = values[CLOSE]
+        message = (
+            f"has bars of about {self.days:.0f} days that do not start and end with the others'. Each is dated at its "
+            "end and trades only at its close, because its other prices are older than the rows before it."
+        )
+        return _moved(replace(self.history, values=values), times, message)
+
+    def on_row_of_period(self, timeline: Times, period: Period) -> History:
+        """Return the history with each bar on the last row of `timeline` in the period in which the bar ends."""
+        numbers = period.number(self.last_days)
+        times = _last_rows(timeline, period.start(numbers), period.start(numbers + 1) - ONE_DAY)
+        if (times == self.history.times).all():
+            return self.history
+        message = f"has its bars dated as the others are, so that there is one row a {period.name}."
+        return _moved(self.history, times, message)
 
 
-def _witness(slow: dict[str, History], spans: dict[str, _Spans], options: Options) -> History | None:
-    """The finest history whose dating is known, with each bar on the day of its close."""
-    for symbol in sorted(slow, key=lambda symbol: (spans[symbol].days, -len(slow[symbol]))):
-        if side := _given(symbol, spans[symbol], options) or spans[symbol].custom:
-            return slow[symbol].with_rows(_weekday(spans[symbol].ends[side]), slow[symbol].values)
+def _line_up_long_bars(long_bars: list[_LongBars]) -> dict[str, History]:
+    """Redate histories that all have long bars. The result is empty if they can keep their dates."""
+    longest = max(long_bars, key=lambda bars: len(bars.history))
+    is_one_length = all(abs(bars.days / longest.days - 1) < 0.15 for bars in long_bars)
+    period = longest.period if is_one_length else None
+    if is_one_length and len({bars.stated_by_name for bars in long_bars}) == 1:
+        if all(_share_dates(bars.history.times, longest.history.times) for bars in long_bars):
+            return {}
+        if period and len({bars.place for bars in long_bars}) == 1:
+            has_one_bar_a_period = all(np.diff(period.number(bars.last_days)).all() for bars in long_bars)
+            return _one_row_a_period(long_bars, long_bars, period) if has_one_bar_a_period else {}
+    reference = _reference(long_bars)
+    for bars in long_bars:
+        bars.find_last_days(reference)
+    if period and all(_place_in_period(bars.last_days, period) in _AT_END for bars in long_bars):
+        dated_at_end = [
+            bars
+            for bars in long_bars
+            if bars.customary == "end" and (period.number(bars.history.times) == period.number(bars.last_days)).all()
+        ]
+        return _one_row_a_period(long_bars, dated_at_end, period)
+    return {bars.symbol: bars.on_day_of_close(_NO_ROWS) for bars in long_bars}
+
+
+def _one_row_a_period(long_bars: list[_LongBars], leaders: list[_LongBars], period: Period) -> dict[str, History]:
+    """Give all the bars of a period one date: the last that any of the `leaders` has in it, or its last weekday."""
+    timeline = np.unique(np.concatenate([_NO_ROWS, *(bars.history.times for bars in leaders)]))
+    return {bars.symbol: bars.on_row_of_period(timeline, period) for bars in long_bars}
+
+
+def _reference(long_bars: list[_LongBars]) -> History | None:
+    """Return a history to compare the others' returns with, with each bar dated on the day of its close.
+
+    It is the one with the shortest bars, among those whose dating is stated or customary.
+    """
+    for bars in sorted(long_bars, key=lambda bars: (bars.days, -len(bars.history))):
+        if reading := bars.stated or bars.customary:
+            return replace(bars.history, times=_weekday(bars.readings[reading]))
     return None
 
 
-def _given(symbol: str, spans: _Spans, options: Options) -> str | None:
-    """Return what --dated-at says of a symbol. A value that names no symbol applies only where there is no custom."""
-    return options.dated_at_of(symbol, by_name=spans.custom is not None)
+def _place_in_period(times: Times, period: Period) -> str:
+    """Say where in their periods most bars are dated: at the "start", at the "end", or on a day such as "day 14".
 
-
-def _ends(
-    symbol: str,
-    history: History,
-    spans: _Spans,
-    witness: History | None,
-    options: Options,
-    witness_is_daily: bool = False,
-) -> Times:
-    """Return each bar's last day, going by --dated-at, then by its moves beside the witness's, then by custom.
-
-    Moves that contradict the customary dating are believed only if the witness is daily. Otherwise this refuses.
+    A week's start is Monday and its end is Friday. The weekend is neither: some weeks start there, and others end.
     """
-
-    def shown(*sides: str) -> str | None:
-        return shown_by_moves(history, {side: spans.ends[side] for side in sides}, witness) if witness else None
-
-    side = _given(symbol, spans, options)
-    if side is None:
-        side = shown(*(spans.ends.keys() - {"eve"})) or spans.custom
-        if side is None and history.provenance.lined_up:
-            return history.times
-        if side is None or (spans.custom not in (None, side) and not witness_is_daily):
-            raise uncertain(symbol, f"bars of about {spans.days:.0f} days that may be dated at either end")
-    if side == "start" and "eve" in spans.ends:
-        side = shown("start", "eve") or side
-    return spans.ends[side]
+    days_in = (times - period.start(period.number(times))) // ONE_DAY
+    if period is WEEK:
+        return ("start", "Tuesday", "Wednesday", "Thursday", *_AT_END)[np.bincount(days_in).argmax()]
+    day = int(np.median(days_in))
+    if day < 5:
+        return "start"
+    return "end" if day > period.days - 7 else f"day {day}"
 
 
-def _one_row_each(
-    slow: dict[str, History], ends: dict[str, Times], leaders: list[History], period: Period
-) -> dict[str, History]:
-    """Each bar on the leaders' last date in its period, or else on the period's last weekday."""
-    timeline = _union([history.times for history in leaders])
-    placed = dict(slow)
-    for symbol, history in slow.items():
-        numbers = period.number(ends[symbol])
-        last_days = period.start(numbers + 1) - ONE_DAY
-        times = _last_rows(timeline, period.start(numbers), last_days)
-        if (times != history.times).any():
-            message = f"has its bars dated as the others are, so that there is one row a {period.name}."
-            placed[symbol] = _moved(history, times, history.values, message)
-    return placed
+def _next_dates(times: Times, days: float) -> Times:
+    """Return the date of the bar after each bar. At the end, and before a gap, that is where such a bar would be."""
+    steps = np.diff(times)
+    long_step = np.quantile(steps, 0.9, method="lower") if len(steps) else round(days) * ONE_DAY
+    steps = np.append(steps, long_step)
+    return np.where(steps > 1.4 * long_step, times + long_step, times + steps)
 
 
-def _at_closes(history: History, ends: Times, days: float, timeline: Times) -> History:
-    """Each bar on the last daily row that it covers, with nothing but its close."""
-    starts = np.maximum(ends - _LONG_WEEKEND, np.append(ends[0] - _LONG_WEEKEND, ends[:-1] + ONE_DAY))
-    times = _last_rows(timeline, starts, ends)
-    if len(timeline):  # a bar that outlasts the daily ones has not closed by their last
-        times = np.where(_weekday(ends) > timeline[-1], _weekday(ends), times)
-    values = history.values.copy()
-    values[PRICES] = history.close
-    message = (
-        f"has bars of about {days:.0f} days that do not start and end with the others'. Each is dated at its end and "
-        "trades only at its close, because its other prices came before rows that precede it."
-    )
-    return _moved(history, times, values, message)
-
-
-def _moved(history: History, times: Times, values: Floats, message: str) -> History:
+def _moved(history: History, times: Times, message: str) -> History:
+    """Return the history with its bars at other `times`, and with a note. Two bars on one date are refused."""
     source = history.provenance.source
     if len(twice := times[1:][times[1:] <= times[:-1]]):
         raise InputError(f"{source} has two bars that end on {label(twice[0])}, so it cannot be lined up with others.")
-    return redated(history, times).with_rows(times, values).noting("redated", f"{source} {message}")
+    return redated(history, times).noting("redated", f"{source} {message}")
 
 
 def _last_rows(timeline: Times, starts: Times, ends: Times) -> Times:
-    """The timeline's last row in each span of days, or else the span's last weekday."""
-    otherwise = np.maximum(_weekday(ends), np.minimum(starts, ends))
-    if not len(timeline):
-        return otherwise
-    last = timeline[timeline.searchsorted(ends, "right") - 1]
-    return np.where((starts <= last) & (last <= ends), last, otherwise)
+    """Return the timeline's last row in each span of days. A span without a row gets its last weekday."""
+    last = np.append(timeline, np.datetime64("NaT"))[timeline.searchsorted(ends, "right") - 1]
+    return np.where(last >= starts, last, np.clip(starts, _weekday(ends), ends))
 
 
-def _in_step(times: Times, others: Times) -> bool:
-    """Whether the two share their dates, as far as both reach."""
+def _share_dates(times: Times, others: Times) -> bool:
+    """Whether `others` has all the dates of `times` that lie within its span, and there is at least one."""
     within = times[(others[0] <= times) & (times <= others[-1])]
     return len(within) > 0 and bool(np.isin(within, others).all())
 
 
 def _weekday(days: Times) -> Times:
-    """Fridays for weekend days."""
+    """Return the dates with each Saturday and Sunday moved back to its Friday."""
     return np.busday_offset(days.astype("datetime64[D]"), 0, "backward").astype(TIME)
-
-
-def _union(each: list[Times]) -> Times:
-    return np.unique(np.concatenate([np.empty(0, TIME), *each]))

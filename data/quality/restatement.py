@@ -12,7 +12,7 @@ import numpy as np
 from data.history import CLOSE, DIVIDEND, MONEY, PRICES, SPLIT, VOLUME, Adjustment, Floats, History, later
 from data.quality.reconciler import NOISE, StepKind, is_about, is_large, reconcile, simple_ratio
 
-_MOST_ROUNDING = 2e-3
+_MOST_ROUNDING = 2e-3  # Rounding never puts a divided price off by a larger share than this.
 _VOLUME_ROUNDING = 0.05  # This is wide, because vendors round a divided volume to whole shares or lots.
 _ROWS_TO_TELL = 10  # It takes this many shared moves to tell whether two histories are of the same symbol.
 
@@ -28,7 +28,8 @@ def restated(held: History, fresh: History, backdate: bool) -> tuple[History, fl
         return fresh, 1.0
     overlap = _Overlap(held, fresh)
     overlap.find_levels(backdate)
-    rows, rescale = overlap.rows, float(overlap.levels[-1])
+    rows = overlap.rows
+    rescale = float(overlap.levels[-1])
     levels = overlap.levels[np.maximum(rows.searchsorted(np.arange(len(fresh)), "right") - 1, 0)]
     first_new = rows[-1] + 1
     levels[first_new:] = 1
@@ -71,7 +72,11 @@ def is_same_symbol(held: History, fresh: History) -> bool:
 
 
 class _Overlap:
-    """The rows that both histories have. A ratio off the level is a changed price, unless it proves to be a step."""
+    """The rows that the held history and the vendor's fresh copy both have.
+
+    A row's ratio is our close divided by the vendor's. Its level is the factor by which the vendor has divided all
+    prices around that row. A ratio that differs from the level is a changed price, unless it starts a new level.
+    """
 
     def __init__(self, held: History, fresh: History) -> None:
         _, held_rows, self.rows = np.intersect1d(held.times, fresh.times, assume_unique=True, return_indices=True)
@@ -80,7 +85,7 @@ class _Overlap:
         self.new = fresh[self.rows[-1] + 1 :]
         self.price_ratios = self.ours.values[PRICES] / self.theirs.values[PRICES]
         self.ratios = self.price_ratios[CLOSE]
-        self.growths = list(zip(self.ours.growth.tolist(), self.theirs.growth.tolist(), strict=True))
+        self.growths = np.transpose([self.ours.growth, self.theirs.growth]).tolist()
         self.is_implied = fresh.provenance.adjustment is Adjustment.IMPLIED
         self.event_noise = max(NOISE, fresh.provenance.noise)
         self.noise = max(self.event_noise, min(_rounding(self.ratios, self.theirs.close), _MOST_ROUNDING))
@@ -88,7 +93,10 @@ class _Overlap:
         self.keeps_events = np.zeros(len(self.rows), bool)  # True where our own events account for the level.
 
     def find_levels(self, backdate: bool) -> None:
-        """Fill in `levels` and `keeps_events`, from the first row whose ratio is to be believed."""
+        """Work out each row's level, and whether our own events explain it, starting at the first reliable ratio.
+
+        Without `backdate`, a step in the level that no event explains is applied to all the earlier rows too.
+        """
         rows = range(len(self.rows))
         first = next((row for row in rows if self._near(self.ratios[row], 1) or self._is_confirmed(row)), None)
         level = 1.0 if first is None else self.ratios[first]
@@ -111,7 +119,7 @@ class _Overlap:
         self.keeps_events[0] = backdate or self.levels[0] != 1
 
     def book(self, bar: Floats, step: float) -> None:
-        """Add to a bar the event that a step in the level stands for."""
+        """Add to a bar's fields the split or dividend for which the vendor divided the earlier prices by `step`."""
         explanation = reconcile(step, noise=self.noise)
         if explanation.kind is StepKind.UNIT or self.is_implied:  # An adjusted close would have shown a dividend.
             bar[SPLIT] *= simple_ratio(step, self.noise) or step
@@ -122,7 +130,8 @@ class _Overlap:
 
     def ours_where_alike(self, values: Floats) -> Floats:
         """Replace each restated value of the shared rows by ours, if the two differ only by rounding."""
-        ours, is_divided = self.ours.values, self.levels != 1
+        ours = self.ours.values
+        is_divided = self.levels != 1
         slack = np.where(is_divided, self.noise, NOISE) * ours
         slack[DIVIDEND:] = self.event_noise * ours[[CLOSE, SPLIT]]
         slack[VOLUME, is_divided] = _VOLUME_ROUNDING * ours[VOLUME, is_divided]
@@ -140,7 +149,7 @@ class _Overlap:
         return abs(ratios / level - 1) <= self.noise
 
     def _level_after_events(self, level: float, row: int) -> float | None:
-        """Return the level on a row if the events that either copy has there lead to it from the level before."""
+        """Return a row's level if either copy's events on that row explain the change from `level`, or else None."""
         ours, theirs = self.growths[row]
         if self._near(ours, theirs):  # The vendor may both list an event and fold it into its prices.
             return self.ratios[row] if is_about(level / self.ratios[row], ours) else None
@@ -151,7 +160,7 @@ class _Overlap:
         return expected if self._near(self.price_ratios[:, row], expected).any() else None
 
     def _is_confirmed(self, row: int) -> bool:
-        """Whether the next row bears out that a row's ratio is a level, and not one changed close."""
+        """Whether the next row confirms that the vendor rescaled this row's prices, and did not just change a close."""
         ratio = self.ratios[row]
         if row + 1 < len(self.rows):
             return bool(self._near(ratio, self.ratios[row + 1])) or self._level_after_events(ratio, row + 1) is not None
@@ -160,7 +169,7 @@ class _Overlap:
         return row == 0 and is_event and bool(self._near(self.price_ratios[:, row], ratio).all())
 
     def _is_new_step(self, level: float, row: int) -> bool:
-        """Whether the ratio leaves the level for good on this row, for 1 or for a confirmed level nearer to 1."""
+        """Whether a new level starts on this row: the ratio never returns to `level`, and it moves towards 1."""
         ratio = float(self.ratios[row])
         if self._near(ratio, level) or self._near(self.ratios[row:], level).any():
             return False

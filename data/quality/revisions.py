@@ -10,7 +10,6 @@ import numpy as np
 
 from data.history import CLOSE, DIVIDEND, FIELDS, SPLIT, VOLUME, History, label
 from data.quality.reconciler import NOISE
-from data.quality.reconciler import simple_ratio as simple_ratio
 from data.quality.restatement import restated
 
 
@@ -29,16 +28,18 @@ class Revision(NamedTuple):
 
 
 class Joined(NamedTuple):
-    new: History  # the rows to append, with any rescale as an event on the first
-    overlap: int  # rows in both copies. With none, nothing vouches that `new` is in the same units
-    rescale: float = 1.0  # old price / new price
+    """What a vendor's fresh copy adds to the bars that were seen before, and what it changes in them."""
+
+    new: History  # The rows to append. If the vendor has rescaled the past, the first row has that as an event.
+    overlap: int  # The number of rows in both copies. With none, `new` may be in other units.
+    rescale: float = 1.0  # The old price divided by the vendor's new price for the same bar.
     revisions: tuple[Revision, ...] = ()
-    revised: History | None = None  # the vendor's version of changed and added rows, in the units first seen
+    revised: History | None = None  # The vendor's version of changed and added rows, in the units first seen.
 
 
 def join(seen: History, fresh: History) -> Joined:
     """Return what `fresh` adds to `seen`. The cost follows the overlap, so pass only the last rows of either."""
-    if not len(seen) or not len(fresh):
+    if not len(seen):
         return Joined(fresh, 0)
     fresh = fresh[fresh.times >= seen.times[0]]
     last = seen.times[-1]
@@ -83,7 +84,9 @@ def revisions_of(held: History, changed: History) -> list[Revision]:
     found = []
     ours = _same_rows(held, changed)
     for row in changed.times.argsort():
-        time, was, now = changed.times[row], ours.values[:, row].tolist(), changed.values[:, row].tolist()
+        time = changed.times[row]
+        was = ours.values[:, row].tolist()
+        now = changed.values[:, row].tolist()
         if ours.times[row] != time:
             found.append(Revision(time, "close", np.nan, now[CLOSE]))
         elif np.isnan(now[CLOSE]):
@@ -102,10 +105,12 @@ def _same_rows(history: History, other: History) -> History:
 
 def _with_unlisted_events(seen: History, fresh: History) -> History:
     """Put back each event that the vendor no longer lists on an unchanged bar, unless it has moved to another row."""
-    ours, values = _same_rows(seen, fresh), fresh.values.copy()
+    ours = _same_rows(seen, fresh)
+    values = fresh.values.copy()
     is_same_bar = (ours.times == fresh.times) & (ours.close == fresh.close)
     for event, none in (DIVIDEND, 0), (SPLIT, 1):
-        held, listed = ours.values[event], fresh.values[event]
+        held = ours.values[event]
+        listed = fresh.values[event]
         elsewhere = listed[(held == none) | (ours.times != fresh.times)]
         for row in np.flatnonzero(is_same_bar & (held != none) & (listed == none)):
             if not np.isclose(elsewhere, held[row], rtol=NOISE, atol=0).any():

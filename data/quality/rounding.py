@@ -1,60 +1,67 @@
-"""Which moves in adjusted close / close are steps, and which only the rounding of the two. No later row counts."""
+"""Tell the steps in adjusted close / close from the wobble that comes of rounding the two. No later row is used."""
 
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
+from data.history import Floats, Mask
 from sinnbot_runtime.compiling import compiled, inlined
 
-Floats = NDArray[np.float64]
-
-_PROOF = 16  # the logarithm of the odds against chance
-_SHOWN = 8  # prices, of which the longest shows how many decimals they have
+_PROOF = 16  # A close counts as exact once the logarithm of the odds against chance is above this.
+_PRICES_SHOWN = 8  # The number of decimals is that of the longest among this many prices.
 
 
 @compiled(nogil=True, allocates=False)
-def find_steps(
-    close: Floats, adjusted: Floats, level: Floats, least: float, recent: int, noise: Floats, steps: NDArray[np.intp]
-) -> int:
-    """Fills in and counts the `steps`: rows where the level has moved by more than rounding explains, at once or
-    since the step before.
+def mark_steps(
+    close: Floats, adjusted: Floats, level: Floats, least: float, recent: int, noise: Floats, is_step: Mask
+) -> None:
+    """Set `is_step` on each row where `level`, the logarithm of adjusted close / close, moves by more than rounding.
 
-    `noise` comes as zeros. It gets how far rounding can have moved the level, which is never under `least`, on the
-    first row, the steps and the `recent` last rows. Few others need it, and it is slow to work out.
+    The move may come at once, or add up since the step before. `noise` comes as zeros, and gets how far rounding can
+    have moved the level, which is at least `least`. That is slow to work out, so it is filled in only on the first
+    row, on the `recent` last rows, and around a move.
     """
-    count, start = 0, 0
-    streak, streak_before = 0, 0  # closes that have changed while the level did not, up to this row and the last
+    last_step = 0
+    streak = streak_before = 0  # These count the closes that changed while the level did not, now and a row ago.
     for row in range(len(level)):
         before = max(row - 1, 0)
-        move, drift = abs(level[row] - level[before]), abs(level[row] - level[start])
-        is_in_step = True
+        move = abs(level[row] - level[before])
+        drift = abs(level[row] - level[last_step])
+        is_level = True
         if max(move, drift) > 2 * least or row == 0 or row >= len(level) - recent:
-            own, last = least + _rounding(adjusted, row), least + _rounding(adjusted, before)
-            is_in_step = move <= own + last
-            noise[row] = own + _of_close(close, row, own, streak)
+            rounding = least + _rounding(adjusted, row)
+            rounding_before = least + _rounding(adjusted, before)
+            is_level = move <= rounding + rounding_before
+            noise[row] = _noise(close, row, rounding, streak)
             if not noise[before]:
-                noise[before] = last + _of_close(close, before, last, streak_before)
-            if move > noise[row] + noise[before] or drift > noise[row] + noise[start]:
-                steps[count], count, start = row, count + 1, row
+                noise[before] = _noise(close, before, rounding_before, streak_before)
+            if move > noise[row] + noise[before] or drift > noise[row] + noise[last_step]:
+                is_step[row] = True
+                last_step = row
         streak_before = streak
-        streak = streak + (close[row] != close[before]) if is_in_step else 0
-    return count
+        streak = streak + (close[row] != close[before]) if is_level else 0
 
 
 @inlined
-def _of_close(close: Floats, row: int, of_adjusted: float, streak: int) -> float:
-    """A close in cents is exact, not rounded, if a finer adjusted close has kept step with it beyond chance."""
+def _noise(close: Floats, row: int, adjusted_rounding: float, streak: int) -> float:
+    """Return the rounding of a row's adjusted close plus that of its close, as a share of the price.
+
+    A close in whole cents is exact, and adds nothing, if a finer adjusted close has matched a long `streak` of them.
+    """
     rounding = _rounding(close, row)
-    return 0.0 if streak * math.log(rounding / (2 * of_adjusted)) > _PROOF else rounding
+    is_exact = streak * math.log(rounding / (2 * adjusted_rounding)) > _PROOF
+    return adjusted_rounding + (0.0 if is_exact else rounding)
 
 
 @inlined
 def _rounding(prices: Floats, row: int) -> float:
-    """Half of the last digit that a price and those just before it show, a cent at most, as a share of it."""
-    tick = 10**8  # in units of the tenth decimal
-    for each in range(max(row + 1 - _SHOWN, 0), row + 1):
-        digits = int(np.rint(min(prices[each], 1e8) * 1e10))
+    """Return how far rounding can have put a price off, as a share of it.
+
+    That is half of the last decimal place that the price and those just before it show, and half a cent at most.
+    """
+    tick = 10**8  # This is a cent, in units of the tenth decimal.
+    for price in prices[max(row + 1 - _PRICES_SHOWN, 0) : row + 1]:
+        digits = int(np.rint(min(price, 1e8) * 1e10))
         while digits % tick:
             tick //= 10
     return float(0.51e-10 * tick / prices[row])

@@ -1,13 +1,14 @@
-"""Volume in shares. Orders are capped by it, so a count of anything else is converted or set aside."""
+"""Convert a source's volume to shares, or set it aside. Orders are capped by the volume, so its unit matters."""
 
 import re
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from data.columns import QUOTE_CURRENCIES, plain
-from data.history import DAY, VOLUME, Floats, History
+from data.history import VOLUME, Floats, History, Positions
+from data.times import SATURDAY, weekdays
 
 _UNITS = {
     r"billion|\bbn?\b": 1e9,
@@ -22,77 +23,80 @@ _UNITS = {
 _CURRENCY = "(USD|EUR|GBP|JPY|CHF|CAD|AUD|NZD|SEK|NOK|CNH|HKD|SGD|MXN|ZAR|TRY|PLN|XAU|XAG)"
 _FOREX = re.compile(rf"(?<![A-Z]){_CURRENCY}[/_-]?{_CURRENCY}(?![A-Z]{{2}})")
 _COIN = re.compile(r"BTC|XBT|ETH|.{2}USD[TC]?\b")
-_SATURDAY = 2  # days since 1970-01-01, modulo 7
-_MOST_TURNOVER = 1e12  # no coin has traded so much in a day
-_MANY = 10_000  # a usual volume from here on is taken to count shares
-_SAMPLE = 200  # the first bars with a volume, so that later ones cannot change the reading
+_MOST_TURNOVER = 1e12  # No coin has traded so much money in a day.
+_MANY = 10_000  # A median volume of at least this is taken to count shares.
+_SAMPLE = 200  # Only this many of the first bars with a volume are judged, so later bars cannot change the unit.
 
 
-class Unit(NamedTuple):
-    shares: float | None  # in one unit of the column; NaN if it cannot be known, None for money
+class VolumeUnit(NamedTuple):
+    """What one unit of a column of volumes is, with the reason for the user."""
+
+    shares: float | Floats  # The shares in one unit, for all bars or for each. It is NaN if that cannot be known.
     why: str
 
 
-def in_shares(symbol: str, history: History, unit: str | None) -> History:
-    """`unit` is the user's word on how many shares one unit of the column is, 0 for none."""
-    if unit is not None:
-        return _scaled(history, float(unit) or np.nan)
-    rows = (history.values[VOLUME] > 0).nonzero()[0][:_SAMPLE]
-    if not len(rows):
+def with_volume_in_shares(symbol: str, history: History, stated_unit: str | None) -> History:
+    """Return the history with its volume in shares, or with NaN for a volume that cannot be converted.
+
+    `stated_unit` is the value of `--volume-unit`. Without it, the column's name or its values must show another unit.
+    """
+    if stated_unit is not None:
+        return _scaled(history, float(stated_unit) or np.nan)
+    rows = np.flatnonzero(history.values[VOLUME] > 0)[:_SAMPLE]
+    unit = len(rows) and (_unit_from_names(symbol, history) or _unit_from_values(symbol, history, rows))
+    if not unit:
         return history
-    found = _named_unit(symbol, history) or _evident_unit(symbol, history, rows)
-    if found is None:
-        return history
-    scaled = _scaled(history, 1 / history.close if found.shares is None else found.shares)
-    message = f"{history.provenance.source}: {found.why}. --volume-unit says how many shares one unit is."
-    return scaled.noting("volume", message)
+    message = f"{history.provenance.source}: {unit.why}. --volume-unit says how many shares one unit is."
+    return _scaled(history, unit.shares).noting("volume", message)
 
 
-def _named_unit(symbol: str, history: History) -> Unit | None:
+def _unit_from_names(symbol: str, history: History) -> VolumeUnit | None:
+    """Return the unit that the symbol or the names of the columns show, or None if they show none."""
     names = dict(history.provenance.columns)
     name = names.get("volume", "")
     words = name.lower().replace("_", " ")
     if "tick" in words or _FOREX.search(symbol.upper()):
-        return Unit(np.nan, "the volume counts ticks or one broker's trades, not shares, so it is not used")
-    unit = next((size for pattern, size in _UNITS.items() if re.search(pattern, words)), None)
+        return VolumeUnit(np.nan, "the volume counts ticks or one broker's trades, not shares, so it is not used")
+    multiple = next((size for pattern, size in _UNITS.items() if re.search(pattern, words)), None)
     if QUOTE_CURRENCIES.search(name):
-        if unit:
-            return Unit(np.nan, f"{name} is money, not shares, so it is not used")
-        return Unit(None, f"{name} is money, so it is divided by the close")
-    if unit:
-        return Unit(unit, f"{name} is multiplied by {unit:,.0f} to give shares")
+        if multiple:
+            return VolumeUnit(np.nan, f"{name} is money, not shares, so it is not used")
+        return VolumeUnit(1 / history.close, f"{name} is money, so it is divided by the close")
+    if multiple:
+        return VolumeUnit(multiple, f"{name} is multiplied by {multiple:,.0f} to give shares")
     if plain(names.get("symbol", "")) == "tscode":
-        return Unit(100.0, "the volume is taken to be in lots of 100, as Tushare writes it")
+        return VolumeUnit(100.0, "the volume is taken to be in lots of 100, as Tushare writes it")
     if re.search(r"\blots?\b", words):
-        return Unit(np.nan, "the volume is in lots, so it is not used")
+        return VolumeUnit(np.nan, "the volume is in lots, so it is not used")
     if name == "成交量":
-        return Unit(1.0, "the volume is taken as shares, though some Chinese vendors count lots of 100")
+        return VolumeUnit(1.0, "the volume is taken as shares, though some Chinese vendors count lots of 100")
     return None
 
 
-def _evident_unit(symbol: str, history: History, rows: NDArray[np.intp]) -> Unit | None:
-    usual, is_coin = float(np.sort(history.values[VOLUME][rows])[len(rows) // 2]), _COIN.search(symbol.upper())
-    if usual >= _MANY and not is_coin:
-        return None
-    traded = history[rows]
-    _, high, low, close, volume = traded.values[: VOLUME + 1]
-    all_week = bool((traded.times.view(np.int64) // DAY % 7 == _SATURDAY).any())
-    if is_coin and all_week and float(np.median(volume * close)) > _MOST_TURNOVER:
-        return Unit(None, "the volume is too large to be coins, so it is taken for money and divided by the close")
-    if usual >= _MANY:
+def _unit_from_values(symbol: str, history: History, rows: Positions) -> VolumeUnit | None:
+    """Return the unit that the volumes on these `rows` show, or None if they can well be shares or coins."""
+    _, high, low, close, volume, _, _ = history.values[:, rows]
+    median = np.sort(volume)[len(rows) // 2]
+    is_coin = _COIN.search(symbol.upper())
+    trades_all_week = SATURDAY in weekdays(history.times[rows])
+    if is_coin and trades_all_week and np.median(volume * close) > _MOST_TURNOVER:
+        why = "the volume is too large to be coins, so it is taken for money and divided by the close"
+        return VolumeUnit(1 / history.close, why)
+    if median >= _MANY:
         return None
     if np.mean(volume % 1 != 0) > 0.5:
-        if plain(dict(traded.provenance.columns).get("date", "")) in ("gmttime", "localtime"):
-            return Unit(1e6, "the volume is taken to be in millions, as Dukascopy writes it")
-        if is_coin or all_week:
-            return None  # coins trade in fractions
-        return Unit(np.nan, "the volume has fractions, as if in millions or lots, so it is not used")
-    if usual < 500 and len(traded) >= 20 and not traded.intraday and (high > low).all() and close[0] < 10_000:
-        return Unit(1.0, f"a volume of about {usual:.0f} a bar is taken as shares, though it may be thousands or lots")
+        if plain(dict(history.provenance.columns).get("date", "")) in ("gmttime", "localtime"):
+            return VolumeUnit(1e6, "the volume is taken to be in millions, as Dukascopy writes it")
+        if not (is_coin or trades_all_week):  # Coins do trade in fractions.
+            return VolumeUnit(np.nan, "the volume has fractions, as if in millions or lots, so it is not used")
+    elif median < 500 and len(rows) >= 20 and not history.intraday and (high > low).all() and close[0] < 10_000:
+        why = f"a volume of about {median:.0f} a bar is taken as shares, though it may be thousands or lots"
+        return VolumeUnit(1.0, why)
     return None
 
 
 def _scaled(history: History, shares: float | Floats) -> History:
+    """Return a copy of the history with each volume multiplied by `shares`."""
     values = history.values.copy()
     values[VOLUME] *= shares
-    return history.with_rows(history.times, values)
+    return replace(history, values=values)

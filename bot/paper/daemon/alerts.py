@@ -14,7 +14,7 @@ from bot.paper.store.accounts import AccountLog
 from bot.paper.store.journal import Journal, Label, relabelled
 from bot.paper.store.outbox import News
 from bot.paper.store.rows import PROTECT, STUCK, Alert, Equity, LedgerEntry, Order, RecordedSettings
-from data.quality.revisions import simple_ratio
+from data.quality.reconciler import simple_ratio
 from sinnbot_runtime.errors import InputError
 
 log = logging.getLogger(__name__)
