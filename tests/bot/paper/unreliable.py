@@ -32,14 +32,42 @@ class Error(NamedTuple):
 
 
 class UnreliableWorld(World):
-    """Its last symbol's vendor lists no events, and divides past prices at each split."""
+    """A world whose vendor publishes the true `values`, spoilt by those of its `errors` that last on the day."""
+
+    def __init__(self, folder, bars, config, seed):
+        super().__init__(folder, bars, config)
+        self.rng = random.Random(seed)
+        self.symbols = list(bars.symbols)  # the names under which the vendor publishes each column
+        self.errors = []
+
+    def publish(self, day):
+        for column, symbol in enumerate(self.symbols):
+            errors = [each for each in self.errors if each.column == column and day in each.days]
+            kinds = {each.kind for each in errors}
+            values = self.values[:, column - 1 if "wrong file" in kinds else column].copy()
+            dates = list(self.bars.times.date)
+            for error in errors:
+                _spoil(values, dates, error)
+            values, names = values[: day + 1], FIELDS
+            if symbol in self.adjusting:
+                splits = values[:, SPLIT].cumprod()
+                values[:, PRICES] *= (splits / splits[-1])[:, None]
+                values, names = values[:, :DIVIDEND], FIELDS[:DIVIDEND]
+            lines = [",".join(map(str, [date, *bar])) for date, bar in zip(dates, values.tolist(), strict=False)]
+            lines = lines[-2:] if "short file" in kinds else lines
+            text = "\n".join([",".join(["date", *names]), *lines, ""]).replace("nan", "")
+            self.write(symbol, text[: -self.rng.randrange(2, 45)] if "half-written line" in kinds else text)
+
+
+class RiseFallWorld(UnreliableWorld):
+    """Up to five errors are drawn from the seed. The last symbol's vendor lists no events."""
 
     def __init__(self, folder, seed):
         bars = lively(seed, WARM_UP + DAYS, symbols=3, splits=0.04, dividends=0.08)
-        super().__init__(folder, bars, RULES + RISE_FALL)
+        super().__init__(folder, bars, RULES + RISE_FALL, seed)
+        self.adjusting = {bars.symbols[-1]}
         self.values[:, -1, DIVIDEND], self.values[:, :, VOLUME] = 0, 1e6
         self.values[:, :, PRICES] = self.values[:, :, PRICES].round(2)
-        self.rng = random.Random(seed)
         self.errors = [error for _ in range(5) if (error := self._draw())]
 
     def _draw(self):
@@ -56,24 +84,6 @@ class UnreliableWorld(World):
         elif rng.random() < 0.3:
             row -= rng.randrange(6)
         return Error(kind, column, row, range(day, min(day + rng.randint(1, 4), last)), field, size)
-
-    def publish(self, day):
-        for column, symbol in enumerate(self.bars.symbols):
-            errors = [each for each in self.errors if each.column == column and day in each.days]
-            kinds = {each.kind for each in errors}
-            values = self.values[:, column - 1 if "wrong file" in kinds else column].copy()
-            dates = [time.date() for time in self.bars.times]
-            for error in errors:
-                _spoil(values, dates, error)
-            values, names = values[: day + 1], FIELDS
-            if column == 2:
-                splits = values[:, SPLIT].cumprod()
-                values[:, PRICES] *= (splits / splits[-1])[:, None]
-                values, names = values[:, :DIVIDEND], FIELDS[:DIVIDEND]
-            lines = [",".join(map(str, [date, *bar])) for date, bar in zip(dates, values.tolist(), strict=False)]
-            lines = lines[-2:] if "short file" in kinds else lines
-            text = "\n".join([",".join(["date", *names]), *lines, ""]).replace("nan", "")
-            self.write(symbol, text[: -self.rng.randrange(2, 45)] if "half-written line" in kinds else text)
 
 
 def _spoil(values, dates, error):
@@ -96,22 +106,28 @@ def _spoil(values, dates, error):
             values[row, : VOLUME + 1] = np.nan
 
 
-def heals(folder, seed):
-    """One history, with downtime and deaths at random commits. Returns what happened in it."""
-    world, counts = UnreliableWorld(folder, seed), Counter()
-    rng, commit = world.rng, Database.commit
+def dying_at_commits(rng, chance):
+    """Return a context in which each commit kills the process with this chance, half of the time just after it."""
+    commit = Database.commit
 
     def dying(database):
-        if (draw := rng.random()) > 0.01:
+        if (draw := rng.random()) > chance / 2:
             commit(database)
-        if draw < 0.02:
+        if draw < chance:
             raise Crash
 
+    return mock.patch.object(Database, "commit", dying)
+
+
+def heals(folder, seed):
+    """One history, with downtime and deaths at random commits. Returns what happened in it."""
+    world, counts = RiseFallWorld(folder, seed), Counter()
+    rng = world.rng
     rows = range(WARM_UP, len(world.bars))
     days = [day for day in rows if day in (rows[0], rows[-1]) or rng.random() > 0.12]
     counts["days down"] = len(rows) - len(days)
     world.publish(days[0])
-    with mock.patch.object(Database, "commit", dying):
+    with dying_at_commits(rng, 0.02):
         while days:
             with contextlib.suppress(Crash), world.serving() as service:
                 while days:
