@@ -345,7 +345,7 @@ def _fill_text(day, symbol, shares, price):
 
 
 def fewest_events(folder, seed):
-    """Return events of a failing history that still make it fail, and of which none can be left out."""
+    """Leave out each event of a failing history in turn, and return those without which it did not fail."""
     events = Script(seed).events
     for index, event in reversed(list(enumerate(events))):
         fewer = [each for each in events if each != event]

@@ -67,7 +67,7 @@ class Oracle:
         def told_by_date(bars):
             return per_bar(
                 dutiful_step,
-                **signals(bars, self.parameters["dice"]),
+                **signals(bars, self.parameters["dice"], self.parameters["moves_until"]),
                 gap=self._gaps,
                 room=self.parameters["room"],
                 duty=self._duties.astype(float),

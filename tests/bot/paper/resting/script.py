@@ -61,9 +61,7 @@ class Script:
         self._ordinary = range(FIRST + 1, len(self.bars) - LAST_DAYS)
         self._down = set()  # the rows after whose close the daemon does not run
         self._incomplete = set()  # the rows on which some bar is missing at the next open
-        ending = rng.choice(["switch to hold", "large withdrawal twice", None, None, None, None, None, None])
-        # Nothing says what becomes of a step's stops under `hold`, so before that switch they are out of reach.
-        self.parameters = {"dice": seed, "gap": 0.02, "room": 0.7 if ending == "switch to hold" else 0.04}
+        ending = rng.choice(["switch to hold", "large withdrawal twice", *[None] * 12])
         if is_long:
             self._draw_long_outage()
         elif rng.random() < 0.4:
@@ -76,6 +74,14 @@ class Script:
             self._draw_commands()
         if ending:
             self._add(self._ordinary.stop + 1, Hour.SESSION if ending == "switch to hold" else Hour.NIGHT, ending)
+        self.parameters = {
+            "dice": seed,
+            "gap": 0.02,
+            # Nothing says what becomes of a step's stops under `hold`, so before that switch they are out of reach.
+            "room": 0.7 if ending == "switch to hold" else 0.04,
+            # A paused step may still move its stops, but the oracle's cannot both do that and take back an order.
+            "moves_until": min((each.row for each in self.events if each.kind == "pause"), default=len(self.bars)),
+        }
         rng.shuffle(self.events)
         self.events.sort(key=lambda event: (event.row, event.hour, event.kind != "return"))
 

@@ -10,12 +10,12 @@ from strategies import buy, flatten, move_stops, per_bar, sell
 KEEPER = 3  # The symbol in this column is only bought and sold at the open, whatever its prices are.
 
 
-def restless(bars, dice: int = 0, gap: float = 0.02, room: float = 0.04):
-    """Rest orders `gap` away from the close, and keep stops `room` away."""
-    return per_bar(step, **signals(bars, dice), gap=gap, room=room)
+def restless(bars, dice: int = 0, gap: float = 0.02, room: float = 0.04, moves_until: int = 1000):
+    """Rest orders `gap` away from the close, keep stops `room` away, and move stops only before row `moves_until`."""
+    return per_bar(step, **signals(bars, dice, moves_until), gap=gap, room=room)
 
 
-def signals(bars, dice):
+def signals(bars, dice, moves_until):
     """Return each symbol's rolls and traits. A symbol is known by its name's last digit, which a rename keeps."""
     columns = np.array([int(symbol[-1]) for symbol in bars.symbols])
     rolls = np.array([np.random.default_rng([dice, day.toordinal()]).random(KEEPER + 1) for day in bars.times.date])
@@ -24,6 +24,7 @@ def signals(bars, dice):
         "roll": rolls[:, columns],
         "side": everywhere * np.where((columns + dice) % 3 == 0, -1, 1),
         "is_keeper": everywhere * (columns == KEEPER),
+        "may_move": everywhere * (np.arange(len(bars)) < moves_until)[:, None],
         "longest": 4 + dice % 7,
     }
 
@@ -51,13 +52,13 @@ def seek_entry(bar):
         return enter(bar, breakout, breakout * (1 + bar.side * 0.005), breakout, 3)
     if bar.roll < 0.55:
         return enter(bar, bar.close, None, None, 1)
-    if bar.roll < 0.62:
+    if bar.roll < 0.62 and bar.may_move:
         return move_stops(stop_loss_price=better * (1 - bar.side * bar.room))
 
 
 def manage(bar, position):
     worse = bar.close * (1 - bar.side * bar.gap)
-    if bar.roll < 0.25:
+    if bar.roll < 0.25 and bar.may_move:
         return move_stops(stop_loss_price=position.best_price * (1 - bar.side * bar.room))
     if bar.roll < 0.37:
         return flatten(stop_price=worse, good_for=20)
