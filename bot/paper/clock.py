@@ -1,4 +1,4 @@
-"""The only source of the time, so that tests can run years in seconds; and how times are written in the log."""
+"""This module has the daemon's clock, and formats times as the trade log stores them."""
 
 import time
 from datetime import UTC, datetime
@@ -11,6 +11,8 @@ NEVER = datetime(9999, 1, 1, tzinfo=UTC)
 
 
 class Clock:
+    """The daemon's only source of the time. Tests put another in its place, to run years in seconds."""
+
     def now(self) -> datetime:
         return datetime.now(UTC)
 
@@ -19,10 +21,10 @@ class Clock:
 
 
 def instant(moment: datetime) -> str:
-    """A moment in UTC, in a form that sorts as text and that SQLite's date functions read."""
+    """Format a moment in UTC for the trade log, in a form that sorts as text and that SQLite's functions read."""
     return moment.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def stamp(bar_time: "np.datetime64") -> str:
-    """A bar's time, which has no zone: just the date, at midnight."""
+    """Format a bar's time for the trade log. It has no zone, and at midnight it is just the date."""
     return str(bar_time.astype("datetime64[us]")).removesuffix(".000000").removesuffix("T00:00:00")

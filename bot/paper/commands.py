@@ -8,11 +8,11 @@ from bot.engine.kernel.codes import Reason
 from bot.paper.clock import instant
 from bot.paper.store.accounts import AccountLog
 from bot.paper.store.journal import Journal
-from bot.paper.store.rows import Checkpoint, Command, Statement
+from bot.paper.store.rows import Checkpoint, Command, ManualAdjustment
 from sinnbot_runtime.errors import InputError, unknown_name_error
 
 
-class Stance(NamedTuple):
+class CommandState(NamedTuple):
     """Whether an account is paused or flattened after all its commands, and which symbols the user has closed."""
 
     waiting: list[Command]  # the commands that no decision has obeyed yet
@@ -23,7 +23,7 @@ class Stance(NamedTuple):
     kept_out: set[str]  # the symbols that were flattened one by one, and not resumed
 
 
-def command_state(commands: Sequence[Command], saved: Checkpoint) -> Stance:
+def command_state(commands: Sequence[Command], saved: Checkpoint) -> CommandState:
     """Work out from all an account's commands whether it is paused or flattened, and which are still to obey."""
     obeyed = (saved.decision.command_id if saved.decision else None) or 0
     halt = saved.state.book["halted"]
@@ -49,7 +49,7 @@ def command_state(commands: Sequence[Command], saved: Checkpoint) -> Stance:
     waiting = [command for command in commands if command.id > obeyed]
     last_id = commands[-1].id if commands else None
     flattened = halt == Reason.FLATTENED
-    return Stance(waiting, last_id, paused, flattened, bool(halt) and not flattened, kept_out)
+    return CommandState(waiting, last_id, paused, flattened, bool(halt) and not flattened, kept_out)
 
 
 def stopped_since(commands: Sequence[Command]) -> str | None:
@@ -81,11 +81,6 @@ def leave_command(
     return [account.name for account in accounts]
 
 
-def leave_deposit(journal: Journal, amount: float, now: datetime) -> None:
-    """Write a deposit into every running account to the log. A negative amount is a withdrawal."""
-    leave_command(journal, "deposit", now, amount=amount)
-
-
 def _check_deposit(accounts: list[AccountLog], amount: float | None) -> None:
     """Refuse an amount that is missing or absurd, or a withdrawal of more than one of the accounts is worth."""
     if amount is None:
@@ -97,35 +92,35 @@ def _check_deposit(accounts: list[AccountLog], amount: float | None) -> None:
             raise InputError(f"{account.name} has only {saved.equity_cents / 100:,.2f} to withdraw.")
 
 
-def leave_statement(journal: Journal, statement: Statement, now: datetime) -> None:
+def leave_adjustment(journal: Journal, adjustment: ManualAdjustment, now: datetime) -> None:
     """Check what a user stated with `paper correct`, and write it to the log for the next tick to apply."""
     _running_accounts(journal, None)
-    if statement.symbol:
-        statement = statement._replace(symbol=known_symbol(journal, statement.symbol))
-    elif statement.kind != "source":
-        raise InputError(f"Say which symbol the {statement.kind} is of, with --symbol.")
-    if statement.value is not None and not 0 <= statement.value < 1e9:  # NaN fails this test too.
-        raise InputError(f"The {statement.kind} must be a number of 0 or more, not {statement.value:g}.")
-    if statement.kind in ("split", "dividend"):
-        _check_event(journal, statement, now)
-    elif statement.date:
+    if adjustment.symbol:
+        adjustment = adjustment._replace(symbol=known_symbol(journal, adjustment.symbol))
+    elif adjustment.kind != "source":
+        raise InputError(f"Say which symbol the {adjustment.kind} is of, with --symbol.")
+    if adjustment.value is not None and not 0 <= adjustment.value < 1e9:  # NaN fails this test too.
+        raise InputError(f"The {adjustment.kind} must be a number of 0 or more, not {adjustment.value:g}.")
+    if adjustment.kind in ("split", "dividend"):
+        _check_event(journal, adjustment, now)
+    elif adjustment.date:
         raise InputError("--date goes only with --split or --dividend.")
-    if statement.kind == "rename" and str(statement.new_symbol).upper() in ("", str(statement.symbol).upper()):
-        raise InputError(f"{statement.symbol} needs another name to be renamed to.")
-    journal.add_statement(statement, instant(now))
+    if adjustment.kind == "rename" and str(adjustment.new_symbol).upper() in ("", str(adjustment.symbol).upper()):
+        raise InputError(f"{adjustment.symbol} needs another name to be renamed to.")
+    journal.add_adjustment(adjustment, instant(now))
 
 
-def _check_event(journal: Journal, statement: Statement, now: datetime) -> None:
+def _check_event(journal: Journal, adjustment: ManualAdjustment, now: datetime) -> None:
     """Refuse a split or a dividend that a user stated, if its size or its date cannot be right."""
-    value = statement.value or 0
-    if statement.kind == "split" and not 1e-6 <= value <= 1e6:
+    value = adjustment.value or 0
+    if adjustment.kind == "split" and not 1e-6 <= value <= 1e6:
         raise InputError("A split is the number of new shares for each old one, such as 2 or 0.1.")
-    if not statement.date:
-        raise InputError(f"Give the first day on which the price was without the {statement.kind}, with --date.")
-    if statement.date[:10] > instant(now)[:10]:
-        raise InputError(f"{statement.date} is in the future.")
-    close = (journal.bar(str(statement.symbol), statement.date) or {}).get("close")
-    if statement.kind == "dividend" and close and value > 5 * close:
+    if not adjustment.date:
+        raise InputError(f"Give the first day on which the price was without the {adjustment.kind}, with --date.")
+    if adjustment.date[:10] > instant(now)[:10]:
+        raise InputError(f"{adjustment.date} is in the future.")
+    close = (journal.bar(str(adjustment.symbol), adjustment.date) or {}).get("close")
+    if adjustment.kind == "dividend" and close and value > 5 * close:
         raise InputError(f"A dividend is for one share, and {value:g} is far more than its price of {close:g}.")
 
 

@@ -1,4 +1,4 @@
-"""Whether the daemon is doing its job, as it last wrote down and as the clock now judges.
+"""This module judges whether the daemon is doing its job, from what it last recorded and from the clock.
 
 A daemon that cannot write its log cannot say so there. So it also keeps a pulse: the time of an empty file beside
 the log, which can be set on a full disk too.
@@ -6,6 +6,7 @@ the log, which can be set on a full disk too.
 
 import contextlib
 import os
+from collections.abc import Mapping
 from datetime import datetime
 from pathlib import Path
 
@@ -13,21 +14,34 @@ from bot.paper.clock import instant
 from bot.paper.store.journal import Journal
 from bot.paper.store.rows import Health
 
-WARMING_UP = "warming up:"  # begins the subject of a problem that only time will mend
-LONGEST_SILENCE = 120.0  # seconds: two ticks
+LONGEST_SILENCE = 120.0  # A daemon whose pulse is older than this many seconds has missed two ticks.
+
+
+def account_subject(name: str) -> str:
+    """Return the key under which a failure of the account `name` is listed among the problems."""
+    return f"account {name}"
+
+
+def warm_up_subject(name: str) -> str:
+    """Return the key under which the problems list that the account `name` is waiting for more history."""
+    return f"warming up: account {name}"
 
 
 def set_pulse(log: Path, now: datetime | None) -> None:
-    """None says that the log cannot be written."""
+    """Show that the daemon is alive, by setting the time of the pulse file beside the trade log at `log`.
+
+    With None the time is set to 0, which means that the log cannot be written.
+    """
     seconds = now.timestamp() if now else 0.0
-    with contextlib.suppress(OSError):  # then the pulse grows old, which says the same
+    with contextlib.suppress(OSError):  # The pulse then grows old, which is reported too.
         _pulse_file(log).touch()
         os.utime(_pulse_file(log), (seconds, seconds))
 
 
 def current_health(journal: Journal, now: datetime) -> Health:
-    """With the problems that a daemon cannot report of itself."""
-    health, pulse = journal.outbox.health(), _pulse(journal.path)
+    """Return the daemon's recorded health, with what it cannot report itself: a death, a hang or a full disk."""
+    health = journal.outbox.health()
+    pulse = _pulse(journal.path)
     problems = dict(health.problems)
     if pulse == 0:
         problems["log"] = "The daemon cannot write this log: the disk is full, or the file is locked or was replaced."
@@ -40,11 +54,13 @@ def current_health(journal: Journal, now: datetime) -> Health:
     return health._replace(problems=problems)
 
 
-def is_healthy(health: Health) -> bool:
-    return all(subject.startswith(WARMING_UP) for subject in health.problems)
+def is_healthy(journal: Journal, problems: Mapping[str, str]) -> bool:
+    """Return whether none of the problems needs the user. An account that lacks history only needs time."""
+    return problems.keys() <= {warm_up_subject(account.name) for account in journal.accounts()}
 
 
 def _pulse(log: Path) -> float | None:
+    """Return the Unix time that the daemon last gave the pulse file beside the trade log, or None if it never did."""
     try:
         return _pulse_file(log).stat().st_mtime
     except OSError:
@@ -52,4 +68,5 @@ def _pulse(log: Path) -> float | None:
 
 
 def _pulse_file(log: Path) -> Path:
+    """Return the path of the empty file whose time shows that the daemon on this trade log is alive."""
     return Path(f"{log.resolve()}.pulse")

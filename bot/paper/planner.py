@@ -9,7 +9,7 @@ import numpy as np
 
 from bot.paper.background import Background
 from bot.paper.books import Requests
-from bot.paper.commands import Stance
+from bot.paper.commands import CommandState
 from bot.paper.store.accounts import AccountLog
 from bot.paper.store.bars import row_until
 from bot.paper.store.rows import Checkpoint
@@ -41,7 +41,7 @@ class Planner:
     seconds: float | None = None  # how long to wait for a user's strategy. With None it is simply called, unchecked
     keep_waiting: Callable[[], bool] = lambda: True
     _is_checked: bool = False  # whether the strategy has passed the look-ahead check
-    _running: tuple[object, Background[Opinion]] | None = None  # a run in progress, after its occasion
+    _running: tuple[object, Background[Opinion]] | None = None  # the occasion of a run in progress, and that run
 
     def opinion(self, bars: Bars, occasion: object, ask: Ask, since: int) -> Opinion:
         """Run the strategy on the bars. Its targets before row `since` may be left out.
@@ -53,7 +53,7 @@ class Planner:
             return self._run(bars, ask, since)
         wait = 0.0
         if self._is_free_for(occasion):
-            self._running = occasion, Background(lambda: self._checked_run(bars, ask, since))
+            self._running = occasion, Background(lambda: self._run(bars, ask, since))
             wait = math.inf if self.strategy.built_in else self.seconds
         assert self._running
         begun_for, work = self._running
@@ -72,18 +72,14 @@ class Planner:
         begun_for, work = self._running
         return begun_for != occasion and work.wait(0)
 
-    def _checked_run(self, bars: Bars, ask: Ask, since: int) -> Opinion:
-        """Run the strategy, after checking it for look-ahead if this process has not yet done so."""
-        if not self._is_checked:
+    def _run(self, bars: Bars, ask: Ask, since: int) -> Opinion:
+        """Call the strategy for its plan and its explaining figures. For a per-bar strategy, also `ask` for its orders.
+
+        The daemon's first run of a strategy checks it for look-ahead.
+        """
+        if self.seconds and not self._is_checked:
             refuse_look_ahead(self.strategy, bars)
             self._is_checked = True
-        return self._run(bars, ask, since)
-
-    def _run(self, bars: Bars, ask: Ask, since: int) -> Opinion:
-        """Call the strategy for its plan and its explaining figures.
-
-        For a per-bar strategy, also `ask` for its orders.
-        """
         plan = plan_since(self.strategy, bars, since)
         figures = self.strategy.explain(bars)
         if not plan.signals:
@@ -103,21 +99,21 @@ def plan_since(strategy: Strategy, bars: Bars, row: int) -> Plan:
         return strategy.plan(bars)
 
 
-def first_unseen_row(log: AccountLog, bars: Bars, saved: Checkpoint, stance: Stance) -> int:
+def first_unseen_row(log: AccountLog, bars: Bars, saved: Checkpoint, commanded: CommandState) -> int:
     """Return the first row whose targets this account still needs from its strategy.
 
     That is the row of its last decision, or an earlier one if bars have been corrected since. After a change of
     settings or a command it is row 0.
     """
     last = saved.decision
-    if last is None or last.settings_id != saved.settings.id or stance.waiting:
+    if last is None or last.settings_id != saved.settings.id or commanded.waiting:
         return 0
     if last.edition == saved.edition:
         return row_until(bars, last.time)
     return max(row_until(bars, min(last.time, log.changes(last.edition, saved.edition)[0])) - 1, 0)
 
 
-def silence(bars: Bars, saved: Checkpoint) -> Opinion:
+def no_opinion(bars: Bars, saved: Checkpoint) -> Opinion:
     """Return an empty opinion, to decide with when the strategy is not asked or has failed.
 
     A per-bar account gets empty requests, so that it stays a per-bar account and keeps its stops.

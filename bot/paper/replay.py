@@ -19,7 +19,7 @@ from bot.paper.settings import VERSION, Settings
 from bot.paper.store.bars import Archive, Mask, row_of
 from bot.paper.store.journal import Journal
 from bot.paper.store.rows import LedgerEntry
-from bot.paper.store.series_archive import Outside
+from bot.paper.store.series_archive import SeriesAndWatched
 from bot.paper.tick import Tick
 from bot.paper.trader import Trader
 from data.bars import Bars
@@ -28,7 +28,7 @@ from sinnbot_runtime.errors import InputError
 from strategies.forecasting.forecaster import forget
 from strategies.targets import Plan
 
-TICKS_PER_COMMIT = 50  # no order leaves the process, so a crash costs only the time to do them again
+TICKS_PER_COMMIT = 50  # No order leaves the process, so a crash costs only the time to repeat these ticks.
 
 
 class _ReplayFeed:
@@ -48,17 +48,17 @@ class _ReplayFeed:
         """
         seen = archive.bars
         members = None if self._bars.membership is None else self
-        outside = Outside(self._bars.observations, self._bars.watched_histories)
+        series = SeriesAndWatched(self._bars.observations, self._bars.watched_histories)
         if seen is None:
             known = self._bars.head(self._first + 1)
             histories = {symbol: known.history(symbol) for symbol in known.symbols}
-            return Update(histories, members=members, outside=outside, hours=known.hours)
+            return Update(histories, members=members, series=series, hours=known.hours)
         row = slice(len(seen), len(seen) + 1)
         values = np.stack([field.T for field in self._bars.traded.rows(row)], axis=1)
         times = self._times[row]
         present = ~np.isnan(values[:, CLOSE, 0])
         new = {self._bars.symbols[j]: History(times, values[j]) for j in np.flatnonzero(present)}
-        return Update(new, members=members, outside=outside)
+        return Update(new, members=members, series=series)
 
     def at(self, times: pd.DatetimeIndex, symbols: Sequence[str]) -> Mask:
         """Return the `time × symbol` mask of who was a member at these times, as the feed's list of members."""
@@ -94,7 +94,7 @@ def replay(
     clock = Clock()
     plan = strategy.plan(traded)
     first = ready_row(strategy, traded, plan) if first is None else first
-    forget()  # each tick must make its own forecast, as a daemon's does
+    forget()  # This drops the cached forecasts, so that each tick makes its own, as a daemon's does.
     replay_id = _replay_id(settings, bars, first)
     with Journal.owning(path, lambda found: _refuse_other_log(found, replay_id)) as journal:
         journal.remember("id", replay_id)
@@ -145,14 +145,21 @@ def _result_from_log(journal: Journal, settings: Settings, bars: Bars, first: in
     (log,) = journal.accounts()
     ledger = [entry for _, entry in log.ledger() if not entry.is_opening_deposit]
     columns = {None: -1} | {symbol: j for j, symbol in enumerate(bars.symbols)}
-    entries = np.zeros(len(ledger), Entry.dtype)
-    for name, column in {"shares": "shares", "price": "price", "cash": "cash_cents", "fee": "fee_cents"}.items():
-        entries[name] = [getattr(entry, column) for entry in ledger]
-    entries["row"] = [row_of(bars, entry.time) for entry in ledger]
-    entries["symbol"] = [columns[entry.symbol] for entry in ledger]
-    entries["kind"] = [KINDS.index(entry.kind) for entry in ledger]
-    entries["reason"] = [REASONS.index(entry.reason) for entry in ledger]
-    entries["decided"] = [_deciding_row(entry, bars) for entry in ledger]
+    records = [
+        (
+            entry.shares,
+            entry.price,
+            entry.cash_cents,
+            entry.fee_cents,
+            row_of(bars, entry.time),
+            columns[entry.symbol],
+            _deciding_row(entry, bars),
+            KINDS.index(entry.kind),
+            REASONS.index(entry.reason),
+        )
+        for entry in ledger
+    ]
+    entries = np.array(records, Entry.dtype)
     cents = np.array([close.equity_cents for close in log.equity()], float)
     saved = log.checkpoint()
     closed = saved.state.book["closed_trades"] if saved else 0

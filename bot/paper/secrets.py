@@ -10,10 +10,12 @@ DASHBOARD_SECRET = "SINNBOT_DASHBOARD_SECRET"
 
 
 def secret(name: str) -> str:
+    """Return the secret in the environment variable `name`, or "" if that is not set."""
     return os.environ.get(name, "").strip()
 
 
 def redact(text: str) -> str:
+    """Return `text` with "***" in place of each secret from the environment, so that it can be stored or shown."""
     for word in " ".join(map(secret, (ALERT_URLS, HEARTBEAT_URL, DASHBOARD_SECRET, alpaca.SECRET, alpaca.KEY))).split():
         text = text.replace(word, "***")
     return text

@@ -16,9 +16,9 @@ from bot.paper.audit.rehearsal import rehearse
 from bot.paper.books import Books, Freezes, Requests
 from bot.paper.brokers.interface import Agenda, Broker
 from bot.paper.clock import Clock, instant
-from bot.paper.commands import Stance, command_state
+from bot.paper.commands import CommandState, command_state
 from bot.paper.feed.interface import Feed
-from bot.paper.planner import Opinion, Planner, first_unseen_row, silence
+from bot.paper.planner import Opinion, Planner, first_unseen_row, no_opinion
 from bot.paper.settings import VERSION, Settings, symbols_traded
 from bot.paper.store.bars import Archive, row_of, row_until, time_of
 from bot.paper.store.journal import Journal
@@ -165,11 +165,9 @@ class Trader:
 
         If the strategy failed but the user's commands were obeyed without it, its error is returned.
         """
-        saved = self.log.checkpoint()
+        saved = correct_books(self.journal, self.log, archive, self._now())
         bars = archive.bars
         assert bars
-        if saved and saved.edition != archive.edition:
-            saved = correct_books(self.journal, self.log, archive, saved, self._now())
         failure = None
         for promised, commands in self._overdue_flattens(bars, saved):
             assert saved
@@ -244,7 +242,7 @@ class Trader:
             self.log.save_checkpoint(saved)
         return saved
 
-    def _is_decision_due(self, saved: Checkpoint, commanded: Stance) -> bool:
+    def _is_decision_due(self, saved: Checkpoint, commanded: CommandState) -> bool:
         """Return whether to run the strategy now: there is a new bar, a correction or a waiting command.
 
         No decision is made while the last one's orders or moved stops are at work in a bar that is not over.
@@ -255,7 +253,7 @@ class Trader:
         return not (self._have_begun_working(self.log.pending_orders(saved)) or self._are_stops_moving(saved))
 
     def _decide(
-        self, bars: Bars, saved: Checkpoint, commanded: Stance, promised: str | None = None
+        self, bars: Bars, saved: Checkpoint, commanded: CommandState, promised: str | None = None
     ) -> InputError | None:
         """Run the strategy on the last bar if a decision is due, and commit the decision with its orders.
 
@@ -280,7 +278,7 @@ class Trader:
         resting = [] if saved.pending else books.orders(row, None)
         actions = self._actions(commanded.waiting, books)
         entries = books.act(row, actions)
-        plan, figures, requests = opinion or silence(bars, saved)
+        plan, figures, requests = opinion or no_opinion(bars, saved)
         frozen = self._frozen(books, saved, commanded, opinion is not None)
         rebalance = self._should_rebalance(bars, plan, saved, actions)
         plan = Plan(plan.targets, np.array([row] if rebalance else [], np.int64))
@@ -307,7 +305,7 @@ class Trader:
         return failure
 
     def _intraday_due(
-        self, due: str, resting: Sequence[Order], orders: Sequence[Order], saved: Checkpoint, commanded: Stance
+        self, due: str, resting: Sequence[Order], orders: Sequence[Order], saved: Checkpoint, commanded: CommandState
     ) -> str | None:
         """Return the time of the intraday bar from which the built-in broker works a decision's `orders`.
 
@@ -325,7 +323,7 @@ class Trader:
         return due
 
     def _ask_strategy(
-        self, bars: Bars, saved: Checkpoint, commanded: Stance, since: int
+        self, bars: Bars, saved: Checkpoint, commanded: CommandState, since: int
     ) -> tuple[Opinion | None, InputError | None]:
         """Run the strategy on the bars, and return its opinion and its error, of which at least one is None.
 
@@ -341,9 +339,8 @@ class Trader:
                 rehearse(self.settings, self.broker, bars, plan)
             books = self._books(bars, saved)
             row = len(bars) - 1
-            commands = [
-                command for command in commanded.waiting if command.word != "adopt"
-            ]  # That would call the broker.
+            # An adoption is left out, because it would call the broker.
+            commands = [command for command in commanded.waiting if command.word != "adopt"]
             books.act(row, self._actions(commands, books))
             books.decide(row, plan, {}, commanded.kept_out, saved.decision)
             return books.requests()
@@ -388,7 +385,7 @@ class Trader:
                     actions.append(Action("rename", symbol, new_symbol=command.new_symbol))
         return actions
 
-    def _frozen(self, books: Books, saved: Checkpoint, commanded: Stance, has_opinion: bool) -> Freezes:
+    def _frozen(self, books: Books, saved: Checkpoint, commanded: CommandState, has_opinion: bool) -> Freezes:
         """Return the symbols in which this decision may make no order, each with the reason.
 
         Stale prices, a pause or a failed strategy do not hold up an exit that the user asked for. Only a difference
@@ -464,7 +461,7 @@ class Trader:
         """Return the orders that have stood for the holdings' stops at an outside broker since the checkpoint."""
         return self.log.protective_orders(saved.time) if self.broker.is_outside else []
 
-    def _command_state(self, saved: Checkpoint) -> Stance:
+    def _command_state(self, saved: Checkpoint) -> CommandState:
         """Read the account's commands, and return whether it is paused or flattened and which are waiting."""
         return command_state(self.log.commands(), saved)
 

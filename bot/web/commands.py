@@ -22,7 +22,7 @@ def command_routes(log: Path, access: Access, clock: Clock) -> Blueprint:
     def confirmation_form(mistake: str = "") -> str:
         """Return the confirmation form for the command in the request. `mistake` says why an attempt was refused."""
         with Journal.visiting(log) as journal:
-            return pages.confirmation(*_requested_command(), str(journal.last_word()), mistake)
+            return pages.confirmation(*_requested_command(), str(journal.latest_command_ids()), mistake)
 
     @routes.post("/command")
     def record() -> ResponseReturnValue:
@@ -37,7 +37,7 @@ def command_routes(log: Path, access: Access, clock: Clock) -> Blueprint:
         amount = request.form.get("amount", type=float) if word == "deposit" else None
         try:
             with Journal.amending(log) as journal:
-                if request.form.get("seen", str(journal.last_word())) != str(journal.last_word()):
+                if request.form.get("seen", str(journal.latest_command_ids())) != str(journal.latest_command_ids()):
                     raise InputError("A command was recorded since this page was opened, perhaps this very one.")
                 names = leave_command(journal, word, clock.now(), name, symbol, amount)
                 message = command_recorded(word, symbol, amount, names, journal.has_owner())

@@ -38,9 +38,9 @@ def correct(
       sinnbot paper correct --symbol AAPL --split 4 --date 2020-08-31
     """
     from bot.paper.clock import Clock
-    from bot.paper.commands import leave_command, leave_statement
+    from bot.paper.commands import leave_adjustment, leave_command
     from bot.paper.store.journal import Journal
-    from bot.paper.store.rows import Statement
+    from bot.paper.store.rows import ManualAdjustment
 
     values = {"split": split, "dividend": dividend, "buyout": buyout}
     kinds = [kind for kind, value in {**values, "rename": rename, "adopt": adopt or None}.items() if value is not None]
@@ -51,8 +51,8 @@ def correct(
         if adopt:
             leave_command(journal, "adopt", Clock().now(), symbol=symbol)
         else:
-            statement = Statement(0, kind, symbol, values.get(kind), iso_time(date, journal), rename)
-            leave_statement(journal, statement, Clock().now())
+            adjustment = ManualAdjustment(0, kind, symbol, values.get(kind), iso_time(date, journal), rename)
+            leave_adjustment(journal, adjustment, Clock().now())
         has_owner = journal.has_owner()
         before = _corrections(journal)
     if has_owner:

@@ -43,7 +43,7 @@ def once(config: ConfigFile = CONFIG, as_json: Json = False) -> None:
     """
     from bot.paper.clock import Clock
     from bot.paper.daemon.service import serving
-    from bot.paper.health import WARMING_UP
+    from bot.paper.health import account_subject, warm_up_subject
     from bot.paper.views.status import read_status
 
     _start_logging().addFilter(lambda record: record.levelno != logging.WARNING)  # Problems are printed below.
@@ -51,7 +51,7 @@ def once(config: ConfigFile = CONFIG, as_json: Json = False) -> None:
     clock = Clock()
     with serving(settings, clock, write_page) as service:
         problems = service.wake()
-        subjects = {f"{prefix}account {name}" for name in settings.accounts for prefix in ("", f"{WARMING_UP} ")}
+        subjects = {*map(account_subject, settings.accounts), *map(warm_up_subject, settings.accounts)}
         failed = [text for subject, text in problems.items() if subject in subjects]
         for subject in "log", "feed":
             if subject in problems:

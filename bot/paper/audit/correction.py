@@ -9,14 +9,17 @@ from bot.paper.store.rows import Checkpoint, Correction
 SNAPSHOT_BARS = 10  # A snapshot is kept every so many bars, so that a correction need not start from the opening.
 
 
-def correct_books(journal: Journal, log: AccountLog, archive: Archive, saved: Checkpoint, at: str) -> Checkpoint:
-    """Rebuild an account on the newest edition (version) of the bars, and return its new checkpoint.
+def correct_books(journal: Journal, log: AccountLog, archive: Archive, at: str) -> Checkpoint | None:
+    """Return an account's checkpoint, after rebuilding the account if past bars have been corrected since.
 
     The recorded decisions are made again from the last snapshot before the first changed bar. The difference in cash
     and shares is booked as correction entries, so that the ledger is only ever added to.
     """
-    assert archive.bars
+    saved = log.checkpoint()
     edition = archive.edition
+    if saved is None or saved.edition == edition:
+        return saved
+    assert archive.bars
     since, _ = log.changes(saved.edition, edition)
     start = log.snapshot_before(since)
     rebuild = Rebuild(log, archive.bars, edition, start)

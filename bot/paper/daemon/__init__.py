@@ -1,1 +1,1 @@
-"""The long-running process: when to tick, and how people hear of it."""
+"""The long-running process: when to run a tick, and how to alert the user to what happened."""

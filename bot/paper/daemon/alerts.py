@@ -1,7 +1,7 @@
-"""Alerts are made from what the log says happened, queued in it, and sent last. They cannot hold up a trade."""
+"""Alerts are made from the trade log's new rows, queued there, and sent after trading, so they cannot delay it."""
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from datetime import datetime, timedelta
 
 import requests
@@ -10,27 +10,26 @@ from bot.engine.kernel.codes import Reason, words
 from bot.paper.clock import instant
 from bot.paper.secrets import ALERT_URLS, HEARTBEAT_URL, secret
 from bot.paper.settings import differences
-from bot.paper.store.accounts import AccountLog
 from bot.paper.store.journal import Journal, Label, relabelled
-from bot.paper.store.outbox import News
-from bot.paper.store.rows import PROTECT, STUCK, Alert, Equity, LedgerEntry, Order, RecordedSettings
+from bot.paper.store.outbox import Bookmarks, Unannounced
+from bot.paper.store.rows import PROTECT, STUCK, LedgerEntry, Order, RecordedSettings
 from data.quality.reconciler import simple_ratio
 from sinnbot_runtime.errors import InputError
 
 log = logging.getLogger(__name__)
 
 Notifier = Callable[[str, str], bool]
-"""Takes a title and a body, and says whether they arrived."""
+"""A function that sends an alert's title and body, and returns whether they arrived."""
 
-PATIENCE = timedelta(minutes=10)  # with an alert that no service takes, before only its title is sent
+PATIENCE = timedelta(minutes=10)  # If no service takes an alert for this long, only its title is sent.
 HEARTBEAT_SECONDS = 10.0
 NOT_FILLED = ("rejected", "expired", "canceled", "lapsed", STUCK)
-_SUMMED_UP = "summed up "  # with a table's name, the key of how far the last intraday summary went
+_SUMMED_UP = "summed up "  # Before a table's name, this is the key of the last id that an intraday summary covered.
 Announcement = tuple[str, list[str]]  # a title and its lines
 
 
 def apprise_notifier() -> Notifier:
-    """For the URLs in the environment. With none, the daemon's own log is the only place an alert goes."""
+    """Return a notifier for the Apprise URLs in the environment. Without any, alerts are only logged."""
     if not (urls := secret(ALERT_URLS).split()):
         return lambda title, body: True
     import apprise
@@ -41,10 +40,10 @@ def apprise_notifier() -> Notifier:
         raise InputError(f"URL number {services.index(None) + 1} in {ALERT_URLS} is not one that Apprise knows.")
     for service in services:
         assert service
-        service.overflow_mode = apprise.OverflowMode.SPLIT  # or one that is over its limit would refuse it
+        service.overflow_mode = apprise.OverflowMode.SPLIT  # A service would refuse an alert that is too long.
 
     def notify(title: str, body: str) -> bool:
-        # One arrival is enough: trying again would repeat it on the services that work.
+        """Send an alert to every service. One arrival is enough, since a retry would repeat it on the others."""
         sent = [apprise.Apprise(each).notify(body, f"sinnbot: {title}", body_format="text") for each in services]
         return any(sent)
 
@@ -52,52 +51,54 @@ def apprise_notifier() -> Notifier:
 
 
 def announcements(
-    journal: Journal, announced: Mapping[str, int | str], close: str | None = None
-) -> tuple[list[Announcement], dict[str, int | str]]:
-    """For all that is new in the log; and how far that was, to be committed with them.
+    journal: Journal, announced: Bookmarks, close: str | None = None
+) -> tuple[list[Announcement], Bookmarks]:
+    """Return the alerts for the trade log's rows after the bookmarks `announced`, and the new bookmarks.
 
-    Intraday, `close` is the time of the last bar of the newest session that is over. What is routine waits for the
-    next such time, and comes in that session's summary.
+    The caller must commit the two together. Intraday, `close` is the time of the last bar of the newest session that is
+    over. Routine events, such as fills, then get no alerts of their own, and are counted in that session's summary.
     """
-    news, label = journal.outbox.news(announced), journal.labels()
-    found, further = _pressing(news, label), {**announced, **news.reached}
+    rows = journal.outbox.unannounced(announced)
+    label = journal.labels()
+    alerts = _urgent_alerts(rows, label)
+    bookmarks = {**announced, **rows.reached}
+    summarised = str(announced.get("summary", ""))
     if close is None:
-        closes = {log.name: log.latest_equity(2) for log in journal.accounts()}
-        found = [*_routine(news, label), *found]
-        if closes and (newest := max(each[0].time for each in closes.values())) != announced.get("summary"):
-            further["summary"] = newest
-            lines = [
-                _summary(journal.account(name), closes[name])
-                for name in sorted(closes)
-                if closes[name][0].time == newest
-            ]
-            found.append((f"Summary for {newest}", lines))
-    elif close != announced.get("summary"):
-        summed_up = {name.removeprefix(_SUMMED_UP): at for name, at in announced.items() if name.startswith(_SUMMED_UP)}
-        if lines := _day_summaries(journal, close, close_before := str(announced.get("summary", ""))):
-            news = journal.outbox.news(summed_up, (close_before, close))
-            lines += [
-                f"{title}: {len(listed):,}. The last: {listed[-1]}" for title, listed in _routine(news, label) if listed
-            ]
-            found.append((f"Summary for {_span(journal, close_before, close, label)}", lines))
-            further |= {_SUMMED_UP + name: at for name, at in news.reached.items()}
-        further["summary"] = close
-    return found, further
+        alerts = _routine_alerts(rows, label) + alerts
+        valued = {each.time for log in journal.accounts() for each in log.latest_equity(2)}
+        close = max(valued, default="")
+        previous = max(valued - {close}, default="")
+        if close != summarised:
+            alerts.append((f"Summary for {close}", _equity_lines(journal, previous, close)))
+    elif close != summarised and (lines := _equity_lines(journal, summarised, close)):
+        covered = {name.removeprefix(_SUMMED_UP): at for name, at in announced.items() if name.startswith(_SUMMED_UP)}
+        rows = journal.outbox.unannounced(covered, (summarised, close))
+        lines += [
+            f"{title}: {len(each):,}. The last: {each[-1]}" for title, each in _routine_alerts(rows, label) if each
+        ]
+        alerts.append((f"Summary for {_days_covered(journal, summarised, close, label)}", lines))
+        bookmarks |= {_SUMMED_UP + name: at for name, at in rows.reached.items()}
+    return alerts, bookmarks | {"summary": close}
 
 
 def deliver(journal: Journal, notifier: Notifier, now: datetime) -> bool:
-    """In order, up to the first failure. The next tick goes on from there. Returns whether there was none."""
-    waiting, sent = journal.outbox.unsent_alerts(50), []
-    for alert in waiting:
-        if not (arrives(notifier, alert.title, alert.body) or _arrives_in_short(notifier, alert, now)):
-            break
-        sent.append(alert)
-    if sent:
-        journal.outbox.mark_sent(sent[-1], instant(now))
-    return sent == waiting
+    """Send the queued alerts in order until one fails, and return whether all were sent. The rest stay queued.
+
+    An alert that has been refused for 10 minutes is sent without its text, so that it cannot block the queue for good.
+    """
+    for alert in journal.outbox.unsent_alerts(50):
+        is_sent = try_to_send(notifier, alert.title, alert.body)
+        if not is_sent and alert.at <= instant(now - PATIENCE):
+            body = f"Its text was refused. It is alert {alert.id} in the trade log."
+            is_sent = try_to_send(notifier, alert.title[:40], body)
+        if not is_sent:
+            return False
+        journal.outbox.mark_sent(alert, instant(now))
+    return True
 
 
 def heartbeat_url() -> str:
+    """Return the URL of the user's monitoring service from the environment, or "" if there is none."""
     url = secret(HEARTBEAT_URL)
     if url and not url.startswith(("http://", "https://")):
         raise InputError(f"{HEARTBEAT_URL} must begin with http:// or https://.")
@@ -105,13 +106,15 @@ def heartbeat_url() -> str:
 
 
 def send_heartbeat(url: str) -> bool:
+    """Tell the user's monitoring service that the daemon is well, and return whether the service answered."""
     try:
         return requests.get(url, timeout=HEARTBEAT_SECONDS, allow_redirects=False).ok
     except requests.RequestException:
         return False
 
 
-def arrives(notifier: Notifier, title: str, body: str) -> bool:
+def try_to_send(notifier: Notifier, title: str, body: str) -> bool:
+    """Send one alert, and return whether it arrived. A failure is logged and never raised."""
     try:
         if notifier(title, body):
             return True
@@ -122,93 +125,93 @@ def arrives(notifier: Notifier, title: str, body: str) -> bool:
     return False
 
 
-def _arrives_in_short(notifier: Notifier, alert: Alert, now: datetime) -> bool:
-    """One alert that a service refuses must not hold up the rest for good."""
-    body = f"Its text was refused. It is alert {alert.id} in the trade log."
-    return alert.at <= instant(now - PATIENCE) and arrives(notifier, alert.title[:40], body)
-
-
-def _changes(old: RecordedSettings, new: RecordedSettings) -> list[str]:
+def _changed_settings(old: RecordedSettings, new: RecordedSettings) -> list[str]:
+    """Return the lines of an alert about an account's new settings, beginning with any upgrade of sinnbot."""
     changes = differences(old.values, new.values)
     if old.version == new.version:
         return changes
     return [f"sinnbot from {old.version} to {new.version}, with its defaults for what the config leaves out", *changes]
 
 
-def _routine(news: News, label: Label) -> list[Announcement]:
-    found = []
-    for account, entries in sorted(news.entries.items()):
-        found.append((f"Fills in {account}", [_fill(each, label) for each in entries if each.kind == "fill"]))
-        found.append((f"Splits in {account}", [_split(each, label) for each in entries if each.kind == "split"]))
-    failed = [order for order in news.order_events if order.status in NOT_FILLED]
-    found.append(("Orders not filled", [_failure(each) for each in failed if each.intent != PROTECT]))
-    found.append(("Stops not in place", [_lost_stop(each) for each in failed if each.intent == PROTECT]))
-    found.append(("Revised or late data", [f"{symbol}: {detail}" for symbol, detail in news.revisions]))
+def _routine_alerts(rows: Unannounced, label: Label) -> list[Announcement]:
+    """Return the alerts that can wait for an intraday summary: fills, splits, failed orders and corrected data."""
+    alerts = []
+    for account, entries in sorted(rows.entries.items()):
+        alerts.append((f"Fills in {account}", [_fill_line(each) for each in entries if each.kind == "fill"]))
+        alerts.append((f"Splits in {account}", [_split_line(each) for each in entries if each.kind == "split"]))
+    failed = [order for order in rows.order_events if order.status in NOT_FILLED]
+    alerts.append(("Orders not filled", [_unfilled_line(each) for each in failed if each.intent != PROTECT]))
+    alerts.append(("Stops not in place", [_lost_stop_line(each) for each in failed if each.intent == PROTECT]))
+    alerts.append(("Revised or late data", [f"{symbol}: {detail}" for symbol, detail in rows.revisions]))
     corrections: dict[str, list[str]] = {}
-    for account, correction, detail in news.corrections:
+    for account, correction, detail in rows.corrections:
         if correction.changed_equity:
             corrections.setdefault(f"Correction in {account}", []).append(f"The {correction}, because {detail}.")
-    found += corrections.items()
-    return [(title, [relabelled(line, label) for line in lines]) for title, lines in found]
+    alerts += corrections.items()
+    return [(title, [relabelled(line, label) for line in lines]) for title, lines in alerts]
 
 
-def _pressing(news: News, label: Label) -> list[Announcement]:
-    found = []
-    for account, entries in sorted(news.entries.items()):
+def _urgent_alerts(rows: Unannounced, label: Label) -> list[Announcement]:
+    """Return the alerts that are sent at once even on intraday bars: halts, new settings and commands."""
+    alerts = []
+    for account, entries in sorted(rows.entries.items()):
         halts = [f"{label(each.time)}: {each.reason}; closing all." for each in entries if each.kind == "halt"]
-        found.append((f"Halt in {account}", halts))
-    found += [(f"New settings in {new.account}", _changes(old, new)) for old, new in news.settings]
-    found.append(("Commands", [f"{account}: {command}" for account, command in news.commands]))
-    return found
+        alerts.append((f"Halt in {account}", halts))
+    alerts += [(f"New settings in {new.account}", _changed_settings(old, new)) for old, new in rows.settings]
+    alerts.append(("Commands", [f"{account}: {command}" for account, command in rows.commands]))
+    return alerts
 
 
-def _day_summaries(journal: Journal, close: str, close_before: str) -> list[str]:
-    """Of each account that has been valued since the summary before."""
+def _equity_lines(journal: Journal, start: str, end: str) -> list[str]:
+    """Return a summary's line for each account that was valued after `start`: its equity and cash at the time `end`.
+
+    The line also gives the change in equity since `start`, apart from deposits and withdrawals.
+    """
     lines = []
     for log in sorted(journal.accounts(), key=lambda log: log.name):
-        closes = [*log.latest_equity(1, close), *log.latest_equity(1, close_before)]
-        if closes and closes[0].time > close_before:
-            lines.append(_summary(log, closes))
+        for last in log.latest_equity(1, end):
+            change = ""
+            for first in log.latest_equity(1, start):
+                paid = sum(each.cash_cents for each in log.deposits() if first.time < each.time <= last.time)
+                moved = f", apart from {abs(paid) / 100:,.2f} {'paid in' if paid > 0 else 'taken out'}" if paid else ""
+                change = f" ({(last.equity_cents - paid - first.equity_cents) / 100:+,.2f}{moved})"
+            if last.time > start:
+                money = f"equity {last.equity_cents / 100:,.2f}{change}, cash {last.cash_cents / 100:,.2f}"
+                lines.append(f"{log.name}: {money}")
     return lines
 
 
-def _span(journal: Journal, close_before: str, close: str, label: Label) -> str:
-    """After downtime, a summary covers several days."""
-    valued = (each.time for log in journal.accounts() for each in log.equity(close_before, 2))
-    begins = min([close, *(time for time in valued if time > close_before)])
-    first, last = label(begins)[:10], label(close)[:10]
+def _days_covered(journal: Journal, start: str, end: str, label: Label) -> str:
+    """Return the date of the intraday bars after `start` and up to `end`, or after downtime their range of dates."""
+    valued = (each.time for log in journal.accounts() for each in log.equity(start, 2) if each.time > start)
+    first = label(min([end, *valued]))[:10]
+    last = label(end)[:10]
     return last if first == last else f"{first} to {last}"
 
 
-def _fill(entry: LedgerEntry, label: Label) -> str:
+def _fill_line(entry: LedgerEntry) -> str:
+    """Return an alert's line for a fill, such as "2024-01-03: bought 10 IBM at 160.0000 (target)"."""
     side = "bought" if entry.shares > 0 else "sold"
-    return (
-        f"{label(entry.time)}: {side} {abs(entry.shares):,.10g} {entry.symbol} at {entry.price:,.4f} ({entry.reason})"
-    )
+    return f"{entry.time}: {side} {abs(entry.shares):,.10g} {entry.symbol} at {entry.price:,.4f} ({entry.reason})"
 
 
-def _failure(order: Order) -> str:
-    """An order that was cut for want of cash keeps that as its detail, though it is not why the rest went unfilled."""
+def _unfilled_line(order: Order) -> str:
+    """Return an alert's line for an order that ended without filling in full.
+
+    If the order was cut for want of cash and then sent, the cut is left out, since it does not explain the failure.
+    """
     part = f" after {abs(order.filled):,.10g} of {abs(order.sent):,.10g} shares had filled" if order.filled else ""
     detail = "" if order.sent and order.detail == words(Reason.NOT_ENOUGH_CASH) else order.detail
     return f"{order.symbol}: {order.status}{part}. {detail}".strip()
 
 
-def _lost_stop(order: Order) -> str:
+def _lost_stop_line(order: Order) -> str:
+    """Return an alert's line for a stop order that an outside broker ended, which left a holding unprotected."""
     said = f"{order.symbol}: its protective order ended as {order.status}. {order.detail}".strip()
     return said if order.status == STUCK else f"{said} Another is tried if the holding still needs one."
 
 
-def _split(entry: LedgerEntry, label: Label) -> str:
+def _split_line(entry: LedgerEntry) -> str:
+    """Return an alert's line for a split in a holding. The ledger entry's price is the split's ratio."""
     odd = "" if simple_ratio(entry.price) else " The ratio is odd, as for a spin-off; the value is kept in shares."
-    return f"{label(entry.time)}: {entry.symbol} split {entry.price:g} for 1.{odd}"
-
-
-def _summary(log: AccountLog, closes: Sequence[Equity]) -> str:
-    """From its last two closes, newest first."""
-    last, change = closes[0], ""
-    if len(closes) > 1:
-        paid = sum(each.cash_cents for each in log.deposits() if closes[1].time < each.time <= last.time)
-        moved = f", apart from {abs(paid) / 100:,.2f} {'paid in' if paid > 0 else 'taken out'}" if paid else ""
-        change = f" ({(last.equity_cents - paid - closes[1].equity_cents) / 100:+,.2f}{moved})"
-    return f"{log.name}: equity {last.equity_cents / 100:,.2f}{change}, cash {last.cash_cents / 100:,.2f}"
+    return f"{entry.time}: {entry.symbol} split {entry.price:g} for 1.{odd}"

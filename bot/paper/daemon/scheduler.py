@@ -1,4 +1,4 @@
-"""The long-running process. The scheduler only wakes it: the tick works out for itself what is due."""
+"""The main loop of `paper run`. It only wakes the service, whose tick works out for itself what is due."""
 
 import contextlib
 import logging
@@ -16,56 +16,68 @@ from bot.paper.store.database import LogError
 
 log = logging.getLogger(__name__)
 
-GLANCE_SECONDS = 1.0
+POLL_SECONDS = 1.0  # how often to look for a changed file or a new command
 TICK_SECONDS = 60.0
 
 
-class _Waker:
-    """Ticks once a minute, and sooner for a bar that is due, a command, or changed files that have come to rest."""
+class _Poller:
+    """Runs a tick once a minute, and sooner if a bar is due, a command was left or a file has changed."""
 
     def __init__(self, service: Service) -> None:
         self._service = service
-        self._glimpsed = self._news()
-        self._handled: object = None
-        self._ticked = time.monotonic()
-        self.glances_missed = 0  # counted, because on some systems the monotonic clock runs on during sleep
+        self._inputs_at_last_poll = self._inputs()
+        self._inputs_at_last_tick: object = None
+        self._last_tick = time.monotonic()
+        # A hang is measured in missed polls, because on some systems the monotonic clock runs on during sleep.
+        self.missed_polls = 0
 
-    def __call__(self) -> None:
-        news, before = self._news(), self._glimpsed
-        self._glimpsed, waited = news, time.monotonic() - self._ticked
-        # Files that never rest must not put trading off for ever.
-        if (news == before and (news != self._handled or waited >= TICK_SECONDS)) or waited >= 5 * TICK_SECONDS:
-            self._handled, self._ticked = news, time.monotonic()
+    def poll(self) -> None:
+        """Run a tick if one is due.
+
+        A file may be half written, so the tick waits until two polls in a row see the same, for five minutes at most.
+        """
+        inputs = self._inputs()
+        waited = time.monotonic() - self._last_tick
+        is_due = inputs != self._inputs_at_last_tick or waited >= TICK_SECONDS
+        if (is_due and inputs == self._inputs_at_last_poll) or waited >= 5 * TICK_SECONDS:
+            self._inputs_at_last_tick = inputs
+            self._last_tick = time.monotonic()
             self._service.wake()
-        self.glances_missed = 0
+        self._inputs_at_last_poll = inputs
+        self.missed_polls = 0
 
-    def _news(self) -> object:
+    def _inputs(self) -> object:
+        """Return a value that changes when a file is written, a command is left, or another bar falls due."""
         service = self._service
-        files = command = None
+        stored = None
         with contextlib.suppress(LogError):  # The tick will report a log that cannot be read.
-            files = service.feed.files_state()
-            command = service.journal.last_word()
-        return files, command, service.config_state(), service.feed.next_bar_at(service.clock.now())
+            stored = service.feed.files_state(), service.journal.latest_command_ids()
+        return stored, service.config_state(), service.feed.next_bar_at(service.clock.now())
 
 
 def run(service: Service) -> None:
-    """Until SIGTERM or Ctrl-C, which let the tick in hand finish, but wait for no strategy."""
-    stopping, waker = service.stopping, _Waker(service)
+    """Keep ticking until SIGTERM or Ctrl-C. A tick in progress then finishes, but stops waiting for strategies.
+
+    Ticks run on another thread, so that this one can end the process if a tick hangs.
+    """
+    stopping = service.stopping
+    poller = _Poller(service)
     for number in signal.SIGTERM, signal.SIGINT:
-        signal.signal(number, lambda *_: threading.Thread(target=stopping.set).start())  # `set` takes a lock
-    logging.getLogger("apscheduler").setLevel(logging.ERROR)  # skipping a glance during a tick is the plan
+        # `set` takes a lock, which the interrupted thread may be holding, so another thread calls it.
+        signal.signal(number, lambda *_: threading.Thread(target=stopping.set).start())
+    logging.getLogger("apscheduler").setLevel(logging.ERROR)  # It warns of each poll that is skipped during a tick.
     scheduler = BackgroundScheduler(timezone=UTC)
     scheduler.add_job(
-        waker, "interval", seconds=GLANCE_SECONDS, misfire_grace_time=None, next_run_time=datetime.now(UTC)
+        poller.poll, "interval", seconds=POLL_SECONDS, misfire_grace_time=None, next_run_time=datetime.now(UTC)
     )
     scheduler.start()
     log.info("Trading %s in %s", ", ".join(service.config.accounts), service.config.log)
     _tell_systemd("READY=1")
-    while not stopping.wait(GLANCE_SECONDS):
-        waker.glances_missed += 1
-        if waker.glances_missed * GLANCE_SECONDS > LONGEST_TICK.total_seconds():
+    while not stopping.wait(POLL_SECONDS):
+        poller.missed_polls += 1
+        if poller.missed_polls * POLL_SECONDS > LONGEST_TICK.total_seconds():
             log.error("No tick has finished for %s. Exiting, so as to be restarted.", LONGEST_TICK)
-            os._exit(1)  # a stuck thread would block any other exit, and the log is safe under this one
+            os._exit(1)  # The stuck thread would block any other exit. The trade log survives this one.
         _tell_systemd("WATCHDOG=1")
     scheduler.shutdown(wait=True)
     service.stop()
@@ -73,6 +85,7 @@ def run(service: Service) -> None:
 
 
 def _tell_systemd(message: str) -> None:
+    """Send a message such as "READY=1" to systemd's notification socket, if systemd started the daemon."""
     if address := os.environ.get("NOTIFY_SOCKET"):
         with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
             channel.sendto(message.encode(), "\0" + address[1:] if address.startswith("@") else address)

@@ -1,4 +1,4 @@
-"""One wake-up of the daemon: a look at the config, the tick, and then telling people about it."""
+"""One wake-up of the daemon reads a changed config, runs the tick, and then updates the health, alerts and page."""
 
 import contextlib
 import logging
@@ -17,16 +17,16 @@ from bot.paper.clock import Clock, instant
 from bot.paper.commands import stopped_since
 from bot.paper.config.reading import Config, read_config, with_keys
 from bot.paper.daemon import alerts
-from bot.paper.daemon.lull import Inputs
+from bot.paper.daemon.idle import TickInputs
 from bot.paper.feed.fetcher import state_of
 from bot.paper.feed.sources import SourceFeed
-from bot.paper.health import is_healthy, set_pulse
+from bot.paper.health import account_subject, is_healthy, set_pulse
 from bot.paper.planner import Planner
 from bot.paper.secrets import redact
 from bot.paper.store.database import LogError, ReplacedError, explained
 from bot.paper.store.journal import Journal, log_beside
 from bot.paper.store.outbox import shortened
-from bot.paper.store.rows import Health, Lull
+from bot.paper.store.rows import Health
 from bot.paper.tick import Tick
 from bot.paper.trader import Trader
 from data.bars import Bars
@@ -37,9 +37,9 @@ log = logging.getLogger(__name__)
 
 PageWriter = Callable[[Path, Journal, Bars | None, datetime], object]
 
-LONGEST_TICK = timedelta(minutes=60)  # a first fit on many symbols is the slow one
-LATEST_RUN = timedelta(hours=3)  # after a bar is due, when a timer does the waking
-PAGE_PAUSE = timedelta(minutes=15)  # the page draws all of history, so it does not follow each intraday bar
+LONGEST_TICK = timedelta(minutes=60)  # The slowest tick is the one that first fits a network to many symbols.
+LATEST_RUN = timedelta(hours=3)  # A run of `paper once` is overdue this long after a bar was due.
+PAGE_PAUSE = timedelta(minutes=15)  # The page is slow to draw, so it follows intraday bars only this often.
 UNDELIVERED = {
     "alerts": "Alerts cannot be delivered. They are kept, and tried again on each tick.",
     "heartbeat": "The heartbeat URL does not answer.",
@@ -48,82 +48,91 @@ UNDELIVERED = {
 
 @dataclass
 class Service:
+    """The daemon between ticks: its config, its open trade log and its traders. Get one from `serving`."""
+
     config: Config
     journal: Journal
     clock: Clock
     notifier: alerts.Notifier
     write_page: PageWriter | None
-    running: bool  # as a daemon, rather than once
-    session: Any = None
+    running: bool  # whether this is `paper run` and not `paper once`
+    session: Any = None  # the HTTP session for Yahoo
     stopping: threading.Event = field(default_factory=threading.Event)
 
     def __post_init__(self) -> None:
         self._heartbeat_url = alerts.heartbeat_url()
-        self._page_shows: object = None
-        self._page_written: tuple[datetime, list[Any]] | None = None  # when, and how far the accounts were
+        self._page_contents: object = None  # what the status page was last drawn from
+        self._page_progress: list[Any] = []  # how far the accounts were then
+        self._page_due = self.clock.now()  # when the page next follows the accounts' progress
         self._log_failure_sent = False
         self._last_run = ""
         self._pulsed: datetime | None = None
-        self._file = _identity(self.journal.path)
-        self._config_read, self._should_retry = self.config_state(), False
+        self._file = _file_identity(self.journal.path)
+        self._config_read = self.config_state()
+        self._should_retry = False
         self._config_problems: dict[str, str] = {}
         # A daemon that refused to start would only be started again, and the other accounts would stand still.
         self._configure(self.config, tolerant=self.running)
 
     def config_state(self) -> list[object]:
-        """Differs whenever the config or a strategy's file has been written."""
+        """Return a value that changes whenever the config or a strategy's file is written."""
         return [state_of(path) for path in self.config.files()]
 
     def wake(self) -> dict[str, str]:
-        """Do whatever is due. Returns what is wrong, by subject."""
+        """Do whatever is due, and return the problems by subject. A failure of the trade log is returned too."""
         try:
             self._refuse_another_log()
             self._reload()
             self._stop_and_start_accounts()
-            inputs = Inputs(self.config, self.feed, self.journal, self.running, self.clock.now())
-            lull = inputs.lull()
-            problems = self._idle(lull) if lull else self._work(inputs)
-        except LogError as error:  # locked, full or replaced: this alert cannot be queued
+            problems = self._tick_unless_idle()
+        except LogError as error:  # The log is locked, full or replaced, so this alert cannot be queued in it.
             text = str(explained(self.journal.path, error))
             log.warning("%s", text)
             set_pulse(self.journal.path, None)
-            self._log_failure_sent = self._log_failure_sent or alerts.arrives(self.notifier, "Trading is held up", text)
+            self._log_failure_sent = self._log_failure_sent or alerts.try_to_send(
+                self.notifier, "Trading is held up", text
+            )
             return {"log": text}
         self._log_failure_sent = False
         return problems
 
     def stop(self) -> None:
+        """Record in the trade log that the daemon stopped cleanly, so that `paper status` does not report a death."""
         self.running = False
         with contextlib.suppress(LogError):
             self._refuse_another_log()
             health = self.journal.outbox.health()
             self._report(dict(health.problems), health.next_run)
 
-    def _work(self, inputs: Inputs) -> dict[str, str]:
+    def _tick_unless_idle(self) -> dict[str, str]:
+        """Run a tick, report on it, and return the problems. If no input has changed, only check brokers' orders."""
+        inputs = TickInputs(self.config, self.feed, self.journal, self.clock.now())
+        if idle := inputs.idle_period():
+            if self._page_contents is None and self.config.page and self.config.page.exists():
+                self._page_contents = self._contents(self.journal.progress(), idle.problems)  # An earlier run wrote it.
+            return self._publish({**idle.problems, **self.tick.check_broker_orders()}, idle.next_run)
         found = {subject: with_keys(text) for subject, text in self.tick.run().items()}
-        problems = self._tell(found, instant(self.feed.next_bar_at(self.clock.now())) if self.feed.is_live else None)
-        inputs.begin_lull(self.tick, found)
+        problems = self._publish(found, instant(self.feed.next_bar_at(self.clock.now())) if self.feed.is_live else None)
+        inputs.begin_idle_period(self.tick, found)
         return problems
 
-    def _idle(self, lull: Lull) -> dict[str, str]:
-        """Only check the orders at outside brokers. The status page was written before the lull began."""
-        if self._page_shows is None and self.config.page and self.config.page.exists():
-            self._page_shows = self.journal.progress(), self.journal.last_word(), lull.problems, self.config.page
-        return self._tell({**lull.problems, **self.tick.mind_orders()}, lull.next_run)
-
-    def _tell(self, found: dict[str, str], next_run: str | None) -> dict[str, str]:
-        """Let people know how a tick went. Returns its problems, with the daemon's own."""
+    def _publish(self, found: dict[str, str], next_run: str | None) -> dict[str, str]:
+        """Update the health, the alerts and the page after a tick. Return the problems it `found`, with any others."""
         problems = found | self._refusals | self._config_problems
         self._report(problems, next_run)
         set_pulse(self.journal.path, self.clock.now())
         problems |= self._deliver(problems)
-        self._show()
+        self._update_page()
         return problems
 
     def _configure(self, config: Config, tolerant: bool) -> None:
-        """All of it, or nothing. If `tolerant`, an account that cannot be set up is left out, as a problem."""
+        """Set up the feed and the traders for a config. If this raises InputError, the old ones stay in use.
+
+        If `tolerant`, an account that cannot be set up is left out and reported as a problem instead.
+        """
         feed = SourceFeed(config, self.journal, self.clock, self.session, self._keep_going, self.running)
-        traders, refusals = [], {}
+        traders = []
+        refusals = {}
         for name, settings in config.accounts.items():
             try:
                 broker = BROKERS[settings.broker].connect(_checked_setup(config, name, self.clock), self.journal)
@@ -133,7 +142,7 @@ class Service:
             except InputError as error:
                 if not tolerant:
                     raise
-                refusals[f"account {name}"] = str(error)
+                refusals[account_subject(name)] = str(error)
             else:
                 traders.append(trader)
         self.config = config
@@ -142,12 +151,15 @@ class Service:
         self._refusals = refusals
 
     def _reload(self) -> None:
-        # One that was refused is read again: the mistake may have been a file that was missing.
-        is_changed = self.config_state() != self._config_read
-        if not (is_changed or self._should_retry):
+        """Read the config again if it or a strategy's file has changed. After a mistake, the last good config stands.
+
+        A refused config is tried again on each tick, since the mistake may have been a file that was missing.
+        """
+        if self.config_state() == self._config_read and not self._should_retry:
             return
-        self._config_read, self._should_retry = self.config_state(), False
-        reading = Background(lambda: read_config(self.config.path))  # which runs the strategies' files
+        self._config_read = self.config_state()
+        self._should_retry = False
+        reading = Background(lambda: read_config(self.config.path))  # This runs the strategies' files, which may hang.
         try:
             if not reading.wait(self.config.strategy_seconds, self._keep_going):
                 raise InputError("A strategy's file has not finished loading.")
@@ -159,7 +171,8 @@ class Service:
         except InputError as error:
             self._config_problems = {"config": f"The change was refused, and the last good config stands. {error}"}
         else:
-            self._config_problems, self._should_retry = {}, False
+            self._config_problems = {}
+            self._should_retry = False
             log.info("Read %s again", config.path)
 
     def _stop_and_start_accounts(self) -> None:
@@ -171,31 +184,42 @@ class Service:
 
     def _refuse_another_log(self) -> None:
         """Refuse a file that was put in the log's place, because the bars in memory would not match it."""
-        if _identity(self.journal.path) != self._file or (self.journal.outbox.health().last_run or "") < self._last_run:
+        if (
+            _file_identity(self.journal.path) != self._file
+            or (self.journal.outbox.health().last_run or "") < self._last_run
+        ):
             raise ReplacedError("it was moved or replaced while in use. Restart the daemon")
 
     def _keep_going(self) -> bool:
-        """Called again and again during work that is slow for good reason."""
+        """Show that the daemon is alive during slow work, and return False once it has been told to stop."""
         if (now := self.clock.now()).replace(microsecond=0) != self._pulsed:
             set_pulse(self.journal.path, now)
             self._pulsed = now.replace(microsecond=0)
         return not self.stopping.is_set()
 
     def _deliver(self, problems: dict[str, str]) -> dict[str, str]:
-        """Send the alerts, and the heartbeat if all is well. Returns what could not be sent."""
-        failed = []
+        """Send the queued alerts, and the heartbeat if all is well. Record and return any failure as a problem."""
+        undelivered = {}
         if not alerts.deliver(self.journal, self.notifier, self.clock.now()):
-            failed.append("alerts")
-        is_well = not failed and is_healthy(Health(problems=problems))
-        if is_well and self._heartbeat_url and not alerts.send_heartbeat(self._heartbeat_url):
-            failed.append("heartbeat")
-        undelivered, health = {subject: UNDELIVERED[subject] for subject in failed}, self.journal.outbox.health()
+            undelivered["alerts"] = UNDELIVERED["alerts"]
+        elif (
+            self._heartbeat_url
+            and is_healthy(self.journal, problems)
+            and not alerts.send_heartbeat(self._heartbeat_url)
+        ):
+            undelivered["heartbeat"] = UNDELIVERED["heartbeat"]
+        health = self.journal.outbox.health()
         if health.problems != problems | undelivered:
             self.journal.outbox.save_health(health._replace(problems=problems | undelivered))
         return undelivered
 
     def _report(self, problems: dict[str, str], due: str | None) -> None:
-        now, journal = self.clock.now(), self.journal
+        """Commit the daemon's health, with alerts for what the log has gained and for problems that began or ended.
+
+        `due` is when the next bar is due, on a live feed.
+        """
+        journal = self.journal
+        now = self.clock.now()
         at = instant(now)
         overdue = close = None
         if self.running:
@@ -206,35 +230,40 @@ class Service:
             close = self.feed.newest_close(bars)
         with journal.writing():
             before = journal.outbox.health()
-            news, announced = alerts.announcements(journal, before.announced, close)
-            # These stand until the next attempt to deliver.
+            events, announced = alerts.announcements(journal, before.announced, close)
+            # A failure to deliver stays a problem until the next attempt.
             problems = problems | {name: text for name, text in before.problems.items() if name in UNDELIVERED}
             new = [f"{subject}: {text}" for subject, text in problems.items() if subject not in before.problems]
             mended = [subject for subject in before.problems if subject not in problems]
-            for title, lines in [*news, ("Problem", new), ("Recovered", mended)]:
+            for title, lines in [*events, ("Problem", new), ("Recovered", mended)]:
                 journal.outbox.add_alert(title, lines, at)
             journal.outbox.save_health(Health(at, due, overdue, self.running, problems, announced))
         self._last_run = at
-        for title, lines in news:
+        for title, lines in [*events, ("Recovered", mended)]:
             for line in shortened(lines):
                 log.info("%s: %s", title, line)
         for line in new:
             log.warning("%s", line)
-        for subject in mended:
-            log.info("Recovered: %s", subject)
 
-    def _show(self) -> None:
-        states = self.journal.progress()
-        if self.config.minutes and self._page_written and self.clock.now() < self._page_written[0] + PAGE_PAUSE:
-            states = self._page_written[1]
-        shows = states, self.journal.last_word(), self.journal.outbox.health().problems, self.config.page
-        if self.write_page and self.config.page and states and shows != self._page_shows:
+    def _update_page(self) -> None:
+        """Write the status page if what it shows has changed. A failure is only logged, so that trading goes on."""
+        page = self.config.page
+        now = self.clock.now()
+        progress = self._page_progress if self.config.minutes and now < self._page_due else self.journal.progress()
+        contents = self._contents(progress, self.journal.outbox.health().problems)
+        if self.write_page and page and progress and contents != self._page_contents:
             try:
-                self.config.page.parent.mkdir(parents=True, exist_ok=True)
-                self.write_page(self.config.page, self.journal, self.tick.archive.bars, self.clock.now())
+                page.parent.mkdir(parents=True, exist_ok=True)
+                self.write_page(page, self.journal, self.tick.archive.bars, now)
             except Exception as error:
-                log.error("Could not write %s: %s", self.config.page, error)
-            self._page_shows, self._page_written = shows, (self.clock.now(), states)
+                log.error("Could not write %s: %s", page, error)
+            self._page_contents = contents
+            self._page_progress = progress
+            self._page_due = now + PAGE_PAUSE
+
+    def _contents(self, progress: object, problems: object) -> object:
+        """Return a value that changes whenever the status page would, given the accounts' progress and the problems."""
+        return progress, problems, self.journal.latest_command_ids(), self.config.page
 
 
 @contextlib.contextmanager
@@ -247,9 +276,12 @@ def serving(
     notifier: alerts.Notifier | None = None,
     session: Any = None,
 ) -> Iterator[Service]:
-    """Take charge of the config's log. `session` is the HTTP session for Yahoo."""
+    """Open the config's trade log for trading, and yield the service that ticks on it.
+
+    `running` is true for `paper run`. `session` is the HTTP session for Yahoo.
+    """
     notifier = notifier or alerts.apprise_notifier()
-    if not config.log.exists():  # later, one mistake must not stop all else
+    if not config.log.exists():  # A config with a mistake starts no log. Once there is a log, the rest trades on.
         for name in config.accounts:
             _checked_setup(config, name, clock)
         _refuse_missing(config.sources)
@@ -265,7 +297,10 @@ def serving(
 
 
 def report_unreadable(config: Path, error: InputError, clock: Clock) -> None:
-    """In the config's log, if it has one that no daemon holds. Under a timer, nobody sees the error itself."""
+    """Alert the user to a config that cannot be read, since under cron nobody sees the printed error.
+
+    This needs the config to have a trade log that no daemon holds.
+    """
     if log_beside(config).exists():
         with contextlib.suppress(InputError, LogError), Journal.owning(log_beside(config), _refuse_a_replay) as journal:
             _report_refusal(journal, error, clock)
@@ -283,6 +318,7 @@ def _report_refusal(journal: Journal, error: InputError, clock: Clock, notifier:
 
 
 def _checked_setup(config: Config, name: str, clock: Clock) -> BrokerSetup:
+    """Return what the broker of the account `name` needs, or raise InputError if it cannot follow the settings."""
     settings = config.accounts[name]
     setup = BrokerSetup(settings.rules, config.calendar, clock, config.alpaca_url, config.minutes)
     try:
@@ -293,17 +329,20 @@ def _checked_setup(config: Config, name: str, clock: Clock) -> BrokerSetup:
 
 
 def _refuse_a_replay(journal: Journal) -> None:
+    """Raise InputError if `paper replay` wrote the trade log, since a daemon must not trade on in it."""
     if journal.is_replay():
         raise InputError(f"{journal.path} holds a replay, not a daemon's accounts. Move it away.")
 
 
 def _refuse_missing(sources: list[Path | str]) -> None:
+    """Raise InputError if a source is a file or a folder that does not exist."""
     for source in sources:
         if isinstance(source, Path) and not source.exists():
-            resolve(source)  # raises, with a suggestion
+            resolve(source)  # This raises an error that suggests a similar name.
 
 
-def _identity(path: Path) -> tuple[int, int] | None:
+def _file_identity(path: Path) -> tuple[int, int] | None:
+    """Return a file's device and inode, which change if another file is put in its place. None if it is missing."""
     try:
         return (stat := path.stat()).st_dev, stat.st_ino
     except OSError:

@@ -47,9 +47,7 @@ class Fetcher:
     journal: Journal
     clock: Clock
     session: Any  # the HTTP session for Yahoo, or None for the default
-    on_progress: Callable[
-        [], object
-    ]  # is called after each file or ticker, so that a slow load is not taken for a hang
+    on_progress: Callable[[], object]  # called after each file or ticker, so that a slow load is not taken for a hang
 
     def __post_init__(self) -> None:
         config = self.config

@@ -8,8 +8,8 @@ from typing import Protocol
 import pandas as pd
 
 from bot.paper.store.bars import Archive, Mask
-from bot.paper.store.rows import Origin, Statement
-from bot.paper.store.series_archive import Outside
+from bot.paper.store.rows import ManualAdjustment, Origin
+from bot.paper.store.series_archive import SeriesAndWatched
 from data.bars import Bars
 from data.history import Finding, History
 from data.quality.revisions import Revision
@@ -43,16 +43,16 @@ class Update:
     jumps: dict[str, Finding] = field(default_factory=dict)  # older jumps like a split, which nothing has explained
     origins: dict[str, Origin] = field(default_factory=dict)  # only the origins that have changed
     members: Membership | None = None  # None if there is no new row, and the newest has the right members
-    outside: Outside | None = None  # the series and watched symbols, if they may have values to store
+    series: SeriesAndWatched | None = None  # the series and watched symbols, if they may have values to store
     hours: TradingHours | None = None  # the trading hours of intraday bars
-    applied: list[Statement] = field(default_factory=list)  # the uses of `paper correct` that this update carries out
+    applied: list[ManualAdjustment] = field(default_factory=list)  # the uses of `paper correct` carried out
     notes: list[str] = field(default_factory=list)  # the lines of an alert about doubtful data in the new bars
     problems: Problems = field(default_factory=dict)
 
     @property
     def is_empty(self) -> bool:
         """Whether there is nothing to write to the trade log."""
-        return not (self.new or self.corrected or self.origins or self.members or self.outside or self.applied)
+        return not (self.new or self.corrected or self.origins or self.members or self.series or self.applied)
 
     @property
     def detail(self) -> str:

@@ -5,24 +5,24 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from bot.paper.feed.interface import Histories
-from bot.paper.store.rows import Statement
+from bot.paper.store.rows import ManualAdjustment
 from data.bars import Bars
 from data.quality.restatement import is_same_symbol
 
 # Each use of `paper correct`, oldest first, with the time of the newest bar when it was applied, or None until it is.
-ManualAdjustments = Sequence[tuple[Statement, str | None]]
+AdjustmentHistory = Sequence[tuple[ManualAdjustment, str | None]]
 
 
 @dataclass
 class SymbolOverrides:
     """What the user has stated about one symbol's bars."""
 
-    events: list[Statement] = field(default_factory=list)  # splits and dividends to book, whatever the source says
+    events: list[ManualAdjustment] = field(default_factory=list)  # splits and dividends that overrule the source
     confirmed_until: str = "1000-01-01"  # The user has confirmed the source's bars up to this time, with any jumps.
     is_trusted: bool = False  # Compare the symbol from its first bar now, and doubt nothing in the source's copy.
 
 
-def overrides_by_symbol(adjustments: ManualAdjustments, symbols: Iterable[str]) -> Mapping[str, SymbolOverrides]:
+def overrides_by_symbol(adjustments: AdjustmentHistory, symbols: Iterable[str]) -> Mapping[str, SymbolOverrides]:
     """Sort the uses of `paper correct` by symbol. One that names no symbol holds for all `symbols`.
 
     The result has an entry for any symbol that is looked up.
@@ -40,7 +40,7 @@ def overrides_by_symbol(adjustments: ManualAdjustments, symbols: Iterable[str]) 
     return result
 
 
-def with_former_symbols(fresh: Histories, former: Histories, seen: Bars, adjustments: ManualAdjustments) -> Histories:
+def with_former_symbols(fresh: Histories, former: Histories, seen: Bars, adjustments: AdjustmentHistory) -> Histories:
     """Return the `fresh` copies of the traded symbols, with a copy of each dropped symbol that may need correcting.
 
     `former` has the dropped symbols that their sources still give. A renamed symbol's past is in the copy under its
@@ -57,7 +57,7 @@ def with_former_symbols(fresh: Histories, former: Histories, seen: Bars, adjustm
     return copies
 
 
-def _renames(adjustments: ManualAdjustments) -> list[tuple[str, str]]:
+def _renames(adjustments: AdjustmentHistory) -> list[tuple[str, str]]:
     """Return the old name, and the new name in capitals, of each rename that has been applied, newest first."""
     return [
         (str(each.symbol), each.new_symbol.upper())
@@ -66,7 +66,7 @@ def _renames(adjustments: ManualAdjustments) -> list[tuple[str, str]]:
     ]
 
 
-def _names_of(symbol: str, adjustments: ManualAdjustments) -> set[str]:
+def _names_of(symbol: str, adjustments: AdjustmentHistory) -> set[str]:
     """Return the symbol and the names that it had before it was renamed."""
     names = {symbol}
     for old, new in _renames(adjustments):

@@ -9,7 +9,7 @@ from bot.paper.feed.interface import Histories, Problems, Update
 from bot.paper.feed.roster import Sources, tickers_among
 from bot.paper.feed.timetable import Timetable, newest_row
 from bot.paper.store.bars import Archive
-from bot.paper.store.series_archive import Outside
+from bot.paper.store.series_archive import SeriesAndWatched
 from data.bars import Bars
 from data.columns import symbol_key
 from data.history import History, label
@@ -32,7 +32,7 @@ class SeriesFeed:
         self.watched: Histories = {}
         self.watch_failures: dict[str, InputError] = {}
         self._problems: Problems = {}
-        self._fresh: Outside | None = None  # the latest copies, lined up with the traded bars
+        self._fresh: SeriesAndWatched | None = None  # the latest copies, lined up with the traded bars
 
     def take_watched(self, histories: Histories, read: Callable[[Sources], Loaded]) -> Histories:
         """Get the watched symbols from `histories` or else through `read`, and return the histories left to trade."""
@@ -50,9 +50,9 @@ class SeriesFeed:
         """
         if self._fresh is None or update.new:
             self._fresh = self._read(traded)
-        if update.new or (archive.bars and archive.outside.has_other_names(self._fresh)):
-            update.outside = self._fresh
-        update.problems |= {f"series {name}": why for name, why in archive.outside.refusals(self._fresh).items()}
+        if update.new or (archive.bars and archive.series.has_other_names(self._fresh)):
+            update.series = self._fresh
+        update.problems |= {f"series {name}": why for name, why in archive.series.refusals(self._fresh).items()}
 
     def problems(self, bars: Bars, timetable: Timetable) -> Problems:
         """Return a problem for each series or watched symbol that is stale on the newest row, or could not be read."""
@@ -68,7 +68,7 @@ class SeriesFeed:
                 problems[f"watched {symbol}"] = f"It is stale: its last bar was seen on {label(history.times[-1])}."
         return problems | self._problems
 
-    def _read(self, traded: Histories) -> Outside:
+    def _read(self, traded: Histories) -> SeriesAndWatched:
         """Read the series, and line the watched symbols up with the traded bars. Each failure is kept as a problem."""
         options = Options(**self._config.reading)
         longest = max(traded.values(), key=len)
@@ -86,7 +86,7 @@ class SeriesFeed:
                 watched |= lined_up({symbol: history}, timeline, options.dated_at)
             except InputError as error:
                 self._problems[f"watched {symbol}"] = str(error)
-        return Outside(series, watched, not self._problems)
+        return SeriesAndWatched(series, watched, not self._problems)
 
 
 def _is_late(history: History, timeline: Timeline) -> bool:

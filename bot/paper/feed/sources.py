@@ -11,7 +11,7 @@ from bot.paper.clock import NEVER, stamp
 from bot.paper.feed.fetcher import Fetcher
 from bot.paper.feed.ingest import IngestContext, how_to_settle, ingest
 from bot.paper.feed.interface import STALE, Histories, Problems, Update
-from bot.paper.feed.overrides import ManualAdjustments, overrides_by_symbol, with_former_symbols
+from bot.paper.feed.overrides import AdjustmentHistory, overrides_by_symbol, with_former_symbols
 from bot.paper.feed.roster import Roster
 from bot.paper.feed.timetable import Row, newest_row
 from bot.paper.store.bars import Archive, Mask, time_of
@@ -82,7 +82,7 @@ class SourceFeed(Fetcher):
         New bars are held back while too many symbols lack them, or while a late symbol is still worth waiting for.
         """
         seen = archive.bars
-        adjustments = self.journal.statements()
+        adjustments = self.journal.adjustments()
         self.refresh(archive, any(each.kind == "source" and not applied for each, applied in adjustments))
         if not self.histories:
             raise_for(self.failures)
@@ -198,7 +198,7 @@ class SourceFeed(Fetcher):
             each for each in compress(bars.symbols, among) if not self.tickers or self.timetable.trades_on(each, row)
         ]
 
-    def _ingest(self, archive: Archive, fresh: Histories, adjustments: ManualAdjustments) -> Update:
+    def _ingest(self, archive: Archive, fresh: Histories, adjustments: AdjustmentHistory) -> Update:
         """Compare the copies with the archive. A symbol that has left the sources is corrected, but gets no new bar."""
 
         def is_next(before: Row, after: Row) -> bool:
@@ -240,7 +240,7 @@ class SourceFeed(Fetcher):
             if finding.kind.startswith(("impossible", "moved")) and finding.time is not None and finding.time > newest
         ]
 
-    def _add_roster(self, archive: Archive, update: Update, adjustments: ManualAdjustments) -> None:
+    def _add_roster(self, archive: Archive, update: Update, adjustments: AdjustmentHistory) -> None:
         """Add to the update the symbols to trade from now on, and the uses of `paper correct` that it applies.
 
         A symbol that was bought out or renamed is dropped. A rename waits until the new symbol has bars.

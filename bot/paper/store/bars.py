@@ -19,7 +19,7 @@ from bot.paper.store.accounts import NEWEST
 from bot.paper.store.journal import Journal
 from bot.paper.store.packing import pack_bars
 from bot.paper.store.rows import Origin
-from bot.paper.store.series_archive import Outside, OutsideArchive
+from bot.paper.store.series_archive import SeriesAndWatched, SeriesArchive
 from bot.paper.store.tables import corrected_bars
 from bot.paper.store.versions import Histories, Versions, latest, read_versions, rows_of
 from data.bars import Bars
@@ -56,9 +56,9 @@ class Archive:
         return dict(self._database.read_beside("symbol", Origin, tables.origins))
 
     @cached_property
-    def outside(self) -> OutsideArchive:
+    def series(self) -> SeriesArchive:
         """The stored series and watched symbols, which strategies see beside the bars that they trade."""
-        return OutsideArchive(self._database)
+        return SeriesArchive(self._database)
 
     @property
     def dropped(self) -> list[str]:
@@ -67,7 +67,7 @@ class Archive:
 
     def forget(self) -> None:
         """Drop what is held in memory, so that it is read again. After a failed commit, only the file is right."""
-        for cached in "bars", "origins", "outside":
+        for cached in "bars", "origins", "series":
             vars(self).pop(cached, None)
 
     def as_of(self, edition: int) -> Bars:
@@ -76,13 +76,13 @@ class Archive:
         The versions are read once, so the log must not change between calls.
         """
         histories = {symbol: versions.as_of(edition) for symbol, versions in self._all_versions.items()}
-        return self.outside.shown_with(self._with_members(self._aligned(histories), edition), dropped_too=True)
+        return self.series.shown_with(self._with_members(self._aligned(histories), edition), dropped_too=True)
 
-    def keep_outside(self, fresh: Outside, closed: int, new_symbols: Collection[str], at: str) -> None:
+    def add_series(self, fresh: SeriesAndWatched, closed: int, new_symbols: Collection[str], at: str) -> None:
         """Store what is new in the series and watched symbols. The first `closed` rows were there before this tick."""
         assert self.bars
-        self.outside.keep(fresh, self.bars.timeline, closed, new_symbols, at)
-        self.bars = self.outside.shown_with(self.bars)
+        self.series.keep(fresh, self.bars.timeline, closed, new_symbols, at)
+        self.bars = self.series.shown_with(self.bars)
 
     def first_corrected(self, since: str) -> dict[str, str]:
         """Return the time of each symbol's oldest corrected bar, among the bars from `since` on."""
@@ -188,7 +188,7 @@ class Archive:
 
     def _completed(self, bars: Bars) -> Bars:
         """Return the bars with the stored members, series and watched symbols, as strategies are to see them now."""
-        return self.outside.shown_with(self._with_members(bars))
+        return self.series.shown_with(self._with_members(bars))
 
     def _with_members(self, bars: Bars, edition: int = NEWEST) -> Bars:
         """Return the bars with a mask of who was a member when, by the changes stored up to an edition of the bars."""

@@ -15,7 +15,7 @@ from bot.paper.store.accounts import NEWEST, AccountLog, end_of
 from bot.paper.store.database import Database
 from bot.paper.store.outbox import Outbox
 from bot.paper.store.queries import matching
-from bot.paper.store.rows import MOVES_SHARES, JsonObject, LoggedFill, Lull, Statement
+from bot.paper.store.rows import MOVES_SHARES, IdlePeriod, JsonObject, LoggedFill, ManualAdjustment
 from bot.paper.store.rows import Label as Label
 from bot.paper.store.tables import BAR_VALUES, ledger, meta, origins, settings
 from sinnbot_runtime.atomic import replacing
@@ -109,13 +109,13 @@ class Journal:
         """Return the stored facts about the log whose keys begin with `prefix`, by the rest of each key."""
         return {key.removeprefix(prefix): value for key, value in self.database.rows(meta) if key.startswith(prefix)}
 
-    def lull(self) -> Lull | None:
+    def idle_period(self) -> IdlePeriod | None:
         """Return the latest period in which the daemon expected to have nothing to do, or None if there was none."""
-        return self.database.first(Lull, tables.lull)
+        return self.database.first(IdlePeriod, tables.lull)
 
-    def save_lull(self, lull: Lull) -> None:
+    def save_idle_period(self, period: IdlePeriod) -> None:
         """Store the period in which the daemon expects to have nothing to do, in place of the one before."""
-        self.database.add(tables.lull, [lull], "REPLACE", id=1)
+        self.database.add(tables.lull, [period], "REPLACE", id=1)
 
     def dropped_sources(self) -> list[str | None]:
         """Return the sources, as the config named them, of all the symbols that have ever been dropped."""
@@ -159,26 +159,27 @@ class Journal:
         """Return each account's last bar, decision and edition, to be compared to see whether any has moved on."""
         return self.database.rows(tables.states, "time", "decision_id", "edition")
 
-    def last_word(self) -> tuple[int, int]:
+    def latest_command_ids(self) -> tuple[int, int]:
         """Return the ids of the newest command and `paper correct`, which change whenever a user leaves one."""
         return self.database.last_id(tables.commands), self.database.last_id(tables.statements)
 
-    def statements(self) -> list[tuple[Statement, str | None]]:
+    def adjustments(self) -> list[tuple[ManualAdjustment, str | None]]:
         """Return each use of `paper correct`, oldest first, with the newest bar's time when it was applied.
 
         The time is None for one that the daemon has not applied yet.
         """
         return [
-            (each, self.recall(f"statement {each.id}")) for each in self.database.read(Statement, tables.statements)
+            (each, self.recall(f"statement {each.id}"))
+            for each in self.database.read(ManualAdjustment, tables.statements)
         ]
 
-    def add_statement(self, statement: Statement, at: str) -> None:
+    def add_adjustment(self, adjustment: ManualAdjustment, at: str) -> None:
         """Record what a user stated with `paper correct`, for the next tick to apply."""
-        self.database.add(tables.statements, [statement], id=None, at=at)
+        self.database.add(tables.statements, [adjustment], id=None, at=at)
 
-    def mark_applied(self, statement: Statement, time: str) -> None:
+    def mark_applied(self, adjustment: ManualAdjustment, time: str) -> None:
         """Record that a use of `paper correct` was applied, when the newest bar was that of `time`."""
-        self.remember(f"statement {statement.id}", time)
+        self.remember(f"statement {adjustment.id}", time)
 
     def held_symbols(self) -> set[str]:
         """Return the symbols in which any account has a position now."""

@@ -1,4 +1,4 @@
-"""This module stores what the daemon tells people, which is its health and its alerts, and finds the news for them."""
+"""This module stores what the daemon tells people, which is its health and its alerts, and finds what to alert on."""
 
 import textwrap
 from collections.abc import Mapping, Sequence
@@ -30,8 +30,10 @@ MOST_LINES = 25
 LONGEST_ALERT = 900  # This is in characters. Pushover takes 1,024.
 _ANNOUNCED = ledger, order_events, settings, corrections, commands, revisions  # the tables that alerts tell of
 
+Bookmarks = Mapping[str, int | str]  # by table, the last id that alerts have covered; and the last summary's time
 
-class News(NamedTuple):
+
+class Unannounced(NamedTuple):
     """What the log has gained since it was last announced."""
 
     entries: dict[str, list[LedgerEntry]]  # by account
@@ -81,7 +83,7 @@ class Outbox:
             id=last.id,
         )
 
-    def news(self, announced: Mapping[str, int | str], bars: tuple[str, str] | None = None) -> News:
+    def unannounced(self, announced: Bookmarks, bars: tuple[str, str] | None = None) -> Unannounced:
         """Return what alerts have still to tell: the rows after the ids that `announced` has for each table.
 
         For an intraday summary, `bars` are two times. Entries and orders after the second are held back for a later
@@ -99,7 +101,7 @@ class Outbox:
             entries.setdefault(account, []).append(entry)
         changed = database.read(RecordedSettings, lambda: _new(settings), **values)
         corrected = database.read_beside("account", Correction, lambda: _new(corrections), **values)
-        return News(
+        return Unannounced(
             entries,
             database.read(Order, lambda: _new_order_events(is_summary), **values),
             database.rows(lambda: _new(revisions), "symbol", "detail", **values),

@@ -162,7 +162,7 @@ class Action(NamedTuple):
     amount: float = 0.0  # the sum to deposit
 
 
-class Statement(NamedTuple):
+class ManualAdjustment(NamedTuple):
     """An adjustment to prices or symbols that a user stated with `paper correct`."""
 
     id: int
@@ -287,7 +287,7 @@ class Health(NamedTuple):
     announced: Mapping[str, int | str] = {}  # how far the alerts have got through each table
 
 
-class Lull(NamedTuple):
+class IdlePeriod(NamedTuple):
     """A time in which a tick would find nothing to do, provided that its inputs stay the same."""
 
     inputs: str  # a digest of the tick's inputs

@@ -29,11 +29,13 @@ SERIES, WATCHED = "series", "watched"
 TIMING = ("delay", "ahead", "events", "in_prices")  # These settings decide what the log's rows saw.
 OVERLAP = 20  # bars of a watched symbol that are compared with a fresh copy, to notice a rescaled past
 
+SettingsByInput = dict[tuple[str, str], JsonObject | None]  # by kind and name. A watched symbol has no settings
+
 _NOTHING = SymbolObservations.of(np.empty(0, TIME), np.empty(0))
 
 
 @dataclass(frozen=True)
-class Outside:
+class SeriesAndWatched:
     """The series and the watched symbols' bars, as their sources give them now."""
 
     series: Mapping[str, Observations] = field(default_factory=dict)
@@ -41,7 +43,7 @@ class Outside:
     is_complete: bool = True  # Every source could be read, so whatever is absent has left the config.
 
 
-class OutsideArchive:
+class SeriesArchive:
     """The series and watched symbols that the trade log holds, kept in memory and added to on each tick."""
 
     def __init__(self, database: Database) -> None:
@@ -49,7 +51,7 @@ class OutsideArchive:
         self._series: dict[str, Observations] = {}
         self._watched: dict[str, History] = {}  # the watched symbols' bars, at their own times
         self._shown: dict[str, History] = {}  # the same bars, each no earlier than the first row that saw it
-        self._dropped: set[tuple[str, str]] = set()  # the kind and name of each input that has left the config
+        self._inputs: SettingsByInput = {}  # the series and watched symbols that are still in the config
         self._read_up_to = collections.Counter[Table]()  # the last id that was read from each table
         self._read()
 
@@ -58,18 +60,17 @@ class OutsideArchive:
 
         Those that have left the config are attached only with `dropped_too`, which the audit of old decisions needs.
         """
-        gone = set() if dropped_too else self._dropped
-        series = {name: each for name, each in self._series.items() if (SERIES, name) not in gone}
-        watched = {name: each for name, each in self._shown.items() if (WATCHED, name) not in gone}
+        series = {name: each for name, each in self._series.items() if dropped_too or (SERIES, name) in self._inputs}
+        watched = {name: each for name, each in self._shown.items() if dropped_too or (WATCHED, name) in self._inputs}
         if not (series or watched or bars.observations or bars.watched_histories):
             return bars
         return bars.seeing(observations=series, watched_histories=watched)
 
-    def has_other_names(self, fresh: Outside) -> bool:
+    def has_other_names(self, fresh: SeriesAndWatched) -> bool:
         """Return whether a series or a watched symbol has joined or left the config, or has new settings."""
         return bool(self._changed_inputs(fresh))
 
-    def refusals(self, fresh: Outside) -> dict[str, str]:
+    def refusals(self, fresh: SeriesAndWatched) -> dict[str, str]:
         """Return a message, by name, for each series whose timing was changed in the config.
 
         Such a change would alter what past decisions saw, so the series gets no new values.
@@ -82,7 +83,9 @@ class OutsideArchive:
             if name in fresh.series and getattr(held, setting) != getattr(fresh.series[name], setting)
         }
 
-    def keep(self, fresh: Outside, timeline: Timeline, closed: int, new_symbols: Collection[str], at: str) -> None:
+    def keep(
+        self, fresh: SeriesAndWatched, timeline: Timeline, closed: int, new_symbols: Collection[str], at: str
+    ) -> None:
         """Store the fresh values and watched bars that are new, and that the newest row can see.
 
         The first `closed` rows may have been decided on, so nothing is added to what they saw. No decision can have
@@ -95,7 +98,7 @@ class OutsideArchive:
         self._read()
 
     def _new_values(
-        self, fresh: Outside, timeline: Timeline, closed: int, new_symbols: Collection[str], seen: str | None
+        self, fresh: SeriesAndWatched, timeline: Timeline, closed: int, new_symbols: Collection[str], seen: str | None
     ) -> Iterator[JsonObject]:
         """Yield a row for the table of observations for each series and symbol whose values have changed.
 
@@ -121,7 +124,7 @@ class OutsideArchive:
                         }
 
     def _new_watched_bars(
-        self, fresh: Outside, timeline: Timeline, closed: int, seen: str | None
+        self, fresh: SeriesAndWatched, timeline: Timeline, closed: int, seen: str | None
     ) -> Iterator[JsonObject]:
         """Yield a row for the table of watched symbols for each such symbol that has new bars.
 
@@ -138,34 +141,29 @@ class OutsideArchive:
             if len(new):
                 yield {"symbol": symbol, "seen": since, "bars": pack_bars(new)}
 
-    def _changed_inputs(self, fresh: Outside) -> list[JsonObject]:
+    def _changed_inputs(self, fresh: SeriesAndWatched) -> list[JsonObject]:
         """Return a row for the table of inputs for each series or watched symbol that joined, left or changed."""
-        rows = []
+        wanted: SettingsByInput = {}
         for name, series in fresh.series.items():
-            held = self._series.get(name)
-            if held:  # The settings that change no row may follow the config.
+            if held := self._series.get(name):  # The settings that change no row may follow the config.
                 series = replace(held, unit=held.unit or series.unit, stale_after=series.stale_after)
-            if held is None or _settings(held) != _settings(series) or (SERIES, name) in self._dropped:
-                rows.append({"kind": SERIES, "name": name, "settings": _settings(series), "dropped": False})
-        for symbol in fresh.watched:
-            if symbol not in self._watched or (WATCHED, symbol) in self._dropped:
-                rows.append({"kind": WATCHED, "name": symbol, "settings": None, "dropped": False})
-        if fresh.is_complete:
-            gone = [
-                (SERIES, name) for name, each in self._series.items() if not (each.in_prices or name in fresh.series)
-            ]
-            gone += [(WATCHED, symbol) for symbol in self._watched if symbol not in fresh.watched]
-            for kind, name in gone:
-                if (kind, name) not in self._dropped:
-                    rows.append({"kind": kind, "name": name, "settings": None, "dropped": True})
-        return rows
+            wanted[SERIES, name] = _settings(series)
+        wanted |= {(WATCHED, symbol): None for symbol in fresh.watched}
+        changed = {key: settings for key, settings in wanted.items() if (key, settings) not in self._inputs.items()}
+        for key, settings in self._inputs.items():
+            if fresh.is_complete and key not in wanted and not (settings and settings["in_prices"]):
+                changed[key] = None
+        return [
+            {"kind": kind, "name": name, "settings": settings, "dropped": (kind, name) not in wanted}
+            for (kind, name), settings in changed.items()
+        ]
 
     def _read(self) -> None:
         """Bring the series and watched symbols in memory up to date with the rows that the log has gained."""
         for kind, name, settings, dropped in self._new_rows(tables.inputs, "kind", "name", "settings", "dropped"):
-            self._dropped.discard((kind, name))
+            self._inputs[kind, name] = settings
             if dropped:
-                self._dropped.add((kind, name))
+                del self._inputs[kind, name]
             elif kind == SERIES:
                 records = self._series[name].records if name in self._series else {}
                 self._series[name] = Observations(records, **settings)

@@ -24,11 +24,11 @@ from bot.paper.store.rows import (
     Figures,
     Freeze,
     Health,
+    IdlePeriod,
     LedgerEntry,
     LoggedFill,
-    Lull,
+    ManualAdjustment,
     Origin,
-    Statement,
     Target,
 )
 
@@ -90,7 +90,7 @@ editions = _table("editions", "id", "since", "detail", "at")
 revisions = _table("revisions", "id", "symbol", "time", "field", "was", "now", "detail", "at")
 membership = _table("membership", "id", "edition", "time", "symbol", member=Boolean)
 origins = _table("origins", "id", "symbol", "at", *Origin._fields, dropped=Boolean)
-statements = _table("statements", "at", *Statement._fields)
+statements = _table("statements", "at", *ManualAdjustment._fields)
 inputs = _table("inputs", "id", "kind", "name", "at", settings=JSON, dropped=Boolean)
 observations = _table("observations", "id", "name", "symbol", "seen", "added", "withdrawn", "at")
 watched = _table("watched", "id", "symbol", "seen", "bars", "at")
@@ -116,7 +116,7 @@ upgrades = _table("upgrades", "id", *_CHECKPOINT, pending=Boolean, state=STATE)
 # These tables hold the daemon's own state.
 meta = _table("meta", "key", "value")
 alerts = _table("alerts", "sent_at", *Alert._fields)
-lull = _table("lull", "id", *Lull._fields, problems=JSON)
+lull = _table("lull", "id", *IdlePeriod._fields, problems=JSON)
 health = _table("health", "id", *Health._fields, running=Boolean, problems=JSON, announced=JSON)
 
 # SQLite and Alembic keep these two tables.

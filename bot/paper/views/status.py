@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from bot.engine.rules import Rules
 from bot.engine.state import AccountState
-from bot.paper.commands import Stance, command_state, stopped_since
+from bot.paper.commands import CommandState, command_state, stopped_since
 from bot.paper.health import current_health, is_healthy
 from bot.paper.store.accounts import AccountLog
 from bot.paper.store.journal import Journal
@@ -25,7 +25,7 @@ def read_status(journal: Journal, now: datetime, only: str | None = None) -> Jso
         health = current_health(journal, now)
         accounts = {log.name: _account(log, saved) for log in journal.accounts(only) if (saved := log.checkpoint())}
     return {
-        "healthy": is_healthy(health),
+        "healthy": is_healthy(journal, health.problems),
         "running": health.running,
         "replay": journal.is_replay(),
         "last_run": health.last_run,
@@ -104,7 +104,7 @@ def _total_return(log: AccountLog, cash: int, equity: int) -> float:
     return float(growth(cents, range(1, len(flows) + 1), [amount for amount, _ in flows])[-1] - 1)
 
 
-def _activity(commanded: Stance) -> str:
+def _activity(commanded: CommandState) -> str:
     """Return the word for what a running account is doing: paused, flattened, halted or trading."""
     if commanded.paused:
         return "paused"

@@ -8,7 +8,7 @@ import pytest
 import bot
 import data
 from bot.engine.rules import Rules
-from bot.paper.commands import leave_deposit
+from bot.paper.commands import leave_command
 from bot.paper.settings import Settings
 from bot.paper.store.journal import Journal
 from tests.bot.paper.test_replay import assert_equal_to_backtest
@@ -54,7 +54,7 @@ def bidding(tmp_path, closes, **fields):
 
 def deposit(world, amount):
     with Journal.amending(world.log) as journal:
-        leave_deposit(journal, amount, world.clock.now())
+        leave_command(journal, "deposit", world.clock.now(), amount=amount)
 
 
 @pytest.mark.parametrize(

@@ -13,11 +13,11 @@ import pandas as pd
 
 from bot.paper.audit.checks import audit
 from bot.paper.clock import Clock
-from bot.paper.commands import leave_command, leave_statement
+from bot.paper.commands import leave_adjustment, leave_command
 from bot.paper.config.reading import read_config
 from bot.paper.daemon.service import serving
 from bot.paper.store.journal import Journal
-from bot.paper.store.rows import Statement
+from bot.paper.store.rows import ManualAdjustment
 from bot.paper.views.status import read_status
 from data.calendar import Calendar
 from tests.markets import bars_of
@@ -216,7 +216,7 @@ class World:
     def state(self, kind, symbol=None, **details):
         """As `paper correct` does."""
         with Journal.amending(self.log) as journal:
-            leave_statement(journal, Statement(0, kind, symbol, **details), self.clock.now())
+            leave_adjustment(journal, ManualAdjustment(0, kind, symbol, **details), self.clock.now())
 
     def equity(self, account="main"):
         return self.status()["accounts"][account]["equity"]

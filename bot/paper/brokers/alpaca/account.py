@@ -70,7 +70,7 @@ class AlpacaAccount:
         """The ratios of those that no bar shows yet, by Alpaca's names. What the user has stated comes first."""
         stated = {
             their_name(each.symbol): each.value
-            for each, _ in self._journal.statements()
+            for each, _ in self._journal.adjustments()
             if each.kind == "split" and each.symbol and each.value and str(after) < str(each.date)[:10] <= str(until)
         }
         now, key = self._setup.clock.now(), f"split by {until} after {after} of "

@@ -212,7 +212,7 @@ def test_a_stuck_tick_ends_the_process(traded, monkeypatch):
     if not (child := os.fork()):
         try:
             monkeypatch.setattr(scheduler, "LONGEST_TICK", timedelta(seconds=0.1))
-            monkeypatch.setattr(scheduler, "GLANCE_SECONDS", 0.05)
+            monkeypatch.setattr(scheduler, "POLL_SECONDS", 0.05)
             signal.alarm(30)
             with traded.serving(running=True) as service:
                 service.tick.run = lambda: time.sleep(60)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from bot.paper.commands import leave_deposit
+from bot.paper.commands import leave_command
 from bot.paper.store.journal import Journal
 from tests.bot.paper.brokers.days import SCRIPTED, resting, terms, trade
 from tests.bot.paper.brokers.test_brokers import TEN_SHARES
@@ -281,7 +281,7 @@ def test_a_deposit_is_spent_only_as_far_as_alpaca_has_the_cash(tmp_path, alpaca,
     world, alpaca.cash = World(tmp_path, worked(A=[100] * 4), f"{HOLD}cash = 1000\n", alpaca), theirs
     world.evening(0)
     with Journal.amending(world.log) as journal:
-        leave_deposit(journal, 1000, world.clock.now())
+        leave_command(journal, "deposit", world.clock.now(), amount=1000)
     world.wake()
     world.live([1, 2, 3])
     assert world.holdings() == alpaca.positions == {"A": bought} and alpaca.cash >= 0 and not world.audit().faults

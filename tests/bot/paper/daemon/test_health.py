@@ -130,7 +130,7 @@ def test_the_heartbeat_goes_out_only_while_all_is_well(world, monkeypatch):
 def test_a_sleep_that_the_monotonic_clock_counts_is_no_hang(world, monkeypatch):
     hours = iter(range(0, 10**9, int(timedelta(hours=2).total_seconds())))
     monkeypatch.setattr(scheduler, "time", mock.Mock(monotonic=lambda: next(hours)))
-    monkeypatch.setattr(scheduler, "GLANCE_SECONDS", 0.02)
+    monkeypatch.setattr(scheduler, "POLL_SECONDS", 0.02)
     monkeypatch.setattr(scheduler.signal, "signal", lambda *_: None)
     monkeypatch.setattr(scheduler, "os", mock.Mock(environ={}, _exit=lambda code: pytest.fail("it gave up")))
     world.publish(0)
