@@ -85,9 +85,8 @@ class Trader:
         The tick calls this before it stores new bars, so that the command takes effect ahead of them.
         """
         bars = archive.bars
-        commands = self.log.commands()
-        saved = self.log.checkpoint() if commands else None
-        if bars and saved and saved.time == time_of(bars, -1) and command_state(commands, saved).waiting:
+        saved = self.log.checkpoint() if self.log.commands() else None
+        if bars and saved and saved.time == time_of(bars, -1) and self._command_state(saved).waiting:
             self._poll_broker()
             self._catch_up(archive)
 

@@ -70,7 +70,6 @@ class Service:
         self._file = _file_identity(self.journal.path)
         self._config_read = self.config_state()
         self._should_retry = False
-        self._config_problems: dict[str, str] = {}
         # A daemon that refused to start would only be started again, and the other accounts would stand still.
         self._configure(self.config, tolerant=self.running)
 
@@ -118,7 +117,7 @@ class Service:
 
     def _publish(self, found: dict[str, str], next_run: str | None) -> dict[str, str]:
         """Update the health, the alerts and the page after a tick. Return the problems it `found`, with any others."""
-        problems = found | self._refusals | self._config_problems
+        problems = found | self._refusals
         self._report(problems, next_run)
         set_pulse(self.journal.path, self.clock.now())
         problems |= self._deliver(problems)
@@ -148,7 +147,7 @@ class Service:
         self.config = config
         self.feed = feed
         self.tick = Tick(self.journal, feed, traders, self.clock)
-        self._refusals = refusals
+        self._refusals = refusals  # the problems with the config or with accounts in it, by subject
 
     def _reload(self) -> None:
         """Read the config again if it or a strategy's file has changed. After a mistake, the last good config stands.
@@ -167,11 +166,10 @@ class Service:
             config = reading.result()
             _refuse_missing([source for source in config.sources if source not in self.config.sources])
             self.feed.flush()
-            self._configure(config, tolerant=bool(self._refusals))
+            self._configure(config, tolerant=bool(self._refusals.keys() - {"config"}))
         except InputError as error:
-            self._config_problems = {"config": f"The change was refused, and the last good config stands. {error}"}
+            self._refusals["config"] = f"The change was refused, and the last good config stands. {error}"
         else:
-            self._config_problems = {}
             self._should_retry = False
             log.info("Read %s again", config.path)
 

@@ -158,9 +158,9 @@ class Archive:
         self.forget()
 
     def set_origins(self, origins: Mapping[str, Origin], at: str) -> None:
-        """Record each symbol's source where it has changed. Symbols that have no bars in the log are left out."""
+        """Record the new sources of these symbols. Symbols that have no bars in the log are left out."""
         for symbol in self.bars.symbols if self.bars else ():
-            if (origin := origins.get(symbol)) and origin != self.origins.get(symbol):
+            if origin := origins.get(symbol):
                 self._database.add(tables.origins, [origin], symbol=symbol, at=at)
                 self.origins[symbol] = origin
 

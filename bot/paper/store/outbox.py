@@ -75,13 +75,9 @@ class Outbox:
             Alert, lambda most: alerts.select().filter_by(sent_at=None).order_by("id").limit(most), most=most
         )
 
-    def mark_sent(self, last: Alert, at: str) -> None:
-        """Record that the alert `last` has been sent, and all the alerts before it."""
-        self._database.change(
-            lambda id, at: alerts.update().filter_by(sent_at=None).where(alerts.c.id <= id).values(sent_at=at),
-            at=at,
-            id=last.id,
-        )
+    def mark_sent(self, alert: Alert, at: str) -> None:
+        """Record that an alert has been sent, which takes it out of the queue."""
+        self._database.change(lambda id, at: alerts.update().filter_by(id=id).values(sent_at=at), at=at, id=alert.id)
 
     def unannounced(self, announced: Bookmarks, bars: tuple[str, str] | None = None) -> Unannounced:
         """Return what alerts have still to tell: the rows after the ids that `announced` has for each table.
