@@ -5,12 +5,12 @@ import random
 import traceback
 from collections import Counter
 from datetime import timedelta
+from unittest import mock
 from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from bot.paper.commands import leave_deposit
-from bot.paper.store.journal import Journal
+from bot.paper.clock import Clock
 from data.history import CLOSE, DIVIDEND, SPLIT
 from sinnbot_runtime.errors import InputError
 from tests.bot.paper.ordeals import Crash
@@ -27,6 +27,7 @@ from tests.bot.paper.resting.script import (
     Script,
 )
 from tests.bot.paper.unreliable import Error, UnreliableWorld, dying_at_commits
+from tests.commands import sinnbot
 
 NEW_YORK = ZoneInfo("America/New_York")
 PATIENCE_OVER = 65  # minutes after a close, when a daemon has stopped waiting for late bars
@@ -208,16 +209,17 @@ class History:
             case "large withdrawal twice":
                 self._deposit(-LARGE_WITHDRAWAL)
                 self.oracle.deposits[event.row] -= LARGE_WITHDRAWAL
-                with contextlib.suppress(InputError):
-                    self._deposit(-LARGE_WITHDRAWAL, after_tick=rng.random() < 0.5)
-                    self.faults.append("The second large withdrawal was accepted.")
+                self._deposit(-LARGE_WITHDRAWAL, after_tick=rng.random() < 0.5, is_allowed=False)
 
-    def _deposit(self, amount, after_tick=True):
+    def _deposit(self, amount, after_tick=True, is_allowed=True):
         if after_tick:
             self._wake()
-        self._note(f"paper deposit {amount}")
-        with Journal.amending(self.world.log) as journal:
-            leave_deposit(journal, amount, self.world.clock.now())
+        words = [amount] if amount > 0 else [-amount, "--withdraw"]
+        with mock.patch.object(Clock, "now", self.world.clock.now):
+            ran = sinnbot("paper", "deposit", *words, "--db", self.world.log)
+        self._note(f"paper deposit {amount} {ran.err.strip()}")
+        if (ran.code == 0) != is_allowed:
+            self.faults.append(f"A deposit of {amount:,} was {'refused' if is_allowed else 'accepted'}.")
 
     def _add_file_deposit(self, row, amount):
         self._file_deposits[row] = self._file_deposits.get(row, 0) + amount
