@@ -11,7 +11,7 @@ import pandas as pd
 from bot.engine.kernel.records import Entry
 from bot.engine.result import Result, ready_row, summary_of
 from bot.paper.books import KINDS, REASONS
-from bot.paper.brokers.built_in import BuiltIn
+from bot.paper.brokers.interface import Broker
 from bot.paper.clock import Clock
 from bot.paper.feed.interface import Update
 from bot.paper.planner import Planner
@@ -99,7 +99,7 @@ def replay(
     with Journal.owning(path, lambda found: _refuse_other_log(found, replay_id)) as journal:
         journal.remember("id", replay_id)
         feed = _ReplayFeed(bars, first)
-        trader = Trader(strategy.name, settings, BuiltIn(), journal, feed, clock, Planner(strategy))
+        trader = Trader(strategy.name, settings, Broker(), journal, feed, clock, Planner(strategy))
         tick = Tick(journal, feed, [trader], clock)
         left = len(bars) - (len(seen) if (seen := tick.archive.bars) else first)
         for done in range(0, left, TICKS_PER_COMMIT):

@@ -1,1 +1,1 @@
-"""Where orders go. Nothing outside this folder asks which broker an account has."""
+"""A broker fills an account's orders. Code outside this folder works with any broker, through `interface.Broker`."""

@@ -1,1 +1,1 @@
-"""Alpaca's paper account as a broker. docs/alpaca.md says how it differs from a backtest."""
+"""This package trades a paper account at the broker Alpaca. docs/alpaca.md says how that differs from a backtest."""

@@ -1,39 +1,45 @@
-"""The broker that the trader sees. Every order is a day order, and one that rests on is sent anew each evening."""
+"""This module is Alpaca as the trader sees it. Every order is a day order, so one that rests is sent each evening."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, ClassVar
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import timedelta
+from typing import ClassVar
 
 from bot.engine.account import Fill
 from bot.engine.exits import Exits
-from bot.paper.brokers.alpaca.account import AlpacaAccount, BrokerHolding
-from bot.paper.brokers.alpaca.dispatch import Dispatch
-from bot.paper.brokers.alpaca.hours import Schedule, is_priced
-from bot.paper.brokers.alpaca.limits import objection, refused_rules
-from bot.paper.brokers.alpaca.orders import AlpacaOrders
+from bot.paper.brokers.alpaca.blotter import Blotter
+from bot.paper.brokers.alpaca.dispatch import Dispatcher
+from bot.paper.brokers.alpaca.gateway import OrderGateway
 from bot.paper.brokers.alpaca.protection import fill_of
-from bot.paper.brokers.interface import Agenda, BrokerSetup
+from bot.paper.brokers.alpaca.restrictions import objection, refused_rules
+from bot.paper.brokers.alpaca.schedule import LAST_MOMENT, Schedule, is_priced
+from bot.paper.brokers.alpaca.sizing import expired
+from bot.paper.brokers.alpaca.splits import SplitWatch
+from bot.paper.brokers.alpaca.wire import UNSENT
+from bot.paper.brokers.interface import Agenda, Broker, BrokerSetup, Changes
 from bot.paper.store.journal import Journal
-from bot.paper.store.rows import CARRIED, CLOSE, LAPSED, OPEN, PROTECT, RECORDED, SENDING, Order
+from bot.paper.store.rows import CLOSE, LAPSED, OPEN, PROTECT, RECORDED, SENDING, Order
 from data.readers.alpaca.client import AlpacaClient, their_name
 from sinnbot_runtime.errors import InputError
 
 
-class Alpaca:
-    is_outside: ClassVar[bool] = True
-    default_rules: ClassVar[Mapping[str, Any]] = {"whole_shares": True}  # it has fractions of only some stocks
+class Alpaca(Broker):
+    """A paper account at Alpaca, which fills orders at real quotes."""
+
+    is_outside = True
+    default_rules: ClassVar = {"whole_shares": True}  # Alpaca has fractions of only some stocks.
 
     def __init__(self, setup: BrokerSetup, journal: Journal) -> None:
-        api = AlpacaClient.for_trading(setup.url, setup.clock.now, setup.clock.sleep)
-        self._setup, self._journal, self._account = setup, journal, AlpacaAccount(api, setup, journal)
+        self._setup = setup
+        self._gateway = OrderGateway(_client(setup), setup, journal)
         self._schedule = Schedule(setup.calendar, setup.minutes)
-        self._orders = AlpacaOrders(api, self._account, setup.clock)
+        self._splits = SplitWatch(self._gateway)
 
     @classmethod
     def check(cls, setup: BrokerSetup) -> None:
+        """Raise InputError for a rule that Alpaca cannot honour, for missing keys or for a URL that is not allowed."""
         if refused := refused_rules(setup):
             raise InputError(f"Alpaca cannot honour {min(refused)}. Remove it, or use the built-in broker.")
-        AlpacaClient.for_trading(setup.url, setup.clock.now, setup.clock.sleep)  # it refuses another host, or no keys
+        _client(setup)
 
     @classmethod
     def connect(cls, setup: BrokerSetup, journal: Journal) -> "Alpaca":
@@ -41,83 +47,94 @@ class Alpaca:
 
     @staticmethod
     def fills(orders: Sequence[Order]) -> list[Fill]:
-        """In each symbol's order of events: what the strategy closed, what it opened, and then the stops."""
-        closing, opening = (
-            [
-                Fill(each.symbol, each.filled, each.fill_price, each.shares - each.sent)
-                for each in orders
-                if each.intent == intent
-            ]
-            for intent in (CLOSE, OPEN)
-        )
-        protective = [fill_of(order) for order in orders if order.intent == PROTECT and order.filled]
-        merged, stops = [each for each in protective if not each.stop], [each for each in protective if each.stop]
-        return closing + merged + opening + stops
+        """Return the orders' fills in the order that they must be booked: closes, then opens, and then stops."""
+        fills: dict[str, list[Fill]] = {CLOSE: [], "merged": [], OPEN: [], PROTECT: []}
+        for order in orders:
+            if order.intent != PROTECT:
+                fills[order.intent].append(
+                    Fill(order.symbol, order.filled, order.fill_price, order.shares - order.sent)
+                )
+            elif order.filled:
+                fill = fill_of(order)
+                fills[PROTECT if fill.stop else "merged"].append(fill)
+        return [fill for group in fills.values() for fill in group]
 
     def objection(self, order: Order, held: float, exits: Exits | None) -> str | None:
         return objection(self._setup, order, held, exits)
 
-    def follow(self, orders: Sequence[Order]) -> Iterator[Order]:
-        now, schedule = self._setup.clock.now(), self._schedule
-        overdue, watched = [], []
+    def follow(self, orders: Sequence[Order]) -> Iterable[Order]:
+        """Look up the orders that can have changed, cancel those whose bar is over, and yield each that has changed."""
+        now = self._setup.clock.now()
+        overdue = []
+        watched = []
         for order in orders:
-            hours = schedule.hours(order)
+            hours = self._schedule.hours(order)
             if order.is_open and now >= hours.end:
                 overdue.append(order)
             elif order.is_open and (order.status == SENDING or now >= hours.open):
                 watched.append(order)
-        known, closing = {each.id: each for each in orders}, {each.symbol for each in orders if each.intent == CLOSE}
-        for latest in self._orders.end(overdue) + self._orders.look_up(watched):
-            is_over = now >= schedule.hours(latest).close
-            if latest.status in (RECORDED, SENDING) and now > schedule.window(latest).last:
-                if latest.intent == OPEN and latest.symbol in closing and latest.status == RECORDED:
-                    latest = _rested(latest)._replace(detail="the position was not closed first")
+        known = set(orders)
+        closing = {order.symbol for order in orders if order.intent == CLOSE}
+        for order in self._gateway.cancel(overdue) + self._gateway.look_up(watched):
+            is_over = now >= self._schedule.hours(order).close
+            if order.status in UNSENT and now > self._schedule.window(order).last:
+                if order.intent == OPEN and order.symbol in closing and order.status == RECORDED:
+                    order = expired(order)._replace(detail="the position was not closed first")
                 else:
-                    latest = latest._replace(status=LAPSED, detail="not sent in time")
-            elif latest.status in ("canceled", "expired") and is_priced(latest) and is_over:
-                latest = _rested(latest)
-            if latest != known[latest.id]:
-                yield latest
+                    order = order._replace(status=LAPSED, detail="not sent in time")
+            elif order.status in ("canceled", "expired") and is_priced(order) and is_over:
+                order = expired(order)
+            if order not in known:
+                yield order
 
-    def send(self, agenda: Agenda) -> Iterator[list[Order]]:
-        return Dispatch(agenda, self._setup, self._schedule, self._account, self._orders).run()
+    def send(self, agenda: Agenda) -> Changes:
+        """Send the orders and stops of the session under way, or of the next. Nothing is sent around the close."""
+        calendar = self._setup.calendar
+        now = self._setup.clock.now()
+        session = calendar.next_session(calendar.last_finished(now, timedelta()))
+        hours = self._schedule.of_session(session)
+        if hours.eve <= now <= hours.close - LAST_MOMENT:
+            blotter = Blotter(agenda, self._setup, self._schedule, session, self._splits)
+            for changed in filter(None, Dispatcher(blotter, self._gateway).run()):
+                blotter.record(changed)
+                yield changed
 
     def withdraw(self, orders: Sequence[Order]) -> list[Order]:
-        ended = {order.id: order for order in self._orders.withdraw([order for order in orders if order.is_open])}
+        ended = {order.id: order for order in self._gateway.withdraw([order for order in orders if order.is_open])}
         return [ended.get(order.id, order) for order in orders]
 
     def reconcile(self, held: Mapping[str, float], protective: Sequence[Order]) -> dict[str, str]:
-        self._account.checked()
-        theirs, ours, mismatches = self._account.holdings(), {each.id for each in protective if each.is_open}, {}
-        working = {
-            each["symbol"]
-            for each in self._account.open_orders()
-            if each["client_order_id"] not in ours and not self._journal.recall(f"ignored {each['id']}")
+        """Describe each symbol in which Alpaca holds other shares than our books, or has an order that is not ours."""
+        gateway = self._gateway
+        gateway.verify()
+        holdings = gateway.holdings()
+        ours = {order.id for order in protective if order.is_open}
+        foreign = {
+            record["symbol"]
+            for order_id, record in gateway.open_orders().items()
+            if order_id not in ours and not gateway.journal.recall(f"ignored {record['id']}")
         }
-        unbooked: dict[str, float] = defaultdict(float)
-        for order in protective:
-            unbooked[order.symbol] += order.filled
+        mismatches = {}
         for symbol, booked in held.items():
-            shares = booked + unbooked[symbol]
-            if abs((there := theirs.get(their_name(symbol), BrokerHolding()).shares) - shares) > 1e-5:
-                mismatches[symbol] = f"Alpaca holds {there:.10g} {symbol} and the log {shares:.10g}"
-            elif their_name(symbol) in working:
+            shares = booked + sum(order.filled for order in protective if order.symbol == symbol)
+            at_alpaca = holdings[their_name(symbol)].shares
+            if abs(at_alpaca - shares) > 1e-5:
+                mismatches[symbol] = f"Alpaca holds {at_alpaca:.10g} {symbol} and the log {shares:.10g}"
+            elif their_name(symbol) in foreign:
                 mismatches[symbol] = f"Alpaca has an open order in {symbol} that is stuck, or not in the log"
         return mismatches
 
     def adopt_account(self) -> None:
-        self._account.adopt()
+        self._gateway.journal.remember(f"adopted {self._gateway.api.call('GET', 'account')['id']}", "alpaca account")
 
     def adopt(self, symbols: Sequence[str]) -> dict[str, float]:
-        theirs, names = self._account.holdings(), set(map(their_name, symbols))
-        for order in self._account.open_orders():
-            if order["symbol"] in names:
-                self._journal.remember(f"ignored {order['id']}", "alpaca order")
-        return {symbol: round(theirs.get(their_name(symbol), BrokerHolding()).shares, 6) for symbol in symbols}
+        holdings = self._gateway.holdings()
+        for record in self._gateway.open_orders().values():
+            if record["symbol"] in map(their_name, symbols):
+                self._gateway.journal.remember(f"ignored {record['id']}", "alpaca order")
+        return {symbol: round(holdings[their_name(symbol)].shares, 6) for symbol in symbols}
 
 
-def _rested(order: Order) -> Order:
-    """Its day ended before the price came to it, which is nothing to be alerted to."""
-    if order.good_for > 1:
-        return order._replace(status=CARRIED)
-    return order._replace(status="cut" if order.filled else "unfilled")
+def _client(setup: BrokerSetup) -> AlpacaClient:
+    """Return a client for the account. Missing keys, or a URL that could trade real money, raise InputError."""
+    return AlpacaClient.for_trading(setup.url, setup.clock.now, setup.clock.sleep)

@@ -1,63 +1,89 @@
-"""Orders that open positions, cut to the cash and the places. Alpaca wants each covered from when it is sent."""
+"""This module cuts the orders that open positions to the cash and to `max_positions`.
+
+A backtest takes an order's cash when it fills. Alpaca sets the cash aside from the moment that the order is sent.
+"""
 
 import itertools
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Sequence
 
 from bot.engine.account import affordable
 from bot.engine.kernel.codes import Reason, words
-from bot.engine.rules import Rules
-from bot.paper.brokers.alpaca.hours import is_priced
-from bot.paper.brokers.alpaca.wire import on_a_tick
-from bot.paper.store.rows import SENDING, Order
+from bot.paper.brokers.alpaca.account import AlpacaAccount
+from bot.paper.brokers.alpaca.blotter import Blotter
+from bot.paper.brokers.alpaca.schedule import is_priced
+from bot.paper.brokers.alpaca.sizing import needs_whole_shares
+from bot.paper.brokers.alpaca.wire import round_to_tick
+from bot.paper.store.rows import OPEN, SENDING, Order
 
-HEADROOM = 1.03  # a buy without a price may cost at least this much more than the close that it was sized on
-MOST_HEADROOM = 1.5  # and up to this, if there is cash to spare
-SHORT_COVER = 1.03  # what Alpaca sets aside for a short sale, in multiples of the price
-
-
-def cost_of_a_share(order: Order) -> float:
-    """The most that it can take of the buying power."""
-    if order.shares < 0:
-        return max(order.price, order.limit_price or 0.0) * SHORT_COVER
-    if order.stop_price and not order.limit_price:  # Alpaca gives a buy stop a limit of its own
-        return order.stop_price * (1.04 if order.stop_price < 50 else 1.025)
-    return order.limit_price or order.price_cap or order.price * HEADROOM
+# A buy without a price is sent with a limit, its cap. These bound the cap, as multiples of the last close.
+LEAST_HEADROOM = 1.03
+MOST_HEADROOM = 1.5
+SHORT_COVER = 1.03  # For a short sale, Alpaca sets aside this multiple of the price.
 
 
-def fund(
-    orders: Sequence[Order], cash: float, held: Mapping[str, float], whole: Collection[str], rules: Rules
-) -> list[Order]:
-    """Each with the shares to send, and a `detail` if it was cut. `held` counts what is on order as well."""
-    places = (rules.max_positions or math.inf) - sum(shares != 0 for shares in held.values())
+def fund(orders: Sequence[Order], blotter: Blotter, account: AlpacaAccount) -> list[Order]:
+    """Return the orders with `sent` cut to what the account can afford, and with a `detail` if that is less.
+
+    Orders of the same rank are cut in the same proportion.
+    """
+    rules = blotter.setup.rules
+    on_order = [each for each in blotter.orders() if each.intent == OPEN and each.is_open and each.sent]
+    cash = _free_cash(blotter, account) - sum(abs(each.left) * cost_per_share(each) for each in on_order)
+    taken = {symbol for symbol, shares in blotter.held.items() if shares} | {each.symbol for each in on_order}
     funded = []
-    for _, equals in itertools.groupby(sorted(orders, key=lambda each: (_turn(each), each.symbol)), _turn):
-        placed = []
+    for _, equals in itertools.groupby(sorted(orders, key=lambda each: (_rank(each), each.symbol)), _rank):
+        admitted = []
         for order in equals:
-            if held.get(order.symbol) or places > 0:
-                placed.append(order)
-                places -= not held.get(order.symbol)
+            if order.symbol in taken or len(taken) < (rules.max_positions or math.inf):
+                admitted.append(order)
+                taken.add(order.symbol)
             else:
                 funded.append(order._replace(sent=0.0, detail=words(Reason.TOO_MANY_POSITIONS)))
-        afforded = affordable([abs(each.sent) for each in placed], list(map(cost_of_a_share, placed)), cash, rules)
-        for order, count in zip(placed, afforded, strict=True):
-            shares = math.copysign(math.trunc(count) if order.symbol in whole else count, order.sent) + 0.0
-            cash -= abs(shares) * cost_of_a_share(order)
+        afforded = affordable([abs(each.sent) for each in admitted], list(map(cost_per_share, admitted)), cash, rules)
+        for order, count in zip(admitted, afforded, strict=True):
+            shares = math.copysign(math.trunc(count) if needs_whole_shares(order, account) else count, order.sent) + 0.0
+            cash -= abs(shares) * cost_per_share(order)
             detail = "" if shares == order.sent else words(Reason.NOT_ENOUGH_CASH)
             funded.append(order._replace(status=SENDING, sent=shares, detail=detail))
     return _with_caps(funded, max(cash, 0.0))
 
 
-def _turn(order: Order) -> tuple[bool, float]:
-    """Those for the open come first, as they do in a backtest."""
+def cost_per_share(order: Order) -> float:
+    """Return the most buying power that one share of an opening order can take."""
+    if order.shares < 0:
+        return max(order.price, order.limit_price or 0.0) * SHORT_COVER
+    if order.stop_price and not order.limit_price:  # Alpaca gives a buy stop a limit of its own.
+        return order.stop_price * (1.04 if order.stop_price < 50 else 1.025)
+    return order.limit_price or order.price_cap or order.price * LEAST_HEADROOM
+
+
+def _free_cash(blotter: Blotter, account: AlpacaAccount) -> float:
+    """Return the cash in our books or at Alpaca, whichever is less, without what short positions tie up.
+
+    What Alpaca has set aside for buys that are not ours is not free either.
+    """
+    ours = {order.id for order in blotter.orders()}
+    set_aside = sum(
+        (float(each["qty"] or 0) - float(each["filled_qty"])) * float(each.get("limit_price") or 0)
+        for order_id, each in account.open_orders().items()
+        if order_id not in ours and each["side"] == "buy"
+    )
+    # The proceeds of a short sale cannot be spent, and the position needs as much cash again.
+    short_value = sum(min(shares, 0.0) * blotter.prices[symbol] for symbol, shares in blotter.held.items())
+    return float(min(blotter.cash, account.verify() - set_aside) + 2 * short_value)
+
+
+def _rank(order: Order) -> tuple[bool, float]:
+    """Return an order's place in the queue for cash. As in a backtest, orders without a price come first."""
     return is_priced(order), -order.priority
 
 
 def _with_caps(orders: Sequence[Order], spare: float) -> list[Order]:
-    """Limits that share out the spare cash among the buys without a price, so that no gap overdraws the account."""
+    """Give each buy without a price a limit, so that no gap can overdraw the account. The `spare` cash raises them."""
     buys = {order.id: order.sent * order.price for order in orders if order.sent > 0 and not is_priced(order)}
-    headroom = min(HEADROOM + spare / sum(buys.values()), MOST_HEADROOM) if buys else HEADROOM
+    headroom = min(LEAST_HEADROOM + spare / (sum(buys.values()) or 1), MOST_HEADROOM)
     return [
-        order._replace(price_cap=on_a_tick(order.price * headroom, up=False)) if order.id in buys else order
+        order._replace(price_cap=round_to_tick(order.price * headroom, up=False)) if order.id in buys else order
         for order in orders
     ]
