@@ -2,11 +2,13 @@
 
 import os
 import re
+from collections.abc import Callable
 from typing import NamedTuple
 
 from sinnbot_runtime.errors import InputError, unknown_name_error
 
 Source = str | os.PathLike[str]  # a file, a folder or a ticker
+Sleep = Callable[[float], object]  # pauses for some seconds between requests, as `time.sleep` does
 
 
 class VendorFeed(NamedTuple):
@@ -33,6 +35,11 @@ class VendorError(InputError):
     def __init__(self, message: str, may_pass: bool = False) -> None:
         super().__init__(message)
         self.may_pass = may_pass
+
+
+def is_temporary(error: InputError) -> bool:
+    """Whether a download failed for a reason that asking again can mend, such as an outage or a rate limit."""
+    return isinstance(error, VendorError) and error.may_pass
 
 
 def feed_named(name: str | None) -> VendorFeed:

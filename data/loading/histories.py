@@ -9,17 +9,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from data.feeds import YAHOO, Source, feed_named, minutes_in
+from data.feeds import YAHOO, Sleep, Source, feed_named, minutes_in
 from data.history import History, NoPricesError, some
 from data.options import Options
 from data.quality.cleaning import check_chosen_columns, history_of
 from data.quality.screening import screen
-from data.readers.alpaca import batch as alpaca
+from data.readers.alpaca.batch import AlpacaBatch
 from data.readers.files.disk import MAX_BYTES, THREADS, File, files_in, stem
 from data.readers.files.names import resolve
 from data.readers.files.prices import SymbolBars, read_prices
 from data.readers.vendors.store import Store
-from data.readers.yahoo import batch as yahoo
+from data.readers.yahoo.batch import YahooBatch
 from sinnbot_runtime import memory
 from sinnbot_runtime.errors import InputError
 
@@ -59,7 +59,7 @@ def load_histories(
     progress: Progress | None = None,
     now: datetime | None = None,
     session: Any = None,
-    sleep: Callable[[float], object] = time.sleep,
+    sleep: Sleep = time.sleep,
     full: bool = False,
     store: Store | None = None,
     passing_over: Iterable[Path] = (),
@@ -90,9 +90,9 @@ def load_histories(
     outcomes += _marking_left_out(groups, by_file)
     store = store or Store(feed_named(given.feed), minutes_in(given.interval))
     if store.feed is YAHOO:
-        fetched = yahoo.fetch_all(tickers, store, now, session, sleep, full)
+        fetched = YahooBatch(store, now, sleep, full, session).fetch_all(tickers)
     else:
-        fetched = alpaca.fetch_all(tickers, store, now, sleep, full)
+        fetched = AlpacaBatch(store, now.astimezone(UTC), sleep, full).fetch_all(tickers)
     for done, (ticker, outcome) in enumerate(fetched, start=len(files) + 1):
         outcomes.append((ticker, screen(outcome, given.events) if isinstance(outcome, History) else outcome))
         if progress:

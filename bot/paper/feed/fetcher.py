@@ -19,7 +19,7 @@ from bot.paper.feed.series_feed import SeriesFeed
 from bot.paper.feed.timetable import DailyTimetable, IntradayTimetable, Row, Timetable
 from bot.paper.store.bars import Archive
 from bot.paper.store.journal import Journal
-from data.feeds import YAHOO, VendorError
+from data.feeds import YAHOO, is_temporary
 from data.loading.histories import SAMPLE, Loaded, load_histories
 from data.members import Members, read_members
 from data.quality.reconciler import NEAR
@@ -139,7 +139,7 @@ class Fetcher:
             return unanswered(tickers, self._store, self.clock.now())
         if self.reasons().keys() >= set(self.tickers):
             return tickers
-        return [ticker for ticker, error in self.failures.items() if _is_temporary(error)]
+        return [ticker for ticker, error in self.failures.items() if is_temporary(error)]
 
     def _every_source(self) -> Iterable[Path | str]:
         """Return each source once: those that the config trades or watches, and those of symbols that it dropped."""
@@ -177,7 +177,7 @@ class Fetcher:
 
     def _has_temporary_failure(self) -> bool:
         """Whether a traded or watched ticker has no bars at all, for a reason that another request can mend."""
-        return any(map(_is_temporary, (self.failures | self.series.watch_failures).values()))
+        return any(map(is_temporary, (self.failures | self.series.watch_failures).values()))
 
     def _load(self, archive: Archive, in_full: bool) -> None:
         """Read every source, and set the time of the next retry. A ticker that is up to date costs no request."""
@@ -255,11 +255,6 @@ def _size_and_times(file: Path) -> object:
     except OSError:
         return None
     return str(file), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
-
-
-def _is_temporary(error: InputError) -> bool:
-    """Whether a download failed for a reason that asking again can mend, such as an outage or a rate limit."""
-    return isinstance(error, VendorError) and error.may_pass
 
 
 def _only(symbols: set[str], loaded: Loaded) -> Histories:

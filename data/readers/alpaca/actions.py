@@ -2,9 +2,10 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time, timedelta
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -21,20 +22,23 @@ _PROCESSED_AFTER = timedelta(days=180)
 _SYMBOL_KEYS = ("symbol", "source_symbol", "acquiree_symbol", "old_symbol")
 _CUSIP_KEYS = ("cusip", "source_cusip", "old_cusip")
 
-_ActionsByName = defaultdict[str, dict[str, Action]]  # The inner key is the action's id.
+_ActionsByName = defaultdict[str, list[Action]]
 
 
 @dataclass
 class CorporateActions:
-    """One ticker's splits, dividends and present name, for the ex-dates from `since` on."""
+    """One ticker's splits, dividends and present name."""
 
-    name: str  # What Alpaca calls the ticker now.
-    since: date
+    name: str  # What Alpaca calls the ticker. `fetch_actions` brings the name up to date.
+    # The name is known to mean the same company from this day on. An earlier change of name may have been that of
+    # another company, which left the name free, so such a change is not followed.
+    named_on: date
+    since: date  # The events cover the ex-dates from this day on.
     events: list[tuple[date, float, float]] = field(default_factory=list)  # Each is an ex-date, dividend and split.
     findings: list[Finding] = field(default_factory=list)
 
     def booked_on(self, history: History) -> History:
-        """Return the history with these events in place of its own from `since` on.
+        """Return `history` with its splits and dividends from the day `since` on replaced by `events`.
 
         Each event goes on the first bar from its day on. In UTC, all the bars of a US session have its date.
         """
@@ -51,7 +55,7 @@ class CorporateActions:
 
     def add(self, action: Action, market: MarketData, end: datetime) -> None:
         """Record an action as a split or a dividend, or else as a warning. No price after `end` is asked for."""
-        day = _day(action)
+        day = action["day"]
         dividend = 0.0
         split = 1.0
         match action["kind"]:
@@ -72,43 +76,34 @@ class CorporateActions:
                     message = f"{child} is spun off, but has no price that day, so nothing is paid."
                     self.note("spin-off unpaid", day, message)
             case kind:
-                message = f"a {kind.removesuffix('s').replace('_', ' ')} is listed, and not booked."
+                message = f"a {kind.removesuffix('s').replace('_', ' ')} is listed, but changes no holding."
                 self.note("corporate action", day, message)
-        for amount in dividend, split:
-            if not 0 <= amount < math.inf:
-                raise ValueError(f"a rate of {amount}")
+        if not (0 <= dividend < math.inf and 0 <= split < math.inf):
+            raise ValueError("a rate is negative or not a number")
         self.events.append((day, dividend, split or 1.0))
 
-    def note(self, kind: str, day: date, what: str) -> None:
+    def note(self, kind: str, day: date, message: str) -> None:
         """Add a finding about an action of that day, for the user to read."""
-        self.findings.append(Finding(kind, f"Alpaca {self.name}, {day}: {what}", np.datetime64(day, "us")))
+        self.findings.append(Finding(kind, f"Alpaca {self.name}, {day}: {message}", np.datetime64(day, "us")))
 
 
-def actions_of(
-    market: MarketData, known_since: Mapping[str, date], since: date, end: datetime
-) -> dict[str, CorporateActions]:
-    """Fetch the corporate actions from `since` to `end` of each name in `known_since`, through any change of name.
+def fetch_actions(market: MarketData, tickers: Collection[CorporateActions], since: date, end: datetime) -> None:
+    """Fill in each of `tickers` with its present name and its corporate actions from `since` to `end`.
 
-    `known_since` has the day from which each name is known to mean the same company. An earlier change of name may
-    have been that of another company, which left the name free, so it is not followed.
+    A company's actions are found under each of the names that it has had.
     """
     today = end.date()
-    result = {}
     with well_formed():
-        by_name, renames = _fetch(market, known_since, since, today)
-        for name, named_on in known_since.items():
-            actions = result[name] = CorporateActions(name, since)
+        by_name, renames = _fetch(market, [each.name for each in tickers], since, today)
+        for ticker in tickers:
             for rename in renames:
-                if rename["old_symbol"] == actions.name and _day(rename) >= named_on:
-                    named_on = _day(rename)
-                    actions.note(
-                        "renamed", named_on, f"it now trades as {rename['new_symbol']}, whose bars carry it on."
-                    )
-                    actions.name = rename["new_symbol"]
-            for action in _company_actions(actions.name, renames, by_name):
-                if since <= _day(action) <= today:
-                    actions.add(action, market, end)
-    return result
+                if rename["old_symbol"] == ticker.name and rename["day"] >= ticker.named_on:
+                    message = f"it now trades as {rename['new_symbol']}, so the newer bars come from that symbol."
+                    ticker.note("renamed", rename["day"], message)
+                    ticker.name = rename["new_symbol"]
+            for action in _company_actions(ticker.name, renames, by_name):
+                if since <= action["day"] <= today:
+                    ticker.add(action, market, end)
 
 
 def _fetch(market: MarketData, names: Iterable[str], since: date, today: date) -> tuple[_ActionsByName, list[Action]]:
@@ -116,18 +111,18 @@ def _fetch(market: MarketData, names: Iterable[str], since: date, today: date) -
 
     The changes of name are returned separately, oldest first.
     """
-    by_name = _ActionsByName(dict)
+    by_name = _ActionsByName(list)
     renames = {}
     asked: set[str] = set()
     while names:
         asked.update(names)
         for action in market.actions(names, since - _PROCESSED_BEFORE, today + _PROCESSED_AFTER):
             if action["kind"] != "name_changes":
-                by_name[_first_of(action, _SYMBOL_KEYS)][action["id"]] = action
-            elif action["old_symbol"] != action["new_symbol"] and _day(action) <= today:
+                by_name[_first_of(action, _SYMBOL_KEYS)].append(action)
+            elif action["old_symbol"] != action["new_symbol"] and action["day"] <= today:
                 renames[action["id"]] = action
         names = sorted({each[key] for each in renames.values() for key in ("old_symbol", "new_symbol")} - asked)
-    return by_name, sorted(renames.values(), key=_day)
+    return by_name, sorted(renames.values(), key=itemgetter("day"))
 
 
 def _company_actions(name: str, renames: list[Action], by_name: _ActionsByName) -> Iterable[Action]:
@@ -138,23 +133,19 @@ def _company_actions(name: str, renames: list[Action], by_name: _ActionsByName) 
     actions = {}
     until = date.max
     while True:
-        rename = next((each for each in reversed(renames) if each["new_symbol"] == name and _day(each) < until), None)
-        for key, action in by_name[name].items():
+        rename = next((each for each in reversed(renames) if each["new_symbol"] == name and each["day"] < until), None)
+        for action in by_name[name]:
             cusip = _first_of(action, _CUSIP_KEYS)
-            is_ours = not rename or _day(action) >= _day(rename) or cusip in (rename["old_cusip"], rename["new_cusip"])
-            if is_ours and _day(action) < until:
-                actions[key] = action
+            day = action["day"]
+            is_ours = not rename or day >= rename["day"] or cusip in (rename["old_cusip"], rename["new_cusip"])
+            if is_ours and day < until:
+                actions[action["id"]] = action
         if rename is None:
             return actions.values()
         name = rename["old_symbol"]
-        until = _day(rename)
+        until = rename["day"]
 
 
 def _first_of(action: Action, keys: Iterable[str]) -> Any:
     """Return the action's value for the first of these keys that it has, or None."""
     return next((action[key] for key in keys if key in action), None)
-
-
-def _day(action: Action) -> date:
-    """Return the day on which an action takes effect, which is its ex-date if it has one."""
-    return date.fromisoformat(action.get("ex_date") or action.get("effective_date") or action["process_date"])

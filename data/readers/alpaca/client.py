@@ -7,7 +7,7 @@ from collections.abc import Callable
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
-from data.feeds import VendorError
+from data.feeds import Sleep, VendorError
 from sinnbot_runtime.errors import InputError
 
 if TYPE_CHECKING:
@@ -19,6 +19,10 @@ DATA_HOST = "https://data.alpaca.markets"
 KEY = "APCA_API_KEY_ID"
 SECRET = "APCA_API_SECRET_KEY"
 DATA_URL = "APCA_API_DATA_URL"
+_WRONG_URL = {
+    PAPER_HOST: f"alpaca_url must be {PAPER_HOST} or on this machine: sinnbot never trades real money.",
+    DATA_HOST: f"{DATA_URL} must be {DATA_HOST} or on this machine, because the keys go there.",
+}
 TIMEOUT = 10.0  # This is in seconds.
 _LOOPBACK = re.compile(r"http://(127\.0\.0\.1|localhost|\[::1\])(:\d{1,5})?")
 _MINUTE = timedelta(minutes=1)
@@ -41,34 +45,28 @@ class Refusal(AlpacaError):
 class AlpacaClient:
     """An HTTP session with Alpaca that carries the user's keys and keeps within the rate limit."""
 
-    def __init__(
-        self, url: str, host: str, refusal: str, now: Callable[[], datetime], sleep: Callable[[float], object]
-    ) -> None:
+    def __init__(self, url: str, host: str, now: Callable[[], datetime], sleep: Sleep) -> None:
         """Prepare a session with `url`, which must be Alpaca's `host` or on this machine.
 
-        Any other URL raises an InputError with the message `refusal`. `now` and `sleep` pace the calls.
+        Any other URL raises an InputError, so that the keys cannot leak. `now` and `sleep` pace the calls.
         """
         import requests
 
         self._url = url.removesuffix("/").removesuffix("/v2")
         if self._url != host and not _LOOPBACK.fullmatch(self._url):
-            raise InputError(refusal)
-        self._keys = {name: os.environ.get(name, "").strip() for name in (KEY, SECRET)}
-        for name, key in self._keys.items():
-            if not re.fullmatch(r"[!-~]+", key):
-                raise InputError(f"Alpaca needs a paper account's key in the environment variable {name}.")
+            raise InputError(_WRONG_URL[host])
+        self._keys = {"APCA-API-KEY-ID": _key_in(KEY), "APCA-API-SECRET-KEY": _key_in(SECRET)}  # By HTTP header.
         self._now = now
         self._sleep = sleep
         self._calls: collections.deque[datetime] = collections.deque(maxlen=_CALLS_A_MINUTE)
         self._session = requests.Session()
         self._session.trust_env = self._url == host  # No proxy should see a call to this machine.
-        self._session.headers.update({"APCA-API-KEY-ID": self._keys[KEY], "APCA-API-SECRET-KEY": self._keys[SECRET]})
+        self._session.headers.update(self._keys)
 
     @classmethod
-    def for_trading(cls, url: str, now: Callable[[], datetime], sleep: Callable[[float], object]) -> "AlpacaClient":
+    def for_trading(cls, url: str, now: Callable[[], datetime], sleep: Sleep) -> "AlpacaClient":
         """Return a client for placing orders. A URL that could be a real-money account's is refused."""
-        refusal = f"alpaca_url must be {PAPER_HOST} or on this machine: sinnbot never trades real money."
-        return cls(url, PAPER_HOST, refusal, now, sleep)
+        return cls(url, PAPER_HOST, now, sleep)
 
     def call(self, method: str, path: str, *, version: str = "v2", **request: Any) -> Any:
         """Send a request and return the reply's JSON, or None for an empty reply. Raise an AlpacaError if it fails.
@@ -91,13 +89,15 @@ class AlpacaClient:
             raise AlpacaError(f"Alpaca answered {status} with something other than JSON.", may_pass) from None
         if status == 200:
             return body
-        message = str(body.get("message", body) if isinstance(body, dict) else body)
-        for key in sorted(self._keys.values(), key=len, reverse=True):
+        fault = body if isinstance(body, dict) else {}
+        message = str(fault.get("message", body))
+        for key in sorted(self._keys.values(), key=len, reverse=True):  # A reply must not carry a key into a log.
             message = message.replace(key, "***")
+        message = message[:300]
         # A 403 without a code is about the keys or the plan, not the request.
-        if status in (404, 422) or (status == 403 and isinstance(body, dict) and "code" in body):
-            raise Refusal(status, message[:300])
-        raise AlpacaError(f"Alpaca answered {status}: {message[:300]}", may_pass)
+        if status in (404, 422) or (status == 403 and "code" in fault):
+            raise Refusal(status, message)
+        raise AlpacaError(f"Alpaca answered {status}: {message}", may_pass)
 
     def close(self) -> None:
         self._session.close()
@@ -118,7 +118,15 @@ class AlpacaClient:
         """Return how many seconds to wait after a reply of "too many requests", from 1 to 60."""
         reset = reply.headers.get("X-RateLimit-Reset", "")
         wait = int(reset) - self._now().timestamp() if reset.isdecimal() else 20.0
-        return min(max(wait, 1.0), _MINUTE.total_seconds())
+        return min(max(wait, 1.0), 60.0)
+
+
+def _key_in(variable: str) -> str:
+    """Return the key in an environment variable. A key that is missing, or that no HTTP header can hold, is refused."""
+    key = os.environ.get(variable, "").strip()
+    if not re.fullmatch(r"[!-~]+", key):
+        raise InputError(f"Alpaca needs a paper account's key in the environment variable {variable}.")
+    return key
 
 
 def their_name(symbol: str) -> str:

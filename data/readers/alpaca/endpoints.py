@@ -3,23 +3,26 @@
 import os
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from typing import Any
 
-import numpy as np
-
-from data.history import FIELDS, TIME, History
+from data.feeds import Sleep
+from data.history import History
 from data.readers.alpaca.client import DATA_HOST, DATA_URL, AlpacaClient, AlpacaError
 
 _PAUSES = (1, 4)  # These are the seconds before each retry. Retrying is safe, because these requests change nothing.
 _BARS_A_PAGE = 10_000  # Alpaca allows no larger pages than these.
 _ACTIONS_A_PAGE = 1000
+_KEYS = {"open": "o", "high": "h", "low": "l", "close": "c", "volume": "v"}  # These are the keys of Alpaca's bars.
 
 Action = dict[str, Any]
-"""A corporate action as Alpaca sends it, with its kind, such as `forward_splits`, added under "kind"."""
+"""A corporate action as Alpaca sends it, with two keys added.
+
+"kind" is Alpaca's word for it, such as `forward_splits`. "day" is the date on which it takes effect.
+"""
 
 
 @dataclass
@@ -27,15 +30,15 @@ class MarketData:
     """One batch of requests to Alpaca's market data."""
 
     tape: str  # Alpaca's name for the exchanges whose trades make the bars.
-    began: datetime
-    sleep: Callable[[float], object]
+    began: datetime  # When the batch began, by the caller's clock.
+    sleep: Sleep
 
     def __post_init__(self) -> None:
+        """Open a session with Alpaca's data host, or with a server on this machine that the environment names."""
         self._started = time.monotonic()
         self._slept = 0.0
         url = os.environ.get(DATA_URL, "").strip() or DATA_HOST
-        refusal = f"{DATA_URL} must be {DATA_HOST} or on this machine, because the keys go there."
-        self._client = AlpacaClient(url, DATA_HOST, refusal, self._now, self._pause)
+        self._client = AlpacaClient(url, DATA_HOST, self._now, self._pause)
         self.close = self._client.close
 
     def bars(self, names: Iterable[str], timeframe: str, start: datetime, end: datetime) -> dict[str, History]:
@@ -56,9 +59,9 @@ class MarketData:
         with well_formed():
             for page in self._pages("v2", "stocks/bars", query):
                 for name, rows in (page["bars"] or {}).items():
-                    times = np.array([row["t"].removesuffix("Z") for row in rows], TIME)
-                    values = np.array([(row["o"], row["h"], row["l"], row["c"], row["v"], 0, 1) for row in rows], float)
-                    bars[name] = bars[name].extended(History(times, values.reshape(-1, len(FIELDS)).T))
+                    times = [row["t"].removesuffix("Z") for row in rows]
+                    columns = {field: [row[key] for row in rows] for field, key in _KEYS.items()}
+                    bars[name] = bars[name].extended(History.of(times, **columns))
         return bars
 
     def actions(self, names: Iterable[str], start: date, end: date) -> Iterator[Action]:
@@ -67,26 +70,27 @@ class MarketData:
         for page in self._pages("v1", "corporate-actions", query):
             for kind, actions in page["corporate_actions"].items():
                 for action in actions:
-                    yield action | {"kind": kind}
+                    day = action.get("ex_date") or action.get("effective_date") or action["process_date"]
+                    yield action | {"kind": kind, "day": date.fromisoformat(day)}
 
     def _pages(self, version: str, path: str, query: dict[str, Any]) -> Iterator[Any]:
         """Yield each page of a query's reply. A short page need not be the last, so only the token tells."""
         tokens = [None]
         while True:
-            page = self._get(version, path, query | {"page_token": tokens[-1]})
+            page = self._get(path, version=version, params=query | {"page_token": tokens[-1]})
             yield page
             if not (token := page["next_page_token"]):
                 return
             if token in tokens:
-                raise AlpacaError("Alpaca's pages go round in a circle.", may_pass=True)
+                raise AlpacaError("Alpaca sent the same page of a reply twice.", may_pass=True)
             tokens.append(token)
 
-    def _get(self, version: str, path: str, query: dict[str, Any]) -> Any:
+    def _get(self, path: str, **request: Any) -> Any:
         """Fetch one page. A failure that may pass is retried, unless the batch has already slept for a minute."""
         pauses = list(_PAUSES)
         while True:
             try:
-                return self._client.call("GET", path, version=version, params=query)
+                return self._client.call("GET", path, **request)
             except AlpacaError as error:
                 if not error.may_pass or not pauses or self._slept > 60:
                     raise

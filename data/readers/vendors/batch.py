@@ -1,9 +1,10 @@
-"""The steps of a refresh that are the same for every vendor: who is behind, checking bars, storing and staleness."""
+"""Every vendor's refresh shares these steps: finding the tickers that lack bars, and checking and storing new bars."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
+from data.feeds import Sleep
 from data.history import FIELDS, Finding, History, label
 from data.quality.cleaning import RawBars, clean
 from data.quality.timestamps import Timestamps
@@ -14,7 +15,10 @@ from sinnbot_runtime.errors import InputError
 _LONG_WEEKEND = 4  # A newest bar that is at most this many days old is not reported as stale.
 
 Outcomes = Iterator[tuple[str, History | InputError]]
-"""Each ticker once, in no promised order, with its history or the reason why there is none."""
+"""The result of a refresh has each ticker once, in any order, with its history or the reason why there is none.
+
+If the vendor failed and there are stored bars, the history is the stored bars, with a "stale" finding.
+"""
 
 
 @dataclass
@@ -23,9 +27,10 @@ class VendorBatch:
 
     store: Store
     now: datetime
+    sleep: Sleep
     full: bool  # Whether all of history is to be fetched again, even for tickers that are up to date.
-    # The tickers that the vendor must be asked for, each with the bars that were stored before the refresh.
-    behind: dict[str, StoredBars | None] = field(default_factory=dict)
+    # These are the tickers that the vendor must be asked for, each with the bars that were stored beforehand.
+    behind: dict[str, StoredBars] = field(default_factory=dict, kw_only=True)
 
     def serve_current(self, tickers: Iterable[str]) -> Outcomes:
         """Yield the tickers that are up to date or whose file is unreadable, and put the others in `behind`."""
@@ -35,35 +40,34 @@ class VendorBatch:
             except InputError as error:
                 yield ticker, error
                 continue
-            if stored and stored.is_current(self.now) and not self.full:
-                yield ticker, self.history(stored, stored)
+            if stored.is_current(self.now) and not self.full:
+                yield ticker, self.history(stored)
             else:
                 self.behind[ticker] = stored
 
-    def update(self, ticker: str, currency: str | None, merge: Callable[[StoredBars], StoredBars]) -> History:
+    def update(self, ticker: str, merge: Callable[[StoredBars], StoredBars]) -> History:
         """Apply `merge` to a ticker's stored bars, write the result if it has anything new, and return its history.
 
         The bars are read again under the lock, because another process may have refreshed them in the meantime.
         """
         with self.store.locked(ticker):
-            stored = self.store.read(ticker) or self.store.empty(ticker, currency)
+            stored = self.store.read(ticker)
             merged = merge(stored)
-            has_new_rows = len(merged.times) > len(stored.times)
-            if has_new_rows or merged.findings != stored.findings or merged.listing != stored.listing:
+            if len(merged) > len(stored) or merged.findings != stored.findings or merged.listing != stored.listing:
                 self.store.write(merged)
-        return self.history(merged, self.behind[ticker])
+        return self.history(merged)
 
     def fall_back(self, ticker: str, error: InputError) -> History | InputError:
         """Return the stored bars of a ticker whose refresh failed, with a warning, or the error if none are stored."""
         stored = self.behind[ticker]
-        return self.history(stored, stored, str(error)) if stored else error
+        return self.history(stored, str(error)) if stored else error
 
-    def history(self, stored: StoredBars, before: StoredBars | None, error: str = "") -> History:
+    def history(self, stored: StoredBars, error: str = "") -> History:
         """Return `stored` as a history to trade on, with a "stale" finding if it is old or the refresh had an `error`.
 
-        A revision is news only once, so those that were on record `before` the refresh are left out.
+        The user is told of a revision only once, so the revisions that were on record before this refresh are left out.
         """
-        known = before.findings if before else ()
+        known = self.behind.get(stored.symbol, stored).findings
         findings = [each for each in stored.findings if each.kind != "revised" or each not in known]
         history = stored.with_volume_in_units()
         age = (self.now.date() - stored.last_day).days

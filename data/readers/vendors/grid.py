@@ -29,10 +29,6 @@ class Grid:
         """Return the date of the session that has the bar beginning at `start`."""
         return self.calendar.session_at(start.replace(tzinfo=UTC))
 
-    def session_open(self, start: datetime) -> datetime:
-        """Return the moment, with its zone, at which the session opens that has the bar beginning at `start`."""
-        return self.calendar.open(self.session_of(start))
-
     def end(self, start: datetime) -> datetime:
         """Return the moment, with its zone, at which the bar that begins at `start` ends."""
         return min(start.replace(tzinfo=UTC) + self.length, self.calendar.close(self.session_of(start)))
@@ -42,27 +38,30 @@ class Grid:
         return self.end(start) + self.lag + SETTLING
 
     def last_final(self, now: datetime) -> datetime:
-        """Return the start of the newest bar that the feed should have whole at `now`."""
+        """Return the start of the newest bar that is final at `now`, allowing for the feed's lag."""
         return self.last_ended(now - self.lag - SETTLING)
 
     def last_ended(self, moment: datetime) -> datetime:
         """Return the start of the newest bar that has ended at `moment`, however late the feed is."""
-        closed = self.calendar.last_finished(moment, timedelta())
-        opened = self.calendar.open(self.calendar.next_session(closed))
-        ended = (moment - opened) // self.length
-        if ended < 1:
-            opened = self.calendar.open(closed)
-            ended = -((opened - self.calendar.close(closed)) // self.length)  # This division rounds up.
-        return (opened + (ended - 1) * self.length).replace(tzinfo=None)
+        session = self.calendar.session_at(moment)
+        within = moment - self.length
+        if within < self.calendar.open(
+            session
+        ):  # No bar of this session has ended, so take the previous session's last.
+            within = self.calendar.close(self.calendar.previous_session(session)) - timedelta.resolution
+        return self._start_of(within)
 
     def first_after(self, moment: datetime) -> datetime:
         """Return the start of the first bar that has not begun at `moment`."""
-        session = self.calendar.session_at(moment)
-        opened = self.calendar.open(session)
-        start = opened + max((moment - opened) // self.length + 1, 0) * self.length
-        if start >= self.calendar.close(session):
-            start = self.calendar.open(self.calendar.next_session(session))
-        return start.replace(tzinfo=None)
+        if self.calendar.is_open(moment):
+            moment = self.end(self._start_of(moment))
+        return self._start_of(moment)
+
+    def _start_of(self, moment: datetime) -> datetime:
+        """Return the start of the bar that is under way at `moment`, or of the next bar if the market is closed."""
+        opened = self.calendar.open(self.calendar.session_at(moment))
+        bars_ended = max((moment - opened) // self.length, 0)
+        return (opened + bars_ended * self.length).replace(tzinfo=None)
 
     def starts_of(self, times: Times) -> Times:
         """Return the start of the bar that each time lies in, or NaT for a time outside the sessions."""

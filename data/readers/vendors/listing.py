@@ -32,12 +32,12 @@ class Listing:
 
     @property
     def is_exchange_traded(self) -> bool:
-        """Whether the ticker trades in the hours of its calendar, as a fund, an index or a currency does not."""
+        """Whether the ticker is a stock or an ETF that trades in the hours of its exchange's calendar."""
         return self.instrument in EXCHANGE_TRADED and self.late_close != MIDNIGHT
 
     @property
     def is_round_the_clock(self) -> bool:
-        """Whether the ticker's calendar has only days and no hours, as that of a coin or a currency does."""
+        """Whether the ticker trades all day, with no open or close. Coins and currencies do."""
         return self.exchange in ROUND_THE_CLOCK.values()
 
     def as_stored(self) -> dict[str, Any]:
@@ -79,7 +79,7 @@ class Listing:
         return first_day(self.last_final(now), -ONE_DAY, self.calendar.is_session)
 
     def last_final(self, now: datetime, quoted_at: datetime | None = None) -> date:
-        """Return the newest day, session or not, whose bar is final in a reply whose last quote is of `quoted_at`."""
+        """Return the newest date whose bar is final at `now`. `quoted_at` is the time of the vendor's last quote."""
         today = now.astimezone(ZoneInfo(self.zone)).date()
         return first_day(today, -ONE_DAY, lambda day: self.due_at(day, quoted_at) <= now)
 

@@ -9,10 +9,11 @@ from pathlib import Path
 from urllib.parse import quote
 
 import numpy as np
-from numpy.typing import NDArray
 
 from data.feeds import YAHOO, VendorFeed, feed_named, minutes_in
-from data.history import FIELDS, TIME, VOLUME, Finding, Floats, History, Provenance, Times
+from data.history import VOLUME, Finding, Floats, History, Provenance, Selection, Times, some
+from data.quality.reconciler import NOISE
+from data.quality.revisions import differences, revisions_of
 from data.readers.vendors.listing import Listing
 from sinnbot_runtime.atomic import replacing
 from sinnbot_runtime.errors import InputError
@@ -24,10 +25,14 @@ OVERLAP = 10  # Each refresh asks again for this many of the newest stored bars,
 
 @dataclass(frozen=True)
 class StoredBars:
-    """The content of one symbol's file. Rows are only ever added: a revised bar is a later row with the same time."""
+    """The content of one symbol's file. A symbol that has no file yet has no rows, and counts as false.
+
+    Rows are only ever added: a revised bar is a later row with the same time. `bars[a:b]` selects rows.
+    """
 
     symbol: str
-    provenance: Provenance
+    vendor: str
+    minutes: int | None  # The length of an intraday bar, or None for daily bars.
     currency: str | None
     times: Times
     values: Floats  # The shape is FIELDS × rows.
@@ -35,6 +40,12 @@ class StoredBars:
     findings: tuple[Finding, ...] = ()
     listing: Listing | None = None  # An older file has no listing, and gains one at its next refresh.
     renamed_to: str | None = None  # The vendor's present name for the symbol, if the name has changed.
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    def __getitem__(self, rows: Selection) -> "StoredBars":
+        return replace(self, times=self.times[rows], values=self.values[:, rows], seen=self.seen[rows])
 
     @property
     def last_day(self) -> date:
@@ -52,45 +63,46 @@ class StoredBars:
         """Whether the newest bar that is due at `now` is stored, so that the vendor need not be asked."""
         if self.listing is None:
             return False
-        if minutes := self.provenance.minutes:
-            return bool(self.times.max() >= self.listing.grid(minutes).last_final(now))
+        if self.minutes:
+            return bool(self.times.max() >= self.listing.grid(self.minutes).last_final(now))
         return self.last_day >= self.listing.last_due(now)
 
-    def rows(self, which: slice | NDArray[np.bool_]) -> "StoredBars":
-        """Return a copy with only the selected rows."""
-        return replace(self, times=self.times[which], values=self.values[:, which], seen=self.seen[which])
-
     def adding(self, bars: "History | StoredBars", seen: datetime | Times) -> "StoredBars":
-        """Return these rows followed by `bars`. `seen` is when those were fetched: one moment, or one for each."""
+        """Return a copy with `bars` appended. `seen` is when they were fetched: one moment, or one for each bar."""
         return replace(
             self,
             times=np.append(self.times, bars.times),
             values=np.hstack((self.values, bars.values)),
-            seen=np.append(self.seen, np.full(len(bars.times), utc(seen) if isinstance(seen, datetime) else seen)),
+            seen=np.append(self.seen, np.full(len(bars), utc(seen) if isinstance(seen, datetime) else seen)),
         )
+
+    def overruled_by(self, fresh: History, now: datetime, volume_slack: float = NOISE) -> "StoredBars":
+        """Return a copy with each new or changed bar of `fresh` appended, and with findings that say what changed.
+
+        A bar does not count as changed if only its volume differs, by no more than the share `volume_slack`.
+        """
+        held = self.history()
+        changed = differences(held, fresh, volume_slack)
+        revisions = revisions_of(held, changed[np.isin(changed.times, held.times)])
+        return self.adding(changed, now).noting(fresh.findings, list(map(str, revisions)))
 
     def noting(self, new: Iterable[Finding], revisions: list[str]) -> "StoredBars":
         """Return a copy with the `new` findings that are not yet on record, and one that sums up the `revisions`."""
         noted = {(each.kind, each.time) for each in self.findings}
+        findings = list(self.findings)
         # A vendor's empty row is no fault: it lists an event, or stands for a bar that has not come yet.
-        findings = [
-            *self.findings,
-            *(each for each in new if each.kind != "empty" and (each.kind, each.time) not in noted),
-        ]
-        if revisions:
-            more = f"; and {len(revisions) - 3:,} more" if len(revisions) > 3 else ""
-            vendor = self.provenance.source.split()[0]
-            message = f"{vendor} revised {self.symbol}: {'; '.join(revisions[:3])}{more}."
-            if all(message != each.message for each in findings):
-                findings.append(Finding("revised", message, self.times.max()))
+        findings += (each for each in new if each.kind != "empty" and (each.kind, each.time) not in noted)
+        message = f"{self.vendor} revised {self.symbol}: {some(revisions, 3)}."
+        if revisions and all(message != each.message for each in findings):
+            findings.append(Finding("revised", message, self.times.max()))
         return replace(self, findings=tuple(findings))
 
     def history(self) -> History:
         """Return the newest version of each bar, with the volume as the vendor counts it."""
         times, from_end = np.unique(self.times[::-1], return_index=True)
-        provenance = self.provenance
-        if provenance.minutes and self.listing:
-            provenance = provenance._replace(exchange=self.listing.exchange)
+        exchange = self.listing.exchange if self.minutes and self.listing else None
+        source = f"{self.vendor} {self.symbol}"
+        provenance = Provenance(source, in_utc=bool(self.minutes), exchange=exchange, minutes=self.minutes)
         return History(times, self.values.take(-1 - from_end, axis=1), provenance, self.currency, self.findings)
 
     def with_volume_in_units(self) -> History:
@@ -108,43 +120,47 @@ class Store:
     feed: VendorFeed = YAHOO
     minutes: int | None = None
 
-    def empty(self, symbol: str, currency: str | None) -> StoredBars:
+    def empty(self, symbol: str, currency: str | None = None) -> StoredBars:
         """Return the record of a symbol that has no bars yet, for its first fetch to add to."""
-        provenance = Provenance(f"{self.feed.vendor} {symbol}", in_utc=bool(self.minutes), minutes=self.minutes)
-        no_times = np.empty(0, TIME)
-        return StoredBars(symbol, provenance, currency, no_times, np.empty((len(FIELDS), 0)), no_times)
+        nothing = History.of([], [])
+        return StoredBars(
+            symbol, self.feed.vendor, self.minutes, currency, nothing.times, nothing.values, nothing.times
+        )
 
-    def read_each(self, symbols: Iterable[str]) -> Iterator[tuple[str, StoredBars | None]]:
-        """Yield each symbol with its stored bars. An unreadable file is skipped, because loading it reports that."""
+    def read_each(self, symbols: Iterable[str]) -> Iterator[StoredBars]:
+        """Yield each symbol's stored bars. An unreadable file is skipped, because loading the symbol reports it."""
         for symbol in symbols:
             with suppress(InputError):
-                yield symbol, self.read(symbol)
+                yield self.read(symbol)
 
     def listings(self, symbols: Iterable[str]) -> dict[str, Listing]:
         """Return where each symbol trades, for the symbols whose files say so."""
-        return {symbol: bars.listing for symbol, bars in self.read_each(symbols) if bars and bars.listing}
+        return {bars.symbol: bars.listing for bars in self.read_each(symbols) if bars.listing}
 
     def path_of(self, symbol: str) -> Path:
+        """Return the path of a symbol's file. Characters such as `^` and `/` are percent-encoded in its name."""
         folder = data_folder() / self.feed.folder
         if self.minutes:
             folder /= f"{self.minutes}m"
         return folder / f"{quote(symbol, safe='')}.npz"
 
-    def read(self, symbol: str) -> StoredBars | None:
-        """Return a symbol's stored bars, if it has any. No lock is needed, because a file is only replaced whole."""
+    def read(self, symbol: str) -> StoredBars:
+        """Return a symbol's stored bars, which may be none. Files are replaced whole, so this needs no lock."""
         path = self.path_of(symbol)
         if not path.exists():
-            return None
+            return self.empty(symbol)
         try:
             with path.open("rb") as handle, np.load(handle) as file:
                 about = json.loads(file["about"].item())
                 if about["format"] <= FORMAT:
-                    seen = file["seen"].astype(TIME)
-                    return replace(
-                        self.empty(symbol, about["currency"]),
-                        times=file["times"].astype(TIME),
-                        values=file["values"].reshape(len(FIELDS), len(seen)),
-                        seen=seen,
+                    return StoredBars(
+                        symbol,
+                        self.feed.vendor,
+                        self.minutes,
+                        about["currency"],
+                        file["times"],
+                        file["values"],
+                        file["seen"],
                         findings=tuple(
                             Finding(kind, message, None if time == "None" else np.datetime64(time, "us"))
                             for kind, message, time in about["findings"]
@@ -187,10 +203,10 @@ def stored(
 ) -> History:
     """Return a ticker's bars from the store, without fetching: as they are now, or as they were known at `as_of`."""
     bars = Store(feed_named(feed), minutes_in(interval)).read(symbol.upper())
-    if bars is None:
+    if not bars:
         raise InputError(f"{symbol} is not in the store. Run: sinnbot data fetch {symbol}")
     if as_of:
-        bars = bars.rows(bars.seen <= utc(as_of))
+        bars = bars[bars.seen <= utc(as_of)]
     return bars.with_volume_in_units()
 
 

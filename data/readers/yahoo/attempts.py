@@ -5,6 +5,7 @@ The file only decides which tickers are asked for and in what order, so losing i
 
 import contextlib
 import json
+from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,21 +16,18 @@ from sinnbot_runtime.folders import cache_folder
 class Attempt(NamedTuple):
     """The last request for a ticker."""
 
-    at: float  # When it was made, in seconds since 1970.
-    answered: bool  # Whether Yahoo sent bars, or a refusal that asking again would not change.
+    at: float = 0.0  # When it was made, in seconds since 1970. The default stands for a ticker never asked for.
+    answered: bool = False  # Whether Yahoo sent bars, or a refusal that asking again would not change.
     error: str = ""
 
 
-NEVER = Attempt(0.0, False)
-
-
 def read(minutes: int | None) -> dict[str, Attempt]:
-    """Return each ticker's last attempt for bars of this length. A missing or damaged file counts as empty."""
-    try:
-        listed = json.loads(_path(minutes).read_bytes())
-        return {ticker: Attempt(float(at), bool(answered), str(error)) for ticker, at, answered, error in listed}
-    except (OSError, ValueError, TypeError):
-        return {}
+    """Return each ticker's last attempt for bars of this length. A ticker that is not on record gets the default."""
+    attempts: dict[str, Attempt] = defaultdict(Attempt)
+    with contextlib.suppress(OSError, ValueError, TypeError):
+        for ticker, at, answered, error in json.loads(_path(minutes).read_bytes()):
+            attempts[ticker] = Attempt(float(at), answered, error)
+    return attempts
 
 
 def add(attempts: dict[str, Attempt], minutes: int | None) -> None:

@@ -1,14 +1,15 @@
 """Bring a list of tickers up to date from Yahoo, which takes one request for each ticker that lacks a bar."""
 
-from collections.abc import Callable, Iterable
-from datetime import datetime, timedelta
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import date, datetime, timedelta
 from typing import Any
 
-from data.feeds import VendorError
+from data.feeds import is_temporary
 from data.readers.vendors.batch import Outcomes, VendorBatch
 from data.readers.vendors.store import Store, StoredBars
 from data.readers.yahoo import attempts
-from data.readers.yahoo.attempts import NEVER, Attempt
+from data.readers.yahoo.attempts import Attempt
 from data.readers.yahoo.client import YahooClient
 from data.readers.yahoo.refresh import refresh
 from sinnbot_runtime.errors import InputError
@@ -16,59 +17,49 @@ from sinnbot_runtime.errors import InputError
 _DORMANT = timedelta(days=7)  # A ticker with no bar for this long is delisted or halted, and not just late.
 
 
-def fetch_all(
-    tickers: Iterable[str],
-    store: Store,
-    now: datetime,
-    session: Any,
-    sleep: Callable[[float], object],
-    full: bool = False,
-) -> Outcomes:
-    """Refresh the tickers' stored bars from Yahoo, and yield each ticker with its history or its error.
+@dataclass
+class YahooBatch(VendorBatch):
+    """One refresh of a list of tickers from Yahoo."""
 
-    If Yahoo fails and there are stored bars, the history is the stored bars, with a "stale" finding.
-    `session` is the HTTP session for yfinance, and `full` fetches all of history again.
-    """
-    batch = VendorBatch(store, now, full)
-    yield from batch.serve_current(tickers)
-    if not batch.behind:
-        return
-    past = attempts.read(store.minutes)
+    session: Any  # The HTTP session for yfinance, or None for its own.
 
-    def turn(ticker: str) -> tuple[float, int]:
-        """Sort first the tickers that have waited longest, so that Yahoo's quota does not always cut off the same."""
-        stored = batch.behind[ticker]
-        return past.get(ticker, NEVER).at, stored.last_day.toordinal() if stored else 0
+    def fetch_all(self, tickers: Iterable[str]) -> Outcomes:
+        """Refresh the tickers' stored bars from Yahoo, and yield each ticker with its history or its error."""
+        yield from self.serve_current(tickers)
+        if not self.behind:
+            return
+        past = attempts.read(self.store.minutes)
 
-    client = YahooClient(session, sleep)
-    made = {}
-    try:
-        for ticker in sorted(batch.behind, key=turn):
-            stored = batch.behind[ticker]
-            attempt = past.get(ticker, NEVER)
-            if stored and not full and _is_dormant(stored, now) and _has_answer(stored, attempt, now):
-                yield ticker, batch.history(stored, stored, attempt.error)
-                continue
-            try:
-                history = refresh(ticker, batch, client)
-                made[ticker] = Attempt(now.timestamp(), answered=True)
-                yield ticker, history
-            except InputError as error:
-                if not client.halted_by:  # A ticker that was cut off keeps its turn.
-                    may_pass = isinstance(error, VendorError) and error.may_pass
-                    made[ticker] = Attempt(now.timestamp(), not may_pass, str(error))
-                yield ticker, batch.fall_back(ticker, error)
-    finally:
-        attempts.add(made, store.minutes)
+        def longest_waiting_first(stored: StoredBars) -> tuple[float, date]:
+            """Return a ticker's place in the queue, so that Yahoo's quota does not always cut off the same tickers."""
+            return past[stored.symbol].at, stored.last_day if stored else date.min
+
+        client = YahooClient(self.session, self.sleep)
+        made = {}
+        try:
+            for stored in sorted(self.behind.values(), key=longest_waiting_first):
+                ticker = stored.symbol
+                if not self.full and _is_dormant(stored, self.now) and _has_answer(stored, past[ticker], self.now):
+                    yield ticker, self.history(stored, past[ticker].error)
+                    continue
+                try:
+                    yield ticker, refresh(stored, self, client)
+                    made[ticker] = Attempt(self.now.timestamp(), answered=True)
+                except InputError as error:
+                    if not client.halted_by:  # A ticker that was cut off keeps its place in the queue.
+                        made[ticker] = Attempt(self.now.timestamp(), not is_temporary(error), str(error))
+                    yield ticker, self.fall_back(ticker, error)
+        finally:
+            attempts.add(made, self.store.minutes)
 
 
 def unanswered(tickers: Iterable[str], store: Store, now: datetime) -> list[str]:
     """Return the tickers that lack a bar only because Yahoo was limiting requests, failing or out of reach."""
     past = attempts.read(store.minutes)
     return [
-        ticker
-        for ticker, stored in store.read_each(tickers)
-        if not (stored and stored.is_current(now)) and not _has_answer(stored, past.get(ticker, NEVER), now)
+        stored.symbol
+        for stored in store.read_each(tickers)
+        if not (stored.is_current(now) or _has_answer(stored, past[stored.symbol], now))
     ]
 
 
@@ -77,8 +68,8 @@ def _is_dormant(stored: StoredBars, now: datetime) -> bool:
     return stored.listing is not None and stored.listing.last_due(now) - stored.last_day > _DORMANT
 
 
-def _has_answer(stored: StoredBars | None, attempt: Attempt, now: datetime) -> bool:
+def _has_answer(stored: StoredBars, attempt: Attempt, now: datetime) -> bool:
     """Whether Yahoo has answered a request for the ticker since the ticker's newest bar became due."""
-    if stored and (listing := stored.listing):
+    if listing := stored.listing:
         return attempt.answered and attempt.at >= listing.due_at(listing.last_due(now)).timestamp()
     return attempt.answered

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from data.feeds import VendorError
+from data.feeds import Sleep, VendorError
 from data.readers.vendors.listing import Listing
 from data.readers.yahoo.listing import listing_of
 from sinnbot_runtime.folders import cache_folder
@@ -44,12 +44,13 @@ _PAUSES = {
     Failure.ERROR_PAGE: (1, 4),
     Failure.EMPTY: (1,),
 }
-_HALTING = (Failure.RATE_LIMIT, Failure.NO_NETWORK)  # These would hit every ticker, so they halt a batch.
-_OUTAGES = (Failure.TIMEOUT, Failure.ERROR_PAGE)  # These might, so they halt a batch that has spent its budget.
-# Exceptions go by name, because requests and curl_cffi each have their own classes. The first match counts.
+# A rate limit or a lost network would hit every ticker, so it halts the batch at once.
+_HALTING = (Failure.RATE_LIMIT, Failure.NO_NETWORK)
+# A time-out or an error page may concern one ticker, so it halts the batch only once RETRY_BUDGET is spent.
+_OUTAGES = (Failure.TIMEOUT, Failure.ERROR_PAGE)
+# Exceptions go by name, because requests and curl_cffi each have their own classes. The nearest base counts.
 _EXCEPTIONS = {
     "YFRateLimitError": Failure.RATE_LIMIT,
-    "YFTzMissingError": Failure.UNKNOWN,
     "YFPricesMissingError": Failure.EMPTY,
     "YFDataException": Failure.ERROR_PAGE,
     "JSONDecodeError": Failure.ERROR_PAGE,
@@ -80,7 +81,6 @@ class Reply(NamedTuple):
     quote: float  # The last price that Yahoo knows, or 0 if it gives none.
     quoted_at: datetime | None
     decimals: int  # How many decimals a price has once Yahoo has settled it.
-    minutes: int | None = None  # The length to which intraday bars are to be merged. It is None for daily bars.
 
 
 @dataclass
@@ -88,7 +88,7 @@ class YahooClient:
     """One batch of requests to Yahoo. After a failure that would hit every ticker, the client asks no more."""
 
     session: Any  # The HTTP session for yfinance, or None for its own.
-    sleep: Callable[[float], object]
+    sleep: Sleep
     halted_by: Failure | None = None
     _seconds_lost: float = 0.0
     _has_asked: bool = False
@@ -129,30 +129,26 @@ class YahooClient:
         """Make one request through yfinance, and raise a YahooError for whatever goes wrong."""
         import yfinance
 
-        _set_up(cache_folder() / "yfinance")
+        _configure_yfinance(cache_folder() / "yfinance")
         debug = yfinance.config.debug
         was_hiding = debug.hide_exceptions
         debug.hide_exceptions = False
         interval = f"{minutes}m" if minutes else "1d"
-        span: dict[str, Any] = {"start": start} if start else {"period": "max"}
-        # yfinance drops the splits after `end`, though daily prices may already allow for one that is to come.
-        # It also remembers a reply whose end has passed, by the machine's own clock.
-        span["end"] = end if minutes else str(datetime.now(UTC).date() + _AHEAD)
+        # yfinance drops the splits after `end`, though daily prices may already allow for a split that is to come.
+        # An end in the future, by the machine's own clock, also keeps yfinance from remembering the reply.
+        until = end if minutes else str(datetime.now(UTC).date() + _AHEAD)
         try:
             ticker = yfinance.Ticker(symbol, session=self.session)
-            # Told no zone, yfinance spends a request on it and remembers the answer, even an error page. The bars
+            # Without a zone, yfinance spends a request on it and remembers the answer, even an error page. The bars
             # are dated in the reply's own zone anyway. There is no public way to give the zone.
             ticker._tz = "UTC"
-            frame = ticker.history(**span, interval=interval, auto_adjust=False, keepna=True)
+            frame = ticker.history(None if start else "max", interval, start, until, auto_adjust=False, keepna=True)
             metadata = ticker.history_metadata
             if frame.empty:
-                raise YahooError(symbol, Failure.EMPTY)
+                raise yfinance.exceptions.YFPricesMissingError(symbol, "")
             if metadata.get("dataGranularity", interval).replace("1h", "60m") != interval:
-                kind = f"{minutes}-minute ones" if minutes else "daily"
-                raise YahooError(symbol, Failure.MALFORMED, f" (its bars are not {kind})")
+                raise ValueError(f"its bars are not {interval.replace('1d', 'daily')}")
             return _reply_of(frame, metadata)
-        except YahooError:
-            raise
         except Exception as error:  # yfinance passes on whatever its transport and its parsing raise.
             raise _classified(symbol, error) from error
         finally:
@@ -160,7 +156,7 @@ class YahooClient:
 
 
 def _reply_of(frame: pd.DataFrame, metadata: Mapping[str, Any]) -> Reply:
-    """Build a Reply from what yfinance returns. Only single keys are read, because iterating costs a request."""
+    """Build a Reply from yfinance's bars and metadata. Iterating over `metadata` would cost a request, so do not."""
     if "Capital Gains" in frame:
         # A fund's capital gain is paid like a dividend. Yahoo sometimes counts it in that day's dividend already.
         gains = frame["Capital Gains"]
@@ -177,7 +173,7 @@ def _reply_of(frame: pd.DataFrame, metadata: Mapping[str, Any]) -> Reply:
 
 
 @lru_cache(maxsize=1)
-def _set_up(folder: Path) -> None:
+def _configure_yfinance(folder: Path) -> None:
     """Put yfinance's own caches in `folder`, and keep its log off the terminal."""
     import yfinance
 
@@ -191,8 +187,8 @@ def _classified(symbol: str, error: Exception) -> YahooError:
         if "found" in reason.lower():
             return YahooError(symbol, Failure.UNKNOWN)
         return YahooError(symbol, Failure.ERROR_PAGE, f" ({reason})")
-    names = {kind.__name__ for kind in type(error).__mro__}
-    for name, failure in _EXCEPTIONS.items():
-        if name in names:
+    for kind in type(error).__mro__:
+        if failure := _EXCEPTIONS.get(kind.__name__):
             return YahooError(symbol, failure)
-    return YahooError(symbol, Failure.MALFORMED, f" (it has no {error})" if "KeyError" in names else f" ({error})")
+    lack = "it has no " if isinstance(error, KeyError) else ""
+    return YahooError(symbol, Failure.MALFORMED, f" ({lack}{error})")

@@ -5,54 +5,53 @@ from datetime import datetime, timedelta
 import pandas as pd
 
 from data.calendar import ONE_DAY
+from data.history import TIME
 from data.readers.vendors.batch import VendorBatch
-from data.readers.vendors.store import utc
+from data.readers.vendors.store import StoredBars, utc
 from data.readers.yahoo.client import EVENT_COLUMNS, Failure, Reply, YahooClient, YahooError
-from data.readers.yahoo.reply import local_dates, utc_times_of
+from data.readers.yahoo.reply import local_dates
+from data.sessions import session_bounds
 
 # Yahoo makes bars of these lengths in minutes, and keeps each for so many days. Other lengths are merged from these.
 _REACH = {1: 30, 2: 60, 5: 60, 15: 60, 60: 730}
 _ONE_MINUTE_SPAN = timedelta(days=7)  # One request covers this much of 1-minute bars. Yahoo's limit is 8 days.
 
 
-def intraday_reply(symbol: str, minutes: int, batch: VendorBatch, client: YahooClient) -> Reply:
+def intraday_reply(stored: StoredBars, minutes: int, batch: VendorBatch, client: YahooClient) -> Reply:
     """Fetch the bars from which a ticker's `minutes`-minute bars are merged, with a row for each split or dividend.
 
     The bars start with the session in which the overlap with the stored bars begins. On a first or a full fetch they
     start as far back as Yahoo reaches.
     """
-    stored = batch.behind[symbol]
+    symbol = stored.symbol
     length = max(each for each in _REACH if minutes % each == 0)
     start = overlap = batch.now - (_REACH[length] - 1) * ONE_DAY
-    if stored and stored.listing:
-        grid = stored.listing.grid(minutes)
-        overlap = grid.session_open(stored.start_of_overlap)
+    if stored.listing:
+        overlap = stored.listing.calendar.open(stored.listing.grid(minutes).session_of(stored.start_of_overlap))
         if not batch.full:
             start = max(start, overlap)
     reply = _fetch_in_stretches(symbol, length, start, batch.now, client)
     grid = reply.listing.grid(length)
     rows = reply.frame
-    times = utc_times_of(rows)
+    times = rows.index.to_numpy(TIME)
     # A session that `start` cuts into would lack its open. Yahoo also adds a row off the grid, for the last trade.
-    first = grid.calendar.session_at(start)
-    if grid.calendar.open(first) < start:
-        first = grid.calendar.next_session(first)
-    is_bar = (times >= utc(grid.calendar.open(first))) & (grid.starts_of(times) == times) & rows["Close"].notna()
+    opens, _ = session_bounds(grid.calendar, times)
+    is_bar = (opens >= utc(start)) & (grid.starts_of(times) == times) & rows["Close"].notna()
     bars = rows[is_bar]
     if bars.empty:
         raise YahooError(symbol, Failure.EMPTY)
-    # The daily bars are asked for once in each session.
-    if batch.full or not stored or stored.times.max() < utc(grid.session_open(times[is_bar][-1].item())):
+    # Only the daily bars list every event. They are asked for when the reply reaches into a new session.
+    if batch.full or not stored or stored.times.max() < opens[is_bar][-1]:
         rows = pd.concat([rows, client.bars(symbol, min(start, overlap) - ONE_DAY).frame])
     since = bars.index[0].date()
     if stored:  # The events of a gap that Yahoo cannot fill are needed too.
         since = min(since, stored.last_day + ONE_DAY)
     events = rows[EVENT_COLUMNS].groupby(local_dates(rows)).max()
     events = events[events.any(axis=1) & (events.index >= since)]
-    # Each event gets a row without prices at the start of its day. Cleaning moves it on to the next bar.
-    events.index = pd.DatetimeIndex(events.index, tz=bars.index[0].tz)
+    # Each event gets a row without prices at the start of its day. Cleaning moves the event on to the next bar.
+    events.index = pd.DatetimeIndex(events.index, tz=reply.listing.zone)
     frame = pd.concat([events, bars.drop(columns=EVENT_COLUMNS)]).sort_index(kind="stable")
-    return reply._replace(frame=frame[rows.columns], minutes=minutes)
+    return reply._replace(frame=frame[rows.columns])
 
 
 def _fetch_in_stretches(symbol: str, length: int, start: datetime, now: datetime, client: YahooClient) -> Reply:
@@ -66,9 +65,9 @@ def _fetch_in_stretches(symbol: str, length: int, start: datetime, now: datetime
     frame = reply.frame
     while end > start:
         try:
-            frame = pd.concat([client.bars(symbol, max(start, end - span), length, end).frame, frame])
+            frame = frame.combine_first(client.bars(symbol, max(start, end - span), length, end).frame)
         except YahooError as error:
             if error.failure is not Failure.EMPTY:
                 raise
         end -= span
-    return reply._replace(frame=frame[~frame.index.duplicated(keep="last")].sort_index())
+    return reply._replace(frame=frame)

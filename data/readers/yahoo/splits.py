@@ -8,7 +8,7 @@ from datetime import date, timedelta
 import numpy as np
 
 from data.calendar import ONE_DAY
-from data.history import History
+from data.history import Floats, History
 from data.quality.reconciler import StepKind, is_about, reconcile
 from data.readers.yahoo.client import Reply
 from data.readers.yahoo.reply import local_dates, rescaled
@@ -23,31 +23,38 @@ def listed(reply: Reply) -> dict[date, float]:
     return dict(zip(local_dates(ratios), ratios, strict=True))
 
 
-def not_applied(reply: Reply, since: date) -> list[date]:
-    """Return the days of the splits from `since` on that, by the reply's own evidence, are not yet in its prices."""
+def not_applied(reply: Reply, first_fetched: date) -> list[date]:
+    """Return the days of the listed splits that the reply's prices do not yet allow for, going by the reply alone.
+
+    A split that had long settled on the day `first_fetched` is taken to be in the prices.
+    """
+    since = first_fetched - UNSETTLED
     return [day for day, ratio in listed(reply).items() if day >= since and not _is_applied(reply, day, ratio)]
 
 
-def restated(seen: History, fresh: History, day: date, ratio: float) -> History | None:
-    """Return the corrected bars of `seen` from before a split, if `fresh` shows that they are off by its ratio."""
-    before = seen.until(day - ONE_DAY)
-    _, ours, theirs = np.intersect1d(before.times, fresh.times, return_indices=True)
-    gaps = fresh.close[theirs] / before.close[ours]
+def restated(held: History, fresh: History, day: date, ratio: float) -> History | None:
+    """Return the corrected bars of `held` from before a split, if `fresh` shows that they are off by its ratio."""
+    before = held.until(day - ONE_DAY)
+    gaps = close_ratios(before, fresh)
     for factor in ratio, 1 / ratio:
         if len(gaps) and all(is_about(gap, factor) for gap in gaps):
             return History(before.times, rescaled(before.values, factor))
     return None
 
 
+def close_ratios(held: History, fresh: History) -> Floats:
+    """Return the fresh close divided by the held close, for each bar that both histories have."""
+    return fresh.close[np.isin(fresh.times, held.times)] / held.close[np.isin(held.times, fresh.times)]
+
+
 def _is_applied(reply: Reply, day: date, ratio: float) -> bool:
     """Whether Yahoo has divided the prices before a split, going by how the close moves across the split's day."""
-    closes = reply.frame["Close"]
-    closes = closes[closes > 0]
-    is_before = local_dates(closes) < day
-    before = closes.to_numpy()[is_before]
-    after = closes.to_numpy()[~is_before]
+    traded = reply.frame[reply.frame["Close"] > 0]
+    first_after = np.count_nonzero(local_dates(traded) < day)
+    before, after = np.split(traded["Close"].to_numpy(), [first_after])
     if not len(before):
         return True
     if not len(after):  # The split is still to come, so the last quote is the price that really traded.
+        # A last close that is still near the quote has not been divided by the ratio.
         return not (reply.quote and is_about(before[-1] / reply.quote * ratio, ratio))
     return reconcile(before[-1] / after[0], [ratio]).kind is not StepKind.SPLIT
