@@ -3,8 +3,6 @@
 import re
 import unicodedata
 from functools import lru_cache
-from importlib import import_module
-from typing import Any
 
 _ASIDES = re.compile(
     r"^\W*\d+[a-z]?\. "  # 1. open
@@ -27,10 +25,3 @@ def symbol_key(symbol: str) -> str:
     Files differ in case, and write BRK.B, BRK-B or BRK/B.
     """
     return unicodedata.normalize("NFKC", symbol).strip().casefold().rstrip(".").replace("-", ".").replace("/", ".")
-
-
-def __getattr__(name: str) -> Any:
-    """Forward the names that have moved to `data.readers.files.columns`."""
-    if name.startswith("_"):
-        raise AttributeError(name)
-    return getattr(import_module("data.readers.files.columns"), name)

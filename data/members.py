@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib import import_module
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -56,10 +55,3 @@ class Members:
 
 
 MembersSource = Source | pd.DataFrame | Members
-
-
-def __getattr__(name: str) -> Any:
-    """Forward the names that have moved to `data.readers.members`."""
-    if name.startswith("_"):
-        raise AttributeError(name)
-    return getattr(import_module("data.readers.members"), name)

@@ -1,7 +1,6 @@
 """This module puts watched symbols, which a strategy may read but cannot trade, on the rows of the traded bars."""
 
 from collections.abc import Callable
-from importlib import import_module
 from typing import Any, NoReturn, TypeVar
 
 import numpy as np
@@ -84,10 +83,3 @@ def merged(values: Floats, starts: Positions) -> Floats:
     paid = bars[CLOSE] * (np.multiply.reduceat(reinvested, starts) - 1)
     bars[DIVIDEND] = np.where(lengths > 1, paid, bars[DIVIDEND])  # a bar that stands alone keeps its exact dividend
     return bars
-
-
-def __getattr__(name: str) -> Any:
-    """Forward the names that have moved to `data.loading.additions`."""
-    if name.startswith("_"):
-        raise AttributeError(name)
-    return getattr(import_module("data.loading.additions"), name)

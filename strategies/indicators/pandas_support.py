@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from data.bars import Bars, Traded
-from data.columns import find_columns
+from data.readers.files.columns import find_columns
 from sinnbot_runtime.errors import InputError
 from strategies.arrays import as_numbers
 

@@ -17,10 +17,10 @@ from bot.paper.settings import Settings
 from bot.paper.store.journal import log_beside
 from data.calendar import Calendar
 from data.feeds import VendorFeed, feed_named, minutes_in
-from data.members import read_members
 from data.options import Options
 from data.readers.alpaca.client import PAPER_HOST
 from data.readers.files.names import resolve
+from data.readers.members import read_members
 from data.readers.series import SeriesSource
 from sinnbot_runtime.errors import InputError, unknown_name_error
 from sinnbot_runtime.outputs import refuse_overwriting

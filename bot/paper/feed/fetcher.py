@@ -21,9 +21,10 @@ from bot.paper.store.bars import Archive
 from bot.paper.store.journal import Journal
 from data.feeds import YAHOO, is_temporary
 from data.loading.histories import SAMPLE, Loaded, load_histories
-from data.members import Members, read_members
+from data.members import Members
 from data.quality.reconciler import NEAR
 from data.readers.files.names import resolve
+from data.readers.members import read_members
 from data.readers.vendors.buffer import BufferedStore
 from data.readers.vendors.grid import Grid
 from data.readers.vendors.listing import Listing

@@ -13,12 +13,13 @@ from bot.paper.store.series_archive import SeriesAndWatched
 from data.bars import Bars
 from data.columns import symbol_key
 from data.history import History, label
+from data.loading.additions import lined_up
 from data.loading.histories import Loaded
 from data.options import Options
 from data.readers.series import read_all_series
 from data.series.observations import staleness
 from data.series.table import extra_columns
-from data.series.watched import first_rows, lined_up
+from data.series.watched import first_rows
 from data.timeline import Timeline
 from sinnbot_runtime.errors import InputError
 
