@@ -6,7 +6,7 @@ import numpy as np
 
 from data.columns import plain
 from data.history import CLOSE, DIVIDEND, SPLIT, Adjustment, Floats
-from data.quality.reconciler import is_large
+from data.quality.reconciler import NEAR, is_about, is_large
 from sinnbot_runtime.errors import InputError
 
 # Our own form, Alpha Vantage, Tiingo and Quandl print event columns of these names beside as-traded prices.
@@ -46,8 +46,13 @@ def adjustment_of(
 
 
 def _falls_at_splits(values: Floats) -> bool | None:
-    """Whether the close falls by the ratio at most splits. None if no split is large enough to tell."""
-    close, split = values[CLOSE], values[SPLIT]
-    rows = [row for row in np.flatnonzero(split != 1) if row and is_large(split[row])]
-    shown = [np.log(close[row - 1] / close[row]) / np.log(split[row]) > 0.5 for row in rows]
-    return bool(np.mean(shown) >= 0.5) if rows else None
+    """Whether the close falls by the ratio at or near most splits. None if no split is large enough to tell."""
+    close = values[CLOSE]
+    steps = np.append(1, close[:-1] / close[1:])
+    shown = []
+    for row in np.flatnonzero(values[SPLIT] != 1):
+        ratio = values[SPLIT, row]
+        if row and is_large(ratio):
+            is_shown_nearby = any(is_about(step, ratio) for step in steps[max(row - NEAR, 0) : row + NEAR + 1])
+            shown.append(is_shown_nearby or np.log(steps[row]) / np.log(ratio) > 0.5)
+    return bool(np.mean(shown) >= 0.5) if shown else None

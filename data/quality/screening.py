@@ -1,7 +1,8 @@
-"""Remove the opens, highs, lows and events that a bar's own close and the bars before it contradict.
+"""Mend the opens, highs, lows and events that the closes contradict.
 
-No later bar is used, so a backtest and a paper account judge alike. The close itself is never changed, because without
-later bars a wrong one cannot be told from a crash. All sizes and moves here are logarithms of price ratios.
+A bar is judged by its own close and the bars before it, so a backtest and a paper account judge alike. Only an event
+that is listed on the wrong bar changes another: it moves to the bar whose price shows it. The close is never changed,
+because without later bars a wrong one cannot be told from a crash. Sizes and moves are logarithms of price ratios.
 """
 
 import math
@@ -20,7 +21,10 @@ _WILDEST = math.log(10)  # A symbol's own moves widen the limit on its prices by
 _FEW_TRADES = 100_000  # A surge in volume that is worth less money than this does not widen that limit.
 _SMALL_EVENT = 0.05  # An event of this size is lost in an ordinary day's move.
 _LARGE_EVENT = 0.35  # An event of this size must show in the price of even the wildest symbol.
+_LEAST_SHOWN = 1 / 3  # A price that moves by no more than this share of an event does not show it.
+_LEAST_MOVED = 0.01  # A smaller event than this stays on the bar that lists it.
 _MATCH = 0.04  # A move must be this close to a mistyped event's true size to show it.
+_NO_EVENT = {SPLIT: 1.0, DIVIDEND: 0.0}
 _OVERRULE = "--events listed books it as it is."
 
 
@@ -43,15 +47,16 @@ class _Screening:
         self.values = history.values.copy()
         self.bars = replace(history, values=self.values)
         self.close = history.close
-        self.before = np.append(self.close[:1], self.close[:-1])  # This is the close before each bar but the first.
+        self.before = np.append(self.close[:1], self.close[:-1])  # The first bar's own close stands in for the last.
         self.findings = list(history.findings)
 
     def judge_events(self) -> None:
         """Correct, move or remove each split and large dividend that the price does not show."""
         large = (self.values[SPLIT] != 1) | (self.values[DIVIDEND] > _SMALL_EVENT * self.close)
-        for row in (np.flatnonzero(large[1:]) + 1).tolist():
-            self._judge_event(SPLIT, row)
-            self._judge_event(DIVIDEND, row)
+        for row in np.flatnonzero(large).tolist():
+            for field, no_event in _NO_EVENT.items():
+                if self.values[field, row] != no_event and not self._move_if_misdated(field, row) and row > 0:
+                    self._judge_event(field, row)
 
     def judge_prices(self) -> None:
         """Replace each open, high or low that lies too far beyond both its bar's close and the close before."""
@@ -96,6 +101,46 @@ class _Screening:
             return max(float(volume / np.median(earlier)), 1)
         return 1
 
+    def _move_if_misdated(self, field: int, row: int) -> bool:
+        """Move a row's SPLIT or DIVIDEND to a nearby bar, if that bar's price shows it and the row's own does not.
+
+        Return whether it was moved.
+        """
+        listed = self.values[field, row]
+        size = self._event_size(field, listed, row)
+        if abs(size) < _LEAST_MOVED or self._share_shown(row, size) > _LEAST_SHOWN:
+            return False
+        near = range(max(row - NEAR, 1), min(row + NEAR + 1, len(self.close)))
+        showing = [other for other in near if other != row and self._shows_event_of(other, field, row)]
+        if not showing:
+            return False
+        shown_on = min(showing, key=lambda other: abs(other - row))
+        self.values[field, row] = _NO_EVENT[field]
+        combine = np.multiply if field == SPLIT else np.add
+        self.values[field, shown_on] = combine(self.values[field, shown_on], listed)
+        times = self.bars.times
+        what = f"the {_event_name(field, listed)} listed on {label(times[row])} is booked on {label(times[shown_on])}"
+        self._report("moved event", max(row, shown_on), f"{what}, where the price shows it. {_OVERRULE}")
+        return True
+
+    def _shows_event_of(self, row: int, field: int, listed_on: int) -> bool:
+        """Whether the price falls on `row` by the SPLIT or DIVIDEND that is listed on another, and not by chance."""
+        has_past_split = self.bars.times[row] in dict(self.bars.provenance.past_splits)
+        if has_past_split or abs(math.log(self.bars[row : row + 1].growth.item())) > _SMALL_EVENT:
+            return False  # The row's own event may be the cause of its move.
+        size = self._event_size(field, self.values[field, listed_on], row)
+        last = max(row, listed_on)
+        moves = self._recent_moves(last)[::-1]
+        fall = -min(self._moves_into(row), key=lambda move: abs(move + size))
+        moves[[last - row, last - listed_on]] = 0
+        # A fall that is taken back before the event's date was a wrong close.
+        if not _shows(fall, size) or any(_shows(move, size) for move in moves[: last - row]):
+            return False
+        usual = np.sort(np.abs(moves))[-2]  # The largest of the other moves may be another misdated event.
+        if field == DIVIDEND and abs(fall - size) > max(usual, _SMALL_EVENT / 2):
+            return False  # An unrelated fall must not be paid out as cash.
+        return bool(abs(size) > min(3 * usual, _LARGE_EVENT))
+
     def _judge_event(self, field: int, row: int) -> None:
         """Check a row's SPLIT or DIVIDEND against the price. If the price contradicts it, mend it with a finding."""
         listed = self.values[field, row]
@@ -105,7 +150,7 @@ class _Screening:
         to_open, to_close = self._moves_into(row)
         if min(abs(size), abs(to_open), abs(to_close)) <= usual:
             return
-        name = f"dividend of {listed:.7g}" if field == DIVIDEND else f"{listed:.7g}-for-1 split"
+        name = _event_name(field, listed)
         cause = f"because the close goes from {self.before[row]:.7g} to {self.close[row]:.7g}. {_OVERRULE}"
         kind = f"impossible {FIELDS[field]}"
         fall = size - to_close  # This is how far the price itself fell, without the event.
@@ -114,21 +159,14 @@ class _Screening:
             self._report(kind, row, f"the {name} is booked as {meant:.7g}, {cause}")
             return
         # A split and a crash do come together. A price that soars as it pays out much of itself does not.
-        needed = 1 / 2 if field == DIVIDEND and size > _LARGE_EVENT else 1 / 3
-        shown = 1 - min(to_open / size, to_close / size)
+        needed = 1 / 2 if field == DIVIDEND and size > _LARGE_EVENT else _LEAST_SHOWN
+        shown = self._share_shown(row, size)
         if shown > needed:
             if shown < 1 / 2:
                 self._report("doubtful event", row, f"the {name} is booked, though the price shows under half of it.")
             return
-        earlier_row = row - min(NEAR, row) + int(np.abs(earlier[-NEAR:] + size).argmin())
-        if _shows(to_close, size) and _shows(-earlier[earlier_row - row], size):
-            moved = label(self.bars.times[earlier_row])
-            message = f"the {name} is booked here, but the price showed it on {moved}. Trades and stops in between"
-            self._report("late event", row, f"{message} meet two false moves: list it on that day.")
-            return
-        self.values[field, row] = 1.0 if field == SPLIT else 0.0
+        self.values[field, row] = _NO_EVENT[field]
         self._report(kind, row, f"the {name} is not booked, {cause}")
-        self._book_when_shown(field, listed, name, row, usual)
 
     def _intended_event(self, field: int, row: int, fall: float, usual: float) -> float | None:
         """Return the true value of an event that is mistyped or in other units, if the price's `fall` matches one."""
@@ -139,20 +177,13 @@ class _Screening:
                 return value
         return None
 
-    def _book_when_shown(self, field: int, listed: float, name: str, row: int, usual: float) -> None:
-        """Book an event that was listed too early on the first of the next few bars whose price shows it, if any."""
-        room = usual / 2 if field == DIVIDEND else usual  # An unrelated fall must not be paid out as cash.
-        for later in range(len(self.close))[row + 1 : row + 1 + NEAR]:
-            size = self._event_size(field, listed, later)
-            is_free = self.values[SPLIT, later] == 1 and self.values[DIVIDEND, later] == 0
-            if is_free and any(_shows(-move, size) and abs(move + size) < room for move in self._moves_into(later)):
-                self.values[field, later] = listed
-                self._report("moved event", later, f"the price now shows the {name} listed earlier, so it is booked.")
-                return
-
     def _event_size(self, field: int, value: float, row: int) -> float:
         """Return the fall in price that a SPLIT or DIVIDEND of this value would cause on a row."""
         return math.log(value) if field == SPLIT else math.log1p(value / self.close[row])
+
+    def _share_shown(self, row: int, size: float) -> float:
+        """Return the share of a row's event, of this size, by which the open or the close has moved."""
+        return 1 - min(move / size for move in self._moves_into(row))
 
     def _moves_into(self, row: int) -> tuple[float, float]:
         """Return a holder's moves from the close before to this row's open and to its close, with the row's events."""
@@ -163,14 +194,19 @@ class _Screening:
         """Return a holder's moves from close to close, with the events booked so far. The last is into `row`."""
         rows = slice(max(row - _MEMORY, 0), row + 1)
         moves: Floats = np.log(self.bars[rows].growth * self.close[rows] / self.before[rows])
-        if row <= _MEMORY:
-            moves[0] = 0  # The first bar has no close before it.
+        if 0 < row <= _MEMORY:
+            moves[0] = 0  # An event on the first bar says nothing of how the symbol usually moves.
         return moves
 
     def _report(self, kind: str, row: int, what: str) -> None:
         """Add a finding that names the source and the row's time."""
         time = self.bars.times[row]
         self.findings.append(Finding(kind, f"{self.bars.provenance.source}, {label(time)}: {what}", time))
+
+
+def _event_name(field: int, value: float) -> str:
+    """Describe a SPLIT or DIVIDEND for a message, as in "2-for-1 split"."""
+    return f"dividend of {value:.7g}" if field == DIVIDEND else f"{value:.7g}-for-1 split"
 
 
 def _shows(move: float, size: float) -> bool:

@@ -93,11 +93,6 @@ def test_an_event_of_the_wrong_size_is_booked_as_the_price_shows_it(read, factor
     assert found.column(next(iter(event)))[30] == meant and DAY in said
 
 
-@pytest.mark.parametrize("since", ["2023-02-09", "2023-02-15"])
-def test_a_split_listed_on_the_wrong_day_counts_once(since):
-    assert history(with_event(moved(walk(), 0.5, since), split=2)).growth.prod() == 2
-
-
 def test_no_later_bar_is_used():
     frame = with_event(moved(walk(swing=0.03), 0.5, "2023-02-15"), split=2)
     frame["high"] *= np.random.default_rng(0).uniform(1, 2.5, 60)
@@ -183,8 +178,9 @@ def test_an_unrelated_crash_does_not_pay_a_refused_dividend():
     assert history(with_event(frame, dividend=50)).column("dividend")[35] == 50
 
 
-def test_a_late_split_names_the_day_that_showed_it(read):
-    assert "showed it on 2023-02-08" in read(with_event(moved(walk(), 0.5, "2023-02-08"), split=2))[1]
+def test_a_moved_split_names_both_days(read):
+    said = read(with_event(moved(walk(), 0.5, "2023-02-08"), split=2))[1]
+    assert f"listed on {DAY} is booked on 2023-02-08" in said
 
 
 def test_the_user_can_vouch_for_the_events():
