@@ -62,7 +62,7 @@ class Provenance(NamedTuple):
     exchange: str | None = None  # the MIC code of the exchange whose sessions intraday bars follow
     minutes: int | None = None  # the length of an intraday bar, if the source says
     stamped_late: bool = False  # daily bars are stamped at an hour that may be the start of the next day's
-    lined_up: bool = False  # these are rows of a timeline, whose dates are no longer in doubt
+    lined_up: bool = False  # the bars' times are no longer in doubt, as when they are the rows of a timeline
 
 
 @dataclass(frozen=True, eq=False, slots=True)

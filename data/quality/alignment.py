@@ -6,13 +6,16 @@ import pandas as pd
 from data.history import Finding, Histories, History, label
 from data.options import Options
 from data.quality.checks import jumps
+from data.quality.dating import dating_shown_by_returns
 from data.quality.periods import redated_for_one_timeline
-from data.times import bar_length, session_dates
+from data.quality.stamping import first_and_last_times
+from data.times import bar_length
 from sinnbot_runtime.errors import InputError
 
 _MOST_SHOWN = 3  # This many notes of each kind are shown.
 # Whole folders share these kinds of note, so only one of each is shown.
 _SHOWN_ONCE = ("jump", "spike", "closes only", "volume", "redated", "merged", "columns", "dates")
+_BARS_COMPARED = 2000  # The length and the returns of intraday bars are judged from this many of the newest.
 _ZONES_APART = pd.Timedelta("55min")  # Trading days that are shifted by this much are on different clocks.
 
 
@@ -42,6 +45,7 @@ def check_together(histories: Histories) -> None:
     if True in by_intraday and len(histories) > 1:
         _check_one_clock(histories)
         _check_no_overlap(histories)
+        _check_stamped_alike(histories)
 
 
 def notes_for(histories: Histories) -> list[Finding]:
@@ -77,10 +81,10 @@ def _check_one_clock(histories: Histories) -> None:
             f"Pass --zone with the zone of {zoneless}, such as --zone America/New_York."
         )
     longest = max(histories, key=lambda symbol: len(histories[symbol]))
-    usual_hours = _first_and_last_times(histories[longest])
+    usual_hours = first_and_last_times(histories[longest].times)
     for symbol, history in histories.items():
         # A thin stock starts later and stops earlier, whereas a clock in another zone moves both the same way.
-        shifts = (_first_and_last_times(history) - usual_hours).quantile(interpolation="higher")
+        shifts = (first_and_last_times(history.times) - usual_hours).quantile(interpolation="higher")
         if shifts.min() >= _ZONES_APART or shifts.max() <= -_ZONES_APART:
             raise InputError(
                 f"{symbol} and {longest} trade at different hours and their times name no zone, so they cannot be "
@@ -89,16 +93,11 @@ def _check_one_clock(histories: Histories) -> None:
             )
 
 
-def _first_and_last_times(history: History) -> pd.DataFrame:
-    """Return the times of the first and the last bar in each session, by the session's date."""
-    return pd.Series(history.times).groupby(session_dates(history.times)).agg(["first", "last"])
-
-
 def _check_no_overlap(histories: Histories) -> None:
     """Refuse intraday bars that start inside another symbol's bars, whose close they would see before it was known."""
     grids = {}  # This has one symbol for each length of bar and offset on the clock.
     for symbol in sorted(histories, key=lambda symbol: len(histories[symbol])):
-        times = histories[symbol].times[-2000:]
+        times = histories[symbol].times[-_BARS_COMPARED:]
         length = int(bar_length(times))
         clock = times.view(np.int64)
         if len(times) > 3 and np.count_nonzero(np.diff(clock) == length) > len(times) / 2:
@@ -115,4 +114,27 @@ def _check_no_overlap(histories: Histories) -> None:
                     f"{other} has {history.interval} bars that start inside the {histories[symbol].interval} bars of "
                     f"{symbol}, as on {label(starts[inside.argmax()])}, so one would be seen too early. "
                     "Use bars of one length that start at the same times, or run them separately."
+                )
+
+
+def _check_stamped_alike(histories: Histories) -> None:
+    """Refuse intraday histories if one's returns follow another's a bar late, and its stamps may be the bars' ends.
+
+    The earlier symbol would foretell the later. This finds the mixes that trading hours cannot show, as of two coins.
+    """
+    longest = max(histories, key=lambda symbol: len(histories[symbol]))
+    in_doubt = {
+        symbol for symbol, each in histories.items() if not (each.provenance.lined_up or each.provenance.minutes)
+    }
+    for symbol in sorted(histories.keys() - {longest}):
+        for early, late in (longest, symbol), (symbol, longest):
+            if late not in in_doubt:
+                continue
+            recent = histories[late].until(histories[early].times[-1])[-_BARS_COMPARED:]
+            readings = {"start": recent.times, "end": recent.times - int(bar_length(recent.times))}
+            if dating_shown_by_returns(recent, readings, histories[early]) == "end":
+                raise InputError(
+                    f"{late} moves as {early} did one bar before, as if its bars were stamped at their end and those "
+                    f"of {early} at their start. If so, pass --dated-at {late}=end. If both are stamped at their "
+                    f"start, pass --dated-at {late}=start."
                 )
