@@ -51,6 +51,7 @@ class Bars(Timed, Displayed):
     hours: TradingHours | None = None  # None unless the bars are intraday and their times are known to be UTC
     observations: Mapping[str, Observations] = field(default_factory=dict)  # what `series` is made from
     watched_histories: Histories = field(default_factory=dict)  # what `watched` is made from
+    spelling: Mapping[str, Any] = field(default_factory=dict)  # `date_order` and `decimal`, for tables added later
     _universe: Bars | None = None  # the bars of all symbols, if `trading` has narrowed these
 
     def __post_init__(self) -> None:
@@ -146,7 +147,7 @@ class Bars(Timed, Displayed):
 
         The keywords settle ambiguous files, and are the fields of `data.options.Options`.
         """
-        return cast(Bars, import_module(_ADDITIONS).with_series(self, series, Options(**options)))
+        return cast(Bars, import_module(_ADDITIONS).with_series(self, series, Options(**{**self.spelling, **options})))
 
     @cached_property
     def watched(self) -> Watched[Bars]:
@@ -162,7 +163,7 @@ class Bars(Timed, Displayed):
 
         A symbol that was traded and is now watched is no longer traded. The keywords are those of `load_histories`.
         """
-        return cast(Bars, import_module(_ADDITIONS).with_watched(self, watch, keywords))
+        return cast(Bars, import_module(_ADDITIONS).with_watched(self, watch, {**self.spelling, **keywords}))
 
     def seeing(self, **changes: Any) -> Bars:
         """Return a copy with other `observations`, `watched_histories` or `notes`, which the `universe` gets too."""

@@ -3,24 +3,21 @@
 import dataclasses
 import functools
 import inspect
-from collections.abc import Callable, Mapping
-from pathlib import Path
+from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperArgument, TyperCommand
 
+from bot.cli.protection import protecting_inputs
 from bot.engine.rules import RATES, Rules
 from data.options import Options
-from sinnbot_runtime.errors import InputError
-from sinnbot_runtime.outputs import refuse_overwriting
 
 # The headings in `--help` of the flags that most runs can do without.
 HEADINGS = {
     **{each.name: "Trading rules (0.05 is 5%; a basis point is 0.01%)" for each in dataclasses.fields(Rules)},
     **{each.name: "Reading prices (most files need none of these)" for each in dataclasses.fields(Options)},
 }
-OWN_FILES = ("config", "db", "destination")  # the `paper` commands check these flags themselves
 
 
 class GroupedHelpCommand(TyperCommand):
@@ -60,15 +57,15 @@ def with_flags(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def with_grouped_flags(**values: Any) -> None:
-        if "rules" in groups:
-            _read_rates(values)
-        _check_outputs(values)
-        for name, group in groups.items():
-            flagged = {each.name: values.pop(each.name) for each in dataclasses.fields(group)}
-            given = {flag: value for flag, value in flagged.items() if value is not None}
-            checked = group(**given)
-            values[name] = given if group is Rules else checked
-        command(**values)
+        with protecting_inputs(values):
+            if "rules" in groups:
+                _read_files_of_rules(values)
+            for name, group in groups.items():
+                flagged = {each.name: values.pop(each.name) for each in dataclasses.fields(group)}
+                given = {flag: value for flag, value in flagged.items() if value is not None}
+                checked = group(**given)
+                values[name] = given if group is Rules else checked
+            command(**values)
 
     parameters = [each for name, each in arguments.items() if name not in groups] + flags
     with_grouped_flags.__dict__["__signature__"] = inspect.Signature(parameters)
@@ -91,39 +88,16 @@ def _flag(field: "dataclasses.Field[Any]") -> inspect.Parameter:
     )
 
 
-def _read_rates(values: dict[str, Any]) -> None:
-    """Turn each rate into a number or the name of a series. A file of rates joins the series that are to be read."""
+def _read_files_of_rules(values: dict[str, Any]) -> None:
+    """Read any file of deposits as the flags say, and turn each rate into a number or the name of a series.
+
+    A file of rates joins the series that are to be read.
+    """
     from bot.engine.inputs.rates import name_rates
 
     rates, values["series"] = name_rates({rate: values[rate] for rate in RATES}, values["series"])
     values |= rates
+    if values["deposits"]:
+        from data.readers.deposits import as_text
 
-
-def _check_outputs(values: Mapping[str, Any]) -> None:
-    """Refuse an output file that cannot be written, or would replace an input or another output, before any work."""
-    outputs = {name: path for name, path in values.items() if isinstance(path, Path) and name not in OWN_FILES}
-    inputs = _inputs(values)
-    taken = set()
-    for name, path in outputs.items():
-        target = path.resolve()
-        if target.is_dir():
-            raise InputError(f"{path} is a folder. Give the name of a file to write.")
-        if not target.parent.is_dir():
-            raise InputError(f"Cannot write {path}: there is no folder {path.parent}.")
-        refuse_overwriting(path, inputs, f"--{name}")
-        if target in taken and not target.is_char_device():
-            raise InputError(f"{path} would be written twice. Give --{name} another file.")
-        taken.add(target)
-
-
-def _inputs(values: Mapping[str, Any]) -> list[Path]:
-    """Return the files and folders that a command was given to read, so that no output overwrites one."""
-    functions = [values.get("strategy"), values.get("using"), *(values.get("strategies") or ())]
-    named = [function.rpartition(":")[0] for function in functions if function]
-    named += [values.get(name) for name in ("members", "deposits", "benchmark", "config", "db")]
-    named += [*(values.get("sources") or ()), *(values.get("watch") or ())]
-    if values.get("series"):
-        from data.readers.series import named_sources
-
-        named += [source.path for source in named_sources(values["series"]).values()]
-    return [Path(name) for name in named if name]
+        values["deposits"] = as_text(values["deposits"], Options.among(values)) or None

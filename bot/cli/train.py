@@ -7,7 +7,6 @@ import typer
 
 from bot.cli.options import Prices, Seed, Sources
 from bot.cli.output import show
-from sinnbot_runtime.errors import InputError
 
 
 def train(
@@ -27,8 +26,6 @@ def train(
     from strategies.forecasting import pretrained
     from strategies.forecasting.pretraining import pretrain
 
-    if not out.parent.is_dir():  # Check this now, and not after minutes of training.
-        raise InputError(f"Cannot write {out}: there is no folder {out.parent}.")
     networks = pretrain(prices.load(sources).universe, seed or 0)
     pretrained.save(networks, out)
     show(f"Wrote networks for the bars after {networks[0].through} to {out}.")

@@ -21,7 +21,7 @@ BenchmarkSource = str | os.PathLike[str] | Bars
 LONGEST_CLOSURE = pd.Timedelta(days=5)
 
 
-def benchmark_bars(source: BenchmarkSource, bars: Bars, load: Callable[[Any], Bars] = data.load) -> Bars:
+def benchmark_bars(source: BenchmarkSource, bars: Bars, load: Callable[[Any], Bars]) -> Bars:
     """Return the prices that the user means by a benchmark.
 
     `source` may be `Bars` already, or the name of a symbol in the universe of `bars`. Anything else is passed to
@@ -49,7 +49,7 @@ class Benchmark:
 
         Raise InputError if the benchmark's bars have another interval, or if it shares too few dates with the run.
         """
-        loaded = benchmark_bars(source, bars)
+        loaded = benchmark_bars(source, bars, lambda source: data.load(source, **bars.spelling))
         benchmark_interval = bar_length(loaded.timeline.times)
         run_interval = bar_length(bars.timeline.times)
         if not 0.6 < benchmark_interval / run_interval < 1.6:

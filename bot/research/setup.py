@@ -12,6 +12,8 @@ from bot.research.benchmark import Benchmark, BenchmarkSource
 from bot.research.caveats import is_neural
 from data.bars import Bars, WatchSources
 from data.members import MembersSource
+from data.options import Options
+from data.readers.deposits import as_text
 from data.readers.series import SeriesSources
 from sinnbot_runtime import memory
 from sinnbot_runtime.errors import InputError
@@ -54,6 +56,8 @@ def prepare(
     """
     rules, series = name_rates(rules, series, getattr(bars, "series", ()))
     bars, first = span(bars, start, end, members, series or None, watch)
+    if rules.get("deposits") is not None:
+        rules = {**rules, "deposits": as_text(rules["deposits"], Options(**bars.spelling)) or None}
     return RunInputs(bars, first, rules, None if benchmark is None else Benchmark.of(benchmark, bars, first))
 
 

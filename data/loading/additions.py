@@ -26,7 +26,7 @@ _WEEK = np.timedelta64(7, "D")
 
 def with_members(bars: Bars, source: MembersSource) -> Bars:
     """Return the bars with `members` set from a list, and with notes on the symbols that only one of the two has."""
-    members = read_members(source)
+    members = read_members(source, bars.spelling.get("date_order"))
     membership = members.at(bars.times, bars.symbols)
     if not membership.any():
         raise InputError(

@@ -73,11 +73,12 @@ def _with_additions(
 ) -> Bars:
     """Add the members, series and watched symbols, if given. Watching comes first, because it can remove rows."""
     options = Options.among(keywords)
+    bars = replace(bars, spelling={"date_order": options.date_order, "decimal": options.decimal})
     if watch is not None:
         bars = with_watched(bars, watch, keywords)
     if series is not None:
         bars = with_series(bars, series, options)
-    return bars if members is None else with_members(bars, read_members(members, options.date_order))
+    return bars if members is None else with_members(bars, members)
 
 
 def _recalled_or_read(sources: tuple[Source, ...], tables: list[Path], keywords: Keywords) -> Bars:

@@ -6,12 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from sinnbot_runtime.errors import InputError
+from bot.cli.protection import CONFIG as CONFIG
 
 if TYPE_CHECKING:
     from bot.paper.store.journal import Journal
 
-CONFIG = Path("sinnbot.toml")
 SAMPLE_NOTE = (
     "Note: using the built-in sample, which never grows. To trade on, list tickers or files under `sources` in {}."
 )
@@ -39,12 +38,6 @@ def visiting(config: Path, db: Path | None) -> AbstractContextManager["Journal"]
     from bot.paper.store.journal import Journal
 
     return Journal.visiting(log_path(config, db))
-
-
-def refuse_overwriting(log: Path, *outputs: Path | None) -> None:
-    """Raise InputError if a file that a command is about to write is the trade log itself."""
-    if any(output and output.resolve() == log.resolve() for output in outputs):
-        raise InputError(f"{log} is the trade log. Name another file to write.")
 
 
 def iso_time(text: str | None, journal: "Journal") -> str | None:

@@ -9,7 +9,6 @@ import typer
 from bot.cli.backtest import Exports, present
 from bot.cli.options import Check, GivenRules, Json, Prices, Seed, Set, Sources, Start, StrategyName, pairs
 from bot.cli.output import progress
-from bot.cli.paper.options import refuse_overwriting
 
 
 def replay(
@@ -37,7 +36,6 @@ def replay(
     from bot.research.run import define_run
     from bot.research.setup import refuse_look_ahead, span
 
-    refuse_overwriting(db, *vars(exports).values())
     run = define_run(strategy, pairs(values), rules, seed)
     bars, first = span(prices.load(sources), start, None)
     if check:

@@ -8,17 +8,7 @@ import typer
 
 from bot.cli.options import Json
 from bot.cli.output import show_json
-from bot.cli.paper.options import (
-    CONFIG,
-    Account,
-    ConfigFile,
-    Db,
-    Symbol,
-    iso_end,
-    iso_time,
-    refuse_overwriting,
-    visiting,
-)
+from bot.cli.paper.options import CONFIG, Account, ConfigFile, Db, Symbol, iso_end, iso_time, visiting
 from bot.cli.paper.status import shares_and_price, show_table_or
 
 
@@ -46,7 +36,6 @@ def trades(
     from bot.paper.views.signals import signal_reason
 
     with visiting(config, db) as journal:
-        refuse_overwriting(journal.path, csv)
         journal.accounts(account)  # This refuses an unknown account.
         symbol = known_symbol(journal, symbol) if symbol else None
         logged = journal.fills(account, symbol, iso_time(start, journal), iso_end(end, journal), as_booked)

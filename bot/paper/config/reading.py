@@ -19,6 +19,7 @@ from data.calendar import Calendar
 from data.feeds import VendorFeed, feed_named, minutes_in
 from data.options import Options
 from data.readers.alpaca.client import PAPER_HOST
+from data.readers.deposits import as_text
 from data.readers.files.names import resolve
 from data.readers.members import read_members
 from data.readers.series import SeriesSource
@@ -124,7 +125,8 @@ def with_keys(text: str) -> str:
 def _config(file: _ConfigFile, path: Path) -> Config:
     """Turn the keys of a config file into a `Config`, refusing settings that do not go together."""
     folder = path.parent
-    accounts, series = _accounts_and_series(file, folder)
+    reading = _reading_options(file)
+    accounts, series = _accounts_and_series(file, folder, Options(**reading))
     sources = [_path_or_ticker(source, folder) for source in file.sources]
     outside = [name for name, settings in accounts.items() if BROKERS[settings.broker].is_outside]
     if len(outside) > 1:
@@ -134,7 +136,6 @@ def _config(file: _ConfigFile, path: Path) -> Config:
     is_real = bool(outside) or any(isinstance(source, str) for source in sources)
     if is_real and file.live is False:
         raise InputError("live cannot be false with tickers or with Alpaca, which follow the real clock.")
-    reading = _reading_options(file)
     members = folder / Path(file.members).expanduser() if file.members else None
     if members:
         read_members(members, file.date_order)
@@ -157,20 +158,20 @@ def _config(file: _ConfigFile, path: Path) -> Config:
         accounts=accounts,
     )
     if config.page:
-        tables = [members, *(each.path for each in config.series.values())]
-        inputs = [config.log, *config.files(), *sources, *config.watch, *tables]
-        refuse_overwriting(config.page, [each for each in inputs if isinstance(each, Path)], "`page`")
+        refuse_overwriting(config.page, "`page`", file.model_dump(exclude={"page"}) | {"config": path.name}, folder)
     return config
 
 
-def _accounts_and_series(file: _ConfigFile, folder: Path) -> tuple[dict[str, Settings], dict[str, SeriesSource]]:
+def _accounts_and_series(
+    file: _ConfigFile, folder: Path, options: Options
+) -> tuple[dict[str, Settings], dict[str, SeriesSource]]:
     """Return each account's settings, and the config's series together with the files that serve as rates."""
-    shared, series = name_rates(_rules_given(file, folder), file.series)
+    shared, series = name_rates(_rules_given(file, folder, options), file.series)
     Rules.of(shared)  # so that a mistake at the top of the file is not blamed on an account
     accounts = {}
     for name, account in file.accounts.items():
         try:
-            own, series = name_rates(_rules_given(account, folder), series)
+            own, series = name_rates(_rules_given(account, folder, options), series)
             accounts[name] = _settings(account, shared | own, folder)
         except InputError as error:
             raise InputError(f"accounts.{name}: {error}") from None
@@ -186,7 +187,6 @@ def _reading_options(file: _ConfigFile) -> dict[str, Any]:
     reading["regular_hours"] = file.regular_hours or is_intraday
     if is_intraday or "exchange" in file.model_fields_set:
         reading["exchange"] = file.exchange
-    Options(**reading)  # making them checks the values
     return reading
 
 
@@ -200,11 +200,11 @@ def _settings(account: _AccountTable, given: dict[str, Any], folder: Path) -> Se
     return settings
 
 
-def _rules_given(table: Any, folder: Path) -> dict[str, Any]:
-    """Return the trading rules that one table of the config sets, with a file of deposits looked for in `folder`."""
+def _rules_given(table: Any, folder: Path, options: Options) -> dict[str, Any]:
+    """Return the trading rules that one table of the config sets, with any file of deposits read from `folder`."""
     given = {name: getattr(table, name) for name in _RULES.keys() & table.model_fields_set}
     if table.deposits and "=" not in table.deposits:
-        given["deposits"] = folder / Path(table.deposits).expanduser()
+        given["deposits"] = as_text(folder / Path(table.deposits).expanduser(), options) or None
     return given
 
 
