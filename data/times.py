@@ -1,6 +1,6 @@
 """This module judges arrays of times by their spacing: the length of a bar, its calendar period and its session."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,7 @@ TIME = np.dtype("datetime64[us]")
 MINUTE = 60_000_000  # in the unit of TIME
 HOUR = 60 * MINUTE
 DAY = 24 * HOUR
+YEAR = np.timedelta64(1461 * DAY // 4, "us")  # 365.25 days
 MONDAY, FRIDAY, SATURDAY, SUNDAY = 0, 4, 5, 6
 
 FEWEST_FOR_A_PACE = 4  # fewer bars than this hardly show how long a bar is
@@ -42,6 +43,11 @@ class Period(NamedTuple):
 
 WEEK = Period("week", 7, 0)
 _PERIODS = (WEEK, Period("month", 30.4, 1), Period("quarter", 91.3, 3), Period("year", 365.25, 12))
+
+
+def years_between(earlier: Any, later: Any) -> Any:
+    """Return the calendar years from one time, or array of times, to another, however many bars lie between them."""
+    return (later - earlier) / YEAR
 
 
 def bar_length(times: Times) -> float:

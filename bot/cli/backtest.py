@@ -136,10 +136,10 @@ def _show_result(result: "Result") -> None:
     show()
     cells = [
         (each.label, format_statistic(name, figures[name]))
-        for name, each in performance_statistics_for(figures).items()
+        for name, each in performance_statistics_for(result.rules, figures).items()
     ]
     show_table(["", ""], cells)
     if isinstance(result, Backtest):
         show()
-        show(significance_of(result).sentence(result.summary))
+        show(significance_of(result).sentence(result))
     show_notes([*caveats, *(note for note in result.notes if note not in opening)])

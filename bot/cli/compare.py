@@ -7,7 +7,8 @@ import typer
 
 from bot.cli.options import BenchmarkName, Check, GivenRules, Json, Prices, Seed, Sources, Start, pairs
 from bot.cli.output import report, show, show_answer, show_json, show_list, show_notes, show_table
-from bot.report.formatting import FUNDING, STATISTICS, format_statistic, number, performance_statistics_for, symbols
+from bot.report.formatting import FUNDING, format_statistic, labelled, number, performance_statistics_for, symbols
+from bot.research.wording import rate_name
 
 if TYPE_CHECKING:
     from bot.research.compare.comparison import Comparison
@@ -101,10 +102,11 @@ def _show(compared: "Comparison") -> None:
     show(f"{symbols(bars.symbols)}, {bars.label(compared.first_result.first)} to {bars.label(-1)}")
     show()
     show_answer(compared.headline, [*compared.liquidity_notes, *compared.answer])
-    funding = [key for key in performance_statistics_for(*figures.values()) if key in FUNDING]
+    rules = compared.first_result.rules
+    funding = [key for key in performance_statistics_for(rules, *figures.values()) if key in FUNDING]
     rows = [
-        [STATISTICS[key].label, *(format_statistic(key, each.get(key)) for each in figures.values())]
-        for key in (*SHOWN, *funding)
+        [statistic.label, *(format_statistic(key, each.get(key)) for each in figures.values())]
+        for key, statistic in labelled([*SHOWN, *funding], rate_name(rules.risk_free)).items()
     ]
     show_table(["", *figures], rows)
     show()

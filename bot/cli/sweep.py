@@ -21,7 +21,7 @@ from bot.cli.options import (
     pairs,
 )
 from bot.cli.output import progress, report, say, show, show_answer, show_json_with_rows, show_notes, show_table
-from bot.report.formatting import PERFORMANCE, format_statistic
+from bot.report.formatting import format_statistic, labelled
 from bot.research.wording import counted
 
 if TYPE_CHECKING:
@@ -108,6 +108,7 @@ def _as_json(result: "Sweep") -> dict[str, Any]:
         "answer": result.answer,
         "liquidity_notes": result.liquidity_notes,
         "best": result.best,
+        "risk_free": result.best_result.risk_free,
         "walk_forward": result.walk_forward,
         "overfitting": result.overfitting,
         "edges": result.edges,
@@ -121,14 +122,14 @@ def _show(result: "Sweep", top: int, significance: "Significance") -> None:
     show_answer(result.headline, [*result.liquidity_notes, *result.answer])
     show(f"{result.job.strategy.name}: the best of {counted(len(result.table), 'candidate')}, in hindsight")
     settings = list(result.table.columns[: len(result.job.axes)])
-    figures = ["sharpe", "cagr", "max_drawdown", "closed_trades"]
+    figures = labelled(["sharpe", "cagr", "max_drawdown", "closed_trades"], result.risk_free_name)
     rows = [
         [row[name] for name in settings] + [format_statistic(name, row[name]) for name in figures]
         for row in result.table.head(top).to_dict("records")
     ]
-    show_table(settings + [PERFORMANCE[name].label for name in figures], rows, left=0)
+    show_table(settings + [each.label for each in figures.values()], rows, left=0)
     show()
-    show(f"The top row: {significance.sentence(result.best_result.summary)}")
+    show(f"The top row: {significance.sentence(result.best_result)}")
     if result.table["start"].nunique() > 1:
         latest = result.job.bars.label(result.scores["first"].max())
         show(f"Each candidate starts when its warm-up ends. To rank them on the same dates, add --start {latest}.")

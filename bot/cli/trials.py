@@ -41,3 +41,5 @@ def trials(
             for run in runs
         ]
         show_table(["Date", "Symbols", "Strategy", "Tried", "Best Sharpe"], rows, left=3)
+        show()
+        show("Each Sharpe ratio is over its run's risk_free, or else its interest, or else 0%.")

@@ -13,16 +13,18 @@ import pandas as pd
 from bot.engine.account import Account
 from bot.engine.inputs.flows import time_weighted
 from bot.engine.inputs.market import market_of
-from bot.engine.inputs.rates import refuse_unknown_rates, yearly_rate
+from bot.engine.inputs.rates import cash_returns, refuse_unknown_rates, yearly_rate
 from bot.engine.kernel.codes import Kind, Reason
-from bot.engine.kernel.records import Array, of_kinds
+from bot.engine.kernel.records import Array, Indices, of_kinds
 from bot.engine.rules import Rules
 from bot.engine.statistics import metrics
-from bot.engine.statistics.summary import Floats, Summary, summarise
+from bot.engine.statistics.summary import Basis, Floats, Summary, summarise
 from bot.engine.statistics.trades import RoundTrips
 from bot.engine.words.notes import deposit_notes, emptied_note, ledger_notes, liquidity_note, rate_notes
 from bot.engine.words.reasons import reasons_of, words_of
 from data.bars import Bars, Matrix
+from data.history import Mask
+from data.times import years_between
 from data.traded import Traded
 from sinnbot_runtime.display import Displayed
 from sinnbot_runtime.errors import InputError
@@ -31,8 +33,18 @@ from strategies.loading import find
 from strategies.stepping.callbacks import callback_for
 from strategies.targets import Plan, first_target_row, gross_weight
 
-# The rules, the first row and the returns of the latest yardstick that was run on each set of bars.
-_last_yardsticks: WeakKeyDictionary[Bars, tuple[Rules, int, Floats]] = WeakKeyDictionary()
+
+class Reference(NamedTuple):
+    """The account that alpha and beta are measured against, and the closes between which returns are compared."""
+
+    name: str
+    excess_returns: Floats  # the reference's returns above the risk-free rate, from each of those closes to the next
+    rows: Indices | None = None  # the rows of the bars with those closes, or None for all of an account's rows
+    is_weekly: bool = False  # whether only the last close of each week is used
+
+
+# The rules of the latest yardstick that was run on each set of bars, its first row, and the yardstick itself.
+_last_yardsticks: WeakKeyDictionary[Bars, tuple[Rules, int, Reference]] = WeakKeyDictionary()
 
 
 class Stage(NamedTuple):
@@ -88,9 +100,16 @@ def summary_of(equity: Floats, entries: Array, first: int, closed_trades: int, b
     Returns are time-weighted, so that a deposit does not count as a gain.
     """
     growth = time_weighted(equity, entries, first) if rules.deposit or rules.deposits else equity
-    risk_free = yearly_rate(bars, rules.risk_free, first, first + len(equity))
-    summary = summarise(growth, closed_trades, bars.periods_per_year, risk_free)
+    was_invested = closed_trades > 0 or Kind.FILL.value in entries["kind"]
+    summary = summarise(growth, closed_trades, basis_of(bars, rules, first, first + len(equity)), was_invested)
     return summary if growth is equity else summary._replace(final_equity=float(equity[-1]) / 100)
+
+
+def basis_of(bars: Bars, rules: Rules, first: int, end: int) -> Basis:
+    """Return what the returns of an account are measured by, if it runs from row `first` up to row `end`."""
+    times = bars.timeline.times
+    years = float(years_between(times[first], times[end - 1]))
+    return Basis(years, bars.periods_per_year, cash_returns(bars, rules.risk_free, first, end))
 
 
 def yardstick(bars: Bars) -> Strategy:
@@ -125,6 +144,7 @@ class Result(Displayed):
     cents: Floats  # the equity in cents at each close, from row `first` on
     summary: Summary
     stages: Mapping[int, Stage] = field(default_factory=dict)
+    reference: Reference | None = None  # the user's benchmark, which then replaces the `yardstick` in alpha and beta
 
     @property
     def targets(self) -> Matrix:
@@ -157,9 +177,41 @@ class Result(Displayed):
         return pd.Series(metrics.simple_returns(self.growth), self.times[1:], name=self.strategy.name)
 
     @property
-    def risk_free(self) -> float | Floats:
-        """The yearly risk-free rate. If the rules name a series, this is an array with a rate for each return."""
-        return yearly_rate(self.bars, self.rules.risk_free, self.first)
+    def basis(self) -> Basis:
+        """The account's length in years, the bars in a year, and the risk-free return of each bar."""
+        return basis_of(self.bars, self.rules, self.first, len(self.bars))
+
+    @property
+    def risk_free(self) -> float:
+        """The yearly risk-free rate. If the rules name a series, this is its average over the account's bars."""
+        rates = yearly_rate(self.bars, self.rules.risk_free, self.first)
+        return float(rates.sum() / max(len(rates), 1) if isinstance(rates, np.ndarray) else rates)
+
+    @property
+    def is_invested(self) -> Mask:
+        """For each of the `returns`, whether the account held or traded anything on that bar."""
+        return (self._round_trips.exposure[:-1] > 0) | (self._round_trips.turnover[1:] > 0)
+
+    def risk_free_returns(self, rows: Indices | None = None) -> float | Floats:
+        """Return what cash earns at the risk-free rate: on each bar, or between the closes on these `rows`."""
+        each_bar = self.basis.risk_free
+        if rows is None or not self.rules.risk_free:
+            return each_bar
+        cash = np.cumprod(np.append(1.0, 1 + each_bar))
+        return metrics.simple_returns(cash[rows - self.first])
+
+    def excess_returns(self, rows: Indices | None = None) -> Floats:
+        """Return the returns above the risk-free rate: of each bar, or between the closes on these rows of the bars."""
+        returns = metrics.simple_returns(self.growth if rows is None else self.growth[rows - self.first])
+        return returns - self.risk_free_returns(rows) if self.rules.risk_free else returns
+
+    def alpha_and_beta(self, reference: Reference) -> dict[str, Any]:
+        """Return the account's alpha and beta against a reference, with what they are against, by name."""
+        times = self.bars.timeline.times
+        closes = times[self.first :] if reference.rows is None else times[reference.rows]
+        years = float(years_between(closes[0], closes[-1])) if len(closes) else 0.0
+        figures = metrics.alpha_and_beta(self.excess_returns(reference.rows), reference.excess_returns, years)
+        return {**figures, "beta_against": reference.name, "beta_is_weekly": reference.is_weekly}
 
     @cached_property
     def drawdown(self) -> "pd.Series[float]":
@@ -266,29 +318,30 @@ class Result(Displayed):
         changes = {row: Stage(plan, rules.with_endless_liquidity()) for row, (plan, rules) in self.stages.items()}
         rules = self.rules.with_endless_liquidity()
         endless = simulate(self.strategy, self.bars, rules, self.first, self.plan, changes)
-        years = len(self.cents) / self.bars.periods_per_year
-        return liquidity_note(self.summary.final_equity, endless.summary.final_equity, years)
+        return liquidity_note(self.summary.final_equity, endless.summary.final_equity, self.basis.years)
 
     @cached_property
     def statistics(self) -> dict[str, Any]:
-        """The summary and every other figure by name, as plain values. Alpha and beta are against the `yardstick`."""
-        periods = self.bars.periods_per_year
+        """The summary and every other figure by name, as plain values."""
+        basis = self.basis
         summary = self.summary
         trips = self._round_trips
         totals = self._totals
-        returns = metrics.simple_returns(self.growth)
         return {
             "start": self.bars.iso_time(self.first),
             "end": self.bars.iso_time(-1),
             **summary._asdict(),
-            **metrics.risk(returns, self._yardstick_returns(), periods, self.risk_free),
+            "risk_free": self.risk_free,
+            "volatility": metrics.volatility(metrics.simple_returns(self.growth), basis.periods),
+            "sortino": None if summary.sharpe is None else metrics.sortino(self.excess_returns(), basis.periods),
+            **self.alpha_and_beta(self.reference or self._yardstick_reference()),
             "deposited": self.deposited,
             "money_weighted_return": self._money_weighted_return(),
             "calmar": metrics.ratio(summary.cagr, -summary.max_drawdown),
             "longest_drawdown": metrics.longest_drawdown(self.growth),
             "exposure": float(trips.exposure.sum()) / len(self.cents),
             "wanted_exposure": float(self._wanted_exposure().sum()) / len(self.cents),
-            "turnover": metrics.ratio(trips.turnover.sum(), len(returns) / periods),
+            "turnover": metrics.ratio(trips.turnover.sum(), basis.years),
             **metrics.trade_record(trips.closed_profits),
             "open_profit": round(float(trips.open["profit"].sum()), 2),
             "fees": round(float(self.entries["fee"].sum()) / 100 - totals[Kind.BORROW_FEE], 2),
@@ -308,7 +361,7 @@ class Result(Displayed):
         figures = ", ".join(
             f"{name}={value:.6g}" for name, value in self.summary._asdict().items() if value is not None
         )
-        return f"<Result of {self.strategy.name}: {figures}>"
+        return f"<Result of {self.strategy.name}: {figures}, risk_free={self.risk_free:.6g}>"
 
     @cached_property
     def _round_trips(self) -> RoundTrips:
@@ -334,24 +387,25 @@ class Result(Displayed):
             return self._round_trips.exposure
         return gross_weight(self.plan.targets, self.bars)[self.first :]
 
-    def _yardstick_returns(self) -> Floats:
-        """Return the per-bar returns of the passive `yardstick` strategy, with this result's cash, costs and dates.
+    def _yardstick_reference(self) -> Reference:
+        """Return the passive `yardstick` strategy as a reference, run with this result's cash, costs and dates.
 
         The latest answer is kept for each set of bars, because strategies that run on the same bars mostly share it.
         """
-        rules, first, returns = _last_yardsticks.get(self.bars, (None, None, None))
-        if returns is None or (rules, first) != (self.rules, self.first):
+        rules, first, reference = _last_yardsticks.get(self.bars, (None, None, None))
+        if reference is None or (rules, first) != (self.rules, self.first):
             held = simulate(yardstick(self.bars), self.bars, self.rules.for_yardstick(), self.first)
-            returns = metrics.simple_returns(held.growth)
-            _last_yardsticks[self.bars] = self.rules, self.first, returns
-        return returns
+            reference = Reference(held.strategy.name, held.excess_returns())
+            _last_yardsticks[self.bars] = self.rules, self.first, reference
+        return reference
 
     def _money_weighted_return(self) -> float | None:
         """Return the yearly rate that turns the starting cash and every deposit into the final equity."""
         if not self._counts[Kind.DEPOSIT]:
             return self.summary.cagr
         flows = of_kinds(self.entries, Kind.DEPOSIT)
-        years_left = (len(self.bars) - 1 - np.append(self.first, flows["row"])) / self.bars.periods_per_year
+        times = self.bars.timeline.times
+        years_left = years_between(times[np.append(self.first, flows["row"])], times[-1])
         return metrics.money_weighted_return(np.append(self.cents[0], flows["cash"]), years_left, self.cents[-1])
 
     def _table(self, entries: Array) -> pd.DataFrame:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from bot.engine.inputs.flows import flows_of, remove_flows
-from bot.engine.inputs.rates import with_interest, yearly_rate
+from bot.engine.inputs.rates import cash_returns, with_interest
 from bot.engine.inputs.stepping import Stepping
 from bot.engine.inputs.terms import strategy_terms
 from bot.engine.kernel.loop import Step, run
@@ -23,7 +23,7 @@ from bot.engine.kernel.records import (
     Terms,
 )
 from bot.engine.rules import Rules
-from bot.engine.statistics.summary import BLOCKS, max_drawdown, rate_per_period, sum_excess_returns, sum_returns
+from bot.engine.statistics.summary import BLOCKS, max_drawdown, sum_returns
 from data.bars import Bars, Matrix
 from sinnbot_runtime.compiling import compiled, specialised
 from strategies.arrays import by_symbol
@@ -43,26 +43,23 @@ SCORE = np.dtype(
 )
 ALL = Step.ALL.value
 # The inputs and working arrays that all candidates share. `_score` names them where it unpacks them.
-Workspace = tuple[Market, Matrix, Records[Flow], int, Array, Array, Indices, Matrix, Ledger]
+Workspace = tuple[Market, Records[Flow], int, Array, Array, Indices, Matrix, Ledger]
 
 
 class Scorer:
     """A `Scorer` backtests one plan after another in the same memory, so only one thread at a time may use it."""
 
     def __init__(self, strategy: Strategy, bars: Bars, rules: Rules, first: int | None) -> None:
-        """Prepare to score candidates, which all get the deposits and the series of rates of these `rules`.
+        """Prepare to score candidates, which all get the deposits and the series of interest of these `rules`.
 
         Every account opens on row `first`. If that is None, each opens on the row of its own first target.
         """
         rows, count = bars.traded.close.shape
         self._strategy = strategy
         self._bars = bars
-        self._rules = rules
-        self._terms = strategy_terms(strategy, rules, False)
-        risk_free = yearly_rate(bars, rules.risk_free) if isinstance(rules.risk_free, str) else np.empty(0)
+        self._use_rules(rules)
         self._workspace = (
             with_interest(bars, rules),
-            rate_per_period(risk_free, bars.periods_per_year),
             flows_of(bars, rules),
             -1 if first is None else first,
             np.zeros(2, Book.dtype),
@@ -78,18 +75,25 @@ class Scorer:
 
         Return False if the plan has no target, or asks for something that is not allowed. `simulate` can then say why.
         """
+        if rules is not self._rules:
+            self._use_rules(rules)
         if plan.signals:
             stepping = Stepping(plan.signals, self._bars)
             terms = strategy_terms(self._strategy, rules, True)
-            targets = by_symbol(plan.targets)
-            is_valid = _score(self._workspace, targets, plan.rebalance_rows, stepping.stepper, terms, scores, place)
+            inputs = plan.rebalance_rows, stepping.stepper, terms, self._risk_free, scores, place
+            is_valid = _score(self._workspace, by_symbol(plan.targets), *inputs)
             stepping.check_run()
             return is_valid
-        terms = self._terms if rules is self._rules else strategy_terms(self._strategy, rules, False)
+        rest = plan.rebalance_rows, None, self._terms, self._risk_free, scores, place
         if self._score_targets is None:
-            example = by_symbol(plan.targets), plan.rebalance_rows, None, terms, scores, place
-            self._score_targets = specialised(_score, self._workspace, *example)
-        return self._score_targets(self._workspace, plan.targets.T, plan.rebalance_rows, None, terms, scores, place)
+            self._score_targets = specialised(_score, self._workspace, by_symbol(plan.targets), *rest)
+        return self._score_targets(self._workspace, plan.targets.T, *rest)
+
+    def _use_rules(self, rules: Rules) -> None:
+        """Prepare what follows from the trading rules, once for all the candidates that have these rules."""
+        self._rules = rules
+        self._terms = strategy_terms(self._strategy, rules, False)
+        self._risk_free = np.asarray(cash_returns(self._bars, rules.risk_free) if rules.risk_free else ())
 
 
 @compiled(nogil=True, allocates=False)
@@ -99,14 +103,16 @@ def _score(
     rebalance_rows: Indices,
     stepper: Stepper | None,
     terms: Records[Terms],
+    risk_free: Matrix,
     scores: Array,
     place: int,
 ) -> bool:
     """Reset the account in `workspace`, run it over all the rows, and write its figures into `scores[place]`.
 
+    `risk_free` has the risk-free return of each row after the first, and is empty if the rate is 0.
     Return False if there is no target at all, or if the kernel refuses a target or an order.
     """
-    market, rates, flows, start, books, positions, queue, equity, ledger = workspace  # the ledger has no room
+    market, flows, start, books, positions, queue, equity, ledger = workspace  # the ledger has no room
     count, end = market.close.shape
     books[0] = books[1]  # the last book and the last position stay blank, to reset the others from
     for symbol in range(count):
@@ -131,8 +137,13 @@ def _score(
     score.growth = curve[-1] / curve[0]
     score.max_drawdown = max_drawdown(curve)
     late = first - max(start, 0)
-    if len(rates):
-        sum_excess_returns(curve, rates[first:], late, score.moments)
+    if len(risk_free):
+        sum_returns(curve, risk_free[first:], late, score.moments)
     else:
         sum_returns(curve, None, late, score.moments)
+    was_invested = score.closed_trades > 0
+    for position in held:
+        was_invested |= position.holding.shares != 0
+    if not was_invested:  # an account that stayed in cash has no Sharpe ratio, as in `summarise`
+        score.moments[1:] = 0.0
     return True

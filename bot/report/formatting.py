@@ -1,10 +1,11 @@
 """This module names, formats and explains each statistic, so that the terminal and the pages agree."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from bot.engine.rules import Rules
+from bot.research.wording import rate_name
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -15,7 +16,7 @@ PRICE = "price"  # a format for `number`: cents, or more decimals for a low pric
 class Statistic(NamedTuple):
     """How one statistic is shown: its label, its format for `number`, and a sentence on what it means."""
 
-    label: str
+    label: str  # `labelled` fills in {rate} and {reference}
     form: str
     meaning: str
 
@@ -29,13 +30,15 @@ PERFORMANCE = {
         "Money-weighted return", ",.1%", "The steady yearly rate at which the same deposits give the same final equity."
     ),
     "volatility": Statistic("Volatility", ".1%", "The yearly standard deviation of returns."),
-    "sharpe": Statistic("Sharpe", ".2f", "Yearly return above the risk-free rate, for each unit of volatility."),
-    "sortino": Statistic("Sortino", ".2f", "Like Sharpe, but counting only the swings downward."),
+    "sharpe": Statistic(
+        "Sharpe over {rate}", ".2f", "Yearly return above the risk-free rate, for each unit of volatility."
+    ),
+    "sortino": Statistic("Sortino over {rate}", ".2f", "Like Sharpe, but counting only the swings downward."),
     "calmar": Statistic("Calmar", ",.2f", "CAGR divided by the worst drawdown."),
     "max_drawdown": Statistic("Worst drawdown", ".1%", "The deepest fall from an earlier peak."),
     "longest_drawdown": Statistic("Longest drawdown, bars", ",d", "The longest wait for a new peak."),
-    "alpha": Statistic("Alpha", ".1%", "Yearly return beyond what its beta to holding explains."),
-    "beta": Statistic("Beta", ".2f", "How far the account moves when holding moves by one."),
+    "alpha": Statistic("Alpha against {reference}", ".1%", "Yearly return beyond what its beta explains."),
+    "beta": Statistic("Beta against {reference}", ".2f", "How far the account moves when that one moves by one."),
     "exposure": Statistic("Exposure held", ".0%", "The average share of equity that was invested."),
     "wanted_exposure": Statistic("Exposure wanted", ".0%", "The average share that the strategy asked for."),
     "turnover": Statistic("Turnover a year", ",.1f", "Value bought and sold in a year, in multiples of equity."),
@@ -93,12 +96,25 @@ SCORE_FORMS = {
 }
 
 
-def performance_statistics_for(*accounts: Mapping[str, Any]) -> dict[str, Statistic]:
-    """Return the performance statistics to show for some accounts, given each account's figures by name.
+def labelled(names: Iterable[str], rate: str, figures: Mapping[str, Any] | None = None) -> dict[str, Statistic]:
+    """Return the statistics with these names, each with a label that says what it is measured against.
+
+    `rate` is the risk-free rate in words. An account's `figures` say what its alpha and beta are against.
+    """
+    figures = figures or {}
+    reference = figures.get("beta_against", "") + (" (weekly returns)" if figures.get("beta_is_weekly") else "")
+    return {
+        name: STATISTICS[name]._replace(label=STATISTICS[name].label.format(rate=rate, reference=reference))
+        for name in names
+    }
+
+
+def performance_statistics_for(rules: Rules, *accounts: Mapping[str, Any]) -> dict[str, Statistic]:
+    """Return the performance statistics to show for some accounts with these rules, given each one's figures by name.
 
     The rows about deposits and about margin interest are left out if no account had any.
     """
-    shown = dict(PERFORMANCE)
+    shown = labelled(PERFORMANCE, rate_name(rules.risk_free), accounts[0])
     if not any(each["deposited"] or each["money_weighted_return"] != each["cagr"] for each in accounts):
         del shown["deposited"], shown["money_weighted_return"]
     if not any(each["margin_interest"] for each in accounts):

@@ -63,6 +63,7 @@ def backtest(
         refuse_look_ahead(run.strategy, bars)
     result = Backtest(**vars(simulate(run.strategy, bars, run.rules, first)))
     if held:
-        result = replace(result, benchmark=held.against(result, seed or 0))
+        pair = held.against(result, seed or 0)
+        result = replace(result, benchmark=pair, reference=pair.yardstick.reference)
     trials.record(result)
     return result

@@ -10,7 +10,7 @@ import pandas as pd
 from bot.engine.kernel.codes import Kind, Reason
 from bot.engine.result import Result
 from bot.engine.statistics.metrics import simple_returns
-from bot.engine.statistics.summary import Floats, rate_per_period, sharpe_ratio
+from bot.engine.statistics.summary import Floats, sharpe_ratio
 from bot.research.forecast.skill import Skill
 from bot.research.sweep.result import Sweep
 from data.bars import Bars
@@ -42,16 +42,20 @@ def yearly_turnover(result: Result) -> "pd.Series[float]":
 
 def rolling_window(result: Result) -> int:
     """Return how many bars a rolling statistic should span: a year, or a quarter of the run if that is less."""
-    return max(2, min(round(result.bars.periods_per_year), len(result.cents) // 4))
+    return max(2, round((len(result.cents) - 1) / max(result.basis.years, 4)))
 
 
 def rolling_sharpe(result: Result, window: int) -> "pd.Series[float]":
-    """Return the annualised Sharpe ratio of the last `window` returns at each bar, indexed by exchange time."""
-    returns = result.returns - rate_per_period(result.risk_free, result.bars.periods_per_year)
+    """Return the annualised Sharpe ratio of the last `window` returns at each bar, indexed by exchange time.
+
+    The ratio is NaN where the account was in cash for the whole window.
+    """
+    returns = pd.Series(result.excess_returns(), result.times[1:])
     sums = returns.rolling(window).sum()
     sums_of_squares = (returns * returns).rolling(window).sum()
     moments = np.array([np.full(len(returns), window), sums, sums_of_squares])
     ratios = sharpe_ratio(moments, result.bars.periods_per_year)
+    ratios[pd.Series(result.is_invested).rolling(window).sum() == 0] = np.nan
     return on_clock(result.bars, pd.Series(ratios, returns.index).iloc[window - 1 :])
 
 
@@ -209,7 +213,7 @@ def _periods(result: Result, unit: str) -> tuple[Any, Any]:
 
     `unit` is "Y" for years or "M" for months, and periods are counted from the start of 1970.
     """
-    periods = result.times.to_numpy()[1:].astype(f"datetime64[{unit}]").view(np.int64)
+    periods = result.bars.timeline.days[result.first + 1 :].astype(f"datetime64[{unit}]").view(np.int64)
     last_rows = np.flatnonzero(np.diff(periods, append=np.iinfo(np.int32).max))
     return periods[last_rows], last_rows + 1
 

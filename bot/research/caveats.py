@@ -3,7 +3,7 @@
 import numpy as np
 
 from data.bars import Bars
-from data.loading.histories import SAMPLE_NOTE
+from data.times import years_between
 from strategies.contract import Strategy
 from strategies.loading import find
 
@@ -40,7 +40,7 @@ def tuning_note(bars: Bars, first: int) -> str | None:
             f"US stocks from {TUNED_THROUGH + 1} to {SEEN_THROUGH} had been looked at when the network was designed, "
             f"so a good result on them is weak evidence. {advice}"
         )
-    if SAMPLE_NOTE in bars.warnings:
+    if any(note.kind == "sample" for note in bars.notes):
         what = "this data"
     elif times[-1].year <= TUNED_THROUGH:
         what = "US stocks over these dates"
@@ -56,7 +56,7 @@ def survivorship_note(bars: Bars, first: int) -> str | None:
     being a member.
     """
     times = bars.times.to_numpy()
-    years = (times[-1] - times[first]) / np.timedelta64(1, "D") / 365.25
+    years = years_between(times[first], times[-1])
     if len(bars.symbols) < MANY_SYMBOLS or round(years, 1) < MANY_YEARS:
         return None
     priced = bars.members & ~np.isnan(bars.traded.close)

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from bot.engine.kernel.codes import Kind
-from bot.engine.result import Result
-from bot.engine.statistics.metrics import risk, share_of, simple_returns
+from bot.engine.result import Reference, Result
+from bot.engine.statistics.metrics import share_of, simple_returns
 from bot.engine.statistics.summary import Floats, Summary, summarise
 from bot.research.caveats import is_neural, was_tuned_on
 from bot.research.significance.verdict import CANNOT_TELL, Verdict, sharpe_verdicts
@@ -17,10 +17,20 @@ from bot.research.wording import flow, money
 FIGURES = ("final_equity", "total_return", "cagr", "sharpe", "max_drawdown")
 
 
-def shared_returns(result: Result, yardstick: Result) -> Floats:
-    """Return the result's returns on the yardstick's rows, which are the same rows or a stretch of them."""
+def _shared(result: Result, yardstick: Result) -> slice:
+    """Return which of the result's returns are on the yardstick's rows: all of them, or a stretch of them."""
     late = yardstick.first - result.first
-    return simple_returns(result.growth)[late : late + len(yardstick.cents) - 1]
+    return slice(late, late + len(yardstick.cents) - 1)
+
+
+def _shared_returns(result: Result, yardstick: Result) -> Floats:
+    """Return the result's returns on the yardstick's rows."""
+    return simple_returns(result.growth)[_shared(result, yardstick)]
+
+
+def _was_invested(result: Result, yardstick: Result) -> bool:
+    """Return whether the result held or traded anything on the yardstick's rows."""
+    return bool(result.is_invested[_shared(result, yardstick)].any())
 
 
 def verdicts_between(
@@ -31,8 +41,9 @@ def verdicts_between(
     A win by the built-in network on dates that it was tuned on is worded as no evidence.
     """
     shortest = min(results.values(), key=lambda result: len(result.cents))
-    returns = {name: shared_returns(result, shortest) for name, result in results.items()}
-    verdicts = sharpe_verdicts(returns, pairs, shortest.bars.periods_per_year, shortest.risk_free, seed, primary)
+    returns = {name: _shared_returns(result, shortest) for name, result in results.items()}
+    in_cash = [name for name, result in results.items() if not _was_invested(result, shortest)]
+    verdicts = sharpe_verdicts(returns, pairs, shortest.basis, in_cash, seed, primary)
     if not was_tuned_on(shortest.bars, shortest.first):
         return verdicts
     networks = [name for name, result in results.items() if is_neural(result.strategy)]
@@ -57,10 +68,11 @@ class HeadToHead:
         """The result's figures on the shared dates, as if it had been given the yardstick's cash and deposits."""
         if not self.shortened:
             return self.result.summary
-        cents = np.cumprod(np.append(self.yardstick.cents[0], 1 + shared_returns(self.result, self.yardstick)))
+        cents = np.cumprod(np.append(self.yardstick.cents[0], 1 + _shared_returns(self.result, self.yardstick)))
         paid = self.yardstick.entries[self.yardstick.entries["kind"] == Kind.DEPOSIT]
         grown = paid["cash"] * share_of(np.full(len(paid), cents[-1]), cents[paid["row"] - self.yardstick.first])
-        return summarise(np.rint(cents), 0, *self._basis)._replace(final_equity=round(cents[-1] + grown.sum()) / 100)
+        summary = summarise(np.rint(cents), 0, self.yardstick.basis, _was_invested(self.result, self.yardstick))
+        return summary._replace(final_equity=round(cents[-1] + grown.sum()) / 100)
 
     @property
     def deposited(self) -> float:
@@ -124,23 +136,18 @@ class HeadToHead:
         verdict = self.verdict
         ours = self.summary._asdict()
         theirs = self.yardstick.summary._asdict()
-        relative = risk(
-            shared_returns(self.result, self.yardstick), simple_returns(self.yardstick.growth), *self._basis
-        )
+        is_benchmark = bars is not self.result.bars  # only a benchmark has bars, and so dates, of its own
+        reference = self.yardstick.reference if is_benchmark else None
+        relative = self.result.alpha_and_beta(reference or Reference(verdict.b, self.yardstick.excess_returns()))
         return {
             "name": verdict.b,
             "start": bars.iso_time(self.yardstick.first),
             "end": bars.iso_time(-1),
             **{name: theirs[name] for name in FIGURES},
-            "strategy": {name: ours[name] for name in FIGURES} | {name: relative[name] for name in ("alpha", "beta")},
+            "strategy": {name: ours[name] for name in FIGURES} | relative,
             **{name: getattr(verdict, name) for name in ("verdict", "difference", "low", "high", "tuned")},
             "sentence": self.sentence,
         }
 
     def __repr__(self) -> str:
         return f"<{self.sentence}>"
-
-    @property
-    def _basis(self) -> tuple[float, float | Floats]:
-        """The bars in a year and the risk-free rate, which every annual ratio of the pair is computed with."""
-        return self.yardstick.bars.periods_per_year, self.yardstick.risk_free

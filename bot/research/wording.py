@@ -1,5 +1,7 @@
 """Small pieces of the sentences that results give about themselves."""
 
+from pathlib import PurePath
+
 
 def counted(count: int, noun: str) -> str:
     """Return a count with its noun, such as "1 year" or "1,200 years"."""
@@ -14,6 +16,11 @@ def money(amount: float) -> str:
 def flow(amount: float) -> str:
     """Put deposits less withdrawals into words, such as "1,200 paid in"."""
     return f"{money(abs(amount))} {'paid in' if amount > 0 else 'taken out'}"
+
+
+def rate_name(rate: float | str) -> str:
+    """Name a yearly rate: a number as a percentage, and a series by its name or that of its file, without options."""
+    return PurePath(rate.partition(",")[0]).name if isinstance(rate, str) else f"{100 * rate:g}%"
 
 
 def signed(ratio: float) -> str:

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from bot.engine.inputs.rates import yearly_rate
+from bot.engine.inputs.rates import cash_returns
 from bot.engine.result import Result, simulate
 from bot.engine.statistics import metrics
-from bot.engine.statistics.summary import Summary, rate_per_period, summarise
+from bot.engine.statistics.summary import Summary, summarise
 from strategies.loading import find
 
 
@@ -28,9 +28,7 @@ def at_same_exposure(result: Result, passive: Result) -> Summary:
 
     The `passive` result is scaled on every bar at no cost, and the rest of the account earns the interest on cash.
     """
-    periods = result.bars.periods_per_year
-    rules = result.rules
     scale = metrics.ratio(result.statistics["exposure"], passive.statistics["exposure"]) or 0.0
-    cash = rate_per_period(yearly_rate(result.bars, rules.interest, result.first), periods)
+    cash = cash_returns(result.bars, result.rules.interest, result.first)
     growth = np.maximum(1 + cash + scale * (metrics.simple_returns(passive.growth) - cash), 0)
-    return summarise(np.cumprod(np.append(result.cents[0], growth)), 0, periods, result.risk_free)
+    return summarise(np.cumprod(np.append(result.cents[0], growth)), 0, result.basis, was_invested=scale > 0)

@@ -54,6 +54,17 @@ def yearly_rate(bars: Bars, rate: float | str, first: int = 0, end: int | None =
     return _on_rows(bars, rate)[first + 1 : end] if isinstance(rate, str) else rate
 
 
+def cash_returns(bars: Bars, rate: float | str, first: int = 0, end: int | None = None) -> float | Floats:
+    """Return what cash earns at a rule's yearly rate on each bar after row `first`, up to `end`. No rate gives 0.
+
+    The rate accrues by calendar day, exactly as the kernel's `accrue` pays interest. So a Monday earns for three days,
+    and cash that is paid the risk-free rate earns nothing above that rate on any bar.
+    """
+    if not rate:
+        return 0.0
+    return yearly_rate(bars, rate, first, end) * np.diff(market_of(bars).day[first:end]) / 365
+
+
 def with_interest(bars: Bars, rules: Rules) -> Market:
     """Return the bars' `Market`, with the interest for each row if the rules name a series for it."""
     market = market_of(bars)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from bot.engine.statistics.summary import Floats, change_between, defined, rate_per_period
+from bot.engine.statistics.summary import Floats, change_between, defined
 from sinnbot_runtime.compiling import compiled
 
 
@@ -45,50 +45,42 @@ def ratio(above: float | None, below: float) -> float | None:
     return None if above is None or not below > 0 else defined(above / below)
 
 
-def risk(returns: Floats, market: Floats, periods: float, risk_free: float | Floats) -> dict[str, float | None]:
-    """Return the yearly volatility and Sortino ratio of per-bar `returns`, and their alpha and beta against `market`.
+def volatility(returns: Floats, periods: float) -> float | None:
+    """Return the yearly standard deviation of per-bar `returns`, of which there are `periods` in a year."""
+    return math.sqrt(_covariance(returns, returns) * periods) if len(returns) > 1 else None
 
-    `periods` is the number of bars in a year. `risk_free` is a yearly rate, or an array with one for each return.
+
+def sortino(excess: Floats, periods: float) -> float | None:
+    """Return the yearly Sortino ratio of per-bar returns above the risk-free rate, with `periods` bars in a year."""
+    losses = np.minimum(excess, 0.0)
+    losses *= losses
+    return ratio(excess.sum() * math.sqrt(periods / len(excess)), math.sqrt(losses.sum()))
+
+
+def alpha_and_beta(excess: Floats, market: Floats, years: float) -> dict[str, float | None]:
+    """Return the yearly alpha and the beta of an account against a market, over a span of so many `years`.
+
+    `excess` and `market` are the returns of each above the risk-free rate, between the same closes.
     """
-    count = len(returns)
+    beta = ratio(_covariance(excess, market), _covariance(market, market))
+    return {"alpha": None if beta is None else ratio(excess.sum() - beta * market.sum(), years), "beta": beta}
+
+
+@compiled(nogil=True, allocates=False, fastmath={"reassoc", "nsz"})
+def _covariance(a: Floats, b: Floats) -> float:
+    """Return the sample covariance of two arrays, or 0 if they are too short. Unlike `np.cov`, this copies neither."""
+    count = len(a)
     if count < 2:
-        return dict.fromkeys(("volatility", "sortino", "alpha", "beta"))
-    rates = np.full(count, rate_per_period(risk_free, periods))
-    mean, market_mean, variance, downside, covariance, market_variance = _moments(returns, market, rates)
-    beta = ratio(covariance, market_variance)
-    return {
-        "volatility": math.sqrt(variance * count / (count - 1) * periods),
-        "sortino": ratio(mean * periods**0.5, math.sqrt(downside)),
-        "alpha": None if beta is None else (mean - beta * market_mean) * periods,
-        "beta": beta,
-    }
-
-
-@compiled(nogil=True, allocates=False, fastmath={"reassoc", "nnan", "nsz"})
-def _moments(returns: Floats, market: Floats, rates: Floats) -> tuple[float, float, float, float, float, float]:
-    """Return the averages from which `risk` computes its figures. An excess return is a return less its rate.
-
-    In order, they are the mean excess return, the market's mean excess return, the variance of the plain returns, the
-    mean square of the negative excess returns, the covariance of both excess returns, and the variance of the market's.
-    """
-    count = len(returns)
-    own_mean = mean = market_mean = 0.0
+        return 0.0
+    a_mean = b_mean = total = 0.0
     for i in range(count):
-        own_mean += returns[i]
-        mean += returns[i] - rates[i]
-        market_mean += market[i] - rates[i]
-    own_mean /= count
-    mean /= count
-    market_mean /= count
-    variance = downside = covariance = market_variance = 0.0
+        a_mean += a[i]
+        b_mean += b[i]
+    a_mean /= count
+    b_mean /= count
     for i in range(count):
-        excess = returns[i] - rates[i]
-        swing = market[i] - rates[i] - market_mean
-        variance += (returns[i] - own_mean) ** 2
-        downside += min(excess, 0.0) ** 2
-        covariance += excess * swing
-        market_variance += swing * swing
-    return mean, market_mean, variance / count, downside / count, covariance / count, market_variance / count
+        total += (a[i] - a_mean) * (b[i] - b_mean)
+    return float(total / (count - 1))
 
 
 def trade_record(profits: Floats) -> dict[str, float | None]:

@@ -15,8 +15,8 @@ BLOCKS = 16  # returns are summed by block of time, so that a sweep can choose o
 class Summary(NamedTuple):
     """A backtest's headline figures.
 
-    Returns are fractions, and the drawdown is negative. None means not defined, as for the Sharpe ratio of a flat
-    curve.
+    Returns are fractions, and the drawdown is negative. None means not defined, as for the Sharpe ratio of an
+    account that never left cash.
     """
 
     final_equity: float
@@ -27,13 +27,22 @@ class Summary(NamedTuple):
     closed_trades: int
 
 
+class Basis(NamedTuple):
+    """What the returns of some stretch of bars are measured by."""
+
+    years: float  # the stretch's length by the calendar, which every growth rate and yearly amount is divided by
+    periods: float  # the bars in a year, which scale a volatility or a Sharpe ratio from one bar to a year
+    risk_free: float | Floats = 0.0  # what cash earns at the risk-free rate on each bar
+
+
 @inlined
 def change_between(before: float, after: float) -> float:
     """Return the simple return from one equity to the next. A ruined account loses 100% once, and then nothing."""
     return max(after, 0.0) / before - 1 if before > 0 else 0.0
 
 
-def _sum_by_block(equity: Floats, rates: Floats | None, late: int, moments: Floats) -> None:
+@compiled(nogil=True, allocates=False, fastmath={"reassoc", "nnan", "nsz"})
+def sum_returns(equity: Floats, rates: Floats | None, late: int, moments: Floats) -> None:
     """Fill `moments` (3 × BLOCKS) with the count, sum and sum of squares of the returns in each block of time.
 
     `rates`, if given, has a rate for each return, which is taken off that return. The blocks divide a span that begins
@@ -55,11 +64,6 @@ def _sum_by_block(equity: Floats, rates: Floats | None, late: int, moments: Floa
         moments[2, block] = squares
 
 
-# The first is called without rates and may add in any order, which is faster. The second adds in order of time.
-sum_returns = compiled(nogil=True, allocates=False, fastmath={"reassoc", "nnan", "nsz"})(_sum_by_block)
-sum_excess_returns = compiled(nogil=True, allocates=False)(_sum_by_block)
-
-
 @compiled(nogil=True, allocates=False)
 def max_drawdown(equity: Floats) -> float:
     """Return the deepest fall of equity from an earlier peak, as a negative fraction.
@@ -79,22 +83,17 @@ def max_drawdown(equity: Floats) -> float:
 
 
 @np.errstate(all="ignore")
-def sharpe_ratio(moments: Floats, periods: float, risk_free: float = 0.0) -> Any:
+def sharpe_ratio(moments: Floats, periods: float) -> Any:
     """Return the annualised Sharpe ratios of some sets of returns, or NaN for a set that does not vary.
 
-    The first axis of `moments` holds each set's count, sum and sum of squares. `periods` is the number of bars in a
-    year, and `risk_free` is a yearly rate.
+    The first axis of `moments` holds each set's count, sum and sum of squares of returns above the risk-free rate.
+    `periods` is the number of bars in a year.
     """
     count, total, squares = moments
     mean = total / count
     variance = (squares - total * mean) / (count - 1)
-    ratio = (mean - rate_per_period(risk_free, periods)) * np.sqrt(periods / variance)
+    ratio = mean * np.sqrt(periods / variance)
     return np.where(variance > 1e-12 * mean * mean + 1e-24, ratio, np.nan)
-
-
-def rate_per_period(yearly: float | Floats, periods: float) -> Any:
-    """Return the rate for one bar that compounds to the `yearly` rate over `periods` bars."""
-    return (1 + yearly) ** (1 / periods) - 1
 
 
 @np.errstate(all="ignore")
@@ -108,20 +107,15 @@ def defined(value: Any) -> float | None:
     return float(value) if math.isfinite(value) else None
 
 
-def summarise(equity: Floats, closed_trades: int, periods: float, risk_free: float | Floats = 0.0) -> Summary:
+def summarise(equity: Floats, closed_trades: int, basis: Basis, was_invested: bool) -> Summary:
     """Return the headline figures of an equity curve, which is in cents and starts at the account's first close.
 
-    `periods` is the number of bars in a year. `risk_free` is a yearly rate, or an array with one for each return.
+    An account that was never invested took no risk, and so has no Sharpe ratio. Its returns vary only with weekends
+    and with the rounding of its interest.
     """
     moments = np.empty((3, BLOCKS))
-    if isinstance(risk_free, np.ndarray):
-        sum_excess_returns(equity, rate_per_period(risk_free, periods), 0, moments)
-        risk_free = 0.0
-    else:
-        sum_returns(equity, None, 0, moments)
+    sum_returns(equity, basis.risk_free if isinstance(basis.risk_free, np.ndarray) else None, 0, moments)
+    sharpe = defined(sharpe_ratio(moments.sum(axis=1), basis.periods)) if was_invested else None
     growth = float(equity[-1] / equity[0])
-    cagr = growth_rate(growth, (len(equity) - 1) / periods)
-    sharpe = sharpe_ratio(moments.sum(axis=1), periods, risk_free)
-    return Summary(
-        float(equity[-1]) / 100, growth - 1, defined(cagr), defined(sharpe), max_drawdown(equity), closed_trades
-    )
+    cagr = defined(growth_rate(growth, basis.years))
+    return Summary(float(equity[-1]) / 100, growth - 1, cagr, sharpe, max_drawdown(equity), closed_trades)

@@ -25,6 +25,7 @@ class Standing(NamedTuple):
     equity: "pd.Series[float]"  # the yardstick's equity, given the account's deposits
     lead: float  # the account's total return less the yardstick's
     verdict: Verdict  # whether the account beat the yardstick by more than luck
+    risk_free: float | str  # the rate, or the series of rates, that the verdict's Sharpe ratios are over
 
 
 Standings = dict[str, Standing]  # by account
@@ -50,12 +51,17 @@ def _standing(account: AccountView, bars: Bars, folder: Path) -> Standing:
     curve = pd.Series(held.growth / held.growth[0], held.times).reindex(growth.index, method="ffill")
     other = passive.name if account.name != passive.name else "its yardstick"
     returns = {account.name: simple_returns(np.asarray(growth)), other: simple_returns(np.asarray(curve))}
-    (verdict,) = sharpe_verdicts(returns, [(account.name, other)], traded.periods_per_year, held.risk_free)
+    is_all_cash = account.closes["cash"].equals(account.closes["equity"])
+    in_cash = [account.name] if is_all_cash and not account.saved.state.book["closed_trades"] else []
+    rows = traded.times.get_indexer(growth.index, method="ffill")
+    basis = held.basis._replace(risk_free=held.risk_free_returns(rows))
+    (verdict,) = sharpe_verdicts(returns, [(account.name, other)], basis, in_cash)
     return Standing(
         curve.rename(passive.name),
         held.equity.reindex(growth.index, method="ffill"),
         float(growth.iloc[-1] - curve.iloc[-1]),
         verdict,
+        rules.risk_free,
     )
 
 

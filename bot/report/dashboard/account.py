@@ -167,7 +167,7 @@ def _standing_blocks(account: AccountView, summary: JsonMapping, standing: Stand
     curves = {label: on_clock(curve, account.hours) for label, curve in curves.items()}
     return [
         Tiles(tiles),
-        Notes([standing.verdict.sentence] if standing else []),
+        Notes([wording.verdict(standing)] if standing else []),
         charts.lines(f"Equity of {name}", curves, styles, charts.axis(",.2f"), note=note),
     ]
 

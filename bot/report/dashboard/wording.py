@@ -10,6 +10,7 @@ from bot.paper.views.accounts import AccountView
 from bot.paper.views.standings import Standing
 from bot.report.formatting import number
 from bot.research.significance.verdict import CANNOT_TELL
+from bot.research.wording import rate_name
 
 PENDING = "not worked out yet"
 # Why an order did not fill, by its status.
@@ -72,6 +73,13 @@ def lead(standing: Standing | None) -> str:
     if not points:
         return f"level with {standing.yardstick.name}"
     return f"{abs(points):,.2f} points {'ahead of' if points > 0 else 'behind'} {standing.yardstick.name}"
+
+
+def verdict(standing: Standing) -> str:
+    """Return the verdict on an account against its yardstick, with the rate that any Sharpe ratios in it are over."""
+    if standing.verdict.difference is None:
+        return standing.verdict.sentence
+    return f"{standing.verdict.sentence} The ratios are over the risk-free rate ({rate_name(standing.risk_free)})."
 
 
 def luck(standing: Standing | None) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bot.engine.result import Result
-from bot.report.formatting import PERFORMANCE, PRICE, format_statistic, settings
+from bot.report.formatting import PRICE, format_statistic, labelled, settings
 from bot.report.html.blocks import TableBlock, table_of
 from bot.report.html.document import render
 from bot.report.sections import forecasts, sweeps
@@ -19,7 +19,7 @@ from bot.research.compare.comparison import Comparison
 from bot.research.compare.headline import worst_fall
 from bot.research.forecast.skill import Skill
 from bot.research.sweep.result import Sweep
-from bot.research.wording import counted
+from bot.research.wording import counted, rate_name
 from data.bars import Bars
 from sinnbot_runtime.errors import InputError
 from strategies.forecasting.forecaster import Forecast
@@ -115,7 +115,8 @@ def skill_of(forecast: Forecast) -> Skill:
 
 def _summary_table(results: Mapping[str, Result]) -> TableBlock:
     """Return a table of the main statistics, with a row for each named result."""
-    header = ["", *(PERFORMANCE[key].label for key in FIGURES)]
+    rate = rate_name(next(iter(results.values())).rules.risk_free)
+    header = ["", *(each.label for each in labelled(FIGURES, rate).values())]
     rows = [
         [name, *(format_statistic(key, getattr(result.summary, key)) for key in FIGURES)]
         for name, result in results.items()

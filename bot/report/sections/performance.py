@@ -22,6 +22,7 @@ from bot.report.html.blocks import Cell, Chart, Section, Selector, TableBlock
 from bot.report.html.palette import Styles
 from bot.research import breakdown
 from bot.research.compare.comparison import Comparison
+from bot.research.wording import rate_name
 
 FULL_TINT = 0.1  # the monthly return that gets the deepest colour
 
@@ -97,10 +98,11 @@ def statistics_section(comparison: Comparison, styles: Styles) -> Section:
         f"Configurations tried on these prices: {number(comparison.trials, ',d')}. `sinnbot trials` lists them."
     )
     figures = comparison.statistics
+    performance = performance_statistics_for(comparison.first_result.rules, *figures.values())
     return Section(
         "Statistics",
         [
-            statistics_table("Performance", performance_statistics_for(*figures.values()), figures, comparison, styles),
+            statistics_table("Performance", performance, figures, comparison, styles),
             statistics_table(
                 "Luck and yardsticks", SIGNIFICANCE | YARDSTICKS, figures, comparison, styles, trials_note
             ),
@@ -116,7 +118,8 @@ def returns_section(comparison: Comparison, styles: Styles) -> Section | None:
     window = breakdown.rolling_window(comparison.first_result)
     rolling = {name: breakdown.rolling_sharpe(result, window) for name, result in results.items()}
     yearly = pd.DataFrame({name: breakdown.yearly_returns(result) for name, result in results.items()})
-    window_note = f"Over the last {window:,} bars. A gap is a stretch with no moves."
+    rate = rate_name(comparison.first_result.rules.risk_free)
+    window_note = f"Of the last {window:,} bars, over the risk-free rate ({rate}). A gap is a stretch with no risk."
     return Section(
         "Returns",
         [

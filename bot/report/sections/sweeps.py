@@ -4,16 +4,16 @@ from typing import Any
 
 import pandas as pd
 
-from bot.report.formatting import PERFORMANCE, format_statistic, number, settings
+from bot.report.formatting import format_statistic, labelled, number, settings
 from bot.report.html import charts
 from bot.report.html.blocks import Chart, Headline, Notes, Section, TableBlock, Tiles, table_of
 from bot.report.html.palette import Styles, style_of
 from bot.report.sections.performance import drawdown_chart, equity_chart, statistics_table
-from bot.report.sections.verdicts import SHARPE_NOTE, outcome_tiles
+from bot.report.sections.verdicts import outcome_tiles, sharpe_note
 from bot.research import breakdown
 from bot.research.significance.deflated_sharpe import significance_of
 from bot.research.sweep.result import Sweep
-from bot.research.wording import counted
+from bot.research.wording import counted, rate_name
 
 MOST_ROWS = 10_000  # how many candidates the ranking lists
 MAIN_STATISTICS = ("sharpe", "cagr", "total_return", "max_drawdown", "closed_trades")
@@ -38,7 +38,7 @@ def verdict_section(sweep: Sweep, styles: Styles) -> Section:
                 sweep.headline,
                 sweep.answer,
                 outcome_tiles(comparison),
-                SHARPE_NOTE,
+                sharpe_note(sweep.risk_free_name),
             ),
             Tiles(tiles),
             equity_chart(comparison, styles),
@@ -61,7 +61,7 @@ def warnings_of(sweep: Sweep) -> list[str]:
 def candidates_section(sweep: Sweep) -> Section:
     """Return the section that shows all of a sweep's candidates, as a chart by setting and as a ranking."""
     best = sweep.best_result
-    lead = f"The best in hindsight is {settings(sweep.best)}. {significance_of(best).sentence(best.summary)}"
+    lead = f"The best in hindsight is {settings(sweep.best)}. {significance_of(best).sentence(best)}"
     return Section("Candidates", [sharpe_chart(sweep), ranking(sweep, MOST_ROWS)], lead)
 
 
@@ -73,7 +73,7 @@ def ranking(sweep: Sweep, most: int) -> TableBlock:
         [*(str(row[name]) for name in varied), *(format_statistic(name, row[name]) for name in MAIN_STATISTICS)]
         for row in top.to_dict("records")
     ]
-    header = [*varied, *(PERFORMANCE[name].label for name in MAIN_STATISTICS)]
+    header = [*varied, *(each.label for each in labelled(MAIN_STATISTICS, sweep.risk_free_name).values())]
     note = ""
     if len(sweep.table) > most:
         note = f"The best {most:,} of {len(sweep.table):,}; --csv FILE writes all."
@@ -88,7 +88,7 @@ def sharpe_chart(sweep: Sweep) -> Chart:
     sharpes, best_cell = breakdown.sharpe_by_setting(sweep)
     style = style_of(sweep.job.strategy.name)
     y_title, x_title = (charts.label(each.name or "") for each in sharpes.axes)
-    note = "A broad rise is more believable than a lone peak."
+    note = f"Sharpe ratios over {sweep.risk_free_name}. A broad rise is more believable than a lone peak."
     if sharpes.size < len(sweep.table):
         note += " Each point is the best of the candidates that fall on it."
     x = sharpes.columns.astype(str)
@@ -137,12 +137,11 @@ def walk_forward_section(sweep: Sweep, styles: Styles) -> Section | None:
     )
     results = sweep.comparison.all_results
     figures = {name: result.summary._asdict() for name, result in results.items()}
+    shown = labelled(MAIN_STATISTICS, rate_name(sweep.comparison.first_result.rules.risk_free))
     return Section(
         "Walk-forward",
         [
-            statistics_table(
-                "Performance", {name: PERFORMANCE[name] for name in MAIN_STATISTICS}, figures, sweep.comparison, styles
-            ),
+            statistics_table("Performance", shown, figures, sweep.comparison, styles),
             drawdown_chart(results, styles),
             table_of("Settings picked", picks, left_columns=2),
         ],

@@ -13,6 +13,7 @@ from bot.report.html.downsampling import MOST_POINTS, downsample, downsampling_n
 from bot.report.html.palette import GREY, SeriesStyle, Styles
 from bot.research import breakdown
 from bot.research.compare.comparison import Comparison
+from bot.research.wording import rate_name
 
 MOST_BARS = 20  # how many symbols are drawn on the chart of profits
 ALL = "All symbols"
@@ -74,7 +75,8 @@ def _cost_sensitivity_chart(comparison: Comparison, styles: Styles) -> Chart:
         for name, costs in comparison.costs.items()
     }
     paid = describe_cost_per_side(comparison.first_result.rules)
-    note = f"The Sharpe ratio of the same targets, if every fill cost this much in all. This run paid {paid}."
+    rate = rate_name(comparison.first_result.rules.risk_free)
+    note = f"The same targets' Sharpe ratio over {rate}, if every fill cost this much in all. This run paid {paid}."
     chart = charts.lines("Sensitivity to costs", curves, styles, charts.axis(".2f"), note=note, half_width=True)
     chart.figure["layout"]["xaxis"] = {"ticksuffix": " bp"}
     return chart

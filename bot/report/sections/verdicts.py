@@ -11,12 +11,15 @@ from bot.report.html.palette import Styles
 from bot.report.sections.performance import equity_chart
 from bot.research.compare.comparison import Comparison
 from bot.research.significance.verdict import CANNOT_TELL, Verdict
-from bot.research.wording import flow, money
+from bot.research.wording import flow, money, rate_name
 
-SHARPE_NOTE = (
-    "The Sharpe ratio is yearly return divided by how much the account swings, so higher is better. "
-    "A gap in it could be luck unless its whole interval is on one side of zero."
-)
+
+def sharpe_note(rate: str) -> str:
+    """Return the small print that explains the Sharpe ratio under a verdict. `rate` is the risk-free rate in words."""
+    return (
+        f"The Sharpe ratio is yearly return over the risk-free rate ({rate}), divided by how much the account swings, "
+        "so higher is better. A gap in it could be luck unless its whole interval is on one side of zero."
+    )
 
 
 def verdict_section(comparison: Comparison, styles: Styles) -> Section:
@@ -25,11 +28,12 @@ def verdict_section(comparison: Comparison, styles: Styles) -> Section:
     if comparison.all_verdicts:
         primary = comparison.all_verdicts[0]
         question = f"Is {primary.a} better than {primary.b}?"
+    note = sharpe_note(rate_name(comparison.first_result.rules.risk_free))
     return Section(
         "Verdict",
         [
             Notes(comparison.liquidity_notes, urgent=True),
-            Headline(question, comparison.headline, comparison.answer, outcome_tiles(comparison), SHARPE_NOTE),
+            Headline(question, comparison.headline, comparison.answer, outcome_tiles(comparison), note),
             equity_chart(comparison, styles),
         ],
     )
@@ -69,8 +73,7 @@ def pairs_section(comparison: Comparison, styles: Styles) -> Section:
     """Return the section of significance tests: the gap between each pair, and each strategy's deflated Sharpe."""
     verdicts = comparison.all_verdicts
     deflated = [
-        f"{name}: {comparison.significance[name].sentence(result.summary)}"
-        for name, result in comparison.results.items()
+        f"{name}: {comparison.significance[name].sentence(result)}" for name, result in comparison.results.items()
     ]
     return Section(
         "Tests", [_intervals_chart(verdicts, styles), _pairs_table(verdicts) if verdicts else None, Notes(deflated)]

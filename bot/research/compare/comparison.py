@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -11,7 +11,6 @@ import pandas as pd
 from bot.engine.inputs.market import market_of
 from bot.engine.kernel.loop import run
 from bot.engine.result import Result, first_backtest, ready_row, simulate, yardstick
-from bot.engine.statistics.metrics import risk, simple_returns
 from bot.engine.statistics.summary import Summary
 from bot.research import yardsticks
 from bot.research.benchmark import BenchmarkSource, benchmark_name
@@ -20,7 +19,7 @@ from bot.research.compare.costs import CostSensitivity, cost_sensitivity
 from bot.research.compare.headline import headline, network_line, worst_fall
 from bot.research.compare.naming import named_runs
 from bot.research.forecast.skill import Skill
-from bot.research.head_to_head import HeadToHead, shared_returns, verdicts_between
+from bot.research.head_to_head import HeadToHead, verdicts_between
 from bot.research.setup import prepare, refuse_look_ahead, require_memory
 from bot.research.significance.deflated_sharpe import Significance, logged_trials, significance_after
 from bot.research.significance.trials import Trials, record
@@ -59,7 +58,10 @@ class Comparison(Displayed):
         benchmark: Result | None = None,
         remarks: Iterable[str] = (),
     ) -> "Comparison":
-        """Compare results that share their bars, rules and first row, and run the yardsticks beside them."""
+        """Compare results that share their bars, rules and first row, and run the yardsticks beside them.
+
+        If the result of holding a `benchmark` is given, every account's alpha and beta are against that benchmark.
+        """
         among = list(results.values())
         remarks = list(remarks)
         bars = among[0].bars
@@ -87,6 +89,8 @@ class Comparison(Displayed):
         index = None
         if benchmark is not None:
             index = add(benchmark_name(benchmark), benchmark)
+            results = {name: replace(each, reference=benchmark.reference) for name, each in results.items()}
+            beside = {name: replace(each, reference=benchmark.reference) for name, each in beside.items()}
             remarks += benchmark.bars.warnings
             if len(benchmark.cents) < len(among[0].cents):
                 dates = f"{benchmark.bars.label(benchmark.first)} to {benchmark.bars.label(-1)}"
@@ -254,12 +258,6 @@ class Comparison(Displayed):
             }
             for name, result in self.all_results.items()
         }
-        if self.benchmark:  # its own alpha and beta are against itself
-            index = self.yardsticks[self.benchmark]
-            market = shared_returns(self.all_results[self.passive], index)
-            figures[self.benchmark] |= risk(
-                simple_returns(index.growth), market, index.bars.periods_per_year, index.risk_free
-            )
         for name, held in self.same_exposure.items():
             diluted = {"same_exposure_cagr": held.cagr, "same_exposure_drawdown": held.max_drawdown}
             figures[name] |= self.significance[name]._asdict() | diluted

@@ -11,10 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from bot.engine.result import Result
-from bot.engine.statistics.metrics import simple_returns
-from bot.engine.statistics.summary import Floats, Summary
+from bot.engine.statistics.summary import Floats
 from bot.research.significance import trials
-from bot.research.wording import counted
+from bot.research.wording import counted, rate_name
 from data.bars import Bars
 from sinnbot_runtime.errors import InputError
 
@@ -37,21 +36,27 @@ class Significance(NamedTuple):
         """Whether the deflated Sharpe ratio is high enough to rule out luck."""
         return (self.deflated_sharpe or 0) >= CONFIDENCE
 
-    def sentence(self, summary: Summary) -> str:
-        """Say what the deflated Sharpe ratio means, for the result that has this summary."""
+    def sentence(self, result: Result) -> str:
+        """Say what the deflated Sharpe ratio means for this result.
+
+        The sentence speaks of beating cash only if the result was measured against a risk-free rate.
+        """
         if self.trials is None:
             return "No deflated Sharpe: the trial log cannot be read."
         tried = f"{counted(self.trials, 'configuration')} tried on these prices"
         if self.deflated_sharpe is None:
-            return f"No deflated Sharpe: there are too few returns, or they do not vary ({tried})."
-        if summary.total_return < 0:
+            return f"No deflated Sharpe: it took no risk, or there are too few returns ({tried})."
+        rate = result.rules.risk_free
+        hurdle = f"cash at the risk-free rate ({rate_name(rate)})" if rate else "a return of zero"
+        if result.summary.total_return < 0:
             meaning = "it lost money"
-        elif (summary.sharpe or 0) <= 0:
-            meaning = "it earned no more than the risk-free rate"
+        elif (result.summary.sharpe or 0) <= 0:
+            meaning = f"it earned no more than {hurdle}"
         elif self.convincing:
-            meaning = "it very likely beats cash"
+            meaning = f"it very likely beats {hurdle}"
         else:
-            meaning = f"under {CONFIDENCE:.0%}, a profit could be luck"
+            lead = f"its lead over {hurdle}" if rate else "a profit"
+            meaning = f"under {CONFIDENCE:.0%}, {lead} could be luck"
         return f"Deflated Sharpe {self.deflated_sharpe:.1%} after {tried}: {meaning}."
 
 
@@ -111,7 +116,7 @@ def significance_of(result: Result) -> Significance:
 def significance_after(tried: trials.Trials | None, result: Result) -> Significance:
     """Return the significance of a result after these trials. Without trials there is no deflated Sharpe ratio."""
     count = None if tried is None else max(tried.count, 1)
-    returns = simple_returns(result.growth)
+    returns = result.excess_returns()
     periods = result.bars.periods_per_year
     if result.summary.sharpe is None or len(returns) < LEAST_BARS:
         return Significance(count)
@@ -123,7 +128,7 @@ def significance_after(tried: trials.Trials | None, result: Result) -> Significa
     if tried is not None:
         variance = trial_variance(tried.sharpes / math.sqrt(periods), len(returns))
         deflated = probabilistic_sharpe(sharpe, len(returns), *shape, expected_maximum_sharpe(tried.count, variance))
-    years = track_record_needed(sharpe, *shape) / periods if sharpe > 0 else None
+    years = track_record_needed(sharpe, *shape) * result.basis.years / len(returns) if sharpe > 0 else None
     return Significance(count, probabilistic_sharpe(sharpe, len(returns), *shape), deflated, years)
 
 

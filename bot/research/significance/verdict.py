@@ -1,12 +1,12 @@
 """Is one strategy's Sharpe ratio higher than another's, or could the gap be luck?"""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from bot.engine.statistics.summary import Floats, rate_per_period, sharpe_ratio
+from bot.engine.statistics.summary import Basis, Floats, sharpe_ratio
 from bot.research.significance.bootstrap import resample
 from bot.research.significance.deflated_sharpe import CONFIDENCE, LEAST_BARS
 from bot.research.wording import counted, signed
@@ -73,23 +73,23 @@ class Verdict(NamedTuple):
 def sharpe_verdicts(
     returns: Mapping[str, Any],
     pairs: Sequence[tuple[str, str]],
-    periods: float = 252,
-    risk_free: float | Floats = 0.0,
+    basis: Basis,
+    in_cash: Collection[str] = (),
     seed: int = 0,
     primary: bool = True,
 ) -> list[Verdict]:
     """Return a verdict for each pair of named return series, which must be on the same dates.
 
     The first pair is the primary test, unless `primary` is false. The others share one error rate: their intervals all
-    hold at once.
+    hold at once. `in_cash` names the accounts that were never invested, and so have no Sharpe ratio.
     """
     series = {name: np.asarray(values, np.float64) for name, values in returns.items()}
-    excess = {name: each - rate_per_period(risk_free, periods) for name, each in series.items()}
+    excess = {name: each - basis.risk_free for name, each in series.items()}
     sharpes = {
-        name: float(sharpe_ratio(np.array([len(each), each.sum(), np.sum(each * each)]), periods))
+        name: float(sharpe_ratio(np.array([len(each), each.sum(), np.sum(each * each)]), basis.periods))
         for name, each in excess.items()
     }
-    obstacles = [_obstacle(a, b, series, sharpes) for a, b in pairs]
+    obstacles = [_obstacle(a, b, series, sharpes, in_cash) for a, b in pairs]
     tested = [i for i, obstacle in enumerate(obstacles) if not obstacle]
     margins: dict[int, float] = {}
     if tested:
@@ -99,25 +99,29 @@ def sharpe_verdicts(
             [(names.index(pairs[i][0]), names.index(pairs[i][1])) for i in tested],
             seed,
         )
-        critical = _critical_values(t_statistics, has_primary=primary and tested[0] == 0) * math.sqrt(periods)
+        critical = _critical_values(t_statistics, has_primary=primary and tested[0] == 0) * math.sqrt(basis.periods)
         margins = {
             i: float(error) * float(quantile) for i, error, quantile in zip(tested, errors, critical, strict=True)
         }
     return [
-        _verdict(a, b, primary and i == 0, sharpes[a] - sharpes[b], margins[i], len(series[a]) / periods)
+        _verdict(a, b, primary and i == 0, sharpes[a] - sharpes[b], margins[i], basis.years)
         if i in margins
         else _undecided(a, b, primary and i == 0, obstacles[i])
         for i, (a, b) in enumerate(pairs)
     ]
 
 
-def _obstacle(a: str, b: str, series: Mapping[str, Floats], sharpes: Mapping[str, float]) -> str:
+def _obstacle(
+    a: str, b: str, series: Mapping[str, Floats], sharpes: Mapping[str, float], in_cash: Collection[str]
+) -> str:
     """Return the reason why series `a` and `b` cannot be tested against each other, or "" if they can."""
     if (bars := len(series[a])) < LEAST_BARS:
         return f"a test takes {LEAST_BARS} returns, {LEAST_BARS - bars} more than there are"
     for name in (a, b):
         if series[name].min() <= -1:
             return f"{name} lost everything, which a Sharpe ratio does not measure"
+        if name in in_cash:
+            return f"{name} stayed in cash, so it has no Sharpe ratio"
         if math.isnan(sharpes[name]):
             return f"the returns of {name} do not vary, so it has no Sharpe ratio"
     if np.array_equal(series[a], series[b]):

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from bot.engine.result import simulate
 from bot.engine.rules import Rules
 from bot.engine.scoring import SCORE, Scorer
-from bot.engine.statistics.summary import Floats, rate_per_period
 from bot.research.run import Run, define_run
 from data.bars import Bars
 from sinnbot_runtime.errors import InputError
@@ -94,9 +93,6 @@ class Job:
         except InputError as error:
             named = ", ".join(f"{name}={value}" for name, value in self.settings(choice).items())
             raise InputError(f"With {named}: {error}") from error
-        if rules.risk_free and not isinstance(rules.risk_free, str):  # the scorer has already taken off a series
-            rate = rate_per_period(rules.risk_free, self.bars.periods_per_year)
-            scores["moments"][places] = _less(scores["moments"][places], rate)
 
     def _plan(self, plan_with: Callable[..., Plan], parameters: Mapping[str, Any]) -> Plan:
         """Call the strategy. If it fails, it may have written to a shared indicator, so try again with copies."""
@@ -113,9 +109,3 @@ class Job:
         """Deposits and series of rates cannot be swept, so any candidate's will do for all."""
         strategy, rules = self.candidate([0] * len(self.axes))
         return Scorer(strategy, self.bars, rules, self.first)
-
-
-def _less(moments: Floats, rate: float) -> Floats:
-    """Return the `candidate × 3 × block` counts, sums and sums of squares of returns, had each been `rate` lower."""
-    count, total, squares = moments.transpose(1, 0, 2)
-    return np.stack([count, total - count * rate, squares - 2 * rate * total + count * rate**2], axis=1)

@@ -1,6 +1,6 @@
 """What a sweep found: its ranking, and what picking from it is worth."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -16,7 +16,8 @@ from bot.research.run import Run
 from bot.research.sweep import overfitting
 from bot.research.sweep.candidates import Job
 from bot.research.sweep.walk_forward import NAME, Choice, switches, walk_forward_account
-from bot.research.wording import counted
+from bot.research.wording import counted, rate_name
+from data.times import years_between
 from sinnbot_runtime.display import Displayed
 
 
@@ -41,6 +42,13 @@ class Sweep(Displayed):
         """Each candidate's Sharpe ratio, in the grid's order. It is NaN where there is none."""
         return np.asarray(sharpe_ratio(self.scores["moments"].sum(axis=2).T, self.job.bars.periods_per_year))
 
+    @property
+    def risk_free_name(self) -> str:
+        """The rate that the candidates' Sharpe ratios are over, in words. By default it follows a swept interest."""
+        job = self.job
+        is_swept = "interest" in job.axes.keys() - job.strategy.parameters.keys()
+        return "its interest" if is_swept and "risk_free" not in job.given_rules else rate_name(job.rules.risk_free)
+
     @cached_property
     def table(self) -> pd.DataFrame:
         """One row per candidate, best Sharpe first, with the figures that its own backtest gives."""
@@ -50,7 +58,8 @@ class Sweep(Displayed):
             name: pd.Index(values)[taken]
             for (name, values), taken in zip(job.axes.items(), self.choices.T, strict=True)
         }
-        years = (len(job.bars) - 1 - scores["first"]) / job.bars.periods_per_year
+        times = job.bars.timeline.times
+        years = years_between(times[scores["first"]], times[-1])
         figures = {
             "sharpe": self.sharpes,
             "cagr": growth_rate(scores["growth"], years),
@@ -75,12 +84,12 @@ class Sweep(Displayed):
     def best_result(self) -> Result:
         """The full backtest of the best candidate. A sweep itself keeps only a few figures of each."""
         strategy, rules = self.best_candidate
-        return simulate(strategy, self.job.bars, rules, self.job.first)
+        return self._with_reference(simulate(strategy, self.job.bars, rules, self.job.first))
 
     @cached_property
     def walk_forward_result(self) -> Result | None:
         """The account that always traded the candidate that had been best so far. None if the history is too short."""
-        return walk_forward_account(self.job, self._picks) if self._picks else None
+        return self._with_reference(walk_forward_account(self.job, self._picks)) if self._picks else None
 
     @cached_property
     def comparison(self) -> Comparison:
@@ -89,11 +98,9 @@ class Sweep(Displayed):
         If the history is too short for one, the best candidate stands in.
         """
         account = self.walk_forward_result or self.best_result
-        held = None
+        held = self._held_beside(account)
         remarks = []
-        if self.benchmark and self.benchmark.shares_dates(account.bars, account.first):
-            held = self.benchmark.buy_and_hold(account)
-        elif self.benchmark:  # not an error, which would cost the whole sweep
+        if self.benchmark and not held:  # not an error, which would cost the whole sweep
             start = account.bars.label(account.first)
             remarks.append(
                 f"The benchmark is left out: it has prices from {self.benchmark.dates}, and this opens on {start}."
@@ -114,6 +121,7 @@ class Sweep(Displayed):
             "start": bars.iso_time(account.first),
             "end": bars.iso_time(-1),
             **account.summary._asdict(),
+            "risk_free": account.risk_free,
             "hindsight_sharpe": self._hindsight_sharpe,
             "verdict": passive.verdict.verdict,
             "yardstick": passive.statistics,
@@ -151,7 +159,8 @@ class Sweep(Displayed):
             lines.append(
                 f"{NAME} is an account that always traded the setting that had been best so far, from {walk['start']}. "
                 f"It changed setting {counted(walk['switches'], 'time')}. Its Sharpe ratio was {own}, against "
-                f"{passive} for {self.comparison.passive}, and {hindsight} for the setting that is best in hindsight."
+                f"{passive} for {self.comparison.passive}, and {hindsight} for the setting that is best in hindsight. "
+                f"These ratios are over the risk-free rate ({self.risk_free_name})."
             )
             lines += [*self.comparison.findings, *self.comparison.search_warning(len(self.scores))]
         return lines + self._doubts
@@ -166,6 +175,17 @@ class Sweep(Displayed):
 
     def __repr__(self) -> str:
         return f"<Sweep of {self.job.strategy.name}: {counted(len(self.scores), 'candidate')}, best {self.best}>"
+
+    def _held_beside(self, account: Result) -> Result | None:
+        """Return the result of holding the benchmark beside an account, or None if no benchmark shares its dates."""
+        if self.benchmark and self.benchmark.shares_dates(account.bars, account.first):
+            return self.benchmark.buy_and_hold(account)
+        return None
+
+    def _with_reference(self, account: Result) -> Result:
+        """Return an account's result with its alpha and beta against the benchmark, if one shares its dates."""
+        held = self._held_beside(account)
+        return replace(account, reference=held.reference) if held else account
 
     @cached_property
     def _order(self) -> NDArray[np.intp]:

@@ -128,7 +128,7 @@ def short(bars):
         (["hold", "rise-fall"], bars_of(A=[100]), "No order was filled"),
         (["hold", "rise-fall"], bars_of(A=[100, 101]), "59 more"),
         (["hold"], bars_of(A=[100, 101, 99]), "Final equity"),
-        (["hold", "rise-fall"], bars_of(A=[100] * 100), "do not vary"),
+        (["hold", "rise-fall"], bars_of(A=[100] * 100), "stayed in cash"),
         ([idle, "hold"], random_walks(0, 100), "idle made no trades"),
         ([short, "hold"], bars_of(A=[100] * 50 + [270] * 50), "bankrupt"),
         (["hold", "rise-fall"], bars_of(A=[100, 101, 102], B=[np.nan] * 3), "Price of B"),

@@ -109,8 +109,9 @@ def test_random_settings_give_the_same_statistics_through_every_interface(name, 
 def test_interest_is_not_taken_for_skill_on_the_command_line(tmp_path):
     (tmp_path / "mine.py").write_text("def tenth(bars):\n    return bars.close * 0 + 0.1 / len(bars.symbols)\n")
     strategy = f"{tmp_path}/mine.py:tenth"
-    returns = bot.backtest(strategy, data.load(), interest=0.05).returns
-    by_hand = (returns.mean() - (1.05 ** (1 / 252) - 1)) / returns.std() * 252**0.5
+    result = bot.backtest(strategy, data.load(), interest=0.05)
+    excess = result.returns - 0.05 * result.times.to_series().diff().dt.days[1:] / 365
+    by_hand = excess.mean() / excess.std() * 252**0.5
     assert sinnbot("backtest", strategy, "--interest", 0.05, "--json").json["sharpe"] == pytest.approx(by_hand)
     assert sinnbot("backtest", strategy, "--interest", 0.05, "--risk-free", 0, "--json").json["sharpe"] > by_hand + 0.5
 

@@ -313,3 +313,14 @@ def test_a_symbol_without_bars_has_a_page(tmp_path):
     assert (
         "This is a replay" in client.get("/").text and "This is a replay" in sinnbot("paper", "status", "--db", log).out
     )
+
+
+def test_an_account_that_only_earns_interest_gets_no_verdict(tmp_path):
+    (tmp_path / "mine.py").write_text("def idle(bars):\n    return bars.close * 0\n")
+    accounts = '[accounts.idle]\nstrategy = "mine.py:idle"\n[accounts.main]\nstrategy = "rise-fall"\n'
+    world = World(tmp_path, lively(0, 75), f"live = true\ninterest = 0.05\n{accounts}")
+    with world.daemon():
+        world.live(range(0, 75, 8))
+    client = app_of(world).test_client()
+    assert "idle stayed in cash" in settled(client, "/account?account=idle")
+    assert "over the risk-free rate (5%)" in settled(client, "/account?account=main")

@@ -42,7 +42,7 @@ def test_returns_are_time_weighted_and_the_money_weighted_one_is_beside_them(dep
     for name in "total_return", "sharpe", "max_drawdown":
         assert saver.statistics[name] == pytest.approx(plain.statistics[name], abs=2e-3)
     paid = saver.ledger.query("kind == 'deposit'")
-    years = (len(bars) - 1 - np.r_[0, bars.times.get_indexer(paid["time"])]) / 252
+    years = np.array([(bars.times[-1] - time).days / 365.25 for time in (bars.times[0], *paid["time"])])
     rate = brentq(lambda r: np.r_[100_000, paid["cash"]] @ (1 + r) ** years - saver.summary.final_equity, -0.9, 1)
     assert saver.statistics["money_weighted_return"] == pytest.approx(rate) and saver.deposited == 45 * deposit
     assert plain.statistics["money_weighted_return"] == plain.summary.cagr
@@ -154,5 +154,5 @@ def test_max_positions_holds_a_target_strategy_back_until_there_is_a_place():
 def test_interest_on_cash_is_not_taken_for_skill():
     bars = random_walks(2, symbols=1)
     idle = bot.backtest(lambda bars: np.zeros(bars.close.shape), bars, interest=0.05)
-    assert idle.rules.risk_free == 0.05 and idle.summary.sharpe < 1
+    assert idle.rules.risk_free == 0.05 and idle.summary.sharpe is None
     assert bot.backtest("hold", bars, interest=0.05, risk_free=0).rules.risk_free == 0

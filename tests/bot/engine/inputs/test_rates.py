@@ -4,7 +4,9 @@ import pandas as pd
 import pytest
 
 import bot
+from bot.research import breakdown
 from data import InputError
+from tests.bot.report.reading import Page
 from tests.commands import sinnbot
 from tests.markets import bars_of, random_walks, write_files
 
@@ -35,7 +37,8 @@ def test_a_level_series_is_that_number():
 def test_ratios_are_those_of_the_excess_returns_everywhere():
     given = {"interest": YIELDS, "risk_free": YIELDS, "start": "2000-03-01", "benchmark": "S01"}
     result = bot.backtest("crossover", BARS, **given)
-    excess = result.returns - ((1 + YIELDS.shift() / 100) ** (1 / 252) - 1)[result.returns.index]
+    days = BARS.times.to_series().diff().dt.days
+    excess = result.returns - (YIELDS.shift() / 100 * days / 365)[result.returns.index]
     assert result.summary.sharpe == pytest.approx(empyrical.sharpe_ratio(excess))
     assert result.statistics["sortino"] == pytest.approx(empyrical.sortino_ratio(excess))
     swept = bot.sweep("crossover", BARS, {"fast": [5, 10]}, **given)
@@ -44,6 +47,66 @@ def test_ratios_are_those_of_the_excess_returns_everywhere():
     comparison = bot.compare(["crossover", "hold"], BARS, **given)
     hold = comparison.results["hold"].summary.sharpe
     assert comparison.verdicts[0].difference == pytest.approx(result.summary.sharpe - hold)
+
+
+@pytest.mark.parametrize(
+    "rules",
+    [
+        {"interest": 0.05},
+        {"interest": 0.05, "cash": 100},
+        {"interest": 0.05, "deposit": -4000},
+        {"interest": YIELDS},
+        {"interest": 0.05, "risk_free": 0.03},
+        {"interest": 0.05, "risk_free": 0},
+        {"risk_free": 0.05},
+    ],
+)
+def test_an_account_that_stays_in_cash_has_no_sharpe_ratio_and_gets_no_verdict(rules):
+    result = bot.backtest(in_cash, BARS, benchmark=BARS.rows(slice(100, None)), **rules)
+    assert (result.summary.sharpe, result.statistics["sortino"]) == (None, None)
+    against = result.benchmark.statistics
+    assert (against["strategy"]["sharpe"], against["difference"]) == (None, None)
+    assert breakdown.rolling_sharpe(result, 50).isna().all()
+    comparison = bot.compare([in_cash, "hold"], BARS, **rules)
+    assert "stayed in cash" in comparison.verdicts[0].sentence
+    assert comparison.statistics["in_cash"]["deflated_sharpe"] is None
+    assert bot.sweep(in_cash, BARS, {"fee_bps": [0, 1]}, **rules).table["sharpe"].isna().all()
+
+
+def test_interest_at_the_risk_free_rate_is_no_skill():
+    """However little of an account is invested, the rest adds nothing to its Sharpe ratio or its alpha."""
+    one = random_walks(1, rows=400, symbols=1)
+    small, smaller = (
+        bot.backtest("hold", one, interest=0.05, max_exposure=share, cash=1e8, slippage_bps=0).statistics
+        for share in (0.01, 0.001)
+    )
+    assert smaller["sharpe"] == pytest.approx(small["sharpe"], abs=0.01)
+    assert bot.backtest(in_cash, one, interest=0.05).statistics["alpha"] == pytest.approx(0, abs=1e-6)
+
+
+@pytest.mark.parametrize("rules", [{}, {"risk_free": 0.02}])
+def test_a_swept_interest_gives_each_candidate_its_backtest(rules):
+    for row in bot.sweep("crossover", BARS, {"interest": [0, 0.02, 0.05]}, **rules).table.to_dict("records"):
+        alone = bot.backtest("crossover", BARS, interest=row["interest"], **rules).summary
+        assert (row["sharpe"], row["cagr"]) == pytest.approx((alone.sharpe, alone.cagr))
+
+
+@pytest.mark.parametrize(
+    "command", ["backtest crossover", "compare --strategy crossover", "sweep crossover --grid fast=3,6"]
+)
+@pytest.mark.parametrize(
+    ("flags", "rate"), [("", "0%"), ("--interest 0.045", "4.5%"), ("--risk-free ./bills.csv,unit=percent", "bills.csv")]
+)
+def test_a_sharpe_ratio_is_shown_with_its_rate(command, flags, rate, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    YIELDS.to_csv("bills.csv")
+    ran = sinnbot(*command.split(), write_files(BARS, tmp_path / "prices"), *flags.split(), "--out", "page.html")
+    assert f"Sharpe over {rate}" in ran.out
+    assert f"Sharpe over {rate}" in Page(tmp_path / "page.html").text
+
+
+def test_a_swept_rate_is_not_shown_as_one_rate():
+    assert "Sharpe over its interest" in sinnbot("sweep", "crossover", "--grid", "interest=0,0.05").out
 
 
 @pytest.mark.parametrize(

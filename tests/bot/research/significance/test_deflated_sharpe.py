@@ -97,15 +97,16 @@ def test_ruinous_trials_do_not_void_every_later_result(costs):
     ("drift", "risk_free", "words"),
     [
         (-0.016, 0, "it lost money"),
-        (0.03, 0.05, "no more than the risk-free rate"),
+        (0.03, 0.05, "no more than cash at the risk-free rate (5%)"),
         (0.02, 0, "a profit could be luck"),
-        (0.2, 0, "very likely beats cash"),
+        (0.2, 0, "very likely beats a return of zero"),
+        (0.2, 0.01, "very likely beats cash at the risk-free rate (1%)"),
     ],
 )
 def test_the_words_fit_the_result(drift, risk_free, words):
     noise = np.random.default_rng(0).normal(0, 0.002, (252, 1))
     result = bot.backtest("hold", from_returns(noise - noise.mean() + drift / 252), risk_free=risk_free)
-    assert words in significance_of(result).sentence(result.summary)
+    assert words in significance_of(result).sentence(result)
 
 
 def test_searching_random_walks_rarely_declares_a_win():
@@ -118,7 +119,7 @@ def test_short_or_flat_curves_have_no_deflated_sharpe(closes):
     result = bot.backtest("hold", bars_of(A=closes), slippage_bps=0)
     significance = significance_of(result)
     assert significance == (1, None, None, None)
-    assert significance.sentence(result.summary).startswith("No deflated Sharpe")
+    assert significance.sentence(result).startswith("No deflated Sharpe")
 
 
 def test_backtest_and_sweep_say_how_many_were_tried():

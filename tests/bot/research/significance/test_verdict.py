@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
+from bot.engine.statistics.summary import Basis
 from bot.research.significance.verdict import sharpe_verdicts
 
 DAILY = 0.01 / 252**0.5  # the mean that gives a Sharpe ratio of 1 to returns with a deviation of 1%
@@ -14,8 +15,13 @@ def noise(seed, *shape):
     return np.random.default_rng(seed).normal(0, 0.01, shape)
 
 
+def verdicts_on(returns, pairs, periods=252, risk_free=0.0, **options):
+    count = len(next(iter(returns.values())))
+    return sharpe_verdicts(returns, pairs, Basis(count / periods, periods, risk_free / periods), **options)
+
+
 def one(a, b, **options):
-    return sharpe_verdicts({"a": a, "b": b}, [("a", "b")], **options)[0]
+    return verdicts_on({"a": a, "b": b}, [("a", "b")], **options)[0]
 
 
 def sharpe(returns, periods=252):
@@ -54,7 +60,7 @@ def test_fat_tailed_noise_rarely_has_a_winner():
 
 def test_only_the_other_pairs_are_corrected_for_their_number():
     returns = dict(zip("abcde", noise(3, 5, 1000), strict=True))
-    together = sharpe_verdicts(returns, list(itertools.combinations(returns, 2)))
+    together = verdicts_on(returns, list(itertools.combinations(returns, 2)))
     alone = [one(returns[each.a], returns[each.b]) for each in together]
     widening = [(x.high - x.low) / (y.high - y.low) for x, y in zip(together, alone, strict=True)]
     assert [each.primary for each in together] == [True] + [False] * 9
@@ -107,5 +113,5 @@ def test_what_cannot_be_tested_says_why(a, b, reason):
 def test_an_untestable_pair_does_not_spoil_the_rest():
     a, b = noise(8, 2, 300)
     returns = {"a": a + 10 * DAILY, "b": b, "flat": b * 0, "once": np.r_[0.01, np.zeros(299)]}
-    verdicts = sharpe_verdicts(returns, [("a", "flat"), ("a", "once"), ("a", "b")])
+    verdicts = verdicts_on(returns, [("a", "flat"), ("a", "once"), ("a", "b")])
     assert [each.verdict for each in verdicts] == ["cannot tell", "cannot tell", "better"]
