@@ -256,7 +256,7 @@ class History:
 
     def _configure(self, is_hold=False, after="", **parameters):
         """Write the config that the oracle expects, or else one with these changes."""
-        values = ", ".join(f"{name} = {value}" for name, value in (self.oracle.parameters | parameters).items())
+        values = ", ".join(f"{name} = {value!r}" for name, value in (self.oracle.parameters | parameters).items())
         account = f"strategy = '{strategy.__file__}:restless'\nset = {{ {values} }}\n"
         if is_hold or self.oracle.switches_to_hold:
             account = 'strategy = "hold"\n'

@@ -63,13 +63,14 @@ class Oracle:
 
     def backtest(self, world, first):
         """Return the backtest on the world's true bars, of an account that opens at the close of row `first`."""
+        given = self.parameters
 
         def told_by_date(bars):
             return per_bar(
                 dutiful_step,
-                **signals(bars, self.parameters["dice"], self.parameters["moves_until"]),
+                **signals(bars, given["dice"], given["moves_until"], given["silent"]),
                 gap=self._gaps,
-                room=self.parameters["room"],
+                room=given["room"],
                 duty=self._duties.astype(float),
                 traded_close=bars.traded.close,
                 part=1 / len(bars.symbols),

@@ -81,6 +81,7 @@ class Script:
             "room": 0.7 if ending == "switch to hold" else 0.04,
             # A paused step may still move its stops, but the oracle's cannot both do that and take back an order.
             "moves_until": min((each.row for each in self.events if each.kind == "pause"), default=len(self.bars)),
+            "silent": " ".join(map(str, sorted(self._rows_decided_late()))),
         }
         rng.shuffle(self.events)
         self.events.sort(key=lambda event: (event.row, event.hour, event.kind != "return"))
@@ -164,6 +165,20 @@ class Script:
         obeyed = row + (hour == Hour.NIGHT and row in self._down)
         if self._is_complete(obeyed):
             self._add(row, hour, kind)
+
+    def _rows_decided_late(self):
+        """Return the rows on which the daemon may decide only after the next open.
+
+        Such a decision's orders wait for the open after that, which no backtest can show. So the step asks for nothing
+        there, and the history tests that the older orders and stops go on working.
+        """
+        return {
+            each.row - 1
+            for each in self.events
+            if each.kind == "return"
+            or (each.kind == "lift" and each.hour == Hour.SESSION)
+            or (each.kind == "vendor outage" and not self._is_complete(each.row - 1))
+        }
 
     def _is_complete(self, row):
         """Whether the daemon runs after this row's close, and has every symbol's bar before the next open."""

@@ -10,26 +10,33 @@ from strategies import buy, flatten, move_stops, per_bar, sell
 KEEPER = 3  # The symbol in this column is only bought and sold at the open, whatever its prices are.
 
 
-def restless(bars, dice: int = 0, gap: float = 0.02, room: float = 0.04, moves_until: int = 1000):
-    """Rest orders `gap` away from the close, keep stops `room` away, and move stops only before row `moves_until`."""
-    return per_bar(step, **signals(bars, dice, moves_until), gap=gap, room=room)
+def restless(bars, dice: int = 0, gap: float = 0.02, room: float = 0.04, moves_until: int = 1000, silent: str = ""):
+    """Rest orders `gap` away from the close, and keep stops `room` away.
+
+    Stops are moved only before the row `moves_until`. Nothing is asked for on the `silent` rows, such as "9 13".
+    """
+    return per_bar(step, **signals(bars, dice, moves_until, silent), gap=gap, room=room)
 
 
-def signals(bars, dice, moves_until):
+def signals(bars, dice, moves_until, silent):
     """Return each symbol's rolls and traits. A symbol is known by its name's last digit, which a rename keeps."""
     columns = np.array([int(symbol[-1]) for symbol in bars.symbols])
     rolls = np.array([np.random.default_rng([dice, day.toordinal()]).random(KEEPER + 1) for day in bars.times.date])
+    rows = np.arange(len(bars))[:, None]
     everywhere = np.ones(bars.close.shape)
     return {
         "roll": rolls[:, columns],
         "side": everywhere * np.where((columns + dice) % 3 == 0, -1, 1),
         "is_keeper": everywhere * (columns == KEEPER),
-        "may_move": everywhere * (np.arange(len(bars)) < moves_until)[:, None],
+        "may_move": everywhere * (rows < moves_until),
+        "is_silent": everywhere * np.isin(rows, [int(row) for row in silent.split()]),
         "longest": 4 + dice % 7,
     }
 
 
 def step(bar, position, account):
+    if bar.is_silent:
+        return None
     if position and position.bars_held >= bar.longest:
         return flatten()
     if bar.is_keeper:
