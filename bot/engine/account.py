@@ -139,15 +139,15 @@ class Account:
     ) -> Array:
         """Make the orders for the bar after `row`.
 
-        The `frozen` symbols get no orders, except that a withdrawal or a debt may force a sale in those that are also
-        `paused`. Holdings in the `kept_out` symbols are closed. `again` says that this row has had a decision already.
-        If `requests` are given, they are followed and the step function is not called.
+        The `frozen` symbols keep their resting orders and get no new ones, except that a withdrawal or a debt may force
+        a sale in those that are also `paused`. Holdings in the `kept_out` symbols are closed. `again` says that this
+        row has had a decision already. If `requests` are given, they are followed and the step function is not called.
         """
         locks = self.positions["lock"]
         orders = self.positions["order"]
         scratch = self.positions["scratch"]
         if again:  # a second decision must not shorten a cool-down, nor keep the orders of the first
-            locks["cooldown"] += locks["side"] != 0
+            locks["cooldown"] += (locks["side"] != 0) & ~np.isnan(self.market.close[:, row])
             orders["status"][orders["row"] >= row] = OrderStatus.NONE
         for name, symbols in ("frozen", frozen), ("paused", paused), ("kept_out", kept_out):
             scratch[name] = [symbol in symbols for symbol in self.bars.symbols]
@@ -155,6 +155,10 @@ class Account:
         if requests is not None:
             self._stepper = new_stepper(self.bars)._replace(requests=requests)
         return self._run(row, row + 1, Step.DECISION)
+
+    def take_back_orders(self, symbols: Collection[str]) -> None:
+        """Take back the resting orders in these symbols. The holdings keep their stops."""
+        self.positions["order"]["status"][[symbol in symbols for symbol in self.bars.symbols]] = OrderStatus.NONE
 
     def deposit(self, amount: float) -> None:
         """Schedule a deposit of this many dollars for the next close.

@@ -19,6 +19,7 @@ from bot.paper.store.bars import time_of
 from bot.paper.store.rows import (
     CARRIED,
     CLOSE,
+    MISMATCH,
     NO_OPINION,
     PAUSED,
     WITHDRAWN,
@@ -137,6 +138,7 @@ class Books:
         if requests is not None:
             records = np.array([tuple(each.get(name, 0.0) for name in Request._fields) for each in requests], REQUEST)
         paused = {symbol for symbol, why in frozen.items() if why.cause in (PAUSED, NO_OPINION)}
+        self.account.take_back_orders({symbol for symbol, why in frozen.items() if why.cause in (PAUSED, MISMATCH)})
         return self._entries(self.account.decide(row, plan, frozen, kept_out, again, records, paused))
 
     def requests(self) -> Requests | None:
@@ -216,8 +218,9 @@ class Books:
             if working["status"] == OrderStatus.NONE:
                 outcomes.append(order._replace(status=WITHDRAWN, detail="not wanted on the corrected bars"))
                 continue
+            rests = working["status"] in (OrderStatus.OPEN, OrderStatus.SUSPENDED)
             outcome = order._replace(
-                status=CARRIED if working["status"] == OrderStatus.OPEN else words(OrderStatus(working["status"])),
+                status=CARRIED if rests else words(OrderStatus(working["status"])),
                 sent=round(filled[order.id] + _unfilled_shares(working), 6),
                 filled=round(filled[order.id], 6),
                 fill_price=float(working["fill_price"]) if filled[order.id] else 0.0,

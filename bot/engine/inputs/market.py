@@ -6,7 +6,7 @@ import numpy as np
 
 from bot.engine.kernel.codes import Kind
 from bot.engine.kernel.liquidity import estimate_liquidity
-from bot.engine.kernel.records import Array, Event, Floats, Indices, Market, Records
+from bot.engine.kernel.records import Array, Event, Floats, Indices, Market, Rates, Records
 from data.bars import Bars
 from data.timeline import day_numbers
 from data.traded import Events
@@ -49,7 +49,9 @@ def _prepare(bars: Bars) -> Market:
     events = np.concatenate([listings, splits, dividends, end], dtype=Event.dtype)
     events = events[np.lexsort((events["symbol"], events["row"]))]
     name_rank = np.argsort(np.argsort(bars.symbols))
-    return Market(open_, high, low, close, volume, impact, mark, day, name_rank, events, np.empty(0))
+    return Market(
+        open_, high, low, close, volume, impact, mark, day, name_rank, events, np.ones(len(bars), Rates.dtype)
+    )
 
 
 def _events(kind: Kind, values: Floats, stated: Events) -> Array:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bot.engine.inputs.market import market_of
-from bot.engine.kernel.records import Floats, Market
+from bot.engine.kernel.records import Floats, Market, Rates
 from bot.engine.rules import RATES, Rules
 from data.bars import Bars
 from data.readers.series import SeriesSource, SeriesSources, named_sources
@@ -66,9 +66,14 @@ def cash_returns(bars: Bars, rate: float | str, first: int = 0, end: int | None 
 
 
 def with_interest(bars: Bars, rules: Rules) -> Market:
-    """Return the bars' `Market`, with the interest for each row if the rules name a series for it."""
+    """Return the bars' `Market`, with each row's value of every rate for which the rules name a series."""
     market = market_of(bars)
-    return market._replace(interest=_on_rows(bars, rules.interest)) if isinstance(rules.interest, str) else market
+    for rule in Rates.__annotations__:
+        if isinstance(rate := getattr(rules, rule), str):
+            rates: Any = np.array(market.rates)  # a copy, because all runs on these bars share the market
+            rates[rule] = _on_rows(bars, rate)
+            market = market._replace(rates=rates)
+    return market
 
 
 def refuse_unknown_rates(bars: Bars, rules: Rules, first: int) -> None:

@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from bot.engine.kernel.records import Array, Terms
+from bot.engine.kernel.records import Array, Rates, Terms
 from bot.engine.rules import Rules
 from strategies.contract import Strategy
+
+LEAST_VALUE_IN_FEES = 100  # an order that can wait does so until the minimum fee is under 1% of its value
 
 
 def strategy_terms(strategy: Strategy, rules: Rules, per_bar: bool) -> Array:
@@ -37,16 +39,16 @@ def terms_of(
         "shares": round(rules.shares or 0, 6),  # in whole lots, as every count is
         "lots_per_share": 1 if rules.whole_shares else 1e6,
         "min_order": 1 if rules.whole_shares or rules.shares else 100,
+        "min_upkeep": round(rules.min_fee * 100) * LEAST_VALUE_IN_FEES,
         "leverage": leverage,
-        "margin_rate": rules.margin_rate if borrows else 0,
         "maintenance_margin": (rules.maintenance_margin or min(0.25, 0.5 / rules.gross_limit)) * (borrows or short),
         "per_bar": per_bar,
         "rations_shorts": per_bar or rules.max_positions is not None,
-        "interest": 1.0 if isinstance(rules.interest, str) else rules.interest,
-        "interest_varies": isinstance(rules.interest, str),
         "accrues": any([rules.interest, rules.borrow_fee, borrows]),
         "has_stops": has_stops,
         "watches_holdings": any([has_stops, band, short, rules.halt_drawdown, borrows]),
     }
     values = asdict(rules) | derived
+    values |= {name: 1.0 for name in Rates.__annotations__ if isinstance(values[name], str)}
+    values["margin_rate"] *= borrows
     return np.array([tuple(values[name] or 0 for name in Terms.__annotations__)], Terms.dtype)

@@ -157,6 +157,12 @@ def reserve(book: Book, position: Position, cash: float) -> None:
 
 
 @inlined
+def has_changed(standing: StandingRequest) -> bool:
+    """Return whether the wanted weight differs from the one that the account last traded to."""
+    return abs(standing.wanted - standing.traded_to) > abs(standing.wanted) * TOLERANCE
+
+
+@inlined
 def reach_target(standing: StandingRequest) -> None:
     """Record that the holding has been brought to its wanted weight."""
     standing.traded_to = standing.wanted
@@ -195,6 +201,13 @@ def cancel(order: OrderRecord) -> None:
     if order.status == OrderStatus.OPEN:
         order.status = OrderStatus.CUT if order.filled else OrderStatus.UNFILLED
         order.shares = order.filled
+
+
+@inlined
+def has_suspended_exit(position: Position) -> bool:
+    """Return whether a delisted symbol has a suspended order that would close its holding, if it traded again."""
+    order = position.order
+    return order.status == OrderStatus.SUSPENDED and tidy(position.delisting.shares + order.shares - order.filled) == 0
 
 
 @inlined

@@ -1,6 +1,6 @@
 """This module books what happened outside the kernel's loop: a broker's fills, and what an account's owner states."""
 
-from bot.engine.kernel.books import book_fill, close_order, correct, reserve, side_of, tidy
+from bot.engine.kernel.books import book_fill, cancel, close_order, correct, reserve, side_of, tidy
 from bot.engine.kernel.codes import OrderType, Reason
 from bot.engine.kernel.costs import can_trade
 from bot.engine.kernel.events import split_position, take_back_delisting
@@ -113,6 +113,7 @@ def restate(
     """Bring a holding to the `shares` that its owner states, paying `price` for the difference."""
     holding = position.holding
     take_back_delisting(book, position, ledger, bar, Reason.STATED, mark[bar])
+    cancel(position.order)  # the order was sized for other shares than these
     if holding.shares == 0:
         holding.entry_price = holding.best_price = price
     correct(book, position, ledger, bar, Reason.STATED, tidy(shares - holding.shares), price)
@@ -121,7 +122,7 @@ def restate(
 
 @compiled(allocates=False)
 def transfer(mark: Floats, book: Book, positions: Positions, ledger: Ledger, old: BarIndex, new: BarIndex) -> None:
-    """Move a holding, and the cash reserved for it, from the symbol of `old` to the symbol of `new`."""
+    """Move a holding, with its order, lock and reserved cash, from the symbol of `old` to the symbol of `new`."""
     source = positions[old.symbol]
     heir = positions[new.symbol]
     take_back_delisting(book, source, ledger, old, Reason.STATED, mark[old])
@@ -130,7 +131,10 @@ def transfer(mark: Floats, book: Book, positions: Positions, ledger: Ledger, old
     if heir.holding.shares == 0:  # the holding keeps its history and its stops. Its shares move through the ledger
         heir.holding = source.holding
         heir.holding.shares = 0.0
+        heir.order = source.order
+        heir.lock = source.lock
         heir.standing.traded_to = source.standing.traded_to
+    cancel(source.order)
     reserve(book, heir, heir.earmarks.reserved + source.earmarks.reserved)
     reserve(book, source, 0.0)
     source.standing.target = 0.0

@@ -76,6 +76,7 @@ class OrderStatus(IntEnum):
     FILLED = 2
     CUT = 3  # it traded in part
     UNFILLED = 4
+    SUSPENDED = 5  # its symbol is taken to be delisted. The order is open again if the symbol trades again
 
 
 class StrategyError(IntEnum):
@@ -104,7 +105,7 @@ WORDS: dict[type, tuple[str, ...]] = {
         "too many positions", "deposit", "withdrawal", "margin call", "overdrawn", "stated",
     ),
     OrderType: ("market", "limit", "stop", "stop limit", "at close"),
-    OrderStatus: ("", "open", "filled", "cut", "unfilled"),
+    OrderStatus: ("", "open", "filled", "cut", "unfilled", "suspended"),
 }  # fmt: skip
 
 

@@ -6,7 +6,6 @@ import numpy as np
 from numba import literal_unroll
 
 from bot.engine.kernel.books import (
-    book_fill,
     cancel,
     cents,
     correct,
@@ -44,10 +43,12 @@ def accrue(market: Market, terms: Terms, book: Book, positions: Positions, ledge
     """Book the interest on cash, the borrow fees and the margin interest for the calendar days since the last bar."""
     years = (market.day[row] - market.day[row - 1]) / 365
     _, borrowed = holding_values(market.mark, positions, row - 1)
-    rate = market.interest[row] if terms.interest_varies else terms.interest
-    interest = book.accrued_interest + max(book.cash - borrowed, 0.0) * rate * years
-    borrow_fee = book.accrued_borrow_fee + borrowed * terms.borrow_fee * years
-    margin_interest = book.accrued_margin_interest + max(borrowed - book.cash, 0.0) * terms.margin_rate * years
+    rates = market.rates[row]
+    own_cash = max(book.cash - borrowed, 0.0)
+    loan = max(borrowed - book.cash, 0.0)
+    interest = book.accrued_interest + own_cash * terms.interest * rates.interest * years
+    borrow_fee = book.accrued_borrow_fee + borrowed * terms.borrow_fee * rates.borrow_fee * years
+    margin_interest = book.accrued_margin_interest + loan * terms.margin_rate * rates.margin_rate * years
     book.accrued_interest = _post_whole_cents(book, ledger, row, Kind.INTEREST, interest)
     book.accrued_borrow_fee = _post_whole_cents(book, ledger, row, Kind.BORROW_FEE, borrow_fee)
     book.accrued_margin_interest = _post_whole_cents(book, ledger, row, Kind.MARGIN_INTEREST, margin_interest)
@@ -79,22 +80,37 @@ def apply_event(
     elif event.kind == Kind.DIVIDEND:
         _pay_dividend(book, position, ledger, bar, event.value, open_[bar])
     elif event.kind == Kind.DELISTING:
-        shares = position.delisting.shares = position.holding.shares
-        position.delisting.in_force = True
-        cancel(position.order)
-        if shares:
-            book_fill(book, position, ledger, bar, Reason.DELISTED, -shares, last_close, 0.0, bar.row)
+        _delist(book, position, ledger, bar, last_close)
     else:  # the symbol trades again, so it was only halted and nobody could have been cashed out
         position.delisting.in_force = False
         take_back_delisting(book, position, ledger, bar, Reason.TRADING_AGAIN, last_close)
 
 
 @inlined
+def _delist(book: Book, position: Position, ledger: Ledger, bar: BarIndex, price: float) -> None:
+    """Cash out a holding at `price`, and suspend its order, because the symbol has had no bar for a long time.
+
+    The symbol may only be halted, so the holding keeps its stops, its counters and its earmarked cash.
+    """
+    shares = position.delisting.shares = position.holding.shares
+    position.delisting.in_force = True
+    if position.order.status == OrderStatus.OPEN:
+        position.order.status = OrderStatus.SUSPENDED
+        position.order.obstacle = Reason.DELISTED
+    if shares:
+        post(book, ledger, bar, Kind.FILL, Reason.DELISTED, -shares, price, cents(shares, price), 0.0, bar.row)
+        position.holding.shares = 0.0
+        book.closed_trades += 1
+
+
+@inlined
 def take_back_delisting(
     book: Book, position: Position, ledger: Ledger, bar: BarIndex, reason: Reason, price: float
 ) -> None:
-    """Give back any shares that were cashed out at `price`, take back the cash, and cancel the symbol's order."""
-    cancel(position.order)
+    """Give back any shares that were cashed out at `price`, take back the cash, and reopen a suspended order."""
+    if position.order.status == OrderStatus.SUSPENDED:
+        position.order.status = OrderStatus.OPEN
+        position.order.obstacle = Reason.NONE
     correct(book, position, ledger, bar, reason, position.delisting.shares, price)
     position.delisting.shares = 0.0
 

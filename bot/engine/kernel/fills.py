@@ -2,7 +2,17 @@
 
 import numpy as np
 
-from bot.engine.kernel.books import book_fill, cents, close_order, difference, note_cut, reach_target, reserve, tidy
+from bot.engine.kernel.books import (
+    book_fill,
+    cents,
+    close_order,
+    difference,
+    has_changed,
+    note_cut,
+    reach_target,
+    reserve,
+    tidy,
+)
 from bot.engine.kernel.codes import OrderStatus, OrderType, Reason
 from bot.engine.kernel.costs import can_trade, fee_for, slipped, within_volume
 from bot.engine.kernel.funding import buying_power, free_places, ration
@@ -53,6 +63,7 @@ def fill_orders(
         is_due, level = _is_due(market, terms, position, bar, moment)
         if not is_due:
             continue
+        asked_for = terms.per_bar or holding.shares == 0 or (order.follows_target and has_changed(position.standing))
         left = _tradable(market, terms, book, position, ledger, bar, level)
         # Short sales by target need no cover, because the targets' gross weight is limited instead.
         while left * holding.shares < 0 or (left < 0 and not terms.rations_shorts):
@@ -66,6 +77,7 @@ def fill_orders(
         if left:
             opening = position.opening
             opening.level = level
+            opening.is_upkeep = not asked_for
             opening.shares = opening.asked = abs(left)
             opening.price = _price(order, level, left, market.impact, terms, bar)
             queue[count] = symbol
@@ -126,8 +138,11 @@ def _fill_opening(
     """Fill the shares that rationing has left of an order which opens a position or adds to one."""
     order = position.order
     opening = position.opening
-    shares = np.copysign(opening.shares, order.shares)
     was_cut = opening.shares != opening.asked
+    if was_cut and opening.is_upkeep and 0 < cents(opening.shares, opening.price) <= terms.min_upkeep:
+        _put_off(book, position, ledger, bar)
+        return
+    shares = np.copysign(opening.shares, order.shares)
     if shares:
         # Fewer shares have less impact.
         price = _price(order, opening.level, shares, impacts, terms, bar) if was_cut else opening.price
@@ -142,6 +157,21 @@ def _fill_opening(
         position.earmarks.dividends = position.earmarks.deposits = 0.0
     if not terms.per_bar or order.filled == order.shares or 0 < opening.shares < opening.asked:
         close_order(order)
+
+
+@inlined
+def _put_off(book: Book, position: Position, ledger: Ledger, bar: BarIndex) -> None:
+    """End an order of upkeep unfilled, because the part of it that the cash would pay for is too small for the fee.
+
+    No more than the value of that part stays earmarked, and waits for further dividends or deposits.
+    """
+    opening = position.opening
+    earmarks = position.earmarks
+    value = cents(opening.shares, opening.price)
+    earmarks.deposits = min(earmarks.deposits, value)
+    earmarks.dividends = min(earmarks.dividends, value - earmarks.deposits)
+    note_cut(book, position, ledger, bar, opening.obstacle, np.copysign(opening.asked, position.order.shares))
+    close_order(position.order)
 
 
 @inlined
@@ -195,7 +225,22 @@ def run_stops(market: Market, terms: Terms, book: Book, positions: Positions, le
         if reason == Reason.NONE:
             continue
         lock_after_stop(terms, position, reason, level)
-        shares = within_volume(-holding.shares, market, terms, position, bar)
-        if shares:
-            price = slipped(level, shares, market.impact, terms, bar)
-            book_fill(book, position, ledger, bar, reason, shares, price, fee_for(shares, price, terms), row)
+        close_out(market, terms, book, position, ledger, bar, reason, level)
+
+
+@inlined
+def close_out(
+    market: Market,
+    terms: Terms,
+    book: Book,
+    position: Position,
+    ledger: Ledger,
+    bar: BarIndex,
+    reason: Reason,
+    level: float,
+) -> None:
+    """Close a holding without an order, at the price `level` before slippage, as far as the cap on volume allows."""
+    shares = within_volume(-position.holding.shares, market, terms, position, bar)
+    if shares:
+        price = slipped(level, shares, market.impact, terms, bar)
+        book_fill(book, position, ledger, bar, reason, shares, price, fee_for(shares, price, terms), bar.row)

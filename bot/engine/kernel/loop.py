@@ -25,6 +25,7 @@ from bot.engine.kernel.risk import check_halt
 from bot.engine.kernel.steps import begin_bar, expire_orders, take_steps
 from bot.engine.kernel.targets import find_targets, read_rebalances, read_targets
 from bot.engine.kernel.triggers import FILLS_AT, Moment
+from bot.engine.kernel.wipe_out import check_wipe_out
 from sinnbot_runtime.compiling import compiled, inlined
 
 # numba copies such a function into `run` before compiling. With `inlined`, it would first compile the function on
@@ -38,7 +39,7 @@ class Step(IntEnum):
     EVENTS = 1  # interest, splits, dividends, delistings
     DUE = 2  # the last decision takes effect: its moved stops hold, and the withdrawal that it sold for may leave
     ORDERS = 4
-    STOPS = 8
+    STOPS = 8  # and the closing out of an account that is wiped out
     FLOWS = 16  # deposits and withdrawals, at the close
     DECISION = 32  # orders for the next bar
     ALL = 63
@@ -72,13 +73,12 @@ def run(
     terms = all_terms[0]
     book = books[0]
     progress = book.progress
-    is_due = steps & Step.DUE != 0
     _start(market.events, flows, book, row, steps)
     if stepper is None and steps & Step.DECISION:
         find_targets(market.close, targets, positions, row)
     while row < end:
         if steps & Step.EVENTS:
-            _book_events(market, stepper, terms, book, positions, ledger, row, is_due)
+            _book_events(market, stepper, terms, book, positions, ledger, row, steps)
         book.opened = True
         _trade(market, stepper, terms, book, positions, ledger, queue, row, steps)
         stop = row if stepper is not None else _end_of_quiet_rows(terms, book, flows, row, end)
@@ -89,7 +89,7 @@ def run(
             progress.order_types = 0
             continue
         if steps & Step.FLOWS:
-            move_money(market.mark, flows, terms, book, positions, ledger, last, is_due)
+            move_money(market.mark, flows, terms, book, positions, ledger, last, steps & Step.DUE != 0)
             equity[last] = book.equity
         if steps & Step.DECISION:
             _decide(market, targets, rebalance_rows, stepper, terms, book, positions, ledger, last)
@@ -122,11 +122,11 @@ def _book_events(
     positions: Positions,
     ledger: Ledger,
     row: int,
-    is_due: bool,
+    steps: int,
 ) -> None:
     """Book all that happens before the bar trades: interest, splits, dividends and delistings.
 
-    For a per-bar strategy, `is_due` says whether the stops that its last decision moved now take effect.
+    The `Step` flags in `steps` say whether the last decision's orders and moved stops take effect on this bar.
     """
     progress = book.progress
     if book.opened and terms.accrues:
@@ -137,9 +137,11 @@ def _book_events(
         apply_event(event, market.open, market.mark, terms, book, position, ledger)
         if position.holding.shares or event.kind != Kind.DIVIDEND:
             progress.next_decision = row
+        if event.kind == Kind.RELISTING and steps & Step.ORDERS:
+            progress.order_types = -1  # all bits, because the reopened order may be of any type
         progress.next_event += 1
     if stepper is not None:
-        begin_bar(market.close, positions, row, is_due)
+        begin_bar(market.close, positions, row, steps & Step.DUE != 0)
 
 
 @_part_of_run
@@ -154,13 +156,22 @@ def _trade(
     row: int,
     steps: int,
 ) -> None:
-    """Fill the orders and stops that the bar reaches. A strategy of targets has orders only for the open."""
+    """Fill the orders and stops that the bar reaches, and close the account out if the bar wipes out its equity.
+
+    A strategy of targets has orders only for the open.
+    """
     order_types = book.progress.order_types
+    watches = steps & Step.STOPS != 0
+    if watches and order_types:
+        check_wipe_out(market, terms, book, positions, ledger, row, Moment.OPEN)
     for moment in range(1 if stepper is None else len(FILLS_AT)):
         if order_types & FILLS_AT[moment]:
             fill_orders(market, terms, book, positions, ledger, queue, row, moment)
-        if steps & Step.STOPS and (terms.has_stops if stepper is None else moment == Moment.DURING):
+        if watches and moment == Moment.OPEN:
+            check_wipe_out(market, terms, book, positions, ledger, row, Moment.DURING)
+        if watches and (terms.has_stops if stepper is None else moment == Moment.DURING):
             run_stops(market, terms, book, positions, ledger, row)
+            check_wipe_out(market, terms, book, positions, ledger, row, Moment.CLOSE)
     if stepper is not None and order_types:
         expire_orders(market.close, positions, row)
 
@@ -195,7 +206,7 @@ def _decide(
         read_rebalances(rebalance_rows, book.progress, positions, row)
         if terms.buy_once and not book.allotted:
             allot_cash(market.mark, book, positions, row)
-        size_orders(market.mark, terms, book, positions, ledger, row)
+        size_orders(market, terms, book, positions, ledger, row)
     force_sales(market.mark, terms, book, positions, row)
     set_aside(book, -book.leaving)
     book.allotted = True

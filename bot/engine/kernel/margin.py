@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bot.engine.kernel.books import holding_values, place, post_cash, tidy
+from bot.engine.kernel.books import count_holdings, holding_values, place, post_cash, tidy
 from bot.engine.kernel.codes import Kind, OrderStatus, OrderType, Reason
 from bot.engine.kernel.records import (
     Book,
@@ -81,7 +81,8 @@ def force_sales(mark: Floats, terms: Terms, book: Book, positions: Positions, ro
     if book.inflow >= 0 and book.cash >= 0 and not terms.maintenance_margin:
         return
     long, short = holding_values(mark, positions, row)
-    fraction, reason = _fraction_to_sell(terms, book, long, long + short)
+    fees = terms.min_fee * 100 * count_holdings(positions) if terms.min_fee else 0.0
+    fraction, reason = _fraction_to_sell(terms, book, long, long + short, fees)
     if fraction <= 0:
         return
     for symbol, position in enumerate(positions):
@@ -93,16 +94,17 @@ def force_sales(mark: Floats, terms: Terms, book: Book, positions: Positions, ro
 
 
 @inlined
-def _fraction_to_sell(terms: Terms, book: Book, long: float, gross: float) -> tuple[float, Reason]:
+def _fraction_to_sell(terms: Terms, book: Book, long: float, gross: float, fees: float) -> tuple[float, Reason]:
     """Return the fraction of each holding that a withdrawal, an overdraft or a margin call must sell, and which it is.
 
-    `long` is the value of the long holdings and `gross` is that of all holdings, in cents.
+    `long` is the value of the long holdings and `gross` is that of all holdings. An overdraft waits while it is no
+    more than the `fees` of the sales that would cover it. All three are in cents.
     """
     fraction = 0.0
     reason = Reason.WITHDRAWAL
     if book.inflow < 0 and (book.equity <= 0 or not (terms.per_bar or terms.shares)):
         fraction = book.inflow / (book.inflow - book.equity)  # which leaves the weights as they were
-    elif book.cash < 0 and terms.leverage <= 1 and long:
+    elif book.cash < -fees and terms.leverage <= 1 and long:
         fraction = -book.cash * CUSHION / long
         reason = Reason.OVERDRAWN
     kept = gross * (1 - fraction) if reason == Reason.WITHDRAWAL else gross

@@ -2,16 +2,26 @@
 
 import numpy as np
 
-from bot.engine.kernel.books import cents, difference, note_cut, place, reach_target, reserve, round_down
+from bot.engine.kernel.books import (
+    cents,
+    difference,
+    has_changed,
+    has_suspended_exit,
+    note_cut,
+    place,
+    reach_target,
+    reserve,
+    round_down,
+)
 from bot.engine.kernel.codes import OrderStatus, Reason
 from bot.engine.kernel.records import (
     BarIndex,
     Book,
     Floats,
     Ledger,
+    Market,
     Position,
     Positions,
-    StandingRequest,
     Terms,
 )
 from bot.engine.kernel.risk import apply_risk_rules, exposure_scale, mark_if_forced
@@ -38,11 +48,12 @@ def allot_cash(mark: Floats, book: Book, positions: Positions, row: int) -> None
 
 
 @inlined
-def size_orders(mark: Floats, terms: Terms, book: Book, positions: Positions, ledger: Ledger, row: int) -> None:
+def size_orders(market: Market, terms: Terms, book: Book, positions: Positions, ledger: Ledger, row: int) -> None:
     """Place the orders that bring each holding to its target.
 
     If some position must be watched, the next decision is brought forward. Positions that are `quiet` are skipped.
     """
+    mark = market.mark
     scale = exposure_scale(terms, positions)
     affects_all = terms.max_exposure != 0 or book.halted != Reason.NONE or book.inflow > 0
     ordered = waiting = selling = unfunded = False
@@ -52,7 +63,9 @@ def size_orders(mark: Floats, terms: Terms, book: Book, positions: Positions, le
         order = position.order
         bar = BarIndex(symbol, row)
         price = mark[bar]
-        _set_wanted(terms, book, position, scale)
+        _set_wanted(terms, book, position, scale, market.close, bar)
+        if has_suspended_exit(position):
+            continue
         _earmark(terms, book, position, price, len(positions))
         order.status = OrderStatus.NONE
         order.obstacle = _reason_to_stay(terms, book, position, price)
@@ -80,13 +93,13 @@ def size_orders(mark: Floats, terms: Terms, book: Book, positions: Positions, le
 
 
 @inlined
-def _set_wanted(terms: Terms, book: Book, position: Position, scale: float) -> None:
+def _set_wanted(terms: Terms, book: Book, position: Position, scale: float, close: Floats, bar: BarIndex) -> None:
     """Set a position's wanted weight, which is its target after the risk rules and the exposure `scale`.
 
     If the two differ, `standing.constraint` names the rule that is the cause.
     """
     standing = position.standing
-    standing.wanted = apply_risk_rules(terms, book, position, standing.target, True) * scale
+    standing.wanted = apply_risk_rules(terms, book, position, standing.target, True, not np.isnan(close[bar])) * scale
     if standing.wanted == standing.target:
         standing.constraint = Reason.NONE
     elif not standing.constraint:
@@ -121,15 +134,9 @@ def _reason_to_stay(terms: Terms, book: Book, position: Position, price: float) 
         held = cents(shares, price) / book.equity
         is_off = abs(held - wanted) > abs(wanted) * terms.band * (1 + TOLERANCE) or held * wanted < 0
         return Reason.NONE if is_off else Reason.WITHIN_THE_BAND
-    if standing.unfinished or (_has_changed(standing) and not terms.buy_once):
+    if standing.unfinished or (has_changed(standing) and not terms.buy_once):
         return Reason.NONE
     return Reason.LAST_BUY_WAS_CUT if standing.last_cut == Reason.NOT_ENOUGH_CASH else Reason.TARGET_UNCHANGED
-
-
-@inlined
-def _has_changed(standing: StandingRequest) -> bool:
-    """Return whether the wanted weight differs from the one that the account last traded to."""
-    return abs(standing.wanted - standing.traded_to) > abs(standing.wanted) * TOLERANCE
 
 
 @inlined
@@ -149,15 +156,17 @@ def _order_to_target(terms: Terms, book: Book, position: Position, ledger: Ledge
     else:
         goal = 0.0
     shares = difference(goal, held)
-    if shares and (goal == 0 or abs(cents(shares, price)) >= terms.min_order):
-        reason = Reason.REBALANCE if standing.rebalancing and held and not _has_changed(standing) else Reason.TARGET
+    is_drift = held != 0 and not has_changed(standing)
+    if shares and (goal == 0 or _is_worth_ordering(shares, price, is_drift, terms)):
+        reason = Reason.REBALANCE if standing.rebalancing and is_drift else Reason.TARGET
         place(position.order, shares, reason, bar.row)
         mark_if_forced(book, position)
         position.order.follows_target = True
         return goal == 0 and standing.wanted != 0
     if held:
         reach_target(standing)
-        position.order.obstacle = Reason.AT_TARGET
+        waits_for_fee = _is_worth_ordering(shares, price, False, terms)
+        position.order.obstacle = Reason.TOO_SMALL if waits_for_fee else Reason.AT_TARGET
         reserve(book, position, 0.0)
         return False
     note_cut(book, position, ledger, bar, Reason.TOO_SMALL, shares)
@@ -168,18 +177,35 @@ def _order_to_target(terms: Terms, book: Book, position: Position, ledger: Ledge
 def _top_up(terms: Terms, position: Position, price: float, row: int) -> bool:
     """Order more of a holding with its earmarked dividends and deposits, unless it has another order.
 
-    Return whether some of that cash may still be waiting at the next close.
+    The cash waits while it is too little for the fee. Return whether to look at it again at the next close, because
+    another price may then allow an order.
     """
     earmarks = position.earmarks
     cash = earmarks.dividends + earmarks.deposits
-    if not cash or position.order.status != OrderStatus.NONE or terms.shares:
+    if (
+        cash <= terms.min_upkeep
+        or position.order.status != OrderStatus.NONE
+        or terms.shares
+        or not position.holding.shares
+    ):
         return False
     shares = round_down(cash / 100 / price, terms)
-    if shares and cents(shares, price) >= terms.min_order:
+    if _is_worth_ordering(shares, price, True, terms):
         reason = Reason.DEPOSIT if earmarks.deposits else Reason.REINVESTMENT
         place(position.order, np.copysign(shares, position.holding.shares), reason, row)
         return earmarks.deposits != 0  # what the order leaves of a deposit goes on waiting
     return True
+
+
+@inlined
+def _is_worth_ordering(shares: float, price: float, is_upkeep: bool, terms: Terms) -> bool:
+    """Return whether an order of these shares is large enough to be placed.
+
+    Upkeep is an order that the strategy did not ask for: one that invests dividends or deposits, or corrects drift. It
+    can wait, and so must also be large enough for the minimum fee.
+    """
+    value = abs(cents(shares, price))
+    return value >= terms.min_order and not (is_upkeep and value <= terms.min_upkeep)
 
 
 @inlined

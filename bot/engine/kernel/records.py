@@ -63,7 +63,7 @@ class Terms(KernelRecord):
     slippage_bps: float
     shares: float
     max_volume: float
-    interest: float
+    interest: float  # this, `borrow_fee` and `margin_rate` are multiplied by the market's `rates`
     borrow_fee: float
     stop_loss: float
     trailing_stop: float
@@ -78,12 +78,12 @@ class Terms(KernelRecord):
     band: float
     lots_per_share: float
     min_order: float  # in cents
+    min_upkeep: float  # in cents: an order that the strategy did not ask for must be worth more than this
     cooldown: int
     max_positions: int
     short: bool
     per_bar: bool  # the strategy has a step function
     rations_shorts: bool  # a short sale needs buying power and a place, as a buy does
-    interest_varies: bool  # then `interest` is 1, and the rate is the market's
     accrues: bool  # some rate is paid or earned by the day
     has_impact: bool  # a large order slips by more than `slippage_bps`
     buy_once: bool  # each symbol's share of the starting cash is spent once, and never resized
@@ -183,6 +183,7 @@ class Opening(KernelRecord):
     level: float  # the price before slippage
     price: float
     obstacle: Reason  # the reason to give if the shares are cut
+    is_upkeep: bool  # the order invests dividends or deposits, or corrects drift, and so can wait
 
 
 class Position(KernelRecord):
@@ -268,6 +269,17 @@ class Flow(KernelRecord):
     row: int
 
 
+class Rates(KernelRecord):
+    """The yearly rates for the time up to one row, each of which is multiplied by the field of its name in `Terms`.
+
+    A rate that follows a series has its value here and 1 in `Terms`. A fixed rate has 1 here and its value in `Terms`.
+    """
+
+    interest: float
+    borrow_fee: float
+    margin_rate: float
+
+
 Positions = Records[Position]  # one for each symbol
 Ledger = Records[Entry]
 
@@ -320,7 +332,7 @@ class Market(NamedTuple):
     day: Indices  # each row's date, as a count of days
     name_rank: Indices  # each symbol's place in the alphabet
     events: Records[Event]  # in row order, ending with one past the last row
-    interest: Floats  # the yearly rate for the time up to each row, if it varies; else empty
+    rates: Records[Rates]  # for each row
 
 
 def fields_of(record: Any) -> dict[str, Any]:

@@ -15,21 +15,30 @@ def check_halt(terms: Terms, book: Book, ledger: Ledger, row: int) -> None:
     equity = book.equity
     book.peak = max(book.peak, equity)
     floor = book.peak * (1 - terms.halt_drawdown * (1 - TOLERANCE)) if terms.halt_drawdown else 0.0
-    if (equity < 0 or (floor > 0 and equity <= floor)) and not book.halted:  # withdrawals may leave exactly 0
-        book.halted = Reason.DRAWDOWN_HALT if equity > 0 else Reason.BANKRUPT
-        post_cash(book, ledger, row, Kind.HALT, book.halted, 0.0)
+    if equity < 0 or (floor > 0 and equity <= floor):  # withdrawals may leave exactly 0
+        halt(book, ledger, row, Reason.DRAWDOWN_HALT if equity > 0 else Reason.BANKRUPT)
 
 
 @inlined
-def apply_risk_rules(terms: Terms, book: Book, position: Position, weight: float, is_member: bool) -> float:
+def halt(book: Book, ledger: Ledger, row: int, reason: Reason) -> None:
+    """Stop an account's trading for this reason, and note that in the ledger, unless it has stopped already."""
+    if not book.halted:
+        book.halted = reason
+        post_cash(book, ledger, row, Kind.HALT, reason, 0.0)
+
+
+@inlined
+def apply_risk_rules(
+    terms: Terms, book: Book, position: Position, weight: float, is_member: bool, has_bar: bool
+) -> float:
     """Return how much of the `weight` that the strategy asks for it may hold. Call this once for each decision.
 
     If a rule forbids any holding, `standing.constraint` is set to that rule. Otherwise it is cleared.
     """
     lock = position.lock
     standing = position.standing
-    # A step function's lock only starts to run out once the stopped holding has been sold.
-    if lock.side and not (terms.per_bar and position.holding.shares):
+    # A lock counts the symbol's own bars. A step function's lock only starts once the stopped holding has been sold.
+    if lock.side and has_bar and not (terms.per_bar and position.holding.shares):
         if weight * lock.side <= 0 or lock.cooldown <= 0:
             lock.side = 0
         lock.cooldown -= 1

@@ -2,7 +2,17 @@
 
 import numpy as np
 
-from bot.engine.kernel.books import cancel, cents, close_order, count_holdings, note_cut, place, round_down, tidy
+from bot.engine.kernel.books import (
+    cancel,
+    cents,
+    close_order,
+    count_holdings,
+    has_suspended_exit,
+    note_cut,
+    place,
+    round_down,
+    tidy,
+)
 from bot.engine.kernel.codes import OrderStatus, OrderType, Reason, StrategyError
 from bot.engine.kernel.records import (
     FIRST_SIGNAL,
@@ -81,7 +91,7 @@ def take_steps(
     """Call the step function for each symbol, and place the orders that the rules allow.
 
     `ready` is 1 where the step runs, 0 for a non-member and NaN during the warm-up. At the step's first mistake, this
-    sets `progress.error` and returns.
+    sets `progress.error` and returns. A symbol that is frozen or has no bar gets no new order, and keeps a resting one.
     """
     progress = book.progress
     progress.order_types = 0
@@ -94,7 +104,7 @@ def take_steps(
         request = stepper.requests[symbol]
         order = position.order
         has_bar = not np.isnan(market.close[bar])
-        if order.status != OrderStatus.OPEN or (position.scratch.frozen and has_bar):
+        if order.status != OrderStatus.OPEN and order.status != OrderStatus.SUSPENDED:
             order.status = OrderStatus.NONE
             order.obstacle = Reason.NO_SIGNAL
         position.standing.target = position.standing.wanted = 0.0
@@ -104,7 +114,7 @@ def take_steps(
                 _call_step(market.close, stepper, book, position.holding, request, bar)
         # A step asks for no particular weight, only for more on one side. The rules say how far it may go.
         side = _side_of_request(request)
-        allowed = apply_risk_rules(terms, book, position, side * np.inf if side else 0.0, ready[bar] != 0)
+        allowed = apply_risk_rules(terms, book, position, side * np.inf if side else 0.0, ready[bar] != 0, has_bar)
         if position.standing.constraint:
             _force_out(book, position, row)
         elif int(request.action) == RequestAction.MOVE_STOPS:
@@ -160,6 +170,8 @@ def _side_of_request(request: Request) -> int:
 @inlined
 def _force_out(book: Book, position: Position, row: int) -> None:
     """Withdraw the order and close the holding of a symbol that the rules forbid."""
+    if has_suspended_exit(position):
+        return
     order = position.order
     constraint = position.standing.constraint
     order.status = OrderStatus.NONE

@@ -80,14 +80,8 @@ def stop_hit(terms: Terms, position: Position, market: Market, bar: BarIndex) ->
     not say whether its high came before its low.
     """
     holding = position.holding
-    scratch = position.scratch
     side = side_of(holding.shares)  # times the side, a higher price is a better one
-    open_, worst, best = _range(market, bar, side)
-    if scratch.entry_level and scratch.last_fill_row == bar.row:  # the holding was entered during this bar
-        entered = side * scratch.entry_level
-        if entered < open_:  # on the way down, so the high may have come before
-            best = max(entered, side * market.close[bar])
-        open_ = entered
+    open_, worst, best = range_while_held(position, market, bar, side)
     fixed, trailing, goal = _exit_levels(terms, holding, side)
     stop = max(fixed, trailing)
     slack = holding.entry_price * TOLERANCE
@@ -123,6 +117,22 @@ def stop_comes_first(terms: Terms, position: Position, market: Market, bar: BarI
         return held * (moved - stop) + (order.shares - order.filled) * (moved - level) > 0
     # The worse order of events: adding comes before a loss and after a gain, and of two exits the poorer is first.
     return bool(to_stop > 0 if adds else to_stop < 0)
+
+
+@inlined
+def range_while_held(position: Position, market: Market, bar: BarIndex, side: int) -> tuple[float, float, float]:
+    """Return the first, the worst and the best price that a holding met during a bar, each times the holding's side.
+
+    The first price is the open, or the price of an entry during the bar.
+    """
+    scratch = position.scratch
+    open_, worst, best = _range(market, bar, side)
+    if not (scratch.entry_level and scratch.last_fill_row == bar.row):
+        return open_, worst, best
+    entered = side * scratch.entry_level
+    if entered < open_:  # on the way down, so the high may have come before
+        best = max(entered, side * market.close[bar])
+    return entered, worst, best
 
 
 @inlined

@@ -23,6 +23,7 @@ class Line:
     price: float = 0.0
     cents: int = 0
     order: object = None
+    still_waiting: int = 0  # the dividends that an attempt to trade leaves for later
 
 
 @dataclass
@@ -39,6 +40,7 @@ class Decision:
 class Order:
     shares: Fraction
     decision: Decision | None = None  # None reinvests dividends, or is forced
+    can_wait: bool = False  # it reinvests dividends or corrects drift
 
 
 class Reference:
@@ -56,7 +58,9 @@ class Reference:
         self.lines, self.decisions, self.stops, self.watched = ([[] for _ in self.columns] for _ in range(4))
         self.paid_in, self.returns, self.margin_interest = [], [], 0.0
         self.asked_for = self.set_aside = 0  # a withdrawal, which decisions treat as gone
-        self.cashed_out, self.undone = {}, []
+        self.cashed_out, self.undone, self.suspended = {}, [], {}
+        self.bankrupt = False
+        self.entered_at = {}  # the steady price of each entry that was made after this bar's open
         self.rebalanced = -1  # the last row that asked for it
         self.orders, self.equity, self.earned, self.owed = {}, [], 0.0, 0.0
 
@@ -67,9 +71,12 @@ class Reference:
             self.charge_for_time()
             for j in self.columns:
                 self.corporate_actions(j)
+            self.wipe_out(lambda j: [self.steady.open[self.row, j]] * 4)
             self.open()
+            self.wipe_out(lambda j: self.path(j, self.stop_level(j)))
             for j in self.columns:
                 self.check_stops(j)
+            self.wipe_out(self.path)
             self.close_the_books()
             if self.row in rebalance_rows:
                 self.rebalanced = self.row
@@ -106,7 +113,7 @@ class Reference:
             if line.kind == "dividend":
                 total += max(line.cents, 0)
             elif line.kind == "attempt":
-                total = 0
+                total = line.still_waiting
         return total
 
     def days_without_a_bar(self, j):
@@ -127,12 +134,13 @@ class Reference:
         if not self.stops[j]:
             return False
         since, side = self.stops[j][-1]
-        return row < since + self.rules.cooldown and (self.targets[since : row + 1, j] * side > 0).all()
+        own_bars = np.isfinite(self.traded.close[since + 1 : row + 1, j]).sum()
+        return own_bars < self.rules.cooldown and (self.targets[since : row + 1, j] * side > 0).all()
 
     def is_halted(self):
         growth = np.cumprod(self.returns)
         fallen = growth <= np.maximum.accumulate(growth) * (1 - (self.rules.halt_drawdown or 1))
-        return (self.rules.halt_drawdown and fallen.any()) or min(self.equity) < 0
+        return (self.rules.halt_drawdown and fallen.any()) or min(self.equity) < 0 or self.bankrupt
 
     def entry_price(self, j):
         """In steady prices."""
@@ -152,6 +160,9 @@ class Reference:
 
     def is_worth_it(self, shares, price):
         return shares and abs(cents(shares, price)) >= (1 if self.rules.whole_shares or self.rules.shares else 100)
+
+    def is_worth_the_fee(self, shares, price):
+        return round(100 * self.rules.min_fee) < Fraction(abs(cents(shares, price)), 100)
 
     def price_for(self, j, shares, level):
         slippage = self.rules.slippage_bps
@@ -222,7 +233,7 @@ class Reference:
         self.set_aside, kept = 0, gross * (1 - fraction)
         if kept and equity < (rules.maintenance_margin or 0.25) * kept * (rules.gross_limit > 1 or rules.short):
             fraction = 1 - rules.gross_limit * equity / gross
-        elif not fraction and overdraft > 0 and rules.gross_limit <= 1:
+        elif not fraction and overdraft > 100 * rules.min_fee * len(values) and rules.gross_limit <= 1:
             values = {j: value for j, value in values.items() if value > 0}
             fraction = 1.02 * overdraft / (sum(values.values()) or 1)
         elif not fraction:
@@ -243,18 +254,22 @@ class Reference:
     def credit(self):
         return (self.rules.gross_limit - 1) * self.free_equity() if self.equity else 0
 
+    def outlasts_a_delisting(self, order, held):
+        return order.shares == -held
+
     def corporate_actions(self, j):
         row, held, ratio = self.row, self.held(j), self.traded.split[self.row, j]
         if self.days_without_a_bar(j) == DAYS_TO_DELISTING:
-            self.orders.pop(j, None)
+            if (order := self.orders.pop(j, None)) and self.outlasts_a_delisting(order, held):
+                self.suspended[j] = order
             if held:
                 self.lines[j].append(Line(row, "fill", -held, self.marks[row, j], cents(held, self.marks[row, j])))
                 self.cashed_out[j] = self.lines[j][-1]
+        if not self.days_without_a_bar(j) and j in self.suspended:
+            self.orders[j] = self.suspended.pop(j)
         if not self.days_without_a_bar(j) and (sale := self.cashed_out.pop(j, None)):
-            self.orders.pop(j, None)
             self.undone.append((sale.row, j, float(sale.shares)))
             self.lines[j].remove(sale)
-            self.lines[j].append(Line(row, "attempt"))
             held = self.held(j)
         if ratio != 1:
             kept = self.whole(float(held) * ratio)
@@ -269,6 +284,7 @@ class Reference:
 
     def open(self):
         buys, prices = {}, {}
+        dividends = {j: self.waiting_dividends(j) for j in self.orders}
         for j, order in self.orders.items():
             shares = self.within_volume(j, order.shares) if self.can_trade(j) else 0
             if order.decision and order.shares:
@@ -287,15 +303,60 @@ class Reference:
             elif opening > 0:
                 buys[j], prices[j] = opening, self.price_for(j, opening, level)
         for j, shares in self.cut_to(self.cash() + self.credit(), buys, prices).items():
-            if shares:
+            if 0 < shares < buys[j] and self.orders[j].can_wait and not self.is_worth_the_fee(shares, prices[j]):
+                self.lines[j][-1].still_waiting = min(dividends[j], cents(shares, prices[j]))
+            elif shares:
                 self.fill(j, shares, self.price_for(j, shares, self.traded.open[self.row, j]))
             elif self.orders[j].decision:
                 self.orders[j].decision.done = False
 
-    def check_stops(self, j):
-        rules, row, trade = self.rules, self.row, self.open_trade(j)
-        if not trade or not self.can_trade(j) or self.is_locked(j, row - 1):
+    def path(self, j, exit_=None):
+        """The first, worst, best and last steady price that a holding is sure to meet, if it leaves at `exit_`."""
+        open_, high, low, close = (prices[self.row, j] for prices in vars(self.steady).values())
+        first = self.entered_at.get(j, open_)
+        # After an entry, the price must still get to the close, and to the end of the bar that it was heading for.
+        met = [first, close] + [low] * int(first <= open_) + [high] * int(first >= open_)
+        worse, better = (min, max) if self.held(j) > 0 else (max, min)
+        worst = worse(met)
+        if exit_ is not None and better(exit_, first) == first:
+            worst = better(worst, exit_)
+        return first, worst, better(met), better(close, worst)
+
+    def wipe_out(self, path_of):
+        row, held = self.row, {j: self.held(j) for j in self.columns if self.held(j)}
+        if not held or (self.cash() >= 0 and min(held.values()) > 0):
             return
+        first, worst, best, last = ({} for _ in range(4))
+        for j in held:
+            prices = [self.marks[row, j]] * 4 if self.days_without_a_bar(j) else path_of(j) / self.growth[row, [j]]
+            first[j], worst[j], best[j], last[j] = prices
+
+        def equity(prices):
+            return self.cash() + sum(cents(held[j], prices[j]) for j in held)
+
+        if all(equity(prices) > 0 for prices in [first, last, *(best | {j: worst[j]} for j in held)]):
+            return
+        self.bankrupt = True
+        way = np.interp(0, [equity(worst), equity(first)], [1, 0]) if equity(first) > 0 else 0
+        for j in filter(self.can_trade, self.columns):
+            self.orders.pop(j, None)
+            if shares := self.within_volume(j, -self.held(j)):
+                self.fill(j, shares, self.price_for(j, shares, (1 - way) * first[j] + way * worst[j]))
+
+    def check_stops(self, j):
+        row, held = self.row, self.held(j)
+        if not held or not self.can_trade(j) or self.is_locked(j, row - 1):
+            return
+        level = self.stop_level(j)
+        self.watched[j].append(row)
+        if level is not None:
+            self.stops[j].append((row, 1 if held > 0 else -1))
+            if shares := self.within_volume(j, -held):
+                self.fill(j, shares, self.price_for(j, shares, level / self.growth[row, j]))
+
+    def stop_level(self, j):
+        """The steady price at which this bar meets one of a holding's stops, if it does."""
+        rules, row, trade = self.rules, self.row, self.open_trade(j)
         held, entry = self.held(j), self.entry_price(j)
         side = 1 if held > 0 else -1
         # Mirrored for a short, so that up is always good.
@@ -303,29 +364,22 @@ class Reference:
         open_, entry = side * self.steady.open[row, j], side * entry
         seen = [highs[earlier, j] for earlier in self.watched[j] if earlier >= trade[0].row]
         best = max([side * trade[0].price * self.growth[trade[0].row, j], *seen])
-        self.watched[j].append(row)
         stop = max(
             entry - abs(entry) * rules.stop_loss if rules.stop_loss else -math.inf,
             best - abs(best) * rules.trailing_stop if rules.trailing_stop else -math.inf,
         )
         goal = entry + abs(entry) * rules.take_profit if rules.take_profit else math.inf
         if open_ >= goal or open_ <= stop:
-            level = open_
-        elif lows[row, j] <= stop:
-            level = stop
-        elif highs[row, j] >= goal:
-            level = goal
-        else:
-            return
-        self.stops[j].append((row, side))
-        if shares := self.within_volume(j, -held):
-            self.fill(j, shares, self.price_for(j, shares, side * level / self.growth[row, j]))
+            return side * open_
+        if lows[row, j] <= stop:
+            return side * stop
+        return side * goal if highs[row, j] >= goal else None
 
     def wanted(self, j):
         rules, listed = self.rules, [k for k in self.columns if self.days_without_a_bar(k) < DAYS_TO_DELISTING]
         if j not in listed or self.is_halted() or self.is_locked(j, self.row):
             return 0
-        capped = self.targets[self.row].clip(-(rules.max_position or 1), rules.max_position or 1)
+        capped = self.targets[self.row].clip(-(rules.max_position or np.inf), rules.max_position or np.inf)
         gross = round(np.abs(capped[listed]).sum(), 12)
         return capped[j] * (rules.max_exposure / gross if gross > (rules.max_exposure or gross) else 1)
 
@@ -352,12 +406,16 @@ class Reference:
             goal = self.whole(weight * equity / 100 / price)
             if self.rules.shares:
                 goal = int(np.sign(weight)) * Fraction(self.rules.shares)
-            if goal != held and (goal == 0 or self.is_worth_it(goal - held, price)):
-                return Order(goal - held, Decision(weight, self.row, False))
+            reached = [0] + [each.weight for each in self.decisions[j] if each.placed]
+            drifted = bool(held) and math.isclose(reached[-1], weight)
+            pays = self.is_worth_it(goal - held, price) and (not drifted or self.is_worth_the_fee(goal - held, price))
+            if goal != held and (goal == 0 or pays):
+                return Order(goal - held, Decision(weight, self.row, False), drifted)
             self.decisions[j].append(Decision(weight, self.row, True, True))
         if (dividends := self.waiting_dividends(j)) and not self.rules.shares:
             shares = self.whole(dividends / 100 / price)
-            return Order(shares, None) if self.is_worth_it(shares, price) else None
+            if self.is_worth_it(shares, price) and self.is_worth_the_fee(shares, price):
+                return Order(shares, None, True)
         return None
 
 

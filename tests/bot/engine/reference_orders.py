@@ -27,6 +27,7 @@ class Ticket:
 
     def __post_init__(self):
         self.was_priced = bool(self.stop or self.limit)
+        self.first_stop = self.stop
 
     @property
     def side(self):
@@ -44,10 +45,13 @@ class OrderReference(Reference):
             self.charge_for_time()
             for j in self.columns:
                 self.corporate_actions(j)
+            self.wipe_out(lambda j: [self.steady.open[self.row, j]] * 4)
             self.trade(self.level_at_the_open, self.steady.open)
+            self.wipe_out(lambda j: self.path(j, self.first_way_out(j)))
             self.trade(self.level_during_the_bar, self.steady.open, known_order=False)
             for j in self.columns:
                 self.check_exits(j)
+            self.wipe_out(self.path)
             self.trade(self.level_at_the_close, self.steady.close)
             self.expire()
             self.close_the_books()
@@ -66,6 +70,11 @@ class OrderReference(Reference):
 
     def ask(self, j, step, signals, account):
         row, held = self.row, self.held(j)
+        if j in self.cashed_out or j in self.suspended:
+            sold = self.cashed_out[j].shares if j in self.cashed_out else 0
+            if self.is_halted() and j in self.suspended and self.suspended[j].shares != sold:
+                del self.suspended[j]
+            return
         if not held:
             self.leaving.discard(j)
         if self.is_halted() or j in self.leaving:
@@ -98,6 +107,17 @@ class OrderReference(Reference):
         if shares and (shares == -held or self.is_worth_it(shares, price)):
             timing = {"at_close": asked.at_close, "bars_left": asked.good_for, "priority": asked.priority}
             self.orders[j] = Ticket(shares, asked.limit_price / seen, asked.stop_price / seen, **levels, **timing)
+
+    def outlasts_a_delisting(self, ticket, held):
+        return True
+
+    def first_way_out(self, j):
+        """The price of the stop or stop order that a holding would meet first on its way to a loss, if any."""
+        side, open_, ticket = 1 if self.held(j) > 0 else -1, self.steady.open[self.row, j], self.orders.get(j)
+        levels = [side * level for level in [self.exit_level(j)] if level and side * (level - open_) <= 0]
+        if ticket and ticket.side != side and ticket.first_stop:
+            levels.append(min(side * ticket.first_stop, side * open_))
+        return side * max(levels) if levels else None
 
     def goes_as_far(self, ticket, shares):
         return not (ticket.at_close or ticket.was_priced) and ticket.shares / shares >= 1

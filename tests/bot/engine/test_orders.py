@@ -235,7 +235,7 @@ def dice(bar, position, account):
     life = 1 + int(bar.b * 4)
     if bar.kind > 0.48:
         return flatten(limit_price=near, good_for=life) if bar.b > 0.5 else flatten(stop_price=near, good_for=life)
-    weight, rank = bar.size * 0.6 / (1 + account.open_positions), int(bar.size * 20) % 3
+    weight, rank = bar.size * bar.stake / (1 + account.open_positions), int(bar.size * 20) % 3
     if bar.kind < 0.1:
         loss, gain = bar.close * (1 - side * bar.a * 0.1), bar.close * (1 + side * bar.b * 0.1)
         return either(side, weight, None, None, loss, gain, bar.kind < 0.04, life, rank)
@@ -272,18 +272,31 @@ def random_case(seed):
     rules = {name: value for name, value in RULES.items() if rng.random() < 0.3} | {"short": bool(seed % 2)}
     signals = {name: rng.random(bars.close.shape) for name in ("kind", "short", "a", "b", "size")}
     signals["shorts"] = np.full(bars.close.shape, seed % 2)
+    signals["stake"] = np.full(bars.close.shape, 0.6)
     return bars, signals, rules
 
 
 @pytest.mark.parametrize("seed", range(60))
 def test_equals_the_plain_reference(seed):
-    bars, signals, rules = random_case(seed)
+    assert len(checked_against_the_reference(*random_case(seed)).fills) > 5
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_an_account_that_borrows_enough_to_be_wiped_out_equals_the_reference(seed):
+    bars, signals, _ = random_case(seed)
+    signals["stake"][:] = 10
+    rules = {"cash": 3000, "gross_limit": 10, "maintenance_margin": 0.01, "short": bool(seed % 2)}
+    checked_against_the_reference(bars, signals, rules)
+
+
+def checked_against_the_reference(bars, signals, rules):
     result = bot.backtest(lambda _: per_bar(dice, **signals), bars, check=False, **rules)
     reference = OrderReference(bars, result.rules).run(dice, signals)
     found = sorted((row, int(symbol[1]), shares) for row, symbol, shares, _ in fills(result))
-    assert found == sorted(reference.fills) and len(found) > 5
+    assert found == sorted(reference.fills)
     assert result.cents.tolist() == reference.equity
     assert not any("plain Python" in note for note in result.notes)
+    return result
 
 
 @pytest.mark.parametrize(

@@ -59,6 +59,18 @@ def test_equals_the_plain_reference(seed):
     bars, targets, rules = case(seed, RULES | ({"shares": 20} if seed % 5 == 0 else {"deposit": -200}))
     if seed % 4 == 1:
         targets, rules = targets * 2, rules | {"gross_limit": 2, "maintenance_margin": 0.49}
+    check_against_the_reference(seed, bars, targets, rules)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_an_account_that_borrows_enough_to_be_wiped_out_equals_the_reference(seed):
+    bars, targets, rules = case(seed, {name: RULES[name] for name in ("short", "stop_loss", "take_profit", "min_fee")})
+    targets[:, 1 + seed % 4 :] = 0
+    rules |= {"gross_limit": 10, "maintenance_margin": 0.01, "cash": 3000}
+    check_against_the_reference(seed, bars.head(80), targets[:80] * 40 / (1 + seed % 4), rules)
+
+
+def check_against_the_reference(seed, bars, targets, rules):
     plan, band = Plan(np.asfortranarray(targets), np.arange(0, len(bars), 7 + seed)), rules.pop("band")
     result = simulate(Strategy("random", len, band=band), bars, bot.Rules(**rules), plan=plan)
     reference = Reference(bars, result.rules, band).run(targets, plan.rebalance_rows)

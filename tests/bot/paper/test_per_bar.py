@@ -219,3 +219,29 @@ def test_a_table_of_deposits_is_found_beside_the_config(tmp_path):
     world.live(range(4))
     expected = bot.backtest("hold", world.bars, deposits=pd.Series({"2024-01-04": 500}))
     assert world.equity() == expected.summary.final_equity and expected.deposited == 500 and not world.causes()
+
+
+@pytest.mark.parametrize("gap", [1, 35])
+def test_a_bid_rests_through_a_halt(tmp_path, gap):
+    (tmp_path / "mine.py").write_text(BIDDER)
+    bars = worked(A=[100, 100, 99, *[float("nan")] * gap, 89, 89], B=[1] * (gap + 5))
+    world = World(tmp_path, bars, 'slippage_bps = 0\n[accounts.main]\nstrategy = "mine.py:bidder"\n')
+    with world.daemon():
+        world.live(range(1, len(bars)))
+    assert world.fills() == [(world.label(3 + gap), "A", 10, 89)]
+    assert world.causes() == set()
+
+
+def test_a_bid_rests_on_when_its_bar_comes_late(tmp_path):
+    (tmp_path / "mine.py").write_text(BIDDER)
+    bars = worked(A=[100, 100, 99, 99, 89], B=[1] * 5)
+    world = World(tmp_path, bars, 'slippage_bps = 0\n[accounts.main]\nstrategy = "mine.py:bidder"\n')
+    world.live([1, 2])
+    world.publish(3, without="A")
+    world.after_close(3, minutes=300)
+    world.wake()
+    world.publish(3)
+    world.after_close(3, minutes=360)
+    world.wake()
+    world.evening(4)
+    assert world.fills() == [(world.label(4), "A", 10, 89)] and not world.audit().faults

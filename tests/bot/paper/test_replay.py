@@ -14,7 +14,7 @@ from bot.paper.replay import replay
 from bot.paper.settings import Settings
 from bot.paper.store.journal import Journal
 from tests.commands import sinnbot
-from tests.markets import random_walks, rough_market, write_files
+from tests.markets import bars_of, random_walks, rough_market, write_files
 
 FLIP = """
 import numpy as np
@@ -116,3 +116,11 @@ def test_real_prices_as_they_traded(tmp_path, shared):
 def test_bad_input_is_one_message_and_leaves_no_file(tmp_path, arguments, said):
     ran = sinnbot("paper", "replay", *arguments, "--db", tmp_path / "r.db")
     assert ran.code == 2 and said in ran.err and not list(tmp_path.iterdir())
+
+
+def test_an_account_is_closed_out_on_the_bar_that_wipes_it_out(tmp_path):
+    (tmp_path / "mine.py").write_text("def levered(bars):\n    return bars.close * 0 + 4\n")
+    settings = Settings("mine.py:levered", Rules(gross_limit=4), folder=tmp_path)
+    bars = bars_of(A={"close": [100] * 5, "open": [100, 100, 72, 100, 100]})
+    assert_equal_to_backtest(settings, bars, tmp_path / "r.db")
+    assert simulate(settings.strategy, bars, settings.rules).summary.final_equity < -12_000
