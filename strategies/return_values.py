@@ -12,7 +12,7 @@ from strategies.arrays import FLOAT, as_numbers
 from strategies.context import StrategyCall
 from strategies.stepping.purity import check_purity
 from strategies.stepping.signals import PerBar, Signals
-from strategies.targets import Plan, members_only
+from strategies.targets import Plan, gross_weight, members_only
 
 
 def plan_of(answer: Any, call: StrategyCall, strategy: str) -> Plan:
@@ -29,7 +29,10 @@ def plan_of(answer: Any, call: StrategyCall, strategy: str) -> Plan:
         answer = _as_array(answer, bars, strategy)
     if answer.shape != bars.traded.close.shape:
         answer = _expand_column(answer, bars, strategy)
-    return Plan(members_only(np.asfortranarray(answer), bars), call.rebalance_rows)
+    targets = np.asfortranarray(answer)
+    if bars.membership is None:
+        return Plan(targets, call.rebalance_rows)
+    return Plan(members_only(targets, bars), call.rebalance_rows, gross_asked=gross_weight(targets, bars))
 
 
 def _expand_column(answer: Matrix, bars: Bars, strategy: str) -> Matrix:

@@ -26,6 +26,8 @@ class Plan(NamedTuple):
     rebalance_rows: NDArray[np.int64] = NO_ROWS
     # Only a per-bar strategy has signals. Its `targets` are not weights: they are 1 wherever its step is to be called.
     signals: Signals | None = None
+    # With a list of members: each row's gross weight as the strategy gave it, before non-members' targets were dropped.
+    gross_asked: Matrix | None = None
 
 
 def standing(targets: Matrix, bars: Bars) -> Matrix:

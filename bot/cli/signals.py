@@ -31,12 +31,14 @@ def signals(
     if check:
         refuse_look_ahead(chosen, bars)
     table = next_open(chosen, bars, gross_limit)
+    notes = table.attrs.get("notes", [])
     if as_json:
         show_json(
             {
                 "strategy": chosen.name,
                 "time": bars.iso_time(-1),
                 "signals": table.reset_index().to_dict("records"),
+                "notes": notes,
             }
         )
         return
@@ -62,3 +64,5 @@ def signals(
         )
     if outside.any():
         show(f"Left out for not being members: {outside.sum():,} of the {len(table):,} symbols.")
+    for note in notes:
+        show(note)

@@ -20,7 +20,14 @@ from bot.engine.rules import Rules
 from bot.engine.statistics import metrics
 from bot.engine.statistics.summary import Basis, Floats, Summary, summarise
 from bot.engine.statistics.trades import RoundTrips
-from bot.engine.words.notes import deposit_notes, emptied_note, ledger_notes, liquidity_note, rate_notes
+from bot.engine.words.notes import (
+    deposit_notes,
+    emptied_note,
+    ledger_notes,
+    liquidity_note,
+    non_member_notes,
+    rate_notes,
+)
 from bot.engine.words.reasons import reasons_of, words_of
 from data.bars import Bars, Matrix
 from data.history import Mask
@@ -300,6 +307,7 @@ class Result(Displayed):
         notes = [self.emptied_note] if self.emptied_note else []
         notes += [f"{symbol} is stale: valued at its close of {time}." for symbol, time in self.stale.items()]
         notes += [*ledger_notes(self.entries, self.bars), *deposit_notes(self.bars, self.rules, self.first)]
+        notes += non_member_notes(self.plan, self.bars, self.first)
         if self.plan.signals and (note := callback_for(self.plan.signals).note):
             notes.append(note)
         return notes + rate_notes(self.bars, self.rules, self.first)
@@ -345,7 +353,7 @@ class Result(Displayed):
             **metrics.trade_record(trips.closed_profits),
             "open_profit": round(float(trips.open["profit"].sum()), 2),
             "fees": round(float(self.entries["fee"].sum()) / 100 - totals[Kind.BORROW_FEE], 2),
-            "margin_interest": abs(totals[Kind.MARGIN_INTEREST]),
+            "margin_interest": 0.0 - totals[Kind.MARGIN_INTEREST],
             "dividends": totals[Kind.DIVIDEND],
             "orders_cut": self._counts[Kind.CUT],
         }
@@ -366,7 +374,8 @@ class Result(Displayed):
     @cached_property
     def _round_trips(self) -> RoundTrips:
         """The ledger grouped into trades, from which the trade table, the exposure and the turnover all come."""
-        return RoundTrips(self.entries, market_of(self.bars), self.first, self.cents, float(self.rules.borrow_fee))
+        borrow_fee = np.full(len(self.bars) - 1, yearly_rate(self.bars, self.rules.borrow_fee), float)
+        return RoundTrips(self.entries, market_of(self.bars), self.first, self.cents, borrow_fee)
 
     @cached_property
     def _totals(self) -> list[float]:

@@ -10,7 +10,8 @@ from typing import Any, get_args
 from sinnbot_runtime.errors import InputError, unknown_name_error
 
 LEAST_SLIPPAGE_BPS = 5.0
-RATES = ("interest", "risk_free")  # the rules that may be the name of a series instead of a number
+# The yearly rates. In place of a number, each may be the name of a series, or a text such as "bills,spread=0.015".
+RATES = ("interest", "risk_free", "margin_rate", "borrow_fee")
 # The rules that shape a strategy's trades. A yardstick runs without them.
 STRATEGY_RULES = (
     "shares", "stop_loss", "trailing_stop", "take_profit", "max_position", "max_exposure", "halt_drawdown",
@@ -51,7 +52,7 @@ class Rules:
     max_volume: float | None = _rule(0.1, "Largest share of a bar's volume to trade; 0 for no cap.", high=1)
     interest: float | str = _rule(0.0, "Yearly interest on cash (0.03 is 3%), or a series of it.", high=1)
     short: bool = _rule(False, "Allow negative targets.")
-    borrow_fee: float = _rule(0.0, "Yearly fee on the value sold short.", high=1)
+    borrow_fee: float | str = _rule(0.0, "Yearly fee on the value sold short, or a series of it.", high=1)
     stop_loss: float | None = _rule(None, "Close a position this far behind its entry (0.1 is 10%).", 1e-9, 1)
     trailing_stop: float | None = _rule(None, "Close a position this far behind its best price.", 1e-9, 1)
     take_profit: float | None = _rule(None, "Close a position this far ahead of its entry.", 1e-9)
@@ -60,7 +61,9 @@ class Rules:
     max_exposure: float | None = _rule(None, "Scale targets down to this gross weight.", 1e-9, 10)
     max_positions: int | None = _rule(None, "Open no position while there are this many.", 1, 1e9)
     gross_limit: float = _rule(1.0, "The most gross weight that a strategy may have. Above 1, it borrows.", 1e-9, 10)
-    margin_rate: float = _rule(0.06, "Yearly interest on what is borrowed.", high=1)
+    margin_rate: float | str = _rule(
+        0.06, "Yearly interest on what is borrowed, or a series of it, such as bills.csv,spread=0.015.", high=1
+    )
     maintenance_margin: float | None = _rule(
         None, "Sell once equity is under this share of the positions. By default 0.25, or less above 2 times.", 1e-9, 1
     )

@@ -11,6 +11,7 @@ import numpy as np
 
 from bot.engine.result import ready_row
 from bot.engine.state import AccountState
+from bot.engine.words.notes import non_member_notes
 from bot.paper.audit.correction import SNAPSHOT_BARS, correct_books
 from bot.paper.audit.rehearsal import rehearse
 from bot.paper.books import Books, Freezes, Requests
@@ -280,7 +281,7 @@ class Trader:
         plan, figures, requests = opinion or no_opinion(bars, saved)
         frozen = self._frozen(books, saved, commanded, opinion is not None)
         rebalance = self._should_rebalance(bars, plan, saved, actions)
-        plan = Plan(plan.targets, np.array([row] if rebalance else [], np.int64))
+        plan = plan._replace(rebalance_rows=np.array([row] if rebalance else [], np.int64), signals=None)
         entries += books.decide(row, plan, frozen, commanded.kept_out, saved.decision, requests)
         state = books.account.state(row)
         due = self.feed.next_open(self.clock.now())  # This comes last, since a refit can outlast an open.
@@ -301,6 +302,8 @@ class Trader:
         label = self.journal.labels()
         when = label(due) if due else "the next bar"
         logger.info("%s: decided on %s; orders for %s: %d", self.name, label(saved.time), when, len(orders))
+        for note in non_member_notes(plan, bars, row):
+            logger.info("%s: %s", self.name, note)
         return failure
 
     def _intraday_due(

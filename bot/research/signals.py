@@ -8,6 +8,7 @@ from bot.engine.kernel.codes import OrderStatus
 from bot.engine.kernel.records import fields_of
 from bot.engine.result import ready_row, simulate
 from bot.engine.rules import Rules
+from bot.engine.words.notes import non_member_notes
 from bot.engine.words.orders import describe_order
 from data.bars import Bars
 from strategies.constants import TOLERANCE
@@ -28,7 +29,8 @@ def next_open(strategy: Strategy, bars: Bars, gross_limit: float = 1.0) -> pd.Da
     """Return a table of what the strategy wants in each symbol after the last close.
 
     The columns are the figures that the strategy explains itself with, the change in a word, the target, the target a
-    bar before, and the close. A per-bar strategy shows its order and its shares in place of the targets.
+    bar before, and the close. A per-bar strategy shows its order and its shares in place of the targets. Any
+    warnings are in the table's `attrs["notes"]`.
     """
     plan = strategy.plan(bars)
     account = Account(strategy, bars, Rules(short=True, gross_limit=gross_limit))
@@ -53,7 +55,9 @@ def next_open(strategy: Strategy, bars: Bars, gross_limit: float = 1.0) -> pd.Da
     change = np.select(list(cases.values()), list(cases), "sell")
     shown = {"change": change, "target": target, "previous": previous, "close": bars.traded.close[-1]}
     figures = {name: np.where(member, values, np.nan) for name, values in strategy.explain(bars).items()}
-    return pd.DataFrame(figures | shown, pd.Index(bars.symbols, name="symbol"))
+    table = pd.DataFrame(figures | shown, pd.Index(bars.symbols, name="symbol"))
+    table.attrs["notes"] = list(non_member_notes(plan, bars, len(bars) - 1))
+    return table
 
 
 def _next_orders(account: Account, signals: Signals) -> pd.DataFrame:

@@ -12,9 +12,10 @@ def scale_of(name: str, series: Observations) -> float:
     A series that is no rate, or whose unit is not clear, is refused.
     """
     source = series.source or name
-    if series.events or list(series.records) != [MARKET]:
+    if series.events or series.records.keys() - {MARKET}:
         raise InputError(f"{source} is no rate of interest: that needs a date and one number on each row.")
-    largest = float(np.nanmax(np.abs(series.records[MARKET].values), initial=0))
+    # A paper account's series has no record until its first value is known.
+    largest = max((np.nanmax(np.abs(each.values), initial=0) for each in series.records.values()), default=0)
     if series.unit is None and 0 < largest <= 1:
         raise InputError(
             f"{source} never goes over {largest:g}, which could be percent or a fraction. "

@@ -1,5 +1,7 @@
-"""This module reads the interest on cash and the risk-free rate. Each is a number, or names one of the bars' series."""
+"""This module reads the rules that are yearly rates. Each is a number, or one of the bars' series plus a spread."""
 
+import contextlib
+import re
 from collections.abc import Iterable, Mapping
 from numbers import Real
 from pathlib import Path
@@ -14,6 +16,8 @@ from data.bars import Bars
 from data.readers.series import SeriesSource, SeriesSources, named_sources
 from data.series.rates import scale_of
 from sinnbot_runtime.errors import InputError
+
+_SPREAD = re.compile(r",\s*spread=([^,]*)")
 
 
 def name_rates(
@@ -30,19 +34,41 @@ def name_rates(
         given = rules.get(rule, 0.0)
         if given is None or isinstance(given, Real):
             continue
+        given, spread = split_spread(given)
+        suffix = f",spread={spread}" if spread else ""
         if isinstance(given, str):
             try:
-                named[rule] = float(given)
+                named[rule] = float(given) + spread
                 continue
             except ValueError:
                 if given.casefold() in map(str.casefold, (*sources, *known)):
+                    named[rule] = given + suffix
                     continue
         source = SeriesSource.of(given)
         if source.path and not source.path.suffix and not source.path.exists():
             raise InputError(f"{rule} is a number such as 0.03, a file, or the name of a series, not {given!r}.")
-        named[rule] = str(given) if isinstance(given, str | Path) else f"{rule} rate"
-        sources[named[rule]] = source
+        name = str(given) if isinstance(given, str | Path) else f"{rule} rate"
+        named[rule] = name + suffix
+        sources[name] = source
     return named, sources
+
+
+def split_spread(rate: Any) -> tuple[Any, float]:
+    """Return a rate without its `spread` setting, and that spread, which is a yearly fraction to add to the rate.
+
+    The setting is a key of a dict, or a part of a text such as "bills.csv,spread=0.015". Without it the spread is 0.
+    """
+    spread = "0"
+    if isinstance(rate, Mapping):
+        rate = dict(rate)
+        spread = str(rate.pop("spread", 0))
+    elif isinstance(rate, str) and (match := _SPREAD.search(rate)):
+        rate = rate.replace(match[0], "", 1)
+        spread = match[1]
+    with contextlib.suppress(ValueError):
+        if abs(float(spread)) < 1:
+            return rate, float(spread)
+    raise InputError(f"A spread is a yearly fraction, such as 0.015 for 1.5 points, not {spread!r}.")
 
 
 def yearly_rate(bars: Bars, rate: float | str, first: int = 0, end: int | None = None) -> float | Floats:
@@ -79,13 +105,15 @@ def with_interest(bars: Bars, rules: Rules) -> Market:
 def refuse_unknown_rates(bars: Bars, rules: Rules, first: int) -> None:
     """Raise an error if a series of rates begins too late for an account that opens on row `first`."""
     for rule in RATES:
-        if isinstance(name := getattr(rules, rule), str):
+        if isinstance(rate := getattr(rules, rule), str):
+            name, _ = split_spread(rate)
             unknown = int(np.count_nonzero(np.isnan(bars.series[name][:, 0])))
             if unknown > first + 1:
                 fix = f" Pass --start {bars.label(unknown - 1)}, or a longer series." if unknown < len(bars) else ""
                 raise InputError(f"The series for {rule} has no rate yet on {bars.label(first + 1)}.{fix}")
 
 
-def _on_rows(bars: Bars, name: str) -> Floats:
-    """Return the named series of rates as a fraction for each row of the bars. It is 0 before the series begins."""
-    return np.asarray(np.nan_to_num(bars.series[name][:, 0]) / scale_of(name, bars.series.source_of(name)))
+def _on_rows(bars: Bars, rate: str) -> Floats:
+    """Return a named series of rates, plus any spread, as a fraction for each row. The series is 0 before it begins."""
+    name, spread = split_spread(rate)
+    return np.asarray(np.nan_to_num(bars.series[name][:, 0]) / scale_of(name, bars.series.source_of(name)) + spread)

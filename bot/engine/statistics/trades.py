@@ -31,8 +31,11 @@ class Trade(KernelRecord):
 class RoundTrips:
     """The trades in an account's ledger, with the exposure and the turnover that they add up to on each row."""
 
-    def __init__(self, ledger: Array, market: Market, first: int, equity: Floats, borrow_fee: float) -> None:
-        """Read the ledger of an account that opened on row `first`, and had this `equity` in cents from then on."""
+    def __init__(self, ledger: Array, market: Market, first: int, equity: Floats, borrow_fee: Floats) -> None:
+        """Read the ledger of an account that opened on row `first`, and had this `equity` in cents from then on.
+
+        `borrow_fee` has the yearly fee on short positions from each row's close to the next.
+        """
         trades = np.zeros(len(ledger), Trade.dtype)
         self.exposure = np.zeros(len(equity))  # the gross weight at each close
         self.turnover = np.zeros(len(equity))  # the value traded on each row, over the equity at the close before
@@ -87,7 +90,7 @@ def _collect_trades(
     day: Indices,
     first: int,
     equity: Floats,
-    borrow_fee: float,
+    borrow_fee: Floats,
     places: Indices,
     trades: Records[Trade],
     exposure: Floats,
@@ -137,18 +140,18 @@ def _collect_trades(
 
 
 @inlined
-def _hold(trade: Trade, mark: Floats, day: Indices, first: int, until: int, fee: float, values: Floats) -> None:
+def _hold(trade: Trade, mark: Floats, day: Indices, first: int, until: int, fee: Floats, values: Floats) -> None:
     """Carry a trade's shares over the closes before row `until`.
 
     Their value at each close is added to `values`, which begins on row `first`. A short trade accrues the yearly borrow
-    `fee`.
+    `fee` of each row.
     """
     shares = trade.lots / 1e6
     prices = mark[trade.row : until]
     rows = values[trade.row - first :]
     for i in range(len(prices)):
         rows[i] += abs(shares) * prices[i]
-    if shares < 0 and fee:
+    if shares < 0:
         for row in range(trade.row, min(until, len(day) - 1)):
-            trade.borrowing -= shares * mark[row] * 100 * fee * (day[row + 1] - day[row]) / 365
+            trade.borrowing -= shares * mark[row] * 100 * fee[row] * (day[row + 1] - day[row]) / 365
     trade.row = until

@@ -5,17 +5,21 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from bot.engine.inputs.rates import yearly_rate
+from bot.engine.inputs.rates import split_spread, yearly_rate
 from bot.engine.kernel.codes import Kind, Reason, words
 from bot.engine.kernel.records import Array, Floats, of_kinds
 from bot.engine.rules import RATES, Rules
 from data.bars import Bars
 from data.readers.deposits import parse_deposits
 from data.series.rates import scale_of
+from strategies.targets import Plan, gross_weight
 
 # Liquidity is worth a note if it changes the final equity by both of these fractions: in all, and for each year.
 NOTABLE_CHANGE = 0.01
 NOTABLE_A_YEAR = 0.002
+NOTABLE_WEIGHT = (
+    0.005  # a strategy that picks only members drops less than this, when some leave between its rebalances
+)
 
 
 def ledger_notes(entries: Array, bars: Bars) -> Iterator[str]:
@@ -47,12 +51,27 @@ def rate_notes(bars: Bars, rules: Rules, first: int) -> list[str]:
     """Return a sentence on how each series of rates was read, with its average, so that a wrong unit would show."""
     notes = []
     for rule in RATES:
-        if isinstance(name := getattr(rules, rule), str) and first + 1 < len(bars):
+        if isinstance(rate := getattr(rules, rule), str) and first + 1 < len(bars):
+            name, spread = split_spread(rate)
+            added = f", with a spread of {spread:.2%}" if spread else ""
             series = bars.series.source_of(name)
             unit = "a fraction" if scale_of(name, series) == 1 else "percent"
-            mean = np.mean(yearly_rate(bars, name, first))
-            notes.append(f"{rule} is {series.source or name}, read as {unit}: {mean:.2%} a year on average.")
+            mean = np.mean(yearly_rate(bars, rate, first))
+            notes.append(f"{rule} is {series.source or name}, read as {unit}{added}: {mean:.2%} a year on average.")
     return notes
+
+
+def non_member_notes(plan: Plan, bars: Bars, first: int) -> Iterator[str]:
+    """Yield a warning with the weight that a strategy gave to non-members from row `first` on, if that is notable."""
+    if plan.gross_asked is None:
+        return
+    dropped = (plan.gross_asked - gross_weight(plan.targets, bars))[first:]
+    if (mean := dropped.mean()) >= NOTABLE_WEIGHT:
+        average = f" on average, and up to {dropped.max():.1%}," if len(dropped) > 1 else ""
+        yield (
+            f"A weight of {mean:.1%}{average} was given to non-members, so it was dropped and stayed in cash. "
+            "Choose among `bars.members`, as `rank` and `top_k` do."
+        )
 
 
 def emptied_note(equity: Floats, bars: Bars, first: int) -> str | None:

@@ -47,6 +47,7 @@ def _stitched(plans: Mapping[int, Plan], bars: Bars) -> Plan:
     """Join plans into one, which follows each plan from its row until the row of the next."""
     targets = np.full(bars.close.shape, np.nan, order="F")
     rebalance_rows = []
+    gross_asked = np.zeros(len(bars))
     for start, end in itertools.pairwise([*plans, len(bars)]):
         plan = plans[start]
         in_force = standing(plan.targets, bars)[start:end]
@@ -54,4 +55,6 @@ def _stitched(plans: Mapping[int, Plan], bars: Bars) -> Plan:
         inherited = ~np.isnan(targets[start - 1])
         targets[start:end] = np.where(np.isnan(in_force) & inherited, 0.0, in_force)
         rebalance_rows.append(plan.rebalance_rows[(start <= plan.rebalance_rows) & (plan.rebalance_rows < end)])
-    return Plan(targets, np.concatenate(rebalance_rows))
+        if plan.gross_asked is not None:
+            gross_asked[start:end] = plan.gross_asked[start:end]
+    return Plan(targets, np.concatenate(rebalance_rows), gross_asked=None if bars.membership is None else gross_asked)

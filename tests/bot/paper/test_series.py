@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import bot
 from bot.paper.store.bars import Archive
 from bot.paper.store.journal import Journal
 from tests.bot.paper.world import World, lively
@@ -156,3 +157,15 @@ def test_an_extra_column_outlasts_a_restart_and_a_revision(tmp_path):
         assert not world.wake()
     assert seen(world).series["mood"][4:, 0].tolist() == [5, 5, 6, 7, 8]
     assert len(world.fills()) == 3 and is_sound(world)
+
+
+def test_the_config_takes_a_series_and_a_spread_for_the_margin_rate(tmp_path):
+    (tmp_path / "mine.py").write_text("def levered(bars):\n    return bars.close * 0 + 0.5\n")
+    rules = 'gross_limit = 2\nmargin_rate = "bills.csv,spread=0.015"\n'
+    world = World(tmp_path, BARS, f'{rules}[accounts.main]\nstrategy = "mine.py:levered"\n')
+    write(world, "bills.csv", VIX * 0 + 2)
+    world.live(range(20, 25))
+    fixed = {"gross_limit": 2, "margin_rate": 0.035, "start": BARS.times[20]}
+    expected = bot.backtest(lambda bars: bars.close * 0 + 0.5, BARS.head(25), **fixed)
+    assert expected.statistics["margin_interest"] > 0
+    assert world.equity() == pytest.approx(expected.summary.final_equity, abs=0.011) and is_sound(world)

@@ -139,3 +139,40 @@ def test_a_file_a_named_series_and_a_fraction_agree_in_the_commands(tmp_path):
         ran = sinnbot("backtest", "crossover", prices, *flags, "--json").json
         assert (ran["final_equity"], ran["sharpe"]) == pytest.approx((expected.final_equity, expected.sharpe))
     assert sinnbot("compare", prices, "--strategy", "crossover", *flags, "--out", tmp_path / "report.html").code == 0
+
+
+@pytest.mark.parametrize(("rule", "weight"), [("margin_rate", 2), ("borrow_fee", -1)])
+@pytest.mark.parametrize(("spread", "costs"), [(0, [10, 60, 0]), (0.0365, [20, 90, 10])])
+def test_a_loan_and_a_short_cost_the_yield_of_the_close_before_plus_the_spread(rule, weight, spread, costs):
+    bars = bars_of("2024-01-03", A=[10.0] * 5)  # from Wednesday to Tuesday
+    rate = {"source": pd.Series([99, 3.65, 7.3, 0, 99], bars.times), "spread": spread}
+    rules = {rule: rate, "gross_limit": 2, "short": True, "slippage_bps": 0}
+    result = bot.backtest(lambda bars: bars.close * 0 + weight, bars, **rules)
+    assert (-result.equity.diff()[2:]).tolist() == pytest.approx(costs, abs=0.05)
+    assert result.trades["profit"].item() == pytest.approx(-sum(costs) * (weight < 0), abs=0.02)
+    swept = bot.sweep(lambda bars, k=0: bars.close * 0 + weight, bars, {"k": [0, 1]}, **rules)
+    assert set(swept.table["final_equity"]) == {result.summary.final_equity}
+
+
+def test_a_spread_is_the_same_in_python_the_commands_and_a_replay(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_files(bars := BARS.head(60), tmp_path / "prices")
+    YIELDS.to_csv("bills.csv")
+    (tmp_path / "mine.py").write_text("def levered(bars):\n    return bars.close * 0 + 0.6\n")
+    expected = bot.backtest("mine.py:levered", bars, gross_limit=2, margin_rate=YIELDS + 1.5).statistics
+    run = "mine.py:levered", "prices/", "--gross-limit", "2", "--json", "--margin-rate"
+    for command in (
+        ["backtest", *run, "bills.csv,spread=0.015,unit=percent"],
+        ["backtest", *run, "bills,spread=0.015", "--series", "bills=bills.csv"],
+        ["paper", "replay", *run, "bills.csv,spread=0.015", "--db", "replay.db"],
+    ):
+        ran = sinnbot(*command).json
+        assert ran["margin_interest"] == pytest.approx(expected["margin_interest"], abs=0.011)
+        assert "with a spread of 1.50%" in ran["notes"][-1]
+    assert sinnbot("paper", "audit", "--db", "replay.db").code == 0
+
+
+@pytest.mark.parametrize("spread", ["1.5", "1.5%", "nan", ""])
+def test_a_spread_that_is_no_fraction_is_refused(spread):
+    with pytest.raises(InputError, match="A spread is a yearly fraction"):
+        bot.backtest("hold", BARS, series={"bills": YIELDS}, margin_rate=f"bills,spread={spread}")
