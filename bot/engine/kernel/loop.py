@@ -207,7 +207,7 @@ def _decide(
         if terms.buy_once and not book.allotted:
             allot_cash(market.mark, book, positions, row)
         size_orders(market, terms, book, positions, ledger, row)
-    force_sales(market.mark, terms, book, positions, row)
+    force_sales(market, terms, book, positions, row)
     set_aside(book, -book.leaving)
     book.allotted = True
     book.per_bar = terms.per_bar

@@ -2,13 +2,16 @@
 
 import numpy as np
 
-from bot.engine.kernel.books import count_holdings, holding_values, place, post_cash, tidy
+from bot.engine.kernel.books import cents, count_holdings, holding_values, place, post_cash, tidy
 from bot.engine.kernel.codes import Kind, OrderStatus, OrderType, Reason
+from bot.engine.kernel.costs import can_trade
 from bot.engine.kernel.records import (
+    BarIndex,
     Book,
     Floats,
     Flow,
     Ledger,
+    Market,
     Position,
     Positions,
     Records,
@@ -76,35 +79,59 @@ def set_aside(book: Book, amount: float) -> None:
 
 
 @inlined
-def force_sales(mark: Floats, terms: Terms, book: Book, positions: Positions, row: int) -> None:
-    """Order the same fraction of every holding to be sold, if a margin call, a withdrawal or an overdraft needs it."""
+def force_sales(market: Market, terms: Terms, book: Book, positions: Positions, row: int) -> None:
+    """Order the same fraction of every holding to be sold, if a margin call, a withdrawal or an overdraft needs it.
+
+    A sum that is too small to be worth a minimum fee on every holding comes from spare cash, and then from one holding.
+    """
     if book.inflow >= 0 and book.cash >= 0 and not terms.maintenance_margin:
         return
+    mark = market.mark
     long, short = holding_values(mark, positions, row)
-    fees = terms.min_fee * 100 * count_holdings(positions) if terms.min_fee else 0.0
-    fraction, reason = _fraction_to_sell(terms, book, long, long + short, fees)
+    has_small_sums = terms.min_upkeep != 0 and terms.leverage <= 1 and short == 0
+    small_sum = terms.min_upkeep * count_holdings(positions) if has_small_sums else 0.0
+    fraction, reason = _fraction_to_sell(terms, book, long, long + short, small_sum)
     if fraction <= 0:
         return
+    book.progress.order_types |= AT_THE_OPEN
+    book.progress.next_decision = row + 1
+    if reason == Reason.OVERDRAWN and fraction * long <= small_sum:
+        largest, value = _largest_holding(market, positions, row)
+        if value > fraction * long + terms.min_fee * 100:
+            _cut_holding(terms, positions[largest], mark[largest, row], fraction * long / value, reason, row)
+            return
     for symbol, position in enumerate(positions):
         shares = position.holding.shares
         if shares > 0 or (shares < 0 and reason != Reason.OVERDRAWN):
             _cut_holding(terms, position, mark[symbol, row], fraction, reason, row)
-    book.progress.order_types |= AT_THE_OPEN
-    book.progress.next_decision = row + 1
 
 
 @inlined
-def _fraction_to_sell(terms: Terms, book: Book, long: float, gross: float, fees: float) -> tuple[float, Reason]:
+def _largest_holding(market: Market, positions: Positions, row: int) -> tuple[int, float]:
+    """Return the symbol of the largest long holding that traded on this row, and its value in cents, or 0 for none."""
+    largest = 0
+    most = 0.0
+    for symbol, position in enumerate(positions):
+        bar = BarIndex(symbol, row)
+        value = cents(position.holding.shares, market.mark[bar]) if can_trade(market.impact, bar) else 0.0
+        if value > most or (value == most and market.name_rank[symbol] < market.name_rank[largest]):
+            largest = symbol
+            most = value
+    return largest, most
+
+
+@inlined
+def _fraction_to_sell(terms: Terms, book: Book, long: float, gross: float, small_sum: float) -> tuple[float, Reason]:
     """Return the fraction of each holding that a withdrawal, an overdraft or a margin call must sell, and which it is.
 
-    `long` is the value of the long holdings and `gross` is that of all holdings. An overdraft waits while it is no
-    more than the `fees` of the sales that would cover it. All three are in cents.
+    `long` is the value of the long holdings and `gross` is that of all holdings. A withdrawal of up to `small_sum`
+    sells only what an overdraft would. All three are in cents. An overdraft of no more than one minimum fee waits.
     """
     fraction = 0.0
     reason = Reason.WITHDRAWAL
-    if book.inflow < 0 and (book.equity <= 0 or not (terms.per_bar or terms.shares)):
+    if book.inflow < 0 and (book.equity <= 0 or not (terms.per_bar or terms.shares or -book.inflow <= small_sum)):
         fraction = book.inflow / (book.inflow - book.equity)  # which leaves the weights as they were
-    elif book.cash < -fees and terms.leverage <= 1 and long:
+    elif book.cash < -terms.min_fee * 100 and terms.leverage <= 1 and long:
         fraction = -book.cash * CUSHION / long
         reason = Reason.OVERDRAWN
     kept = gross * (1 - fraction) if reason == Reason.WITHDRAWAL else gross

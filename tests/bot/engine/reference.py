@@ -228,13 +228,22 @@ class Reference:
         rules, equity, fraction = self.rules, self.free_equity(), 0
         values = {j: cents(self.held(j), self.marks[self.row, j]) for j in self.columns if self.held(j)}
         gross, overdraft = sum(map(abs, values.values())), -self.cash()
-        if self.set_aside and (equity <= 0 or (withdrawals and not rules.shares)):
+        owes_nothing = rules.gross_limit <= 1 and all(value >= 0 for value in values.values())
+        too_little_to_spread = 100 * round(100 * rules.min_fee) * len(values) * owes_nothing
+        if self.set_aside and (
+            equity <= 0 or (withdrawals and not rules.shares and self.set_aside > too_little_to_spread)
+        ):
             fraction = self.set_aside / self.equity[-1]
         self.set_aside, kept = 0, gross * (1 - fraction)
         if kept and equity < (rules.maintenance_margin or 0.25) * kept * (rules.gross_limit > 1 or rules.short):
             fraction = 1 - rules.gross_limit * equity / gross
-        elif not fraction and overdraft > 100 * rules.min_fee * len(values) and rules.gross_limit <= 1:
+        elif not fraction and overdraft > 100 * rules.min_fee and rules.gross_limit <= 1:
             values = {j: value for j, value in values.items() if value > 0}
+            enough = {
+                j: n for j, n in values.items() if self.can_trade(j) and n > 1.02 * overdraft + 100 * rules.min_fee
+            }
+            if enough and 1.02 * overdraft <= too_little_to_spread:
+                values = dict([max(enough.items(), key=lambda each: each[1])])
             fraction = 1.02 * overdraft / (sum(values.values()) or 1)
         elif not fraction:
             return

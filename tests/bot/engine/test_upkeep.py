@@ -57,7 +57,14 @@ def test_a_small_change_of_target_a_small_order_and_a_small_exit_still_go():
     assert len(scripted(bars, {0: buy(shares=1), 1: buy(shares=1)}, **FEE)[0].fills) == 2
 
 
-def test_an_overdraft_that_is_less_than_the_fees_sells_nothing():
+@pytest.mark.parametrize(("invested", "sales"), [(0.125, 1), (0.1, 0)])
+def test_a_small_withdrawal_comes_from_spare_cash_or_from_one_holding(invested, sales):
+    bars = bars_of(**{name: [100] * 6 for name in "ABCDEFGH"})
+    result = trade(bars, *[[invested] * 6] * 8, cash=10_000, deposits={"2024-01-03": -50}, **FEE)
+    assert result.statistics["fees"] == 5 * (8 + sales) and result.deposited == -50
+
+
+def test_an_overdraft_that_is_less_than_the_fee_sells_nothing():
     bars = bars_of(A=[100, 100, 100, 99.9, 99.9, 99.9])
     result = trade(bars, [1] * 6, cash=10_000, deposits={"2024-01-03": -1000}, **FEE)
     assert result.fills["reason"].tolist()[1:] == ["withdrawal"] and result.deposited == -1000
