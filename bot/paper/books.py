@@ -107,7 +107,7 @@ class Books:
         for action in actions:
             if action.word == "flatten":
                 self.account.flatten()
-            elif action.word == "resume":
+            elif action.word in ("resume", "resume all"):
                 self.account.resume()
             elif action.word == "deposit":
                 self.account.deposit(action.amount)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from bot.engine.kernel.codes import Reason
 from bot.paper.clock import instant
-from bot.paper.store.accounts import AccountLog
+from bot.paper.store.accounts import SINGLE_RESUMES, AccountLog
 from bot.paper.store.journal import Journal
 from bot.paper.store.rows import Checkpoint, Command, ManualAdjustment
 from sinnbot_runtime.errors import InputError, unknown_name_error
@@ -22,31 +22,51 @@ class CommandState(NamedTuple):
     halted: bool  # whether the engine has halted the account for a drawdown
     kept_out: set[str]  # the symbols that were flattened one by one, and not resumed
 
+    @property
+    def activity(self) -> str:
+        """The word for what the account is doing, which is also what the next `resume` would lift."""
+        if self.paused:
+            return "paused"
+        if self.flattened:
+            return "flattened"
+        return "halted" if self.halted else "trading"
+
 
 def command_state(commands: Sequence[Command], saved: Checkpoint) -> CommandState:
-    """Work out from all an account's commands whether it is paused or flattened, and which are still to obey."""
+    """Work out from all an account's commands whether it is paused or flattened, and which are still to obey.
+
+    A `resume` lifts one thing: the pause if there is one, or else the flatten or the drawdown halt. One that lifts the
+    pause is listed among the waiting commands as "unpause", since it must leave the engine's halt alone.
+    """
     obeyed = (saved.decision.command_id if saved.decision else None) or 0
     halt = saved.state.book["halted"]
     paused = False
     kept_out: set[str] = set()
+    waiting = []
     for command in commands:
+        is_waiting = command.id > obeyed
         match command.word, command.symbol:
             case "pause", _:
                 paused = True
-            case "flatten", None:
-                paused = False
-                halt = Reason.FLATTENED if command.id > obeyed else halt
-            case "resume", None:
-                paused = False
-                halt = Reason.NONE if command.id > obeyed else halt
-                kept_out.clear()
+            case "flatten", None if is_waiting:
+                halt = Reason.FLATTENED
             case "flatten", str(symbol):
                 kept_out.add(symbol)
             case "resume", str(symbol):
                 kept_out.discard(symbol)
+            case "resume", None if paused:
+                paused = False
+                command = command._replace(word="unpause")
+            case "resume", None if is_waiting:
+                halt = Reason.NONE
+            case "resume all", _:
+                paused = False
+                kept_out.clear()
+                halt = Reason.NONE if is_waiting else halt
             case "rename", str(symbol) if symbol in kept_out:
                 kept_out.add(str(command.new_symbol))
-    waiting = [command for command in commands if command.id > obeyed]
+        if is_waiting:
+            waiting.append(command)
     last_id = commands[-1].id if commands else None
     flattened = halt == Reason.FLATTENED
     return CommandState(waiting, last_id, paused, flattened, bool(halt) and not flattened, kept_out)
@@ -73,23 +93,48 @@ def leave_command(
     """
     accounts = _running_accounts(journal, only)
     symbol = known_symbol(journal, symbol) if symbol else None
-    if word == "deposit":
-        _check_deposit(accounts, amount)
-    with journal.writing():
+    with journal.writing():  # The check is inside, so that two withdrawals at the same moment cannot both pass it.
+        if word == "deposit":
+            _check_deposit(accounts, amount)
+        journal.remember(SINGLE_RESUMES, str(journal.latest_command_ids()[0]))
         for account in accounts:
             account.add_command(word, instant(now), symbol, amount=amount)
     return [account.name for account in accounts]
 
 
 def _check_deposit(accounts: list[AccountLog], amount: float | None) -> None:
-    """Refuse an amount that is missing or absurd, or a withdrawal of more than one of the accounts is worth."""
+    """Refuse an amount that is missing or absurd, or a withdrawal of more than an account has left."""
     if amount is None:
         raise InputError("The amount must be a number.")
     if not 0.01 <= abs(amount) <= 1e12:
         raise InputError(f"The amount must be between 0.01 and 1e12, in or out, not {amount:g}.")
     for account in accounts:
-        if (saved := account.checkpoint()) and -amount > saved.equity_cents / 100:
-            raise InputError(f"{account.name} has only {saved.equity_cents / 100:,.2f} to withdraw.")
+        if saved := account.checkpoint():
+            left = max(saved.equity_cents + announced_cents(command_state(account.commands(), saved), saved), 0) / 100
+            if -amount > left:
+                raise InputError(f"{account.name} has only {left:,.2f} left to withdraw.")
+
+
+def announced_cents(commanded: CommandState, saved: Checkpoint) -> float:
+    """Return the deposits less the withdrawals that an account has been told of and has not booked yet, in cents."""
+    waiting = sum(round(each.amount * 100) for each in commanded.waiting if each.amount)
+    return float(saved.state.book["arriving"] - saved.state.book["leaving"] + waiting)
+
+
+def still_in_force(journal: Journal, names: Sequence[str]) -> list[str]:
+    """Return a sentence for each pause, flatten or halt that stands in these accounts, with how to lift it."""
+    lines = []
+    for name in names:
+        account = journal.account(name)
+        if saved := account.checkpoint():
+            state = command_state(account.commands(), saved)
+            if state.activity != "trading":
+                lines.append(f"{name} is still {state.activity}, until the next `resume`.")
+            lines += [
+                f"{name} still stays out of {symbol}, until `resume --symbol {symbol}`."
+                for symbol in sorted(state.kept_out)
+            ]
+    return lines
 
 
 def leave_adjustment(journal: Journal, adjustment: ManualAdjustment, now: datetime) -> None:

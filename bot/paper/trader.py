@@ -45,6 +45,8 @@ from strategies.targets import Plan
 
 logger = logging.getLogger(__name__)
 
+_NEED_THE_STRATEGY = "resume", "resume all", "unpause", "deposit"  # These commands wait while the strategy fails.
+
 
 class WarmingUp(InputError):
     """The strategy has too little history to have an opinion yet."""
@@ -243,12 +245,13 @@ class Trader:
         return saved
 
     def _is_decision_due(self, saved: Checkpoint, commanded: CommandState) -> bool:
-        """Return whether to run the strategy now: there is a new bar, a correction or a waiting command.
+        """Return whether to run the strategy now: there is a new bar, correction, command or strategy.
 
         No decision is made while the last one's orders or moved stops are at work in a bar that is not over.
         """
         last = saved.decision
-        if last and (last.time, last.edition) == (saved.time, saved.edition) and not commanded.waiting:
+        is_decided = last and (last.time, last.edition) == (saved.time, saved.edition)
+        if is_decided and not (commanded.waiting or self._has_new_strategy(saved)):
             return False
         return not (self._have_begun_working(self.log.pending_orders(saved)) or self._are_stops_moving(saved))
 
@@ -292,7 +295,7 @@ class Trader:
         decision = Decision(
             0, saved.time, due, saved.settings.id, commanded.last_id, actions, rebalance, saved.edition, self._now()
         )
-        orders = self._with_ids(books.orders(row, due), decision)
+        orders = self._with_ids(books.orders(row, due), decision, self._has_new_strategy(saved))
         targets = books.targets(row, frozen, figures)
         with self.journal.writing():
             self._update(changed)
@@ -351,7 +354,7 @@ class Trader:
             occasion = saved.time, saved.edition, saved.settings.id, commanded.last_id
             opinion = self.planner.opinion(bars, occasion, ask, since)
         except InputError as error:
-            wants_out = any(each.word not in ("resume", "deposit") for each in commanded.waiting) or (
+            wants_out = any(each.word not in _NEED_THE_STRATEGY for each in commanded.waiting) or (
                 commanded.kept_out & saved.holdings.keys() and not saved.pending
             )
             if wants_out and saved.decision:
@@ -370,7 +373,7 @@ class Trader:
         actions = []
         for command in commands:
             match command.word, command.symbol:
-                case "flatten" | "resume" | "deposit", None:
+                case "flatten" | "resume" | "resume all" | "deposit", None:
                     actions.append(Action(command.word, amount=command.amount or 0.0))
                 case "adopt", only:
                     at_broker = self.broker.adopt([only] if only else list(held))
@@ -405,17 +408,25 @@ class Trader:
     def _should_rebalance(self, bars: Bars, plan: Plan, saved: Checkpoint, actions: Sequence[Action]) -> bool:
         """Return whether this decision trades back to all its targets, even to those that have not changed.
 
-        It does if the strategy asked for that on any bar since the last decision, or if symbols were added or dropped
-        other than by a rename.
+        It does if the strategy is new, if the strategy asked for that on any bar since the last decision, or if symbols
+        were added or dropped other than by a rename.
         """
         last = saved.decision
         if last and last.settings_id != saved.settings.id:
             changed = symbols_traded(self.log.settings_with(last.settings_id).values)
             changed ^= symbols_traded(saved.settings.values)
-            if changed - {name for each in actions if each.new_symbol for name in (each.symbol, each.new_symbol)}:
+            changed -= {name for each in actions if each.new_symbol for name in (each.symbol, each.new_symbol)}
+            if changed or self._has_new_strategy(saved):
                 return True
         undecided = min(row_until(bars, last.time) + 1, len(bars) - 1) if last else len(bars) - 1
         return bool((plan.rebalance_rows >= undecided).any())
+
+    def _has_new_strategy(self, saved: Checkpoint) -> bool:
+        """Return whether the config names another strategy than the one that made the account's last decision."""
+        last = saved.decision
+        if last is None or last.settings_id == saved.settings.id:
+            return False
+        return bool(self.log.settings_with(last.settings_id).values["strategy"] != saved.settings.values["strategy"])
 
     def _have_begun_working(self, orders: Sequence[Order]) -> bool:
         """Return whether these orders' open has passed, so that taking them back would rewrite the past."""
@@ -430,7 +441,7 @@ class Trader:
         due = saved.decision.due if saved.decision and not self.broker.is_outside else None
         return due is not None and saved.state.has_moved_stops and self.feed.has_opened(due)
 
-    def _with_ids(self, orders: Sequence[Order], decision: Decision) -> list[Order]:
+    def _with_ids(self, orders: Sequence[Order], decision: Decision, has_new_strategy: bool) -> list[Order]:
         """Return a decision's orders, each with an id that follows from the decision and the symbol.
 
         The opening half of a move from long to short, or back, gets an id of its own.
@@ -438,6 +449,8 @@ class Trader:
         occasion = f"{decision.time} {decision.command_id}"
         if decision.edition:
             occasion += f" {decision.edition}"
+        if has_new_strategy:
+            occasion += f" settings {decision.settings_id}"
         closing = {order.symbol for order in orders if order.intent == CLOSE}
         named = []
         for order in orders:

@@ -6,7 +6,7 @@ from flask import Blueprint, abort, request
 from flask.typing import ResponseReturnValue
 
 from bot.paper.clock import Clock
-from bot.paper.commands import leave_command
+from bot.paper.commands import leave_command, still_in_force
 from bot.paper.store.journal import Journal
 from bot.report.dashboard import pages
 from bot.report.decisions import command_recorded
@@ -41,6 +41,8 @@ def command_routes(log: Path, access: Access, clock: Clock) -> Blueprint:
                     raise InputError("A command was recorded since this page was opened, perhaps this very one.")
                 names = leave_command(journal, word, clock.now(), name, symbol, amount)
                 message = command_recorded(word, symbol, amount, names, journal.has_owner())
+                if word == "resume":
+                    message = " ".join([message, *still_in_force(journal, names)])
         except InputError as error:
             return confirmation_form(f"{error} Nothing was recorded now."), 400
         return pages.receipt(message, names)

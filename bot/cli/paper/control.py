@@ -20,7 +20,7 @@ def pause(account: Account = None, config: ConfigFile = CONFIG, db: Db = None) -
 
 
 def resume(account: Account = None, symbol: Symbol = None, config: ConfigFile = CONFIG, db: Db = None) -> None:
-    """Trade again after a pause, a flatten or a drawdown halt.
+    """Lift one thing: the pause, or else the flatten or the drawdown halt. A flattened symbol needs --symbol.
 
     \b
     Example:
@@ -65,10 +65,13 @@ def _command(
 ) -> None:
     """Write a command to the trade log for the daemon to obey, and tell the user when it will take effect."""
     from bot.paper.clock import Clock
-    from bot.paper.commands import leave_command
+    from bot.paper.commands import leave_command, still_in_force
     from bot.paper.store.journal import Journal
     from bot.report.decisions import command_recorded
 
     with Journal.amending(log_path(config, db)) as journal:
         names = leave_command(journal, word, Clock().now(), account, symbol, amount)
         show(command_recorded(word, symbol, amount, names, journal.has_owner()))
+        if word == "resume":
+            for line in still_in_force(journal, names):
+                show(line)

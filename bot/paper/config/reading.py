@@ -90,13 +90,12 @@ class Config:
     strategy_seconds: float
     alpaca_url: str
     accounts: dict[str, Settings]
+    deposit_files: list[Path]
 
     def files(self) -> list[Path]:
-        """Return the config's own file and those of its strategies.
-
-        The daemon reads the config again when one changes.
-        """
-        return [self.path, *(file for each in self.accounts.values() for file in each.strategy.files)]
+        """Return the files that were read to make this config. The daemon reads it again when one of them changes."""
+        strategies = (file for each in self.accounts.values() for file in each.strategy.files)
+        return [self.path, *strategies, *self.deposit_files]
 
 
 def read_config(path: Path) -> Config:
@@ -156,6 +155,7 @@ def _config(file: _ConfigFile, path: Path) -> Config:
         patience_minutes=file.patience_minutes,
         alpaca_url=file.alpaca_url,
         accounts=accounts,
+        deposit_files=[each for table in (file, *file.accounts.values()) if (each := _deposit_file(table, folder))],
     )
     if config.page:
         refuse_overwriting(config.page, "`page`", file.model_dump(exclude={"page"}) | {"config": path.name}, folder)
@@ -203,9 +203,14 @@ def _settings(account: _AccountTable, given: dict[str, Any], folder: Path) -> Se
 def _rules_given(table: Any, folder: Path, options: Options) -> dict[str, Any]:
     """Return the trading rules that one table of the config sets, with any file of deposits read from `folder`."""
     given = {name: getattr(table, name) for name in _RULES.keys() & table.model_fields_set}
-    if table.deposits and "=" not in table.deposits:
-        given["deposits"] = as_text(folder / Path(table.deposits).expanduser(), options) or None
+    if path := _deposit_file(table, folder):
+        given["deposits"] = as_text(path, options) or None
     return given
+
+
+def _deposit_file(table: Any, folder: Path) -> Path | None:
+    """Return the file of deposits that one table of the config names, or None if it has none or lists them itself."""
+    return folder / Path(table.deposits).expanduser() if table.deposits and "=" not in table.deposits else None
 
 
 def _beside(folder: Path, series: SeriesSource) -> SeriesSource:

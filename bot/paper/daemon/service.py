@@ -74,7 +74,7 @@ class Service:
         self._configure(self.config, tolerant=self.running)
 
     def config_state(self) -> list[object]:
-        """Return a value that changes whenever the config or a strategy's file is written."""
+        """Return a value that changes whenever the config, a strategy's file or a file of deposits is written."""
         return [state_of(path) for path in self.config.files()]
 
     def wake(self) -> dict[str, str]:
@@ -150,7 +150,7 @@ class Service:
         self._refusals = refusals  # the problems with the config or with accounts in it, by subject
 
     def _reload(self) -> None:
-        """Read the config again if it or a strategy's file has changed. After a mistake, the last good config stands.
+        """Read the config again if one of its files has changed. After a mistake, the last good config stands.
 
         A refused config is tried again on each tick, since the mistake may have been a file that was missing.
         """

@@ -16,7 +16,7 @@ from bot.paper.feed.ingest import start_of_last_rows, window_of
 from bot.paper.feed.interface import Histories
 from bot.paper.feed.roster import Origins, Sources, origins, sources_named, tickers_among
 from bot.paper.feed.series_feed import SeriesFeed
-from bot.paper.feed.timetable import DailyTimetable, IntradayTimetable, Row, Timetable
+from bot.paper.feed.timetable import DailyTimetable, IntradayTimetable, Row, Timetable, newest_row
 from bot.paper.store.bars import Archive
 from bot.paper.store.journal import Journal
 from data.feeds import YAHOO, is_temporary
@@ -37,6 +37,7 @@ log = logging.getLogger(__name__)
 FIRST_RETRY = timedelta(minutes=1)  # The pause before a download is tried again doubles from this to SLOWEST_RETRY.
 SLOWEST_RETRY = timedelta(minutes=30)
 DORMANT = np.timedelta64(7, "D")  # A ticker without a bar for this long is halted or delisted, rather than late.
+FULL_FETCH_BARS = 20  # Each ticker's whole daily history is fetched once in this many bars, to notice old revisions.
 AFTER_THE_CLOSE = timedelta(hours=1)  # By then even a delayed feed has given all of the day's intraday bars.
 
 
@@ -58,6 +59,7 @@ class Fetcher:
         self.histories: Histories = {}  # of the symbols to trade, and of dropped symbols that are still held
         self.former_histories: Histories = {}  # of dropped symbols that were held lately, and may yet be corrected
         self.failures: dict[str, InputError] = {}  # why a symbol could not be read
+        self.is_reloaded = True  # whether the copies' old bars are still to be compared with the archive's
         self.members: Members | None = None
         self.origins: Origins = {}
         self._sources: Sources = config.sources or [SAMPLE]
@@ -85,6 +87,7 @@ class Fetcher:
         if in_full or self._should_fetch() or files != self._files_read:
             self._load(archive, in_full)
             self._files_read = files
+            self.is_reloaded = True
         elif (session := self.calendar.last_finished(self.clock.now(), AFTER_THE_CLOSE)) != self._flushed_for:
             self._flushed_for = session
             self.flush()
@@ -187,6 +190,8 @@ class Fetcher:
         self._limit_buffer(archive, in_full)
         if self.config.members:
             self.members = read_members(self.config.members, self.config.reading["date_order"])
+        if not in_full:
+            self._read(now, True, self._due_for_full_fetch(archive))
         histories, self.failures = read(self._sources)
         self.histories = self.series.take_watched(histories, read)
         self.origins = origins(archive, self._sources, self.histories, self.failures, self.config.log.parent)
@@ -223,6 +228,16 @@ class Fetcher:
             passing_over=self._other_files,
             **self.config.reading,
         )
+
+    def _due_for_full_fetch(self, archive: Archive) -> Sources:
+        """Return the tickers whose turn it is to be fetched from their first bar, with the first request for a new bar.
+
+        An ordinary request asks for only the last few bars, and so would never show a revision of an older one.
+        """
+        seen = archive.bars
+        if self.minutes or not seen or self.expected() in (self._fetched_for, newest_row(seen)):
+            return []
+        return [*self.tickers[len(seen) % FULL_FETCH_BARS :: FULL_FETCH_BARS]]
 
     def _sources_of(self, symbols: set[str]) -> Sources:
         """Return the files, folders and tickers that these symbols last came from."""

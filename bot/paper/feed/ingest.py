@@ -1,10 +1,11 @@
 """Ingestion works out what a source's fresh copy adds to the archive, and what it corrects there.
 
-The newest rows are made to agree with the copy, whatever has changed in them: a price, an event or a date. Only what
-looks like a vendor's error is held back, and its symbol is in doubt until later bars or the user settle it.
+The archive is made to agree with the copy, whatever has changed and however long ago: a price, an event or a date. Only
+what looks like a vendor's error is held back, and its symbol is in doubt until later bars or the user settle it.
 """
 
 import collections
+import hashlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
@@ -21,7 +22,7 @@ from data.quality.reconciler import NEAR, StepKind, is_large, reconcile
 from data.quality.restatement import is_another_symbol, only_adds, restated
 from data.quality.revisions import differences, revisions_of, withdrawn
 
-WINDOW = 40  # This many rows are compared with each fresh copy.
+WINDOW = 40  # This many rows are always merged with a fresh copy. Older ones are only if they differ from it.
 WINDOW_DAYS = 7  # The window covers at least this many days, because a day's events are on its first intraday bar.
 DOUBT_BARS = 5  # A jump that nothing explains keeps its symbol from trading for this many bars.
 _LEAP = np.timedelta64(14, "D")  # A last bar this long after the one before may have a wrong date.
@@ -35,6 +36,8 @@ class IngestContext:
     is_next: Callable[[Row, Row], bool]  # whether the calendar has no row between two times
     is_live: bool  # A live feed has already left out any bar from the future.
     overrides: Mapping[str, SymbolOverrides]
+    is_reloaded: bool  # whether the copies may have changed since their old bars were last found to need no correction
+    is_harmless: Callable[[str], bool]  # whether the differences with this digest were merged before, to no effect
 
 
 def ingest(archive: Archive, fresh: Histories, context: IngestContext) -> Update:
@@ -44,7 +47,7 @@ def ingest(archive: Archive, fresh: Histories, context: IngestContext) -> Update
     """
     update = Update()
     seen = archive.bars
-    held = _bars_to_compare(archive, seen, fresh, context) if seen else {}
+    held = _bars_to_compare(seen, fresh, context, update) if seen else {}
     newest = sorted(each.times[-1] for each in fresh.values())
     second_newest = newest[-2] if len(newest) > 1 else _LONG_AGO
     merged_by_symbol = {}
@@ -71,11 +74,13 @@ def ingest(archive: Archive, fresh: Histories, context: IngestContext) -> Update
             update.revisions[symbol] = revisions_of(held[symbol], changed)
         if len(merged) > len(past):
             update.new[symbol] = merged[len(past) :]
+    for symbol in *update.corrected, *update.doubts:
+        update.harmless.pop(symbol, None)
     return update
 
 
 def window_of(seen: Bars) -> int:
-    """Return how many of the newest rows are compared with each fresh copy."""
+    """Return how many of the newest rows are always merged with a fresh copy."""
     times = seen.times.to_numpy()
     return max(WINDOW, len(times) - int(times.searchsorted(times[-1] - np.timedelta64(WINDOW_DAYS, "D"))))
 
@@ -85,26 +90,38 @@ def start_of_last_rows(seen: Bars, count: int) -> str:
     return time_of(seen, -min(count, len(seen)))
 
 
-def _bars_to_compare(archive: Archive, seen: Bars, fresh: Histories, context: IngestContext) -> Histories:
-    """Return each symbol's archived bars that its fresh copy is compared with.
+def _bars_to_compare(seen: Bars, fresh: Histories, context: IngestContext, update: Update) -> Histories:
+    """Return each symbol's archived bars that its fresh copy is merged with.
 
-    Those are the newest rows, or all if the user asked for that. A corrected bar is watched twice as long, in case the
-    correction was wrong.
+    Those are the newest rows, and reach back to the oldest bar that differs in the copy. Merging is slow, and some
+    differences never go away, as when a vendor divides its past prices. So their digest is put in `update.harmless`,
+    and if they lead to no correction, they are not merged again until they change.
     """
     rows = window_of(seen)
-    recent = seen.rows(slice(-2 * rows - NEAR, None))
-    corrected = archive.first_corrected(start_of_last_rows(seen, 2 * rows))
+    recent = seen if context.is_reloaded else seen.rows(slice(-2 * rows, None))
     windows = {}
     for symbol in fresh.keys() & set(seen.symbols):
-        if context.overrides[symbol].is_trusted:
-            windows[symbol] = seen.history(symbol)
-            continue
         held = recent.history(symbol) or seen.history(symbol)
         first = len(held) - rows
-        if symbol in corrected:
-            first = min(first, int(held.times.searchsorted(np.datetime64(corrected[symbol]))) - NEAR)
+        if context.overrides[symbol].is_trusted:
+            first = 0
+        elif context.is_reloaded and (changed := _raw_differences(held, fresh[symbol])):
+            oldest = int(held.times.searchsorted(changed.times.min())) - NEAR
+            digest = hashlib.sha256(symbol.encode() + changed.times.tobytes() + changed.values.tobytes()).hexdigest()
+            if oldest < first and not context.is_harmless(digest):
+                first = oldest
+                update.harmless[symbol] = digest
         windows[symbol] = held[max(first, 0) :]
     return windows
+
+
+def _raw_differences(held: History, copy: History) -> History | None:
+    """Return the copy's bars that are not as archived, and those that it lacks, over the time that both cover."""
+    copy = copy[copy.times.searchsorted(held.times[0]) :].until(held.times[-1])
+    if not copy:
+        return None
+    held = held[held.times.searchsorted(copy.times[0]) :]
+    return None if only_adds(held, copy) else differences(held, copy).extended(withdrawn(held, copy))
 
 
 @dataclass

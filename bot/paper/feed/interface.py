@@ -41,6 +41,7 @@ class Update:
     revisions: dict[str, list[Revision]] = field(default_factory=dict)  # the corrections, value by value
     doubts: dict[str, str] = field(default_factory=dict)  # why a symbol's price is not to be traded on
     jumps: dict[str, Finding] = field(default_factory=dict)  # older jumps like a split, which nothing has explained
+    harmless: dict[str, str] = field(default_factory=dict)  # digests of old differences that needed no correction
     origins: dict[str, Origin] = field(default_factory=dict)  # only the origins that have changed
     members: Membership | None = None  # None if there is no new row, and the newest has the right members
     series: SeriesAndWatched | None = None  # the series and watched symbols, if they may have values to store

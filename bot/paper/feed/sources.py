@@ -208,7 +208,11 @@ class SourceFeed(Fetcher):
 
         former = line_up(self.former_histories, self.config.reading["dated_at"])
         copies = with_former_symbols(fresh, dict(former), archive.bars, adjustments) if archive.bars else fresh
-        update = ingest(archive, copies, IngestContext(is_next, self.is_live, overrides_by_symbol(adjustments, copies)))
+        overrides = overrides_by_symbol(adjustments, copies)
+        context = IngestContext(is_next, self.is_live, overrides, self.is_reloaded, self.journal.is_harmless)
+        update = ingest(archive, copies, context)
+        self.journal.mark_harmless(update.harmless.values())
+        self.is_reloaded = bool(update.corrected or update.doubts)
         for symbol in copies.keys() - fresh.keys():
             update.new.pop(symbol, None)
             update.doubts.pop(symbol, None)

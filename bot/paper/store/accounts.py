@@ -53,6 +53,7 @@ from bot.paper.store.tables import (
 )
 
 SNAPSHOTS_KEPT = 12
+SINGLE_RESUMES = "one resume lifts one thing after command"  # a key in the table `meta`, whose value is an id
 NEWEST = 2**62  # As an edition, this stands for whichever is the newest.
 
 
@@ -147,8 +148,15 @@ class AccountLog:
         return RecordedSettings(self._database.inserted_id(), self.name, values)
 
     def commands(self) -> list[Command]:
-        """Return all the commands to this account, in the order in which they were given."""
-        return self._read(Command, commands)
+        """Return all the commands to this account, in the order in which they were given.
+
+        Up to sinnbot 2.0.0 a `resume` without a symbol lifted everything, so one from that time reads as "resume all".
+        """
+        last_old = int(self._database.value(tables.meta, "value", key=SINGLE_RESUMES) or NEWEST)
+        return [
+            each._replace(word="resume all") if each.id <= last_old and str(each) == "resume" else each
+            for each in self._read(Command, commands)
+        ]
 
     def add_command(self, word: str, at: str, symbol: str | None = None, **details: Any) -> None:
         """Leave a command, such as "pause", for the next tick. `details` are the other fields of a `Command`."""

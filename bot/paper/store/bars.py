@@ -11,7 +11,6 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import func, select
 
 from bot.paper.clock import stamp
 from bot.paper.store import tables
@@ -83,18 +82,6 @@ class Archive:
         assert self.bars
         self.series.keep(fresh, self.bars.timeline, closed, new_symbols, at)
         self.bars = self.series.shown_with(self.bars)
-
-    def first_corrected(self, since: str) -> dict[str, str]:
-        """Return the time of each symbol's oldest corrected bar, among the bars from `since` on."""
-        rows = self._database.rows(
-            lambda since: (
-                select(corrected_bars.c.symbol, func.min(corrected_bars.c.time))
-                .where(corrected_bars.c.time >= since)
-                .group_by("symbol")
-            ),
-            since=since,
-        )
-        return dict(rows)
 
     def correct(self, corrected: Histories, detail: str, at: str) -> None:
         """Replace past bars with corrected ones, as a new edition of the bars. A close of NaN withdraws a bar."""

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -108,6 +108,14 @@ class Journal:
     def recall_all(self, prefix: str) -> dict[str, str]:
         """Return the stored facts about the log whose keys begin with `prefix`, by the rest of each key."""
         return {key.removeprefix(prefix): value for key, value in self.database.rows(meta) if key.startswith(prefix)}
+
+    def is_harmless(self, digest: str) -> bool:
+        """Return whether the differences between a source and the stored bars with this digest needed no correction."""
+        return self.recall(f"harmless {digest}") is not None
+
+    def mark_harmless(self, digests: Iterable[str]) -> None:
+        """Record that the differences between the sources and the stored bars with these digests need no correction."""
+        self.database.add(meta, ({"key": f"harmless {digest}", "value": ""} for digest in digests))
 
     def idle_period(self) -> IdlePeriod | None:
         """Return the latest period in which the daemon expected to have nothing to do, or None if there was none."""

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from bot.engine.rules import Rules
 from bot.engine.state import AccountState
-from bot.paper.commands import CommandState, command_state, stopped_since
+from bot.paper.commands import announced_cents, command_state, stopped_since
 from bot.paper.health import current_health, is_healthy
 from bot.paper.store.accounts import AccountLog
 from bot.paper.store.journal import Journal
@@ -54,7 +54,7 @@ def _account(log: AccountLog, saved: Checkpoint) -> JsonObject:
     return {
         "strategy": settings["strategy"],
         "broker": settings["broker"],
-        "state": "stopped" if stopped else _activity(commanded),
+        "state": "stopped" if stopped else commanded.activity,
         "opened": log.opened(),
         "stopped": stopped,
         "kept_out": sorted(commanded.kept_out),
@@ -62,7 +62,7 @@ def _account(log: AccountLog, saved: Checkpoint) -> JsonObject:
         "cash": state.book["cash"] / 100,
         "equity": equity / 100,
         "deposited": deposited / 100,
-        "announced": (state.book["arriving"] - state.book["leaving"]) / 100,
+        "announced": announced_cents(commanded, saved) / 100,
         "profit": (equity - cash - deposited) / 100,
         "total_return": _total_return(log, cash, equity),
         "positions": [
@@ -102,12 +102,3 @@ def _total_return(log: AccountLog, cash: int, equity: int) -> float:
 
     cents = [cash, *(after for _, after in flows), equity]
     return float(growth(cents, range(1, len(flows) + 1), [amount for amount, _ in flows])[-1] - 1)
-
-
-def _activity(commanded: CommandState) -> str:
-    """Return the word for what a running account is doing: paused, flattened, halted or trading."""
-    if commanded.paused:
-        return "paused"
-    if commanded.flattened:
-        return "flattened"
-    return "halted" if commanded.halted else "trading"

@@ -23,7 +23,7 @@ LONGEST_LIFE = timedelta(days=4)  # If the next run is not known, a snapshot las
 # The commands that the dashboard offers, and what each confirmation page says about the effect.
 EFFECTS = {
     "pause": "The account makes no new orders, and takes back those whose open has not come. Holdings and stops stay.",
-    "resume": "The account trades again after a pause, a flatten or a drawdown halt.",
+    "resume": "This lifts one thing: the pause, or else the flatten or the halt. A symbol has its own Resume.",
     "flatten": "The account sells or covers at the next open, and stays out until resumed.",
     "deposit": "The cash is added at the next close. A negative amount is a withdrawal.",
 }
