@@ -19,17 +19,8 @@ class CommandState(NamedTuple):
     last_id: int | None  # the id of the newest command
     paused: bool
     flattened: bool
-    halted: bool  # whether the engine has halted the account for a drawdown
+    activity: str  # trading, paused, flattened or halted. Of a pause and a flatten, this names the newer one
     kept_out: set[str]  # the symbols that were flattened one by one, and not resumed
-
-    @property
-    def activity(self) -> str:
-        """The word for what the account is doing, which is also what the next `resume` would lift."""
-        if self.paused:
-            return "paused"
-        if self.flattened:
-            return "flattened"
-        return "halted" if self.halted else "trading"
 
 
 def command_state(commands: Sequence[Command], saved: Checkpoint) -> CommandState:
@@ -40,16 +31,17 @@ def command_state(commands: Sequence[Command], saved: Checkpoint) -> CommandStat
     """
     obeyed = (saved.decision.command_id if saved.decision else None) or 0
     halt = saved.state.book["halted"]
-    paused = False
+    paused = is_pause_newest = False
     kept_out: set[str] = set()
     waiting = []
     for command in commands:
         is_waiting = command.id > obeyed
         match command.word, command.symbol:
             case "pause", _:
-                paused = True
-            case "flatten", None if is_waiting:
-                halt = Reason.FLATTENED
+                paused = is_pause_newest = True
+            case "flatten", None:
+                is_pause_newest = False
+                halt = Reason.FLATTENED if is_waiting else halt
             case "flatten", str(symbol):
                 kept_out.add(symbol)
             case "resume", str(symbol):
@@ -69,7 +61,10 @@ def command_state(commands: Sequence[Command], saved: Checkpoint) -> CommandStat
             waiting.append(command)
     last_id = commands[-1].id if commands else None
     flattened = halt == Reason.FLATTENED
-    return CommandState(waiting, last_id, paused, flattened, bool(halt) and not flattened, kept_out)
+    activity = {Reason.NONE: "trading", Reason.FLATTENED: "flattened"}.get(halt, "halted")
+    return CommandState(
+        waiting, last_id, paused, flattened, "paused" if paused and is_pause_newest else activity, kept_out
+    )
 
 
 def stopped_since(commands: Sequence[Command]) -> str | None:

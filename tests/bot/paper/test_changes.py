@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import sqlite3
 from dataclasses import replace
 
 import numpy as np
@@ -76,6 +77,9 @@ def test_a_replay_with_members_equals_the_backtest(tmp_path):
         ("pause flatten", "flattened", False),
         ("flatten resume", "trading", True),
         ("flatten resume pause", "paused", True),
+        ("flatten pause resume", "flattened", False),
+        ("pause flatten resume", "flattened", False),
+        ("pause flatten resume resume", "trading", True),
     ],
 )
 @pytest.mark.parametrize("ticks_between", [False, True])
@@ -99,9 +103,55 @@ def test_one_symbol_is_flattened_even_in_a_pause_and_stays_out_until_resumed(tmp
     assert sinnbot("paper", "flatten", "--symbol", "b", "--db", world.log).code == 0
     world.live([1, 2, 3])
     assert world.holdings() == {"A": 500} and "flattened" in why(world, "B") and "main: flatten B" in str(world.alerts)
-    world.command("resume")
+    assert "until `resume --symbol B`" in " ".join(sinnbot("paper", "resume", "--db", world.log).out.split())
     world.live([3, 4])
+    assert world.holdings() == {"A": 500}
+    assert "still" not in sinnbot("paper", "resume", "--symbol", "B", "--db", world.log).out
+    world.live([4, 5])
     assert world.holdings() == {"A": 500, "B": 1000} and not world.audit().faults
+
+
+def test_a_resume_that_lifts_a_pause_leaves_a_drawdown_halt(tmp_path):
+    world = World(tmp_path, worked(A=[100, 100, 85, 85, 85]), "halt_drawdown = 0.1\n" + HOLD)
+    world.live(range(3))
+    world.command("pause")
+    assert "main is still halted" in " ".join(sinnbot("paper", "resume", "--db", world.log).out.split())
+    world.live([2, 3, 4])
+    assert world.holdings() == {} and not world.audit().faults
+
+
+def test_a_resume_from_an_earlier_release_has_lifted_everything(tmp_path):
+    world = World(tmp_path, worked(A=[100] * 4, B=[50] * 4), FREE + HOLD)
+    world.live([0, 1])
+    with contextlib.closing(sqlite3.connect(world.log)) as log, log:  # These are the rows that 2.0.0 wrote.
+        rows = ("flatten", "B"), ("pause", None), ("resume", None)
+        log.executemany("INSERT INTO commands (account, command, symbol, at) VALUES ('main', ?, ?, '2024')", rows)
+    world.wake()
+    world.command("flatten", "A")
+    world.command("resume")
+    world.live([2, 3])
+    assert world.holdings() == {"B": 1000} and not world.audit().faults
+
+
+@pytest.mark.parametrize("is_daemon", [True, False])
+@pytest.mark.parametrize("weight", [-1, 0.3])
+def test_a_new_strategy_is_traded_to_at_the_next_open(tmp_path, is_daemon, weight):
+    (tmp_path / "mine.py").write_text(f"def steady(bars):\n    return bars.close * 0 + {weight}\n")
+    world = World(tmp_path, worked(A=[100] * 4), f"short = true\n{FREE}{HOLD.replace('hold', 'mine.py:steady')}")
+    with world.daemon() if is_daemon else contextlib.nullcontext():
+        world.live([0, 1])
+        world.configure(f"short = true\n{FREE}{HOLD}")
+        assert world.wake() == world.evening(2) == {} and world.holdings() == {"A": 1000}
+        world.evening(3)
+    assert world.holdings() == {"A": 1000} and not world.audit().faults
+
+
+def test_a_new_strategy_trades_back_to_targets_that_the_old_one_had_too(tmp_path):
+    world = World(tmp_path, worked(A=[100, 100, 120, 120], B=[100, 100, 80, 80]), FREE + HOLD)
+    world.live(range(3))
+    world.configure(FREE + HOLD.replace("hold", "equal-weight"))
+    world.live([2, 3])
+    assert world.holdings() == pytest.approx({"A": 50_000 / 120, "B": 50_000 / 80})
 
 
 def test_an_account_taken_out_of_the_config_is_stopped_and_catches_up_if_put_back(tmp_path):

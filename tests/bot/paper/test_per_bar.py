@@ -213,6 +213,31 @@ def test_the_deposit_command_refuses_more_than_there_is(tmp_path):
     assert "a deposit of 500.00 for main" in sinnbot("paper", "deposit", "500", "--db", world.log).out
 
 
+@pytest.mark.parametrize("ticks_between", [False, True])
+def test_withdrawals_that_are_still_to_be_paid_count_against_the_next(tmp_path, ticks_between):
+    world = World(tmp_path, worked(A=[10] * 4), f"cash = 991\nslippage_bps = 0\n{HOLD}")
+    world.live([0, 1])
+    deposit(world, -800)
+    if ticks_between:
+        world.wake()
+    assert "only 191.00" in sinnbot("paper", "deposit", "800", "--withdraw", "--db", world.log).err
+    deposit(world, 700)
+    deposit(world, -800)
+    world.live([1, 2, 3])
+    assert world.equity() == 91
+
+
+@pytest.mark.parametrize("config", [f'deposits = "saved.csv"\n{HOLD}', f'{HOLD}deposits = "saved.csv"\n'])
+def test_a_running_daemon_books_a_deposit_that_is_added_to_the_file(tmp_path, config):
+    (tmp_path / "saved.csv").write_text("date,amount\n2024-01-03,500\n")
+    world = World(tmp_path, worked(A=[10] * 4), f"slippage_bps = 0\n{config}")
+    with world.daemon():
+        world.live([0, 1])
+        (tmp_path / "saved.csv").write_text("date,amount\n2024-01-03,500\n2024-01-05,70\n")
+        world.live([2, 3])
+    assert world.equity() == 100_570 and not world.audit().faults
+
+
 def test_a_table_of_deposits_is_found_beside_the_config(tmp_path):
     (tmp_path / "saved.csv").write_text("date,amount\n2024-01-04,500\n")
     world = World(tmp_path, worked(A=[10, 10, 10, 11]), f'deposits = "saved.csv"\n{HOLD}')

@@ -1,8 +1,11 @@
 """Once the vendor's data is right again, so is the wealth."""
 
+import contextlib
+
 import numpy as np
 import pytest
 
+from bot.paper.feed import ingest
 from data.history import CLOSE, DIVIDEND, LOW, OPEN, PRICES, SPLIT
 from tests.bot.paper import unreliable
 from tests.bot.paper.world import HOLD, World, lively, worked
@@ -156,13 +159,40 @@ def test_another_symbols_file_is_not_taken(tmp_path):
     assert world.evening(23) == {} and world.audit().first_difference is None
 
 
-def test_correct_reaches_beyond_the_window(tmp_path):
+@pytest.mark.parametrize("is_daemon", [True, False])
+@pytest.mark.parametrize("adjusting", [set(), {"A"}], ids=["listed", "past adjusted"])
+@pytest.mark.parametrize(("row", "field", "wrong"), [(15, SPLIT, 1), (18, OPEN, 40)], ids=["split", "open"])
+def test_an_error_is_mended_however_old_it_is(tmp_path, is_daemon, adjusting, row, field, wrong):
+    world = World(tmp_path, worked(A=HALVED), f"live = false\n{'stop_loss = 0.1' * (field == OPEN)}\n{FREE}{HOLD}")
+    world.adjusting = adjusting
+    right = world.values.copy()
+    world.values[row, 0, field] = wrong
+    world.values[row, 0, LOW] = world.values[row, 0, PRICES].min()
+    with world.daemon() if is_daemon else contextlib.nullcontext():
+        world.live([13, 14, 69, 70])
+        assert world.equity() < 81_000
+        world.values = right
+        assert world.evening(71) == {} and world.equity() == 100_000 and not world.audit().faults
+
+
+def test_an_old_dividend_follows_the_source_each_time_that_it_changes(tmp_path):
+    world = World(tmp_path, worked(A=[100] * 105), f"live = false\n{FREE}{HOLD}")
+    world.live([0, 1])
+    for row, dividend in enumerate([4, 0, 4, 0], 100):
+        world.values[3, 0, DIVIDEND] = dividend
+        assert world.evening(row) == {} and world.equity() == 100_000 + 1000 * dividend
+
+
+def test_old_differences_that_need_no_correction_are_merged_only_once(tmp_path, monkeypatch):
     world = World(tmp_path, worked(A=HALVED), f"live = false\n{FREE}{HOLD}")
-    world.values[15, 0, SPLIT] = 1
-    world.live([13, 14, 70])
-    world.values[15, 0, SPLIT] = 2
-    assert world.evening(71) == {} and world.equity() == 50_000
-    assert paper(world, "correct").code == 0 and world.equity() == 100_000 and not world.audit().faults
+    world.adjusting = {"A"}
+    world.live([13, 14, 15, 70])
+    lengths, restated = [], ingest.restated
+    monkeypatch.setattr(
+        ingest, "restated", lambda held, *rest, **more: lengths.append(len(held)) or restated(held, *rest, **more)
+    )
+    world.live([71, 72, 73, 74])
+    assert lengths == [71, 40, 40, 40] and world.sql("SELECT * FROM editions") == []
 
 
 def test_a_stated_event_stands_against_the_source_and_is_not_doubled_by_it(tmp_path):

@@ -35,20 +35,18 @@ def test_open_orders_fill_and_the_audit_names_the_upgrade(tmp_path):
     assert waiting and not world.audit().faults and "1.0.0" in world.audit().causes["upgrade"]
     assert world.live(range(64, 70)) == {}
     assert set(waiting) <= set(world.sql("SELECT order_id FROM fills WHERE time = ?", world.label(64)))
-    assert world.sql("SELECT * FROM corrections") == [] and "sinnbot from 1.0.0" in str(world.alerts)
+    assert "sinnbot from 1.0.0" in str(world.alerts)
     for account in "main", "hold":
         assert not world.audit(account).faults and "upgrade" in world.audit(account).causes
 
 
-def test_correct_mends_the_split_that_was_never_booked(tmp_path):
+def test_the_first_tick_mends_the_split_that_was_never_booked(tmp_path):
     world = inherited(tmp_path)
-    world.evening(64)
     (before,) = world.sql(
         "SELECT sum(shares) FROM fills WHERE account = 'hold' AND symbol = 'S0' AND time < '2024-01-22'"
     )
     equity = world.equity("hold")
-    world.state("source")
-    assert world.wake() == {}
+    assert world.evening(64) == {}
     # The account was flattened on row 61, so what it lacked is those shares' worth then, and their dividends.
     assert world.equity("hold") - equity == pytest.approx(before[0] * world.values[62, 0, 0], rel=0.05)
     world.live(range(65, 70))
