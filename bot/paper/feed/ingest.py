@@ -16,7 +16,7 @@ from bot.paper.feed.overrides import SymbolOverrides
 from bot.paper.feed.timetable import Row, newest_row
 from bot.paper.store.bars import Archive, time_of
 from data.bars import Bars
-from data.history import DIVIDEND, SPLIT, History, Times, label
+from data.history import DIVIDEND, PRICES, SPLIT, Floats, History, Times, label
 from data.quality.checks import jumps
 from data.quality.reconciler import NEAR, StepKind, is_large, reconcile
 from data.quality.restatement import is_another_symbol, only_adds, restated
@@ -93,9 +93,9 @@ def start_of_last_rows(seen: Bars, count: int) -> str:
 def _bars_to_compare(seen: Bars, fresh: Histories, context: IngestContext, update: Update) -> Histories:
     """Return each symbol's archived bars that its fresh copy is merged with.
 
-    Those are the newest rows, and reach back to the oldest bar that differs in the copy. Merging is slow, and some
-    differences never go away, as when a vendor divides its past prices. So their digest is put in `update.harmless`,
-    and if they lead to no correction, they are not merged again until they change.
+    Those are the newest rows, and reach back to the oldest bar that has changed in the copy. Merging is slow, and some
+    differences never go away, as when the user has stated a split. So their digest is put in `update.harmless`, and if
+    they lead to no correction, they are not merged again until they change.
     """
     rows = window_of(seen)
     recent = seen if context.is_reloaded else seen.rows(slice(-2 * rows, None))
@@ -105,7 +105,7 @@ def _bars_to_compare(seen: Bars, fresh: Histories, context: IngestContext, updat
         first = len(held) - rows
         if context.overrides[symbol].is_trusted:
             first = 0
-        elif context.is_reloaded and (changed := _raw_differences(held, fresh[symbol])):
+        elif context.is_reloaded and (changed := _changed_bars(held, fresh[symbol])):
             oldest = int(held.times.searchsorted(changed.times.min())) - NEAR
             digest = hashlib.sha256(symbol.encode() + changed.times.tobytes() + changed.values.tobytes()).hexdigest()
             if oldest < first and not context.is_harmless(digest):
@@ -115,13 +115,31 @@ def _bars_to_compare(seen: Bars, fresh: Histories, context: IngestContext, updat
     return windows
 
 
-def _raw_differences(held: History, copy: History) -> History | None:
-    """Return the copy's bars that are not as archived, and those that it lacks, over the time that both cover."""
+def _changed_bars(held: History, copy: History) -> History | None:
+    """Return the copy's bars that are not as archived, and those that it lacks, over the time that both cover.
+
+    If many closes differ, the vendor may have divided its past prices and rounded them to cents again. Then a bar
+    counts as changed only if its move from the close before differs by more than that rounding.
+    """
     copy = copy[copy.times.searchsorted(held.times[0]) :].until(held.times[-1])
-    if not copy:
+    if not copy or only_adds(held := held[held.times.searchsorted(copy.times[0]) :], copy):
         return None
-    held = held[held.times.searchsorted(copy.times[0]) :]
-    return None if only_adds(held, copy) else differences(held, copy).extended(withdrawn(held, copy))
+    ours = held[np.isin(held.times, copy.times)]
+    theirs = copy[np.isin(copy.times, held.times)]
+    if np.count_nonzero(ours.close != theirs.close) > NEAR:
+        rounding = 0.025 / np.minimum(ours.close, theirs.close)
+        is_alike = (np.abs(_moves(ours) / _moves(theirs) - 1) <= rounding).all(axis=0)
+        changed = copy.without(np.isin(copy.times, ours.times[is_alike]))
+    else:
+        changed = differences(held, copy)
+    return changed.extended(withdrawn(held, copy))
+
+
+def _moves(history: History) -> Floats:
+    """Return each bar's four prices as multiples of the close before, allowing for its split and its dividend."""
+    moves = history.values[PRICES] / history.close
+    moves[:, 1:] *= history.growth[1:] * history.close[1:] / history.close[:-1]
+    return moves
 
 
 @dataclass

@@ -97,6 +97,17 @@ def test_adjusted_prices_in_whole_cents_need_no_corrections(tmp_path):
     assert len(world.sql("SELECT * FROM ledger WHERE kind = 'dividend'")) == 2
 
 
+def test_a_long_history_that_is_adjusted_and_rounded_again_needs_no_correction(tmp_path):
+    world = World(tmp_path, lively(1, 390, symbols=1), FREE + HOLD)
+    true = world.values.copy()
+    true[:, 0, PRICES] *= np.geomspace(0.02, 1, 390)[:, None]
+    growth = np.cumprod(np.where(np.arange(390) % 64 == 0, 1.007, 1))
+    for row in range(381, 388):
+        world.values[:, 0, PRICES] = (true[:, 0, PRICES] * (growth / growth[row])[:, None]).round(2)
+        assert world.evening(row) == {}
+    assert world.sql("SELECT * FROM editions") == [] and world.sql("SELECT * FROM ledger WHERE kind = 'dividend'")
+
+
 def test_a_half_written_line_is_corrected_and_decided_on_again(tmp_path):
     world = World(tmp_path, worked(A=[120, 122.96, 123]), FREE + HOLD)
     world.values[1, 0, PRICES] = 122
@@ -185,14 +196,16 @@ def test_an_old_dividend_follows_the_source_each_time_that_it_changes(tmp_path):
 
 def test_old_differences_that_need_no_correction_are_merged_only_once(tmp_path, monkeypatch):
     world = World(tmp_path, worked(A=HALVED), f"live = false\n{FREE}{HOLD}")
-    world.adjusting = {"A"}
-    world.live([13, 14, 15, 70])
+    world.values[15, 0, SPLIT] = 1
+    world.live([13, 14, 15])
+    world.state("split", "A", value=2, date=world.label(15))
+    world.live([15, 70])
     lengths, restated = [], ingest.restated
     monkeypatch.setattr(
         ingest, "restated", lambda held, *rest, **more: lengths.append(len(held)) or restated(held, *rest, **more)
     )
     world.live([71, 72, 73, 74])
-    assert lengths == [71, 40, 40, 40] and world.sql("SELECT * FROM editions") == []
+    assert lengths == [61, 40, 40, 40] and world.equity() == 100_000
 
 
 def test_a_stated_event_stands_against_the_source_and_is_not_doubled_by_it(tmp_path):

@@ -75,6 +75,18 @@ def test_what_finishes_after_the_stocks_beside_it_gets_every_bar(tmp_path, meta,
     assert yahoo.requests == 3 * 6  # at the start, and for each of five sessions
 
 
+def test_a_dividend_that_is_withdrawn_long_afterwards_is_noticed_with_no_more_requests(tmp_path):
+    yahoo = FakeYahoo(AAA=chart([100] * 90, dividends={4: 4}))
+    world = world_of(tmp_path, yahoo)
+    for day in "06-04", "06-05", "06-10", "08-20":
+        wake(world, f"{day}T22:00")
+    assert world.equity() == 10_400
+    yahoo.replies["AAA"] = chart([100] * 90)
+    with world.daemon():
+        assert wake_every(world, 24 * 60, "08-21T22:00", "09-19T22:00") == set()
+    assert world.equity() == 10_000 and yahoo.requests == 4 + 21
+
+
 def test_an_order_made_as_a_coin_closes_gets_the_next_open_of_the_stocks_too(tmp_path):
     world = world_of(tmp_path, FakeYahoo(AAA=chart(CLOSES), COIN=chart(CLOSES, **COIN)))
     assert wake(world, "06-05T00:20") == wake(world, "06-06T00:20") == {}
