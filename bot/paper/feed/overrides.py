@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from bot.paper.feed.interface import Histories
 from bot.paper.store.rows import ManualAdjustment
 from data.bars import Bars
@@ -43,24 +45,25 @@ def overrides_by_symbol(adjustments: AdjustmentHistory, symbols: Iterable[str]) 
 def with_former_symbols(fresh: Histories, former: Histories, seen: Bars, adjustments: AdjustmentHistory) -> Histories:
     """Return the `fresh` copies of the traded symbols, with a copy of each dropped symbol that may need correcting.
 
-    `former` has the dropped symbols that their sources still give. A renamed symbol's past is in the copy under its
-    new name. A symbol that no source has gets the bars `seen` so far, so that a stated event can be added to them.
+    `former` has the dropped symbols that their sources still give. A renamed symbol's bars up to its rename are in the
+    copy under its new name. A symbol that no source has gets the bars `seen` so far, so that a stated event can be
+    added to them.
     """
     copies = former | fresh
-    for old, new in _renames(adjustments):
+    for old, new, renamed_at in _renames(adjustments):
         copy = next((each for name, each in copies.items() if name.upper() == new), None)
         if copy and old not in fresh and is_same_symbol(seen.history(old), copy):
-            copies[old] = copy
+            copies[old] = copy.until(np.datetime64(renamed_at))
     for adjustment, applied in adjustments:
         if adjustment.symbol and not applied:
             copies |= {name: seen.history(name) for name in _names_of(adjustment.symbol, adjustments) - copies.keys()}
     return copies
 
 
-def _renames(adjustments: AdjustmentHistory) -> list[tuple[str, str]]:
-    """Return the old name, and the new name in capitals, of each rename that has been applied, newest first."""
+def _renames(adjustments: AdjustmentHistory) -> list[tuple[str, str, str]]:
+    """Return each applied rename, newest first: the old name, the new one in capitals, and the newest bar then."""
     return [
-        (str(each.symbol), each.new_symbol.upper())
+        (str(each.symbol), each.new_symbol.upper(), applied)
         for each, applied in reversed(adjustments)
         if each.new_symbol and applied
     ]
@@ -69,7 +72,7 @@ def _renames(adjustments: AdjustmentHistory) -> list[tuple[str, str]]:
 def _names_of(symbol: str, adjustments: AdjustmentHistory) -> set[str]:
     """Return the symbol and the names that it had before it was renamed."""
     names = {symbol}
-    for old, new in _renames(adjustments):
+    for old, new, _ in _renames(adjustments):
         if new in map(str.upper, names):
             names.add(old)
     return names

@@ -205,7 +205,7 @@ def test_old_differences_that_need_no_correction_are_merged_only_once(tmp_path, 
         ingest, "restated", lambda held, *rest, **more: lengths.append(len(held)) or restated(held, *rest, **more)
     )
     world.live([71, 72, 73, 74])
-    assert lengths == [61, 40, 40, 40] and world.equity() == 100_000
+    assert lengths == [66, 40, 40, 40] and world.equity() == 100_000
 
 
 def test_a_stated_event_stands_against_the_source_and_is_not_doubled_by_it(tmp_path):
@@ -248,6 +248,18 @@ def test_a_renamed_holding_moves_without_a_trade(tmp_path):
     for row in 3, 4, 5:
         assert world.evening(row, without=["OLD"]) == {}
     assert world.holdings() == {"A": 500, "NEW": 1000} and len(world.fills()) == 2 and not world.audit().faults
+
+
+def test_the_new_bars_of_a_renamed_symbol_are_no_corrections_of_its_old_name(tmp_path):
+    world = World(tmp_path, lively(1, 20, symbols=1), HOLD)
+    world.live([13, 14])
+    world.state("rename", "S0", new_symbol="NEW")
+    for row in range(14, 20):
+        world.publish(row)
+        (world.prices / "S0.csv").replace(world.prices / "NEW.csv")
+        world.after_close(row)
+        assert world.wake() == {}
+    assert world.sql("SELECT * FROM revisions") == [] and world.holdings().keys() == {"NEW"}
 
 
 @pytest.mark.parametrize(
