@@ -1,6 +1,8 @@
 """The trading rules a user can set. Flags, Python keywords and config keys all come from this one list."""
 
+import contextlib
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import Field, dataclass, field, fields, replace
 from numbers import Real
@@ -12,6 +14,7 @@ from sinnbot_runtime.errors import InputError, unknown_name_error
 LEAST_SLIPPAGE_BPS = 5.0
 # The yearly rates. In place of a number, each may be the name of a series, or a text such as "bills,spread=0.015".
 RATES = ("interest", "risk_free", "margin_rate", "borrow_fee")
+_SPREAD = re.compile(r",\s*spread=([^,]*)")
 # The rules that shape a strategy's trades. A yardstick runs without them.
 STRATEGY_RULES = (
     "shares", "stop_loss", "trailing_stop", "take_profit", "max_position", "max_exposure", "halt_drawdown",
@@ -130,6 +133,24 @@ def number_type(name: str) -> type:
     """Return whether the rule with this name takes a bool, an int or a float."""
     types = get_args(_RULES[name].type) or [_RULES[name].type]
     return next((each for each in (bool, int) if each in types), float)
+
+
+def split_spread(rate: Any) -> tuple[Any, float]:
+    """Return a rate without its `spread` setting, and that spread, which is a yearly fraction to add to the rate.
+
+    The setting is a key of a dict, or a part of a text such as "bills.csv,spread=0.015". Without it the spread is 0.
+    """
+    spread = "0"
+    if isinstance(rate, Mapping):
+        rate = dict(rate)
+        spread = str(rate.pop("spread", 0))
+    elif isinstance(rate, str) and (match := _SPREAD.search(rate)):
+        rate = rate.replace(match[0], "", 1)
+        spread = match[1]
+    with contextlib.suppress(ValueError):
+        if abs(float(spread)) < 1:
+            return rate, float(spread)
+    raise InputError(f"A spread is a yearly fraction, such as 0.015 for 1.5 points, not {spread!r}.")
 
 
 def _check(rule: Field[Any], value: Any) -> None:

@@ -2,6 +2,8 @@
 
 from pathlib import PurePath
 
+from bot.engine.rules import split_spread
+
 
 def counted(count: int, noun: str) -> str:
     """Return a count with its noun, such as "1 year" or "1,200 years"."""
@@ -19,8 +21,11 @@ def flow(amount: float) -> str:
 
 
 def rate_name(rate: float | str) -> str:
-    """Name a yearly rate: a number as a percentage, and a series by its name or that of its file, without options."""
-    return PurePath(rate.partition(",")[0]).name if isinstance(rate, str) else f"{100 * rate:g}%"
+    """Name a yearly rate: a number as a percentage, and a series by its name or that of its file, with any spread."""
+    if not isinstance(rate, str):
+        return f"{100 * rate:g}%"
+    name, spread = split_spread(rate)
+    return PurePath(name.partition(",")[0]).name + (f" {100 * spread:+g}%" if spread else "")
 
 
 def signed(ratio: float) -> str:

@@ -1,7 +1,5 @@
 """This module reads the rules that are yearly rates. Each is a number, or one of the bars' series plus a spread."""
 
-import contextlib
-import re
 from collections.abc import Iterable, Mapping
 from numbers import Real
 from pathlib import Path
@@ -11,13 +9,11 @@ import numpy as np
 
 from bot.engine.inputs.market import market_of
 from bot.engine.kernel.records import Floats, Market, Rates
-from bot.engine.rules import RATES, Rules
+from bot.engine.rules import RATES, Rules, split_spread
 from data.bars import Bars
 from data.readers.series import SeriesSource, SeriesSources, named_sources
 from data.series.rates import scale_of
 from sinnbot_runtime.errors import InputError
-
-_SPREAD = re.compile(r",\s*spread=([^,]*)")
 
 
 def name_rates(
@@ -51,24 +47,6 @@ def name_rates(
         named[rule] = name + suffix
         sources[name] = source
     return named, sources
-
-
-def split_spread(rate: Any) -> tuple[Any, float]:
-    """Return a rate without its `spread` setting, and that spread, which is a yearly fraction to add to the rate.
-
-    The setting is a key of a dict, or a part of a text such as "bills.csv,spread=0.015". Without it the spread is 0.
-    """
-    spread = "0"
-    if isinstance(rate, Mapping):
-        rate = dict(rate)
-        spread = str(rate.pop("spread", 0))
-    elif isinstance(rate, str) and (match := _SPREAD.search(rate)):
-        rate = rate.replace(match[0], "", 1)
-        spread = match[1]
-    with contextlib.suppress(ValueError):
-        if abs(float(spread)) < 1:
-            return rate, float(spread)
-    raise InputError(f"A spread is a yearly fraction, such as 0.015 for 1.5 points, not {spread!r}.")
 
 
 def yearly_rate(bars: Bars, rate: float | str, first: int = 0, end: int | None = None) -> float | Floats:

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from bot.engine.inputs.rates import split_spread, yearly_rate
+from bot.engine.inputs.rates import yearly_rate
 from bot.engine.kernel.codes import Kind, Reason, words
 from bot.engine.kernel.records import Array, Floats, of_kinds
-from bot.engine.rules import RATES, Rules
+from bot.engine.rules import RATES, Rules, split_spread
 from data.bars import Bars
 from data.readers.deposits import parse_deposits
 from data.series.rates import scale_of

@@ -176,3 +176,11 @@ def test_a_spread_is_the_same_in_python_the_commands_and_a_replay(tmp_path, monk
 def test_a_spread_that_is_no_fraction_is_refused(spread):
     with pytest.raises(InputError, match="A spread is a yearly fraction"):
         bot.backtest("hold", BARS, series={"bills": YIELDS}, margin_rate=f"bills,spread={spread}")
+
+
+def test_the_sharpe_ratios_label_names_the_spread(tmp_path):
+    YIELDS.to_csv(tmp_path / "bills.csv")
+    ran = sinnbot(
+        "backtest", "hold", write_files(BARS, tmp_path / "prices"), "--interest", f"{tmp_path}/bills.csv,spread=-0.005"
+    )
+    assert "bills.csv -0.5%" in ran.out
