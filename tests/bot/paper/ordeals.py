@@ -172,6 +172,8 @@ def kill_at_random(folder, broker, kills, days, seed=0):
     span = 0.1  # seconds; it follows the length of a wake-up on this machine
     while counts["kills"] < kills:
         with trading_world(folder / str(counts["runs"]), broker, days) as world:
+            if world.alpaca:  # A forked process would wait out the limit on its own copy of the clock.
+                world.alpaca.calls_a_minute = float("inf")
             for _ in moments(world):
                 while counts["kills"] < kills and _is_killed(world, rng.uniform(0, span)):
                     counts["kills"] += 1

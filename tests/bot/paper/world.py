@@ -74,6 +74,8 @@ class World:
         self.adjusting = set()  # symbols whose vendor rescales the past at a split, and lists nothing
         self.values = np.stack(bars.traded, axis=2)  # row × symbol × field, for tests to revise
         self._writes = itertools.count(1)
+        if alpaca:
+            alpaca.now = lambda: self.clock.now()
         self.configure(config)
 
     def configure(self, text):

@@ -1,12 +1,14 @@
 """Alpaca's paper API on loopback: an account that reserves buying power and shares, and is as strict as the real one.
 
-Where Alpaca's documentation leaves a doubt, it refuses.
+Where Alpaca's documentation leaves a doubt, it refuses, and it has no deprecated endpoints. It also stands in for the
+data host's list of corporate actions.
 """
 
 import json
 import math
 import threading
 import uuid
+from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 from urllib.parse import parse_qsl, urlsplit
@@ -15,6 +17,8 @@ from tests.bot.paper.world import KEYS
 
 ENDED = ("filled", "canceled", "expired", "rejected", "replaced")
 DROP = "drop"  # the connection, with no reply
+MINUTE = timedelta(minutes=1)
+SERVER_ERROR = 500, {"code": 50010000, "message": "internal server error occurred"}
 
 
 class Call(NamedTuple):
@@ -34,7 +38,15 @@ class FakeAlpaca:
         self.meddle = lambda call, answer: answer()
         self.portion = lambda order: 1.0  # of an order that fills
         self.status, self.untradable, self.whole_only = "ACTIVE", set(), set()
-        self.not_lent, self.announcements = set(), []
+        self.not_lent = set()
+        self.delisted = set()  # Each call about these fails, and so does each list while one of them is held.
+        self.actions = []  # Each is a kind of corporate action and its record, as the data host lists them.
+        self.now = lambda: datetime.now(UTC)  # A `World` puts its own clock here.
+        self.calls_a_minute = 200
+        self.throttled = 0  # how many calls went over that limit
+        self.cancel_delay = timedelta()
+        self._cancelling = []
+        self._call_times = []
         self.lock = threading.RLock()
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.alpaca, self._server.handle_error = self, lambda *_: None  # clients get killed
@@ -76,9 +88,48 @@ class FakeAlpaca:
         return [call.body for call in self.calls if call.method == "POST"]
 
     def answer(self, call):
-        status, reply = self._route(call)
+        while self._cancelling and self._cancelling[0][0] <= self.now():
+            _cancel(self._cancelling.pop(0)[1])
+        status, reply = SERVER_ERROR if self._concerns_delisted(call) else self._route(call)
         self.exchanges.append((call, status, json.loads(json.dumps(reply))))
         return status, reply
+
+    def throttle(self):
+        """Return the reply to a call that is over the rate limit, or else count the call."""
+        now = self.now()
+        self._call_times = [time for time in self._call_times if now - MINUTE < time <= now]
+        if len(self._call_times) < self.calls_a_minute:
+            return self._call_times.append(now)
+        self.throttled += 1
+        reset = math.ceil((self._call_times[0] + MINUTE).timestamp())
+        return 429, {"message": "too many requests."}, ("X-RateLimit-Reset", reset)
+
+    def _concerns_delisted(self, call):
+        last = call.path.rpartition("/")[2]
+        if call.method == "GET" and last in ("orders", "positions"):
+            return any(map(self.positions.get, self.delisted))
+        return (call.body["symbol"] if call.body else last) in self.delisted
+
+    def _listed(self, query):
+        """The newest orders come first, and a pair is one record only if `nested` is asked for."""
+        working = {order["id"] for order in self.working()}
+        status = query.get("status", "open")
+        orders = [
+            order
+            for order in reversed(self.orders.values())
+            if status in ("all", "open" if order["id"] in working else "closed")
+        ]
+        if not query.get("nested"):
+            orders = [leg | {"legs": None} for order in orders for leg in _legs(order)]
+        return orders[: min(int(query.get("limit", 50)), 500)]
+
+    def _corporate_actions(self, query):
+        listed = {}
+        for kind, record in self.actions:
+            if query["start"] <= record["process_date"] <= query["end"]:
+                if record["symbol"] in query["symbols"].split(","):
+                    listed.setdefault(kind, []).append(record)
+        return {"corporate_actions": listed, "next_page_token": None}
 
     def _route(self, call):
         match call.method, call.path.split("/")[2:]:
@@ -86,26 +137,29 @@ class FakeAlpaca:
                 return 200, {"id": self.id, "status": self.status, "cash": f"{self.cash:.2f}", "trading_blocked": False}
             case "GET", ["positions"]:
                 return 200, [self._position(symbol, shares) for symbol, shares in self.positions.items() if shares]
-            case "GET", ["orders"] if call.query.get("nested"):
-                return 200, self.working()
             case "GET", ["orders"]:
-                return 200, [leg | {"legs": None} for order in self.working() for leg in _legs(order)]
+                return 200, self._listed(call.query)
             case "GET", ["orders:by_client_order_id"] if call.query["client_order_id"] in self.orders:
                 return 200, self.orders[call.query["client_order_id"]] | {"legs": None}
             case "GET", ["orders", id_]:
-                order = next(order for order in self.orders.values() if order["id"] == id_)
-                return 200, order if call.query.get("nested") else order | {"legs": None}
+                for order in self.orders.values():
+                    if order["id"] == id_:
+                        return 200, order if call.query.get("nested") else order | {"legs": None}
+            case "GET", ["positions", symbol] if self.positions.get(symbol):
+                return 200, self._position(symbol, self.positions[symbol])
             case "GET", ["assets", symbol] if symbol in self.prices:
                 return 200, self._asset(symbol)
-            case "GET", ["corporate_actions", "announcements"]:
-                since, until = call.query["since"], call.query["until"]
-                return 200, [each for each in self.announcements if since <= each["ex_date"] <= until]
+            case "GET", ["corporate-actions"] if call.path.startswith("/v1/"):
+                return 200, self._corporate_actions(call.query)
             case "POST", ["orders"]:
                 return self.place(call.body)
             case "DELETE", ["orders", id_]:
                 for order in self.working():
                     if id_ in (leg["id"] for leg in _legs(order)) and order["status"] != "pending_cancel":
-                        _cancel(order)
+                        order["status"] = "pending_cancel"
+                        self._cancelling.append((self.now() + self.cancel_delay, order))
+                        if not self.cancel_delay:
+                            _cancel(order)
                         return 204, None
                 return 422, {"code": 42210000, "message": "order is not cancelable"}
         return 404, {"code": 40410000, "message": "not found"}
@@ -132,6 +186,12 @@ class FakeAlpaca:
         symbol, is_fraction = order["symbol"], float(order["qty"]) % 1
         if symbol not in self.prices or symbol in self.untradable or (symbol in self.whole_only and is_fraction):
             return f'asset "{symbol}" not found'
+        if float(order["qty"]) <= 0 or len(order["client_order_id"]) > 128:
+            return "invalid qty or client_order_id"
+        if is_fraction and order.get("time_in_force") != "day":
+            return "fractional orders must be DAY orders"
+        if is_fraction and _side(order) > 0 and float(order["qty"]) * self.prices[symbol] < 1:
+            return "cost basis must be >= minimal amount of order 1"
         if is_fraction and "legs" in order:
             return "fractional orders must be simple orders"
         if self._opens(order) and _side(order) < 0 and (is_fraction or symbol in self.not_lent):
@@ -142,9 +202,10 @@ class FakeAlpaca:
             for text in filter(None, (leg.get("limit_price"), leg.get("stop_price"))):
                 if len(text.partition(".")[2]) > (2 if float(text) >= 1 else 4):
                     return "sub-penny increment does not fulfill minimum pricing criteria"
-            is_exit = leg.get("type") == "stop" and "legs" in order
-            if is_exit and _side(leg) * (float(leg["stop_price"]) - self.prices[symbol]) < 0.00999:
-                return "stop_loss.stop_price must be 0.01 beyond the base price"
+            if leg.get("stop_price") and _side(leg) * (float(leg["stop_price"]) - self.prices[symbol]) < 0.00999:
+                if "legs" in order:
+                    return "stop_loss.stop_price must be 0.01 beyond the base price"
+                return f"stop price must be {'greater' if _side(leg) > 0 else 'less'} than current price"
         return None
 
     def _forbidden(self, order):
@@ -155,6 +216,9 @@ class FakeAlpaca:
             reserved = sum(_left(each) for each in others if each["side"] == order["side"])
             is_covered = reserved + float(order["qty"]) <= abs(self.positions[order["symbol"]]) + 1e-9
             return None if is_covered else "insufficient qty available for order"
+        equity = self.cash + sum(shares * self.prices[name] for name, shares in self.positions.items())
+        if _side(order) < 0 and equity < 2000:
+            return "account is not allowed to short"
         power = self.cash + 2 * sum(min(shares, 0) * self.prices[name] for name, shares in self.positions.items())
         reserved = sum(_left(each) * self._set_aside(each) for each in [*self.working(), order] if self._opens(each))
         # It lends what the night's moves add to a short sale, and nothing for a buy.
@@ -261,7 +325,7 @@ class _Handler(BaseHTTPRequestHandler):
             alpaca.calls.append(call)
             if [self.headers["APCA-API-KEY-ID"], self.headers["APCA-API-SECRET-KEY"]] != list(KEYS.values()):
                 outcome = 401, {"message": "unauthorized."}
-            elif (outcome := alpaca.meddle(call, lambda: alpaca.answer(call))) == DROP:
+            elif (outcome := alpaca.throttle() or alpaca.meddle(call, lambda: alpaca.answer(call))) == DROP:
                 return
             status, reply, *headers = outcome
             text = b"" if reply is None else reply.encode() if isinstance(reply, str) else json.dumps(reply).encode()

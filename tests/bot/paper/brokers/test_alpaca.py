@@ -284,9 +284,12 @@ def test_requests_and_the_fakes_replies_follow_alpacas_specification(tmp_path, a
 
     operations = set()
     for call, status, reply in alpaca.exchanges:
+        if call.path == "/v1/corporate-actions":  # This belongs to the market data, which has its own specification.
+            continue
         path = re.sub(r"orders/.+", "orders/{order_id}", re.sub(r"assets/.+", "assets/{symbol_or_asset_id}", call.path))
         operation = spec["paths"][path][call.method.lower()]
         operations.add(operation["operationId"])
+        assert not operation.get("deprecated")
         parameters = {each["name"]: each["schema"] for each in operation.get("parameters", ())}
         for name, value in call.query.items():
             Draft4Validator(parameters[name]).validate(json.loads(value) if name in ("limit", "nested") else value)
@@ -295,7 +298,7 @@ def test_requests_and_the_fakes_replies_follow_alpacas_specification(tmp_path, a
             assert len(call.body["client_order_id"]) <= 48
         if "content" in (response := operation["responses"][str(status)]):
             check(response, reply)
-    assert len(operations) == 9
+    assert len(operations) == 8
 
 
 def _with_nulls(schema):

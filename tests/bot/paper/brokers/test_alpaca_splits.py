@@ -3,7 +3,9 @@
 import pytest
 
 from tests.bot.paper.brokers.days import resting, terms, trade
+from tests.bot.paper.brokers.test_brokers import TEN_SHARES
 from tests.bot.paper.world import World, worked
+from tests.data.readers.alpaca.fake_market_data import dividend, split
 
 
 @pytest.mark.parametrize(("told_by", "theirs"), [("Alpaca", 20), ("Alpaca", 10), ("the user", 20)])
@@ -11,11 +13,11 @@ def test_a_known_split_does_not_set_the_stop_off(protected, alpaca, told_by, the
     world = protected(close=[100, 100, 50], split=[1, 1, 2])
     world.clock.sleep(8 * 3600)
     if told_by == "Alpaca":
-        alpaca.announcements = [{"target_symbol": "A", "old_rate": "1", "new_rate": "2", "ex_date": world.label(2)}]
+        announce(alpaca, 2, world.label(2))
     else:
         world.state("split", "A", value=2.0, date=world.label(2))
     world.wake()
-    alpaca.positions["A"], alpaca.announcements = theirs, []
+    alpaca.positions["A"], alpaca.actions = theirs, []
     world.after_open(2)
     assert world.wake() == {} and resting(alpaca) == [("sell", str(theirs), None, "45")]
     world.evening(2)
@@ -23,7 +25,7 @@ def test_a_known_split_does_not_set_the_stop_off(protected, alpaca, told_by, the
 
 
 def test_a_resting_order_goes_through_a_split(scripted, alpaca):
-    alpaca.announcements = [{"target_symbol": "A", "old_rate": "1", "new_rate": "2", "ex_date": "2024-01-03"}]
+    announce(alpaca, 2, "2024-01-03")
     prices = {"close": [100, 50, 44], "open": [100, 50, 50], "split": [1, 2, 1]}
     world = scripted('{(0, "A"): buy(shares=10, limit_price=90, good_for=2)}', A=prices)
     assert trade(world, [1, 2]) == [(2, 20, 45, "signal")]
@@ -31,13 +33,13 @@ def test_a_resting_order_goes_through_a_split(scripted, alpaca):
 
 
 def test_an_entry_on_the_day_of_a_split_gets_its_stop_in_the_new_shares(scripted, alpaca):
-    alpaca.announcements = [{"target_symbol": "A", "old_rate": "1", "new_rate": "2", "ex_date": "2024-01-03"}]
+    announce(alpaca, 2, "2024-01-03")
     world = scripted('{(0, "A"): buy(shares=10, stop_loss_price=90)}', A={"close": [100, 50], "split": [1, 2]})
     assert trade(world, [1]) == [(1, 20, 50, "signal")] and resting(alpaca) == [("sell", "20", None, "45")]
 
 
 def announce(alpaca, ratio, day):
-    alpaca.announcements = [{"target_symbol": "A", "old_rate": "1", "new_rate": str(ratio), "ex_date": day}]
+    alpaca.actions = [split("A", day, ratio)]
 
 
 @pytest.mark.parametrize(
@@ -97,10 +99,34 @@ def test_an_order_that_went_before_the_split_was_known_is_cancelled(protected, a
     assert world.live([2, 3]) == {} and world.holdings() == {} and alpaca.positions == {"A": 0}
 
 
-def test_stops_go_out_even_if_alpaca_lists_no_splits_any_more(protected, alpaca):
-    alpaca.meddle = lambda call, answer: (410, {"message": "gone"}) if "announcements" in call.path else answer()
-    protected(close=[100, 100])
-    assert resting(alpaca) == [("sell", "10", None, "90")]
+@pytest.mark.parametrize(
+    "reply", [(404, {"message": "gone"}), (500, "<html>"), (200, {"corporate_actions": 7})], ids=str
+)
+def test_splits_that_cannot_be_read_are_a_problem_and_the_stops_still_go_out(protected, alpaca, reply):
+    world = protected(close=[100] * 3)
+    alpaca.meddle = lambda call, answer: reply if "corporate" in call.path else answer()
+    with world.daemon():
+        assert "split" in world.evening(2)["account main"] and resting(alpaca) == [("sell", "10", None, "90")]
+        assert "split" in world.wake()["account main"] and not world.status()["healthy"]
+        alpaca.meddle = lambda call, answer: answer()
+        assert world.wake() == {}
+
+
+@pytest.mark.parametrize(
+    "oddity", [{"old_rate": 0}, {"new_rate": None}, {"new_rate": -1}, {"ex_date": "soon"}], ids=str
+)
+def test_an_odd_record_of_another_company_loses_no_split(tmp_path, alpaca, oddity):
+    bars = worked(A=[100] * 3, B={"close": [100, 100, 50], "split": [1, 1, 2]})
+    world = World(tmp_path, bars, f"{TEN_SHARES}stop_loss = 0.1\n", alpaca)
+    world.evening(0)
+    kind, record = split("A", world.label(2), 3)
+    alpaca.actions = [(kind, record | oddity), dividend("B", "2023-12-01", 0.1), split("B", world.label(2), 2)]
+    world.live([1])
+    alpaca.positions["B"] = 20
+    world.after_open(2)
+    problem = world.wake()["account main"]
+    assert "A" in problem and "split" in problem
+    assert resting(alpaca) == [("sell", "10", None, "90"), ("sell", "20", None, "45")]
 
 
 def test_a_split_that_alpaca_announces_after_the_open_takes_back_what_rests_in_the_old_shares(scripted, alpaca):
@@ -109,7 +135,7 @@ def test_a_split_that_alpaca_announces_after_the_open_takes_back_what_rests_in_t
     with world.daemon():
         world.after_open(1)
         assert world.wake() == {} and resting(alpaca) == [("buy", "10", "90", None)]
-        alpaca.announcements = [{"target_symbol": "A", "old_rate": "2", "new_rate": "1", "ex_date": world.label(1)}]
+        announce(alpaca, 0.5, world.label(1))
         world.clock.sleep(31 * 60)
         assert world.wake() == {} and resting(alpaca) == []
         assert "in the old shares" in dict(world.alerts)["Orders not filled"]
