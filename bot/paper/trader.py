@@ -15,7 +15,7 @@ from bot.engine.words.notes import non_member_notes
 from bot.paper.audit.correction import SNAPSHOT_BARS, correct_books
 from bot.paper.audit.rehearsal import rehearse
 from bot.paper.books import Books, Freezes, Requests
-from bot.paper.brokers.interface import Agenda, Broker
+from bot.paper.brokers.interface import Agenda, Broker, BrokerError
 from bot.paper.clock import Clock, instant
 from bot.paper.commands import CommandState, command_state
 from bot.paper.feed.interface import Feed
@@ -96,15 +96,19 @@ class Trader:
     def advance(self, archive: Archive) -> None:
         """Bring the account up to the newest bar, decide on that bar, and send what is due to an outside broker.
 
-        If the strategy fails, its error is raised only after the broker has been seen to.
+        If the books or the strategy fail, the error is raised only after the broker has been seen to.
         """
         self._poll_broker()
+        failure: Exception | None
         try:
             failure = self._catch_up(archive)
-        except InputError as error:  # The holdings need their stops, whatever has become of the strategy.
+        except (InputError, BrokerError) as error:  # The holdings need their stops, even without a decision.
             failure = error
         if self.broker.is_outside and archive.bars:
-            self._send_orders(self.settings.traded(archive.bars))
+            try:
+                self._send_orders(self.settings.traded(archive.bars))
+            except BrokerError as error:
+                failure = BrokerError(f"{error} {failure}") if failure else error
         if failure:
             raise failure
 

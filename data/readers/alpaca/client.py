@@ -26,7 +26,7 @@ _WRONG_URL = {
 TIMEOUT = 10.0  # This is in seconds.
 _LOOPBACK = re.compile(r"http://(127\.0\.0\.1|localhost|\[::1\])(:\d{1,5})?")
 _MINUTE = timedelta(minutes=1)
-_CALLS_A_MINUTE = 180  # Alpaca's limit is 200.
+CALLS_A_MINUTE = 180  # Alpaca's limit is 200.
 _RETRIES = 2  # A call that hits the rate limit all the same is sent again this many times.
 
 
@@ -58,7 +58,7 @@ class AlpacaClient:
         self._keys = {"APCA-API-KEY-ID": _key_in(KEY), "APCA-API-SECRET-KEY": _key_in(SECRET)}  # By HTTP header.
         self._now = now
         self._sleep = sleep
-        self._calls: collections.deque[datetime] = collections.deque(maxlen=_CALLS_A_MINUTE)
+        self._calls: collections.deque[datetime] = collections.deque(maxlen=CALLS_A_MINUTE)
         self._session = requests.Session()
         self._session.trust_env = self._url == host  # No proxy should see a call to this machine.
         self._session.headers.update(self._keys)
@@ -99,6 +99,14 @@ class AlpacaClient:
             raise Refusal(status, message)
         raise AlpacaError(f"Alpaca answered {status}: {message}", may_pass)
 
+    def wait_for_calls(self, count: int) -> None:
+        """Sleep until the rate limit allows `count` calls in a row, so that no wait falls between them."""
+        allowed_before = CALLS_A_MINUTE - count
+        if len(self._calls) > allowed_before:
+            wait = self._calls[-allowed_before - 1] + _MINUTE - self._now()
+            if wait > timedelta():
+                self._sleep(min(wait, _MINUTE).total_seconds())
+
     def close(self) -> None:
         self._session.close()
 
@@ -106,8 +114,7 @@ class AlpacaClient:
         """Send one request, after waiting if the calls of the last minute have used up the allowance."""
         import requests
 
-        if len(self._calls) == _CALLS_A_MINUTE and (wait := self._calls[0] + _MINUTE - self._now()) > timedelta():
-            self._sleep(min(wait, _MINUTE).total_seconds())
+        self.wait_for_calls(1)
         self._calls.append(self._now())
         try:  # Redirects are not followed, because they could take the keys to any host.
             return self._session.request(method, url, timeout=TIMEOUT, allow_redirects=False, **request)

@@ -32,12 +32,13 @@ class MarketData:
     tape: str  # Alpaca's name for the exchanges whose trades make the bars.
     began: datetime  # When the batch began, by the caller's clock.
     sleep: Sleep
+    host: str = DATA_HOST  # Where to ask, unless the environment names another server.
 
     def __post_init__(self) -> None:
         """Open a session with Alpaca's data host, or with a server on this machine that the environment names."""
         self._started = time.monotonic()
         self._slept = 0.0
-        url = os.environ.get(DATA_URL, "").strip() or DATA_HOST
+        url = os.environ.get(DATA_URL, "").strip() or self.host
         self._client = AlpacaClient(url, DATA_HOST, self._now, self._pause)
         self.close = self._client.close
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections import defaultdict
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from datetime import date
 from typing import Any, NamedTuple
@@ -10,7 +10,8 @@ from urllib.parse import quote
 
 from bot.paper.brokers.interface import BrokerError, BrokerSetup
 from bot.paper.store.journal import Journal
-from data.readers.alpaca.client import AlpacaClient, Refusal, their_name
+from data.readers.alpaca.client import AlpacaClient, AlpacaError, Refusal, their_name
+from data.readers.alpaca.endpoints import well_formed
 
 
 class BrokerHolding(NamedTuple):
@@ -33,14 +34,37 @@ class AlpacaAccount:
     journal: Journal
 
     def __post_init__(self) -> None:
+        self.failures: dict[str, str] = {}  # what has gone wrong in this tick, by symbol or other subject
         self._cached_asset = functools.lru_cache(10_000)(self._fetch_asset)
+
+    @contextlib.contextmanager
+    def isolating(self, subject: str) -> Iterator[None]:
+        """Note an error from Alpaca under `subject` in `failures`, so that the work on other symbols can go on.
+
+        If Alpaca does not answer about the account either, nothing else would work, so that error is raised.
+        """
+        try:
+            with well_formed():
+                yield
+        except (AlpacaError, BrokerError) as error:
+            self.verify()
+            self.failures[subject] = str(error)
+
+    def read(self, path: str, **query: object) -> Any:
+        """Fetch something from Alpaca. If the answer is unclear, ask once more, since a read changes nothing."""
+        try:
+            return self.api.call("GET", path, params=query)
+        except AlpacaError as error:
+            if not error.may_pass:
+                raise
+        return self.api.call("GET", path, params=query)
 
     def verify(self) -> float:
         """Raise BrokerError unless the account can trade and is the one that the trade log began with.
 
         Return the account's cash. The first call records which account this is.
         """
-        account = self.api.call("GET", "account")
+        account = self.read("account")
         status = account["status"]
         if status not in ("ACTIVE", "PAPER_ONLY") or account.get("trading_blocked") or account.get("account_blocked"):
             raise BrokerError(f"The Alpaca account cannot trade (its status is {status}).")
@@ -57,17 +81,31 @@ class AlpacaAccount:
             raise BrokerError(f"The Alpaca account was reset, or the keys belong to another account. {advice}")
         return cash
 
-    def holdings(self) -> dict[str, BrokerHolding]:
-        """Fetch Alpaca's positions, under its own names for the symbols. Any other name gives an empty holding."""
-        holdings: dict[str, BrokerHolding] = defaultdict(BrokerHolding)
-        for each in self.api.call("GET", "positions"):
-            holdings[each["symbol"]] = BrokerHolding(float(each["qty"]), float(each.get("current_price") or 0))
+    def holdings(self, symbols: Collection[str]) -> dict[str, BrokerHolding]:
+        """Fetch Alpaca's position in each of these symbols. A symbol about which Alpaca gives an error is left out.
+
+        One delisted holding can break Alpaca's list of positions. Each symbol is then asked for alone.
+        """
+        listed = None
+        with self.isolating("The list of positions"):
+            listed = {each["symbol"]: each for each in self.read("positions")}
+        holdings = {}
+        for symbol in symbols:
+            with self.isolating(symbol):
+                record = self._read_about("positions", symbol) if listed is None else listed.get(their_name(symbol), {})
+                holdings[symbol] = BrokerHolding(float(record.get("qty", 0)), float(record.get("current_price") or 0))
         return holdings
 
-    def open_orders(self) -> dict[str, Any]:
-        """Fetch Alpaca's records of the open orders, by the id that each was sent with. A pair is one record."""
-        records = self.api.call("GET", "orders", params={"status": "open", "limit": 500, "nested": "true"})
-        return {each["client_order_id"]: each for each in records}
+    def listed_orders(self, status: str = "open") -> dict[str, Any]:
+        """Fetch the records of the newest 500 "open" or "closed" orders, by the id that each was sent with.
+
+        A pair is one record. One delisted holding can break this list, and the result is then empty.
+        """
+        with self.isolating("The list of orders"):
+            return {
+                each["client_order_id"]: each for each in self.read("orders", status=status, limit=500, nested="true")
+            }
+        return {}
 
     def asset(self, symbol: str) -> Any:
         """Return Alpaca's record of how a stock can be traded today. The record is empty for an unknown stock."""
@@ -75,6 +113,10 @@ class AlpacaAccount:
 
     def _fetch_asset(self, symbol: str, day: date) -> Any:
         """Fetch Alpaca's record of a stock. `day` is only there to make the cache ask again each day."""
+        return self._read_about("assets", symbol)
+
+    def _read_about(self, kind: str, symbol: str) -> Any:
+        """Fetch a symbol's record from Alpaca's "assets" or "positions". The record is empty if there is none."""
         with contextlib.suppress(Refusal):
-            return self.api.call("GET", f"assets/{quote(their_name(symbol), safe='')}")
+            return self.read(f"{kind}/{quote(their_name(symbol), safe='')}")
         return {}

@@ -1,17 +1,22 @@
 """The blotter lists an account's unbooked orders, and works out what their fills so far leave the account with."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from datetime import date
+from collections.abc import Iterable, Sequence
+from datetime import date, timedelta
 
 from bot.engine.exits import Exits, exits_of
 from bot.engine.kernel.codes import Reason
-from bot.paper.brokers.alpaca.schedule import Schedule
+from bot.paper.brokers.alpaca.schedule import AT_CLOSE, Schedule
 from bot.paper.brokers.alpaca.splits import SplitWatch
-from bot.paper.brokers.alpaca.wire import UNSENT
+from bot.paper.brokers.alpaca.wire import DEFERRED, UNSENT
 from bot.paper.brokers.interface import Agenda, BrokerSetup
 from bot.paper.store.rows import OPEN, PROTECT, Order
-from data.readers.alpaca.client import their_name
+from data.readers.alpaca.client import CALLS_A_MINUTE
+
+CALLS_AN_ORDER = 2  # One call checks the stock, and one sends the order.
+CALLS_BESIDE_A_STOP = (
+    7  # The others withdraw the holding's stop, see that it has ended, and put a new one in its place.
+)
 
 
 class Blotter:
@@ -30,9 +35,9 @@ class Blotter:
         self.session = session
         state = agenda.state
         settled = date.fromisoformat(agenda.time[:10])
-        is_exposed = agenda.orders or any(map(has_levels, exits_of(state, setup.rules).values()))
-        known = watch.ratios(settled, session) if is_exposed and settled < session else {}
-        self.splits = {symbol: known[their_name(symbol)] for symbol in state.symbols if their_name(symbol) in known}
+        exposed = {order.symbol for order in agenda.orders}
+        exposed.update(symbol for symbol, exits in exits_of(state, setup.rules).items() if has_levels(exits))
+        self.splits = watch.ratios(exposed, settled, session) if exposed and settled < session else {}
         self.booked_shares = dict(zip(state.symbols, state.positions["shares"], strict=True))
         self._orders: dict[str, dict[str, Order]] = defaultdict(dict)  # by symbol, and then by id
         for order in agenda.orders:
@@ -44,6 +49,7 @@ class Blotter:
                 )
             self._orders[order.symbol][order.id] = order
         self._count_fills()
+        self._at_close_head_start = self.head_start(agenda.orders)
 
     def orders(self) -> list[Order]:
         """Return all the orders, each symbol's in the order in which they were made."""
@@ -67,12 +73,23 @@ class Blotter:
         An order in a stock that splits waits for the open, when Alpaca has the new shares. The second half of a move
         from long to short, or back, waits for the first half to fill.
         """
-        if order.status not in UNSENT or (order.symbol in self.splits and not self.has_opened()):
+        waits_for_open = order.symbol in self.splits or order.status == DEFERRED
+        if order.status not in UNSENT or (waits_for_open and not self.has_opened()):
             return False
         if order.intent == OPEN and order.shares * self.held[order.symbol] < 0:
             return False
         window = self.schedule.window(order)
-        return window.first <= self.setup.clock.now() <= window.last
+        first = window.first - self._at_close_head_start if order.type == AT_CLOSE else window.first
+        return first <= self.setup.clock.now() <= window.last
+
+    def head_start(self, orders: Iterable[Order]) -> timedelta:
+        """Return how much earlier than usual the unsent `at_close` orders among these must go, to fit the rate limit."""
+        calls = sum(
+            CALLS_BESIDE_A_STOP if has_levels(self.exits.get(order.symbol)) else CALLS_AN_ORDER
+            for order in orders
+            if order.type == AT_CLOSE and order.status in UNSENT
+        )
+        return timedelta(minutes=calls // CALLS_A_MINUTE)
 
     def has_opened(self) -> bool:
         """Return whether the session has begun. Before then, orders only queue at Alpaca."""

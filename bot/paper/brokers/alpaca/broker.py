@@ -14,9 +14,10 @@ from bot.paper.brokers.alpaca.restrictions import objection, refused_rules
 from bot.paper.brokers.alpaca.schedule import LAST_MOMENT, Schedule, is_priced
 from bot.paper.brokers.alpaca.sizing import expired
 from bot.paper.brokers.alpaca.splits import SplitWatch
-from bot.paper.brokers.alpaca.wire import UNSENT
-from bot.paper.brokers.interface import Agenda, Broker, BrokerSetup, Changes
+from bot.paper.brokers.alpaca.wire import UNSENT, is_working
+from bot.paper.brokers.interface import Agenda, Broker, BrokerError, BrokerSetup, Changes
 from bot.paper.store.journal import Journal
+from bot.paper.store.outbox import shortened
 from bot.paper.store.rows import CLOSE, LAPSED, OPEN, PROTECT, RECORDED, SENDING, Order
 from data.readers.alpaca.client import AlpacaClient, their_name
 from sinnbot_runtime.errors import InputError
@@ -65,18 +66,18 @@ class Alpaca(Broker):
     def follow(self, orders: Sequence[Order]) -> Iterable[Order]:
         """Look up the orders that can have changed, cancel those whose bar is over, and yield each that has changed."""
         now = self._setup.clock.now()
-        overdue = []
-        watched = []
-        for order in orders:
-            hours = self._schedule.hours(order)
-            if order.is_open and now >= hours.end:
-                overdue.append(order)
-            elif order.is_open and (order.status == SENDING or now >= hours.open):
-                watched.append(order)
+        self._gateway.failures.clear()  # A tick begins with this call, and `send` reports its failures at the end.
+        hours = {order.id: self._schedule.hours(order) for order in orders if order.is_open}
+        watched = [each for each in orders if each.is_open and (each.status == SENDING or now >= hours[each.id].open)]
+        latest = self._gateway.look_up(watched)
+        unended = [
+            latest.get(each.id, each) for each in watched if each.id not in latest or is_working(latest[each.id])
+        ]
+        latest |= self._gateway.cancel([order for order in unended if now >= hours[order.id].end])
         known = set(orders)
         closing = {order.symbol for order in orders if order.intent == CLOSE}
-        for order in self._gateway.cancel(overdue) + self._gateway.look_up(watched):
-            is_over = now >= self._schedule.hours(order).close
+        for order in latest.values():
+            is_over = now >= hours[order.id].close
             if order.status in UNSENT and now > self._schedule.window(order).last:
                 if order.intent == OPEN and order.symbol in closing and order.status == RECORDED:
                     order = expired(order)._replace(detail="the position was not closed first")
@@ -88,7 +89,10 @@ class Alpaca(Broker):
                 yield order
 
     def send(self, agenda: Agenda) -> Changes:
-        """Send the orders and stops of the session under way, or of the next. Nothing is sent around the close."""
+        """Send the orders and stops of the session under way, or of the next. Nothing is sent around the close.
+
+        What has failed for single symbols in this tick is raised as one BrokerError, after all else has been done.
+        """
         calendar = self._setup.calendar
         now = self._setup.clock.now()
         session = calendar.next_session(calendar.last_finished(now, timedelta()))
@@ -98,6 +102,8 @@ class Alpaca(Broker):
             for changed in filter(None, Dispatcher(blotter, self._gateway).run()):
                 blotter.record(changed)
                 yield changed
+        if failures := self._gateway.failures:
+            raise BrokerError(" ".join(shortened([f"{subject}: {error}" for subject, error in failures.items()])))
 
     def withdraw(self, orders: Sequence[Order]) -> list[Order]:
         ended = {order.id: order for order in self._gateway.withdraw([order for order in orders if order.is_open])}
@@ -107,32 +113,32 @@ class Alpaca(Broker):
         """Describe each symbol in which Alpaca holds other shares than our books, or has an order that is not ours."""
         gateway = self._gateway
         gateway.verify()
-        holdings = gateway.holdings()
+        holdings = gateway.holdings(held)
         ours = {order.id for order in protective if order.is_open}
         foreign = {
             record["symbol"]
-            for order_id, record in gateway.open_orders().items()
+            for order_id, record in gateway.listed_orders().items()
             if order_id not in ours and not gateway.journal.recall(f"ignored {record['id']}")
         }
         mismatches = {}
         for symbol, booked in held.items():
             shares = booked + sum(order.filled for order in protective if order.symbol == symbol)
-            at_alpaca = holdings[their_name(symbol)].shares
-            if abs(at_alpaca - shares) > 1e-5:
+            if symbol not in holdings:
+                mismatches[symbol] = f"Alpaca cannot say how many {symbol} it holds"
+            elif abs((at_alpaca := holdings[symbol].shares) - shares) > 1e-5:
                 mismatches[symbol] = f"Alpaca holds {at_alpaca:.10g} {symbol} and the log {shares:.10g}"
             elif their_name(symbol) in foreign:
                 mismatches[symbol] = f"Alpaca has an open order in {symbol} that is stuck, or not in the log"
         return mismatches
 
     def adopt_account(self) -> None:
-        self._gateway.journal.remember(f"adopted {self._gateway.api.call('GET', 'account')['id']}", "alpaca account")
+        self._gateway.journal.remember(f"adopted {self._gateway.read('account')['id']}", "alpaca account")
 
     def adopt(self, symbols: Sequence[str]) -> dict[str, float]:
-        holdings = self._gateway.holdings()
-        for record in self._gateway.open_orders().values():
+        for record in self._gateway.listed_orders().values():
             if record["symbol"] in map(their_name, symbols):
                 self._gateway.journal.remember(f"ignored {record['id']}", "alpaca order")
-        return {symbol: round(holdings[their_name(symbol)].shares, 6) for symbol in symbols}
+        return {symbol: round(holding.shares, 6) for symbol, holding in self._gateway.holdings(symbols).items()}
 
 
 def _client(setup: BrokerSetup) -> AlpacaClient:

@@ -1,8 +1,6 @@
 """This module makes one pass over an account's orders, and sends to Alpaca those that should be there now."""
 
-from dataclasses import dataclass
-
-from bot.paper.brokers.alpaca.blotter import Blotter
+from bot.paper.brokers.alpaca.blotter import CALLS_BESIDE_A_STOP, Blotter
 from bot.paper.brokers.alpaca.funding import fund
 from bot.paper.brokers.alpaca.gateway import OrderGateway
 from bot.paper.brokers.alpaca.protection import Protector
@@ -10,15 +8,22 @@ from bot.paper.brokers.alpaca.schedule import AT_CLOSE, MARKET
 from bot.paper.brokers.alpaca.sizing import expired, sized
 from bot.paper.brokers.alpaca.wire import is_working
 from bot.paper.brokers.interface import Changes
-from bot.paper.store.rows import CLOSE, OPEN, PROTECT, RECORDED, SENDING, WITHDRAWN, Order
+from bot.paper.store.rows import CLOSE, OPEN, PROTECT, RECORDED, SENDING, STUCK, WITHDRAWN, Order
+
+# If this many stops in a row were withdrawn and could not be put back, Alpaca seems to take no orders at all. The pass
+# then withdraws no more of them.
+MOST_STOPS_LOST = 3
 
 
-@dataclass
 class Dispatcher:
-    """Sends the orders that close positions, then those that open them, and then the holdings' protective orders."""
+    """Sees to the holdings' stops, and sends the orders that close positions and then those that open them."""
 
-    blotter: Blotter
-    gateway: OrderGateway
+    def __init__(self, blotter: Blotter, gateway: OrderGateway) -> None:
+        self.blotter = blotter
+        self.gateway = gateway
+        self._protector = Protector(blotter, gateway)
+        self._tried_before = {order.id for order in blotter.orders() if order.status != RECORDED}
+        self._stops_lost = 0
 
     def run(self) -> Changes:
         """Make the pass, and yield its changes, which the caller must enter in the blotter and the trade log.
@@ -27,18 +32,21 @@ class Dispatcher:
         """
         blotter = self.blotter
         yield from self._recall_orders_in_old_shares()
-        # A protective order reserves the shares and bars orders on the other side, so it has to make way.
-        if about_to_go := sorted({order.symbol for order in blotter.ready(CLOSE) + blotter.ready(OPEN)}):
-            self.gateway.verify()
-        yield self.gateway.withdraw([each for symbol in about_to_go for each in blotter.open_in(symbol, PROTECT)])
         # As in a backtest, a stop that has filled cancels the strategy's order in that symbol.
         yield self.gateway.withdraw([each for name in blotter.stopped for each in blotter.open_in(name, CLOSE, OPEN)])
-        yield self._sized(CLOSE, SENDING)
-        yield from self._place(CLOSE)
-        yield from self._fund_openings()
-        yield from self._place(OPEN)
-        yield from Protector(blotter, self.gateway).renew()
-        yield from self._place(PROTECT)
+        # Protection comes first, except where an order that is about to go would only have to withdraw the stop again.
+        trading = sorted({order.symbol for order in blotter.ready(CLOSE) + blotter.ready(OPEN)})
+        yield from self._protector.renew([symbol for symbol in blotter.held if symbol not in trading])
+        if trading:
+            self.gateway.verify()
+            for order in blotter.ready(CLOSE):
+                yield self._sized([order], SENDING)
+                yield from self._send(order.symbol, CLOSE)
+            with self.gateway.isolating("The orders that open positions"):
+                yield from self._fund_openings()
+            for order in blotter.ready(OPEN):
+                yield from self._send(order.symbol, OPEN)
+            yield from self._protector.renew(trading)
 
     def _recall_orders_in_old_shares(self) -> Changes:
         """Cancel the strategy's orders that went out before their stock's split was known.
@@ -55,30 +63,70 @@ class Dispatcher:
                     order._replace(status="canceled", detail=detail) if order.status == WITHDRAWN else order
                     for order in self.gateway.withdraw(early)
                 ]
-                journal.remember(key, "for a split")
+                if not any(each.status != RECORDED for each in self.blotter.open_in(symbol, CLOSE, OPEN)):
+                    journal.remember(key, "for a split")
 
-    def _sized(self, intent: str, status: str) -> list[Order]:
-        """Size the orders with this intent that are ready and have not been sized yet, and give them this status."""
-        new = [order for order in self.blotter.ready(intent) if order.status == RECORDED]
-        return [sized(order, status, self.blotter, self.gateway) for order in new]
+    def _sized(self, orders: list[Order], status: str) -> list[Order]:
+        """Size those of the orders that are new, and give them this status. One that meets an error is left out."""
+        results = []
+        for order in orders:
+            if order.status == RECORDED:
+                with self.gateway.isolating(order.symbol):
+                    results.append(sized(order, status, self.blotter, self.gateway))
+        return results
 
     def _fund_openings(self) -> Changes:
         """Mark the orders that open positions as `sending`, once the cash covers them all or no more will come in."""
         blotter = self.blotter
-        orders = self._sized(OPEN, RECORDED)
+        orders = self._sized(blotter.ready(OPEN), RECORDED)
         yield [order for order in orders if not order.is_open]
-        if waiting := [order for order in orders if order.is_open]:
-            funded = fund(waiting, blotter, self.gateway)
-            may_wait = blotter.setup.clock.now() < min(blotter.schedule.window(order).last_call for order in waiting)
-            is_cut = any(order.detail for order in funded)
-            if not (is_cut and may_wait and any(map(_will_bring_cash, blotter.orders()))):
-                yield [order if order.sent else expired(order) for order in funded]
+        if not (waiting := [order for order in orders if order.is_open]):
+            return
+        if blotter.has_opened():  # The sales that this pass has sent have probably brought in their cash by now.
+            sales = [each for each in blotter.orders() if _will_bring_cash(each) and each.id not in self._tried_before]
+            yield [order for order in self.gateway.look_up(sales).values() if order not in sales]
+        funded = fund(waiting, blotter, self.gateway)
+        last_call = min(blotter.schedule.window(order).last_call for order in waiting) - blotter.head_start(waiting)
+        is_cut = any(order.detail for order in funded)
+        if not (is_cut and blotter.setup.clock.now() < last_call and any(map(_will_bring_cash, blotter.orders()))):
+            yield [order if order.sent else expired(order) for order in funded]
 
-    def _place(self, intent: str) -> Changes:
-        """Send the orders with this intent that are logged as `sending`."""
-        for order in self.blotter.ready(intent):
-            if order.status == SENDING and self.blotter.is_ready(order):  # The calls before it may have taken minutes.
-                yield [self.gateway.place(order)]
+    def _send(self, symbol: str, intent: str) -> Changes:
+        """Send a symbol's order with this intent, if it has been sized and its time has come.
+
+        A protective order reserves the shares and bars orders on the other side. So it is withdrawn just before the
+        order is sent, and whatever the holding then needs is put back at once, even if the order failed.
+        """
+        blotter = self.blotter
+        for order in blotter.open_in(symbol, intent):
+            stops = blotter.open_in(symbol, PROTECT)
+            if (
+                order.status == RECORDED or symbol in self.gateway.failures
+            ):  # After an error, the next tick tries again.
+                continue
+            if stops and not self._may_withdraw_stop(order):
+                continue
+            self.gateway.api.wait_for_calls(CALLS_BESIDE_A_STOP if stops else 1)
+            if not blotter.is_ready(order):  # The calls and waits so far may have taken minutes.
+                continue
+            yield self.gateway.withdraw(stops)
+            if symbol in blotter.stopped:  # The stop filled before it could be withdrawn.
+                yield self.gateway.withdraw([order])
+            elif any(each.status == STUCK for each in blotter.orders_in(symbol, PROTECT)):
+                yield [order._replace(status="rejected", detail="Alpaca would not cancel the holding's stop.")]
+            elif not blotter.open_in(symbol, PROTECT):
+                yield [self.gateway.place(order, blotter.has_opened())]
+            if any(map(is_working, stops)):
+                yield from self._protector.renew([symbol])
+                is_lost = any(each.status == SENDING for each in blotter.open_in(symbol, PROTECT))
+                self._stops_lost = self._stops_lost + 1 if is_lost else 0
+
+    def _may_withdraw_stop(self, order: Order) -> bool:
+        """Return whether an order may take its holding's stop away. One that keeps failing may do so only a few times."""
+        if self._stops_lost >= MOST_STOPS_LOST:
+            return False
+        is_new = order.id not in self._tried_before
+        return is_new or self._protector.has_tries_left(order.symbol, lambda stop: stop.status == WITHDRAWN)
 
 
 def _will_bring_cash(order: Order) -> bool:

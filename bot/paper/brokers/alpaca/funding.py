@@ -53,9 +53,15 @@ def cost_per_share(order: Order) -> float:
     """Return the most buying power that one share of an opening order can take."""
     if order.shares < 0:
         return max(order.price, order.limit_price or 0.0) * SHORT_COVER
-    if order.stop_price and not order.limit_price:  # Alpaca gives a buy stop a limit of its own.
-        return order.stop_price * (1.04 if order.stop_price < 50 else 1.025)
-    return order.limit_price or order.price_cap or order.price * LEAST_HEADROOM
+    if _needs_cap(order):
+        return order.price_cap or order.price * LEAST_HEADROOM
+    stop = order.stop_price or 0.0
+    return order.limit_price or stop * (1.04 if stop < 50 else 1.025)  # Alpaca gives a buy stop a limit of its own.
+
+
+def _needs_cap(order: Order) -> bool:
+    """Return whether a buy could fill at any price: it has no limit, and no stop that lies above the last close."""
+    return not order.limit_price and (order.stop_price or 0.0) <= order.price
 
 
 def _free_cash(blotter: Blotter, account: AlpacaAccount) -> float:
@@ -66,7 +72,7 @@ def _free_cash(blotter: Blotter, account: AlpacaAccount) -> float:
     ours = {order.id for order in blotter.orders()}
     set_aside = sum(
         (float(each["qty"] or 0) - float(each["filled_qty"])) * float(each.get("limit_price") or 0)
-        for order_id, each in account.open_orders().items()
+        for order_id, each in account.listed_orders().items()
         if order_id not in ours and each["side"] == "buy"
     )
     # The proceeds of a short sale cannot be spent, and the position needs as much cash again.
@@ -81,7 +87,7 @@ def _rank(order: Order) -> tuple[bool, float]:
 
 def _with_caps(orders: Sequence[Order], spare: float) -> list[Order]:
     """Give each buy without a price a limit, so that no gap can overdraw the account. The `spare` cash raises them."""
-    buys = {order.id: order.sent * order.price for order in orders if order.sent > 0 and not is_priced(order)}
+    buys = {order.id: order.sent * order.price for order in orders if order.sent > 0 and _needs_cap(order)}
     headroom = min(LEAST_HEADROOM + spare / (sum(buys.values()) or 1), MOST_HEADROOM)
     return [
         order._replace(price_cap=round_to_tick(order.price * headroom, up=False)) if order.id in buys else order

@@ -5,19 +5,19 @@ exit may be merged into it. Where that exit's price is the nearer, the order has
 """
 
 import math
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from bot.engine.account import Fill
 from bot.engine.exits import Exits
 from bot.engine.kernel.codes import Reason, words
 from bot.paper.brokers.alpaca.account import BrokerHolding
-from bot.paper.brokers.alpaca.blotter import Blotter, has_levels
+from bot.paper.brokers.alpaca.blotter import CALLS_BESIDE_A_STOP, Blotter, has_levels
 from bot.paper.brokers.alpaca.gateway import OrderGateway
-from bot.paper.brokers.alpaca.schedule import MARKET, is_priced
-from bot.paper.brokers.alpaca.wire import OCO, is_working, limit_of, stop_of
-from bot.paper.brokers.interface import BrokerError, Changes
+from bot.paper.brokers.alpaca.schedule import MARKET
+from bot.paper.brokers.alpaca.wire import OCO, is_passed, is_working, limit_of, stop_of
+from bot.paper.brokers.interface import Changes
 from bot.paper.store.rows import CLOSE, MERGED, OPEN, PROTECT, SENDING, STUCK, WITHDRAWN, Order
-from data.readers.alpaca.client import their_name
 
 # A protective order that Alpaca refuses or drops is made anew, but only this many times for one session.
 TRIES = 5
@@ -32,36 +32,69 @@ class Protector:
     blotter: Blotter
     gateway: OrderGateway
 
-    def renew(self) -> Changes:
-        """Withdraw the protective orders that no longer fit their holdings, and log those that are missing."""
-        wanted = self._wanted()
-        if wanted and self.blotter.setup.minutes:
-            raise BrokerError(f"The strategy has set stops in {min(wanted)}, but Alpaca keeps none on intraday bars.")
-        standing = [order for order in self.blotter.orders() if order.intent == PROTECT and order.is_open]
-        yield self.gateway.withdraw([each for each in standing if not _still_serves(each, wanted.get(each.symbol))])
-        if missing := [order for order in self._wanted().values() if self._may_try(order.symbol)]:
-            self.gateway.verify()
-            holdings = self.gateway.holdings()
-            yield [fitted for each in missing if (fitted := self._fit(each, holdings[their_name(each.symbol)]))]
+    def renew(self, symbols: Collection[str]) -> Changes:
+        """Give each of these symbols the protective order that it should have now, if any.
 
-    def _wanted(self) -> dict[str, Order]:
-        """Return the protective order that each holding should have now, by symbol."""
-        return {
-            symbol: self._order_for(symbol, exits)
-            for symbol, exits in self.blotter.exits.items()
-            if has_levels(exits) and not any(map(self._goes_first, self.blotter.orders_in(symbol, CLOSE, OPEN)))
-        }
-
-    def _goes_first(self, order: Order) -> bool:
-        """Return whether a holding's protective order has to wait for this order of the strategy's."""
-        if is_working(order):
-            return order.intent == CLOSE or not (is_priced(order) or self.blotter.has_opened())
-        return self.blotter.is_ready(order)
-
-    def _order_for(self, symbol: str, exits: Exits) -> Order:
-        """Return the protective order for a holding with these stops. It has no id yet."""
+        An order that no longer fits its holding is withdrawn only just before its replacement is sent.
+        """
         blotter = self.blotter
+        unsettled = [symbol for symbol in symbols if self._needs_attention(symbol)]
+        if not unsettled:
+            return
+        self.gateway.verify()
+        holdings = self.gateway.holdings(unsettled)
+        for symbol, holding in holdings.items():
+            outdated = self._outdated(symbol, holding.price)
+            self.gateway.api.wait_for_calls(CALLS_BESIDE_A_STOP if outdated else 1)
+            yield self.gateway.withdraw(outdated)
+            if (wanted := self._wanted(symbol)) and self._may_try(symbol):
+                yield self._fit(wanted, holding)
+            for order in filter(blotter.is_ready, blotter.open_in(symbol, PROTECT)):
+                yield [self.gateway.place(order, blotter.has_opened())]
+
+    def has_tries_left(self, symbol: str, uses_one: Callable[[Order], bool]) -> bool:
+        """Return whether few enough of a symbol's protective orders in this session are such that `uses_one` holds."""
+        return sum(map(uses_one, self._sent_today(symbol))) < (TRIES if self.blotter.has_opened() else TRIES_OVERNIGHT)
+
+    def _needs_attention(self, symbol: str) -> bool:
+        """Return whether a symbol's protective order is missing, unsent or outdated, or must be checked on the price."""
+        blotter = self.blotter
+        if not (standing := blotter.open_in(symbol, PROTECT)):
+            return bool(self._wanted(symbol)) and self._may_try(symbol)
+        # At an infinite price every buy stop looks passed, so the real price is fetched for short positions.
+        return bool(self._outdated(symbol, math.inf)) or any(map(blotter.is_ready, standing))
+
+    def _outdated(self, symbol: str, price: float) -> list[Order]:
+        """Return the symbol's open protective orders that have to go, given the stock's latest price.
+
+        Alpaca gives a buy stop a limit. After a gap over that limit, the stop of a short position would never fill.
+        """
+        wanted = self._wanted(symbol)
+        return [
+            order
+            for order in self.blotter.open_in(symbol, PROTECT)
+            if not _still_serves(order, wanted)
+            or (order.type == "stop" and order.shares > 0 and self.blotter.has_opened() and is_passed(order, price))
+        ]
+
+    def _wanted(self, symbol: str) -> Order | None:
+        """Return the protective order that a symbol should have now, or None if it needs none.
+
+        The order is for the shares that no closing order at Alpaca has reserved already.
+        """
+        blotter = self.blotter
+        if not has_levels(blotter.exits.get(symbol)):
+            return None
+        if blotter.setup.minutes:
+            self.gateway.failures[symbol] = "The strategy has set stops, but Alpaca keeps none on intraday bars."
+            return None
         held = blotter.held[symbol]
+        free = round(held + sum(each.left for each in blotter.open_in(symbol, CLOSE) if is_working(each)), 6)
+        return self._order_for(symbol, free, blotter.exits[symbol]) if free * held > 0 else None
+
+    def _order_for(self, symbol: str, held: float, exits: Exits) -> Order:
+        """Return the protective order for `held` shares with these stops. It has no id yet."""
+        blotter = self.blotter
         order = Order(
             id="",
             symbol=symbol,
@@ -99,27 +132,32 @@ class Protector:
 
     def _may_try(self, symbol: str) -> bool:
         """Return whether a holding may get a new protective order: it has none, and not too many have failed."""
-        earlier = self._sent_today(symbol)
-        failures = sum(each.status not in (WITHDRAWN, "filled") for each in earlier)
-        tries = TRIES if self.blotter.has_opened() else TRIES_OVERNIGHT
-        return failures < tries and not any(each.is_open or each.status == STUCK for each in earlier)
+        if any(each.is_open or each.status == STUCK for each in self._sent_today(symbol)):
+            return False
+        return self.has_tries_left(symbol, lambda order: order.status not in (WITHDRAWN, "filled"))
 
-    def _fit(self, order: Order, holding: BrokerHolding) -> Order | None:
-        """Give a protective order its id, and fit it to Alpaca's shares and price. Return None if it has to wait.
+    def _fit(self, order: Order, holding: BrokerHolding) -> list[Order]:
+        """Give a protective order its id, and fit it to Alpaca's shares and price. The list is empty if it must wait.
 
         If the price has passed the stop, the order waits for the open and then becomes a market order.
         """
-        shares = holding.closable(order.shares)
-        is_passed = _is_passed(order, holding.price)
-        if not shares or (not self.blotter.has_opened() and (is_passed or order.symbol in self.blotter.splits)):
-            return None
-        count = len(self._sent_today(order.symbol))
-        order = order._replace(id=self.blotter.agenda.new_id(f"{PROTECT} {order.due} {count}", order.symbol))
-        if is_passed:
+        if not (shares := holding.closable(order.shares)):
+            return []
+        if is_passed(order, holding.price):
             order = order._replace(type=MARKET)
-        if order.type == OCO and not (shares := float(math.trunc(shares))):
-            return order._replace(status="rejected", detail="Alpaca takes a pair of stops only for whole shares.")
-        return order._replace(sent=shares)
+        if order.type == OCO:
+            shares = float(math.trunc(shares))
+        if not self.blotter.has_opened() and (
+            order.type == MARKET or order.symbol in self.blotter.splits or not shares
+        ):
+            return []
+        count = len(self._sent_today(order.symbol))
+        order = order._replace(
+            id=self.blotter.agenda.new_id(f"{PROTECT} {order.due} {count}", order.symbol), sent=shares
+        )
+        if not shares:
+            return [order._replace(status="rejected", detail="Alpaca takes a pair of stops only for whole shares.")]
+        return [order]
 
 
 def fill_of(order: Order) -> Fill:
@@ -151,10 +189,3 @@ def _still_serves(order: Order, wanted: Order | None) -> bool:
         return True
     terms = "due", "shares", "limit_price", "stop_price", "stop_loss_price", "take_profit_price"
     return order.type in (wanted.type, OCO) and all(getattr(order, term) == getattr(wanted, term) for term in terms)
-
-
-def _is_passed(order: Order, price: float) -> bool:
-    """Return whether `price` is beyond an order's stop or within a tick of it, where Alpaca would refuse the stop."""
-    stop = stop_of(order)
-    tick = 0.01 if price >= 1 else 0.0001
-    return bool(stop and price and math.copysign(1, order.shares) * (stop - price) < tick - 1e-9)

@@ -5,8 +5,7 @@ import math
 from bot.paper.brokers.alpaca.account import AlpacaAccount
 from bot.paper.brokers.alpaca.blotter import Blotter
 from bot.paper.brokers.alpaca.restrictions import competes_with_stops, objection
-from bot.paper.store.rows import CARRIED, CLOSE, MERGED, OPEN, PROTECT, STUCK, Order
-from data.readers.alpaca.client import their_name
+from bot.paper.store.rows import CARRIED, CLOSE, MERGED, OPEN, Order
 
 
 def sized(order: Order, status: str, blotter: Blotter, account: AlpacaAccount) -> Order:
@@ -49,8 +48,6 @@ def _refusal(order: Order, blotter: Blotter, account: AlpacaAccount) -> str | No
     is_short_sale = order.intent == OPEN and order.shares < 0
     if is_short_sale and (not asset.get("shortable") or asset.get("borrow_status") == "hard_to_borrow"):
         return f"Alpaca does not lend {symbol} for short sales today."
-    if any(each.status == STUCK for each in blotter.orders_in(symbol, PROTECT)):
-        return "Alpaca would not cancel the holding's stop."
     return objection(blotter.setup, order, blotter.booked_shares[symbol], blotter.exits.get(symbol))
 
 
@@ -68,5 +65,5 @@ def _shares_after_split(order: Order, blotter: Blotter, account: AlpacaAccount) 
     shares = float(math.trunc(after) - math.trunc(before) if blotter.setup.rules.whole_shares else after - before)
     shares = round(shares, 6)
     if order.intent == CLOSE:  # A paper account may not have applied the split.
-        return account.holdings()[their_name(order.symbol)].closable(shares)
+        return account.holdings([order.symbol])[order.symbol].closable(shares)
     return shares

@@ -1,16 +1,18 @@
 """This module finds the splits that no bar shows yet, so that orders and stops can go to Alpaca in the new shares."""
 
-import logging
+import contextlib
+import math
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
 
 from bot.paper.brokers.alpaca.account import AlpacaAccount
-from data.readers.alpaca.client import AlpacaError, their_name
+from data.readers.alpaca.client import DATA_HOST, PAPER_HOST, their_name
+from data.readers.alpaca.endpoints import MarketData
 
-log = logging.getLogger(__name__)
-
-LONGEST_SEARCH = timedelta(days=89)  # Alpaca lists announcements for no longer a period.
+PROCESSING = timedelta(days=30)  # Alpaca lists a split under the day that it is processed, up to this far from its own.
 SEARCH_PAUSE = timedelta(minutes=30)  # The list is read again after this, because Alpaca may be late with a split.
+UNREADABLE = "The coming splits could not be read, so a split may set a stop off"
 
 
 @dataclass
@@ -18,32 +20,42 @@ class SplitWatch:
     """Learns of coming splits from Alpaca and from the user."""
 
     account: AlpacaAccount
-    _next_search: dict[date, datetime] = field(default_factory=dict)  # when to read the list again, by session
+    _next_search: dict[tuple[str, date], datetime] = field(default_factory=dict)  # by symbol and session
 
-    def ratios(self, after: date, until: date) -> dict[str, float]:
-        """Return the ratio of each split after one day and up to another, by Alpaca's name for the symbol.
+    def ratios(self, symbols: Collection[str], after: date, until: date) -> dict[str, float]:
+        """Return the ratio of each of these symbols that splits after one day and up to another.
 
-        A split that the user has stated with `paper correct` overrides Alpaca's.
+        A split that the user has stated with `paper correct` overrides Alpaca's. If Alpaca's list cannot be read, that
+        is noted as a failure, and the splits that are known already are returned.
         """
         journal = self.account.journal
         now = self.account.setup.clock.now()
         key = f"split by {until} after {after} of "
-        if now >= self._next_search.get(until, now):
-            since = max(after + timedelta(days=1), until - LONGEST_SEARCH)
-            query = {"ca_types": "Split", "date_type": "ex_date", "since": str(since), "until": str(until)}
-            try:
-                for each in self.account.api.call("GET", "corporate_actions/announcements", params=query):
-                    if float(each.get("new_rate") or 0) > 0:
-                        ratio = float(each["new_rate"]) / float(each["old_rate"])
-                        # The trade log keeps the split, because to forget it in a restart would set stops off.
-                        journal.remember(key + (each.get("target_symbol") or each["initiating_symbol"]), repr(ratio))
-                self._next_search = {until: now + SEARCH_PAUSE}
-            except (AlpacaError, KeyError, TypeError, ValueError, ZeroDivisionError) as error:
-                # Alpaca has deprecated this list, and its end must not leave the holdings without stops.
-                log.debug("No list of coming splits: %s", error)
-        stated = {
-            their_name(each.symbol): each.value
+        if any(now >= self._next_search.get((symbol, until), now) for symbol in symbols):
+            with self.account.isolating(UNREADABLE):
+                self._search(symbols, after, until, key)
+                self._next_search = {(symbol, until): now + SEARCH_PAUSE for symbol in symbols}
+        known = journal.recall_all(key)
+        listed = {symbol: float(known[their_name(symbol)]) for symbol in symbols if their_name(symbol) in known}
+        return listed | {
+            each.symbol: each.value
             for each, _ in journal.adjustments()
             if each.kind == "split" and each.symbol and each.value and str(after) < str(each.date)[:10] <= str(until)
+            if each.symbol in symbols
         }
-        return {name: float(ratio) for name, ratio in journal.recall_all(key).items()} | stated
+
+    def _search(self, symbols: Collection[str], after: date, until: date, key: str) -> None:
+        """Read Alpaca's corporate actions, and store the ratio of each split in the trade log under `key` and its name.
+
+        The log keeps them because to forget a split, in a restart or an outage, would set stops off.
+        """
+        setup = self.account.setup
+        host = DATA_HOST if setup.url.startswith(PAPER_HOST) else setup.url  # A stand-in for Alpaca plays both parts.
+        with contextlib.closing(MarketData("sip", setup.clock.now(), setup.clock.sleep, host)) as market:
+            for action in market.actions(sorted(map(their_name, symbols)), after - PROCESSING, until + PROCESSING):
+                if action["kind"] in ("forward_splits", "reverse_splits") and after < action["day"] <= until:
+                    with self.account.isolating(f"The split of {action['symbol']}"):
+                        ratio = action["new_rate"] / action["old_rate"]
+                        if not 0 < ratio < math.inf:
+                            raise ValueError(f"a ratio of {ratio}")
+                        self.account.journal.remember(key + action["symbol"], repr(ratio))

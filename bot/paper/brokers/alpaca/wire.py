@@ -11,7 +11,10 @@ from data.readers.alpaca.client import their_name
 
 OCO = "oco"  # "One cancels the other": a limit order and a stop order for the same shares, which we call a pair.
 OUT_OF_REACH = 5.0  # The half of a pair that nobody asked for is put at the price times this, or divided by it.
-UNSENT = (RECORDED, SENDING)  # These are the statuses of an order that is not known to have reached Alpaca.
+DEFERRED = (
+    "deferred"  # Alpaca refused the order overnight because the price had passed its stop. It waits for the open.
+)
+UNSENT = (RECORDED, SENDING, DEFERRED)  # An order with one of these statuses is not known to have reached Alpaca.
 
 
 def limit_of(order: Order) -> float | None:
@@ -22,6 +25,13 @@ def limit_of(order: Order) -> float | None:
 def stop_of(order: Order) -> float | None:
     """Return the stop price to send. A protective order's may be its holding's stop-loss."""
     return order.stop_price or (order.stop_loss_price if order.intent == PROTECT else None)
+
+
+def is_passed(order: Order, price: float) -> bool:
+    """Return whether `price` is beyond an order's stop or within a tick of it, where Alpaca would refuse the stop."""
+    stop = stop_of(order)
+    tick = 0.01 if price >= 1 else 0.0001
+    return bool(stop and price and math.copysign(1, order.shares) * (stop - price) < tick - 1e-9)
 
 
 def request_for(order: Order) -> dict[str, Any]:
@@ -76,16 +86,13 @@ def as_reported(order: Order, records: Sequence[Any]) -> Order:
     """
     if not records:
         return order._replace(status="canceled", detail="Alpaca no longer knows it") if is_working(order) else order
-    try:
-        fills = [
-            (float(leg["filled_qty"]), float(leg["filled_avg_price"] or 0)) for each in records for leg in legs_of(each)
-        ]
-        is_sound = all(0 <= count < math.inf and (not count or 0 < price < math.inf) for count, price in fills)
-        if records[0]["client_order_id"] != order.id or not is_sound:
-            raise ValueError
-        statuses = [str(leg["status"]) for leg in legs_of(records[-1])]
-    except (AttributeError, KeyError, TypeError, ValueError):
-        raise BrokerError(f"Alpaca's report on the order in {order.symbol} makes no sense.") from None
+    fills = [
+        (float(leg["filled_qty"]), float(leg["filled_avg_price"] or 0)) for each in records for leg in legs_of(each)
+    ]
+    is_sound = all(0 <= count < math.inf and (not count or 0 < price < math.inf) for count, price in fills)
+    if records[0]["client_order_id"] != order.id or not is_sound:
+        raise BrokerError("Alpaca's report on the order makes no sense.")
+    statuses = [str(leg["status"]) for leg in legs_of(records[-1])]
     # A pair is open while either leg is. After that, it counts as filled if either leg filled.
     status = min(statuses, key=lambda each: (each in FINAL, each != "filled"))
     filled = sum(count for count, _ in fills)

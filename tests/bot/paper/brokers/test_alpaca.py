@@ -85,7 +85,7 @@ def test_a_rate_limit_is_waited_out(world, alpaca):
 
 
 def test_it_keeps_under_the_rate_limit_by_itself(tmp_path, alpaca, monkeypatch):
-    monkeypatch.setattr("data.readers.alpaca.client._CALLS_A_MINUTE", 5)
+    monkeypatch.setattr("data.readers.alpaca.client.CALLS_A_MINUTE", 5)
     world = World(tmp_path, worked(**{name: [10] for name in "ABCD"}), HOLD, alpaca)
     assert world.evening(0) == {} and len(alpaca.calls) == 15 and world.clock.slept == 120
 
