@@ -83,7 +83,7 @@ class Blotter:
         return first <= self.setup.clock.now() <= window.last
 
     def head_start(self, orders: Iterable[Order]) -> timedelta:
-        """Return how much earlier than usual the unsent `at_close` orders among these must go, to fit the rate limit."""
+        """Return how much earlier than usual to start on the unsent `at_close` orders, to fit the rate limit."""
         calls = sum(
             CALLS_BESIDE_A_STOP if has_levels(self.exits.get(order.symbol)) else CALLS_AN_ORDER
             for order in orders

@@ -105,6 +105,9 @@ class Dispatcher:
             ):  # After an error, the next tick tries again.
                 continue
             if stops and not self._may_withdraw_stop(order):
+                self.gateway.failures[symbol] = (
+                    "Alpaca keeps failing, so the order waits and the holding keeps its stop."
+                )
                 continue
             self.gateway.api.wait_for_calls(CALLS_BESIDE_A_STOP if stops else 1)
             if not blotter.is_ready(order):  # The calls and waits so far may have taken minutes.
@@ -122,7 +125,7 @@ class Dispatcher:
                 self._stops_lost = self._stops_lost + 1 if is_lost else 0
 
     def _may_withdraw_stop(self, order: Order) -> bool:
-        """Return whether an order may take its holding's stop away. One that keeps failing may do so only a few times."""
+        """Return whether an order may take its holding's stop away. One that keeps failing gets only a few tries."""
         if self._stops_lost >= MOST_STOPS_LOST:
             return False
         is_new = order.id not in self._tried_before

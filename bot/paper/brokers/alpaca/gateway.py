@@ -58,7 +58,7 @@ class OrderGateway(AlpacaAccount):
         return latest
 
     def cancel(self, orders: Sequence[Order]) -> dict[str, Order]:
-        """Cancel orders, wait a few seconds for them to end, and return by id those that are settled one way or another.
+        """Cancel orders, wait a few seconds for them to end, and return by id those that have ended or are stuck.
 
         An order that Alpaca keeps open is marked as stuck. One about which Alpaca gives errors is left out, for the
         next tick to try again, until it has held up the books for too long and is marked as stuck too.

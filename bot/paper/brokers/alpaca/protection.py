@@ -57,7 +57,7 @@ class Protector:
         return sum(map(uses_one, self._sent_today(symbol))) < (TRIES if self.blotter.has_opened() else TRIES_OVERNIGHT)
 
     def _needs_attention(self, symbol: str) -> bool:
-        """Return whether a symbol's protective order is missing, unsent or outdated, or must be checked on the price."""
+        """Return whether a symbol's protective order is missing, unsent or outdated, or may have been passed."""
         blotter = self.blotter
         if not (standing := blotter.open_in(symbol, PROTECT)):
             return bool(self._wanted(symbol)) and self._may_try(symbol)

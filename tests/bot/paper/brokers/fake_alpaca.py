@@ -126,9 +126,9 @@ class FakeAlpaca:
     def _corporate_actions(self, query):
         listed = {}
         for kind, record in self.actions:
-            if query["start"] <= record["process_date"] <= query["end"]:
-                if record["symbol"] in query["symbols"].split(","):
-                    listed.setdefault(kind, []).append(record)
+            is_asked_for = record["symbol"] in query["symbols"].split(",")
+            if is_asked_for and query["start"] <= record["process_date"] <= query["end"]:
+                listed.setdefault(kind, []).append(record)
         return {"corporate_actions": listed, "next_page_token": None}
 
     def _route(self, call):

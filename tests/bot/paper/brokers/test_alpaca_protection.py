@@ -129,7 +129,7 @@ def test_an_order_that_cannot_be_looked_up_holds_up_no_stop_and_is_given_up_in_t
     world = three("None")
     lost = next(order for order in alpaca.working() if order["symbol"] == "A")
     fail(alpaca, lambda call: call.query.get("client_order_id") == lost["client_order_id"])
-    assert "A: " in world.live([2])["account main"] and stops(alpaca) == {"B": 10, "C": 10}
+    assert "A: " in world.live([2])["account main"] and stops(alpaca) == dict.fromkeys("ABC", 10)
     world.clock.sleep(11 * 60)
     world.wake()
     assert world.sql("SELECT max(time) FROM equity") == [(world.label(2),)] and "stuck" in str(world.alerts)
