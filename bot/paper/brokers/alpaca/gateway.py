@@ -65,7 +65,7 @@ class OrderGateway(AlpacaAccount):
         """
         clock = self.setup.clock
         pending = {order.id: order for order in orders}
-        settled = {}
+        settled: dict[str, Order] = {}
         for seconds in range(CANCEL_SECONDS + 1):
             if seconds and pending:
                 clock.sleep(1)
