@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from bot.research.backtest import backtest as backtest
     from bot.research.compare.comparison import compare as compare
     from bot.research.forecast.experiment import score as score
+    from bot.research.monte_carlo import monte_carlo as monte_carlo
     from bot.research.sweep.search import sweep as sweep
 else:
     __all__, __getattr__ = lazy_names(
@@ -20,6 +21,7 @@ else:
             "research.compare.comparison": "compare",
             "research.backtest": "backtest",
             "research.forecast.experiment": "score",
+            "research.monte_carlo": "monte_carlo",
             "research.sweep.search": "sweep",
         },
     )

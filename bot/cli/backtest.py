@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from bot.cli.options import (
     BenchmarkName,
     Check,
+    FactorsFile,
     GivenRules,
     Json,
     Prices,
@@ -17,11 +18,13 @@ from bot.cli.options import (
     StrategyName,
     pairs,
 )
-from bot.cli.output import report, show, show_json_with_rows, show_notes, show_table
+from bot.cli.output import report, show, show_block, show_json_with_rows, show_notes, show_table
 from bot.report.formatting import format_statistic, performance_statistics_for, settings, symbols
 
 if TYPE_CHECKING:
     from bot.engine.result import Result
+    from bot.research.backtest import Backtest
+    from bot.research.factors import Regression
 
 
 def _file_flag(meaning: str) -> dict[str, str]:
@@ -45,6 +48,7 @@ def backtest(
     sources: Sources = None,
     *,
     benchmark: BenchmarkName = None,
+    factors: FactorsFile = None,
     start: Start = None,
     values: Set = None,
     seed: Seed = None,
@@ -60,18 +64,36 @@ def backtest(
     Example:
       sinnbot backtest rise-fall prices/ --set rise=0.03 --fills fills.csv
     """
+    result = run_backtest(strategy, sources, benchmark, factors, start, values, seed, check, prices, rules)
+    present(result, exports, as_json, seed)
+
+
+def run_backtest(
+    strategy: str,
+    sources: list[str] | None,
+    benchmark: str | None,
+    factors: str | None,
+    start: str | None,
+    values: list[str] | None,
+    seed: int | None,
+    check: bool,
+    prices: Prices,
+    rules: GivenRules,
+) -> "Backtest":
+    """Load the prices and backtest a strategy, as the flags of `backtest` or `monte-carlo` say."""
     from bot.research.backtest import backtest
     from bot.research.run import define_run
 
     chosen = define_run(strategy, pairs(values), rules, seed).strategy  # a mistake shows before a long load
     bars = prices.load(sources)
     held = prices.load_benchmark(benchmark, bars)
-    result = backtest(chosen, bars, start=start, set=pairs(values), seed=seed, check=check, benchmark=held, **rules)
-    present(result, exports, as_json, seed)
+    return backtest(
+        chosen, bars, start=start, set=pairs(values), seed=seed, check=check, benchmark=held, factors=factors, **rules
+    )
 
 
-def present(result: "Result", exports: Exports, as_json: bool, seed: int | None) -> None:
-    """Print a result, and write the files that were asked for."""
+def write_tables(result: "Result", exports: Exports) -> None:
+    """Write the CSV files of a result that were asked for."""
     from bot.report.csv_export import write_csv
 
     for name in "fills", "trades", "ledger":
@@ -79,10 +101,15 @@ def present(result: "Result", exports: Exports, as_json: bool, seed: int | None)
             write_csv(getattr(result, name), path)
     if exports.equity:
         write_equity(result, exports.equity)
+
+
+def present(result: "Result", exports: Exports, as_json: bool, seed: int | None) -> None:
+    """Print a result, and write the files that were asked for."""
+    write_tables(result, exports)
     if as_json:
         form = "%Y-%m-%dT%H:%M:%S" if result.bars.intraday else "%Y-%m-%d"
         fills = result.fills.assign(time=result.fills["time"].dt.strftime(form))
-        show_json_with_rows(_as_json(result), "fills", fills)
+        show_json_with_rows(result_as_json(result), "fills", fills)
     else:
         _show_result(result)
     report("backtest", exports.out, result, seed=seed)
@@ -96,7 +123,7 @@ def write_equity(result: "Result", path: Path) -> None:
     write_csv(curves[["equity", "wanted", "held"]].reset_index(), path)
 
 
-def _as_json(result: "Result") -> dict[str, Any]:
+def result_as_json(result: "Result") -> dict[str, Any]:
     """Return what `--json` prints of a result, apart from its fills."""
     from bot.research.backtest import Backtest
     from bot.research.significance.deflated_sharpe import significance_of
@@ -112,7 +139,22 @@ def _as_json(result: "Result") -> dict[str, Any]:
         described |= significance_of(result)._asdict()
         described["notes"] += result.caveats
         described["benchmark"] = result.benchmark.statistics if result.benchmark else None
+        described["factors"] = factors_as_json(result.factors)
     return described
+
+
+def factors_as_json(regression: "Regression | None") -> dict[str, Any] | None:
+    """Return what `--json` prints of a regression on factors, or None without `--factors`."""
+    return {**regression._asdict(), "sentence": regression.sentence} if regression else None
+
+
+def show_factors(name: str, regression: "Regression") -> None:
+    """Print the sentence and the table of the strategy `name`'s regression on factors."""
+    from bot.report.sections.factors import factors_table
+
+    show()
+    show(f"{name}: {regression.sentence}")
+    show_block(factors_table(name, regression))
 
 
 def _show_result(result: "Result") -> None:
@@ -142,4 +184,6 @@ def _show_result(result: "Result") -> None:
     if isinstance(result, Backtest):
         show()
         show(significance_of(result).sentence(result))
+        if result.factors:
+            show_factors(result.strategy.name, result.factors)
     show_notes([*caveats, *(note for note in result.notes if note not in opening)])

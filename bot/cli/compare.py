@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from bot.cli.options import BenchmarkName, Check, GivenRules, Json, Prices, Seed, Sources, Start, pairs
+from bot.cli.backtest import factors_as_json, show_factors
+from bot.cli.options import BenchmarkName, Check, FactorsFile, GivenRules, Json, Prices, Seed, Sources, Start, pairs
 from bot.cli.output import report, show, show_answer, show_json, show_list, show_notes, show_table
 from bot.report.formatting import FUNDING, format_statistic, labelled, number, performance_statistics_for, symbols
 from bot.research.wording import rate_name
@@ -33,6 +34,7 @@ def compare(
         ),
     ] = None,
     benchmark: BenchmarkName = None,
+    factors: FactorsFile = None,
     start: Start = None,
     values: Annotated[
         list[str] | None,
@@ -60,7 +62,15 @@ def compare(
     bars = prices.load(sources)
     held = prices.load_benchmark(benchmark, bars)
     compared = comparison.compare(
-        strategies or None, bars, start=start, set=pairs(values), seed=seed, check=check, benchmark=held, **rules
+        strategies or None,
+        bars,
+        start=start,
+        set=pairs(values),
+        seed=seed,
+        check=check,
+        benchmark=held,
+        factors=factors,
+        **rules,
     )
     if as_json:
         show_json(_as_json(compared))
@@ -83,7 +93,9 @@ def _as_json(compared: "Comparison") -> dict[str, Any]:
         "benchmark": benchmark.statistics if benchmark else None,
         "verdicts": [verdict._asdict() for verdict in compared.verdicts],
         "yardstick_verdicts": [verdict._asdict() for verdict in compared.yardstick_verdicts],
-        "strategies": {name: figures[name] for name in compared.results},
+        "strategies": {
+            name: figures[name] | {"factors": factors_as_json(compared.factors.get(name))} for name in compared.results
+        },
         "yardsticks": {name: figures[name] for name in compared.yardsticks},
         "forecasts": {
             name: {**skill.scores, "verdict": skill.sentence, **skill.by_liquidity}
@@ -117,4 +129,6 @@ def _show(compared: "Comparison") -> None:
         show()
         show("Every pair, with intervals in the report and in --json:")
         show_list(f"{verdict.headline}." for verdict in compared.all_verdicts)
+    for name, regression in compared.factors.items():
+        show_factors(name, regression)
     show_notes(compared.notes)

@@ -40,6 +40,9 @@ GrossLimit = Annotated[
 BenchmarkName = Annotated[
     str | None, typer.Option(metavar="SOURCE", help="Also compare with holding this: a symbol, a file or a ticker.")
 ]
+FactorsFile = Annotated[
+    str | None, typer.Option(metavar="FILE", help="Regress the returns on a table of factor returns, such as French's.")
+]
 GivenRules = dict[str, Any]
 """The trading rules that the user set. `with_flags` fills an argument named `rules` from one flag for each rule."""
 Out = Annotated[Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Write an HTML report.")]

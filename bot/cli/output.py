@@ -21,6 +21,8 @@ from sinnbot_runtime.progress import QUICK, listeners
 if TYPE_CHECKING:
     import pandas as pd
 
+    from bot.report.html.blocks import TableBlock
+
 MOST_NOTES = 6
 WIDTH = 80  # of a paragraph
 GAP = "  "  # between columns
@@ -75,6 +77,14 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[object]], left: in
         print("─" * (sum(widths) + len(GAP) * (len(widths) - 1)))
     for row in cells[1:]:
         _show_row(row, widths, left)
+
+
+def show_block(table: "TableBlock") -> None:
+    """Print a report's table of plain texts after an empty line, and then its note."""
+    show()
+    show_table([*map(str, table.header)], table.rows)
+    if table.note:
+        show(table.note)
 
 
 def _column_widths(columns: Sequence[Sequence[str]]) -> list[int]:

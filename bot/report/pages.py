@@ -4,6 +4,7 @@
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,15 +15,18 @@ from bot.report.formatting import settings
 from bot.report.html.document import Destination, write_page
 from bot.report.html.palette import series_styles, style_of
 from bot.report.sections import forecasts, performance, sweeps, trading
+from bot.report.sections.factors import factors_section
+from bot.report.sections.outcomes import outcomes_section
 from bot.report.sections.provenance import format_strategy, provenance_section, subtitle
 from bot.report.sections.verdicts import pairs_section, verdict_section
 from bot.research.backtest import Backtest
 from bot.research.compare.comparison import Comparison
 from bot.research.forecast.skill import Skill
+from bot.research.monte_carlo import MonteCarlo
 from bot.research.sweep.result import Sweep
 from bot.research.wording import counted
 
-__all__ = ["backtest_page", "comparison_page", "forecast_page", "sweep_page"]
+__all__ = ["backtest_page", "comparison_page", "forecast_page", "monte_carlo_page", "sweep_page"]
 
 
 def comparison_page(path: Destination, comparison: Comparison, command: str = "") -> Path:
@@ -39,6 +43,7 @@ def comparison_page(path: Destination, comparison: Comparison, command: str = ""
         verdict_section(comparison, styles),
         performance.statistics_section(comparison, styles),
         pairs_section(comparison, styles),
+        factors_section(comparison.factors),
         performance.returns_section(comparison, styles),
         trading.trading_section(comparison, styles),
         trading.trades_section(comparison, styles),
@@ -58,7 +63,29 @@ def backtest_page(path: Destination, result: Result, command: str = "", seed: in
 def beside_yardsticks(result: Result, seed: int | None = None) -> Comparison:
     """Return a comparison of one result with its yardsticks, including the user's benchmark if it has one."""
     held = result.benchmark.yardstick if isinstance(result, Backtest) and result.benchmark else None
-    return Comparison.of({result.strategy.name: result}, seed, held)
+    name = result.strategy.name
+    factors = {name: result.factors} if isinstance(result, Backtest) and result.factors else {}
+    return replace(Comparison.of({name: result}, seed, held), factors=factors)
+
+
+def monte_carlo_page(
+    path: Destination,
+    outcomes: MonteCarlo,
+    drawdowns: Mapping[float, float],
+    command: str = "",
+    seed: int | None = None,
+) -> Path:
+    """Write the HTML report of a Monte Carlo simulation, and return its path. `drawdowns` has each depth's chance."""
+    result = outcomes.result
+    facts = {"Strategy": format_strategy(result.strategy), "Seed": str(seed or 0)}
+    caveats = result.caveats if isinstance(result, Backtest) else ()
+    sections = [
+        outcomes_section(outcomes, drawdowns),
+        provenance_section(result.bars, command, facts, result.rules, caveats),
+    ]
+    return write_page(
+        path, "Monte Carlo", result.strategy.name, subtitle(result.bars, result.first, result.rules), sections
+    )
 
 
 def sweep_page(path: Destination, sweep: Sweep, command: str = "") -> Path:

@@ -7,6 +7,7 @@ from typing import Any
 from bot.engine.result import Result, simulate
 from bot.research.benchmark import BenchmarkSource
 from bot.research.caveats import is_neural, survivorship_note, tuning_note
+from bot.research.factors import Factors, Regression
 from bot.research.head_to_head import HeadToHead
 from bot.research.run import define_run
 from bot.research.setup import prepare, refuse_look_ahead, require_memory
@@ -20,9 +21,10 @@ from strategies.weights import UNCHECKED, FixedWeights
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Backtest(Result):
-    """What `backtest` returns: the engine's result, with its benchmark and its caveats."""
+    """What `backtest` returns: the engine's result, with its benchmark, its factors and its caveats."""
 
     benchmark: HeadToHead | None = None
+    factors: Regression | None = None
 
     @property
     def caveats(self) -> list[str]:
@@ -47,6 +49,7 @@ def backtest(
     series: SeriesSources | None = None,
     watch: WatchSources | None = None,
     benchmark: BenchmarkSource | None = None,
+    factors: Any = None,
     **rules: Any,
 ) -> Backtest:
     """Trade a strategy (a built-in name, "file.py:function", a function or a DataFrame of weights) over the bars.
@@ -54,9 +57,11 @@ def backtest(
     `start` is when the account opens; earlier bars still serve as history. `set` gives the strategy's
     parameters. `members` is a file or frame of who may be traded when. `series` is `{name: file or frame}`, and
     `watch` gives bars to read but not to trade. `benchmark` is a symbol, a source or `Bars` to hold beside it.
+    `factors` is a file or frame of factor returns to regress the result on.
     Other keywords are the fields of `Rules`, such as `cash`, `fee_bps` and `stop_loss`.
     """
     bars, first, given_rules, held = prepare(bars, start, end, members, series, watch, benchmark, rules)
+    table = None if factors is None else Factors.of(factors, bars, first)
     run = define_run(strategy, set, given_rules, seed)
     require_memory(bars, [run.strategy], f"A backtest of {run.strategy.name}")
     if check:
@@ -65,5 +70,7 @@ def backtest(
     if held:
         pair = held.against(result, seed or 0)
         result = replace(result, benchmark=pair, reference=pair.yardstick.reference)
+    if table:
+        result = replace(result, factors=table.regress(result))
     trials.record(result)
     return result

@@ -1,6 +1,7 @@
 """This module schedules deposits and withdrawals, and takes them out of an equity curve so that they are not gains."""
 
 import numpy as np
+import pandas as pd
 
 from bot.engine.kernel.codes import Kind
 from bot.engine.kernel.records import Array, Floats, Flow, Ledger, Records, of_kinds
@@ -21,18 +22,24 @@ def flows_of(bars: Bars, rules: Rules) -> Array:
     """
     if not (rules.deposit or rules.deposits):
         return _NO_FLOWS
-    cents = np.zeros(len(bars) + 1)
-    if rules.deposit:
-        period = bars.times.to_period(PERIODS[rules.deposit_every]).astype("int64").to_numpy()
-        cents[np.flatnonzero(np.diff(period)) + 1] = round(rules.deposit * 100)
-    for day, amount in parse_deposits(rules.deposits):
-        cents[bars.times.to_numpy().searchsorted(day)] += round(amount * 100)
+    cents = scheduled_cents(bars.times, rules)
     follows_withdrawal = np.append(False, cents[:-2] < 0)
     rows = np.flatnonzero((cents[:-1] != 0) | follows_withdrawal)
     flows = np.zeros(len(rows) + 1, Flow.dtype)
     flows["amount"][:-1] = cents[rows]
     flows["row"] = [*rows, _NEVER]
     return flows
+
+
+def scheduled_cents(times: pd.DatetimeIndex, rules: Rules) -> Floats:
+    """Return the cents that the rules pay in or take out at each of `times`, and then the sum of any later ones."""
+    cents = np.zeros(len(times) + 1)
+    if rules.deposit:
+        period = times.to_period(PERIODS[rules.deposit_every]).astype("int64").to_numpy()
+        cents[np.flatnonzero(np.diff(period)) + 1] = round(rules.deposit * 100)
+    for day, amount in parse_deposits(rules.deposits):
+        cents[times.to_numpy().searchsorted(day)] += round(amount * 100)
+    return cents
 
 
 def time_weighted(equity: Floats, ledger: Array, first: int) -> Floats:

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -18,6 +18,7 @@ from bot.research.caveats import is_neural, survivorship_note, tuning_note
 from bot.research.compare.costs import CostSensitivity, cost_sensitivity
 from bot.research.compare.headline import headline, network_line, worst_fall
 from bot.research.compare.naming import named_runs
+from bot.research.factors import Factors, Regression
 from bot.research.forecast.skill import Skill
 from bot.research.head_to_head import HeadToHead, verdicts_between
 from bot.research.setup import prepare, refuse_look_ahead, require_memory
@@ -49,6 +50,7 @@ class Comparison(Displayed):
     seed: int
     tried: Trials | None  # None if the trial log cannot be read
     remarks: tuple[str, ...] = ()
+    factors: Mapping[str, Regression] = field(default_factory=dict)  # by strategy, if a table of factors was given
 
     @classmethod
     def of(
@@ -315,6 +317,7 @@ def compare(
     series: SeriesSources | None = None,
     watch: WatchSources | None = None,
     benchmark: BenchmarkSource | None = None,
+    factors: Any = None,
     **rules: Any,
 ) -> Comparison:
     """Backtest the strategies from one first bar and judge each pair. The first two are the primary test.
@@ -325,6 +328,7 @@ def compare(
     swapped: Any = (bars, strategies) if isinstance(strategies, Bars) else (strategies, bars)
     wanted, prices = swapped
     prices, first, rules_given, index = prepare(prices, start, end, members, series, watch, benchmark, rules)
+    table = None if factors is None else Factors.of(factors, prices, first)
     default = ("neural", "rise-fall", yardstick(prices).name, "vol-target")
     runs = named_runs(default if wanted is None else wanted, rules_given, set or {}, seed)
     chosen = {name: each.strategy for name, each in runs.items()}
@@ -348,7 +352,8 @@ def compare(
         for name, row in ready.items()
         if row > first
     ]
-    return Comparison.of(results, seed, held, late)
+    regressions = {name: table.regress(result) for name, result in results.items()} if table else {}
+    return replace(Comparison.of(results, seed, held, late), factors=regressions)
 
 
 def _on_all_cores(task: Callable[[str], T], names: Iterable[str], plans: Iterable[Plan]) -> dict[str, T]:

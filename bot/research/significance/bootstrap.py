@@ -37,7 +37,7 @@ def resample(excess: Floats, pairs: Sequence[tuple[int, int]], seed: int) -> Res
     cells = _cells(excess)
     with np.errstate(all="ignore"):
         observed, influence = _sharpe_and_influence(cells)
-        length = _block_length(influence[a] - influence[b])
+        length = block_length(influence[a] - influence[b])
         blocks = sum(np.roll(cells, -shift, axis=-1) for shift in range(length))  # a block starts at every cell
         _, influence = _sharpe_and_influence(blocks)
         errors = _standard_errors(influence, a, b) * math.sqrt(length)
@@ -86,13 +86,13 @@ def _standard_errors(influence: Floats, a: NDArray[np.intp], b: NDArray[np.intp]
     return np.sqrt(covariance[..., a, a] + covariance[..., b, b] - 2 * covariance[..., a, b])
 
 
-def _block_length(differences: Floats) -> int:
-    """Return the bootstrap's block length, in cells.
+def block_length(series: Floats) -> int:
+    """Return the bootstrap's block length, given a series in each row.
 
-    All pairs share the draws, so it is the longest that any pair needs.
+    All the series share the draws, so it is the longest that any of them needs.
     """
-    count = differences.shape[1]
-    wanted = max((optimal_block_length(each) for each in differences if each.std() > 0), default=1.0)
+    count = series.shape[1]
+    wanted = max((optimal_block_length(each) for each in series if each.std() > 0), default=1.0)
     return math.ceil(min(max(wanted, count / MOST_BLOCKS, count ** (1 / 3)), count / FEWEST_BLOCKS))
 
 
