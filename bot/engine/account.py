@@ -18,11 +18,11 @@ from bot.engine.kernel.broker_fills import (
     restate,
     transfer,
 )
-from bot.engine.kernel.codes import OrderStatus, Reason, StrategyError
+from bot.engine.kernel.codes import Kind, OrderStatus, Reason, StrategyError
 from bot.engine.kernel.loop import Step, run
-from bot.engine.kernel.records import Array, BarIndex, Book, Entry, Position, Stepper
+from bot.engine.kernel.records import Array, BarIndex, Book, Entry, Position, Stepper, fields_of, of_kinds
 from bot.engine.rules import Rules
-from bot.engine.state import BOOK_FIELDS, POSITION_FIELDS, AccountState
+from bot.engine.state import BOOK_FIELDS, POSITION_FIELDS, AccountState, OpenOrders
 from data.bars import Bars
 from sinnbot_runtime.errors import InputError
 from strategies.arrays import by_symbol
@@ -30,6 +30,9 @@ from strategies.contract import Strategy
 from strategies.targets import Plan
 
 MOST_GUESSED_ENTRIES = 2**23  # the largest ledger that is allocated before a run has counted its entries
+# Undoing a decision leaves these stored fields alone. A halt and a cut are in the ledger already, and a rebalancing
+# that one decision has begun is owed by the next.
+_NOT_UNDONE = "halted", "peak", "last_cut", "rebalancing"
 
 
 class Fill(NamedTuple):
@@ -66,6 +69,8 @@ class Account:
         self.positions = np.zeros(len(bars.symbols), Position.dtype)  # other classes may read these, but not write
         self._queue = np.empty(len(bars.symbols), np.int64)
         self.equity = np.empty(len(bars))  # in cents, on the rows that were run
+        self._resting: OpenOrders | None = None  # this and `_undo` are explained in `AccountState`
+        self._undo: AccountState | None = None
         if state:
             self._restore(state)
 
@@ -104,10 +109,14 @@ class Account:
         """Book a bar's events, fills and deposits, and value the account at the bar's close.
 
         If an outside broker's `fills` are given, they are booked in their order and the engine fills nothing itself. If
-        `orders_due` is false, the open orders sit this bar out, and stops work at their levels from before the last
-        decision.
+        `orders_due` is false, the last decision came too late for this bar, which has the orders and stops from before.
         """
+        self._undo = None
         due = Step.DUE if orders_due else 0
+        if orders_due:
+            self._resting = None
+        if fills is None and self._resting:
+            return self._settle_with_resting_orders(row, self._resting)
         if fills is None:
             orders = Step.ORDERS if orders_due else 0
             return self._run(row, row + 1, Step.EVENTS | due | orders | Step.STOPS | Step.FLOWS)
@@ -133,32 +142,31 @@ class Account:
         plan: Plan,
         frozen: Collection[str] = (),
         kept_out: Collection[str] = (),
-        again: bool = False,
         requests: Array | None = None,
         paused: Collection[str] = (),
+        withdrawn: Collection[str] = (),
     ) -> Array:
-        """Make the orders for the bar after `row`.
+        """Make the orders for the bar after `row`. To decide on the same row again, call `undo_decision` first.
 
-        The `frozen` symbols keep their resting orders and get no new ones, except that a withdrawal or a debt may force
-        a sale in those that are also `paused`. Holdings in the `kept_out` symbols are closed. `again` says that this
-        row has had a decision already. If `requests` are given, they are followed and the step function is not called.
+        The `frozen` symbols get no new orders, except that a withdrawal or a debt may force a sale in those that are
+        also `paused`. Resting orders in the `withdrawn` symbols are cancelled, and holdings in the `kept_out` symbols
+        are closed. If `requests` are given, they are followed and the step function is not called.
         """
-        locks = self.positions["lock"]
-        orders = self.positions["order"]
-        scratch = self.positions["scratch"]
-        if again:  # a second decision must not shorten a cool-down, nor keep the orders of the first
-            locks["cooldown"] += (locks["side"] != 0) & ~np.isnan(self.market.close[:, row])
-            orders["status"][orders["row"] >= row] = OrderStatus.NONE
+        self._undo = self.state(row)
+        if self._resting is None:
+            self._resting = self._open_orders()
         for name, symbols in ("frozen", frozen), ("paused", paused), ("kept_out", kept_out):
-            scratch[name] = [symbol in symbols for symbol in self.bars.symbols]
+            self.positions["scratch"][name] = [symbol in symbols for symbol in self.bars.symbols]
+        self.positions["order"]["status"][[symbol in withdrawn for symbol in self.bars.symbols]] = OrderStatus.NONE
         self._follow(plan)
         if requests is not None:
             self._stepper = new_stepper(self.bars)._replace(requests=requests)
         return self._run(row, row + 1, Step.DECISION)
 
-    def take_back_orders(self, symbols: Collection[str]) -> None:
-        """Take back the resting orders in these symbols. The holdings keep their stops."""
-        self.positions["order"]["status"][[symbol in symbols for symbol in self.bars.symbols]] = OrderStatus.NONE
+    def undo_decision(self) -> None:
+        """Put the orders, stops and counters back as they were before the decision on the last bar, if it had one."""
+        if self._undo:
+            self._load(self._undo, _NOT_UNDONE)
 
     def deposit(self, amount: float) -> None:
         """Schedule a deposit of this many dollars for the next close.
@@ -198,7 +206,11 @@ class Account:
         """Return the account as plain values that can be stored, with each symbol's last close as of this row."""
         book = {name: _field(self._books, path).item() for name, path in BOOK_FIELDS.items()}
         positions = {name: _field(self.positions, path).tolist() for name, path in POSITION_FIELDS.items()}
-        return AccountState(book, self.bars.symbols, self.market.mark[:, row].tolist(), positions)
+        if undo := self._undo:  # most fields are as they were, and need not be stored twice
+            changed = {name: values for name, values in undo.positions.items() if values != positions[name]}
+            undo = undo._replace(prices=(), positions=changed)
+        prices = self.market.mark[:, row].tolist()
+        return AccountState(book, self.bars.symbols, prices, positions, self._resting, undo)
 
     @property
     def _terms(self) -> Array:
@@ -212,7 +224,7 @@ class Account:
         self._stepper = self._stepping.stepper if self._stepping else None
 
     def _restore(self, state: AccountState) -> None:
-        """Load a stored state into the kernel's records.
+        """Resume the account that a stored state describes.
 
         The symbols may have changed since the state was stored, but none that is held or on order may have been
         dropped.
@@ -222,14 +234,57 @@ class Account:
         for symbol, shares, status in stakes:
             if (shares or status == OrderStatus.OPEN) and symbol not in known:
                 raise InputError(f"`trade` leaves out {symbol}, which is held or on order. Flatten the account first.")
-        _, stored, columns = np.intersect1d(state.symbols, self.bars.symbols, return_indices=True)
-        for name, path in BOOK_FIELDS.items():
-            _field(self._books, path)[0] = state.book[name]
-        for name, path in POSITION_FIELDS.items():
-            _field(self.positions, path)[columns] = np.array(state.positions[name])[stored]
-        self._book["reserved_cash"] = self.positions["earmarks"]["reserved"].sum()  # without the symbols left out
+        self._load(state)
         if state.book["per_bar"]:
             self._stepper = new_stepper(self.bars)
+
+    def _load(self, state: AccountState, skipped: Collection[str] = ()) -> None:
+        """Write the fields that a state has into the kernel's records, for the symbols that the account still has."""
+        _, stored, columns = np.intersect1d(state.symbols, self.bars.symbols, return_indices=True)
+        for name in state.book.keys() - skipped:
+            _field(self._books, BOOK_FIELDS[name])[0] = state.book[name]
+        for name in state.positions.keys() - skipped:
+            _field(self.positions, POSITION_FIELDS[name])[columns] = np.array(state.positions[name])[stored]
+        self._book["reserved_cash"] = self.positions["earmarks"]["reserved"].sum()  # without the symbols left out
+        self._resting = state.resting
+        self._undo = state.undo
+
+    def _settle_with_resting_orders(self, row: int, resting: OpenOrders) -> Array:
+        """Settle a bar that had begun before the last decision, so that the `resting` orders work in place of its own.
+
+        Whatever the decision changed waits for a later bar. A new order is dropped if its symbol trades on this bar,
+        because it was made for a holding that has then changed.
+        """
+        before = self.state(row - 1)
+        decided = self._open_orders()
+        unchanged = {
+            symbol: order for symbol, order in decided.items() if order["row"] == resting.get(symbol, {}).get("row")
+        }
+        self._run(row, row + 1, Step.EVENTS)  # this trial run only applies splits and dividends to the new orders
+        waiting = {symbol: order for symbol, order in self._open_orders().items() if symbol not in unchanged}
+        self._load(before)
+        self._set_orders({**resting, **unchanged})
+        ledger = self._run(row, row + 1, Step.EVENTS | Step.ORDERS | Step.STOPS | Step.FLOWS)
+        self._resting = self._open_orders()
+        for column in of_kinds(ledger, Kind.FILL)["symbol"]:
+            waiting.pop(self.bars.symbols[column], None)
+        self._set_orders({symbol: order for symbol, order in self._resting.items() if symbol in unchanged} | waiting)
+        return ledger
+
+    def _open_orders(self) -> OpenOrders:
+        """Return the fields of each open order, by symbol."""
+        orders = self.positions["order"]
+        return {
+            self.bars.symbols[j]: fields_of(orders[j]) for j in np.flatnonzero(orders["status"] == OrderStatus.OPEN)
+        }
+
+    def _set_orders(self, wanted: OpenOrders) -> None:
+        """Replace all the open orders with these, which are given as `_open_orders` returns them."""
+        orders = self.positions["order"]
+        orders["status"][orders["status"] == OrderStatus.OPEN] = OrderStatus.NONE
+        for j, symbol in enumerate(self.bars.symbols):
+            for name, value in wanted.get(symbol, {}).items():
+                orders[name][j] = value
 
     def _run(self, first: int, end: int, steps: int) -> Array:
         """Run the kernel's loop with these `Step` flags on the rows from `first` up to `end`, and return the ledger.

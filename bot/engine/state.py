@@ -70,6 +70,8 @@ POSITION_FIELDS = {
     "rebalancing": "standing.rebalancing",
 }
 
+OpenOrders = Mapping[str, Mapping[str, Any]]  # by symbol, the fields that `POSITION_FIELDS` lists as "order.*"
+
 
 class AccountState(NamedTuple):
     """An account's cash, holdings and orders between two bars, as plain values that can be stored."""
@@ -78,6 +80,11 @@ class AccountState(NamedTuple):
     symbols: Sequence[str]
     prices: Sequence[float]  # the last close known of each symbol
     positions: Mapping[str, Sequence[Any]]  # for each key of `POSITION_FIELDS`, a value for each symbol
+    # The orders that were open before a decision that is not due yet. They work until it is. None if there is no such
+    # decision.
+    resting: OpenOrders | None = None
+    # The fields that a decision on the last bar changed, as they were before it. None if that bar has had no decision.
+    undo: "AccountState | None" = None
 
     @property
     def has_moved_stops(self) -> bool:

@@ -102,7 +102,11 @@ class Books:
         return self.account.state(row)
 
     def act(self, row: int, actions: Sequence[Action]) -> list[LedgerEntry]:
-        """Apply the actions that a user's commands led to, just before a decision, and return their ledger entries."""
+        """Prepare for a decision: undo any earlier one on this row, and apply the `actions` of the user's commands.
+
+        Return the ledger entries that the actions made.
+        """
+        self.account.undo_decision()
         entries = []
         for action in actions:
             if action.word == "flatten":
@@ -125,21 +129,19 @@ class Books:
         plan: Plan,
         frozen: Freezes,
         kept_out: Collection[str],
-        last: Decision | None,
         requests: Requests | None = None,
     ) -> list[LedgerEntry]:
         """Have the engine make the orders for the bar after `row`, and return any ledger entries, such as a halt.
 
-        Holdings in the `kept_out` symbols are closed. `last` is the account's previous decision. If `requests` are
-        given, they are followed and a step function is not called.
+        Holdings in the `kept_out` symbols are closed. If `requests` are given, they are followed and a step function
+        is not called. `act` must be called first.
         """
-        again = last is not None and last.time >= time_of(self.bars, row)
         records = None
         if requests is not None:
             records = np.array([tuple(each.get(name, 0.0) for name in Request._fields) for each in requests], REQUEST)
         paused = {symbol for symbol, why in frozen.items() if why.cause in (PAUSED, NO_OPINION)}
-        self.account.take_back_orders({symbol for symbol, why in frozen.items() if why.cause in (PAUSED, MISMATCH)})
-        return self._entries(self.account.decide(row, plan, frozen, kept_out, again, records, paused))
+        withdrawn = {symbol for symbol, why in frozen.items() if why.cause in (PAUSED, MISMATCH)}
+        return self._entries(self.account.decide(row, plan, frozen, kept_out, records, paused, withdrawn))
 
     def requests(self) -> Requests | None:
         """Return what the step function asked for in each symbol at the last decision, or None if there is no step."""
@@ -216,7 +218,7 @@ class Books:
         for order in due:
             working = self.account.positions["order"][self._columns[order.symbol]]
             if working["status"] == OrderStatus.NONE:
-                outcomes.append(order._replace(status=WITHDRAWN, detail="not wanted on the corrected bars"))
+                outcomes.append(order._replace(status=WITHDRAWN, detail="overtaken by a correction or an earlier fill"))
                 continue
             rests = working["status"] in (OrderStatus.OPEN, OrderStatus.SUSPENDED)
             outcome = order._replace(

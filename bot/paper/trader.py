@@ -257,7 +257,7 @@ class Trader:
         is_decided = last and (last.time, last.edition) == (saved.time, saved.edition)
         if is_decided and not (commanded.waiting or self._has_new_strategy(saved)):
             return False
-        return not (self._have_begun_working(self.log.pending_orders(saved)) or self._are_stops_moving(saved))
+        return not (self._have_begun_working(self.log.pending_orders(saved)) or self._have_changes_begun(saved))
 
     def _decide(
         self, bars: Bars, saved: Checkpoint, commanded: CommandState, promised: str | None = None
@@ -289,7 +289,7 @@ class Trader:
         frozen = self._frozen(books, saved, commanded, opinion is not None)
         rebalance = self._should_rebalance(bars, plan, saved, actions)
         plan = plan._replace(rebalance_rows=np.array([row] if rebalance else [], np.int64), signals=None)
-        entries += books.decide(row, plan, frozen, commanded.kept_out, saved.decision, requests)
+        entries += books.decide(row, plan, frozen, commanded.kept_out, requests)
         state = books.account.state(row)
         due = self.feed.next_open(self.clock.now())  # This comes last, since a refit can outlast an open.
         if due and bars.intraday and not (self.broker.is_outside or state.has_moved_stops):
@@ -351,7 +351,7 @@ class Trader:
             # An adoption is left out, because it would call the broker.
             commands = [command for command in commanded.waiting if command.word != "adopt"]
             books.act(row, self._actions(commands, books))
-            books.decide(row, plan, {}, commanded.kept_out, saved.decision)
+            books.decide(row, plan, {}, commanded.kept_out)
             return books.requests()
 
         try:
@@ -437,13 +437,15 @@ class Trader:
         due = orders[0].due if orders else None
         return due is not None and self.feed.has_opened(due)
 
-    def _are_stops_moving(self, saved: Checkpoint) -> bool:
-        """Return whether the stops that the last decision moved have taken effect in a bar that is not over.
+    def _have_changes_begun(self, saved: Checkpoint) -> bool:
+        """Return whether the last decision's moved stops or cancelled orders have taken effect in an unfinished bar.
 
-        A new decision would put the new levels off again, so it must wait. An outside broker keeps its own stops.
+        Undoing that decision would rewrite the past, so a new one must wait. An outside broker keeps its own orders.
         """
         due = saved.decision.due if saved.decision and not self.broker.is_outside else None
-        return due is not None and saved.state.has_moved_stops and self.feed.has_opened(due)
+        return (
+            due is not None and bool(saved.state.has_moved_stops or saved.state.resting) and self.feed.has_opened(due)
+        )
 
     def _with_ids(self, orders: Sequence[Order], decision: Decision, has_new_strategy: bool) -> list[Order]:
         """Return a decision's orders, each with an id that follows from the decision and the symbol.

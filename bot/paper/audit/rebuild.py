@@ -142,7 +142,7 @@ class Rebuild:
             self._targets[self.row] = [each.rule != NOT_A_MEMBER for each in recorded]
             requests = [each.request or {} for each in recorded]
         plan = Plan(self._targets, np.array([self.row] if decision.rebalance else [], np.int64))
-        entries += books.decide(self.row, plan, frozen, kept_out, self._last, requests)
+        entries += books.decide(self.row, plan, frozen, kept_out, requests)
         orders = self._log.orders(decision.id)
         # An outside broker's fills are facts, and are still booked if their bar was withdrawn.
         unbooked = [order for order in self._pending or () if order.filled and books.broker.is_outside]

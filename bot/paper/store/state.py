@@ -11,12 +11,12 @@ from bot.engine.state import BOOK_FIELDS, POSITION_FIELDS, AccountState
 from bot.paper.store.rows import JsonObject
 from sinnbot_runtime.errors import InputError
 
-VERSION = 2
+VERSION = 3
 
 
 def encode(state: AccountState) -> str:
     """Return the JSON in which the trade log stores an account's state."""
-    return json.dumps({"version": VERSION, **state._asdict()})
+    return json.dumps({"version": VERSION, **state._asdict(), "undo": state.undo and state.undo._asdict()})
 
 
 def decode(text: str) -> AccountState:
@@ -25,8 +25,11 @@ def decode(text: str) -> AccountState:
         stored = json.loads(text)
         version = stored.pop("version", 1)
         if version <= VERSION:
-            current = stored if version == VERSION else _from_version_1(stored)
-            return _checked(AccountState(**current))
+            if version == 1:
+                stored = _from_version_1(stored)
+            undo = stored.pop("undo", None)
+            stored.setdefault("resting", {})  # Before version 3, no order worked until the last decision was due.
+            return _checked(AccountState(**stored, undo=undo and AccountState(**undo)))
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise InputError(f"The account's stored state is damaged ({error}). Restore a backup.") from None
     raise InputError(f"The account's state was stored by a newer sinnbot (version {version}). Upgrade sinnbot.")

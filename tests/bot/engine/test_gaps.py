@@ -106,8 +106,6 @@ def test_a_resting_order_outlasts_a_freeze_and_a_rename(event, held):
     account.settle(2)
     if event == "renamed":
         account.rename(2, "A", "B")
-    if event == "taken back":
-        account.take_back_orders({"A"})
-    account.decide(2, whole.plan, frozen={"A"})
+    account.decide(2, whole.plan, frozen={"A"}, withdrawn={"A"} if event == "taken back" else ())
     account.settle(3)
     assert sum(account.state(3).positions["shares"]) == held

@@ -35,7 +35,7 @@ VERSION_2 = """
 
 def test_a_state_of_version_2_passes_through_an_account_unchanged():
     account = Account(find("hold"), bars_of(A=[100]), Rules(), decode(VERSION_2))
-    assert encode(account.state(0)) == json.dumps(json.loads(VERSION_2))
+    assert encode(account.state(0)) == json.dumps(json.loads(VERSION_2) | {"version": 3, "resting": {}, "undo": None})
 
 
 def paths(dtype, prefix=""):
