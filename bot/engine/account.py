@@ -153,15 +153,20 @@ class Account:
         are closed. If `requests` are given, they are followed and the step function is not called.
         """
         self._undo = self.state(row)
-        if self._resting is None:
-            self._resting = self._open_orders()
+        resting = self._open_orders() if self._resting is None else self._resting
+        self._release_orders()
+        self._resting = resting
         for name, symbols in ("frozen", frozen), ("paused", paused), ("kept_out", kept_out):
             self.positions["scratch"][name] = [symbol in symbols for symbol in self.bars.symbols]
         self.positions["order"]["status"][[symbol in withdrawn for symbol in self.bars.symbols]] = OrderStatus.NONE
         self._follow(plan)
         if requests is not None:
             self._stepper = new_stepper(self.bars)._replace(requests=requests)
-        return self._run(row, row + 1, Step.DECISION)
+        ledger = self._run(row, row + 1, Step.DECISION)
+        for symbol in resting.keys() & withdrawn:  # this marks the symbol for `_release_orders`
+            standing = self.positions[self.bars.symbols.index(symbol)]["standing"]
+            standing["constraint"] = standing["constraint"] or Reason.FROZEN
+        return ledger
 
     def undo_decision(self) -> None:
         """Put the orders, stops and counters back as they were before the decision on the last bar, if it had one."""
@@ -248,6 +253,16 @@ class Account:
         self._book["reserved_cash"] = self.positions["earmarks"]["reserved"].sum()  # without the symbols left out
         self._resting = state.resting
         self._undo = state.undo
+
+    def _release_orders(self) -> None:
+        """Take back what a flatten or a pause did to the orders at the last decision, in case it has been lifted since.
+
+        A flatten's unfilled sale is dropped. If that decision is not due yet, the orders that it cancelled come back.
+        """
+        orders = dict(self._open_orders())
+        for j in np.flatnonzero(np.isin(self.positions["standing"]["constraint"], (Reason.FLATTENED, Reason.FROZEN))):
+            orders[self.bars.symbols[j]] = (self._resting or {}).get(self.bars.symbols[j], {})
+        self._set_orders(orders)
 
     def _settle_with_resting_orders(self, row: int, resting: OpenOrders) -> Array:
         """Settle a bar that had begun before the last decision, so that the `resting` orders work in place of its own.

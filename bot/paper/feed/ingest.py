@@ -19,7 +19,7 @@ from data.bars import Bars
 from data.history import DIVIDEND, PRICES, SPLIT, Floats, History, Times, label
 from data.quality.checks import jumps
 from data.quality.reconciler import NEAR, StepKind, is_large, reconcile
-from data.quality.restatement import is_another_symbol, only_adds, restated
+from data.quality.restatement import is_another_symbol, is_same_symbol, only_adds, restated
 from data.quality.revisions import differences, revisions_of, withdrawn
 
 WINDOW = 40  # This many rows are always merged with a fresh copy. Older ones are only if they differ from it.
@@ -52,7 +52,7 @@ def ingest(archive: Archive, fresh: Histories, context: IngestContext) -> Update
     second_newest = newest[-2] if len(newest) > 1 else _LONG_AGO
     merged_by_symbol = {}
     for symbol, copy in fresh.items():
-        if merged := _SymbolMerger(symbol, held.get(symbol), context, update).merged(copy, second_newest):
+        if merged := _SymbolMerger(symbol, held.get(symbol), archive, context, update).merged(copy, second_newest):
             merged_by_symbol[symbol] = merged
     if seen is None:
         update.new = merged_by_symbol
@@ -148,6 +148,7 @@ class _SymbolMerger:
 
     symbol: str
     held: History | None  # its recent bars in the archive, or None for a new symbol
+    archive: Archive
     context: IngestContext
     update: Update
 
@@ -169,13 +170,20 @@ class _SymbolMerger:
                 return None
         elif copy.times[0] != held.times[0] and not np.isin(copy.times, held.times).any():
             return None
-        elif not is_trusted and is_another_symbol(held, copy):
+        elif not is_trusted and self._is_another_symbol(held, copy):
             self._doubt("Its prices move unlike those on record, as if they were another symbol's.")
             return None
         else:
             copy, _ = restated(held, copy, backdate=True)
             merged = self._with_stated_events(held[held.times < copy.times[0]].extended(copy))
         return merged if is_trusted else self._without_errors(merged, second_newest)
+
+    def _is_another_symbol(self, held: History, copy: History) -> bool:
+        """Whether the copy moves unlike the archived bars, and also unlike the bars as they were first seen.
+
+        While a history is too short to tell, a wrong file is taken as a correction. It must not shut out the right one.
+        """
+        return is_another_symbol(held, copy) and not is_same_symbol(self.archive.first_seen(self.symbol), copy)
 
     def _may_bridge(self, merged: History, row: int) -> bool:
         """Whether to take a copy that begins at `row`, after the last archived bar.

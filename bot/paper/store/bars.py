@@ -164,6 +164,10 @@ class Archive:
         """Return one symbol's bars as corrected, without reading those of the other symbols."""
         return latest(dict(read_versions(self._database, symbol=symbol))[symbol].bars)
 
+    def first_seen(self, symbol: str) -> History:
+        """Return one symbol's bars as the source first gave them, before any correction."""
+        return latest(dict(read_versions(self._database, symbol=symbol))[symbol].bars[::-1])
+
     @cached_property
     def _all_versions(self) -> dict[str, Versions]:
         """Every version of every bar, by symbol, from which `as_of` picks those of a past edition."""

@@ -170,6 +170,20 @@ def test_another_symbols_file_is_not_taken(tmp_path):
     assert world.evening(23) == {} and world.audit().first_difference is None
 
 
+def test_the_right_file_is_taken_again_after_a_wrong_one_that_was_too_short_to_tell(tmp_path):
+    world = World(tmp_path, lively(1, 15), HOLD)
+    world.live([7, 8])
+    world.publish(9)
+    world.write("S0", (world.prices / "S1.csv").read_text())
+    world.after_close(9)
+    world.wake()
+    world.publish(12)
+    world.write("S0", (world.prices / "S1.csv").read_text())
+    world.after_close(12)
+    world.wake()
+    assert world.live([13, 14]) == {} and world.audit().first_difference is None
+
+
 @pytest.mark.parametrize("is_daemon", [True, False])
 @pytest.mark.parametrize("adjusting", [set(), {"A"}], ids=["listed", "past adjusted"])
 @pytest.mark.parametrize(("row", "field", "wrong"), [(15, SPLIT, 1), (18, OPEN, 40)], ids=["split", "open"])
