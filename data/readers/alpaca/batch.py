@@ -115,6 +115,8 @@ class AlpacaBatch(VendorBatch):
         bars = market.bars(sorted({each.name for each in actions.values()}), self.timeframe, start, self.end)
         for ticker, its_actions in actions.items():
             try:
+                if fault := market.faults.get(its_actions.name):
+                    raise VendorError(f"Could not fetch {ticker}: {fault.rstrip('.')}.")
                 yield ticker, self._store_bars(ticker, bars[its_actions.name], its_actions)
             except InputError as error:
                 yield ticker, self.fall_back(ticker, error)

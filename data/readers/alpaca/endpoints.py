@@ -27,7 +27,11 @@ Action = dict[str, Any]
 
 @dataclass
 class MarketData:
-    """One batch of requests to Alpaca's market data."""
+    """One batch of requests to Alpaca's market data.
+
+    A symbol that Alpaca refuses, or whose records cannot be read, does not fail a query for many symbols. It is put in
+    `faults` with the reason, and is left out of later queries. A caller must not trust its bars or actions to be whole.
+    """
 
     tape: str  # Alpaca's name for the exchanges whose trades make the bars.
     began: datetime  # When the batch began, by the caller's clock.
@@ -38,6 +42,7 @@ class MarketData:
         """Open a session with Alpaca's data host, or with a server on this machine that the environment names."""
         self._started = time.monotonic()
         self._slept = 0.0
+        self.faults: dict[str, str] = {}
         url = os.environ.get(DATA_URL, "").strip() or self.host
         self._client = AlpacaClient(url, DATA_HOST, self._now, self._pause)
         self.close = self._client.close
@@ -48,7 +53,6 @@ class MarketData:
         A symbol for which Alpaca has no bars gets an empty history.
         """
         query = {
-            "symbols": ",".join(names),
             "timeframe": timeframe,
             "start": f"{start:%Y-%m-%dT%H:%M:%SZ}",
             "end": f"{end:%Y-%m-%dT%H:%M:%SZ}",
@@ -58,21 +62,58 @@ class MarketData:
         }
         bars: dict[str, History] = defaultdict(lambda: History.of([], []))
         with well_formed():
-            for page in self._pages("v2", "stocks/bars", query):
+            for page in self._pages_for(names, "v2", "stocks/bars", query):
                 for name, rows in (page["bars"] or {}).items():
-                    times = [row["t"].removesuffix("Z") for row in rows]
-                    columns = {field: [row[key] for row in rows] for field, key in _KEYS.items()}
-                    bars[name] = bars[name].extended(History.of(times, **columns))
+                    with self._blaming([name]):
+                        # Alpaca can fill a time without trades with a flat bar, at a price that nobody could have had.
+                        traded = [row for row in rows if row["v"] or row.get("n")]
+                        times = [row["t"].removesuffix("Z") for row in traded]
+                        columns = {field: [row[key] for row in traded] for field, key in _KEYS.items()}
+                        bars[name] = bars[name].extended(History.of(times, **columns))
         return bars
 
     def actions(self, names: Iterable[str], start: date, end: date) -> Iterator[Action]:
         """Yield the symbols' corporate actions that Alpaca processes between the two dates."""
-        query = {"symbols": ",".join(names), "start": str(start), "end": str(end), "limit": _ACTIONS_A_PAGE}
-        for page in self._pages("v1", "corporate-actions", query):
+        query = {"start": str(start), "end": str(end), "limit": _ACTIONS_A_PAGE}
+        for page in self._pages_for(names, "v1", "corporate-actions", query):
             for kind, actions in page["corporate_actions"].items():
                 for action in actions:
-                    day = action.get("ex_date") or action.get("effective_date") or action["process_date"]
-                    yield action | {"kind": kind, "day": date.fromisoformat(day)}
+                    with self._blaming([value for key, value in action.items() if key.endswith("symbol")]):
+                        if kind == "name_changes" and not (action["old_symbol"] and action["new_symbol"]):
+                            raise ValueError("a change of name lacks a symbol")
+                        day = action.get("ex_date") or action.get("effective_date") or action["process_date"]
+                        yield action | {"kind": kind, "day": date.fromisoformat(day)}
+
+    @contextmanager
+    def _blaming(self, names: list[str]) -> Iterator[None]:
+        """Put the symbols that a record concerns in `faults`, if the `with` block finds the record malformed."""
+        try:
+            with well_formed():
+                yield
+        except AlpacaError as error:
+            self.faults |= dict.fromkeys(names, str(error))
+
+    def _pages_for(self, names: Iterable[str], version: str, path: str, query: dict[str, Any]) -> Iterator[Any]:
+        """Yield the pages of a query for many symbols. Alpaca refuses the whole query if one symbol is invalid.
+
+        The query is then sent again without that symbol. If Alpaca does not name it, the list is halved until it shows.
+        """
+        pending = [names]
+        while pending:
+            names = [name for name in pending.pop() if name not in self.faults]
+            try:
+                if names:
+                    yield from self._pages(version, path, query | {"symbols": ",".join(names)})
+            except AlpacaError as error:
+                message = str(error)
+                if "invalid symbol" not in message.lower():
+                    raise
+                suspects = [name for name in names if name in message.split()] or names
+                if len(suspects) == 1:
+                    self.faults[suspects[0]] = message
+                    pending.append(names)
+                else:
+                    pending += names[::2], names[1::2]
 
     def _pages(self, version: str, path: str, query: dict[str, Any]) -> Iterator[Any]:
         """Yield each page of a query's reply. A short page need not be the last, so only the token tells."""

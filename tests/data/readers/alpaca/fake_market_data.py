@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 import threading
 import time
 import uuid
@@ -41,13 +42,17 @@ def split(symbol, day, ratio):
 
 
 class FakeMarketData:
-    """A free plan, unless `is_paid`. `meddle(path, query)` may give (status, body, *headers) or DROP in its place."""
+    """A free plan, unless `is_paid`. `meddle(path, query)` may give (status, body, *headers) or DROP in its place.
+
+    A request with a symbol in `invalid`, or with any parameter that the specification forbids, is refused whole.
+    """
 
     def __init__(self, exchange, monkeypatch):
         self.exchange, self.is_paid, self.page_size, self.limit = exchange, False, 10_000, 200
         self.actions = [split(*key, ratio) for key, ratio in exchange.splits.items()]
         self.actions += [dividend(*key, rate) for key, rate in exchange.dividends.items()]
         self.calls, self.exchanges, self.refused = [], [], 0
+        self.invalid, self.complaint = set(), "invalid symbol: {}"
         self.meddle = lambda path, query: None
         self.seconds = 0.0  # of processor time, for a benchmark to leave out
         self._times = []
@@ -79,9 +84,26 @@ class FakeMarketData:
         self._times.append(now)
         if outcome := self.meddle(path, query):
             return outcome
+        if fault := self._fault(path, query):
+            return 400, {"message": fault}
         outcome = {"/v2/stocks/bars": self._bars, "/v1/corporate-actions": self._actions}[path](query)
         self.exchanges = [*self.exchanges[-200:], (path, query, *outcome)]
         return outcome
+
+    def _fault(self, path, query):
+        is_bars = path.endswith("bars")
+        for name in query.get("symbols", "" if is_bars else "ANY").split(","):
+            if name in self.invalid or not re.fullmatch(r"[A-Z][A-Z0-9.]*", name):
+                return self.complaint.format(name)
+        if not 1 <= int(query.get("limit", 1)) <= (10_000 if is_bars else 1000):
+            return "invalid limit"
+        if query["end"] < query["start"]:
+            return "end should not be before start"
+        if is_bars and not re.fullmatch(r"([1-9]|[1-5][0-9])Min|1Day", query["timeframe"]):
+            return "invalid timeframe"
+        if is_bars and query["feed"] not in ("sip", "iex", "boats", "otc"):
+            return "invalid feed"
+        return None
 
     def _bars(self, query):
         start, end = pd.Timestamp(query["start"]), pd.Timestamp(query["end"])
@@ -115,7 +137,7 @@ class FakeMarketData:
         frame = frame.loc[start:end]
         times = frame.index.tz_convert(None).to_numpy().astype("datetime64[s]")
         return [
-            {"t": f"{start}Z", "o": o, "h": h, "l": low, "c": c, "v": int(v), "n": 1, "vw": c}
+            {"t": f"{start}Z", "o": o, "h": h, "l": low, "c": c, "v": int(v), "n": int(v > 0), "vw": c}
             for start, (o, h, low, c, v) in zip(times, frame.to_numpy().tolist(), strict=True)
         ]
 

@@ -266,3 +266,104 @@ def test_recorded_replies_are_understood(serve, shared):
     alpaca.meddle = lambda path, query: "bars" in path and (200, bars)
     apple = data.load("AAPL", **alpaca.at("2022-02-02 17:00"))
     assert (apple.label(0), apple.close[:, 0].tolist()) == ("2022-02-01", [174.61, 175.84])
+
+
+@pytest.mark.parametrize(("complaint", "most_calls"), [("invalid symbol: {}", 4), ("invalid symbol", 30)])
+def test_a_symbol_that_alpaca_refuses_does_not_lose_the_rest(serve, complaint, most_calls):
+    alpaca = serve("ABCDEFG", last="2024-11-13", step=30, splits=EVENTS["splits"])
+    alpaca.invalid, alpaca.complaint = {"C", "G"}, complaint
+    histories, failures = data.load_histories(*"ABCDEFG", **alpaca.at("2024-11-13 17:00"))
+    assert list(histories) == [*"ABDEF"] and list(failures) == [*"CG"] and "invalid symbol" in str(failures["C"])
+    assert_same(histories["A"], alpaca.exchange.truth("A"))
+    assert len(alpaca.calls) <= most_calls
+
+
+@pytest.mark.parametrize(
+    ("path", "fault"),
+    [
+        ("actions", (400, {"message": "invalid symbol: A"})),
+        ("bars", (400, {"message": "invalid symbol: A"})),
+        ("actions", ("forward_splits", {"symbol": "A", "new_rate": 4, "old_rate": 1, "ex_date": "soon"})),
+        ("actions", ("name_changes", {"old_symbol": "A", "new_symbol": None})),
+        ("bars", {"t": "2024-11-12T05:00:00Z", "v": 5, "n": 1}),
+    ],
+)
+def test_a_fault_in_one_symbols_data_leaves_its_stored_bars_in_use_and_the_others_fresh(serve, path, fault):
+    alpaca = serve(**EVENTS)
+    fetch(alpaca, "2024-11-11 17:00")
+    if isinstance(fault, dict):
+        of_symbol = alpaca._of_symbol
+        alpaca._of_symbol = lambda name, *span: [fault] if name == "A" else of_symbol(name, *span)
+    elif fault[0] == 400:
+        alpaca.meddle = lambda asked, query: asked.endswith(path) and "A" in query["symbols"] and fault
+    else:
+        alpaca.actions = [(fault[0], action("2024-11-12", **fault[1]))]
+    histories = fetch(alpaca, "2024-11-12 17:00")
+    assert "Using the stored bars" in messages(histories["A"])
+    assert_same(histories["A"], alpaca.exchange.truth("A", until="2024-11-12"))
+    assert_same(histories["B"], alpaca.exchange.truth("B", until="2024-11-13"))
+
+
+@pytest.mark.parametrize(
+    ("kind", "fields"),
+    [
+        ("forward_splits", {"new_rate": 2, "old_rate": 0}),
+        ("reverse_splits", {"new_rate": 0, "old_rate": 10}),
+        ("forward_splits", {"new_rate": 2}),
+        ("cash_dividends", {"rate": None}),
+        ("cash_dividends", {"rate": -1}),
+        ("stock_dividends", {"rate": "much"}),
+        ("spin_offs", {"new_symbol": "A", "new_rate": 1, "source_rate": 0}),
+        ("spin_offs", {"new_symbol": "123ESC019", "new_rate": 1, "source_rate": 1}),
+    ],
+)
+def test_an_action_with_impossible_terms_is_named_and_stops_nothing(serve, kind, fields):
+    alpaca = serve(last="2024-11-13", step=30, splits=EVENTS["splits"])
+    alpaca.actions.append((kind, action("2024-11-05", symbol="B", ex_date="2024-11-05", **fields)))
+    histories = fetch(alpaca, "2024-11-13 17:00")
+    for symbol in "AB":
+        assert_same(histories[symbol], alpaca.exchange.truth(symbol))
+    assert "Alpaca B, 2024-11-05" in messages(histories["B"]) and not histories["A"].findings
+
+
+@pytest.mark.parametrize("minutes", [None, 30])
+@pytest.mark.parametrize(("rate", "ratio"), [(0.05, 1.05), (1.05, 1.05), (1.05, 2.05), (1, 2), (2, 2), (2, 3)])
+def test_a_stock_dividends_rate_is_the_new_shares_or_the_whole_factor_as_the_price_shows(serve, rate, ratio, minutes):
+    alpaca = serve("A", last="2024-11-06", step=30, splits={("A", "2024-11-05"): ratio})
+    alpaca.actions = [("stock_dividends", action("2024-11-05", symbol="A", ex_date="2024-11-05", rate=rate))]
+    for time in "2024-11-04 17:00", "2024-11-05 17:00", "2024-11-06 17:00":
+        history = fetch(alpaca, time, "A", interval=minutes and f"{minutes}m")["A"]
+    assert_same(history, alpaca.exchange.truth("A", minutes))
+    assert not history.findings
+
+
+def test_a_stock_dividend_on_the_day_of_a_split(serve):
+    alpaca = serve("A", last="2024-11-06", step=30, splits={("A", "2024-11-05"): 2 * 1.04})
+    paid = "stock_dividends", action("2024-11-05", symbol="A", ex_date="2024-11-05", rate=1.04)
+    alpaca.actions = [paid, split("A", "2024-11-05", 2)]
+    assert_same(fetch(alpaca, "2024-11-06 17:00", "A")["A"], alpaca.exchange.truth("A"))
+
+
+def test_an_action_that_is_listed_twice_counts_once_but_a_special_dividend_counts_too(serve):
+    alpaca = serve(step=30, **EVENTS)
+    alpaca.actions += [(kind, each | {"id": "again", "process_date": "2024-12-02"}) for kind, each in alpaca.actions]
+    alpaca.actions = [(kind, each | {"id": str(n)}) for n, (kind, each) in enumerate(alpaca.actions)]
+    alpaca.actions.append(("stock_dividends", action("2024-11-12", symbol="A", ex_date="2024-11-12", rate=3)))
+    for symbol, history in fetch(alpaca, "2024-12-06 17:00").items():
+        assert_same(history, alpaca.exchange.truth(symbol))
+    kind, regular = dividend("A", "2024-11-18", 0.2)
+    alpaca.actions += [(kind, regular | {"id": "special", "special": True}), dividend("A", "2024-11-18", 0.3)]
+    assert fetch(alpaca, "2024-12-06 17:00", full=True)["A"].column("dividend").sum() == pytest.approx(0.7)
+
+
+@pytest.mark.parametrize("minutes", [None, 60])
+def test_a_flat_bar_without_trades_is_no_bar_and_its_dividend_waits_for_one(serve, minutes):
+    alpaca = serve("A", last="2024-11-07", step=30, dividends={("A", "2024-11-05"): 0.5})
+    trades = alpaca.exchange.trades["A"]
+    is_idle = (trades.index >= new_york("2024-11-05")) & (trades.index < new_york("2024-11-06 10:00"))
+    trades.loc[is_idle] = [trades["close"][:"2024-11-04"].iloc[-1]] * 4 + [0]
+    if not minutes:  # Alpaca itself leaves the idle half hour out of the next day's bar.
+        alpaca.exchange.trades["A"] = trades[~is_idle | (trades.index < new_york("2024-11-06"))]
+    history = fetch(alpaca, "2024-11-07 17:00", "A", interval=minutes and f"{minutes}m")["A"]
+    alpaca.exchange.trades["A"] = trades[~is_idle]
+    assert_same(history, alpaca.exchange.truth("A", minutes))
