@@ -3,7 +3,8 @@ FROM python:3.11-slim-bookworm
 COPY . /source
 RUN pip install --no-cache-dir /source && rm -r /source \
     && useradd --uid 1000 --home-dir /data sinnbot \
-    && install -d -o sinnbot -g sinnbot /data /data/status
+    && install -d -o sinnbot -g sinnbot /data /data/status \
+    && find / -xdev -type f -perm /6000 -exec chmod a-s {} +
 
 USER sinnbot
 WORKDIR /data

@@ -1,11 +1,11 @@
 name: sinnbot
 
+# Ubuntu's snap of Docker starts no container that has no-new-privileges. The image has no setuid program instead.
 x-confined: &confined
   restart: unless-stopped
   init: true
   read_only: true
   cap_drop: [ALL]
-  security_opt: ["no-new-privileges:true"]
   logging:
     driver: local
 
@@ -30,7 +30,8 @@ services:
     <<: *confined
     build: .
     depends_on: [daemon]
-    command: [sinnbot, paper, serve, --host, 0.0.0.0, --port, "8000"]
+    # On the first start, the daemon has yet to write the config.
+    command: [sh, -c, "until [ -e sinnbot.toml ]; do sleep 1; done; exec sinnbot paper serve --host 0.0.0.0 --port 8000"]
     tmpfs: [/tmp]
     environment:
       - SINNBOT_DASHBOARD_SECRET
