@@ -2,9 +2,12 @@
 
 import contextlib
 import os
+import time
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
+
+_PAUSES = (0.01, 0.05, 0.2, 0.5, 1, 3)  # These are the seconds before each further attempt to replace a file.
 
 
 @contextlib.contextmanager
@@ -23,6 +26,16 @@ def replacing(path: Path) -> Iterator[Path]:
         yield draft
         with draft.open("rb+") as written:
             os.fsync(written.fileno())
-        draft.replace(target)
+        _move(draft, target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _move(draft: Path, target: Path) -> None:
+    """Move `draft` over `target`. Windows refuses while any program has either file open, so a refusal is retried."""
+    for pause in _PAUSES:
+        with contextlib.suppress(PermissionError):
+            draft.replace(target)
+            return
+        time.sleep(pause)
+    draft.replace(target)

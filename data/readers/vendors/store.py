@@ -1,6 +1,7 @@
 """The price store keeps every version of every fetched bar, in one file for each feed, length of bar and symbol."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -20,6 +21,7 @@ from sinnbot_runtime.errors import InputError
 from sinnbot_runtime.folders import data_folder
 
 FORMAT = 1
+_DEVICE = re.compile(r"(CON|PRN|AUX|NUL|COM\d|LPT\d)\.")  # On Windows, no file's name may begin like this.
 OVERLAP = 10  # Each refresh asks again for this many of the newest stored bars, to notice revisions.
 
 
@@ -138,11 +140,19 @@ class Store:
         return {bars.symbol: bars.listing for bars in self.read_each(symbols) if bars.listing}
 
     def path_of(self, symbol: str) -> Path:
-        """Return the path of a symbol's file. Characters such as `^` and `/` are percent-encoded in its name."""
+        """Return the path of a symbol's file.
+
+        Characters such as `^` are percent-encoded in its name. So is the first letter of a name such as CON or PRN,
+        which Windows keeps for a device.
+        """
         folder = data_folder() / self.feed.folder
         if self.minutes:
             folder /= f"{self.minutes}m"
-        return folder / f"{quote(symbol, safe='')}.npz"
+        name = f"{quote(symbol, safe='')}.npz"
+        # Up to release 2.0.0 a device's name was not encoded. Such a file, where one could be written, stays in use.
+        if _DEVICE.match(name) and not (folder / name).is_file():
+            name = f"%{ord(name[0]):X}{name[1:]}"
+        return folder / name
 
     def read(self, symbol: str) -> StoredBars:
         """Return a symbol's stored bars, which may be none. Files are replaced whole, so this needs no lock."""

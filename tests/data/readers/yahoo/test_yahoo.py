@@ -238,6 +238,23 @@ def test_a_store_of_format_1_opens(home):
     assert data.stored("ABC", as_of=evening("2024-06-04")).close.tolist() == [100, 102]
 
 
+@pytest.mark.parametrize("ticker", ["CON", "PRN", "AUX.V", "CON.DE", "NUL", "COM1", "LPT9.L"])
+def test_no_file_in_the_store_has_a_name_that_windows_keeps_for_a_device(home, ticker):
+    data.load(ticker, **FakeYahoo(**{ticker: chart([100, 101])}).on("2024-06-04"))
+    assert data.stored(ticker).close.tolist() == [100, 101]
+    assert {each.name.split(".")[0] for each in (home / "yahoo").iterdir()}.isdisjoint([ticker.split(".")[0]])
+
+
+@pytest.mark.parametrize("ticker", ["CON.DE", "CONN"])
+def test_a_file_that_an_earlier_release_named_after_a_device_opens_whole_and_grows(home, ticker):
+    (home / "yahoo").mkdir()
+    shutil.copy(FORMAT_1 / "ABC.npz", home / "yahoo" / f"{ticker}.npz")
+    assert data.stored(ticker).close.tolist() == [100, 103, 52]
+    data.load(ticker, **FakeYahoo(**{ticker: chart([50, 51.5, 52, 53], splits={2: 2})}).on("2024-06-06"))
+    assert data.stored(ticker).close.tolist() == [100, 103, 52, 53]
+    assert data.stored(ticker, as_of=evening("2024-06-04")).close.tolist() == [100, 102]
+
+
 def test_a_store_without_a_listing_is_asked_for_once_and_keeps_every_version(home):
     shutil.copytree(FORMAT_1, home / "yahoo")
     yahoo = FakeYahoo(ABC=chart([50, 51.5, 52], splits={2: 2}))
