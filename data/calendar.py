@@ -1,5 +1,7 @@
 """This module says when an exchange trades. Nothing in it depends on the host's time zone or on today's date."""
 
+import re
+import warnings
 from collections.abc import Callable, Iterable
 from datetime import UTC, date, datetime, time, timedelta
 from functools import cache
@@ -14,6 +16,7 @@ MARGIN = timedelta(minutes=15)
 
 ONE_DAY = timedelta(days=1)
 _Hours = tuple[datetime, datetime]  # a session's open and close, in UTC
+_WORKING_WEEKS = {"XSAU": (6, 0, 1, 2, 3)}  # Riyadh trades from Sunday to Thursday. Monday is 0.
 # The main exchange of each zone that several calendars share, or that exchange_calendars knows by an older name.
 _MAIN_EXCHANGES = {
     "America/New_York": "XNYS",
@@ -26,7 +29,10 @@ _MAIN_EXCHANGES = {
 
 
 class Calendar:
-    """The sessions of an exchange, given by its MIC code. `closed` lists closures that exchange_calendars lacks."""
+    """The sessions of an exchange, given by its MIC code. `closed` lists closures that exchange_calendars lacks.
+
+    The exchange "24/7" never closes, and starts each session at midnight UTC. "24/7+20" starts each 20 minutes later.
+    """
 
     def __init__(self, exchange: str = "XNYS", closed: Iterable[date] = ()) -> None:
         self.exchange = exchange
@@ -34,7 +40,14 @@ class Calendar:
         self.zone = ZoneInfo(str(_rules(exchange).tz))
 
     def is_session(self, day: date) -> bool:
-        """Whether the exchange trades on a date."""
+        """Whether the exchange trades on a date. If the date's holidays are not known, there is a warning."""
+        first, last = _known_dates(self.exchange)
+        if not first <= day <= last:
+            warnings.warn(
+                f"The holidays of {self.exchange} in {day.year} are not known, so they are taken for trading days. "
+                f"exchange_calendars has them from {first.year} to {last.year}, and a newer version may have more.",
+                stacklevel=1,  # With one place of origin, Python shows the warning once for each exchange and year.
+            )
         return day not in self.closed and day in _decade(self.exchange, day.year // 10)
 
     def open(self, day: date) -> datetime:
@@ -111,6 +124,7 @@ def _rules(exchange: str) -> Any:
     """Return exchange_calendars' class for an exchange. Each instance of that class covers a fixed range of dates."""
     import exchange_calendars
 
+    exchange = re.sub(r"^24/7\+[1-5]?[0-9]$", "24/7", exchange)
     if exchange not in (names := exchange_calendars.get_calendar_names()):
         raise unknown_name_error("exchange", exchange, names)
     return _classes()[exchange_calendars.resolve_alias(exchange)]
@@ -131,28 +145,41 @@ def _classes() -> dict[str, Any]:
 
 
 @cache
+def _known_dates(exchange: str) -> tuple[date, date]:
+    """Return the first and the last date for which exchange_calendars knows an exchange's holidays."""
+    rules = _rules(exchange)
+    first = rules.bound_min() or datetime(1900, 1, 1)
+    last = rules.bound_max() or datetime(2199, 12, 31)
+    return first.date(), last.date()
+
+
+@cache
 def _decade(exchange: str, decade: int) -> dict[date, _Hours]:
     """Return the open and close in UTC of each session in ten years. `decade` is the year divided by 10.
 
-    Outside the years whose holidays exchange_calendars knows, every weekday is a session with the newest regular hours.
+    Outside the years whose holidays exchange_calendars knows, each day of the exchange's working week is a session with
+    the newest regular hours.
     """
     rules = _rules(exchange)
     first = date(max(decade * 10, 1), 1, 1)
     last = date(decade * 10 + 9, 12, 31)
-    start = max(first, rules.bound_min().date() if rules.bound_min() else date(1900, 1, 1))
-    end = min(last, rules.bound_max().date() if rules.bound_max() else date(2199, 12, 31))
+    first_known, last_known = _known_dates(exchange)
+    start = max(first, first_known)
+    end = min(last, last_known)
     sessions = {}
     if start < end:
         known = rules(start=start, end=end)
-        hours = zip(known.opens.dt.to_pydatetime(), known.closes.dt.to_pydatetime(), strict=True)
+        shift = timedelta(minutes=int(exchange.partition("+")[2] or 0))
+        hours = zip(known.opens.dt.to_pydatetime() + shift, known.closes.dt.to_pydatetime() + shift, strict=True)
         sessions = dict(zip(known.sessions.date, hours, strict=True))
 
     def at(day: date, clock: time) -> datetime:
         """Convert a date and a time on the exchange's clock to UTC."""
         return datetime.combine(day, clock, ZoneInfo(str(rules.tz))).astimezone(UTC)
 
+    week = _WORKING_WEEKS.get(rules.name, range(5))
     for day in map(date.fromordinal, range(first.toordinal(), last.toordinal() + 1)):
-        if day.weekday() < 5 and not start <= day <= end:
+        if day.weekday() in week and not start <= day <= end:
             opens = at(day, rules.open_times[-1][1])
             closes = at(day, rules.close_times[-1][1])
             sessions[day] = opens, closes if closes > opens else closes + ONE_DAY

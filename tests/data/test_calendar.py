@@ -50,10 +50,25 @@ def test_a_year_has_its_sessions():
     assert len(Calendar().sessions(date(2023, 1, 1), date(2023, 12, 31))) == 250
 
 
-def test_beyond_the_known_holidays_weekdays_trade():
-    shanghai = Calendar("XSHG")
-    assert shanghai.next_session(date(2041, 3, 1)) == date(2041, 3, 4)
-    assert shanghai.open(date(2041, 3, 4)) == datetime(2041, 3, 4, 1, 30, tzinfo=UTC)
+@pytest.mark.parametrize(("exchange", "next_day", "hour"), [("XSHG", 4, "01:30"), ("XSAU", 3, "07:00")])
+def test_beyond_the_known_holidays_the_usual_weekdays_trade_with_a_warning(exchange, next_day, hour):
+    with pytest.warns(UserWarning, match=f"holidays of {exchange} in 2041 are not known"):
+        session = Calendar(exchange).next_session(date(2041, 3, 1))
+        opens = Calendar(exchange).open(session)
+    assert opens == datetime.fromisoformat(f"2041-03-0{next_day}T{hour}Z")
+
+
+@pytest.mark.filterwarnings("error")
+def test_there_is_no_warning_for_a_year_whose_holidays_are_known():
+    assert not Calendar("XSHG").is_session(date(2024, 10, 1))
+
+
+def test_a_day_without_a_close_may_start_after_midnight():
+    calendar = Calendar("24/7+20")
+    assert calendar.session_at(datetime(2024, 6, 9, 0, 19, tzinfo=UTC)) == date(2024, 6, 8)
+    assert calendar.open(date(2024, 6, 9)) == datetime(2024, 6, 9, 0, 20, tzinfo=UTC)
+    with pytest.raises(InputError, match="Unknown exchange"):
+        Calendar("24/7+60")
 
 
 def test_bad_input():

@@ -1,5 +1,6 @@
 """Fetch intraday bars within Yahoo's limits, and add the splits and dividends that only its daily bars list in full."""
 
+from dataclasses import replace
 from datetime import datetime, timedelta
 
 import pandas as pd
@@ -9,6 +10,7 @@ from data.history import TIME
 from data.readers.vendors.batch import VendorBatch
 from data.readers.vendors.store import StoredBars, utc
 from data.readers.yahoo.client import EVENT_COLUMNS, Failure, Reply, YahooClient, YahooError
+from data.readers.yahoo.listing import intraday_exchange
 from data.readers.yahoo.reply import local_dates
 from data.sessions import session_bounds
 
@@ -31,9 +33,12 @@ def intraday_reply(stored: StoredBars, minutes: int, batch: VendorBatch, client:
         if not batch.full:
             start = max(start, overlap)
     reply = _fetch_in_stretches(symbol, length, start, batch.now, client)
-    grid = reply.listing.grid(length)
     rows = reply.frame
     times = rows.index.to_numpy(TIME)
+    # The first fetch settles the calendar, because bars on another grid would overlap the stored ones.
+    exchange = stored.listing.exchange if stored.listing else intraday_exchange(reply.listing, times, length)
+    listing = replace(reply.listing, exchange=exchange)
+    grid = listing.grid(length)
     # A session that `start` cuts into would lack its open. Yahoo also adds a row off the grid, for the last trade.
     opens, _ = session_bounds(grid.calendar, times)
     is_bar = (opens >= utc(start)) & (grid.starts_of(times) == times) & rows["Close"].notna()
@@ -49,9 +54,9 @@ def intraday_reply(stored: StoredBars, minutes: int, batch: VendorBatch, client:
     events = rows[EVENT_COLUMNS].groupby(local_dates(rows)).max()
     events = events[events.any(axis=1) & (events.index >= since)]
     # Each event gets a row without prices at the start of its day. Cleaning moves the event on to the next bar.
-    events.index = pd.DatetimeIndex(events.index, tz=reply.listing.zone)
+    events.index = pd.DatetimeIndex(events.index, tz=listing.zone)
     frame = pd.concat([events, bars.drop(columns=EVENT_COLUMNS)]).sort_index(kind="stable")
-    return reply._replace(frame=frame[rows.columns])
+    return reply._replace(frame=frame[rows.columns], listing=listing)
 
 
 def _fetch_in_stretches(symbol: str, length: int, start: datetime, now: datetime, client: YahooClient) -> Reply:

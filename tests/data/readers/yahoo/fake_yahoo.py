@@ -5,6 +5,7 @@ import math
 from datetime import UTC, datetime, timedelta
 from urllib.parse import parse_qs, unquote, urlparse
 
+import numpy as np
 import pandas as pd
 import requests
 
@@ -12,6 +13,7 @@ from tests.data.readers.vendors.exchange import new_york, seconds
 
 NOT_FOUND = 404, json.dumps({"chart": {"result": None, "error": {"description": "No data found"}}})
 RATE_LIMIT = 429, "Too Many Requests"
+REACH = {"1m": 30, "2m": 60, "5m": 60, "15m": 60, "30m": 60, "60m": 730, "90m": 60, "1d": 50_000}  # in days
 
 
 def evening(day):
@@ -111,6 +113,59 @@ class FakeYahoo(requests.adapters.BaseAdapter):
         return 200, json.dumps(reply)
 
 
+def refusal(query, now):
+    """Yahoo's reply to a request for bars of a length that it lacks or beyond its reach, or None if it answers."""
+    interval = query["interval"][0]
+    start, end = (datetime.fromtimestamp(int(query[key][0]), UTC) for key in ("period1", "period2"))
+    if interval not in REACH:
+        status, reason = 400, f"Invalid input - interval={interval} is not supported."
+    elif now - start > timedelta(REACH[interval]) or (interval == "1m" and min(end, now) - start > timedelta(8)):
+        status, reason = 422, f"{interval} data not available for that range."
+    else:
+        return None
+    return status, json.dumps({"chart": {"result": None, "error": {"description": reason}}})
+
+
+class OwnHoursYahoo(FakeYahoo):
+    """Reports one ticker that trades in `sessions`, which are pairs of local times. Bars count from each open.
+
+    Each minute's price is its number in the table `trades`, and the last row of a reply is the last trade.
+    """
+
+    def __init__(self, sessions, zone, **meta):
+        super().__init__()
+        self.zone, self.meta, self.now = zone, meta, None
+        minutes = [pd.date_range(*each, freq="min", inclusive="left", tz=zone).tz_convert(UTC) for each in sessions]
+        self.trades = pd.concat(pd.DataFrame({"opened": each[0]}, each) for each in minutes)
+        self.trades["price"] = 10_000.0 + np.arange(len(self.trades))
+
+    def at(self, local_time):
+        self.now = pd.Timestamp(local_time, tz=self.zone).tz_convert(UTC).to_pydatetime()
+        return {"session": self.session, "sleep": self.pauses.append, "now": self.now}
+
+    def bars(self, minutes, until):
+        trades = self.trades[self.trades.index < until]
+        length = timedelta(minutes=minutes)
+        starts = trades["opened"] + (trades.index - trades["opened"]) // length * length
+        return trades["price"].groupby(starts).agg(open="first", high="max", low="min", close="last", volume="size")
+
+    def _chart(self, symbol, query):
+        self.requests += 1
+        if refused := refusal(query, self.now):
+            return refused
+        interval = query["interval"][0]
+        quoted_at = self.now - timedelta(minutes=10)
+        frame = self.bars(1440 if interval == "1d" else int(interval[:-1]), quoted_at)
+        frame = frame[datetime.fromtimestamp(int(query["period1"][0]), UTC) :]
+        if interval != "1d":
+            frame.loc[self.trades[:quoted_at].index[-1] + timedelta(seconds=59)] = [frame["close"].iloc[-1]] * 4 + [0]
+        reply = chart([], zone=self.zone, regularMarketTime=seconds(quoted_at), **self.meta)
+        (result,) = reply["chart"]["result"]
+        result["indicators"] = {"quote": [frame.to_dict("list")]}
+        result["timestamp"] = [seconds(time) for time in frame.index]
+        return 200, json.dumps(reply)
+
+
 class ExchangeYahoo(FakeYahoo):
     """Reports a simulated exchange at its own time: adjusted for splits, unfinished at the end, and within reach.
 
@@ -131,10 +186,8 @@ class ExchangeYahoo(FakeYahoo):
         self.quota -= 1
         now, minutes = self.exchange.now, None if interval == "1d" else int(interval[:-1])
         start, end = (datetime.fromtimestamp(int(query[key][0]), UTC) for key in ("period1", "period2"))
-        reach = timedelta(days={None: 50_000, 1: 30, 60: 730}.get(minutes, 60))
-        if start < now - reach or (minutes == 1 and min(end, now) - start > timedelta(days=8)):
-            error = {"description": f"{interval} data not available for that range."}
-            return 422, json.dumps({"chart": {"result": None, "error": error}})
+        if refused := refusal(query, now):
+            return refused
         printed = self.exchange.printed(symbol, now - self.lag)
         frame = self.exchange.regular(printed.loc[start - timedelta(days=1) :], minutes).loc[start:end]
         quoted_at = min(

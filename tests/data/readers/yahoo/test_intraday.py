@@ -1,10 +1,11 @@
 from datetime import timedelta
 
+import pandas as pd
 import pytest
 
 import data
 from tests.data.readers.vendors.exchange import Exchange, assert_same
-from tests.data.readers.yahoo.fake_yahoo import RATE_LIMIT, ExchangeYahoo, FakeYahoo
+from tests.data.readers.yahoo.fake_yahoo import RATE_LIMIT, ExchangeYahoo, FakeYahoo, OwnHoursYahoo
 
 EVENTS = {"splits": {("A", "2024-11-12"): 4}, "dividends": {("A", "2024-11-04"): 0.8, ("A", "2024-11-18"): 0.2}}
 
@@ -107,3 +108,51 @@ def test_an_older_week_is_asked_for_again_after_an_error_page():
     yahoo = Stumbling(Exchange("A", "2024-10-28", "2024-11-15", step=1))
     assert_same(fetch(yahoo, "2024-11-15 18:00", "1m"), yahoo.exchange.truth("A", 1))
     assert not yahoo.errors
+
+
+def daily(opens, closes, overnight=False):
+    """The same hours from Monday 4 to Thursday 7 November 2024."""
+    return [(f"2024-11-{day - overnight:02} {opens}", f"2024-11-{day:02} {closes}") for day in range(4, 8)]
+
+
+OWN_HOURS = {
+    "a future": (daily("18:00", "17:00", overnight=True), "America/New_York", "FUTURE", "24/7+0"),
+    "an index that opens early": (daily("02:00", "15:00"), "America/Chicago", "INDEX", "24/7+0"),
+    "an index that opens at 07:20": (daily("07:20", "14:20"), "America/Chicago", "INDEX", "24/7+20"),
+    "a stock whose calendar opens at 09:59": (daily("10:00", "17:00"), "Asia/Jerusalem", "EQUITY", "24/7+0"),
+    "a stock without a calendar": (daily("09:30", "14:30"), "Africa/Nairobi", "EQUITY", "24/7+30"),
+}
+
+
+@pytest.mark.parametrize("minutes", [20, 60])
+@pytest.mark.parametrize(("sessions", "zone", "kind", "hourly"), OWN_HOURS.values(), ids=OWN_HOURS)
+def test_a_ticker_off_its_exchanges_grid_keeps_all_its_finished_bars(sessions, zone, kind, hourly, minutes):
+    yahoo = OwnHoursYahoo(sessions, zone, instrumentType=kind)
+    for time in "2024-11-05 12:07", "2024-11-05 12:47", "2024-11-06 13:25", "2024-11-08 12:00":
+        history = fetch(yahoo, time, f"{minutes}m")
+        # Every minute of trading is in one bar, and no bar has a minute that lies after the newest quote.
+        end = pd.Timestamp(history.times[-1], tz="UTC") + timedelta(minutes=minutes)
+        assert history.column("volume").sum() == (yahoo.trades.index < end).sum()
+        assert end <= yahoo.now - timedelta(minutes=10)
+        assert not history.findings
+    assert history.column("volume").sum() == len(yahoo.trades)
+    if minutes == 60:
+        assert_same(history, yahoo.bars(60, yahoo.now).assign(dividend=0, split=1).tz_convert(None))
+        assert history.provenance.exchange == hourly
+        assert len(data.load("A", interval="1h", **yahoo.at("2024-11-08 12:00"))) == len(history)
+
+
+def test_an_index_that_keeps_its_exchanges_hours_keeps_its_calendar():
+    yahoo = OwnHoursYahoo(daily("09:30", "16:00"), "America/New_York", instrumentType="INDEX")
+    history = fetch(yahoo, "2024-11-07 17:00", "1h")
+    assert (history.provenance.exchange, len(history)) == ("XNYS", 4 * 7)
+
+
+def test_stored_bars_keep_the_grid_of_their_first_fetch():
+    yahoo = OwnHoursYahoo(daily("09:30", "16:00"), "America/New_York", instrumentType="FUTURE")
+    assert len(fetch(yahoo, "2024-11-05 17:00", "15m")) == 2 * 26
+    yahoo = OwnHoursYahoo(daily("08:00", "16:00"), "America/New_York", instrumentType="FUTURE")
+    yahoo.trades["price"] = OwnHoursYahoo(daily("09:30", "16:00"), "America/New_York").trades["price"]
+    yahoo.trades = yahoo.trades.bfill()
+    assert len(fetch(yahoo, "2024-11-06 17:00", "15m")) == 3 * 26
+    assert len(fetch(yahoo, "2024-11-07 17:00", "15m", full=True)) == 4 * 26

@@ -82,3 +82,9 @@ def test_each_ticker_has_its_own_holidays():
     yahoo.asked.clear()
     data.load(*yahoo.replies, **yahoo.on("2024-06-19"))
     assert sorted(dict(yahoo.asked)) == ["COIN", "LONDON"]
+
+
+def test_a_ticker_still_loads_in_a_year_whose_holidays_are_unknown_and_says_so():
+    yahoo = FakeYahoo(ABC=chart([100, 101, 102], first="2041-03-04", zone="Asia/Shanghai"))
+    with pytest.warns(UserWarning, match="holidays of XSHG in 2041 are not known"):
+        assert closes_at(yahoo, utc("2041-03-05T09:00")) == [100, 101]
