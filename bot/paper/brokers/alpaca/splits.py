@@ -59,3 +59,4 @@ class SplitWatch:
                         if not 0 < ratio < math.inf:
                             raise ValueError(f"a ratio of {ratio}")
                         self.account.journal.remember(key + action["symbol"], repr(ratio))
+            self.account.failures |= {f"The splits of {name}": fault for name, fault in market.faults.items()}

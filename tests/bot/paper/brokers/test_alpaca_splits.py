@@ -112,7 +112,9 @@ def test_splits_that_cannot_be_read_are_a_problem_and_the_stops_still_go_out(pro
         assert world.wake() == {}
 
 
-@pytest.mark.parametrize("oddity", [{"old_rate": 0}, {"new_rate": None}, {"new_rate": -1}], ids=str)
+@pytest.mark.parametrize(
+    "oddity", [{"old_rate": 0}, {"new_rate": None}, {"new_rate": -1}, {"ex_date": "soon"}], ids=str
+)
 def test_an_odd_record_of_another_company_loses_no_split(tmp_path, alpaca, oddity):
     bars = worked(A=[100] * 3, B={"close": [100, 100, 50], "split": [1, 1, 2]})
     world = World(tmp_path, bars, f"{TEN_SHARES}stop_loss = 0.1\n", alpaca)
