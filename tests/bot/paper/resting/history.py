@@ -147,7 +147,7 @@ class History:
                 self._process.close()
             case "vendor outage":
                 self._overnight = [error._replace(column=column) for column in range(SYMBOLS)]
-            case "false dividend for 50 bars":
+            case "false dividend for 53 bars":
                 self.world.errors.append(error._replace(kind="false dividend", days=range(row, row + 53), size=1))
             case kind if kind in HELD_BACK:
                 self._overnight = [error._replace(kind="bad tick") if "100-fold" in kind else error]
@@ -193,6 +193,7 @@ class History:
         self._note(f"paper {word} {symbol or ''}")
         self.world.command(word, symbol)
         self.oracle.obey(word, column)
+        self.counts[f"commands: {word}"] += 1
 
     def _play_money(self, event, rng):
         """In a backtest, a deposit is dated by the close at which it arrives, and a withdrawal by the one before."""

@@ -113,7 +113,7 @@ class Script:
         self._down.update(LONG_OUTAGE)
         self._add(LONG_OUTAGE.start, Hour.CLOSE, "long outage")
         if self._rng.random() < 0.6:
-            self._add(FIRST + 2, Hour.CLOSE, "false dividend for 50 bars", KEEPER)
+            self._add(FIRST + 2, Hour.CLOSE, "false dividend for 53 bars", KEEPER)
         else:
             self._halt(LONG_OUTAGE.start - self._rng.randrange(3), self._rng.randrange(SYMBOLS), 35)
 
@@ -137,7 +137,7 @@ class Script:
                 self._add(row + 1, Hour.SESSION, "return")
 
     def _draw_errors(self):
-        for row in self._rows(0.3):
+        for row in self._rows(0.4):
             if row not in self._down:
                 self._add(row, Hour.NIGHT, self._rng.choice(MENDED_ERRORS))
 

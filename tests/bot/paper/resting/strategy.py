@@ -41,11 +41,18 @@ def step(bar, position, account):
         return flatten()
     if bar.is_keeper:
         return None if position else buy(shares=50)
-    if bar.high > bar.low * 1.06:  # A false high or low thus cancels a resting order, or replaces it.
-        return flatten()
+    if bar.high > bar.low * 1.03:
+        return react_to_wide_bar(bar)
     if position:
         return manage(bar, position)
     return seek_entry(bar)
+
+
+def react_to_wide_bar(bar):
+    """Move the stop, or else cancel or replace the resting order. Few true bars are wide, but most false ones are."""
+    if bar.roll > 0.5 and bar.may_move:
+        return move_stops(stop_loss_price=(bar.high if bar.side > 0 else bar.low) * (1 - bar.side * bar.room))
+    return flatten()
 
 
 def seek_entry(bar):
