@@ -68,7 +68,7 @@ class CorporateActions:
     def add(self, action: Action, market: MarketData, end: datetime) -> None:
         """Record an action as a split or a dividend, or else as a warning. No price after `end` is asked for."""
         day = action["day"]
-        rate = _rate(action)
+        rate = rate_of(action)
         match action["kind"]:
             case "cash_dividends" if rate:
                 self.events.add(Event(day, dividend=rate, is_special=bool(action.get("special"))))
@@ -171,7 +171,7 @@ def _company_actions(name: str, renames: list[Action], by_name: _ActionsByName) 
         until = rename["day"]
 
 
-def _rate(action: Action) -> float | None:
+def rate_of(action: Action) -> float | None:
     """Return the cash or the shares that an action gives for one share, or None if that is not a number above 0."""
     paid = _first_of(action, ("rate", "new_rate"))
     held = 1 if "rate" in action else _first_of(action, ("old_rate", "source_rate"))

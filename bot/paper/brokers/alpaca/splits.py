@@ -1,12 +1,12 @@
 """This module finds the splits that no bar shows yet, so that orders and stops can go to Alpaca in the new shares."""
 
 import contextlib
-import math
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
 
 from bot.paper.brokers.alpaca.account import AlpacaAccount
+from data.readers.alpaca.actions import rate_of
 from data.readers.alpaca.client import DATA_HOST, PAPER_HOST, their_name
 from data.readers.alpaca.endpoints import MarketData
 
@@ -33,8 +33,10 @@ class SplitWatch:
         key = f"split by {until} after {after} of "
         if any(now >= self._next_search.get((symbol, until), now) for symbol in symbols):
             with self.account.isolating(UNREADABLE):
-                self._search(symbols, after, until, key)
-                self._next_search = {(symbol, until): now + SEARCH_PAUSE for symbol in symbols}
+                faults = self._search(symbols, after, until, key)
+                self.account.failures |= {f"The splits of {name}": fault for name, fault in faults.items()}
+                if not faults:  # Otherwise the list is read at each tick, so that the problem stays in `status`.
+                    self._next_search = {(symbol, until): now + SEARCH_PAUSE for symbol in symbols}
         known = journal.recall_all(key)
         listed = {symbol: float(known[their_name(symbol)]) for symbol in symbols if their_name(symbol) in known}
         return listed | {
@@ -44,19 +46,20 @@ class SplitWatch:
             if each.symbol in symbols
         }
 
-    def _search(self, symbols: Collection[str], after: date, until: date, key: str) -> None:
-        """Read Alpaca's corporate actions, and store the ratio of each split in the trade log under `key` and its name.
+    def _search(self, symbols: Collection[str], after: date, until: date, key: str) -> dict[str, str]:
+        """Store the ratio of each split that Alpaca lists in the trade log, under `key` and the symbol's name there.
 
-        The log keeps them because to forget a split, in a restart or an outage, would set stops off.
+        The log keeps them because to forget a split, in a restart or an outage, would set stops off. Return what was
+        wrong with each symbol whose records could not be read.
         """
         setup = self.account.setup
         host = DATA_HOST if setup.url.startswith(PAPER_HOST) else setup.url  # A stand-in for Alpaca plays both parts.
         with contextlib.closing(MarketData("sip", setup.clock.now(), setup.clock.sleep, host)) as market:
             for action in market.actions(sorted(map(their_name, symbols)), after - PROCESSING, until + PROCESSING):
                 if action["kind"] in ("forward_splits", "reverse_splits") and after < action["day"] <= until:
-                    with self.account.isolating(f"The split of {action['symbol']}"):
-                        ratio = action["new_rate"] / action["old_rate"]
-                        if not 0 < ratio < math.inf:
-                            raise ValueError(f"a ratio of {ratio}")
-                        self.account.journal.remember(key + action["symbol"], repr(ratio))
-            self.account.failures |= {f"The splits of {name}": fault for name, fault in market.faults.items()}
+                    name = str(action.get("symbol"))
+                    if ratio := rate_of(action):
+                        self.account.journal.remember(key + name, repr(ratio))
+                    else:
+                        market.faults[name] = "Alpaca lists one without a usable ratio."
+        return market.faults
