@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import inspect
 from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -53,15 +54,16 @@ def with_flags(command: Callable[..., None]) -> Callable[..., None]:
     }
     if "rules" in arguments:
         groups["rules"] = Rules
-    flags = [_flag(each) for group in groups.values() for each in dataclasses.fields(group)]
+    flags = [_flag(each) for group in groups.values() for each in dataclasses.fields(group) if each.metadata]
 
     @functools.wraps(command)
     def with_grouped_flags(**values: Any) -> None:
         with protecting_inputs(values):
             if "rules" in groups:
+                values["other_tables"] = _other_tables(values)
                 _read_files_of_rules(values)
             for name, group in groups.items():
-                flagged = {each.name: values.pop(each.name) for each in dataclasses.fields(group)}
+                flagged = {each.name: values.pop(each.name, None) for each in dataclasses.fields(group)}
                 given = {flag: value for flag, value in flagged.items() if value is not None}
                 checked = group(**given)
                 values[name] = given if group is Rules else checked
@@ -86,6 +88,14 @@ def _flag(field: "dataclasses.Field[Any]") -> inspect.Parameter:
     return inspect.Parameter(
         field.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind | None, option]
     )
+
+
+def _other_tables(values: dict[str, Any]) -> tuple[Path, ...]:
+    """Return the files of deposits and factors. They may lie in a folder of prices, and must not be traded."""
+    from data.readers.series import SeriesSource
+
+    paths = (SeriesSource.of(values[name]).path for name in ("deposits", "factors") if values.get(name))
+    return tuple(filter(None, paths))
 
 
 def _read_files_of_rules(values: dict[str, Any]) -> None:

@@ -61,6 +61,7 @@ class Prices(Options):
     )
     end: str | None = flag("The last date to use.", "DATE")
     trade: str | None = flag("Trade only these; the network still learns from all.", "SYMBOL,...")
+    other_tables: tuple[Path, ...] = ()  # the files of deposits and factors. This is no flag: `with_flags` fills it
 
     def load(self, sources: list[str] | None) -> "Bars":
         """Load the sources as the flags say, with a progress bar, and print the notes about them on standard error."""
@@ -72,6 +73,7 @@ class Prices(Options):
                 members=self.members,
                 series=self.series,
                 watch=self.watch or None,
+                passing_over=self.other_tables,
                 progress=update,
                 **self.keywords(),
             )

@@ -1,7 +1,7 @@
 """This module makes `Bars` from the files, tickers or frames that a user gives."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -28,19 +28,22 @@ def load(
     members: MembersSource | None = None,
     series: SeriesSources | None = None,
     watch: WatchSources | None = None,
+    passing_over: Iterable[Source] = (),
     **keywords: Any,
 ) -> Bars:
     """Load bars from files, folders and tickers, sorted by symbol. With no source, load the built-in sample.
 
-    `members`, `series` and `watch` are as in `Bars.with_members`, `with_series` and `with_watched`. The other keywords
-    are those of `load_histories`. A file in a folder that has no usable bar is left out with a warning. If any other
-    symbol cannot be loaded, InputError is raised.
+    `members`, `series` and `watch` are as in `Bars.with_members`, `with_series` and `with_watched`. Their files are not
+    read as prices if they lie in a source's folder, and nor are the files `passing_over`. The other keywords are those
+    of `load_histories`. A file in a folder that has no usable bar is left out with a warning. If any other symbol
+    cannot be loaded, InputError is raised.
     """
     listed = None if members is None else read_members(members, keywords.get("date_order"))
     named = {} if series is None else named_sources(series)
     if keywords.get("progress") is None:
         keywords["progress"] = functools.partial(report, "Reading prices")
     tables = [each.path for each in named.values() if each.path] + ([Path(listed.source)] if listed else [])
+    tables += map(Path, passing_over)
     return _with_additions(_recalled_or_read(sources, tables, keywords), listed, named, watch, keywords)
 
 
@@ -84,8 +87,8 @@ def _with_additions(
 def _recalled_or_read(sources: tuple[Source, ...], tables: list[Path], keywords: Keywords) -> Bars:
     """Return the sources' bars from the cache if it has them, and otherwise read them.
 
-    Only large files are cached. A ticker's bars change with time, and have their own store. `tables` are the files of
-    series and members, which are not read as prices.
+    Only large files are cached. A ticker's bars change with time, and have their own store. `tables` are the run's
+    other files, such as series and members, which are not read as prices.
     """
     found = resolve_all(sources, tables)
     is_large = sum(file.text_size for file in found.files.values()) >= cache.SMALLEST
