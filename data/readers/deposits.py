@@ -59,7 +59,7 @@ def _read(path: str | Path, options: Options) -> _Pairs:
     table = read_dated(path, options, is_complete=True)
     amounts = _amounts(table)
     if not (is_amount := np.isfinite(amounts)).all():
-        raise InputError(f"{table.rows.where(int(is_amount.argmin()))}: the amount is missing, or is not a number.")
+        raise _no_amount(table, int(is_amount.argmin()))
     return zip(table.stamps.clock, amounts, strict=True)
 
 
@@ -68,7 +68,7 @@ def _amounts(table: DatedTable) -> Floats:
     numbers = table.filled_numbers
     words = [name for name in table.words if not _NOTE.fullmatch(name)]
     if not numbers:
-        raise InputError(f"{table.rows.where(0)}: the amount is missing, or is not a number.")
+        raise _no_amount(table, 0)
     (name, amounts), *others = numbers.items()
     # Unless some amount is negative, the direction may be in a heading, or in a column such as Type.
     lacks_signs = not (amounts < 0).any() and (words or "withdraw" in name.lower())
@@ -78,3 +78,14 @@ def _amounts(table: DatedTable) -> Floats:
             "Keep only a date and an amount on each line, and write a withdrawal as a negative amount."
         )
     return amounts
+
+
+def _no_amount(table: DatedTable, row: int) -> InputError:
+    """Return the error for a row without a readable amount. It quotes the row, to show a sign that was garbled."""
+    rows = table.rows
+    cells = [rows.cell(row, i) for i, name in enumerate(rows.names) if name != table.date_name]
+    if not (written := " ".join(filter(None, cells))):
+        return InputError(f"{rows.where(row)}: the amount is missing.")
+    return InputError(
+        f"{rows.where(row)}: no amount can be read in {written[:60]!r}. Write a plain number, without a currency sign."
+    )

@@ -56,3 +56,8 @@ def test_the_flags_for_reading_apply(read):
     with pytest.raises(InputError, match="--date-order"):
         read(text)
     assert read(text, date_order="dmy", decimal=",") == "2024-01-05=1500"
+
+
+def test_amounts_with_an_unknown_sign_are_quoted_and_not_taken_for_dates(read):
+    with pytest.raises(InputError, match=r"line 2: no amount can be read in '1.000,00 ¤'"):
+        read("Datum;Betrag\n15.01.2024;1.000,00 ¤\n15.02.2024;2.500,00 ¤\n")

@@ -30,8 +30,8 @@ _MONTHS = {
     for prefix in prefixes.split()
 }  # fmt: skip
 STARTS_WITH_DATE = re.compile(
-    r"[\s\"'=]*(?:\d{1,4}[-/. ]+\w+[-/., ]+\d\d|\d{4}[-/.年]\d\d?[-/.月]\d|[^\W\d]{3,}[-., ]+\d\d?\w*[-, ]+\d\d"
-    r"|\d{4}-\d\d\b|-?\d{8,19}\b)"
+    r"[\s\"'=]*(?:\d{1,4}[-/. ]+(?!\d{3})\w+[-/., ]+\d\d"  # three digits in the middle are thousands: 1.000,00
+    r"|\d{4}[-/.年]\d\d?[-/.月]\d|[^\W\d]{3,}[-., ]+\d\d?\w*[-, ]+\d\d|\d{4}-\d\d\b|-?\d{8,19}\b)"
 )
 TIME_OF_DAY = re.compile(r"\d\d?:\d\d(:\d\d)?")
 ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[ T][\d:.]+(?P<offset>Z|[-+]\d\d:\d\d)?)?")
