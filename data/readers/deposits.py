@@ -55,16 +55,24 @@ def _checked(day: Any, amount: Any) -> str:
 
 
 def _read(path: str | Path, options: Options) -> _Pairs:
-    """Return the date and amount on each row of a file of deposits. A row without a readable amount is refused."""
+    """Return the date and amount on each row of a file of deposits.
+
+    A row that lacks either is refused, unless it holds the total of the others.
+    """
     table = read_dated(path, options, is_complete=True)
-    amounts = _amounts(table)
+    name, amounts = _amounts(table)
     if not (is_amount := np.isfinite(amounts)).all():
         raise _no_amount(table, int(is_amount.argmin()))
+    if len(table.undated):
+        totals, _ = table.undated.numbers(table.rows.names.index(name))
+        if not (is_total := np.abs(totals - amounts.sum()) < 0.005).all():
+            where = table.undated.where(int(is_total.argmin()))
+            raise InputError(f"{where}: the row has no date that can be read, and is not the total of the others.")
     return zip(table.stamps.clock, amounts, strict=True)
 
 
-def _amounts(table: DatedTable) -> Floats:
-    """Return the one column of amounts. Refuse a table in which another column could change what they mean."""
+def _amounts(table: DatedTable) -> tuple[str, Floats]:
+    """Return the name and values of the one column of amounts. Refuse a table if another could change their meaning."""
     numbers = table.filled_numbers
     words = [name for name in table.words if not _NOTE.fullmatch(name)]
     if not numbers:
@@ -77,7 +85,7 @@ def _amounts(table: DatedTable) -> Floats:
             f"{table.source} does not make clear what was paid in or out: it has {some([*numbers, *words])}. "
             "Keep only a date and an amount on each line, and write a withdrawal as a negative amount."
         )
-    return amounts
+    return name, amounts
 
 
 def _no_amount(table: DatedTable, row: int) -> InputError:

@@ -37,6 +37,7 @@ class DatedTable:
     in_percent: frozenset[str]  # the columns of numbers whose name, cells or file's name say so
     names_periods: bool  # its dates were labels such as 2020-Q1, and are now the last days of those periods
     notes: list[str]  # what the user should know. Those who interpret the table add to it
+    undated: Table  # the rows that were left out, which have a value and a word such as Total for their date
 
     @property
     def source(self) -> str:
@@ -99,6 +100,8 @@ def _dated_table(table: Table, chosen_date: str | None) -> DatedTable:
         table = _with_last_days(table, date, notes)
     table, stamps, lost = table.dated(date, time, numeric, len(table) >= _FEWEST_IN_SEQUENCE)
     _refuse_lost_rows(lost, date)
+    if len(lost):
+        notes.append(f"{lost.where(0)}: {lost.cell(0, date)[:40]!r} is not a date, so such rows are left out.")
     file_name = Path(table.source).name
     return DatedTable(
         table,
@@ -109,6 +112,7 @@ def _dated_table(table: Table, chosen_date: str | None) -> DatedTable:
         frozenset(names[i] for i in numeric if _PERCENT.search(" ".join([names[i], file_name, *table.sample(i)]))),
         names_periods,
         notes,
+        lost,
     )
 
 

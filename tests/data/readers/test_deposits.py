@@ -51,6 +51,12 @@ def test_a_mistyped_row_is_refused_with_its_line(read, row):
         read(f"date,amount\n2024-01-15,500\n{row}")
 
 
+@pytest.mark.parametrize("date", ["Feb 15", "February", "tbd"])
+def test_a_payment_with_words_for_its_date_is_not_dropped_like_a_total(read, date):
+    with pytest.raises(InputError, match="line 3: the row has no date"):
+        read(f"date,amount\n2024-01-15,500\n{date},200\n2024-03-15,100\n")
+
+
 def test_the_flags_for_reading_apply(read):
     text = "date;amount\n05/01/2024;1.500\n"
     with pytest.raises(InputError, match="--date-order"):

@@ -313,3 +313,8 @@ def test_true_and_false_are_numbers(read, tmp_path):
     assert read("date,on\n2024-01-01,True\n2024-01-02,False\n").series["x"][1:4, 0].tolist() == [1, 0, 0]
     (tmp_path / "A.csv").write_text("date,close,on\n2024-01-02,10.5,TRUE\n2024-01-03,10.5,FALSE\n")
     assert data.load(tmp_path / "A.csv").series["on"][:, 0].tolist() == [1, 0]
+
+
+def test_a_value_with_words_for_its_date_is_left_out_with_a_note(tmp_path):
+    (tmp_path / "level.csv").write_text("date,level\n2012-01-13,1\nFeb 1,2\n2012-03-14,3\n")
+    assert "line 3: 'Feb 1' is not a date" in " ".join(data.load(series={"level": tmp_path / "level.csv"}).warnings)
