@@ -61,15 +61,18 @@ def _members(table: Table) -> Members:
 
 
 def _without_gaps_of_a_day(spells: list[Spell]) -> tuple[Spell, ...]:
-    """Close each gap of one day between two spells of a symbol.
+    """Close each gap of one day between two spells of a symbol, or of a Friday and its weekend.
 
     Such a gap shows that the list gives the last day as a member for the end, rather than the first day out.
     """
     starts = {(symbol_key(symbol), start) for symbol, start, _ in spells}
-    return tuple(
-        Spell(symbol, start, end + _DAY if (symbol_key(symbol), end + _DAY) in starts else end)
-        for symbol, start, end in spells
-    )
+    joined = []
+    for symbol, start, end in spells:
+        next_days = end + _DAY, np.busday_offset(end + _DAY, 0, roll="forward")
+        joined.append(
+            Spell(symbol, start, next((day for day in next_days if (symbol_key(symbol), day) in starts), end))
+        )
+    return tuple(joined)
 
 
 def _is_spell(row: Line, header: Line) -> bool:

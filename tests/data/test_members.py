@@ -111,3 +111,9 @@ def test_the_real_list(shared):
     for day, row in zip(days, members, strict=True):
         inside = listed[(listed.start <= day) & ((listed.end == "") | (listed.end > day))]
         assert {symbol for symbol, member in zip(symbols, row, strict=True) if member} == set(inside.symbol)
+
+
+@pytest.mark.parametrize(("back", "days_out"), [("2024-01-22", 0), ("2024-01-23", 2)])
+def test_a_stay_that_ends_on_friday_and_one_from_monday_are_one(tmp_path, back, days_out):
+    members = data.read_members(saved(tmp_path, f"symbol,start,end\nA,2024-01-02,2024-01-19\nA,{back},\n"))
+    assert (~members.at(pd.bdate_range("2024-01-15", "2024-01-26"), ["A"])).sum() == days_out
