@@ -54,6 +54,8 @@ def prepare(
 
     Files that they name are read here.
     """
+    if misplaced := rules.keys() & Options().keywords().keys():
+        raise InputError(f"{min(misplaced)} says how files are read. Pass it to data.load, and not to the run.")
     rules, series = name_rates(rules, series, getattr(bars, "series", ()))
     bars, first = span(bars, start, end, members, series or None, watch)
     if rules.get("deposits") is not None:
