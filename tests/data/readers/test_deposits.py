@@ -23,6 +23,7 @@ def read(tmp_path):
         "date,type,amount\n2024-01-15,deposit,7000\n2024-02-15,withdrawal,-20.5\n",
         "date,amount,note\n2024-01-15,7000,bonus\n2024-02-15,-20.5",
         "Datum;Betrag\n15.01.2024;7.000,00 €\n15.02.2024;-20,50 €\n",
+        "日付,金額\n2024年1月15日,0.7万円\n2024年2月15日,-20.5円\n",
     ],
 )
 def test_one_column_of_signed_amounts_is_read(read, text):

@@ -14,12 +14,12 @@ from sinnbot_runtime.errors import InputError
 _TRUTHS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 _SCALES = {"k": 1e3, "tsd": 1e3, "m": 1e6, "mio": 1e6, "mn": 1e6, "b": 1e9, "bn": 1e9, "mrd": 1e9, "t": 1e12}
 _SCALES |= {"万": 1e4, "亿": 1e8}
-_CURRENCIES = {"$": "USD", "US$": "USD", "€": "EUR", "£": "GBP", "₹": "INR", "R$": "BRL", "₩": "KRW"}
+_CURRENCIES = {"$": "USD", "US$": "USD", "€": "EUR", "£": "GBP", "₹": "INR", "R$": "BRL", "₩": "KRW", "円": "JPY"}
 # Not any three capitals are a currency: 7OOO is a mistyped 7000.
 _CODES = """AED ARS AUD BDT BGN BHD BRL BTC BWP CAD CHF CLP CNH CNY COP CZK DKK EGP ETH EUR GBP GBX GHS HKD HRK HUF
     IDR ILA ILS INR IQD IRR ISK JMD JOD JPY KES KRW KWD KZT LBP LKR MAD MUR MXN MYR NGN NOK NPR NZD OMR PEN PHP PKR PLN
     QAR RMB RON RSD RUB SAR SEK SGD THB TND TRY TTD TWD TZS UAH UGX USD UYU VES VND XAF XBT XOF ZAC ZAR ZMW"""
-_MONEY = rf"[A-Z]{{0,2}}[$€£¥₹₩₽₺]|{'|'.join(_CODES.split())}|GBp|zł|kr\.?|Rs\.?"
+_MONEY = rf"[A-Z]{{0,2}}[$€£¥₹₩₽₺円]|{'|'.join(_CODES.split())}|GBp|zł|kr\.?|Rs\.?"
 _CELL = re.compile(
     rf"(?P<sign>[-+−(]?)(?P<before>{_MONEY})?(?P<inner>[-−]?)(?P<digits>[0-9.,]*[0-9][.,]?)"
     rf"(?P<power>[eE][-+]?[0-9]{{1,3}})?(?P<scale>(?i:{'|'.join(_SCALES)}))?\.?(?P<after>{_MONEY})?(?P<end>[-)]?)"

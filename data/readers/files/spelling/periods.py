@@ -16,6 +16,7 @@ _FORMS = [  # each pattern, with the length in months of the periods that it nam
         (rf"{_YEAR}(?:[-/. ]?M?)(?P<part>0[1-9]|1[012])", 1),
         (rf"{_YEAR}(?:[-/]|\W?M)(?P<part>[1-9])", 1),
         (rf"(?P<part>0?[1-9]|1[012])[-/]{_YEAR}", 1),
+        (rf"{_YEAR}年(?P<part>0?[1-9]|1[012])月", 1),
         (rf"(?P<part>{'|'.join(_MONTHS[1:])})[a-z]*\W{{1,2}}{_YEAR}", 1),
         (rf"{_YEAR}\W(?P<part>{'|'.join(_MONTHS[1:])})[a-z]*", 1),
         (_YEAR, 12),
