@@ -83,7 +83,7 @@ def files_in(paths: list[Path]) -> list[File]:
 def check_size(path: Path, size: int, limit: int) -> None:
     """Refuse a file whose content has more bytes than `limit`."""
     if size > limit:
-        raise InputError(f"{path} holds more than its limit of {limit / 2**20:,.0f} MiB. Split it into files.")
+        raise InputError(f"{path}, once unpacked, is over its limit of {limit / 2**20:,.0f} MiB. Split it into files.")
 
 
 def unpacked_limit(size: int, limit: int = MAX_BYTES) -> int:
