@@ -247,7 +247,8 @@ def _from_text(content: memoryview, source: str, options: Options, kind: TableKi
     if layout is None:
         start = next((line.strip()[:60] for line in head if line.strip()), None)
         fault = f"has no {kind.description}. It starts with {start!r}" if start else "is empty"
-        raise NoPricesError(f"{source} {fault}.")
+        advice = ' If that is garbled, save the file as "CSV UTF-8".' if start and not start.isascii() else ""
+        raise NoPricesError(f"{source} {fault}.{advice}")
     body = content[sum(map(len, raw_lines[: layout.skip])) :]
     first_lines = head[layout.skip :] or [""]
     columns, is_cut_short = from_text(body, split(first_lines[0], layout.separator), layout, source)

@@ -277,6 +277,7 @@ def test_rounding_does_not_cost_a_bar(load):
         ("", "is empty"),
         ("Date,Close\n", "no rows"),
         ("hello\nworld\n", "no table of prices"),
+        ("日付,終値\n2024年1月12日,10\n".encode("cp932").decode("cp949"), 'garbled, save the file as "CSV UTF-8"'),
         ("Date,Close\n2024-01-12,\n", "no prices"),
         ("Date,Close\n2024-01-12,-1\n", "No usable bars.*line 2"),
         (CLEAN + "2024-01-12,10,11,9,10,5\n", "lines 2 and 4: two different bars for 2024-01-12"),
