@@ -45,7 +45,8 @@ class Timed:
 
     @cached_property
     def timeline(self) -> Timeline:
-        return Timeline(self.times.to_numpy().astype(TIME), self.intraday, self.hours is not None)
+        """The times of the rows as a plain numpy array, in the form that is used to line a series up with the bars."""
+        return Timeline(self.times.to_numpy().astype(TIME), self.intraday, in_utc=self.hours is not None)
 
     @cached_property
     def periods_per_year(self) -> float:
@@ -94,8 +95,9 @@ class Timed:
 
     @cached_property
     def minutes_since_open(self) -> Floats:
-        """For each intraday row, the minutes from that day's scheduled open to its bar's end; 0 or less before the
-        open.
+        """For each intraday row, the minutes from that day's scheduled open to its bar's end.
+
+        That is 0 or less before the open.
         """
         times = self.timeline.times
         opens, closes, bar_minutes = self._sessions()
@@ -187,9 +189,9 @@ def _union(each: list[Times]) -> Times:
 
 
 def parse_time(value: Any, zone: str | None = None) -> pd.Timestamp:
-    """Parse a date or time that a user gave.
+    """Parse a date or time that a user gave, and return it without a zone.
 
-    The result has no zone, and a given offset is first converted to `zone`.
+    A time that has an offset is first converted to `zone`.
     """
     if re.match(r"(0?\d|1[012])[./-](0?\d|1[012])[./-]", str(value)):
         raise InputError(f"{value!r} could have the day or the month first. Write it like 2020-01-31.")

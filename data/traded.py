@@ -45,7 +45,10 @@ class Events(NamedTuple):
         return Events._make(each[which] for each in self)
 
     def renumbered(self, name: str, kept: Positions, count: int) -> Events:
-        """Keep the events on the `kept` rows or columns, out of `count`, numbered anew. `name` is "row" or "column"."""
+        """Return the events as they stand after all but the `kept` rows or columns, out of `count`, have been cut away.
+
+        `name` says which are cut: "row" or "column".
+        """
         numbers = np.full(count, -1)
         numbers[kept] = np.arange(len(kept))
         new = numbers[getattr(self, name)]
@@ -65,9 +68,8 @@ class Traded(Sequence[Matrix]):
 
     events: Events
     shape: tuple[int, int]
-    _pieces: list[
-        _Pieces
-    ]  # of the open, high, low, close and volume. A field's pieces are joined when it is first read
+    # These are the open, high, low, close and volume. A field's pieces are joined when it is first read.
+    _pieces: list[_Pieces]
     _earlier: Collection[Traded] = ()  # the prices that `extended` made these from, while they are in use
 
     def __init__(
@@ -82,10 +84,10 @@ class Traded(Sequence[Matrix]):
 
     @classmethod
     def of(cls, pieces: list[_Pieces], events: Events, carried: Floats | None = None) -> Traded:
-        """Make traded prices without copying any. `pieces` has the open, high, low, close and volume as stretches of
-        rows.
+        """Make traded prices from arrays that already exist, without copying them.
 
-        `carried` is what the events before the first row made of one share, as in `_carried`.
+        `pieces` has the open, high, low, close and volume, each as a list of consecutive blocks of rows. `carried` has
+        the value and the number of shares that one share had grown to before the first row.
         """
         traded = cls.__new__(cls)
         traded._pieces = pieces
@@ -210,7 +212,10 @@ class Traded(Sequence[Matrix]):
 
     @cached_property
     def _carried(self) -> Floats:
-        """What the events before the first row made of one share: its growth and its count, as `2 × symbol`."""
+        """The factors with which each symbol's adjusted prices and volumes start, as `2 × symbol`.
+
+        They are 1, unless these rows were cut from a longer history that had splits or dividends before them.
+        """
         return np.ones((2, self.shape[1]))
 
     def _whole(self, field: int) -> Matrix:
@@ -227,7 +232,7 @@ class Traded(Sequence[Matrix]):
         return frozen(array)
 
     def _accumulated(self, first: Floats, factors: Floats) -> Matrix:
-        """Return a `time × symbol` array of each symbol's `first` value times the `factors` of its events so far.
+        """Return `time × symbol` adjustment factors: each symbol's `first` value times its events' `factors` so far.
 
         The product stays level from one event to the next, so each level is computed once and then repeated.
         """
@@ -253,9 +258,9 @@ def _stacked(pieces: _Pieces) -> Matrix:
 
 
 def _cut(pieces: _Pieces, start: int, stop: int) -> _Pieces:
-    """Return the parts of consecutive stretches of rows that lie from row `start` up to `stop`.
+    """Slice rows `start` up to `stop` out of an array that is stored in pieces, without joining or copying them.
 
-    There is at least one.
+    An empty slice is one empty piece, which still has the number of columns.
     """
     parts = []
     for piece in pieces:
@@ -266,9 +271,9 @@ def _cut(pieces: _Pieces, start: int, stop: int) -> _Pieces:
 
 
 def _merged(pieces: _Pieces) -> _Pieces:
-    """Join the last stretches of rows until each is under half as long as the one before it.
+    """Join the last pieces of an array that grows by rows, until each is under half as long as the one before it.
 
-    So adding a row seldom copies many rows, and the stretches stay few.
+    So adding a row seldom copies many rows, and the pieces stay few.
     """
     while len(pieces) > 1 and len(pieces[-2]) <= 2 * len(pieces[-1]):
         pieces = [*pieces[:-2], _stacked(pieces[-2:])]

@@ -7,7 +7,7 @@ from typing import Any
 from bot.engine.result import Result, simulate
 from bot.research.benchmark import BenchmarkSource
 from bot.research.caveats import is_neural, survivorship_note, tuning_note
-from bot.research.factors import Factors, Regression
+from bot.research.factors import FactorTable, Regression
 from bot.research.head_to_head import HeadToHead
 from bot.research.run import define_run
 from bot.research.setup import prepare, refuse_look_ahead, require_memory
@@ -61,7 +61,7 @@ def backtest(
     Other keywords are the fields of `Rules`, such as `cash`, `fee_bps` and `stop_loss`.
     """
     bars, first, given_rules, held = prepare(bars, start, end, members, series, watch, benchmark, rules)
-    table = None if factors is None else Factors.of(factors, bars, first)
+    table = None if factors is None else FactorTable.of(factors, bars, first)
     run = define_run(strategy, set, given_rules, seed)
     require_memory(bars, [run.strategy], f"A backtest of {run.strategy.name}")
     if check:

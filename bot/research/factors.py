@@ -48,7 +48,7 @@ class Regression(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Factors:
+class FactorTable:
     """A table of factor returns, lined up with the closes of some bars."""
 
     returns: pd.DataFrame  # from the close of each row in `starts` to the close of the same place's row in `ends`
@@ -57,7 +57,7 @@ class Factors:
     period: str  # "day", "week", "month" and so on
 
     @classmethod
-    def of(cls, source: Any, bars: Bars, first: int | None) -> "Factors":
+    def of(cls, source: Any, bars: Bars, first: int | None) -> "FactorTable":
         """Read a table of factors for a run on `bars` from row `first`, and refuse one that shares too few dates.
 
         Whichever of the two has the shorter interval is compounded to the longer. A return is left out unless the table

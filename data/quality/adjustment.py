@@ -46,7 +46,10 @@ def adjustment_of(
 
 
 def _falls_at_splits(values: Floats) -> bool | None:
-    """Whether the close falls by the ratio at or near most splits. None if no split is large enough to tell."""
+    """Whether the close falls by the split's ratio at or near most splits, which shows that prices are as traded.
+
+    Return None if no split is large enough to tell.
+    """
     close = values[CLOSE]
     steps = np.append(1, close[:-1] / close[1:])
     shown = []

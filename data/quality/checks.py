@@ -58,7 +58,7 @@ def _splits_near(history: History, row: int) -> list[float]:
 
 
 def _is_spike(moves: Floats, at: int) -> bool:
-    """Whether the price ratio `moves[at]` is undone by the next one, and dwarfs all the others around the two."""
+    """Whether a close looks like a bad tick: the move `moves[at]` dwarfs its neighbours, and the next undoes it."""
     move, *following = np.log(moves[at : at + 2 + NEAR])
     if not following or abs(move + following.pop(0)) > abs(move) / 5:
         return False

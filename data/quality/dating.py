@@ -18,9 +18,10 @@ _FEWEST_BARS = 8  # A correlation needs more shared bars than this.
 
 
 def dating_shown_by_returns(history: History, readings: Mapping[str, Times], reference: History) -> str | None:
-    """Return the name of the reading under which the history's returns clearly follow the reference's best, or None.
+    """Find out when a history's bars closed, by trying which dates make its returns follow the reference's best.
 
-    Each reading gives, for every bar of the history, the date on which it might have closed.
+    `readings` has each possible answer by name, as the date on which every bar would have closed. Return the name of
+    the clear winner, or None.
     """
     scores = {}
     for name, closed_on in readings.items():
@@ -72,7 +73,10 @@ def dated_by_session(daily: Histories, options: Options) -> dict[str, History]:
 
 
 def _side_shown(history: History, next_days: Times, reference: History) -> str | None:
-    """Return "end" if the returns show that daily bars closed on their own dates, "start" if on the `next_days`."""
+    """Say whether daily bars are dated at their "end" or "start", by comparing their returns with the reference's.
+
+    Bars that are dated at their start closed on the `next_days`. Return None if the returns do not settle it.
+    """
     side = dating_shown_by_returns(history, {"end": history.times, "start": next_days}, reference)
     # Asia follows America's day before, so Asian bars that are dated a day early seem to fit. Only a twin is proof.
     correlation, _ = _rank_correlation(history, history.times, reference)

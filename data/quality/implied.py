@@ -48,7 +48,7 @@ def book_implied_events(values: Floats, adjusted: Floats) -> tuple[Positions, fl
 
 
 def _steps(close: Floats, adjusted: Floats) -> tuple[Positions, Floats, Floats, float]:
-    """Find where the logarithm of adjusted close / close moves by more than the rounding of the two explains.
+    """Find the rows on which an adjusted close shows a dividend or split, as a step in log(adjusted close / close).
 
     Return those rows, the size of each step, the rounding in each size, and the largest rounding on the newest rows.
     """
@@ -56,7 +56,7 @@ def _steps(close: Floats, adjusted: Floats) -> tuple[Positions, Floats, Floats, 
     noise = np.zeros(len(level))
     is_step = np.zeros(len(level), bool)
     if np.ptp(level) > 2 * _FLOAT_NOISE:
-        from data.quality.rounding import mark_steps  # This loads numba, which files without events do without.
+        from data.quality.rounding import mark_steps  # This loads numba, which most files do not need.
 
         mark_steps(close, adjusted, level, _FLOAT_NOISE, _RECENT, noise, is_step)
     rows = np.flatnonzero(is_step)

@@ -98,9 +98,11 @@ class _LongBars:
         self.stated = self.stated_by_name if self.customary else options.dated_at_of(symbol)
 
     def find_last_days(self, reference: History | None, may_overrule_custom: bool = False) -> None:
-        """Set `last_days` by `--dated-at`, or else by the returns beside those of `reference`, or else by custom.
+        """Work out on which day each of these weekly or longer bars closed, and store the days in `last_days`.
 
-        The bars are refused if nothing settles it, or if the returns contradict a custom that they may not overrule.
+        `--dated-at` decides first, then a comparison of returns with `reference`, and then how such files are usually
+        dated. The bars are refused if nothing settles it, or if the returns contradict a custom that they may not
+        overrule.
         """
 
         def shown_among(*names: str) -> str | None:
@@ -118,7 +120,10 @@ class _LongBars:
         self.last_days = self.readings[reading]
 
     def on_day_of_close(self, timeline: Times) -> History:
-        """Return the history with each bar on the last row of `timeline` that it covers, and with only its close."""
+        """Return the history with each long bar dated on the row of `timeline` on which it closed.
+
+        The bar keeps only its close. Its other prices are older than the rows before it, so no order may fill at them.
+        """
         ends = self.last_days
         starts = ends - _LONG_WEEKEND
         starts[1:] = np.maximum(starts[1:], ends[:-1] + ONE_DAY)
@@ -144,7 +149,10 @@ class _LongBars:
 
 
 def _line_up_long_bars(long_bars: list[_LongBars]) -> dict[str, History]:
-    """Redate histories that all have long bars. The result is empty if they can keep their dates."""
+    """Redate symbols that all have weekly or longer bars, so that none shows its close before another of the same row.
+
+    Return the redated histories, or an empty dict if all can keep their dates.
+    """
     longest = max(long_bars, key=lambda bars: len(bars.history))
     is_one_length = all(abs(bars.days / longest.days - 1) < 0.15 for bars in long_bars)
     period = longest.period if is_one_length else None
@@ -168,15 +176,19 @@ def _line_up_long_bars(long_bars: list[_LongBars]) -> dict[str, History]:
 
 
 def _one_row_a_period(long_bars: list[_LongBars], leaders: list[_LongBars], period: Period) -> dict[str, History]:
-    """Give all the bars of a period one date: the last that any of the `leaders` has in it, or its last weekday."""
+    """Give all symbols' bars for one week or month the same date, so that they share a row of the timeline.
+
+    The date is the last one that any of the `leaders` has in the period, or else the period's last weekday.
+    """
     timeline = np.unique(np.concatenate([_NO_ROWS, *(bars.history.times for bars in leaders)]))
     return {bars.symbol: bars.on_row_of_period(timeline, period) for bars in long_bars}
 
 
 def _reference(long_bars: list[_LongBars]) -> History | None:
-    """Return a history to compare the others' returns with, with each bar dated on the day of its close.
+    """Choose the history whose returns will show how the other symbols' weekly or monthly bars are dated.
 
-    It is the one with the shortest bars, among those whose dating is stated or customary.
+    It is the one with the shortest bars, among those whose dating the user stated or custom settles. Its bars come back
+    dated on the day of their close.
     """
     for bars in sorted(long_bars, key=lambda bars: (bars.days, -len(bars.history))):
         if reading := bars.stated or bars.customary:
@@ -199,7 +211,10 @@ def _place_in_period(times: Times, period: Period) -> str:
 
 
 def _next_dates(times: Times, days: float) -> Times:
-    """Return the date of the bar after each bar. At the end, and before a gap, that is where such a bar would be."""
+    """Return the date of the bar after each bar, which tells when a bar that is dated at its start ends.
+
+    After the last bar, and before a gap, it is the date that a next bar of about `days` days would have.
+    """
     steps = np.diff(times)
     long_step = np.quantile(steps, 0.9, method="lower") if len(steps) else round(days) * ONE_DAY
     steps = np.append(steps, long_step)
@@ -215,7 +230,10 @@ def _moved(history: History, times: Times, message: str) -> History:
 
 
 def _last_rows(timeline: Times, starts: Times, ends: Times) -> Times:
-    """Return the timeline's last row in each span of days. A span without a row gets its last weekday."""
+    """Return the row of `timeline` on which each long bar closes, given the first and last day on which it may close.
+
+    That is the timeline's last row in those days, or else their last weekday.
+    """
     last = np.append(timeline, np.datetime64("NaT"))[timeline.searchsorted(ends, "right") - 1]
     return np.where(last >= starts, last, np.clip(starts, _weekday(ends), ends))
 

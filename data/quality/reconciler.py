@@ -59,7 +59,7 @@ def is_large(step: float) -> bool:
 
 
 def is_about(step: float, ratio: float) -> bool:
-    """Whether a step is much nearer to an event's ratio than to no change at all."""
+    """Whether a step in a price shows an event of this ratio, by being much nearer to it than to no change at all."""
     return step > 0 and abs(math.log(step / ratio)) < _MISFIT * abs(math.log(ratio))
 
 
@@ -71,7 +71,11 @@ def simple_ratio(ratio: float, tolerance: float = 1e-4) -> float | None:
 
 
 def _from_size(step: float, size: float, noise: float) -> Explanation:
-    """Judge an exact step that no listed split explains. `size` is the step or its inverse, whichever is above 1."""
+    """Say from its size alone whether a vendor rescaled its prices for a dividend, a split or a change of unit.
+
+    `step` is the old price divided by the new one, and is exact up to `noise`. `size` is the step or its inverse,
+    whichever is above 1.
+    """
     if not is_large(step):
         return Explanation(StepKind.DIVIDEND if step > 1 else StepKind.UNIT)
     for factor in round(size), *_FRACTIONAL_SPLITS:

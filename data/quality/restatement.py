@@ -12,7 +12,7 @@ import numpy as np
 from data.history import CLOSE, DIVIDEND, MONEY, PRICES, SPLIT, VOLUME, Adjustment, Floats, History, later
 from data.quality.reconciler import NOISE, StepKind, is_about, is_large, reconcile, simple_ratio
 
-_MOST_ROUNDING = 2e-3  # Rounding never puts a divided price off by a larger share than this.
+_MOST_ROUNDING = 2e-3  # A vendor's rounding never changes an adjusted price by a larger share than this.
 _VOLUME_ROUNDING = 0.05  # This is wide, because vendors round a divided volume to whole shares or lots.
 _ROWS_TO_TELL = 10  # It takes this many shared moves to tell whether two histories are of the same symbol.
 
@@ -57,7 +57,7 @@ def only_adds(held: History, fresh: History) -> bool:
 
 
 def is_another_symbol(held: History, fresh: History) -> bool:
-    """Whether the two histories move differently on most of the bars that they share."""
+    """Whether a vendor has sent another symbol's bars: they move unlike ours on most of the bars that both have."""
     if fresh.close[: len(held)].tobytes() == held.close.tobytes():
         return False
     overlap = _Overlap(held, fresh)
@@ -93,9 +93,10 @@ class _Overlap:
         self.keeps_events = np.zeros(len(self.rows), bool)  # True where our own events account for the level.
 
     def find_levels(self, backdate: bool) -> None:
-        """Work out each row's level, and whether our own events explain it, starting at the first reliable ratio.
+        """Set `levels` to the factor by which the vendor has divided our prices on each shared row.
 
-        Without `backdate`, a step in the level that no event explains is applied to all the earlier rows too.
+        `keeps_events` is set where a listed event explains a change in that factor. Without `backdate`, a change that
+        no event explains is applied to all the earlier rows too.
         """
         rows = range(len(self.rows))
         first = next((row for row in rows if self._near(self.ratios[row], 1) or self._is_confirmed(row)), None)
@@ -129,7 +130,10 @@ class _Overlap:
             bar[DIVIDEND] += (bar[CLOSE] + bar[DIVIDEND]) * (step / explanation.split - 1)
 
     def ours_where_alike(self, values: Floats) -> Floats:
-        """Replace each restated value of the shared rows by ours, if the two differ only by rounding."""
+        """Return the vendor's restated `values`, with our own value wherever the two differ only by rounding.
+
+        This keeps a vendor's rounding from being stored and reported as a correction.
+        """
         ours = self.ours.values
         is_divided = self.levels != 1
         slack = np.where(is_divided, self.noise, NOISE) * ours
@@ -149,7 +153,11 @@ class _Overlap:
         return abs(ratios / level - 1) <= self.noise
 
     def _level_after_events(self, level: float, row: int) -> float | None:
-        """Return a row's level if either copy's events on that row explain the change from `level`, or else None."""
+        """Return the ratio of our prices to the vendor's after this row's split or dividend, or None if it has none.
+
+        `level` is that ratio before the row. It changes where one copy lists an event for which the other has adjusted
+        its prices.
+        """
         ours, theirs = self.growths[row]
         if self._near(ours, theirs):  # The vendor may both list an event and fold it into its prices.
             return self.ratios[row] if is_about(level / self.ratios[row], ours) else None
@@ -169,7 +177,11 @@ class _Overlap:
         return row == 0 and is_event and bool(self._near(self.price_ratios[:, row], ratio).all())
 
     def _is_new_step(self, level: float, row: int) -> bool:
-        """Whether a new level starts on this row: the ratio never returns to `level`, and it moves towards 1."""
+        """Whether the vendor has adjusted the prices before this row for a split or dividend that neither copy lists.
+
+        A row's ratio is our close divided by the vendor's, and `level` is what that ratio has been so far. Past the
+        vendor's last adjustment the ratio is 1. So an event shows as a ratio that moves towards 1 and never comes back.
+        """
         ratio = float(self.ratios[row])
         if self._near(ratio, level) or self._near(self.ratios[row:], level).any():
             return False
@@ -177,7 +189,12 @@ class _Overlap:
 
 
 def _rounding(ratios: Floats, closes: Floats) -> float:
-    """Estimate how far rounding puts off a divided price, from how much the ratio wobbles between rows."""
+    """Estimate how large a share of a price the vendor's rounding is, so that rounding is not taken for a new price.
+
+    `ratios` are our stored closes divided by the vendor's fresh `closes`. A vendor that adjusts its past prices for a
+    split or dividend also rounds them, which makes the ratios wobble from row to row. Six times the median wobble
+    leaves room for the largest.
+    """
     logs = np.log(ratios)
     is_divided = np.abs(logs) > NOISE
     wobble = np.abs(np.diff(logs))[is_divided[1:] & is_divided[:-1]]

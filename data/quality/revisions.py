@@ -99,12 +99,18 @@ def revisions_of(held: History, changed: History) -> list[Revision]:
 
 
 def _same_rows(history: History, other: History) -> History:
-    """Return the bar of `history` at each time of `other`. Where there is none, a neighbour stands in."""
+    """Return the bar of `history` at each time of `other`, so that the two can be compared row by row.
+
+    Where `history` has no such bar a neighbour stands in, which the caller can tell from its time.
+    """
     return history[np.minimum(history.times.searchsorted(other.times), len(history) - 1)]
 
 
 def _with_unlisted_events(seen: History, fresh: History) -> History:
-    """Put back each event that the vendor no longer lists on an unchanged bar, unless it has moved to another row."""
+    """Return a vendor's fresh bars with the splits and dividends that it listed before and has now left out.
+
+    An event is put back only if its bar is unchanged, and the vendor has not moved it to another row.
+    """
     ours = _same_rows(seen, fresh)
     values = fresh.values.copy()
     is_same_bar = (ours.times == fresh.times) & (ours.close == fresh.close)

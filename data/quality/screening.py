@@ -85,7 +85,10 @@ class _Screening:
             bar[LOW] = min(bar[LOW], bar[OPEN])
 
     def _price_limit(self, row: int) -> float:
-        """Return how far a price may lie beyond both this close and the last. Wild or busy trading widens the limit."""
+        """Return how far an open, high or low may lie beyond this close and the last one before it counts as wrong.
+
+        The limit is the logarithm of a price ratio. Wild or busy trading widens it.
+        """
         if row == 0:
             return _FAR_AT_FIRST
         *earlier, own = np.abs(self._recent_moves(row))
@@ -93,7 +96,10 @@ class _Screening:
         return float(_FAR + min(max(own, usual), _WILDEST) + math.log(self._volume_surge(row)) / 4)
 
     def _volume_surge(self, row: int) -> float:
-        """Return this bar's volume as a multiple of the recent median, or 1 if it is lower or worth little money."""
+        """Return this bar's volume as a multiple of the recent median, since heavy trading makes a wild price credible.
+
+        The result is 1 if the volume is lower than usual or is worth little money.
+        """
         volume = self.values[VOLUME, row]
         earlier = self.values[VOLUME, :row][-_MEMORY:]
         earlier = earlier[earlier > 0]
@@ -182,7 +188,10 @@ class _Screening:
         return math.log(value) if field == SPLIT else math.log1p(value / self.close[row])
 
     def _share_shown(self, row: int, size: float) -> float:
-        """Return the share of a row's event, of this size, by which the open or the close has moved."""
+        """Return how much of a row's split or dividend shows in its open or close: 1 for all of it, and 0 for none.
+
+        `size` is the fall in the logarithm of the price that the event should cause.
+        """
         return 1 - min(move / size for move in self._moves_into(row))
 
     def _moves_into(self, row: int) -> tuple[float, float]:

@@ -104,9 +104,10 @@ def could_open_next_day(stamps: Timestamps) -> bool:
 
 
 def _could_be_eastern_midnight(hour: Floats) -> bool:
-    """Whether these hours in UTC could be the midnights of a market further east.
+    """Whether daily bars that are stamped at these hours in UTC could be stamped at midnight in a market further east.
 
-    Markets in the Gulf close by 12:00, so earlier hours count only as the pair of New Zealand's summer and winter.
+    If so, each belongs to the next date. Markets in the Gulf close by 12:00, so earlier hours count only as the pair of
+    New Zealand's summer and winter.
     """
     late = hour[hour >= 10]
     return bool(np.count_nonzero(late % 0.5) <= len(late) / 2 and ((late >= 13).any() or {11, 12} <= set(late)))

@@ -28,7 +28,7 @@ class SeriesTable(Mapping[str, Floats]):
         self._timeline = timeline
         self._symbols = symbols
         self._names = {name.casefold(): name for name in observations}
-        self._made: dict[tuple[str, str], NDArray[Any]] = {}
+        self._made: dict[tuple[str, str], NDArray[Any]] = {}  # the arrays so far, by series and kind of array
 
     def __getitem__(self, name: str) -> Floats:
         if self.source_of(name).events:

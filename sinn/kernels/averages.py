@@ -24,7 +24,7 @@ def mean_of(members: Array) -> Array:
 
 @kernel
 def _average(members: Array, mean: Array) -> None:
-    """Write the mean of `members` over its first axis into `mean`, which must start as zeros."""
+    """Write the mean of an ensemble's outputs, over the first axis of `members`, into `mean`, which starts as zeros."""
     total = at(mean, 0)
     for member in range(len(members)):
         values = at(members, member * mean.size)

@@ -172,10 +172,11 @@ def _find_signal_leak(signals: Signals, changed: Signals, bars: Bars, rows: int,
 
 
 def _find_target_leak(targets: Matrix, other: Matrix, bars: Bars, rows: int, when: str) -> TargetLeak | None:
-    """Return the earliest cell in the first `rows` rows where two `time × symbol` arrays differ, or None.
+    """Return the first target that changed when only later bars were changed, which proves look-ahead, or None.
 
-    Rounding errors are ignored, and so are cells where the symbol has no bar. `when` says how the bars behind `other`
-    were changed.
+    `targets` and `other` are `time × symbol` arrays from the true and the changed bars, and their first `rows` rows are
+    compared. Rounding errors are ignored, and so are cells where the symbol has no bar. `when` says how the bars were
+    changed.
     """
     targets = targets[:rows]
     other = other[:rows]

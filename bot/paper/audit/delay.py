@@ -29,7 +29,7 @@ def cost_of_delay(fills: list[OrderFill], bars: Bars) -> str:
             waits.append(row - earliest)
             cost += fill.shares * fill.price * (1 - prices[0] / prices[-1])
             traded += abs(fill.shares) * fill.price
-    text = "An order is for the first bar that begins after it is made, and no other is made while it waits."
+    text = "The daemon decides after a bar has closed, so an order waits for the next bar that has not yet begun."
     if traded:
         which = "1 fill" if len(waits) == 1 else f"{len(waits):,} fills"
         verb = "cost" if cost >= 0 else "gained"
@@ -38,5 +38,5 @@ def cost_of_delay(fills: list[OrderFill], bars: Bars) -> str:
             f"That {verb} {abs(cost):,.2f}, or {1e4 * abs(cost) / traded:.1f} bp of the value traded."
         )
     if left_out := len(fills) - len(at_market):
-        text += f" Fills of limit and stop orders, whose wait is not priced: {left_out:,}."
+        text += f" Fills of limit and stop orders are not counted here. There were {left_out:,}."
     return text

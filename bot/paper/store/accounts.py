@@ -275,7 +275,7 @@ class AccountLog:
         )
 
     def order_fills(self) -> list[OrderFill]:
-        """Return each fill of an order as first booked, for the audit. A stop that the engine filled has no order."""
+        """Return each fill of an order as first booked, for the audit. Stops that the engine filled are left out."""
         return self._read(OrderFill, order_fills)
 
     def booked_equity(self, after: str = "", until_edition: int = NEWEST) -> list[tuple[int, Equity]]:

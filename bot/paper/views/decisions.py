@@ -78,11 +78,10 @@ def _moves_stops(target: Target) -> bool:
 
 def _corrected_outcome(journal: Journal, log: AccountLog, symbol: str, time: str) -> list[str]:
     """Return a list with a sentence on a bar's corrected fills in a symbol, if they differ from those booked."""
-    booked, right = (journal.fills(log.name, symbol, time, time, as_booked) for as_booked in (True, False))
-    # The first five fields are the time, the account, the symbol, the shares and the price.
-    if [fill[:5] for fill in booked] == [fill[:5] for fill in right]:
+    booked, corrected = (journal.fills(log.name, symbol, time, time, as_booked) for as_booked in (True, False))
+    if [(fill.shares, fill.price) for fill in booked] == [(fill.shares, fill.price) for fill in corrected]:
         return []
     trades = [
-        f"{'bought' if each.shares > 0 else 'sold'} {abs(each.shares):,.10g} at {each.price:,.6g}" for each in right
+        f"{'bought' if each.shares > 0 else 'sold'} {abs(each.shares):,.10g} at {each.price:,.6g}" for each in corrected
     ]
     return [f"on the right prices it {' and '.join(trades) or 'did not trade'} on {time}"]

@@ -18,7 +18,7 @@ from bot.research.caveats import is_neural, survivorship_note, tuning_note
 from bot.research.compare.costs import CostSensitivity, cost_sensitivity
 from bot.research.compare.headline import headline, network_line, worst_fall
 from bot.research.compare.naming import named_runs
-from bot.research.factors import Factors, Regression
+from bot.research.factors import FactorTable, Regression
 from bot.research.forecast.skill import Skill
 from bot.research.head_to_head import HeadToHead, verdicts_between
 from bot.research.setup import prepare, refuse_look_ahead, require_memory
@@ -328,7 +328,7 @@ def compare(
     swapped: Any = (bars, strategies) if isinstance(strategies, Bars) else (strategies, bars)
     wanted, prices = swapped
     prices, first, rules_given, index = prepare(prices, start, end, members, series, watch, benchmark, rules)
-    table = None if factors is None else Factors.of(factors, prices, first)
+    table = None if factors is None else FactorTable.of(factors, prices, first)
     default = ("neural", "rise-fall", yardstick(prices).name, "vol-target")
     runs = named_runs(default if wanted is None else wanted, rules_given, set or {}, seed)
     chosen = {name: each.strategy for name, each in runs.items()}

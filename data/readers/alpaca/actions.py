@@ -25,7 +25,7 @@ _CUSIP_KEYS = ("cusip", "source_cusip", "old_cusip")
 _ActionsByName = defaultdict[str, list[Action]]
 
 
-class Event(NamedTuple):
+class ListedEvent(NamedTuple):
     """A split or a dividend. Alpaca can list one action under two ids, so equal events count once."""
 
     day: date
@@ -43,7 +43,7 @@ class CorporateActions:
     # another company, which left the name free, so such a change is not followed.
     named_on: date
     since: date  # The events cover the ex-dates from this day on.
-    events: set[Event] = field(default_factory=set)
+    events: set[ListedEvent] = field(default_factory=set)
     # Each of these is an ex-date and a rate. They become events only once the prices are known.
     stock_dividends: set[tuple[date, float]] = field(default_factory=set)
     findings: list[Finding] = field(default_factory=list)
@@ -71,18 +71,18 @@ class CorporateActions:
         rate = rate_of(action)
         match action["kind"]:
             case "cash_dividends" if rate:
-                self.events.add(Event(day, dividend=rate, is_special=bool(action.get("special"))))
+                self.events.add(ListedEvent(day, dividend=rate, is_special=bool(action.get("special"))))
             case "stock_dividends" if rate:
                 self.stock_dividends.add((day, rate))
             case "forward_splits" | "reverse_splits" if rate:
-                self.events.add(Event(day, split=rate))
+                self.events.add(ListedEvent(day, split=rate))
             case "spin_offs" if rate:
                 # An account holds only its own symbols, so it is paid what the new shares opened at.
                 child = action.get("new_symbol") or "a company"
                 start = datetime.combine(day, time(), UTC)
                 if bars := market.bars([child], "1Day", start, min(start + ONE_DAY, end))[child]:
                     dividend = bars.values[OPEN, 0] * rate
-                    self.events.add(Event(day, dividend))
+                    self.events.add(ListedEvent(day, dividend))
                     self.note("spin-off", day, f"{child} is spun off, and paid as {dividend:.2f} a share in cash.")
                 else:
                     message = f"{child} is spun off, but has no price that day, so nothing is paid."
@@ -92,7 +92,7 @@ class CorporateActions:
                 terms = "" if rate else " without a usable rate"
                 self.note("corporate action", day, f"a {name} is listed{terms}, and sinnbot does not book it.")
 
-    def _stock_dividend(self, day: date, rate: float, history: History) -> Event:
+    def _stock_dividend(self, day: date, rate: float, history: History) -> ListedEvent:
         """Return the split that a dividend in shares amounts to.
 
         Alpaca gives 5 new shares for 100 as a rate of 0.05 or of 1.05. So a rate above 1 has two readings, and the one
@@ -104,7 +104,7 @@ class CorporateActions:
             fall = history.close[row - 1] / history.values[OPEN, row]
             splits = {each.split for each in self.events if each.day == day}
             ratio = min(ratio, rate, key=lambda each: abs(math.log(math.prod(splits | {each}) / fall)))
-        return Event(day, split=ratio)
+        return ListedEvent(day, split=ratio)
 
     def note(self, kind: str, day: date, message: str) -> None:
         """Add a finding about an action of that day, for the user to read."""

@@ -22,7 +22,7 @@ class Attempt(NamedTuple):
 
 
 def read(minutes: int | None) -> dict[str, Attempt]:
-    """Return each ticker's last attempt for bars of this length. A ticker that is not on record gets the default."""
+    """Return each ticker's last request to Yahoo for bars of this length. One not on record gets the default."""
     attempts: dict[str, Attempt] = defaultdict(Attempt)
     with contextlib.suppress(OSError, ValueError, TypeError):
         for ticker, at, answered, error in json.loads(_path(minutes).read_bytes()):
@@ -31,7 +31,7 @@ def read(minutes: int | None) -> dict[str, Attempt]:
 
 
 def add(attempts: dict[str, Attempt], minutes: int | None) -> None:
-    """Record new attempts in place of the same tickers' earlier ones. A failure to write is ignored."""
+    """Record the latest request to Yahoo for each of these tickers. A failure to write is ignored."""
     listed = [(ticker, *attempt) for ticker, attempt in (read(minutes) | attempts).items()]
     with contextlib.suppress(OSError):
         cache_folder().mkdir(parents=True, exist_ok=True)
@@ -40,5 +40,8 @@ def add(attempts: dict[str, Attempt], minutes: int | None) -> None:
 
 
 def _path(minutes: int | None) -> Path:
-    """Return the file of attempts for intraday bars of this length, or for daily bars if `minutes` is None."""
+    """Return the cache file that records when each ticker was last asked of Yahoo, so that none is asked too often.
+
+    Each length of intraday bar has its own file. `minutes` is None for daily bars.
+    """
     return cache_folder() / (f"yahoo-attempts-{minutes}m.json" if minutes else "yahoo-attempts.json")

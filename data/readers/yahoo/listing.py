@@ -50,7 +50,8 @@ def intraday_exchange(listing: Listing, times: Times, minutes: int) -> str:
 def _late_close(calendar: Calendar, start: datetime, end: datetime) -> int | None:
     """Return the minute of the day at which a ticker's hours end, if that is after its exchange's usual close.
 
-    `start` and `end` are the ticker's regular hours on one day, in its own zone.
+    Such a ticker's daily bar is not final until then. `start` and `end` are its regular hours on one day, in its own
+    zone.
     """
     if end.date() != start.date():
         return MIDNIGHT
