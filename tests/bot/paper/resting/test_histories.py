@@ -1,0 +1,12 @@
+"""A few of the soak's histories with resting orders. `benchmarks/soak.py --only resting` plays a thousand."""
+
+import pytest
+
+from tests.bot.paper.resting.history import History
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_daemon_ends_where_a_backtest_on_the_true_bars_does(tmp_path, seed):
+    history = History(tmp_path / "history", seed)
+    assert history.play() == [], "\n".join(history.diary)
+    assert any(kind.startswith("fills") and count for kind, count in history.counts.items())
