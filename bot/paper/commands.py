@@ -56,6 +56,7 @@ def command_state(commands: Sequence[Command], saved: Checkpoint) -> CommandStat
                 kept_out.clear()
                 halt = Reason.NONE if is_waiting else halt
             case "rename", str(symbol) if symbol in kept_out:
+                kept_out.remove(symbol)
                 kept_out.add(str(command.new_symbol))
         if is_waiting:
             waiting.append(command)

@@ -111,6 +111,19 @@ def test_one_symbol_is_flattened_even_in_a_pause_and_stays_out_until_resumed(tmp
     assert world.holdings() == {"A": 500, "B": 1000} and not world.audit().faults
 
 
+def test_a_flattened_symbol_that_is_renamed_stays_out_under_its_new_name_alone(tmp_path):
+    world = World(tmp_path, worked(A=[100] * 5, NEW=[50] * 5, OLD=[50] * 5), FREE + HOLD)
+    for row in 0, 1:
+        world.evening(row, without=["NEW"])
+    world.command("flatten", "OLD")
+    world.state("rename", "OLD", new_symbol="NEW")
+    world.live([1, 2, 3])
+    assert world.holdings() == {"A": 500} and world.status()["accounts"]["main"]["kept_out"] == ["NEW"]
+    assert "still" not in sinnbot("paper", "resume", "--symbol", "NEW", "--db", world.log).out
+    world.live([3, 4])
+    assert world.holdings() == {"A": 500, "NEW": 1000} and not world.audit().faults
+
+
 def test_a_resume_that_lifts_a_pause_leaves_a_drawdown_halt(tmp_path):
     world = World(tmp_path, worked(A=[100, 100, 85, 85, 85]), "halt_drawdown = 0.1\n" + HOLD)
     world.live(range(3))
