@@ -52,8 +52,8 @@ def show_accounts(report: JsonObject, label: Label) -> None:
             show(f"{name} was stopped on {each['stopped'][:10]}: it is no longer in the config.")
         if each["announced"]:
             show(f"{name}'s cash will change by {each['announced']:+,.2f} at the next close.")
-        if each["kept_out"]:
-            show(f"{name} stays out of {', '.join(each['kept_out'])} until resumed.")
+        for symbol in each["kept_out"]:
+            show(f"{name} stays out of {symbol}, until `resume --symbol {symbol}`.")
 
 
 def shares_and_price(row: JsonObject) -> tuple[str, str]:

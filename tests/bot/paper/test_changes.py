@@ -106,6 +106,7 @@ def test_one_symbol_is_flattened_even_in_a_pause_and_stays_out_until_resumed(tmp
     assert "until `resume --symbol B`" in " ".join(sinnbot("paper", "resume", "--db", world.log).out.split())
     world.live([3, 4])
     assert world.holdings() == {"A": 500}
+    assert "until `resume --symbol B`" in " ".join(sinnbot("paper", "status", "--db", world.log).out.split())
     assert "still" not in sinnbot("paper", "resume", "--symbol", "B", "--db", world.log).out
     world.live([4, 5])
     assert world.holdings() == {"A": 500, "B": 1000} and not world.audit().faults
