@@ -312,10 +312,12 @@ class _Auditor:
         changes, with_upgrades = _changed_settings(settings)
         if self._not_run:
             changes.append("the strategy's file has changed or fails, so it was not run again")
+        times = {each.id: each.time for each in decisions}
+        interim = _interim_decisions(decisions)
         held_back = [
-            f"on {time} in {each.symbol}"
-            for time, each in log.frozen_targets(STALE)
-            if each.held or each.target or each.request
+            f"on {times[decision_id]} in {each.symbol}"
+            for decision_id, each in log.frozen_targets(STALE)
+            if decision_id not in interim and (each.held or each.target or each.request)
         ]
         causes = {
             REVISED: _how_often("Past bars or members were corrected", [f"at {each.at}" for each in self._corrections]),
@@ -369,6 +371,18 @@ def _stages(log: AccountLog, corrections: Sequence[Correction], end: str) -> dic
         if edition in stages:
             stages[edition].closes.append(close)
     return stages
+
+
+def _interim_decisions(decisions: Sequence[Decision]) -> set[int]:
+    """Return the ids of the decisions that obeyed a new command, and that another replaced before their open.
+
+    A waiting command is obeyed before the tick takes in new bars, so every symbol can look stale to such a decision.
+    """
+    return {
+        this.id
+        for before, this, after in zip(decisions, decisions[1:], decisions[2:], strict=False)
+        if this.command_id != before.command_id and this.due and this.due == after.due
+    }
 
 
 def _undecided_bars(closes: Sequence[Equity], decisions: Sequence[Decision]) -> list[str]:

@@ -341,9 +341,9 @@ class AccountLog:
 
         return set(self._database.column(query))
 
-    def frozen_targets(self, cause: str) -> list[tuple[str, Target]]:
-        """Return each target that could lead to no order for this cause, after the time of the bar decided on."""
-        return self._database.read_beside("time", Target, decided_targets, account=self.name, frozen=cause)
+    def frozen_targets(self, cause: str) -> list[tuple[int, Target]]:
+        """Return each target that could lead to no order for this cause, after the id of its decision."""
+        return self._database.read_beside("decision_id", Target, decided_targets, account=self.name, frozen=cause)
 
     def mismatches(self) -> dict[str, Freeze]:
         """Return the symbols that the last decision could not trade because the broker's books differ from the log."""

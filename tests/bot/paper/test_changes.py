@@ -125,6 +125,18 @@ def test_a_flattened_symbol_that_is_renamed_stays_out_under_its_new_name_alone(t
     assert world.holdings() == {"A": 500, "NEW": 1000} and not world.audit().faults
 
 
+def test_a_command_that_waits_for_the_next_evening_is_not_blamed_on_the_data(tmp_path):
+    world = World(tmp_path, worked(A=[100] * 5), FREE + HOLD)
+    world.live([0, 1])
+    world.command("flatten", "A")
+    world.command("pause")
+    world.live([2, 3])
+    world.command("resume")
+    world.command("resume", "A")
+    world.evening(4)
+    assert world.causes() == {"commands"}
+
+
 def test_a_resume_that_lifts_a_pause_leaves_a_drawdown_halt(tmp_path):
     world = World(tmp_path, worked(A=[100, 100, 85, 85, 85]), "halt_drawdown = 0.1\n" + HOLD)
     world.live(range(3))
