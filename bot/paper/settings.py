@@ -115,7 +115,7 @@ def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
     def flat(record: Mapping[str, Any]) -> dict[str, Any]:
         """Return the settings of a record that users are told about, by the names that they know."""
         plain = {name: record[name] for name in ("strategy", "band", "broker", "trade")}
-        values = {**plain, "strategy file": record["source"], **record["parameters"], **record["rules"]}
+        values = {**plain, "strategy file": record["source"] or None, **record["parameters"], **record["rules"]}
         if values["slippage_bps"] is None:
             values["slippage_bps"] = "automatic"
         return {name: "unset" if value is None else value for name, value in values.items()}

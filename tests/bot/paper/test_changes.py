@@ -168,6 +168,7 @@ def test_a_new_strategy_is_traded_to_at_the_next_open(tmp_path, is_daemon, weigh
         world.live([0, 1])
         world.configure(f"short = true\n{FREE}{HOLD}")
         assert world.wake() == world.evening(2) == {} and world.holdings() == {"A": 1000}
+        assert world.audit().causes["changed settings"].endswith(" to unset.")
         world.evening(3)
     assert world.holdings() == {"A": 1000} and not world.audit().faults
 
