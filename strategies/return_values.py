@@ -61,6 +61,11 @@ def _as_signals(per_bar: PerBar, bars: Bars, strategy: str) -> Signals:
         if isinstance(values, pd.DataFrame):
             values = _align_frame(values, bars, strategy)
         values = as_numbers(values, f"{strategy}: the signal {name} must be real numbers")
+        if values.shape == (rows,) == (symbols,) and rows > 1:
+            raise InputError(
+                f"{strategy}: there are as many bars as symbols, so the signal {name} could be for either. "
+                "Pass it as values[:, None] for one value a bar, or as values[None] for one a symbol."
+            )
         if values.shape == (rows,):  # one value for each row, which applies to every symbol
             values = values[:, None]
         if values.shape not in (shape, (symbols,), (rows, 1), (1, symbols), ()):

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from data.history import CLOSE, DIVIDEND, MONEY, PRICES, SPLIT, VOLUME, Adjustment, Floats, History, later
+from data.history import CLOSE, DIVIDEND, MONEY, PRICES, SPLIT, VOLUME, Adjustment, Floats, History, Mask, later
 from data.quality.reconciler import NOISE, StepKind, is_about, is_large, reconcile, simple_ratio
 
 _MOST_ROUNDING = 2e-3  # A vendor's rounding never changes an adjusted price by a larger share than this.
 _VOLUME_ROUNDING = 0.05  # This is wide, because vendors round a divided volume to whole shares or lots.
-_ROWS_TO_TELL = 10  # It takes this many shared moves to tell whether two histories are of the same symbol.
+_MOVES_TO_TELL = 5  # Two corrected closes change four moves, so it takes one more to tell two symbols apart.
 
 
 def restated(held: History, fresh: History, backdate: bool) -> tuple[History, float]:
@@ -56,19 +56,26 @@ def only_adds(held: History, fresh: History) -> bool:
     return is_same_times and fresh.values[:, :count].tobytes() == held.values.tobytes()
 
 
+def unlike_moves(held: History, fresh: History) -> Mask:
+    """Return, for each move of the close between two bars that both histories have, whether the two disagree on it."""
+    if fresh.close[: len(held)].tobytes() == held.close.tobytes():  # This is the usual case, and is quick to test.
+        return np.zeros(len(held) - 1, bool)
+    _, ours, theirs = np.intersect1d(held.times, fresh.times, assume_unique=True, return_indices=True)
+    steps = np.abs(np.diff(np.log(held.close[ours] / fresh.close[theirs])))
+    rounding = np.minimum(0.01 / fresh.close[theirs[1:]], 0.01)
+    return np.asarray(steps > _MOST_ROUNDING + rounding)
+
+
 def is_another_symbol(held: History, fresh: History) -> bool:
     """Whether a vendor has sent another symbol's bars: they move unlike ours on most of the bars that both have."""
-    if fresh.close[: len(held)].tobytes() == held.close.tobytes():
-        return False
-    overlap = _Overlap(held, fresh)
-    steps = np.abs(np.diff(np.log(overlap.ratios)))
-    rounding = np.minimum(0.01 / overlap.theirs.close[1:], 0.01)
-    return len(steps) >= _ROWS_TO_TELL and bool(np.mean(steps > _MOST_ROUNDING + rounding) > 0.5)
+    unlike = unlike_moves(held, fresh)
+    return bool(unlike.sum() >= _MOVES_TO_TELL and unlike.mean() > 0.5)
 
 
 def is_same_symbol(held: History, fresh: History) -> bool:
-    """Whether the two histories share enough bars to tell, and move alike on them."""
-    return np.isin(held.times, fresh.times).sum() > _ROWS_TO_TELL and not is_another_symbol(held, fresh)
+    """Whether the two histories share enough bars to tell, and move alike on most of them."""
+    unlike = unlike_moves(held, fresh)
+    return bool(len(unlike) >= _MOVES_TO_TELL and unlike.mean() <= 0.5)
 
 
 class _Overlap:

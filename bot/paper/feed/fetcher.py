@@ -64,7 +64,8 @@ class Fetcher:
         self.origins: Origins = {}
         self._sources: Sources = config.sources or [SAMPLE]
         self.tickers = tickers_among(self._sources)
-        self._other_files = [path for path in (config.members, *(each.path for each in config.series.values())) if path]
+        series_files = (each.path for each in config.series.values())
+        self._other_files = [path for path in (config.members, *series_files, *config.deposit_files) if path]
         self._buffer = BufferedStore(config.feed, self.minutes) if self.minutes else None
         self._store = self._buffer or Store(config.feed)
         self._files_read: object = None  # what `files_state` returned before the last load

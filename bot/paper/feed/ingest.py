@@ -19,7 +19,7 @@ from data.bars import Bars
 from data.history import DIVIDEND, PRICES, SPLIT, Floats, History, Times, label
 from data.quality.checks import jumps
 from data.quality.reconciler import NEAR, StepKind, is_large, reconcile
-from data.quality.restatement import is_another_symbol, is_same_symbol, only_adds, restated
+from data.quality.restatement import is_another_symbol, only_adds, restated, unlike_moves
 from data.quality.revisions import differences, revisions_of, withdrawn
 
 WINDOW = 40  # This many rows are always merged with a fresh copy. Older ones are only if they differ from it.
@@ -170,20 +170,27 @@ class _SymbolMerger:
                 return None
         elif copy.times[0] != held.times[0] and not np.isin(copy.times, held.times).any():
             return None
-        elif not is_trusted and self._is_another_symbol(held, copy):
-            self._doubt("Its prices move unlike those on record, as if they were another symbol's.")
-            return None
         else:
-            copy, _ = restated(held, copy, backdate=True)
+            known = self._version_most_like(copy, held)
+            if not is_trusted and is_another_symbol(known, copy):
+                self._doubt("Its prices move unlike those on record, as if they were another symbol's.")
+                return None
+            copy, _ = restated(known, copy, backdate=True)
             merged = self._with_stated_events(held[held.times < copy.times[0]].extended(copy))
         return merged if is_trusted else self._without_errors(merged, second_newest)
 
-    def _is_another_symbol(self, held: History, copy: History) -> bool:
-        """Whether the copy moves unlike the archived bars, and also unlike the bars as they were first seen.
+    def _version_most_like(self, copy: History, held: History) -> History:
+        """Return the archived bars, or the same bars as they were first seen if the fresh copy moves more like those.
 
-        While a history is too short to tell, a wrong file is taken as a correction. It must not shut out the right one.
+        While a history is too short to tell, a wrong file is taken as a correction. When the right one returns, it
+        must be neither refused for that nor scaled to the wrong one's prices.
         """
-        return is_another_symbol(held, copy) and not is_same_symbol(self.archive.first_seen(self.symbol), copy)
+        unlike = unlike_moves(held, copy).sum()
+        if unlike <= 2:  # One corrected close explains that many.
+            return held
+        first_seen = self.archive.first_seen(self.symbol)
+        first_seen = first_seen[np.isin(first_seen.times, held.times)]
+        return first_seen if unlike_moves(first_seen, copy).sum() < unlike else held
 
     def _may_bridge(self, merged: History, row: int) -> bool:
         """Whether to take a copy that begins at `row`, after the last archived bar.

@@ -238,6 +238,13 @@ def test_a_running_daemon_books_a_deposit_that_is_added_to_the_file(tmp_path, co
     assert world.equity() == 100_570 and not world.audit().faults
 
 
+def test_a_file_of_deposits_among_the_prices_is_not_traded(tmp_path):
+    world = World(tmp_path, worked(A=[10] * 4), f'slippage_bps = 0\ndeposits = "prices/paid.csv"\n{HOLD}')
+    (world.prices / "paid.csv").write_text("date,amount\n2024-01-02,500\n2024-01-03,500\n")
+    world.live(range(4))
+    assert world.sql("SELECT DISTINCT symbol FROM bars") == [("A",)]
+
+
 def test_a_table_of_deposits_is_found_beside_the_config(tmp_path):
     (tmp_path / "saved.csv").write_text("date,amount\n2024-01-04,500\n")
     world = World(tmp_path, worked(A=[10, 10, 10, 11]), f'deposits = "saved.csv"\n{HOLD}')

@@ -203,3 +203,15 @@ def test_signals_shows_the_next_order_and_the_named_signals(saved):
     assert all({"average", "rising", "held"} <= each.keys() for each in shown)
     assert any(each["change"].startswith("buy") and "limit" in each["change"] for each in shown)
     assert sinnbot("signals", saved()).code == sinnbot("check", saved(), "--seconds", "0").code == 0
+
+
+def test_a_signal_with_one_value_a_symbol_is_never_taken_for_one_a_bar():
+    def step(bar, position, account):
+        return buy(shares=1) if bar.is_chosen > 0 and not position else None
+
+    def chosen(bars):
+        return per_bar(step, is_chosen=np.arange(3) % 2)
+
+    assert bot.backtest(chosen, random_walks(0, rows=8)).fills["symbol"].tolist() == ["S01"]
+    with pytest.raises(InputError, match="as many bars as symbols"):
+        bot.backtest(chosen, random_walks(0, rows=3))

@@ -5,7 +5,8 @@ import pytest
 from tests.bot.paper.resting.history import History
 
 
-@pytest.mark.parametrize("seed", range(4))
+# The last three have a wrong file or a rename while the history is still very short.
+@pytest.mark.parametrize("seed", [0, 1, 2, 324, 340, 375])
 def test_the_daemon_ends_where_a_backtest_on_the_true_bars_does(tmp_path, seed):
     history = History(tmp_path / "history", seed)
     assert history.play() == [], "\n".join(history.diary)
