@@ -11,7 +11,7 @@ from contextvars import ContextVar
 import numpy as np
 
 from data.bars import Bars, Matrix
-from strategies.eligibility import Mask
+from strategies.eligibility import Mask, member_rows
 
 _first_wanted = ContextVar("the first row whose targets will be read", default=0)
 
@@ -26,14 +26,17 @@ def targets_needed_from(row: int) -> Iterator[None]:
         _first_wanted.reset(token)
 
 
-def recent_bars(bars: Bars, memory: int, days: int) -> Bars:
+def recent_bars(bars: Bars, memory: int, days: int, lead: int) -> Bars:
     """Return the last rows of `bars`: enough for a strategy that looks back `memory` bars to give the wanted targets.
 
     The daemon sets the first wanted row with `targets_needed_from`. A backtest wants every row, and gets all the bars.
-    Before that row, each symbol keeps `memory` bars, `memory` bars with a volume and `memory` bars as a member, or as
-    many as it has. A symbol needs none if its last bar came more than `days` dates before the first wanted row.
+    The `lead` rows before that one must be exact too, because the wanted targets depend on how theirs turned out.
+
+    Before those rows, each symbol keeps `memory` bars, `memory` bars with a volume and `memory` bars as a member, or as
+    many as it has. A symbol needs none if its last bar came more than `days` dates before them.
     """
-    wanted = _first_wanted.get()
+    earlier = np.flatnonzero(member_rows(bars)[: _first_wanted.get()])[-lead:]
+    wanted = int(earlier[0]) if len(earlier) else 0
     first = wanted - memory * 5 // 4  # this is enough for most symbols, even if they miss a bar now and then
     if first <= 0:
         return bars

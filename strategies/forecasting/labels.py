@@ -1,43 +1,39 @@
-"""This module computes the labels that the models learn to forecast, and the row on which each became known."""
+"""This module computes the labels that the network learns to forecast, and the row on which each became known."""
 
-from typing import Generic, NamedTuple, TypeVar
+import itertools
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
+from scipy.special import ndtri
 
 from data.bars import Bars, Matrix
 from data.history import OPEN
 from strategies.eligibility import Mask, member_rows
-from strategies.forecasting.inputs.batch import Indexes, RowGroups
+from strategies.forecasting.inputs.batch import Floats, Indexes
 from strategies.forecasting.inputs.scanner import ModelInputs
 
+HORIZONS = (1, 5, 20)
+# A rank is learned for the next close, and for the stretch from the next open that each of HORIZONS adds to the one
+# before. The long stretches get less weight, because they overlap from day to day and so are easily learned by heart.
+RANK_WEIGHTS = np.array([1.0, 1.0, 0.6, 0.3])
+LEAST_MEMBERS = 20  # A row needs this many members for a rank among them to teach anything.
+LARGEST_RANK = 3.0  # A return that stands in for a rank is clipped to this many units of volatility.
+LIMIT = 30.0  # Returns are clipped to this many units of volatility, so that one wild bar cannot decide a fit.
 NEVER = np.iinfo(np.int32).max  # stands for the row of a label that never becomes known
-LIMIT = 30.0  # Labels are clipped to this many units of volatility, so that one wild bar cannot decide a fit.
-
-T = TypeVar("T", bound=tuple)  # type: ignore[type-arg]
 
 
 class Labels(NamedTuple):
-    """The outcomes that followed each entry of some `ModelInputs`, in units of that entry's volatility.
+    """What followed each entry of some `ModelInputs`.
 
-    A return over n bars is divided by sqrt(n). An outcome that never becomes known is 0.
+    Returns are in units of the entry's volatility, and a return over n bars is divided by sqrt(n).
     """
 
-    close: Matrix  # the return from this close to the close `closes` bars later
-    ahead: Matrix  # the return from the next open to the open `horizon` bars after that, which an order can earn
-    opening: Matrix  # the return from the next open to the open after that
-    known: Indexes  # the row whose close reveals all three, or NEVER if the symbol stops being a member first
-    period: Indexes  # the entry's own row, not counting the rows on which no member has a bar
-    on_time: Mask  # whether the symbol missed no bar before the outcomes were known
-
-    def excess_over_peers(self, outcome: Matrix) -> Matrix:
-        """Return each entry's outcome less the mean outcome of the other members on its row.
-
-        This removes the market's noise, which hides which symbols did better.
-        """
-        # A delayed outcome is left out of the mean, since it would leak later news into the other members' labels.
-        counted = np.stack([outcome * self.on_time, self.on_time])
-        total, count = RowGroups(self.period).total(counted) - counted
-        return np.asarray(outcome - total / np.maximum(count, 1))
+    ranks: Floats  # entry × RANK_WEIGHTS, and multiplied by those weights
+    returns: Floats  # entry × HORIZONS: the return from this close to the close that many bars later
+    outcomes: Matrix  # entry × 2: the return to the close `closes` bars later, and from the next open over `horizon`
+    known: Indexes  # the row whose close reveals all of these, or NEVER if the symbol stops being a member first
+    is_ranked: Mask  # If this is False, then `ranks` holds clipped returns in place of ranks.
 
 
 class Labeller:
@@ -56,66 +52,47 @@ class Labeller:
             self._next[first + priced[:-1]] = (first + priced[1:]) * bars.members[priced[1:], column]
         self._next[0] = 0  # Cell 0 points to itself, so a broken chain stays at 0.
 
-    def labels(self, inputs: ModelInputs, horizon: int, closes: int = 1) -> Labels:
-        """Return the outcomes that followed each entry of `inputs`, counting bars in the symbol's own history.
+    def labels(self, inputs: ModelInputs, horizon: int = 1, closes: int = 1) -> Labels:
+        """Return what followed each entry of `inputs`, counting bars in the symbol's own history.
 
-        `closes` is how many bars ahead the close is taken, and `horizon` how many bars a position entered at the next
-        open is held. `closes` must not exceed `horizon`.
+        `closes` and `horizon` choose the `outcomes`, and `closes` must not exceed `horizon`. An entry is not ranked if
+        its row has too few members, or if its symbol missed a bar, since its later outcome would then leak into the
+        other members' ranks.
         """
+        reach = 1 + max(horizon, *HORIZONS)
         # cells[k] will hold the cell of each entry's k-th next bar.
         cells = [inputs.column * len(self._periods) + inputs.row]
-        for _ in range(1 + horizon):
+        for _ in range(reach):
             cells.append(self._next.take(cells[-1]))
         answered = cells[-1] > 0
-        row = cells[-1] - (cells[0] - inputs.row)
-        period = self._periods[inputs.row]
-        on_time = answered & (self._periods.take(row, mode="clip") == period + 1 + horizon)
+        known = np.where(answered, cells[-1] - cells[0] + inputs.row, NEVER)
+        on_time = answered & (self._periods.take(known, mode="clip") == self._periods[inputs.row] + reach)
+        is_ranked = on_time & (np.bincount(inputs.row, on_time)[inputs.row] >= LEAST_MEMBERS)
 
-        def scaled_return(prices: Matrix, begin: int, bars: int) -> Matrix:
-            """Return the clipped return over `bars` bars, starting `begin` bars after each entry, in label units."""
-            returns = np.where(answered, prices.take(cells[begin + bars]) / prices.take(cells[begin]) - 1, 0)
-            return np.asarray(np.clip(returns / bars**0.5 / inputs.volatility, -LIMIT, LIMIT))
+        def returns(prices: Matrix, spans: list[tuple[int, int]]) -> Matrix:
+            """Return each entry's returns in label units, with a column for each (first, last) pair of later bars."""
+            changes = [(prices[cells[last]] / prices[cells[first]] - 1) / (last - first) ** 0.5 for first, last in spans]
+            return np.clip(np.where(answered, changes, 0) / inputs.volatility, -LIMIT, LIMIT).T
 
+        to_closes = returns(self._close, [(0, bars) for bars in (*HORIZONS, closes)])
+        stretches = itertools.pairwise(1 + bars for bars in (0, *HORIZONS))
+        from_open = returns(self._open, [*stretches, (1, 1 + horizon)])
+        moves = np.hstack([to_closes[:, :1], from_open[:, :-1]])
+        ranks = np.clip(moves, -LARGEST_RANK, LARGEST_RANK)
+        ranks[is_ranked] = _normal_ranks((moves * inputs.volatility[:, None])[is_ranked], inputs.row[is_ranked])
         return Labels(
-            close=scaled_return(self._close, 0, closes),
-            ahead=scaled_return(self._open, 1, horizon),
-            opening=scaled_return(self._open, 1, 1),
-            known=np.where(answered, row, NEVER),
-            period=period,
-            on_time=on_time,
+            (ranks * RANK_WEIGHTS).astype(np.float32),
+            to_closes[:, :-1].astype(np.float32),
+            np.column_stack([to_closes[:, -1], from_open[:, -1]]),
+            known,
+            is_ranked,
         )
 
 
-class Pending(Generic[T]):
-    """A queue that holds back training examples until their labels are known, so that no fit sees the future.
+def _normal_ranks(returns: Matrix, row: Indexes) -> Matrix:
+    """Return each return's rank among those in its column that share its row, mapped to a standard normal curve.
 
-    Examples are a named tuple of arrays, with one entry each on the first axis.
+    As a training target this ignores the market's own move, and limits the effect of a wild return.
     """
-
-    def __init__(self) -> None:
-        self._next_refit = -1
-        self._waiting: list[tuple[T, Indexes]] = []
-
-    def prepare_for(self, refit: int) -> list[T]:
-        """Set the row of the next refit, and return the held examples whose labels are known by that row's close."""
-        waiting = self._waiting
-        self._waiting = []
-        self._next_refit = refit
-        return [due for examples, known in waiting for due in self.add(examples, known)]
-
-    def add(self, examples: T, known: Indexes) -> list[T]:
-        """Return the examples whose labels are known by the next refit, and hold the others back for a later one.
-
-        `known` has the row on which each label becomes known. Examples whose labels are never known are dropped.
-        """
-        due = known <= self._next_refit
-        if due.all():
-            return [examples]
-        if (later := ~due & (known != NEVER)).any():
-            self._waiting.append((_select(examples, later), known[later]))
-        return [_select(examples, due)] if due.any() else []
-
-
-def _select(examples: T, mask: Mask) -> T:
-    """Return a named tuple of arrays like `examples`, with only the entries where `mask` is True."""
-    return type(examples)(*(values.compress(mask, axis=0) for values in examples))
+    ranks = pd.DataFrame(returns).groupby(row).rank().to_numpy()
+    return np.asarray(ndtri((ranks - 0.5) / np.bincount(row)[row, None]))

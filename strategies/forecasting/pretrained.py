@@ -1,16 +1,15 @@
 """Pretrained networks were trained beforehand on a wide market of daily bars, with one set for each year.
 
-This module predicts with them, chooses which set serves which bars, and reads and writes their file.
+This module chooses which set serves which bars, and reads and writes their file.
 """
 
 import functools
-import itertools
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from data.bars import Bars, Matrix
+from data.bars import Bars
 from data.timeline import periods_per_year
 from sinn import storage
 from sinn.kernels.arrays import Array
@@ -18,19 +17,12 @@ from sinn.network import Ensemble
 from sinn.storage import FileFormatError
 from sinnbot_runtime.errors import InputError
 from strategies.eligibility import member_rows
-from strategies.forecasting.inputs.batch import Floats
 from strategies.forecasting.inputs.scanner import BUILT_IN
 from strategies.forecasting.schedule import first_member_rows
 
 SHIPPED = "shipped"
 NONE = "none"
 SHIPPED_FILE = Path(__file__).with_name("shipped") / "networks.npz"
-HORIZONS = (1, 5, 20)
-# Each rank target is multiplied by its weight in training. The long stretches get less, because they overlap from day
-# to day and so are easily learned by heart.
-RANK_WEIGHTS = np.array([1.0, 1.0, 0.6, 0.3])
-RANK_UNIT = 0.6  # what one deviation of a forecast rank has been worth, in units of volatility
-USUAL_LOG_SCALE = -0.35  # the typical log-scale of a return, in units of volatility
 
 
 class Pretrained(NamedTuple):
@@ -38,33 +30,8 @@ class Pretrained(NamedTuple):
 
     through: np.datetime64
     drift: float  # the mean daily return of the members that it learned from
-    # This predicts a symbol's rank among the members: in the return to the next close, and then in the return from the
-    # next open over the stretch that each of HORIZONS adds to the one before.
-    ranks: Ensemble
-    scales: Ensemble  # predicts the centre and log-scale (Student's t) of the return over each of HORIZONS
-
-    def predict(self, inputs: Floats, closes: int, horizon: int) -> tuple[Matrix, Matrix]:
-        """Return the predicted returns (3 × entry), and the log-scale of the first, from a table of built-in inputs.
-
-        The three are the return to the close `closes` bars ahead, the return over the first bar from the next open, and
-        the return over the rest of `horizon`. Each is in units of volatility, divided by the root of its span.
-        """
-        outputs = np.ascontiguousarray(self.ranks.predict(inputs).T)
-        next_close, opening, *later = outputs * (RANK_UNIT / RANK_WEIGHTS[:, None])
-
-        def after_first_bar(bars: int) -> Matrix:
-            """Return the predicted return from the second bar to bar number `bars`, summed over the stretches."""
-            total = np.zeros(len(inputs))
-            for rank, (begin, end) in zip(later, itertools.pairwise(HORIZONS), strict=True):
-                total += rank * np.clip(bars - begin, 0, end - begin) / (end - begin) ** 0.5
-            return total
-
-        log_scales = self.scales.predict(inputs).T[len(HORIZONS) :]
-        weights = [np.interp(np.log(closes), np.log(HORIZONS), each) for each in np.eye(len(HORIZONS))]
-        log_scale = np.asarray(sum(weight * each for weight, each in zip(weights, log_scales, strict=True)))
-        width = np.exp(np.clip(log_scale - USUAL_LOG_SCALE, -1, 1))  # a rank is worth more where the range is wider
-        to_close = (next_close + after_first_bar(closes)) / closes**0.5 * width
-        return np.stack([to_close, opening, after_first_bar(horizon) / horizon**0.5]), log_scale
+    ranks: Ensemble  # predicts `Labels.ranks`
+    scales: Ensemble  # predicts the centres, and then the log-scales (Student's t), of `Labels.returns`
 
 
 def is_daily(bars: Bars) -> bool:

@@ -5,28 +5,24 @@ the whole market, and once from a random group of its members. The labels always
 """
 
 import copy
-import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
-from scipy.special import ndtri
 
 from data.bars import Bars, Matrix, Traded
 from sinn.network import Ensemble
 from sinnbot_runtime.errors import InputError
 from sinnbot_runtime.progress import report
 from strategies.eligibility import member_rows
-from strategies.forecasting.inputs.batch import Floats, Indexes
+from strategies.forecasting.inputs.batch import Floats, Indexes, joined, select
 from strategies.forecasting.inputs.factors import YEAR
 from strategies.forecasting.inputs.features import MARKET
-from strategies.forecasting.inputs.scanner import BUILT_IN, ModelInputs, Scanner
-from strategies.forecasting.labels import Labeller
-from strategies.forecasting.pretrained import HORIZONS, RANK_WEIGHTS, Pretrained, is_daily
+from strategies.forecasting.inputs.scanner import BUILT_IN, Scanner
+from strategies.forecasting.labels import HORIZONS, LEAST_MEMBERS, Labeller
+from strategies.forecasting.pretrained import Pretrained, is_daily
 
-LEAST_MEMBERS = 20  # A row needs this many members for a rank among them to teach anything.
 LEAST_EXAMPLES = 10_000
 TOO_LITTLE = f"Too little to train on: it takes {LEAST_MEMBERS} members or more, over about two years."
 GROUP_SIZES = (1, 2, 3, 5, 10, 20, 50, 100)
@@ -43,16 +39,12 @@ class PretrainingExamples(NamedTuple):
     """Inputs and labels for pretraining, one entry for each example, in the order that the labels became known."""
 
     inputs: Floats
-    ranks: Floats  # the targets of `Pretrained.ranks`
-    returns: Floats  # over each of HORIZONS, in units of volatility
+    ranks: Floats  # This and `returns` are as in `Labels`.
+    returns: Floats
     next_return: Matrix  # the plain return to the next close
     row: Indexes
     column: Indexes
     known: Indexes  # the row by whose close all of the example's labels were known
-
-    def take(self, which: Any) -> "PretrainingExamples":
-        """Return only the examples that a slice or an array of indexes selects."""
-        return PretrainingExamples(*(values[which] for values in self))
 
 
 def pretrain(bars: Bars, seed: int = 0) -> list[Pretrained]:
@@ -72,7 +64,7 @@ def pretrain(bars: Bars, seed: int = 0) -> list[Pretrained]:
     trained = []
     for done, year in enumerate(years):
         report("Training", done, len(years))
-        known = examples.take(slice(np.searchsorted(examples.known, year[-1], "right")))
+        known = select(examples, slice(np.searchsorted(examples.known, year[-1], "right")))
         if len(known.row) < LEAST_EXAMPLES:
             continue
         ranks = copy.copy(ranks).fit(known.inputs, known.ranks, warm_start=True, schedule="linear", **RANK_RECIPE)
@@ -91,34 +83,18 @@ def whole_market(bars: Bars) -> PretrainingExamples:
     There is an example for each bar of a member that stayed a member, and missed no bar, until its last label was
     known. Rows with fewer than LEAST_MEMBERS such bars are left out.
     """
-    if not (batches := list(Scanner(bars).scan(bars))):
-        raise InputError(TOO_LITTLE)
-    inputs = ModelInputs.joined(batches)
     labeller = Labeller(bars)
-    labels = [labeller.labels(inputs, horizon, horizon) for horizon in HORIZONS]
-    kept = labels[-1].on_time  # All the labels on a row, and so their ranks, then become known together.
-    kept = kept & (np.bincount(inputs.row, kept)[inputs.row] >= LEAST_MEMBERS)
-    ahead = [each.ahead * horizon**0.5 for each, horizon in zip(labels, HORIZONS, strict=True)]
-    outcomes = [labels[0].close, ahead[0], *(longer - shorter for shorter, longer in itertools.pairwise(ahead))]
-    row = inputs.row[kept]
-    return PretrainingExamples(
-        inputs.built_in[kept],
-        (np.column_stack([normal_ranks(each[kept], row) for each in outcomes]) * RANK_WEIGHTS).astype(np.float32),
-        np.stack([each.close[kept] for each in labels], axis=1, dtype=np.float32),
-        (labels[0].close * inputs.volatility)[kept],
-        row,
-        inputs.column[kept],
-        labels[-1].known[kept],
-    )
-
-
-def normal_ranks(outcome: Matrix, row: Indexes) -> Matrix:
-    """Return each outcome's rank among the outcomes on its row, mapped to a standard normal distribution.
-
-    As a training target this ignores the market's own move, and limits the effect of a wild return.
-    """
-    ranks = pd.Series(outcome).groupby(row).rank().to_numpy()
-    return np.asarray(ndtri((ranks - 0.5) / np.bincount(row)[row]))
+    batches = []
+    for inputs in Scanner(bars).scan(bars):
+        labels = labeller.labels(inputs)
+        next_return = labels.returns[:, 0] * inputs.volatility
+        examples = PretrainingExamples(
+            inputs.table, labels.ranks, labels.returns, next_return, inputs.row, inputs.column, labels.known
+        )
+        batches.append(select(examples, labels.is_ranked))
+    if not batches:
+        raise InputError(TOO_LITTLE)
+    return joined(batches)
 
 
 def _add_group_examples(bars: Bars, whole: PretrainingExamples, years: list[Indexes], seed: int) -> PretrainingExamples:
@@ -137,10 +113,10 @@ def _add_group_examples(bars: Bars, whole: PretrainingExamples, years: list[Inde
             for inputs in Scanner(group).scan(group, since=int(np.searchsorted(rows, year[0]))):
                 example = example_at[rows[inputs.row], columns[inputs.column]]
                 is_example = example >= 0
-                group_inputs[example[is_example]] = inputs.built_in[is_example]
+                group_inputs[example[is_example]] = inputs.table[is_example]
                 has_twin[example[is_example]] = True
     copies = 1 + has_twin
-    examples = whole.take(np.repeat(np.arange(len(has_twin)), copies))
+    examples = select(whole, np.repeat(np.arange(len(has_twin)), copies))
     examples.inputs[np.cumsum(copies)[has_twin] - 1] = group_inputs[has_twin]
     market = examples.inputs[:, MARKET]
     market += np.random.default_rng(seed).standard_normal(market.shape, np.float32) * MARKET_NOISE

@@ -1,10 +1,13 @@
-"""This module fits the local model on the user's own bars. That is our ensemble, or the user's regressor instead."""
+"""This module trains the network on the user's own bars, from pretrained weights or from scratch.
+
+The network has two parts, each a small ensemble: one predicts ranks, and the other the range. A user's regressor can
+take the place of the first.
+"""
 
 import contextlib
 import copy
-import functools
 import hashlib
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any, NamedTuple, Protocol
 
@@ -17,14 +20,15 @@ from sinnbot_runtime.errors import InputError
 from sinnbot_runtime.folders import cache_folder
 from strategies.forecasting.inputs.batch import Floats
 from strategies.forecasting.inputs.features import MARKET
-from strategies.forecasting.inputs.scanner import ModelInputs
-from strategies.forecasting.pretrained import SHIPPED, USUAL_LOG_SCALE
+from strategies.forecasting.labels import HORIZONS, RANK_WEIGHTS
+from strategies.forecasting.pretrained import SHIPPED, Pretrained
 
+LEAST_EXAMPLES = 150  # the fewest examples that anything is trained on
+MOST_RANGE_EXAMPLES = 50_000  # The range is much easier to learn than the ranks, so a sample is enough.
+RANGE_MEMBERS = 2
 # This much noise is added to the market's inputs. Every symbol sees the same market on a bar, so without noise a model
 # would learn days by heart.
 MARKET_NOISE = 0.3
-BASELINE_ROWS = 10_000  # the most examples on which a model's mean prediction is measured
-LARGEST_TARGET = 4.0  # Targets are clipped to this for a user's model, whose loss may be less robust than ours.
 TRIAL_ROWS = 2000  # A user's model is fitted twice on this many examples, to check that it is repeatable.
 
 
@@ -33,9 +37,9 @@ class Hyperparameters:
     """The parameters that shape a forecast."""
 
     window: int = 5  # how many earlier returns are inputs of their own
-    layers: str = "32x16"  # the widths of the local network's hidden layers
+    layers: str = "32x16"  # the widths of the hidden layers, where the network starts from scratch
     horizon: int = 5  # bars over which the outlook is measured
-    members: int = 4  # how many networks the local ensemble has
+    members: int = 4  # how many networks' ranks are averaged
     seed: int = 0
     networks: str = SHIPPED  # the pretrained networks: "shipped", "none" or a file
     closes: int = 1  # how many closes ahead the expected return and its range reach
@@ -56,6 +60,11 @@ class Hyperparameters:
         if len(widths) > 8 or not all(width.isdecimal() and 0 < int(width) <= 1024 for width in widths):
             raise InputError(f"layers are up to 8 widths of 1 to 1024, written like 32x16, not {self.layers!r}.")
 
+    @property
+    def spans(self) -> tuple[int, int]:
+        """The number of bars that the expected return covers, and the number that the outlook covers."""
+        return self.closes, self.horizon
+
     @classmethod
     def among(cls, parameters: Mapping[str, Any]) -> "Hyperparameters":
         """Pick the hyperparameters out of a strategy's parameters, and ignore the rest, which size its positions."""
@@ -69,166 +78,123 @@ class Regressor(Protocol):
     def predict(self, x: Any, /) -> Any: ...
 
 
-# A predictor maps a table of inputs to a `5 × entry` array: the four targets that `Learner.add` defines, and the
-# log-scale of the first.
-Predictor = Callable[[Floats], Matrix]
+class RegressorCopies(NamedTuple):
+    """Copies of a user's regressor, one fitted to each rank. There are none until there are enough examples."""
 
+    copies: list[Regressor]
 
-class LocalModel(NamedTuple):
-    """A model that was fitted on the user's own bars."""
+    def predict(self, table: Floats) -> Matrix:
+        """Return the predicted ranks as `entry × rank`, or raise InputError unless each is one finite number.
 
-    table: Callable[[ModelInputs], Floats]  # selects the input columns that the model takes
-    predictor: Predictor
-    baseline: Matrix  # the mean prediction of each target on the training examples
-
-    def predict(self, inputs: ModelInputs) -> tuple[Matrix, Matrix]:
-        """Return the four predicted targets less their baselines (4 × entry), and the log-scale of the first."""
-        outputs = self.predictor(self.table(inputs))
-        return outputs[:4] - self.baseline[:, None], outputs[4]
-
-
-class Trainer:
-    """Keeps the newest `most` training examples in a ring buffer, and fits the local model on them."""
-
-    def __init__(self, table: Callable[[ModelInputs], Floats], most: int, seed: int) -> None:
-        """Start an empty buffer for `most` examples. `seed` fixes the noise that is added to the market's inputs."""
-        self.table = table  # selects the input columns that the model takes
-        self._most = most
-        self._seen = 0
-        self._random = np.random.default_rng(seed)
-        self._inputs = self._answers = np.empty((0, 0), np.float32)
-
-    def add(self, inputs: Floats, targets: Floats) -> None:
-        """Store new examples in the ring buffer, over the oldest. Noise is added to the market's inputs, in place."""
-        if not self._seen:
-            self._inputs, self._answers = (np.empty((self._most, x.shape[1]), np.float32) for x in (inputs, targets))
-        inputs[:, MARKET] += self._random.standard_normal(inputs[:, MARKET].shape, np.float32) * MARKET_NOISE
-        places = np.arange(self._seen, self._seen + len(inputs)) % self._most
-        self._inputs[places] = inputs
-        self._answers[places] = targets
-        self._seen += len(inputs)
-
-    def fit(self) -> LocalModel:
-        """Fit a model on the stored examples, and return it with its mean prediction of each target on them."""
-        inputs = self._inputs[: self._seen]
-        predictor = self._fit(inputs, self._answers[: self._seen])
-        return LocalModel(
-            self.table, predictor, predictor(inputs[:: 1 + len(inputs) // BASELINE_ROWS])[:4].mean(axis=1)
-        )
-
-    def _fit(self, inputs: Floats, targets: Floats) -> Predictor:
-        """Fit on the ring buffer's examples, and return the function that predicts. Each subclass implements this."""
-        raise NotImplementedError
-
-
-class NetworkTrainer(Trainer):
-    """Trains our own ensemble as the local model. Each fit continues from the weights of the fit before."""
-
-    def __init__(self, hyperparameters: Hyperparameters, most: int) -> None:
-        """Start with no examples and no weights. The buffer keeps the newest `most` examples."""
-        super().__init__(ModelInputs.without_residuals, most, hyperparameters.seed)
-        self._hyperparameters = hyperparameters
-        self._digested = 0
-        self._ensemble: Ensemble | None = None
-        # This digest covers all that went into the weights, including the examples, so a cached model equals a new one.
-        self._digest = hashlib.sha256()
-
-    def _fit(self, inputs: Floats, targets: Floats) -> Predictor:
-        """Train the ensemble further on the stored examples, and return the function that predicts with it.
-
-        The weights are cached on disk under a digest of all the training so far, and are loaded if they are there.
+        The regressor gets a float64 copy of the inputs. In float32, the rounding of a matrix product would show how
+        many rows were predicted together, and so whether there are later bars.
         """
-        settings = self._hyperparameters
-        rows = self._seen
-        sizes = [inputs.shape[1], *map(int, str(settings.layers).split("x")), 2 * targets.shape[1]]
-        previous = self._ensemble or Ensemble(sizes, settings.members, seed=settings.seed, loss="student_t")
-        recipe = {  # few rows get more passes, smaller batches and more decay
-            "epochs": min(max(60_000 // rows, 3), 10) if rows < 200_000 else 2,
-            "batch_size": min(max(rows // 200, 32), 256),
-            "learning_rate": 0.004,
-            "weight_decay": max(0.1, 3000 / rows),
-            "schedule": "linear",
-        }
-        self._digest.update(repr((previous, previous.design, rows, len(inputs), recipe)).encode())
-        # Digest only the examples that were added since the last fit.
-        first = self._digested % self._most
-        end = first + rows - self._digested
-        for new in (slice(first, end), slice(min(max(end - self._most, 0), first))):  # the second, if the ring wrapped
-            self._digest.update(inputs[new].data)
-            self._digest.update(targets[new].data)
-        self._digested = rows
-        path = cache_folder() / "models" / f"{self._digest.hexdigest()[:32]}.npz"
-        try:
-            self._ensemble = Ensemble.load(path)
-        except (OSError, FileFormatError):
-            self._ensemble = copy.copy(previous).fit(inputs, targets, warm_start=True, **recipe)
-            with contextlib.suppress(OSError):
-                path.parent.mkdir(parents=True, exist_ok=True)
-                self._ensemble.save(path)
-        return functools.partial(_network_outputs, self._ensemble)
+        ranks = np.zeros((len(table), len(RANK_WEIGHTS)))
+        for column, model in enumerate(self.copies):
+            predicted = np.ravel(model.predict(table.astype(np.float64)))
+            if len(predicted) != len(table) or predicted.dtype.kind not in "iuf" or not np.isfinite(predicted).all():
+                raise InputError("model.predict must return one finite number for each row.")
+            ranks[:, column] = predicted
+        return ranks
 
 
-class RegressorTrainer(Trainer):
-    """Trains a user's regressor as the local model, with a fresh copy for each target at each refit."""
+class Predictors(NamedTuple):
+    """The two parts of the network, which predict the same things as those of `Pretrained`."""
 
-    def __init__(self, model: Regressor, most: int, seed: int) -> None:
-        """Start with no examples. `model` is only ever copied, and its copies are given every input."""
-        super().__init__(ModelInputs.everything, most, seed)
-        self._model = model
-        self._is_checked = False
-
-    def _fit(self, inputs: Floats, targets: Floats) -> Predictor:
-        """Fit a copy of the user's regressor to each target, and return the function that predicts with them.
-
-        The first fit also checks that the regressor is repeatable.
-        """
-        targets = np.clip(targets, -LARGEST_TARGET, LARGEST_TARGET)
-        inputs, targets = (np.roll(each, -self._seen, axis=0) for each in (inputs, targets))  # the oldest first
-        if not self._is_checked:
-            self._refuse_if_random(inputs[-TRIAL_ROWS:], targets[-TRIAL_ROWS:, 0])
-            self._is_checked = True
-        return functools.partial(_model_outputs, [_fit_copy(self._model, inputs, target) for target in targets.T])
-
-    def _refuse_if_random(self, inputs: Floats, target: Floats) -> None:
-        """Raise InputError if two fits of the user's regressor on the same examples predict differently.
-
-        Without this, the look-ahead check would report an unseeded model's randomness as a leak from the future.
-        """
-        unseen = inputs / np.float32(2)  # On its own examples, a deep tree predicts the same however it grew.
-        first, second = (_predict(_fit_copy(self._model, inputs, target), unseen) for _ in range(2))
-        if not np.allclose(first, second):
-            raise InputError(
-                "model is not repeatable: two fits on the same examples differ. Seed it, as with random_state=0."
-            )
+    ranks: Ensemble | RegressorCopies
+    scales: Ensemble
+    is_trained: bool  # whether they have learned from the user's bars
 
 
-def _network_outputs(ensemble: Ensemble, table: Floats) -> Matrix:
-    """Return the local ensemble's four predicted targets and the log-scale of the first, as `5 × entry`."""
-    return np.ascontiguousarray(ensemble.predict(table).T[:5], np.float64)
+def train(
+    pretrained: Pretrained | None,
+    table: Floats,
+    ranks: Floats,
+    returns: Floats,
+    settings: Hyperparameters,
+    model: Regressor | None,
+) -> Predictors:
+    """Return the network trained on a table of inputs and their labels, which are described in `Labels`.
 
-
-def _model_outputs(copies: list[Regressor], table: Floats) -> Matrix:
-    """Return the predictions of a user's regressor, one fitted copy for each target, as `5 × entry`.
-
-    The last row is the log-scale. A regressor predicts none, so the usual value stands in.
+    It starts from the `pretrained` weights, or else from scratch. With too few examples the pretrained network is
+    returned as it comes. A `model` replaces the part that predicts ranks. Noise is added to `table` in place.
     """
-    return np.stack([*(_predict(each, table) for each in copies), np.full(len(table), USUAL_LOG_SCALE)], dtype=float)
+    width = table.shape[1]
+    if pretrained:
+        ranker = _adapted(pretrained.ranks, width, settings.members, settings.seed)
+        scaler = _adapted(pretrained.scales, width, RANGE_MEMBERS, settings.seed)
+    else:
+        sizes = [width, *map(int, str(settings.layers).split("x"))]
+        ranker = Ensemble([*sizes, len(RANK_WEIGHTS)], settings.members, seed=settings.seed)
+        scaler = Ensemble([*sizes, 2 * len(HORIZONS)], RANGE_MEMBERS, seed=settings.seed, loss="student_t")
+    if len(table) < LEAST_EXAMPLES:
+        return Predictors(ranker if model is None else RegressorCopies([]), scaler, is_trained=False)
+
+    market = table[:, MARKET]
+    market += np.random.default_rng(settings.seed).standard_normal(market.shape, np.float32) * MARKET_NOISE
+    ranks = ranks - ranks.mean(axis=0)  # Returns that stand in for ranks have a drift, which `usual` accounts for.
+    sample = slice(None, None, 1 + len(table) // MOST_RANGE_EXAMPLES)
+    return Predictors(
+        _fitted(ranker, table, ranks, bool(pretrained)) if model is None else _fitted_copies(model, table, ranks),
+        _fitted(scaler, table[sample], returns[sample], bool(pretrained)),
+        is_trained=True,
+    )
 
 
-def _fit_copy(model: Regressor, inputs: Floats, target: Floats) -> Regressor:
-    """Return a copy of the user's regressor, fitted to one target. It gets copies of the data, which it may change."""
-    fresh = copy.deepcopy(model)
-    fresh.fit(inputs.astype(np.float64), target.astype(np.float64))
-    return fresh
+def _adapted(ensemble: Ensemble, width: int, members: int, seed: int) -> Ensemble:
+    """Return a copy of a pretrained ensemble that takes `width` inputs, and has this many members and this seed.
 
-
-def _predict(model: Regressor, inputs: Floats) -> Matrix:
-    """Return a user's regressor's predictions, or raise InputError unless there is one finite number for each row.
-
-    The regressor gets a float64 copy of the inputs. In float32, the rounding of a matrix product would show how many
-    rows were predicted together, and so whether there are later bars.
+    The inputs that are added get weights of 0, so they change no prediction until training has found a use for them.
     """
-    predicted = np.ravel(model.predict(inputs.astype(np.float64)))
-    if predicted.shape != (len(inputs),) or predicted.dtype.kind not in "iuf" or not np.isfinite(predicted).all():
-        raise InputError("model.predict must return one finite number for each row.")
-    return predicted
+    header, arrays = ensemble.to_arrays()
+    arrays = {name: values[np.arange(members) % ensemble.members] for name, values in arrays.items()}
+    known, *later = ensemble.design.sizes
+    arrays["weights_0"] = np.pad(arrays["weights_0"], ((0, 0), (0, width - known), (0, 0)))
+    header["design"]["sizes"] = [width, *later]
+    return Ensemble.from_arrays(header | {"seed": seed}, arrays)
+
+
+def _fitted(ensemble: Ensemble, table: Floats, targets: Floats, is_pretrained: bool) -> Ensemble:
+    """Train an ensemble on from its present weights, if it has any, and return it.
+
+    The result is cached on disk under a digest of all that goes into it, and is loaded if it is there.
+    """
+    recipe = _recipe(len(table), is_pretrained)
+    digest = hashlib.sha256(repr((ensemble, ensemble.design, recipe)).encode())
+    header, weights = ensemble.to_arrays() if is_pretrained else ({}, {})
+    digest.update(repr(header).encode())
+    for values in (table, targets, *weights.values()):
+        digest.update(np.ascontiguousarray(values).data)
+    path = cache_folder() / "models" / f"{digest.hexdigest()[:32]}.npz"
+    with contextlib.suppress(OSError, FileFormatError):
+        return Ensemble.load(path)
+    ensemble.fit(table, targets, warm_start=True, **recipe)
+    with contextlib.suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        ensemble.save(path)
+    return ensemble
+
+
+def _recipe(rows: int, is_pretrained: bool) -> dict[str, Any]:
+    return {"epochs": 1, "batch_size": 256, "learning_rate": 0.001, "weight_decay": 0.5, "schedule": "linear"}
+
+
+def _fitted_copies(model: Regressor, table: Floats, ranks: Floats) -> RegressorCopies:
+    """Fit a copy of the user's regressor to each column of `ranks`, after checking that its fits are repeatable.
+
+    Without that check, the look-ahead check would report an unseeded model's randomness as a leak from the future.
+    """
+
+    def fit(inputs: Floats, targets: Floats) -> RegressorCopies:
+        """Fit a fresh copy to each column of `targets`. Each gets its own copy of the data, which it may change."""
+        copies = [copy.deepcopy(model) for _ in targets.T]
+        for fresh, target in zip(copies, targets.T, strict=True):
+            fresh.fit(inputs.astype(np.float64), target.astype(np.float64))
+        return RegressorCopies(copies)
+
+    trial = table[-TRIAL_ROWS:]
+    # On its own examples a deep tree predicts the same however it grew, so the two fits are compared on other inputs.
+    first, second = (fit(trial, ranks[-TRIAL_ROWS:, :1]).predict(trial / np.float32(2)) for _ in range(2))
+    if not np.allclose(first, second):
+        raise InputError("model is not repeatable: two fits on the same examples differ. Seed it, as with random_state=0.")
+    return fit(table, ranks)

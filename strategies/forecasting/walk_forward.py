@@ -1,8 +1,4 @@
-"""Walk-forward forecasting predicts each bar with models, and a calibration, that were fitted only on earlier bars.
-
-There are up to two models, one pretrained and one local. Each makes raw predictions of the calibration's PARTS and
-SIDES, in units of volatility. The forecast is the sum of those predictions, each multiplied by its calibrated share.
-"""
+"""Walk-forward forecasting predicts each bar with a network, and a calibration, that learned only from earlier bars."""
 
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
@@ -12,27 +8,17 @@ import numpy as np
 from data.bars import Bars, Matrix
 from sinnbot_runtime.progress import report
 from sinnbot_runtime.threads import read_ahead
-from strategies.forecasting.calibration import (
-    LOCAL,
-    MARKET_SIDE,
-    PARTS,
-    PRETRAINED,
-    SIDES,
-    SYMBOL_SIDE,
-    Calibration,
-    RecentErrors,
-    TrackRecord,
-)
-from strategies.forecasting.inputs.batch import Floats, Indexes, RowGroups
+from strategies.forecasting.calibration import PRETRAINED_SHARE, Calibration, calibrate
+from strategies.forecasting.inputs.batch import Floats, Indexes, joined, select
 from strategies.forecasting.inputs.scanner import ModelInputs, Scanner
-from strategies.forecasting.labels import Labeller, Pending
-from strategies.forecasting.pretrained import Pretrained, is_daily, starting_rows
+from strategies.forecasting.labels import HORIZONS, RANK_WEIGHTS, Labeller, Labels
+from strategies.forecasting.pretrained import Pretrained, starting_rows
 from strategies.forecasting.schedule import refit_rows
-from strategies.forecasting.training import Hyperparameters, LocalModel, NetworkTrainer, Regressor, RegressorTrainer
+from strategies.forecasting.training import LEAST_EXAMPLES, Hyperparameters, Predictors, Regressor, train
 
-LEAST_EXAMPLES = 150  # the fewest examples on which the local model is fitted
-MOST_EXAMPLES = 1_000_000  # Only this many of the newest examples are kept, to bound the time that one refit takes.
-MOST_EXAMPLES_BESIDE_PRETRAINED = 300_000
+MOST_EXAMPLES = 400_000  # Only this many of the newest examples are kept, to bound the time that one refit takes.
+RANK_UNIT = 0.6  # what one deviation of a predicted rank has been worth, in units of volatility
+USUAL_LOG_SCALE = -0.35  # the typical log-scale of a return, in units of volatility
 DRIFT_PRIOR = 2500  # This many of the user's own bars count for as much as the pretrained mean return.
 # The pretrained mean return is capped at this many units of volatility: a calm bond fund earns less than stocks.
 MOST_DRIFT = 0.05
@@ -47,7 +33,7 @@ class ForecastSetup(NamedTuple):
     model: Regressor | None
 
     def refits(self, bars: Bars) -> list[int]:
-        """Return the rows on which the local model is refitted, or another set of pretrained networks takes over."""
+        """Return the rows on which the network is refitted: those of the schedule, and where a newer one takes over."""
         return sorted({*refit_rows(bars), *starting_rows(bars, self.networks)})
 
 
@@ -61,76 +47,50 @@ class Estimates(NamedTuple):
     hedged: Matrix
 
 
-class RawForecast(NamedTuple):
-    """Both models' predictions before calibration, in units of volatility. A missing model predicts 0."""
+class Examples(NamedTuple):
+    """Past bars, each with its inputs, what was forecast from them, and what followed. A refit learns from these."""
 
-    predictions: Floats  # model × part × side × entry
-    log_scales: Floats  # model × entry
+    table: Floats
+    row: Indexes
+    ranks: Floats  # This and the next three are as in `Labels`.
+    returns: Floats
+    outcomes: Matrix
+    known: Indexes
+    next_return: Matrix  # the plain return to the next close
+    predictions: Matrix  # of `outcomes`, before calibration
+    error: Matrix  # of the expected return, in units of the forecast scale, or NaN if there was no forecast
 
 
 class Fit(NamedTuple):
-    """The models and calibration that were fitted at the close of `row`, and serve until the next refit."""
+    """The network and calibration that were fitted at the close of `row`, and serve until the next refit."""
 
     row: int
     hyperparameters: Hyperparameters
-    pretrained: Pretrained | None
-    local: LocalModel | None
-    drift: float  # the mean return of a bar so far
+    pretrained: Pretrained | None  # where the network started from
+    predictors: Predictors
+    drift: float  # the mean return of a bar, among the examples
     drift_bars: int  # how many rows that mean covers
     calibration: Calibration
 
-    def estimate(self, inputs: ModelInputs, raw: RawForecast | None = None) -> Estimates:
-        """Return the calibrated forecast for each entry of `inputs`, as plain returns.
-
-        Pass `raw` if `predict(inputs)` has already been called, to save running the models again.
-        """
+    def estimate(self, inputs: ModelInputs) -> Estimates:
+        """Return the calibrated forecast for each entry of `inputs`, as plain returns."""
         closes = self.hyperparameters.closes
-        horizon = self.hyperparameters.horizon
-        predictions, log_scales = raw or self.predict(inputs)
-        shares, blend, _ = self.calibration
-        parts = np.zeros((len(PARTS), len(inputs.row)))
-        for model, part, side in zip(*np.nonzero(shares), strict=True):
-            parts[part] += shares[model, part, side] * predictions[model, part, side]
-        to_close, opening, rest = parts * inputs.volatility
-        log_scale = (1 - blend) * log_scales[PRETRAINED] + blend * log_scales[LOCAL]
-        scale = np.exp(log_scale, dtype=np.float64) * inputs.volatility * closes**0.5
+        ranks = self.predictors.ranks.predict(inputs.table) * (RANK_UNIT / RANK_WEIGHTS)
+        log_scales = self.predictors.scales.predict(inputs.table)[:, len(HORIZONS) :]
+        nearness = [np.interp(np.log(closes), np.log(HORIZONS), each) for each in np.eye(len(HORIZONS))]
+        log_scale = np.clip(np.sum(log_scales * nearness, axis=1), -3, 3)
+        width = np.exp(np.clip(log_scale - USUAL_LOG_SCALE, -1, 1))  # A rank is worth more where the range is wider.
+        close_share, open_share = self.calibration.shares
+        to_close = (ranks[:, 0] + _after_first_bar(ranks, closes)) * width * inputs.volatility * close_share
+        outlook = (ranks[:, 1] + _after_first_bar(ranks, self.hyperparameters.horizon)) * inputs.volatility * open_share
         usual = self._usual_return(inputs.volatility) * closes
-        outlook = opening + rest * horizon**0.5
-        return Estimates(usual + to_close * closes**0.5, usual, scale, outlook, inputs.hedge(outlook))
-
-    def predict(self, inputs: ModelInputs) -> RawForecast:
-        """Run both models on `inputs`, and return their uncalibrated predictions and log-scales.
-
-        Each prediction is split into two sides: the members' mean on the row, and the symbol's difference from that. If
-        there is only one model, its log-scale stands for both.
-        """
-        rows = RowGroups(inputs.row)
-        count = len(inputs.row)
-        predictions = np.zeros((2, len(PARTS), len(SIDES), count), np.float32)
-        log_scales = np.zeros((2, count), np.float32)
-        if self.pretrained:
-            settings = self.hyperparameters
-            centres, log_scales[:] = self.pretrained.predict(inputs.built_in, settings.closes, settings.horizon)
-            means = rows.mean(centres)
-            predictions[PRETRAINED, :, MARKET_SIDE] = means
-            predictions[PRETRAINED, :, SYMBOL_SIDE] = centres - means
-        if self.local:
-            centres, log_scales[LOCAL] = self.local.predict(inputs)
-            means = rows.mean(centres)
-            # The first two targets give the market's side, and the two that are relative to peers the symbol's side.
-            soon, later = np.stack([means[:2], centres[2:] - means[2:]], axis=1)
-            # The close's target is far less noisy than the horizon's, so it serves the first two parts and half of the
-            # last.
-            predictions[LOCAL, :2] = soon
-            predictions[LOCAL, 2] = (soon + later) / 2
-            if not self.pretrained:
-                log_scales[PRETRAINED] = log_scales[LOCAL]
-        return RawForecast(predictions, np.clip(log_scales, -3, 3))
+        scale = np.exp(log_scale) * inputs.volatility * closes**0.5
+        return Estimates(usual + to_close, usual, scale, outlook, inputs.hedge(outlook))
 
     def _usual_return(self, volatility: Matrix) -> Matrix:
-        """Return the baseline return of one bar for entries with these volatilities, before any model adds to it.
+        """Return the baseline return of one bar for entries with these volatilities, before the network adds to it.
 
-        It is the mean return of the user's bars so far, shrunk toward the pretrained mean return if there is one.
+        It is the mean return of the user's bars, shrunk toward the pretrained mean return if there is one.
         """
         if not self.pretrained:
             return np.full(len(volatility), self.drift)
@@ -138,114 +98,14 @@ class Fit(NamedTuple):
         return weight * self.drift + (1 - weight) * np.minimum(self.pretrained.drift, MOST_DRIFT * volatility)
 
 
-class LocalExamples(NamedTuple):
-    """Training examples for the local model, with the returns from which the usual return is estimated."""
+def _after_first_bar(ranks: Matrix, bars: int) -> Matrix:
+    """Return the predicted return from the second bar to bar number `bars`, by adding up the stretches that it spans.
 
-    table: Floats  # entry × input
-    targets: Floats  # entry × 4
-    period: Indexes
-    returns: Matrix  # the plain return per bar, to the close that is forecast
-
-
-class ResolvedForecasts(NamedTuple):
-    """Past forecasts beside what then happened, which the calibration learns from."""
-
-    predictions: Floats  # entry × model × part × side
-    outcomes: Matrix  # entry × part
-    block: Indexes
-    errors: Matrix  # entry × 4, as `RecentErrors.add` takes them
-
-
-class Learner:
-    """Collects examples and past forecasts as the walk-forward goes, and makes a `Fit` of them at each refit.
-
-    A refit uses only the examples whose labels are known by its row.
+    The last columns of `ranks` are the stretches between HORIZONS. Nothing is predicted beyond the last of them.
     """
-
-    def __init__(self, bars: Bars, setup: ForecastSetup) -> None:
-        """Prepare to learn from these bars, with our ensemble as the local model unless the user gave a model."""
-        self._setup = setup
-        self._labeller = Labeller(bars)
-        self._local_refits = refit_rows(bars)
-        self._pretrained_starts = starting_rows(bars, setup.networks)
-        hyperparameters = setup.hyperparameters
-        model = setup.model
-        most = MOST_EXAMPLES_BESIDE_PRETRAINED if setup.networks and is_daily(bars) else MOST_EXAMPLES
-        self._trainer = (
-            NetworkTrainer(hyperparameters, most)
-            if model is None
-            else RegressorTrainer(model, most, hyperparameters.seed)
-        )
-        self._record = TrackRecord(len(bars) // hyperparameters.horizon + 1)
-        self._errors = RecentErrors()
-        # These are summed by period, so that no total depends on where the batches were cut.
-        self._returns, self._counts = np.zeros((2, len(bars)))
-        self._examples = Pending[LocalExamples]()
-        self._resolved = Pending[ResolvedForecasts]()
-        self._pretrained: Pretrained | None = None
-        self._local: LocalModel | None = None
-
-    def prepare_for(self, refit: int) -> None:
-        """Set the row of the next refit, and take in the held-back examples and forecasts that are known by then."""
-        self._take_examples(self._examples.prepare_for(refit))
-        self._take_resolved(self._resolved.prepare_for(refit))
-
-    def add(self, inputs: ModelInputs, forecast: tuple[RawForecast, Estimates] | None) -> None:
-        """Label a batch of inputs, and queue it for training. If the batch was forecast, queue that for calibration.
-
-        The local model has four targets: the return to the close, the return from the next open over the horizon, and
-        each of those less the other members' mean.
-        """
-        closes = self._setup.hyperparameters.closes
-        horizon = self._setup.hyperparameters.horizon
-        labels = self._labeller.labels(inputs, horizon, closes)
-        unit = inputs.volatility * closes**0.5
-        targets = [labels.close, labels.ahead, *map(labels.excess_over_peers, (labels.close, labels.ahead))]
-        returns = labels.close * unit
-        table = self._trainer.table(inputs)
-        examples = LocalExamples(table, np.stack(targets, axis=1, dtype=np.float32), labels.period, returns / closes)
-        self._take_examples(self._examples.add(examples, labels.known))
-        if forecast:
-            (predictions, log_scales), estimates = forecast
-            outcomes = np.stack([labels.close, labels.opening, labels.ahead - labels.opening / horizon**0.5])
-            missed = returns - estimates.expected
-            errors = np.stack([missed / unit, missed / estimates.scale, *log_scales])
-            resolved = ResolvedForecasts(
-                np.moveaxis(predictions, -1, 0), outcomes.T, labels.period // horizon, errors.T
-            )
-            self._take_resolved(self._resolved.add(resolved, labels.known))
-
-    def refit(self, row: int) -> Fit | None:
-        """Return the models and calibration to use from this row on, or None while there is no model yet.
-
-        The local model is retrained only if the row is on its schedule and there are enough examples.
-        """
-        self._pretrained = self._pretrained_starts.get(row, self._pretrained)
-        periods = np.flatnonzero(self._counts)
-        count = self._counts[periods].sum()
-        if row in self._local_refits and count >= LEAST_EXAMPLES:
-            self._local = self._trainer.fit()
-        if not (self._pretrained or self._local):
-            return None
-        blend, quantiles = self._errors.calibrate(self._setup.hyperparameters.closes)
-        # Beside a user's model, the pretrained networks give only the range, so the scores are that model's alone.
-        shares = self._record.shares(pretrained=self._setup.model is None)
-        calibration = Calibration(shares, blend if self._pretrained else 1.0, quantiles)
-        drift = self._returns[periods].sum() / max(count, 1)
-        return Fit(row, self._setup.hyperparameters, self._pretrained, self._local, drift, len(periods), calibration)
-
-    def _take_examples(self, due: list[LocalExamples]) -> None:
-        """Hand examples whose labels are known to the trainer, and add their returns to the running mean return."""
-        for examples in due:
-            self._trainer.add(examples.table, examples.targets)
-            np.add.at(self._returns, examples.period, examples.returns)
-            np.add.at(self._counts, examples.period, 1.0)
-
-    def _take_resolved(self, due: list[ResolvedForecasts]) -> None:
-        """Add past forecasts whose outcomes are known to the track record and to the recent errors."""
-        for resolved in due:
-            self._record.add(resolved.predictions, resolved.outcomes, resolved.block)
-            self._errors.add(resolved.errors)
+    lengths = np.diff(HORIZONS)
+    covered = np.clip(bars - np.array(HORIZONS[:-1]), 0, lengths)
+    return np.asarray(np.sum(ranks[:, -len(lengths) :] * (covered / lengths**0.5), axis=1))
 
 
 def walk_forward(
@@ -253,34 +113,72 @@ def walk_forward(
 ) -> Iterator[tuple[ModelInputs, Estimates]]:
     """Go through the bars in order, refitting on schedule, and yield each batch of inputs with its estimates.
 
-    Batches from before the first model are learned from but not yielded. Each new `Fit` is appended to `fits` before it
-    is used. `scanner` must be new, and is left after the last row.
+    Batches from before the first network are learned from but not yielded. Each new `Fit` is appended to `fits` before
+    it is used. `scanner` must be new, and is left after the last row.
     """
+    settings = setup.hyperparameters
     refits = setup.refits(bars)
-    learner = Learner(bars, setup)
     upcoming = refits.copy()
-
-    def refit_through(row: int) -> None:
-        """Do every refit that is due on or before this row, and append the results to `fits`."""
-        while upcoming and upcoming[0] <= row:
+    starts = starting_rows(bars, setup.networks)
+    labeller = Labeller(bars)
+    batches: list[Examples] = []
+    pretrained = None
+    scanned = scanner.scan(bars, setup.user_features, cuts=refits)
+    for inputs, labels in read_ahead((each, labeller.labels(each, settings.horizon, settings.closes)) for each in scanned):
+        if not batches:  # A refit before the first batch finds no examples, but needs arrays of the right shapes.
+            batches.append(select(_examples(inputs, labels), slice(0)))
+        while upcoming and upcoming[0] <= inputs.row[0]:
             report("Fitting the network", len(refits) - len(upcoming), len(refits))
-            if fit := learner.refit(upcoming.pop(0)):
-                fits.append(fit)
-            if upcoming:
-                learner.prepare_for(upcoming[0])
-
-    if upcoming:
-        learner.prepare_for(upcoming[0])
-    for inputs in read_ahead(scanner.scan(bars, setup.user_features, cuts=refits)):
-        refit_through(inputs.row[0])
-        forecast = None
+            row = upcoming.pop(0)
+            pretrained = starts.get(row, pretrained)
+            newest = select(joined(batches), slice(-MOST_EXAMPLES, None))
+            examples = select(newest, newest.known <= row)
+            if pretrained or len(examples.row) >= LEAST_EXAMPLES:
+                fits.append(_refit(row, setup, pretrained, examples))
+        examples = _examples(inputs, labels)
         if fits:
-            raw = fits[-1].predict(inputs)
-            estimates = fits[-1].estimate(inputs, raw)
-            forecast = raw, estimates
+            estimates = fits[-1].estimate(inputs)
             yield inputs, estimates
-        if upcoming:
-            learner.add(inputs, forecast)
-    refit_through(len(bars))
+            examples = _with_forecasts(examples, fits[-1], estimates, inputs.volatility)
+        batches.append(examples)
+        while sum(len(batch.row) for batch in batches[1:]) >= MOST_EXAMPLES:
+            del batches[0]
     if refits:
         report("Fitting the network", len(refits), len(refits))
+
+
+def _examples(inputs: ModelInputs, labels: Labels) -> Examples:
+    """Return a batch of inputs and their labels as examples, with NaN in place of their forecasts."""
+    next_return = labels.returns[:, 0] * inputs.volatility
+    return Examples(
+        inputs.table,
+        inputs.row,
+        labels.ranks,
+        labels.returns,
+        labels.outcomes,
+        labels.known,
+        next_return,
+        predictions=labels.outcomes * np.nan,
+        error=next_return * np.nan,
+    )
+
+
+def _with_forecasts(examples: Examples, fit: Fit, estimates: Estimates, volatility: Matrix) -> Examples:
+    """Return the examples with the predictions and errors of the forecasts that `fit` made, for later calibration."""
+    units = volatility[:, None] * np.sqrt(fit.hyperparameters.spans)
+    calibrated = np.column_stack([estimates.expected - estimates.usual, estimates.hedged])
+    return examples._replace(
+        predictions=calibrated / units / fit.calibration.shares,
+        error=(examples.outcomes[:, 0] * units[:, 0] - estimates.expected) / estimates.scale,
+    )
+
+
+def _refit(row: int, setup: ForecastSetup, pretrained: Pretrained | None, examples: Examples) -> Fit:
+    """Return the network and calibration to use from this row on, given the examples whose labels are known by then."""
+    settings = setup.hyperparameters
+    predictors = train(pretrained, examples.table, examples.ranks, examples.returns, settings, setup.model)
+    prior = PRETRAINED_SHARE if pretrained and setup.model is None else 0.0
+    made = ~np.isnan(examples.error)
+    calibration = calibrate(examples.predictions[made], examples.outcomes[made], examples.error[made], settings.spans, prior)
+    drift = examples.next_return.sum() / max(len(made), 1)
+    return Fit(row, settings, pretrained, predictors, drift, len(np.unique(examples.row)), calibration)

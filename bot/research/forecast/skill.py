@@ -24,7 +24,7 @@ from data.bars import Bars, Matrix
 from sinnbot_runtime.errors import InputError
 from sinnbot_runtime.threads import read_ahead
 from strategies.eligibility import eligible
-from strategies.forecasting.calibration import LEVELS, LOCAL
+from strategies.forecasting.calibration import LEVELS
 from strategies.forecasting.forecaster import HISTORY_NEEDED, Forecast, forecast_with
 from strategies.forecasting.inputs.batch import Indexes
 from strategies.forecasting.training import Hyperparameters
@@ -171,7 +171,7 @@ class Skill:
         setup = self.forecast.setup
         if setup.model is None and not setup.user_features:
             return None
-        if any(fit.calibration.shares[LOCAL].any() for fit in self.forecast.fits):
+        if any(fit.predictors.is_trained for fit in self.forecast.fits):
             return None
         return (
             f"Your {'features' if setup.model is None else 'model'} had no say in the expected returns. "

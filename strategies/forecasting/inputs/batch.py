@@ -3,8 +3,9 @@
 A batch is a few whole rows of bars, flattened to one "entry" for each bar, without the empty cells.
 """
 
+from collections.abc import Sequence
 from enum import IntEnum
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,7 @@ from sinnbot_runtime.compiling import inlined
 
 Floats = NDArray[np.float32]
 Indexes = NDArray[np.intp]
+Entries = TypeVar("Entries", bound=tuple[Any, ...])  # a named tuple of arrays, with the entries on their first axis
 
 WARM_UP = 40  # the bars that a symbol needs before its first forecast
 LIMIT = 6.0  # Every input is clipped to plus or minus this.
@@ -76,6 +78,16 @@ class RowGroups:
     def sizes(self) -> Indexes:
         """Return, for each entry, the number of entries on its row."""
         return np.repeat(self.counts, self.counts)
+
+
+def joined(parts: Sequence[Entries]) -> Entries:
+    """Concatenate several named tuples of arrays into one, field by field."""
+    return type(parts[0])(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def select(entries: Entries, which: Any) -> Entries:
+    """Return a named tuple of arrays with only the entries that a slice, an array of indexes or a mask selects."""
+    return type(entries)(*(values[which] for values in entries))
 
 
 @inlined

@@ -94,10 +94,10 @@ class RecentHistory:
         while self._rings.shape[1] < reach.max(initial=0) + 4:
             self._rings = np.hstack([self._rings, self._rings])  # Bar n is still at n modulo the width.
 
-    def compute(self, batch: Batch, table: Floats, window: Floats) -> Matrix:
+    def compute(self, batch: Batch, table: Floats, window: int) -> Matrix:
         """Take in a batch of bars, fill in the `Input` columns of `table`, and return each table row's volatility.
 
-        `window` receives the returns of the bars before the latest, one column for each.
+        The last `window` columns of `table` receive the returns of the bars before the latest, one column for each.
         """
         volatility = np.empty(len(table))
         _compute_inputs(batch, self._cycles, self._states, self._rings, table, window, volatility)
@@ -111,11 +111,11 @@ def add_market(table: Floats, rows: RowGroups) -> None:
 
 @compiled(nogil=True, allocates=False)
 def _compute_inputs(
-    batch: Batch, cycles: tuple[int, int], states: Any, rings: Any, table: Floats, window: Floats, volatility: Matrix
+    batch: Batch, cycles: tuple[int, int], states: Any, rings: Any, table: Floats, window: int, volatility: Matrix
 ) -> None:
     """Update each symbol's running averages and ring buffer with a batch of bars, and compute the `Input` columns.
 
-    For each bar that is to be forecast, this writes a row of `table`, the earlier returns in `window`, and the per-bar
+    For each bar that is to be forecast, this writes a row of `table`, which ends in `window` earlier returns, and the
     `volatility` that is their unit. The constants bring each input to about mean 0 and deviation 1. `cycles` holds the
     two intervals, in seconds, after which a shock tends to recur.
     """
@@ -183,9 +183,9 @@ def _compute_inputs(
         x[Input.PEAK_SHOCK_QUARTER_AGO] = log_ratio(peak_shock, 2.0)
         x[Input.PEAK_SHOCK_YEAR_AGO] = log_ratio(_largest_shock(ring, state.year - 1, min(state.year + 1, n)), 2.0)
         x[Input.PEAK_SHOCK_RECENT] = log_ratio(_largest_shock(ring, n - 20, n), 3.0)
-        for back in range(window.shape[1]):
+        for back in range(window):
             growth = _ring_bar(ring, n - 1 - back).close / _ring_bar(ring, n - 2 - back).close
-            window[table_row, back] = (growth - 1) * per_unit
+            x[len(x) - window + back] = (growth - 1) * per_unit
 
 
 @inlined

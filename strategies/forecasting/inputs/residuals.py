@@ -161,7 +161,7 @@ def add_context(
     x[MarketContext.MEMBER_COUNT] = np.repeat(np.log(np.minimum(rows.counts, 300)) / 2 - 2, rows.counts)
     x[MarketContext.MONTH_END] = np.repeat(np.maximum(2 - days_left * 0.4, 0), rows.counts)
     x[MarketContext.WEEKEND] = np.repeat(times.day_of_week >= 4, rows.counts)
-    table[:, CONTEXT_AT:] = x.T
+    table[:, CONTEXT_AT : CONTEXT_AT + len(x)] = x.T
 
 
 def _compute_terms(moves: Floats, period: Indexes, member: Mask, exposures: Exposures) -> NDArray[np.int32]:

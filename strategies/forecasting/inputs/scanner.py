@@ -23,7 +23,7 @@ STRETCH_CELLS = 2**21  # Adjusted prices are computed for this many bars at a ti
 
 
 def meanings(window: int, user_features: Iterable[str]) -> dict[str, str]:
-    """Return the description of each input by its name, in the order of the columns of `ModelInputs.everything`."""
+    """Return the description of each input by its name, in the order of the columns of `ModelInputs.table`."""
     earlier = {f"return_{back}_ago": f"the return of the bar {back} before this one" for back in range(1, window + 1)}
     return features.MEANINGS | residuals.MEANINGS | earlier | dict.fromkeys(user_features, "your own")
 
@@ -34,30 +34,12 @@ class ModelInputs(NamedTuple):
     Entries are ordered by time and then by symbol name.
     """
 
-    built_in: Floats  # entry × BUILT_IN
-    extra: Floats  # the window of earlier returns, and then the user's own inputs
+    table: Floats  # entry × input: BUILT_IN, then the window of earlier returns, and then the user's own features
     volatility: Matrix  # per bar; the unit of the inputs and of what is forecast
     row: Indexes  # With `column`, this locates each entry in the bars.
     column: Indexes
     loadings: Floats  # This and `in_basis` are the fields of `Exposures`.
     in_basis: Mask
-
-    @classmethod
-    def joined(cls, parts: Iterable["ModelInputs"]) -> "ModelInputs":
-        """Return several batches of inputs concatenated into one."""
-        return cls._make(map(np.concatenate, zip(*parts, strict=True)))
-
-    def part(self, which: slice | Indexes | Mask) -> "ModelInputs":
-        """Return only the entries that a slice, an array of indexes or a mask selects."""
-        return ModelInputs._make(values[which] for values in self)
-
-    def without_residuals(self) -> Floats:
-        """Return the table (entry × input) that the local network takes: all but the inputs from `residuals`."""
-        return np.hstack([self.built_in[:, : len(features.MEANINGS)], self.extra])
-
-    def everything(self) -> Floats:
-        """Return the table (entry × input) of all the inputs: built-in, earlier returns, and the user's features."""
-        return np.hstack([self.built_in, self.extra])
 
     def hedge(self, returns: Matrix) -> Matrix:
         """Return each entry's expected return without the part that the market's factors explain.
@@ -105,8 +87,10 @@ class Scanner:
             for begin, end in itertools.pairwise(sorted({*range(0, len(stretch), step), *inner, len(stretch)})):
                 inputs = self._read_batch(stretch, slice(begin, end), seconds[start:], wanted=start + begin >= since)
                 self.row = start + end
-                if len(inputs.row):
-                    yield _with_user_features(inputs._replace(row=inputs.row + start), user_features or {})
+                row = inputs.row + start
+                own = [values[row, inputs.column].astype(np.float32) for values in (user_features or {}).values()]
+                if len(row):
+                    yield inputs._replace(table=np.column_stack([inputs.table, *own]) if own else inputs.table, row=row)
 
     def _read_batch(self, bars: Bars, rows: slice, seconds: Indexes, wanted: bool) -> ModelInputs:
         """Update the running state with these rows of `bars`, and return the inputs of the bars that can be forecast.
@@ -135,20 +119,11 @@ class Scanner:
 
         bar_row = bar_row[ready]
         column = column[ready]
-        table, window = (np.empty((len(bar_row), width), np.float32) for width in (len(BUILT_IN), self._window))
-        volatility = self._history.compute(batch, table, window)
+        table = np.empty((len(bar_row), len(BUILT_IN) + self._window), np.float32)
+        volatility = self._history.compute(batch, table, self._window)
         exposures = self._residuals.compute(batch, row, member, table)
         members = RowGroups(bar_row)
         features.add_market(table, members)
         residuals.add_context(table, members, bars.times[bar_row[members.edges[:-1]]], volatility, exposures)
-        for values in (table, window):
-            np.clip(values, -LIMIT, LIMIT, out=values)
-        return ModelInputs(table, window, volatility, bar_row, column, *exposures)
-
-
-def _with_user_features(inputs: ModelInputs, user_features: Mapping[str, Matrix]) -> ModelInputs:
-    """Return `inputs` with a column for each of the user's `time × symbol` features appended to `extra`."""
-    if not user_features:
-        return inputs
-    columns = [values[inputs.row, inputs.column].astype(np.float32) for values in user_features.values()]
-    return inputs._replace(extra=np.column_stack([inputs.extra, *columns]))
+        np.clip(table, -LIMIT, LIMIT, out=table)
+        return ModelInputs(table, volatility, bar_row, column, *exposures)
