@@ -9,7 +9,7 @@ import typer
 
 from bot.cli.options import Json, Out, Prices, Seed, Set, Sources, pairs
 from bot.cli.output import report, show, show_json, show_table
-from bot.report.formatting import PRICE, garch_missing_note, liquidity_table, number
+from bot.report.formatting import PRICE, SCORE_FORMS, garch_missing_note, liquidity_table, number, outlook_note, trust_sentence
 from sinnbot_runtime.errors import InputError
 
 if TYPE_CHECKING:
@@ -83,6 +83,8 @@ def forecast(
             "end": bars.iso_time(-1),
             **skill.scores,
             "verdict": skill.sentence,
+            "trust": skill.trust["trust"],
+            "recent_sharpe": skill.trust["recent Sharpe"],
             **skill.by_liquidity,
             "notes": [*bars.warnings, *skill.caveats],
             **record,
@@ -95,6 +97,7 @@ def forecast(
     else:
         _show_next(skill)
         _show_record(skill, record)
+        _show_years(skill)
         if inputs and importances is not None:
             _show_inputs(importances, skill.forecast.setup.user_features)
     report("forecast", out, skill, strategy.parameters, record, importances)
@@ -127,6 +130,7 @@ def _show_record(skill: "Skill", record: dict[str, Any]) -> None:
     """
     scores = skill.scores
     bars = skill.bars
+    show(trust_sentence(skill.trust))
     show()
     if not scores["forecasts"]:
         show(skill.sentence)
@@ -159,6 +163,18 @@ def _show_record(skill: "Skill", record: dict[str, Any]) -> None:
         show(garch_missing_note(record["without_garch"]))
     if some_symbols or record["without_garch"]:
         show(f"On all the forecasts, the network's range held {number(scores['coverage'], '.1%')}.")
+
+
+def _show_years(skill: "Skill") -> None:
+    """Print each year's skill for the close beside that from the next open, which is what an order can earn."""
+    if skill.by_year.empty:
+        return
+    years = {**skill.by_year.to_dict("index"), "All": skill.scores}
+    columns = ("r2", "rank_correlation", "outlook_rank_correlation")
+    rows = [(str(year), *(number(each[key], SCORE_FORMS[key]) for key in columns)) for year, each in years.items()]
+    show()
+    show_table(["Year", f"R², {skill.target}", "Rank correlation", "From the next open"], rows)
+    show(outlook_note(skill.forecast.horizon))
 
 
 def _show_inputs(importances: "pd.DataFrame", user_features: Collection[str]) -> None:

@@ -86,6 +86,7 @@ SCORE_FORMS = {
     "forecasts": ",.0f",
     "r2": ".2%",
     "rank_correlation": ".3f",
+    "outlook_rank_correlation": ".3f",
     "hit_rate": ".1%",
     "always_up": ".1%",
     "coverage": ".1%",
@@ -197,6 +198,21 @@ def liquidity_table(groups: Mapping[str, Mapping[str, Any]]) -> tuple[list[str],
     labels = {"forecasts": "Forecasts", "r2": "R²", "rank_correlation": "Rank correlation", "hit_rate": "Hit rate"}
     rows = [[name, *(number(scores[key], SCORE_FORMS[key]) for key in labels)] for name, scores in groups.items()]
     return ["Symbols", *labels.values()], rows
+
+
+def trust_sentence(figures: Mapping[str, float]) -> str:
+    """Return the sentence on whether the network is trusted now, given the figures "trust" and "recent Sharpe"."""
+    record = f"after costs, its tilts have had a Sharpe ratio of {figures['recent Sharpe']:.2f} over about the last year"
+    if not figures["recent Sharpe"]:
+        record = "its tilts have no recent record, because none has been worth the cost of a trade"
+    if not figures["trust"]:
+        return f"The network is not trusted now, so `neural` is `vol-target` and `neural-neutral` is in cash: {record}."
+    return f"The network is trusted now with {figures['trust']:.0%} of its tilts: {record}."
+
+
+def outlook_note(horizon: int) -> str:
+    """Return the note that explains the rank correlation from the next open."""
+    return f'"From the next open" is the rank correlation of the outlook with the {horizon}-bar return that an order can earn.'
 
 
 def garch_missing_note(count: int) -> str:

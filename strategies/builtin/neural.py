@@ -5,6 +5,7 @@ are traded only as far as they are trusted, which follows their own recent resul
 """
 
 import functools
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,6 +36,7 @@ BUFFER = 1.0
 NEUTRAL_THRESHOLD = 0.0005
 COST_BPS = 5.0
 IMPACT_CASH = 100_000.0
+SIZING = {"risk": RISK, "threshold": THRESHOLD, "buffer": BUFFER, "cost_bps": COST_BPS, "impact_cash": IMPACT_CASH}
 VOLUME_BARS = 20  # the window over which a symbol's liquidity is averaged
 MAX_EQUAL_SHARES = 5.0  # no symbol of a neutral account gets more than this many times an equal share
 DECAY = 0.5 ** (1 / 20)  # a tilt that the outlook no longer supports halves in 20 bars
@@ -49,15 +51,23 @@ class Targets(NamedTuple):
     sharpe: float  # the recent Sharpe ratio, after costs, that the full tilts would have had
 
 
+def trust_figures(bars: Bars, made: Forecast, parameters: Mapping[str, Any], neutral: bool) -> dict[str, float]:
+    """Return the share of its tilts that a neural strategy trades after the last bar, and the record that decides it.
+
+    The strategy is `neural-neutral` if `neutral` is True, and otherwise `neural`. Missing parameters are `neural`'s.
+    """
+    sizing = {name: parameters.get(name, default) for name, default in SIZING.items()}
+    with targets_needed_from(len(bars) - 1):
+        sharpe = (_long_short if neutral else _long_only)(bars, made, **sizing).sharpe
+    return {"recent Sharpe": sharpe, "trust": float(trust(sharpe))}
+
+
 def _figures(bars: Bars, *, neutral: bool = False, **parameters: Any) -> dict[str, Matrix]:
     """Return what `signals` shows for the neural strategies: each symbol's forecast, and the trust in its tilts.
 
     Prices are as traded, and the outlook is in basis points. `neutral` is True for `neural-neutral`.
     """
     made = forecast_with(bars, Hyperparameters.among(parameters))
-    sizing = {name: parameters[name] for name in ("risk", "threshold", "buffer", "cost_bps", "impact_cash")}
-    with targets_needed_from(len(bars) - 1):
-        sharpe = np.full(len(bars.symbols), (_long_short if neutral else _long_only)(bars, made, **sizing).sharpe)
     last = made.part(slice(-1, None))
     close = bars.traded.close[-1]
     return {
@@ -65,8 +75,7 @@ def _figures(bars: Bars, *, neutral: bool = False, **parameters: Any) -> dict[st
         "90% from": close * (1 + last.quantile(0.05)[-1]),
         "90% to": close * (1 + last.quantile(0.95)[-1]),
         "outlook bp": last.hedged[-1] * 1e4,
-        "recent Sharpe": sharpe,
-        "trust": trust(sharpe),
+        **{name: np.full(len(close), each) for name, each in trust_figures(bars, made, parameters, neutral).items()},
     }
 
 

@@ -31,9 +31,9 @@ def recent_sharpe(bars: Bars, positions: Matrix, cost: Matrix) -> Matrix:
     return sharpe[np.cumsum(counted), None]
 
 
-def trust(sharpe: Matrix) -> Matrix:
+def trust(sharpe: Matrix | float) -> Matrix:
     """Return the share of its tilts that a strategy trades: none at a recent Sharpe ratio of 0, and all from 1."""
-    return np.clip(sharpe, 0, 1)
+    return np.asarray(np.clip(sharpe, 0, 1))
 
 
 @compiled(nogil=True, allocates=False)

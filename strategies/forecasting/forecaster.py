@@ -19,7 +19,7 @@ from sinnbot_runtime.display import Displayed
 from sinnbot_runtime.errors import InputError, unknown_name_error
 from strategies.forecasting import pretrained
 from strategies.forecasting.calibration import LEVELS
-from strategies.forecasting.inputs.batch import WARM_UP, Floats, Indexes
+from strategies.forecasting.inputs.batch import WARM_UP, Floats, Indexes, select
 from strategies.forecasting.inputs.scanner import ModelInputs, Scanner
 from strategies.forecasting.inputs.user_features import UserFeatures, standardise_features
 from strategies.forecasting.schedule import spans
@@ -76,18 +76,22 @@ class Forecast(Displayed):
         """How many bars ahead `expected` and the quantiles look."""
         return self.setup.hyperparameters.closes
 
+    @property
+    def horizon(self) -> int:
+        """How many bars, from the next open, the `outlook` covers."""
+        return self.setup.hyperparameters.horizon
+
     def part(self, rows: slice = slice(None), columns: slice | list[int] = slice(None)) -> "Forecast":
         """Return the forecast for only some rows or symbols. The result has no `bars`."""
         return replace(
-            self, stored=Estimates._make(each[rows, columns] for each in self.stored), shape=self.shape[rows], bars=None
+            self, stored=select(self.stored, (rows, columns)), shape=self.shape[rows], bars=None
         )
 
     def at(self, row: Indexes, column: Indexes) -> "Forecast":
         """Return the forecast for the cells `(row[i], column[i])`, as arrays with one column and a row
         for each cell.
         """
-        stored = Estimates._make(each[row, column, None] for each in self.stored)
-        return replace(self, stored=stored, shape=self.shape[row], bars=None)
+        return replace(self, stored=select(self.stored, (row, column, None)), shape=self.shape[row], bars=None)
 
     def quantile(self, level: float) -> Matrix:
         """Return the return that the close stays under with probability `level`: 0.05, 0.25, 0.5, 0.75 or 0.95."""
@@ -120,11 +124,11 @@ def forecast(
     model: Regressor | None = None,
     **hyperparameters: Any,
 ) -> Forecast:
-    """Return forecasts by pretrained networks and by a model fitted walk-forward on the members of `bars.universe`.
+    """Return forecasts by a pretrained network that is fine-tuned walk-forward on the members of `bars.universe`.
 
     horizon: how many bars ahead. Without it, the forecast is of the next close and the outlook is over five bars.
     features: more inputs, as `{name: time × symbol array}` or a function of the bars that returns that.
-    model: anything with `fit` and `predict`, in place of the networks.
+    model: anything with `fit` and `predict`, in place of the network. The range is still the network's.
 
     The other keywords are `window`, `layers`, `members`, `seed` and `networks`. Models are cached on disk and recent
     forecasts in memory, so the same bars with one more row cost only that row.

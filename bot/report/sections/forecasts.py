@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from bot.report.formatting import PRICE, SCORE_FORMS, garch_missing_note, liquidity_table, number
+from bot.report.formatting import PRICE, SCORE_FORMS, garch_missing_note, liquidity_table, number, outlook_note, trust_sentence
 from bot.report.html import charts
 from bot.report.html.blocks import Chart, Headline, Notes, Section, Selector, TableBlock, Tiles, table_of
 from bot.report.html.downsampling import symbols_to_chart
@@ -31,7 +31,7 @@ def skill_section(name: str, skill: Skill, style: SeriesStyle) -> Section:
     return Section(
         f"Forecasts of {name}",
         [
-            Headline(f"Can it forecast the {skill.target}?", "", [skill.sentence, R2_NOTE, *skill.caveats]),
+            Headline(f"Can it forecast the {skill.target}?", "", [skill.sentence, R2_NOTE, trust_sentence(skill.trust), *skill.caveats]),
             Tiles(tiles),
             _liquidity_table(skill) if skill.by_liquidity else None,
             charts.columns(
@@ -41,6 +41,7 @@ def skill_section(name: str, skill: Skill, style: SeriesStyle) -> Section:
                 charts.axis(".3%"),
                 note='R² against "no change". Below zero, the forecasts did harm.',
             ),
+            _year_table(skill),
             _calibration_chart(
                 "Calibration",
                 "How often the close was under each forecast quantile.",
@@ -76,6 +77,13 @@ def _scores_table(title: str, scores: pd.DataFrame, labels: Mapping[str, str], *
     """
     forms = {labels.get(key, key): form for key, form in SCORE_FORMS.items()}
     return table_of(title, scores.rename(columns=labels).reset_index(), forms, **details)
+
+
+def _year_table(skill: Skill) -> TableBlock:
+    """Return a table of each year's skill for the close, beside that from the next open."""
+    labels = {"r2": "R²", "rank_correlation": "rank correlation", "outlook_rank_correlation": "from the next open"}
+    years = skill.by_year[list(labels)].rename(index=str)
+    return _scores_table("The close and the next open", years, labels, note=outlook_note(skill.forecast.horizon))
 
 
 def _symbol_table(skill: Skill) -> TableBlock:

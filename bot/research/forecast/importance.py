@@ -10,7 +10,7 @@ from bot.research.forecast.scores import r2_and_margin
 from bot.research.forecast.skill import Skill
 from data.bars import Matrix
 from sinnbot_runtime.progress import report
-from strategies.forecasting.inputs import residuals
+from strategies.forecasting.inputs.batch import joined, select
 from strategies.forecasting.inputs.scanner import ModelInputs, Scanner, meanings
 
 MOST_FORECASTS = 50_000  # past this, only every so many bars are used
@@ -35,7 +35,7 @@ def importance(skill: Skill) -> pd.DataFrame:
         return pd.DataFrame(columns=["r2_lost", "margin", "influence", "meaning"], dtype=float).rename_axis("input")
     step = math.ceil(np.count_nonzero(universe.members[rows] & ~np.isnan(universe.close[rows])) / MOST_FORECASTS)
     batches = Scanner(universe, setup.hyperparameters.window).scan(universe, setup.user_features, rows[0])
-    inputs = ModelInputs.joined(batch.part(np.isin(batch.row, rows[::step])) for batch in batches)
+    inputs = joined([select(batch, np.isin(batch.row, rows[::step])) for batch in batches])
     outcome = outcomes[inputs.row, inputs.column] / inputs.volatility
     scored = ~np.isnan(outcome)
     edges = [*np.searchsorted(inputs.row, [fit.row for fit in fits]), len(outcome)]
@@ -47,7 +47,7 @@ def importance(skill: Skill) -> pd.DataFrame:
         Each entry is forecast by the fit that served its row.
         """
         served = zip(fits, itertools.pairwise(edges), strict=True)
-        parts = [fit.estimate(changed.part(slice(begin, end))).expected for fit, (begin, end) in served if begin < end]
+        parts = [fit.estimate(select(changed, slice(*span))).expected for fit, span in served if span[0] < span[1]]
         return np.asarray((np.concatenate(parts) / inputs.volatility)[scored])
 
     before = forecast_again(inputs)
@@ -56,10 +56,8 @@ def importance(skill: Skill) -> pd.DataFrame:
     deviation = float(before.std()) or np.nan
     descriptions = meanings(setup.hyperparameters.window, setup.user_features)
     shuffle = np.random.default_rng(0).permutation(len(scored))
-    columns = dict(zip(descriptions, [*inputs.built_in.T, *inputs.extra.T], strict=True))
+    columns = dict(zip(descriptions, inputs.table.T, strict=True))
     results = {}
-    if setup.model is None and not fits[-1].pretrained:  # the local network is not given these
-        columns = {name: column for name, column in columns.items() if name not in residuals.MEANINGS}
     for done, (name, column) in enumerate(columns.items()):
         report("Weighing the inputs", done, len(columns))
         original = column.copy()

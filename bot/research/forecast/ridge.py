@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from data.bars import Bars, Matrix
+from strategies.forecasting.inputs.batch import Indexes, select
 from strategies.forecasting.inputs.scanner import Scanner, meanings
-from strategies.forecasting.labels import Labeller, Pending
+from strategies.forecasting.labels import NEVER, Labeller
 from strategies.forecasting.schedule import refit_rows
 from strategies.forecasting.training import Hyperparameters
 
@@ -21,6 +22,7 @@ class RidgeExamples(NamedTuple):
     x: Matrix  # entry × input, with a last column of ones for the intercept
     y: Matrix  # the return to the close that is forecast, in units of volatility
     returns: Matrix  # the same return, unscaled
+    known: Indexes  # the row by whose close that return is known
 
 
 class Ridge:
@@ -38,12 +40,18 @@ class Ridge:
         self._total_return = 0.0
         self._fits = np.zeros((len(PENALTIES), width))  # the weights under each penalty
         self._errors = np.zeros(len(PENALTIES))
+        self._waiting: list[RidgeExamples] = []
 
-    def add(self, due: list[RidgeExamples]) -> None:
-        """Score each penalty's current fit on new examples, and then add the examples to the sums for
-        the next refit.
+    def add(self, new: list[RidgeExamples], next_refit: int) -> None:
+        """Score each penalty's current fit on the examples that are known by the next refit, and add them to the sums.
+
+        The other examples wait for a later call, so that no fit sees the future.
         """
-        for x, y, returns in due:
+        batches = [*self._waiting, *new]
+        waiting = (select(each, (each.known > next_refit) & (each.known != NEVER)) for each in batches)
+        self._waiting = [each for each in waiting if len(each.y)]
+        for batch in batches:
+            x, y, returns, _ = select(batch, batch.known <= next_refit)
             gram = x.T @ x
             moment = x.T @ y
             # This is the sum of squared errors, less y @ y, which is the same for every penalty.
@@ -76,21 +84,20 @@ def mean_and_ridge(
     ridge = Ridge(len(meanings(window, user_features)) + 1)
     labeller = Labeller(universe)
     refits = refit_rows(universe)
-    pending = Pending[RidgeExamples]()
     upcoming = [*refits, len(bars)]
     mean, fitted = (np.zeros(universe.traded.shape, order="F") for _ in range(2))
-    pending.prepare_for(upcoming[0])
     for inputs in Scanner(universe, window).scan(universe, user_features, cuts=refits):
         while upcoming[0] <= inputs.row[0]:
             ridge.refit()
             del upcoming[0]
-            ridge.add(pending.prepare_for(upcoming[0]))
-        x = np.column_stack([inputs.built_in, inputs.extra, np.ones(len(inputs.row))])
+            ridge.add([], upcoming[0])
+        x = np.column_stack([inputs.table, np.ones(len(inputs.row))])
         labels = labeller.labels(inputs, hyperparameters.horizon, closes)
         unit = inputs.volatility * closes**0.5
         mean[inputs.row, inputs.column] = ridge.mean
         fitted[inputs.row, inputs.column] = x @ ridge.weights * unit
-        ridge.add(pending.add(RidgeExamples(x, labels.close, labels.close * unit), labels.known))
+        y = labels.outcomes[:, 0]
+        ridge.add([RidgeExamples(x, y, y * unit, labels.known)], upcoming[0])
     if universe is bars:
         return mean, fitted
     return mean[:, bars.columns_in_universe], fitted[:, bars.columns_in_universe]

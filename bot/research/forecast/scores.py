@@ -75,7 +75,7 @@ def score_centre(expected: Matrix, outcome: Matrix) -> Scores:
     """Return the R², rank correlation and hit rate of `time × symbol` expected returns, where neither array is NaN."""
     scored = ~(np.isnan(expected) | np.isnan(outcome))
     sums = {name: each.sum() for name, each in centre_terms(expected.T[scored.T], outcome.T[scored.T]).items()}
-    return centre_scores(sums, rank_correlation(expected, outcome, scored))
+    return centre_scores(sums, mean_correlation(rank_correlations(expected, outcome, scored)))
 
 
 def score_spread(quantiles: Sequence[Matrix], outcome: Matrix) -> Scores:
@@ -85,25 +85,30 @@ def score_spread(quantiles: Sequence[Matrix], outcome: Matrix) -> Scores:
     return spread_scores({name: each.sum() for name, each in terms.items()})
 
 
-def rank_correlation(expected: Matrix, outcome: Matrix, scored: NDArray[np.bool_]) -> float | None:
-    """Return Spearman's correlation of forecasts and outcomes across symbols, averaged over the rows.
+def rank_correlations(signal: Matrix, outcome: Matrix, scored: NDArray[np.bool_]) -> Matrix:
+    """Return Spearman's correlation of a signal and its outcomes across the `scored` symbols, for each row.
 
-    Only the `scored` cells count, and only rows with at least LEAST_TO_RANK of them. Return None if no such row has
-    both forecasts and outcomes that differ among its symbols.
+    A row with fewer than LEAST_TO_RANK such symbols gets NaN. A row whose signals or outcomes are all equal gets 0.
     """
     wide = np.flatnonzero(scored.sum(axis=1) >= LEAST_TO_RANK)
     step = max(1, RANKED_CELLS // scored.shape[1])
+    correlations = np.full(len(scored), np.nan)
 
-    def correlate_chunk(chunk: int, _: object) -> tuple[float, bool]:
-        """Return the sum of the rank correlations over one chunk of rows, and whether any of them is defined."""
+    def correlate_chunk(chunk: int, _: object) -> None:
+        """Fill in the correlations of one chunk of rows."""
         rows = wide[chunk * step : (chunk + 1) * step]
         cells = np.ix_(rows, np.flatnonzero(scored[rows].any(axis=0)))  # Skip the symbols that have no score here.
-        a, b = (_centred_ranks(values[cells], scored[cells]) for values in (expected, outcome))
+        a, b = (_centred_ranks(values[cells], scored[cells]) for values in (signal, outcome))
         spread = np.sqrt((a * a).sum(axis=1) * (b * b).sum(axis=1))
-        return np.sum((a * b).sum(axis=1) / np.maximum(spread, 1e-9)), bool(spread.any())
+        correlations[rows] = (a * b).sum(axis=1) / np.maximum(spread, 1e-9)
 
-    chunks = run_all(correlate_chunk, math.ceil(len(wide) / step), thread_count(None))
-    return float(sum(total for total, _ in chunks) / len(wide)) if any(varies for _, varies in chunks) else None
+    run_all(correlate_chunk, math.ceil(len(wide) / step), thread_count(None))
+    return correlations
+
+
+def mean_correlation(correlations: Matrix) -> float | None:
+    """Return the mean of the rows' `rank_correlations`, or None if the signal never put any symbols in order."""
+    return float(np.nanmean(correlations)) if np.nan_to_num(correlations).any() else None
 
 
 def _centred_ranks(values: Matrix, scored: NDArray[np.bool_]) -> Matrix:

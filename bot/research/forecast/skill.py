@@ -1,7 +1,7 @@
 """`Skill` is a forecast's out-of-sample record: its scores overall, by year, by symbol and by liquidity."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -15,7 +15,8 @@ from bot.research.forecast.scores import (
     centre_scores,
     centre_terms,
     judge,
-    rank_correlation,
+    mean_correlation,
+    rank_correlations,
     ratio,
     spread_scores,
     spread_terms,
@@ -23,6 +24,7 @@ from bot.research.forecast.scores import (
 from data.bars import Bars, Matrix
 from sinnbot_runtime.errors import InputError
 from sinnbot_runtime.threads import read_ahead
+from strategies.builtin.neural import trust_figures
 from strategies.eligibility import eligible
 from strategies.forecasting.calibration import LEVELS
 from strategies.forecasting.forecaster import HISTORY_NEEDED, Forecast, forecast_with
@@ -51,11 +53,15 @@ class Skill:
     bars: Bars
     forecast: Forecast
     first: int
+    # These two say which strategy `trust` is about: its parameters, and whether it is `neural-neutral`.
+    parameters: Mapping[str, Any] = field(default_factory=dict)
+    neutral: bool = False
 
     @classmethod
-    def of(cls, bars: Bars, parameters: Mapping[str, Any], first: int | None = None) -> "Skill":
-        """Forecast the bars with the `neural` strategy's `parameters`, and return the record from row `first` on."""
-        return cls.of_forecast(bars, forecast_with(bars, Hyperparameters.among(parameters)), first)
+    def of(cls, bars: Bars, parameters: Mapping[str, Any], first: int | None = None, neutral: bool = False) -> "Skill":
+        """Forecast the bars with a neural strategy's `parameters`, and return the record from row `first` on."""
+        skill = cls.of_forecast(bars, forecast_with(bars, Hyperparameters.among(parameters)), first)
+        return replace(skill, parameters=parameters, neutral=neutral)
 
     @classmethod
     def of_forecast(cls, bars: Bars, forecast: Forecast, first: int | None = None) -> "Skill":
@@ -88,6 +94,24 @@ class Skill:
             np.copyto(outcome[:, columns], changes, where=self.made[:, columns])
         return outcome
 
+    @cached_property
+    def open_outcome(self) -> Matrix:
+        """The actual return from the next open over the outlook's horizon, which is what an order can earn.
+
+        It is `time × symbol`, counted in the symbol's own bars, and NaN in the same cases as `outcome`.
+        """
+        outcome = np.full(self.made.shape, np.nan, order="F")
+        for columns, group in self.bars.in_groups():
+            backward = group.open[::-1]
+            changes = (lag(backward, 1 + self.forecast.horizon) / lag(backward))[::-1] - 1
+            np.copyto(outcome[:, columns], changes, where=self.made[:, columns])
+        return outcome
+
+    @cached_property
+    def trust(self) -> dict[str, float]:
+        """How far the forecasts' tilts are trusted after the last bar, and the recent Sharpe ratio that decides it."""
+        return trust_figures(self.bars, self.forecast, self.parameters, self.neutral)
+
     @property
     def symbols(self) -> list[str]:
         """The symbols that have at least one forecast that counts."""
@@ -100,8 +124,10 @@ class Skill:
 
     @cached_property
     def scores(self) -> dict[str, Any]:
-        """The overall scores by name: the number of forecasts, R², rank correlation, hit rates and the
-        range's scores.
+        """The overall scores by name: the number of forecasts, R², rank correlations, hit rates and the range's scores.
+
+        `rank_correlation` is that of the expected return with `outcome`, and `outlook_rank_correlation` is that of the
+        outlook with `open_outcome`. `coverage` is how often the 90% range held the outcome.
         """
         return self._scores("all")
 
@@ -122,9 +148,11 @@ class Skill:
 
     @cached_property
     def by_year(self) -> pd.DataFrame:
-        """A table by year of `r2`, and of `coverage`, which is how often the 90% range held the outcome."""
-        years = self._sums.by_bar["all"].groupby(self.bars.times.year).sum()
-        return _score_table(years[years["moved"] > 0])[["r2", "coverage"]].rename_axis("year")
+        """A table by year of `r2`, `coverage`, `rank_correlation` and `outlook_rank_correlation`, as in `scores`."""
+        year = self.bars.times.year
+        sums = self._sums.by_bar["all"].groupby(year).sum()
+        table = _score_table(sums[sums["moved"] > 0])[["r2", "coverage"]]
+        return table.join(pd.DataFrame(self._correlations).groupby(year).mean()).rename_axis("year")
 
     @cached_property
     def by_symbol(self) -> pd.DataFrame:
@@ -175,7 +203,7 @@ class Skill:
             return None
         return (
             f"Your {'features' if setup.model is None else 'model'} had no say in the expected returns. "
-            "That takes about 380 bars, and earlier predictions that came partly true."
+            "That takes about 320 bars."
         )
 
     @property
@@ -241,15 +269,27 @@ class Skill:
         """
         return {kind: judge(sums, self.forecast.closes) for kind, sums in self._sum_terms(spread=False).by_bar.items()}
 
+    def _rank(self, among: NDArray[np.bool_]) -> dict[str, Matrix]:
+        """Return each row's rank correlations among these cells: of the expected return, and of the outlook."""
+        pairs = {
+            "rank_correlation": (self.forecast.stored.expected, self.outcome),
+            "outlook_rank_correlation": (self.forecast.stored.outlook, self.open_outcome),
+        }
+        return {name: rank_correlations(signal, real, among & ~np.isnan(real)) for name, (signal, real) in pairs.items()}
+
+    @cached_property
+    def _correlations(self) -> dict[str, Matrix]:
+        """Each row's rank correlations among all the forecasts, which both `scores` and `by_year` average."""
+        return self._rank(self.made)
+
     def _scores(self, kind: str) -> dict[str, Any]:
         """Return the scores by name for one kind of forecast: "all", "liquid" or "thin"."""
         sums: Any = self._sums.by_bar[kind].sum()
-        scored = ~np.isnan(self.outcome)
-        if kind in KINDS:
-            scored &= self._liquidity == KINDS.index(kind)
+        correlations = self._rank(self._liquidity == KINDS.index(kind)) if kind in KINDS else self._correlations
         return {
             "forecasts": int(sums["forecasts"]),
-            **centre_scores(sums, rank_correlation(self.forecast.stored.expected, self.outcome, scored)),
+            **centre_scores(sums, mean_correlation(correlations["rank_correlation"])),
+            "outlook_rank_correlation": mean_correlation(correlations["outlook_rank_correlation"]),
             "always_up": ratio(sums["up"], sums["up"] + sums["down"]),
             **spread_scores(sums),
         }
