@@ -1,9 +1,8 @@
-"""Ridge regression and LightGBM on the shipped networks' inputs and rank target: their rows in docs/forecasts.md.
+"""LightGBM and ridge regression against the network, on the same inputs and labels: their rows in docs/forecasts.md.
 
-    python benchmarks/forecast_rivals.py PRICES_FOLDER MEMBERS_FILE [tuned_ridge] [tuned_trees] [shipped]
+    python benchmarks/forecast_rivals.py PRICES_FOLDER MEMBERS_FILE FIRST_YEAR
 
-Each one's settings are chosen on 2013 to 2017, fitted on the years before. From 2018 on it is refitted every other
-year. The shipped networks are scored in the same way: alone, and only those of every other year.
+Each rival is refitted for every year, on all the earlier examples, to the ranks that make up a five-bar outlook.
 """
 
 import sys
@@ -12,102 +11,47 @@ import lightgbm
 import numpy as np
 from sklearn.linear_model import Ridge
 
+import bot
 import data
 from bot.research.forecast.scores import score_centre
-from strategies import lag
-from strategies.forecasting import pretrained
-from strategies.forecasting.inputs.scanner import ModelInputs, Scanner
-from strategies.forecasting.pretraining import whole_market
+from strategies import forecast
+from strategies.forecasting.inputs.batch import joined, select
+from strategies.forecasting.inputs.scanner import Scanner
+from strategies.forecasting.labels import RANK_WEIGHTS, Labeller
+from strategies.forecasting.training import Hyperparameters
 
-TUNING = (2013, 2017)
-TESTS = [(2018, 2019), (2020, 2021), (2022, 2024)]
-# Leaves, the fewest rows in one, the shares of the inputs and of the rows for a tree, and how often those are drawn.
-SHAPES = [(15, 2000, 0.3, 0.3, 5), (63, 5000, 0.3, 0.3, 5), (255, 500, 0.3, 0.3, 5), (63, 5000, 0.4, 0.5, 1)]
-COUNTS = (100, 200, 400, 600)  # of trees
-
-bars = data.load(sys.argv[1], members=sys.argv[2])
-examples = whole_market(bars)
-years = bars.times.year.to_numpy()
-inputs = ModelInputs.joined(Scanner(bars).scan(bars, since=bars.row_from(str(TUNING[0]))))
-outcome = lag(bars.close[::-1])[::-1] / bars.close - 1
-
-
-def before(year):
-    """Return the inputs and next-close ranks of the examples whose labels were known before this year."""
-    known = examples.take(slice(np.searchsorted(years[examples.known], year)))
-    return known.inputs, known.ranks[:, 0]
-
-
-def during(first, last):
-    """Return the models' inputs from the year `first` through the year `last`."""
-    return inputs.part(slice(*np.searchsorted(years[inputs.row], (first, last + 1))))
-
-
-def rank_correlation(part, predicted):
-    """Return the mean rank correlation with the next return of these predictions, one for each entry of `part`."""
-    expected = np.full(outcome.shape, np.nan)
-    expected[part.row, part.column] = predicted
-    return score_centre(expected, outcome)["rank_correlation"]
-
-
-def trees(leaves, least_rows, columns, rows, in_a_row, count):
-    return lightgbm.LGBMRegressor(
-        num_leaves=leaves,
-        min_child_samples=least_rows,
-        n_estimators=count,
+FIVE_BARS = np.array([0, 1, 2, 0]) / RANK_WEIGHTS  # the first bar from the next open, and the root of the four after it
+RIVALS = {
+    "LightGBM": lightgbm.LGBMRegressor(
+        num_leaves=63,
+        min_child_samples=2000,
+        n_estimators=300,
         learning_rate=0.04,
-        colsample_bytree=columns,
-        subsample=rows,
-        subsample_freq=in_a_row,
+        colsample_bytree=0.3,
+        subsample=0.5,
+        subsample_freq=1,
         reg_lambda=100,
         max_bin=63,
         force_col_wise=True,
         random_state=0,
         n_jobs=1,
         verbose=-1,
-    )
+    ),
+    "Ridge": Ridge(1e4),
+}
 
+bars = data.load(sys.argv[1], members=sys.argv[2])
+skill = bot.score(forecast, bars, start=sys.argv[3])
+print(f"The network: {skill.scores['outlook_rank_correlation']:.4f}", flush=True)
 
-def best(scores):
-    """Print the score of each setting, and return the setting with the highest."""
-    print({settings: round(score, 4) for settings, score in scores.items()}, flush=True)
-    return max(scores, key=scores.get)
-
-
-def tuned_ridge(part):
-    """Choose ridge's penalty on `part`, and return a function that fits before a year and returns its `predict`."""
-    x, y = before(TUNING[0])
-    found = {alpha: Ridge(alpha).fit(x, y).predict(part.built_in) for alpha in (1e2, 1e3, 1e4, 1e5, 1e6, 1e7)}
-    model = Ridge(best({alpha: rank_correlation(part, predicted) for alpha, predicted in found.items()}))
-    return lambda year: model.fit(*before(year)).predict
-
-
-def tuned_trees(part):
-    """Choose LightGBM's settings on `part`, and return a function that fits before a year and returns its `predict`."""
-    scores = {}
-    for shape in SHAPES:
-        model = trees(*shape, COUNTS[-1]).fit(*before(TUNING[0]))
-        predicted = 0
-        for done, count in zip((0, *COUNTS), COUNTS, strict=False):
-            predicted = predicted + model.predict(part.built_in, start_iteration=done, num_iteration=count - done)
-            scores[*shape, count] = rank_correlation(part, predicted)
-    model = trees(*best(scores))
-    return lambda year: model.fit(*before(year)).predict
-
-
-def shipped(part):
-    """Print the shipped networks' score on `part`, and return a function that gives a year's predictor."""
-
-    def fitted(year):
-        ranks = next(each.ranks for each in pretrained.load("shipped") if each.through.item().year == year - 1)
-        return lambda x: ranks.predict(x)[:, 0]
-
-    best({"shipped": rank_correlation(part, fitted(TUNING[0])(part.built_in))})
-    return fitted
-
-
-for tuned in (tuned_ridge, tuned_trees, shipped):
-    if len(sys.argv) == 3 or tuned.__name__ in sys.argv[3:]:
-        fitted = tuned(during(*TUNING))
-        predicted = np.concatenate([fitted(first)(during(first, last).built_in) for first, last in TESTS])
-        print(f"{tuned.__name__}: {rank_correlation(during(2018, 2024), predicted):.4f} from 2018", flush=True)
+inputs = joined(list(Scanner(bars, Hyperparameters.window).scan(bars)))
+labels = Labeller(bars).labels(inputs)
+years = bars.times.year.to_numpy()
+for name, model in RIVALS.items():
+    outlook = np.full(bars.close.shape, np.nan)
+    for year in range(int(sys.argv[3]), years[-1] + 1):
+        known = labels.known <= np.searchsorted(years, year)
+        model.fit(inputs.table[known], labels.ranks[known] @ FIVE_BARS)
+        part = select(inputs, years[inputs.row] == year)
+        outlook[part.row, part.column] = model.predict(part.table)
+    print(f"{name}: {score_centre(outlook, skill.open_outcome)['rank_correlation']:.4f}", flush=True)

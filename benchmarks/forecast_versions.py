@@ -1,9 +1,10 @@
-"""This version's forecasts against another's, on the very same bars: the last table of the record in docs/forecasts.md.
+"""This version's forecasts against another's, on the very same bars, to check that a change does no harm.
 
-    python benchmarks/forecast_versions.py MARKET_FOLDER OTHER_CHECKOUT
+    python benchmarks/forecast_versions.py MARKET_FOLDER OTHER_CHECKOUT [CASE...]
 
-The folder is that of forecasts.py, with five_minute too. Nothing after 2024-03-08 is used. Only forecasts that both
-versions make are scored. A standard error counts all the forecasts on a bar as one observation.
+The folder holds sp500, stocks, etfs, random and five_minute. Nothing after 2024-03-08 is used. Only forecasts that both
+versions make are scored. A standard error counts all the forecasts on a bar as one observation. Each CASE is the name
+of a row to print, such as "three stocks from 2018".
 """
 
 import os
@@ -132,6 +133,8 @@ if len(sys.argv) == 2:  # the other version, called from `forecasts_of`
 else:
     print("| Market | Span | R², theirs and ours | Our lead | Rank correlation | Pinball loss |\n" + "|---" * 6 + "|")
     for name, (markets, spans) in cases(Path(sys.argv[1])).items():
+        if sys.argv[3:] and name not in sys.argv[3:]:
+            continue
         theirs = forecasts_of(sys.argv[2], markets)
         ours = forecasts(markets)
         for span in spans:

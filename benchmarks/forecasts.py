@@ -1,12 +1,10 @@
-"""The network's record on real prices, with default settings: the tables of docs/forecasts.md.
+"""The network's record with default settings: the tables of docs/forecasts.md.
 
-    python benchmarks/forecasts.py MARKET_FOLDER [members] [trading] [others]
+    python benchmarks/forecasts.py MARKET_FOLDER [sp500] [india] [walks]
 
-The folder holds sp500/prices, sp500/members.csv, stocks, etfs and random. Settings were chosen on the
-years up to 2017, and the later ones had been looked at. Nothing after 2024-03-08 is used.
+The folder holds sp500 and india, each with prices and members.csv. The design was chosen on these same prices.
 """
 
-import functools
 import os
 import sys
 import tempfile
@@ -19,68 +17,36 @@ import pandas as pd
 
 import bot
 import data
-from bot.research.forecast import baselines
-from bot.research.forecast.skill import Skill
+from data.bars import Bars, Traded
+from strategies import forecast, neural_neutral
 
-MARKET = Path(sys.argv[1])
-END = "2024-03-08"
-SPANS = {"2008 to 2017": ("2008-01-01", "2017-12-31"), "2018 on": ("2018-01-01", END)}
-BORROW_FEE = 0.005
-
-
-@functools.cache
-def index():
-    """Return the S&P 500's prices, with its members on each day."""
-    return data.load(MARKET / "sp500/prices", members=MARKET / "sp500/members.csv")
+RULES = {"sp500": {"cash": 1_000_000}, "india": {"cash": 10_000_000, "fee_bps": 12}}
+SPANS = {
+    "sp500": [("2008", "2014"), ("2015", None), ("2018", None), ("2021", None)],
+    "india": [("2013", "2017"), ("2018", "2020")],
+}
 
 
-def skill_from(bars, start, **parameters):
-    return Skill.of(bars, parameters, bars.row_from(start))
+def sharpe(returns):
+    return returns.mean() / returns.std() * 252**0.5 if returns.any() else 0.0
 
 
-def scores(skill):
-    """Return one column of the table of scores: each row's heading and its formatted value."""
-    cells = skill.scores
-    record = baselines.record(skill)
-    centre = record["centre"]
-    pinball = {name: each["pinball"] for name, each in record["spread"].items()}
+def record(bars, start, end, rules):
+    """Return one column of the record: each row's heading and its formatted value. Accounts open at `start`."""
+    scores = bot.score(forecast, bars, start=start, end=end).scores
+    neural, sizing, neutral = (
+        bot.backtest(name, bars, start=start, end=end, **rules) for name in ("neural", "vol-target", "neural-neutral")
+    )
+    lead = (pd.Series(neural.equity).pct_change() - pd.Series(sizing.equity).pct_change()).dropna()
     return {
-        "Rank correlation": f"{cells['rank_correlation'] or np.nan:.4f}",
-        "R²": f"{cells['r2']:.3%}",
-        **{f"R² of {name}": f"{centre[name]['r2']:.2%}" for name in ("no model", "ridge", "mean return")},
-        "Pinball loss against GJR-GARCH-t": f"{pinball['network'] / pinball['GJR-GARCH-t'] - 1:.2%}",
-        "90% range held": f"{cells['coverage']:.1%}",
+        "Five bars from the next open: rank correlation": f"{scores['outlook_rank_correlation']:.4f}",
+        "Next close: rank correlation; R²": f"{scores['rank_correlation']:.3f}; {scores['r2']:.2%}",
+        "The 90% range held": f"{scores['coverage']:.1%}",
+        "Pinball loss": f"{scores['pinball']:.6f}",
+        "Sharpe ratio of `neural`; `vol-target`": f"{neural.summary.sharpe:.2f}; {sizing.summary.sharpe:.2f}",
+        "The lead: a year; Sharpe ratio": f"{lead.mean() * 252:+.2%}; {sharpe(lead):.2f}",
+        "`neural-neutral`: a year; Sharpe ratio": f"{neutral.summary.cagr:+.2%}; {neutral.summary.sharpe or 0:.2f}",
     }
-
-
-def members(start, end):
-    return scores(skill_from(index().until(end), start))
-
-
-def trading(start, end):
-    """Return one column of the table of backtests: each strategy's Sharpe ratio, yearly return and drawdown."""
-
-    def run(name, **rules):
-        return bot.backtest(name, index(), start=start, end=end, **{"borrow_fee": BORROW_FEE} | rules)
-
-    def described(result):
-        summary = result.summary
-        return f"{summary.sharpe:.2f}, {summary.cagr:.1%}, {summary.max_drawdown:.0%}"
-
-    cells = {}
-    for bps in (0, 5, 10):
-        neural, sizing, neutral = (run(name, slippage_bps=bps) for name in ("neural", "vol-target", "neural-neutral"))
-        lead = (pd.Series(neural.equity).pct_change() - pd.Series(sizing.equity).pct_change()).dropna()
-        cells[f"`neural-neutral`, {bps} bp"] = described(neutral)
-        cells[f"`neural`, {bps} bp"] = described(neural)
-        cells[f"`vol-target`, {bps} bp"] = described(sizing)
-        cells[f"Sharpe ratio of `neural`'s lead, {bps} bp"] = f"{lead.mean() / lead.std() * 252**0.5:.2f}"
-    for fee in (0.02, 0.05):
-        cells[f"`neural-neutral`, 5 bp, {fee:.0%} to borrow"] = described(
-            run("neural-neutral", slippage_bps=5, borrow_fee=fee)
-        )
-    cells["`neural-neutral`, default costs"] = described(run("neural-neutral"))
-    return cells | {f"`{name}`, 5 bp": described(run(name, slippage_bps=5)) for name in ("equal-weight", "rise-fall")}
 
 
 def table(columns):
@@ -90,12 +56,31 @@ def table(columns):
         print(f"| {row} | {' | '.join(column[row] for column in columns.values())} |", flush=True)
 
 
-wanted = sys.argv[2:] or ["members", "trading", "others"]
-for part in (members, trading):
-    if part.__name__ in wanted:
-        # The later span's cached forecasts also serve the earlier.
-        later_first = {name: part(*dates) for name, dates in reversed(SPANS.items())}
-        table(later_first)
-if "others" in wanted:
-    markets = {name: data.load(MARKET / name).until(END) for name in ("stocks", "etfs", "random")}
-    table({name: scores(skill_from(bars, "2018-01-01")) for name, bars in markets.items()})
+def random_walks(seed, symbols, rows=1500):
+    """Return liquid stocks whose prices move overnight and by day, and cannot be forecast."""
+    moves = np.random.default_rng(seed).normal(0, (0.007, 0.013), (symbols, rows, 2))
+    open_, close = 100 * np.cumprod(1 + moves.reshape(symbols, -1), axis=1).reshape(moves.shape).T
+    none = np.zeros(close.shape)
+    traded = Traded(open_, np.maximum(open_, close), np.minimum(open_, close), close, none + 1e6, none, none + 1)
+    return Bars(pd.bdate_range("2015-01-01", periods=rows), tuple(f"S{j}" for j in range(symbols)), traded)
+
+
+def exposure(symbols):
+    """Return the mean and the highest, over eight markets, of `neural-neutral`'s mean exposure after two years."""
+    means = [np.abs(neural_neutral(random_walks(seed, symbols))[504:]).sum(axis=1).mean() for seed in range(8)]
+    return {"`neural-neutral`'s exposure: mean; highest": f"{np.mean(means):.1%}; {max(means):.1%}"}
+
+
+wanted = sys.argv[2:] or [*RULES, "walks"]
+for name in (each for each in wanted if each in RULES):
+    folder = Path(sys.argv[1]) / name
+    market = data.load(folder / "prices", members=folder / "members.csv")
+    forecast(market)  # The spans that end earlier then reuse this forecast.
+    table(
+        {
+            f"{name}, {start} to {end or 'the end'}": record(market, start, end, RULES[name])
+            for start, end in SPANS[name]
+        }
+    )
+if "walks" in wanted:
+    table({f"{symbols} random walks": exposure(symbols) for symbols in (5, 20, 60)})

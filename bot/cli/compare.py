@@ -8,7 +8,15 @@ import typer
 from bot.cli.backtest import factors_as_json, show_factors
 from bot.cli.options import BenchmarkName, Check, FactorsFile, GivenRules, Json, Prices, Seed, Sources, Start, pairs
 from bot.cli.output import report, show, show_answer, show_json, show_list, show_notes, show_table
-from bot.report.formatting import FUNDING, format_statistic, labelled, number, performance_statistics_for, symbols
+from bot.report.formatting import (
+    FUNDING,
+    format_statistic,
+    labelled,
+    number,
+    performance_statistics_for,
+    symbols,
+    trust_sentence,
+)
 from bot.research.wording import rate_name
 
 if TYPE_CHECKING:
@@ -124,6 +132,7 @@ def _show(compared: "Comparison") -> None:
     show()
     for skill in compared.skills.values():
         show(skill.sentence)
+        show(trust_sentence(skill.trust))
     show(f"Configurations tried on these prices: {number(compared.trials, ',d')}. The deflated Sharpe allows for them.")
     if len(compared.all_verdicts) > 1:
         show()

@@ -9,7 +9,15 @@ import typer
 
 from bot.cli.options import Json, Out, Prices, Seed, Set, Sources, pairs
 from bot.cli.output import report, show, show_json, show_table
-from bot.report.formatting import PRICE, SCORE_FORMS, garch_missing_note, liquidity_table, number, outlook_note, trust_sentence
+from bot.report.formatting import (
+    PRICE,
+    SCORE_FORMS,
+    garch_missing_note,
+    liquidity_table,
+    number,
+    outlook_note,
+    trust_sentence,
+)
 from sinnbot_runtime.errors import InputError
 
 if TYPE_CHECKING:

@@ -2,7 +2,7 @@
 
 from bot.engine.words.orders import describe_levels
 from bot.paper.store.rows import JsonObject, Label
-from bot.report.formatting import PRICE, number
+from bot.report.formatting import PRICE, has_trust, number, trust_sentence
 
 Lines = list[tuple[str, str]]  # a label and a text for each line
 
@@ -67,6 +67,8 @@ def _position_lines(decision: JsonObject) -> Lines:
     Further lines say if the account's rules changed the target or blocked the trade.
     """
     lines = [(name.capitalize(), f"{value:,.6g}") for name, value in decision["figures"].items()]
+    if has_trust(decision["figures"]):
+        lines.append(("Network", trust_sentence(decision["figures"])))
     weight = f", {decision['weight']:.2%} of equity" if decision["weight"] else ""
     lines.append(("Held", f"{decision['held']:,.10g} shares{weight}"))
     if decision["request"]:

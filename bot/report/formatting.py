@@ -200,9 +200,16 @@ def liquidity_table(groups: Mapping[str, Mapping[str, Any]]) -> tuple[list[str],
     return ["Symbols", *labels.values()], rows
 
 
+def has_trust(figures: Mapping[str, Any]) -> bool:
+    """Return whether a strategy's figures include the two that `trust_sentence` needs, as the neural ones' do."""
+    return "trust" in figures and "recent Sharpe" in figures
+
+
 def trust_sentence(figures: Mapping[str, float]) -> str:
     """Return the sentence on whether the network is trusted now, given the figures "trust" and "recent Sharpe"."""
-    record = f"after costs, its tilts have had a Sharpe ratio of {figures['recent Sharpe']:.2f} over about the last year"
+    record = (
+        f"after costs, its tilts have had a Sharpe ratio of {figures['recent Sharpe']:.2f} over about the last year"
+    )
     if not figures["recent Sharpe"]:
         record = "its tilts have no recent record, because none has been worth the cost of a trade"
     if not figures["trust"]:

@@ -7,8 +7,8 @@ from data.times import years_between
 from strategies.contract import Strategy
 from strategies.loading import find
 
-TUNED_THROUGH = 2017  # the network's settings were chosen on the built-in sample, and on US stocks up to this year
-SEEN_THROUGH = np.datetime64("2024-03-08")  # results on US stocks up to this day were known while it was designed
+# The network's design was chosen on the built-in sample, on Indian stocks to 2020, and on US stocks up to this day.
+TUNED_THROUGH = np.datetime64("2026-07-09")
 MANY_SYMBOLS = 10
 MANY_YEARS = 5
 LAST_DAYS = np.timedelta64(10, "D")  # a symbol with a bar this close to the end counts as alive
@@ -21,32 +21,23 @@ def is_neural(strategy: Strategy) -> bool:
 
 def was_tuned_on(bars: Bars, first: int) -> bool:
     """Return whether a test of the built-in network from row `first` on includes dates that it was tuned on."""
-    return first + 1 < len(bars) and bars.times[first + 1].year <= TUNED_THROUGH
+    return first + 1 < len(bars) and bool(bars.timeline.days[first + 1] <= TUNED_THROUGH)
 
 
 def tuning_note(bars: Bars, first: int) -> str | None:
-    """Return a warning if a test of the built-in network from row `first` on is not out of sample, or else None.
-
-    That is so if the network was tuned on some of the dates, or if its designers had looked at them.
-    """
-    clean_from = SEEN_THROUGH + np.timedelta64(1, "D")
-    times = bars.times[first + 1 :]
-    if not len(times) or times[0] >= clean_from:
-        return None
-    clean = f"--start {clean_from}" if times[-1] >= clean_from else f"prices after {SEEN_THROUGH}"
-    advice = f"For a clean test, use {clean}."
+    """Return a warning if a test of the built-in network from row `first` on includes tuned dates, or else None."""
     if not was_tuned_on(bars, first):
-        return (
-            f"US stocks from {TUNED_THROUGH + 1} to {SEEN_THROUGH} had been looked at when the network was designed, "
-            f"so a good result on them is weak evidence. {advice}"
-        )
+        return None
+    clean_from = TUNED_THROUGH + np.timedelta64(1, "D")
+    clean = f"--start {clean_from}" if bars.times[-1] >= clean_from else f"prices after {TUNED_THROUGH}"
     if any(note.kind == "sample" for note in bars.notes):
-        what = "this data"
-    elif times[-1].year <= TUNED_THROUGH:
-        what = "US stocks over these dates"
-    else:
-        what = f"US stocks up to {TUNED_THROUGH}, which covers part of these dates"
-    return f"The network was tuned on {what}, so a good result here is no evidence. {advice}"
+        return (
+            f"The network was tuned on this data, so a good result here is no evidence. For a clean test, use {clean}."
+        )
+    return (
+        f"The network was tuned on US stocks up to {TUNED_THROUGH} and on Indian stocks up to 2020, so a good result "
+        f"on those, or on markets that move with them, is no evidence. For a clean test, use {clean}."
+    )
 
 
 def survivorship_note(bars: Bars, first: int) -> str | None:

@@ -83,9 +83,7 @@ class Forecast(Displayed):
 
     def part(self, rows: slice = slice(None), columns: slice | list[int] = slice(None)) -> "Forecast":
         """Return the forecast for only some rows or symbols. The result has no `bars`."""
-        return replace(
-            self, stored=select(self.stored, (rows, columns)), shape=self.shape[rows], bars=None
-        )
+        return replace(self, stored=select(self.stored, (rows, columns)), shape=self.shape[rows], bars=None)
 
     def at(self, row: Indexes, column: Indexes) -> "Forecast":
         """Return the forecast for the cells `(row[i], column[i])`, as arrays with one column and a row

@@ -1,6 +1,7 @@
 """This module computes the labels that the network learns to forecast, and the row on which each became known."""
 
 import itertools
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -31,7 +32,7 @@ class Labels(NamedTuple):
 
     ranks: Floats  # entry × RANK_WEIGHTS, and multiplied by those weights
     returns: Floats  # entry × HORIZONS: the return from this close to the close that many bars later
-    outcomes: Matrix  # entry × 2: the return to the close `closes` bars later, and from the next open over `horizon`
+    close: Matrix  # the return from this close to the close `closes` bars later
     known: Indexes  # the row whose close reveals all of these, or NEVER if the symbol stops being a member first
     is_ranked: Mask  # If this is False, then `ranks` holds clipped returns in place of ranks.
 
@@ -52,14 +53,13 @@ class Labeller:
             self._next[first + priced[:-1]] = (first + priced[1:]) * bars.members[priced[1:], column]
         self._next[0] = 0  # Cell 0 points to itself, so a broken chain stays at 0.
 
-    def labels(self, inputs: ModelInputs, horizon: int = 1, closes: int = 1) -> Labels:
+    def labels(self, inputs: ModelInputs, closes: int = 1) -> Labels:
         """Return what followed each entry of `inputs`, counting bars in the symbol's own history.
 
-        `closes` and `horizon` choose the `outcomes`, and `closes` must not exceed `horizon`. An entry is not ranked if
-        its row has too few members, or if its symbol missed a bar, since its later outcome would then leak into the
-        other members' ranks.
+        An entry is not ranked if its row has too few members, or if its symbol missed a bar, since its later outcome
+        would then leak into the other members' ranks.
         """
-        reach = 1 + max(horizon, *HORIZONS)
+        reach = 1 + max(closes, *HORIZONS)
         # cells[k] will hold the cell of each entry's k-th next bar.
         cells = [inputs.column * len(self._periods) + inputs.row]
         for _ in range(reach):
@@ -69,21 +69,20 @@ class Labeller:
         on_time = answered & (self._periods.take(known, mode="clip") == self._periods[inputs.row] + reach)
         is_ranked = on_time & (np.bincount(inputs.row, on_time)[inputs.row] >= LEAST_MEMBERS)
 
-        def returns(prices: Matrix, spans: list[tuple[int, int]]) -> Matrix:
-            """Return each entry's returns in label units, with a column for each (first, last) pair of later bars."""
-            changes = [(prices[cells[last]] / prices[cells[first]] - 1) / (last - first) ** 0.5 for first, last in spans]
+        def returns(prices: Matrix, spans: Iterable[tuple[int, int]]) -> Matrix:
+            """Return each entry's returns in label units, with a column for each (begin, end) pair of later bars."""
+            changes = [(prices[cells[end]] / prices[cells[begin]] - 1) / (end - begin) ** 0.5 for begin, end in spans]
             return np.clip(np.where(answered, changes, 0) / inputs.volatility, -LIMIT, LIMIT).T
 
         to_closes = returns(self._close, [(0, bars) for bars in (*HORIZONS, closes)])
         stretches = itertools.pairwise(1 + bars for bars in (0, *HORIZONS))
-        from_open = returns(self._open, [*stretches, (1, 1 + horizon)])
-        moves = np.hstack([to_closes[:, :1], from_open[:, :-1]])
+        moves = np.hstack([to_closes[:, :1], returns(self._open, stretches)])
         ranks = np.clip(moves, -LARGEST_RANK, LARGEST_RANK)
         ranks[is_ranked] = _normal_ranks((moves * inputs.volatility[:, None])[is_ranked], inputs.row[is_ranked])
         return Labels(
             (ranks * RANK_WEIGHTS).astype(np.float32),
             to_closes[:, :-1].astype(np.float32),
-            np.column_stack([to_closes[:, -1], from_open[:, -1]]),
+            to_closes[:, -1],
             known,
             is_ranked,
         )

@@ -7,13 +7,12 @@ take the place of the first.
 import contextlib
 import copy
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from data.bars import Matrix
 from sinn.network import Ensemble
 from sinn.storage import FileFormatError
 from sinnbot_runtime.errors import InputError
@@ -26,6 +25,14 @@ from strategies.forecasting.pretrained import SHIPPED, Pretrained
 LEAST_EXAMPLES = 150  # the fewest examples that anything is trained on
 MOST_RANGE_EXAMPLES = 50_000  # The range is much easier to learn than the ranks, so a sample is enough.
 RANGE_MEMBERS = 2
+# These are the learning rate and the epochs of each round of fine-tuning. The first suits a faint signal, and the last
+# a strong one that the pretrained network has never seen.
+ROUNDS = ((0.001, 1), (0.002, 2), (0.004, 4))
+LEAST_GAIN = 0.0025  # Another round is tried only if the last one removed this share of the error.
+# With this many examples the first round can learn even a strong signal, and more rounds would learn passing styles.
+MANY_EXAMPLES = 50_000
+RECIPE: dict[str, Any] = {"weight_decay": 0.5, "schedule": "linear", "warm_start": True}
+RECIPE_VERSION = 1  # Raise this with any change to how an ensemble is trained, so that cached ones are not reused.
 # This much noise is added to the market's inputs. Every symbol sees the same market on a bar, so without noise a model
 # would learn days by heart.
 MARKET_NOISE = 0.3
@@ -60,11 +67,6 @@ class Hyperparameters:
         if len(widths) > 8 or not all(width.isdecimal() and 0 < int(width) <= 1024 for width in widths):
             raise InputError(f"layers are up to 8 widths of 1 to 1024, written like 32x16, not {self.layers!r}.")
 
-    @property
-    def spans(self) -> tuple[int, int]:
-        """The number of bars that the expected return covers, and the number that the outlook covers."""
-        return self.closes, self.horizon
-
     @classmethod
     def among(cls, parameters: Mapping[str, Any]) -> "Hyperparameters":
         """Pick the hyperparameters out of a strategy's parameters, and ignore the rest, which size its positions."""
@@ -83,13 +85,13 @@ class RegressorCopies(NamedTuple):
 
     copies: list[Regressor]
 
-    def predict(self, table: Floats) -> Matrix:
+    def predict(self, table: Floats) -> Floats:
         """Return the predicted ranks as `entry × rank`, or raise InputError unless each is one finite number.
 
         The regressor gets a float64 copy of the inputs. In float32, the rounding of a matrix product would show how
         many rows were predicted together, and so whether there are later bars.
         """
-        ranks = np.zeros((len(table), len(RANK_WEIGHTS)))
+        ranks = np.zeros((len(table), len(RANK_WEIGHTS)), np.float32)
         for column, model in enumerate(self.copies):
             predicted = np.ravel(model.predict(table.astype(np.float64)))
             if len(predicted) != len(table) or predicted.dtype.kind not in "iuf" or not np.isfinite(predicted).all():
@@ -133,10 +135,11 @@ def train(
     market = table[:, MARKET]
     market += np.random.default_rng(settings.seed).standard_normal(market.shape, np.float32) * MARKET_NOISE
     ranks = ranks - ranks.mean(axis=0)  # Returns that stand in for ranks have a drift, which `usual` accounts for.
+    fit_ranks, fit_range = (_fine_tuned, _nudged) if pretrained else (_from_scratch, _from_scratch)
     sample = slice(None, None, 1 + len(table) // MOST_RANGE_EXAMPLES)
     return Predictors(
-        _fitted(ranker, table, ranks, bool(pretrained)) if model is None else _fitted_copies(model, table, ranks),
-        _fitted(scaler, table[sample], returns[sample], bool(pretrained)),
+        _cached(fit_ranks, ranker, table, ranks) if model is None else _fitted_copies(model, table, ranks),
+        _cached(fit_range, scaler, table[sample], returns[sample]),
         is_trained=True,
     )
 
@@ -154,29 +157,68 @@ def _adapted(ensemble: Ensemble, width: int, members: int, seed: int) -> Ensembl
     return Ensemble.from_arrays(header | {"seed": seed}, arrays)
 
 
-def _fitted(ensemble: Ensemble, table: Floats, targets: Floats, is_pretrained: bool) -> Ensemble:
-    """Train an ensemble on from its present weights, if it has any, and return it.
+def _fine_tuned(ensemble: Ensemble, table: Floats, ranks: Floats) -> Ensemble:
+    """Return the ensemble after as many ROUNDS of training as lower its error on the newest tenth of the examples.
 
-    The result is cached on disk under a digest of all that goes into it, and is loaded if it is there.
+    That tenth is held out from the training. If the first round does not help, as in the market that the ensemble was
+    pretrained on, then the ensemble is returned as it came.
     """
-    recipe = _recipe(len(table), is_pretrained)
-    digest = hashlib.sha256(repr((ensemble, ensemble.design, recipe)).encode())
-    header, weights = ensemble.to_arrays() if is_pretrained else ({}, {})
-    digest.update(repr(header).encode())
+    held = len(table) * 9 // 10
+
+    def error(candidate: Ensemble) -> float:
+        """Return an ensemble's squared error on the examples that are held out."""
+        return float(np.square(candidate.predict(table[held:]) - ranks[held:]).sum(dtype=float))
+
+    before = error(ensemble)
+    for rate, epochs in ROUNDS[: 1 if len(table) >= MANY_EXAMPLES else None]:
+        tuned = copy.copy(ensemble)
+        tuned.fit(
+            table[:held], ranks[:held], learning_rate=rate, epochs=epochs, batch_size=_batch_size(table), **RECIPE
+        )
+        after = error(tuned)
+        if after < before:
+            ensemble = tuned
+        if after >= before * (1 - LEAST_GAIN):
+            break
+        before = after
+    return ensemble
+
+
+def _nudged(ensemble: Ensemble, table: Floats, returns: Floats) -> Ensemble:
+    """Return the pretrained ensemble for the range after one gentle pass over the examples, which is all it needs."""
+    return ensemble.fit(
+        table, returns, learning_rate=0.0005, epochs=1, batch_size=128, **RECIPE | {"weight_decay": 0.1}
+    )
+
+
+def _from_scratch(ensemble: Ensemble, table: Floats, targets: Floats) -> Ensemble:
+    """Return a new ensemble after training it on the examples. Few examples get more passes and more weight decay."""
+    epochs = min(max(100_000 // len(table), 3), 20)
+    recipe = RECIPE | {"weight_decay": max(0.5, 6000 / len(table))}
+    return ensemble.fit(table, targets, learning_rate=0.004, epochs=epochs, batch_size=_batch_size(table), **recipe)
+
+
+def _batch_size(table: Floats) -> int:
+    """Return the batch size for these examples, which is smaller for few, so that they still make enough steps."""
+    return min(max(len(table) // 200, 32), 256)
+
+
+def _cached(
+    fit: Callable[[Ensemble, Floats, Floats], Ensemble], ensemble: Ensemble, table: Floats, targets: Floats
+) -> Ensemble:
+    """Return `fit(ensemble, table, targets)`, which is kept on disk under a digest of all that goes into it."""
+    header, weights = ({}, {}) if fit is _from_scratch else ensemble.to_arrays()
+    digest = hashlib.sha256(repr((RECIPE_VERSION, ensemble, header)).encode())
     for values in (table, targets, *weights.values()):
         digest.update(np.ascontiguousarray(values).data)
     path = cache_folder() / "models" / f"{digest.hexdigest()[:32]}.npz"
     with contextlib.suppress(OSError, FileFormatError):
         return Ensemble.load(path)
-    ensemble.fit(table, targets, warm_start=True, **recipe)
+    fitted = fit(ensemble, table, targets)
     with contextlib.suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
-        ensemble.save(path)
-    return ensemble
-
-
-def _recipe(rows: int, is_pretrained: bool) -> dict[str, Any]:
-    return {"epochs": 1, "batch_size": 256, "learning_rate": 0.001, "weight_decay": 0.5, "schedule": "linear"}
+        fitted.save(path)
+    return fitted
 
 
 def _fitted_copies(model: Regressor, table: Floats, ranks: Floats) -> RegressorCopies:
@@ -196,5 +238,7 @@ def _fitted_copies(model: Regressor, table: Floats, ranks: Floats) -> RegressorC
     # On its own examples a deep tree predicts the same however it grew, so the two fits are compared on other inputs.
     first, second = (fit(trial, ranks[-TRIAL_ROWS:, :1]).predict(trial / np.float32(2)) for _ in range(2))
     if not np.allclose(first, second):
-        raise InputError("model is not repeatable: two fits on the same examples differ. Seed it, as with random_state=0.")
+        raise InputError(
+            "model is not repeatable: two fits on the same examples differ. Seed it, as with random_state=0."
+        )
     return fit(table, ranks)

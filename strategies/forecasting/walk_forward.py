@@ -11,7 +11,7 @@ from sinnbot_runtime.threads import read_ahead
 from strategies.forecasting.calibration import PRETRAINED_SHARE, Calibration, calibrate
 from strategies.forecasting.inputs.batch import Floats, Indexes, joined, select
 from strategies.forecasting.inputs.scanner import ModelInputs, Scanner
-from strategies.forecasting.labels import HORIZONS, RANK_WEIGHTS, Labeller, Labels
+from strategies.forecasting.labels import HORIZONS, RANK_WEIGHTS, Labeller
 from strategies.forecasting.pretrained import Pretrained, starting_rows
 from strategies.forecasting.schedule import refit_rows
 from strategies.forecasting.training import LEAST_EXAMPLES, Hyperparameters, Predictors, Regressor, train
@@ -52,12 +52,11 @@ class Examples(NamedTuple):
 
     table: Floats
     row: Indexes
-    ranks: Floats  # This and the next three are as in `Labels`.
+    ranks: Floats  # This and the next two are as in `Labels`.
     returns: Floats
-    outcomes: Matrix
     known: Indexes
     next_return: Matrix  # the plain return to the next close
-    predictions: Matrix  # of `outcomes`, before calibration
+    predicted: Floats  # the ranks that were predicted, before calibration
     error: Matrix  # of the expected return, in units of the forecast scale, or NaN if there was no forecast
 
 
@@ -72,17 +71,21 @@ class Fit(NamedTuple):
     drift_bars: int  # how many rows that mean covers
     calibration: Calibration
 
-    def estimate(self, inputs: ModelInputs) -> Estimates:
-        """Return the calibrated forecast for each entry of `inputs`, as plain returns."""
+    def estimate(self, inputs: ModelInputs, predicted: Floats | None = None) -> Estimates:
+        """Return the calibrated forecast for each entry of `inputs`, as plain returns.
+
+        Pass `predicted` if the ranks have already been predicted, to save doing so again.
+        """
+        if predicted is None:
+            predicted = self.predictors.ranks.predict(inputs.table)
         closes = self.hyperparameters.closes
-        ranks = self.predictors.ranks.predict(inputs.table) * (RANK_UNIT / RANK_WEIGHTS)
+        ranks = predicted * (self.calibration.shares * RANK_UNIT / RANK_WEIGHTS)
         log_scales = self.predictors.scales.predict(inputs.table)[:, len(HORIZONS) :]
         nearness = [np.interp(np.log(closes), np.log(HORIZONS), each) for each in np.eye(len(HORIZONS))]
         log_scale = np.clip(np.sum(log_scales * nearness, axis=1), -3, 3)
         width = np.exp(np.clip(log_scale - USUAL_LOG_SCALE, -1, 1))  # A rank is worth more where the range is wider.
-        close_share, open_share = self.calibration.shares
-        to_close = (ranks[:, 0] + _after_first_bar(ranks, closes)) * width * inputs.volatility * close_share
-        outlook = (ranks[:, 1] + _after_first_bar(ranks, self.hyperparameters.horizon)) * inputs.volatility * open_share
+        to_close = (ranks[:, 0] + _after_first_bar(ranks, closes)) * width * inputs.volatility
+        outlook = (ranks[:, 1] + _after_first_bar(ranks, self.hyperparameters.horizon)) * inputs.volatility
         usual = self._usual_return(inputs.volatility) * closes
         scale = np.exp(log_scale) * inputs.volatility * closes**0.5
         return Estimates(usual + to_close, usual, scale, outlook, inputs.hedge(outlook))
@@ -124,53 +127,31 @@ def walk_forward(
     batches: list[Examples] = []
     pretrained = None
     scanned = scanner.scan(bars, setup.user_features, cuts=refits)
-    for inputs, labels in read_ahead((each, labeller.labels(each, settings.horizon, settings.closes)) for each in scanned):
-        if not batches:  # A refit before the first batch finds no examples, but needs arrays of the right shapes.
-            batches.append(select(_examples(inputs, labels), slice(0)))
+    for inputs, labels in read_ahead((each, labeller.labels(each, settings.closes)) for each in scanned):
+        next_return = labels.returns[:, 0] * inputs.volatility
+        no_forecast = np.zeros_like(labels.ranks), np.full(len(next_return), np.nan)
+        batch = Examples(
+            inputs.table, inputs.row, labels.ranks, labels.returns, labels.known, next_return, *no_forecast
+        )
         while upcoming and upcoming[0] <= inputs.row[0]:
             report("Fitting the network", len(refits) - len(upcoming), len(refits))
             row = upcoming.pop(0)
             pretrained = starts.get(row, pretrained)
-            newest = select(joined(batches), slice(-MOST_EXAMPLES, None))
+            # Before the first batch there are no examples, since none of this batch's labels is known by the refit.
+            newest = select(joined(batches or [batch]), slice(-MOST_EXAMPLES, None))
             examples = select(newest, newest.known <= row)
             if pretrained or len(examples.row) >= LEAST_EXAMPLES:
                 fits.append(_refit(row, setup, pretrained, examples))
-        examples = _examples(inputs, labels)
         if fits:
-            estimates = fits[-1].estimate(inputs)
+            batch.predicted[:] = fits[-1].predictors.ranks.predict(inputs.table)
+            estimates = fits[-1].estimate(inputs, batch.predicted)
+            outcome = labels.close * inputs.volatility * settings.closes**0.5
+            batch.error[:] = (outcome - estimates.expected) / estimates.scale
             yield inputs, estimates
-            examples = _with_forecasts(examples, fits[-1], estimates, inputs.volatility)
-        batches.append(examples)
-        while sum(len(batch.row) for batch in batches[1:]) >= MOST_EXAMPLES:
+        batches.append(batch)
+        while sum(len(each.row) for each in batches[1:]) >= MOST_EXAMPLES:
             del batches[0]
-    if refits:
-        report("Fitting the network", len(refits), len(refits))
-
-
-def _examples(inputs: ModelInputs, labels: Labels) -> Examples:
-    """Return a batch of inputs and their labels as examples, with NaN in place of their forecasts."""
-    next_return = labels.returns[:, 0] * inputs.volatility
-    return Examples(
-        inputs.table,
-        inputs.row,
-        labels.ranks,
-        labels.returns,
-        labels.outcomes,
-        labels.known,
-        next_return,
-        predictions=labels.outcomes * np.nan,
-        error=next_return * np.nan,
-    )
-
-
-def _with_forecasts(examples: Examples, fit: Fit, estimates: Estimates, volatility: Matrix) -> Examples:
-    """Return the examples with the predictions and errors of the forecasts that `fit` made, for later calibration."""
-    units = volatility[:, None] * np.sqrt(fit.hyperparameters.spans)
-    calibrated = np.column_stack([estimates.expected - estimates.usual, estimates.hedged])
-    return examples._replace(
-        predictions=calibrated / units / fit.calibration.shares,
-        error=(examples.outcomes[:, 0] * units[:, 0] - estimates.expected) / estimates.scale,
-    )
+    report("Fitting the network", len(refits), len(refits))
 
 
 def _refit(row: int, setup: ForecastSetup, pretrained: Pretrained | None, examples: Examples) -> Fit:
@@ -178,7 +159,7 @@ def _refit(row: int, setup: ForecastSetup, pretrained: Pretrained | None, exampl
     settings = setup.hyperparameters
     predictors = train(pretrained, examples.table, examples.ranks, examples.returns, settings, setup.model)
     prior = PRETRAINED_SHARE if pretrained and setup.model is None else 0.0
-    made = ~np.isnan(examples.error)
-    calibration = calibrate(examples.predictions[made], examples.outcomes[made], examples.error[made], settings.spans, prior)
-    drift = examples.next_return.sum() / max(len(made), 1)
+    errors = examples.error[~np.isnan(examples.error)]
+    calibration = calibrate(examples.predicted, examples.ranks, errors, settings.closes, prior)
+    drift = examples.next_return.sum() / max(len(examples.row), 1)
     return Fit(row, settings, pretrained, predictors, drift, len(np.unique(examples.row)), calibration)

@@ -5,7 +5,15 @@ from typing import Any
 
 import pandas as pd
 
-from bot.report.formatting import PRICE, SCORE_FORMS, garch_missing_note, liquidity_table, number, outlook_note, trust_sentence
+from bot.report.formatting import (
+    PRICE,
+    SCORE_FORMS,
+    garch_missing_note,
+    liquidity_table,
+    number,
+    outlook_note,
+    trust_sentence,
+)
 from bot.report.html import charts
 from bot.report.html.blocks import Chart, Headline, Notes, Section, Selector, TableBlock, Tiles, table_of
 from bot.report.html.downsampling import symbols_to_chart
@@ -31,7 +39,11 @@ def skill_section(name: str, skill: Skill, style: SeriesStyle) -> Section:
     return Section(
         f"Forecasts of {name}",
         [
-            Headline(f"Can it forecast the {skill.target}?", "", [skill.sentence, R2_NOTE, trust_sentence(skill.trust), *skill.caveats]),
+            Headline(
+                f"Can it forecast the {skill.target}?",
+                "",
+                [skill.sentence, R2_NOTE, trust_sentence(skill.trust), *skill.caveats],
+            ),
             Tiles(tiles),
             _liquidity_table(skill) if skill.by_liquidity else None,
             charts.columns(

@@ -241,7 +241,7 @@ class Comparison(Displayed):
     def skills(self) -> dict[str, Skill]:
         """For each neural strategy that traded, the out-of-sample record of its forecasts."""
         return {
-            name: Skill.of(result.bars, result.strategy.parameters, result.first)
+            name: Skill.of(result.bars, result.strategy.parameters, result.first, result.strategy.short)
             for name, result in self.results.items()
             if is_neural(result.strategy) and result.fill_count
         }

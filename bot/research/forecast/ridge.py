@@ -92,12 +92,11 @@ def mean_and_ridge(
             del upcoming[0]
             ridge.add([], upcoming[0])
         x = np.column_stack([inputs.table, np.ones(len(inputs.row))])
-        labels = labeller.labels(inputs, hyperparameters.horizon, closes)
+        labels = labeller.labels(inputs, closes)
         unit = inputs.volatility * closes**0.5
         mean[inputs.row, inputs.column] = ridge.mean
         fitted[inputs.row, inputs.column] = x @ ridge.weights * unit
-        y = labels.outcomes[:, 0]
-        ridge.add([RidgeExamples(x, y, y * unit, labels.known)], upcoming[0])
+        ridge.add([RidgeExamples(x, labels.close, labels.close * unit, labels.known)], upcoming[0])
     if universe is bars:
         return mean, fitted
     return mean[:, bars.columns_in_universe], fitted[:, bars.columns_in_universe]

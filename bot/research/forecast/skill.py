@@ -275,7 +275,9 @@ class Skill:
             "rank_correlation": (self.forecast.stored.expected, self.outcome),
             "outlook_rank_correlation": (self.forecast.stored.outlook, self.open_outcome),
         }
-        return {name: rank_correlations(signal, real, among & ~np.isnan(real)) for name, (signal, real) in pairs.items()}
+        return {
+            name: rank_correlations(signal, real, among & ~np.isnan(real)) for name, (signal, real) in pairs.items()
+        }
 
     @cached_property
     def _correlations(self) -> dict[str, Matrix]:

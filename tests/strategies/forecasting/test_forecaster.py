@@ -91,7 +91,7 @@ def test_one_row_at_a_time_gives_the_same_bits():
 
 
 def test_where_the_batches_are_cut_changes_no_bit(monkeypatch):
-    monkeypatch.setattr(walk_forward, "MOST_EXAMPLES_BESIDE_PRETRAINED", 2000)  # so that old examples are dropped
+    monkeypatch.setattr(walk_forward, "MOST_EXAMPLES", 2000)  # so that old examples are dropped
     bars = rough_market(3, rows=900, symbols=8)
     whole = everything(bars)
     monkeypatch.setattr(scanner, "BATCH_CELLS", 8 * 13)
@@ -115,15 +115,22 @@ def test_symbol_order_does_not_matter():
     np.testing.assert_array_equal(neural(backward)[:, ::-1], neural(bars))
 
 
-def test_a_five_bar_label_is_known_once_its_last_open_has_printed():
+def test_a_label_is_known_once_its_last_open_has_printed():
     bars = random_walks(1, 200, 1)
-    (rows,) = Scanner(bars).scan(bars)
-    labels = Labeller(bars).labels(rows, 5)
+    (inputs,) = Scanner(bars).scan(bars)
+    labels = Labeller(bars).labels(inputs)
     last = np.flatnonzero(labels.known <= 100)[-1]
-    assert rows.row[last] == 94  # bought at the open of 95, sold at the open of 100
-    assert labels.ahead[last] * rows.volatility[last] * 5**0.5 == pytest.approx(
-        bars.open[100, 0] / bars.open[95, 0] - 1
-    )
+    assert inputs.row[last] == 79  # bought at the open of 80, and held for 20 bars
+    earned = bars.open[100, 0] / bars.open[85, 0] - 1
+    assert labels.ranks[last, -1] == pytest.approx(0.3 * earned / 15**0.5 / inputs.volatility[last], rel=1e-5)
+
+
+def test_later_bars_change_nothing_in_a_market_wide_enough_to_rank():
+    bars = rough_market(1, rows=420, symbols=60, events=False)
+    rows = refit_rows(bars)[0] + 1
+    whole = forecast(bars).hedged
+    forget()
+    np.testing.assert_array_equal(forecast(bars.head(rows)).hedged, whole[:rows])
 
 
 def test_models_are_reused_only_for_the_same_data_and_settings(home):
@@ -137,7 +144,11 @@ def test_models_are_reused_only_for_the_same_data_and_settings(home):
     close = bars.close.copy()
     close[100, 0] *= 1.001
     fits = trained_for(bars)
-    assert (fits, trained_for(bars), trained_for(bars.head(590))) == (len(refit_rows(bars)), 0, 0)
+    assert (fits, trained_for(bars), trained_for(bars.head(590))) == (
+        2 * len(refit_rows(bars)),
+        0,
+        0,
+    )  # ranks and range
     assert trained_for(bars, window=6) == fits
     assert trained_for(random_walks(1, 600, 4)) == fits
     assert trained_for(replace(bars, traded=bars.traded.replacing(close=close))) == fits

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -33,7 +34,7 @@ def test_the_shipped_file_is_small_and_each_network_serves_only_later_bars():
     bars = data.load()
     fits = forecast(bars).fits
     assert [fit.pretrained.through.item().year + 1 for fit in fits] == [bars.times[fit.row].year for fit in fits]
-    assert str(pretrained.load("shipped")[-1].through) == "2024-03-08"
+    assert str(pretrained.load("shipped")[-1].through) == "2026-07-09"
 
 
 @pytest.mark.parametrize("calendar", [{"freq": "5min"}, {"freq": "W"}, {"freq": "D"}, {"start": "1990-01-01"}], ids=str)
@@ -45,7 +46,7 @@ def test_other_bars_are_forecast_without_them(calendar):
 
 def test_their_say_fades_on_a_wide_market_of_random_walks():
     skill = Skill.of(random_walks(0, 1500, 60, start="2010-01-04"), {})
-    first, last = (fit.calibration.shares[0, 0, 1] for fit in (skill.forecast.fits[0], skill.forecast.fits[-1]))
+    first, last = (fit.calibration.shares[0] for fit in (skill.forecast.fits[0], skill.forecast.fits[-1]))
     assert last < first / 3
     assert "beats" not in skill.sentence
 
@@ -86,6 +87,29 @@ def test_training_learns_nothing_from_later_years_from_non_members_or_from_the_o
 def test_training_refuses_what_it_cannot_learn_from(bars):
     with pytest.raises(InputError, match=r"20 members|daily bars"):
         pretrain(bars)
+
+
+def test_a_file_trained_by_release_2_forecasts_as_it_comes_and_is_fine_tuned():
+    """It learned, to the end of 2001, a market in which a share of each symbol's own move comes back."""
+    networks = str(Path(__file__).with_name("trained_by_release_2.npz"))
+    bars = industries(1, rows=600, reversal=0.3, start="2004-01-05")
+    made = forecast(bars, networks=networks, features={"close": bars.close})
+    for rows in (bars.head(240), bars):
+        assert Skill.of_forecast(rows, made.part(slice(len(rows))), len(rows) - 200).scores["rank_correlation"] > 0.05
+
+
+def test_fine_tuning_learns_a_market_that_goes_against_all_that_was_pretrained():
+    trending = industries(0, rows=900, reversal=-0.3, start="2010-01-04")
+    years = Skill.of(trending, {}).by_year["outlook_rank_correlation"]
+    assert years[2010] < 0 < 0.04 < years[2012]
+
+
+def test_the_size_of_the_network_is_the_users_where_it_starts_from_scratch():
+    bars = random_walks(0, 400, start="2010-01-04")
+    for settings in ({"members": 1}, {"members": 6}, {"window": 0}):
+        assert not np.array_equal(forecast(bars, **settings).expected[-1], forecast(bars).expected[-1])
+    small, large = (forecast(bars, networks="none", layers=layers).expected[-1] for layers in ("4", "8x4"))
+    assert not np.array_equal(small, large)
 
 
 def test_a_missing_or_damaged_file_is_named(tmp_path):

@@ -51,15 +51,12 @@ def test_a_tuned_win_is_no_evidence_in_either_place(names, verdict):
 @pytest.mark.parametrize(
     ("start", "first", "tuned", "words"),
     [
-        ("2010-01-01", 0, True, "over these dates"),
-        ("2017-01-01", 0, True, "use prices after 2024-03-08"),
-        ("2017-01-01", 259, False, "had been looked at"),  # it opens on the last close of 2017
-        ("2018-01-01", 0, False, "had been looked at"),
-        ("2024-03-07", 0, False, "use --start 2024-03-09"),
-        ("2024-03-08", 0, False, None),
+        ("2010-01-01", 0, True, "use prices after 2026-07-09"),
+        ("2026-07-08", 0, True, "use --start 2026-07-10"),
+        ("2026-07-08", 1, False, None),  # it opens on the last close that was tuned on
     ],
 )
-def test_dates_up_to_2017_were_tuned_on_and_only_those_after_march_2024_are_clean(start, first, tuned, words):
+def test_only_dates_after_the_last_that_was_tuned_on_are_clean(start, first, tuned, words):
     bars = random_walks(0, 400, start=start)
     note = tuning_note(bars, first)
     assert was_tuned_on(bars, first) == tuned
@@ -68,7 +65,7 @@ def test_dates_up_to_2017_were_tuned_on_and_only_those_after_march_2024_are_clea
 
 def test_the_network_can_win_on_later_dates():
     sample = data.load()
-    later = data.Bars(sample.times + np.timedelta64(7 * 1000, "D"), sample.symbols, sample.traded)
+    later = data.Bars(sample.times + np.timedelta64(7 * 1400, "D"), sample.symbols, sample.traded)
 
     def loser(bars):
         return np.tile((np.arange(len(bars)) % 2)[:, None] / 5, 5)

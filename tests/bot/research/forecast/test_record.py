@@ -168,3 +168,20 @@ def test_ridge_neither_overfits_noise_nor_misses_a_signal(rows, reversal, least)
     moves = np.random.default_rng(0).normal(0, 0.01, (rows, 3))
     bars = from_returns(moves - reversal * np.roll(moves, 1, axis=0))
     assert score_centre(mean_and_ridge(bars, Hyperparameters(), {})[1], reverting(bars).outcome)["r2"] > least
+
+
+def test_the_outlook_is_scored_from_the_next_open_year_by_year(tmp_path):
+    bars = random_walks(0, 400, 6, start="2015-01-05")
+    opens = bars.frame(bars.open)
+    earned = opens.shift(-6) / opens.shift(-1) - 1
+    daily = bars.frame(forecast(bars).outlook)[40:-6].corrwith(earned[40:-6], axis=1, method="spearman")
+    skill = bot.score(forecast, bars)
+    assert skill.scores["outlook_rank_correlation"] == pytest.approx(daily.mean())
+    assert list(skill.by_year["outlook_rank_correlation"]) == pytest.approx(
+        list(daily.groupby(daily.index.year).mean())
+    )
+    ran = sinnbot("forecast", write_files(bars, tmp_path / "prices"), "--out", tmp_path / "page.html")
+    page = Page(tmp_path / "page.html")
+    assert "From the next open" in ran.out
+    assert len(page.tables["the-close-and-the-next-open.csv"]) == 2
+    assert "trusted now" in page.text

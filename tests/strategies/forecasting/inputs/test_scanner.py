@@ -3,14 +3,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from strategies.forecasting.inputs.batch import RowGroups
+from strategies.forecasting.inputs.batch import RowGroups, joined
 from strategies.forecasting.inputs.factors import MONTH, YEAR, Factors
-from strategies.forecasting.inputs.scanner import BUILT_IN, ModelInputs, Scanner
+from strategies.forecasting.inputs.scanner import BUILT_IN, Scanner
 from tests.markets import industries, random_walks, rough_market
 
 
 def inputs_of(bars, since=0):
-    return ModelInputs.joined(Scanner(bars).scan(bars, since=since)).built_in
+    return joined(list(Scanner(bars).scan(bars, since=since))).table
 
 
 def test_factors_explain_what_the_leading_principal_components_do():
