@@ -2,7 +2,7 @@
 
 from bot.cli.options import Check, GrossLimit, Json, Prices, Seed, Set, Sources, StrategyName, pairs
 from bot.cli.output import show, show_json, show_table
-from bot.report.formatting import PRICE, number
+from bot.report.formatting import PRICE, has_trust, number, trust_sentence
 
 
 def signals(
@@ -32,6 +32,9 @@ def signals(
         refuse_look_ahead(chosen, bars)
     table = next_open(chosen, bars, gross_limit)
     notes = table.attrs.get("notes", [])
+    figures = table.max(numeric_only=True).dropna().to_dict()  # Every member has the same figures of trust.
+    if has_trust(figures):
+        notes = [*notes, trust_sentence(figures)]
     if as_json:
         show_json(
             {

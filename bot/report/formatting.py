@@ -219,7 +219,7 @@ def trust_sentence(figures: Mapping[str, float]) -> str:
 
 def outlook_note(horizon: int) -> str:
     """Return the note that explains the rank correlation from the next open."""
-    return f'"From the next open" is the rank correlation of the outlook with the {horizon}-bar return that an order can earn.'
+    return f'"From the next open" is the rank correlation with the {horizon}-bar return that an order can earn.'
 
 
 def garch_missing_note(count: int) -> str:

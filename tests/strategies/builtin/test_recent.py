@@ -1,5 +1,6 @@
 """Targets that are worked out from the last rows alone have the bits of a backtest's."""
 
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -49,7 +50,9 @@ def test_a_tilt_that_nothing_has_held_up_for_long_is_exactly_none_either_way():
 @pytest.mark.parametrize("freq", ["B", "h"])
 @pytest.mark.parametrize("weights", [long_only, long_short])
 @pytest.mark.parametrize("trouble", ["none", "thin", "dead", "back again", "no more volume", "a member again"])
-def test_the_rows_wanted_are_a_backtests_and_the_others_have_no_opinion(trouble, weights, freq):
+def test_the_rows_wanted_are_a_backtests_and_the_others_have_no_opinion(trouble, weights, freq, monkeypatch):
+    # Random tilts earn no trust, so it is made to follow every bit of their record instead.
+    monkeypatch.setattr(sys.modules[weights.__module__], "trust", lambda sharpe: 1 / (1 + sharpe**2))
     bars, made = market(trouble, freq)
     whole = weights(bars, made)
     with targets_needed_from(WANTED):
