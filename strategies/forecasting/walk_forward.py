@@ -16,7 +16,7 @@ from strategies.forecasting.pretrained import Pretrained, starting_rows
 from strategies.forecasting.schedule import refit_rows
 from strategies.forecasting.training import LEAST_EXAMPLES, Hyperparameters, Predictors, Regressor, train
 
-MOST_EXAMPLES = 400_000  # Only this many of the newest examples are kept, to bound the time that one refit takes.
+MOST_EXAMPLES = 800_000  # Only this many of the newest examples are kept, to bound the time that one refit takes.
 RANK_UNIT = 0.6  # what one deviation of a predicted rank has been worth, in units of volatility
 USUAL_LOG_SCALE = -0.35  # the typical log-scale of a return, in units of volatility
 DRIFT_PRIOR = 2500  # This many of the user's own bars count for as much as the pretrained mean return.
