@@ -15,6 +15,7 @@ from strategies.indicators.ranges import adx, directional, donchian, keltner, ob
 from strategies.indicators.ranking import rank, top_k
 from strategies.indicators.rebalancing import rebalance
 from strategies.indicators.selection import above, below, between
+from strategies.indicators.sizing import hrp, inverse_volatility, min_variance, risk_parity, target_volatility
 from strategies.indicators.statistics import rolling_beta, rolling_correlation, zscore
 from strategies.indicators.technical import (
     atr,
@@ -55,12 +56,15 @@ __all__ = [
     "flatten",
     "forecast",
     "hold",
+    "hrp",
+    "inverse_volatility",
     "keltner",
     "lag",
     "latest",
     "long_only",
     "long_short",
     "macd",
+    "min_variance",
     "move_stops",
     "neural",
     "neural_neutral",
@@ -70,6 +74,7 @@ __all__ = [
     "rebalance",
     "returns",
     "rise_fall",
+    "risk_parity",
     "rolling_beta",
     "rolling_correlation",
     "rolling_high",
@@ -80,6 +85,7 @@ __all__ = [
     "sma",
     "stochastic",
     "strategy",
+    "target_volatility",
     "timeframe",
     "top_k",
     "vol_target",

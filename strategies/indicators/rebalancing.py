@@ -12,37 +12,53 @@ from strategies.arrays import as_numbers
 from strategies.constants import TOLERANCE
 from strategies.context import request_rebalances
 from strategies.eligibility import as_of_last_bar, eligible, member_rows
+from strategies.indicators.trading_days import PERIODS, period_ends
 
-PERIODS = {"day": "D", "week": "W", "month": "M", "quarter": "Q", "year": "Y"}
 MAX_WAIT = 2  # a rebalance waits at most this many rows for a symbol whose market is on holiday
 
 
-def rebalance(targets: ArrayLike, bars: Bars, every: str = "month") -> Matrix:
+def rebalance(targets: ArrayLike, bars: Bars, every: str = "month", on: str = "first") -> Matrix:
     """Take the targets of the first bar of each day, week, month, quarter or year, and keep them until the next.
 
     On that bar every symbol is traded back to its target, even if the target is unchanged, and whatever the strategy
     then does with the result. The rebalance waits up to two rows for a symbol whose market is on holiday. If that
     market is still shut, the symbol is not sold just because it has no price.
+
+    With `on="last"` the targets are those of each period's last bar, and the orders fill as the next period opens.
     """
-    rows = rebalance_rows(bars, every)
+    rows = rebalance_rows(bars, every, on)
     request_rebalances(bars, rows)
-    taken = _targets_on(rows, _broadcast_targets(targets, bars), bars)
-    latest = np.searchsorted(rows, np.arange(len(bars)), "right")
-    kept = np.vstack([np.full(len(bars.symbols), np.nan), taken])[latest]
+    taken = _targets_on(rows, broadcast_to_bars(targets, bars, "rebalance needs targets"), bars)
+    kept = keep_until_next(taken, rows, bars)
     return cast(Matrix, bars.frame(kept)) if isinstance(targets, pd.DataFrame | pd.Series) else kept
 
 
-def rebalance_rows(bars: Bars, every: str) -> NDArray[np.int64]:
-    """Return the rows on which to rebalance: the first row of each period, where `every` is "day", "week" and so on.
+def keep_until_next(targets: Matrix, rows: NDArray[np.int64], bars: Bars) -> Matrix:
+    """Spread the targets of some `rows` over all the bars. Each stands until the next, with NaN before the first."""
+    latest = np.searchsorted(rows, np.arange(len(bars)), "right")
+    return np.vstack([np.full(len(bars.symbols), np.nan), targets])[latest]
+
+
+def rebalance_rows(bars: Bars, every: str, on: str = "first") -> NDArray[np.int64]:
+    """Return the rows on which to rebalance: the "first" or the "last" row of each "day", "week" and so on.
+
+    If a period's last row was not known at the time to be the last, the first row of the next period stands in for it.
 
     Except for daily rebalancing, a row is put off by up to `MAX_WAIT` rows while a member is on holiday, which means
     that it has no bar although it had one just before.
     """
     if every not in PERIODS:
         raise unknown_name_error("period", every, PERIODS)
-    rows = np.flatnonzero(member_rows(bars))
+    if on not in ("first", "last"):
+        raise InputError(f'A rebalance is on="first" or on="last" bar of its period, not {on!r}.')
+    counted = member_rows(bars)
+    rows = np.flatnonzero(counted)
     period = bars.times[rows].to_period(PERIODS[every]).astype("int64").to_numpy()
     starts = np.flatnonzero(np.diff(period, prepend=period[:1] - 1))
+    if on == "last":
+        known_last = np.flatnonzero(period_ends(bars, every, counted)[1][rows])
+        stand_ins = np.setdiff1d(starts[1:], known_last + 1)
+        starts = np.union1d(known_last, stand_ins)
     if every == "day":
         return rows[starts]
     has_bar = ~np.isnan(bars.traded.close)[rows]
@@ -56,17 +72,18 @@ def rebalance_rows(bars: Bars, every: str) -> NDArray[np.int64]:
     return rows[np.unique(starts)]
 
 
-def _broadcast_targets(targets: ArrayLike, bars: Bars) -> Matrix:
-    """Return the targets given to `rebalance` as a `time × symbol` array, or raise `InputError` if they do not fit.
+def broadcast_to_bars(targets: ArrayLike, bars: Bars, rule: str) -> Matrix:
+    """Return a user's targets or conditions as a `time × symbol` array, or raise `InputError` if they do not fit.
 
-    A single column applies to every symbol, and a DataFrame's columns are matched to the symbols by name.
+    A single column applies to every symbol, and a DataFrame's columns are matched to the symbols by name. `rule` is the
+    start of the error message.
     """
     if isinstance(targets, pd.DataFrame) and set(targets.columns) == set(bars.symbols):
         targets = targets[list(bars.symbols)]
-    weights = as_numbers(targets)
+    weights = as_numbers(targets, f"{rule} that are numbers")
     shape = bars.traded.shape
     if weights.shape not in (shape, (len(bars), 1), (len(bars),)):
-        raise InputError(f"rebalance needs targets of shape {shape}, one row per bar, not {weights.shape}.")
+        raise InputError(f"{rule} of shape {shape}, one row per bar, not {weights.shape}.")
     return np.broadcast_to(weights.reshape(len(bars), -1), shape)
 
 

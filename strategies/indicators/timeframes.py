@@ -18,8 +18,7 @@ from sinnbot_runtime.errors import InputError, unknown_name_error
 from strategies.arrays import as_numbers
 from strategies.context import StrategyCall
 from strategies.indicators.pandas_support import map_arrays, with_labels_of
-from strategies.indicators.rebalancing import PERIODS
-from strategies.indicators.trading_days import trading_days_until
+from strategies.indicators.trading_days import PERIODS, ends_day, period_ends
 
 _MINUTES = re.compile(r"([1-9]\d{0,3}) ?min(?:utes?)?")
 
@@ -91,15 +90,8 @@ def _periods(bars: Bars, every: str) -> tuple[Times, NDArray[np.bool_]]:
     Only what could be known at the row's own close counts. So the last bar before an unexpected closure of the market
     is not marked, because the daemon could not have known that it was the last.
     """
-    days = bars.timeline.days
-    ends_day = _ends_day(bars)
     if every in PERIODS:
-        periods = pd.DatetimeIndex(days).to_period(PERIODS[every])
-        last_days = periods.end_time.to_numpy().astype("datetime64[D]")
-        if every == "day":
-            return last_days, ends_day
-        days_left = trading_days_until(days, np.ones((len(days), 1), bool), last_days[:, None])[:, 0]
-        return last_days, ends_day & (days_left == 0)
+        return period_ends(bars, every, np.ones(len(bars), bool))
     if not (match := _MINUTES.fullmatch("60min" if every == "hour" else str(every))):
         raise unknown_name_error("timeframe", str(every), [*PERIODS, "hour", "15min"])
     if not bars.intraday and len(bars) > 1:
@@ -108,22 +100,7 @@ def _periods(bars: Bars, every: str) -> tuple[Times, NDArray[np.bool_]]:
     clock = bars.local_times.to_numpy().astype(TIME)
     midnight = clock.astype("datetime64[D]")
     ends = midnight + ((clock - midnight) // length + 1) * length
-    return ends, ends_day | (clock + _shortest_steps(bars) >= ends)
-
-
-def _ends_day(bars: Bars) -> NDArray[np.bool_]:
-    """Return, for each row, whether it could be known at its close that it was the last bar of its day.
-
-    That is true of all daily bars. Of intraday bars it is true at the exchange's closing time, unless the exchange is
-    unknown or the bars have by then shown trading outside regular hours.
-    """
-    if not bars.intraday:
-        return np.ones(len(bars), bool)
-    if bars.hours is None or bars.hours.exchange is None:
-        return np.zeros(len(bars), bool)
-    minutes_left = bars.minutes_to_close
-    trades_after_hours = np.logical_or.accumulate((minutes_left < 0) | (bars.minutes_since_open <= 0))
-    return np.asarray((minutes_left == 0) & ~trades_after_hours)
+    return ends, ends_day(bars) | (clock + _shortest_steps(bars) >= ends)
 
 
 def _shortest_steps(bars: Bars) -> NDArray[np.timedelta64]:

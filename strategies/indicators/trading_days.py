@@ -8,10 +8,14 @@ a Saturday or a Sunday, it is expected on that day of the week too.
 from functools import cache
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
+from data.bars import Bars
 from data.calendar import regular_holidays
 from data.times import SATURDAY, SUNDAY, TIME, Times, weekdays
+
+PERIODS = {"day": "D", "week": "W", "month": "M", "quarter": "Q", "year": "Y"}  # as pandas names them
 
 # A symbol's calendar is a set of these bits: the kinds of unusual day on which it has had a bar so far.
 _HOLIDAYS = 1
@@ -40,6 +44,33 @@ def trading_days_until(days: Times, has_bar: NDArray[np.bool_], targets: Times) 
         cells = calendars == calendar
         counts[cells] = np.busday_count(starts[cells] + 1, targets[cells] + 1, weekmask, [] if calendar else holidays)
     return counts
+
+
+def period_ends(bars: Bars, every: str, counted: NDArray[np.bool_]) -> tuple[Times, NDArray[np.bool_]]:
+    """Return the last date of each row's period, and whether the row was known at its own close to end that period.
+
+    `every` is one of `PERIODS`. The days on which the market trades are learned from the `counted` rows alone. The last
+    bar before an unexpected closure is not marked, because the daemon could not have known that it was the last.
+    """
+    days = bars.timeline.days
+    last_days = pd.DatetimeIndex(days).to_period(PERIODS[every]).end_time.to_numpy().astype("datetime64[D]")
+    days_left = trading_days_until(days, counted[:, None], last_days[:, None])[:, 0]
+    return last_days, ends_day(bars) & (days_left == 0)
+
+
+def ends_day(bars: Bars) -> NDArray[np.bool_]:
+    """Return, for each row, whether it could be known at its close that it was the last bar of its day.
+
+    That is true of all daily bars. Of intraday bars it is true at the exchange's closing time, unless the exchange is
+    unknown or the bars have by then shown trading outside regular hours.
+    """
+    if not bars.intraday:
+        return np.ones(len(bars), bool)
+    if bars.hours is None or bars.hours.exchange is None:
+        return np.zeros(len(bars), bool)
+    minutes_left = bars.minutes_to_close
+    trades_after_hours = np.logical_or.accumulate((minutes_left < 0) | (bars.minutes_since_open <= 0))
+    return np.asarray((minutes_left == 0) & ~trades_after_hours)
 
 
 @cache

@@ -63,6 +63,8 @@ def deposit(world, amount):
         ("rsi2.py:rsi2", {"max_positions": 2}, {}, ["AAPL", "IBM", "MSFT"]),
         ("turtle.py:turtle", {"gross_limit": 2}, {}, ["AAPL", "IBM", "MSFT"]),
         ("pairs.py:pairs", {}, {}, ["IBM", "MSFT"]),
+        ("dual_momentum.py:dual_momentum", {}, {"bonds": "IBM"}, ["AAPL", "IBM", "MSFT"]),
+        ("risk_parity.py:balanced", {}, {}, ["AAPL", "IBM", "MSFT"]),
         ("saver.py:sixty_forty", {"deposit": 500}, {"stocks": "AAPL", "bonds": "IBM"}, ["AAPL", "IBM"]),
     ],
 )

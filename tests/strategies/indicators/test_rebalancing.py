@@ -131,3 +131,37 @@ def test_sixty_forty_trades_every_month_like_a_plain_loop(shared):
     looped = 100_000 * (1 + monthly @ pd.Series(weights)).prod()
     assert result.equity.iloc[-1] == pytest.approx(looped, rel=0.02)
     assert result.equity.iloc[-1] == pytest.approx(533_000, rel=0.01)
+
+
+def last_days(bars, every="month"):
+    return rebalance_days(lambda bars: rebalance(np.full(bars.close.shape, 0.5), bars, every, on="last"), bars)
+
+
+def test_on_last_knows_the_last_trading_day_without_a_later_bar():
+    bars = bars_of("2024-02-26", A=[1] * 24)  # these end on 28 March, the day before Good Friday
+    assert last_days(bars) == ["2024-02-29", "2024-03-28"]
+    assert last_days(bars.head(23)) == ["2024-02-29"]
+    targets = rebalance(np.arange(24.0), bars, on="last")[:, 0]
+    np.testing.assert_array_equal(targets, [nan] * 3 + [3] * 20 + [23])
+
+
+def test_on_last_takes_the_next_bar_after_an_unexpected_closure():
+    bars = bars_of("2024-01-29", A=[1] * 6)
+    assert last_days(bars.rows([0, 1, 3, 4, 5])) == ["2024-02-01"]
+
+
+def test_on_last_waits_for_the_weekend_of_a_market_that_trades_then():
+    assert last_days(bars_of("2024-03-01", "D", COIN=[1] * 35)) == ["2024-03-31"]
+
+
+@pytest.mark.parametrize("every", ["day", "week", "month"])
+def test_on_last_is_causal_through_gaps_and_changes_of_members(every):
+    bars = members_on(rough_market(3, rows=140), S0=slice(8, 100), S1=slice(30, None))
+    whole = last_days(bars, every)
+    for rows in range(1, len(bars)):
+        assert last_days(bars.head(rows), every) == [day for day in whole if day <= bars.label(rows - 1)]
+
+
+def test_on_is_first_or_last():
+    with pytest.raises(InputError, match='on="first" or on="last"'):
+        rebalance(FLAT.close, FLAT, on="end")

@@ -203,6 +203,7 @@ def test_a_function_is_checked_too_unless_asked_not_to():
             f"{EXAMPLES}/{name}"
             for name in ("momentum.py:momentum", "mean_reversion.py:dip", "filtered_rule.py:filtered")
         ),
+        *(f"{EXAMPLES}/{name}" for name in ("faber.py:faber", "risk_parity.py:balanced")),
     ],
     ids=lambda name: name.rpartition(":")[2],
 )
