@@ -20,7 +20,8 @@ from sinnbot_runtime.errors import InputError
 
 PATHS = 10_000
 PERCENTILES = (5, 25, 50, 75, 95)
-FLOOR = 0.1  # The fan also has this percentile, under which a paper account has fallen out of its range.
+FLOOR = 0.1  # A paper account has fallen out of its range when it is under this percentile.
+FAN_PERCENTILES = (FLOOR, *PERCENTILES)
 MOST_YEARS = 100
 FURTHEST = 10  # A simulation may be this many times as long as its backtest.
 FAN_ROWS = 100
@@ -57,7 +58,7 @@ class MonteCarlo:
     def sentence(self) -> str:
         """The range of final equity in words, with the chance of running out if money is paid in or out."""
         final = self.final_equity
-        paid = f" and {flow(self.deposited)}" if self.deposited else ""
+        paid = f", with {flow(self.deposited)}" if self.deposited else ""
         sentence = (
             f"From {money(self.result.cents[0] / 100)}{paid}, nine in ten {self.years:g}-year paths end between "
             f"{money(final[5])} and {money(final[95])}, and half end above {money(final[50])}."
@@ -94,7 +95,7 @@ def monte_carlo(result: Result, years: float = 5, *, seed: int | None = None) ->
     of_peak = np.ones(PATHS)  # each path's value as a share of its highest so far, apart from deposits
     lowest = np.ones(PATHS)
     ran_out = np.zeros(PATHS, bool)
-    rows = [np.percentile(equity, [FLOOR, *PERCENTILES])]
+    rows = [np.percentile(equity, FAN_PERCENTILES)]
     for step, (amount, growth) in enumerate(zip(paid, _draws(returns, seed or 0), strict=False), 1):
         of_peak = np.minimum(of_peak * growth, 1)
         lowest = np.minimum(lowest, of_peak)
@@ -103,8 +104,8 @@ def monte_carlo(result: Result, years: float = 5, *, seed: int | None = None) ->
             equity = np.maximum(equity + amount, 0)
             ran_out |= equity == 0
         if step == steps[len(rows)]:
-            rows.append(np.percentile(equity, [FLOOR, *PERCENTILES]))
-    fan = pd.DataFrame(rows, days[day_of_step[steps]], [FLOOR, *PERCENTILES])
+            rows.append(np.percentile(equity, FAN_PERCENTILES))
+    fan = pd.DataFrame(rows, days[day_of_step[steps]], list(FAN_PERCENTILES))
     chance = float(ran_out.mean()) if paid.any() else None
     return MonteCarlo(result, years, fan, steps, 1 - lowest, float(paid.sum()), chance)
 

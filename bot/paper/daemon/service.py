@@ -18,6 +18,7 @@ from bot.paper.commands import stopped_since
 from bot.paper.config.reading import Config, read_config, with_keys
 from bot.paper.daemon import alerts
 from bot.paper.daemon.idle import TickInputs
+from bot.paper.daemon.ranges import watch_range
 from bot.paper.feed.fetcher import state_of
 from bot.paper.feed.sources import SourceFeed
 from bot.paper.health import account_subject, is_healthy, set_pulse
@@ -118,7 +119,12 @@ class Service:
     def _publish(self, found: dict[str, str], next_run: str | None) -> dict[str, str]:
         """Update the health, the alerts and the page after a tick. Return the problems it `found`, with any others."""
         problems = found | self._refusals
+        summarised = self.journal.outbox.health().announced.get("summary")
         self._report(problems, next_run)
+        is_new_day = self.journal.outbox.health().announced.get("summary") != summarised
+        if is_new_day and (bars := self.tick.archive.bars):
+            for trader in self.tick.traders:
+                watch_range(trader, bars)
         set_pulse(self.journal.path, self.clock.now())
         problems |= self._deliver(problems)
         self._update_page()

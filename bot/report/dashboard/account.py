@@ -12,6 +12,7 @@ from bot.paper.store.accounts import AccountLog
 from bot.paper.store.journal import Journal
 from bot.paper.store.rows import FINAL, JsonMapping, Label, LoggedFill
 from bot.paper.views.accounts import AccountView, on_clock
+from bot.paper.views.ranges import ACTUAL, returns_in_range
 from bot.paper.views.reasons import fill_reasons, order_reasons
 from bot.paper.views.standings import Standing
 from bot.report.dashboard import wording
@@ -19,7 +20,9 @@ from bot.report.dashboard.links import command_button, link
 from bot.report.formatting import PRICE, number, settings
 from bot.report.html import charts
 from bot.report.html.blocks import Block, Button, Buttons, Cell, Facts, Form, Notes, Section, Tile, Tiles, table_of
-from bot.report.html.palette import YARDSTICK, series_styles
+from bot.report.html.palette import YARDSTICK, SeriesStyle, series_styles, style_of
+from bot.report.sections.outcomes import fan_chart
+from bot.research.monte_carlo import FLOOR
 
 LATEST_FILLS = 200
 LATEST_DECISIONS = 10  # Unfilled orders are listed for this many of an account's decisions.
@@ -69,7 +72,14 @@ def account_sections(
     commands = [command_button(word, account=name) for word in ("pause", "resume", "flatten", "deposit")]
     choices = {"symbol": sorted(account.saved.state.symbols)}
     return [
-        Section("Standing", [*_standing_blocks(account, summary, standing), Buttons(commands) if live else None]),
+        Section(
+            "Standing",
+            [
+                *_standing_blocks(account, summary, standing),
+                _range_chart(journal, account),
+                Buttons(commands) if live else None,
+            ],
+        ),
         Section(
             "Positions",
             [
@@ -170,6 +180,20 @@ def _standing_blocks(account: AccountView, summary: JsonMapping, standing: Stand
         Notes([wording.verdict(standing)] if standing else []),
         charts.lines(f"Equity of {name}", curves, styles, charts.axis(",.2f"), note=note),
     ]
+
+
+def _range_chart(journal: Journal, account: AccountView) -> Block | None:
+    """Return a chart of the account's return inside the range that its backtest gave, or None if it has no range."""
+    table = returns_in_range(journal, account)
+    if table is None:
+        return None
+    table = on_clock(table, account.hours).rename(columns={ACTUAL: "this account", FLOOR: "alert level"})
+    style = style_of(account.name)
+    note = "The paths come from a backtest on the bars before this chart begins. One in 1,000 is under the alert level."
+    lines = {"this account": style, "alert level": SeriesStyle("--amber", "dot")}
+    return fan_chart(
+        f"Return of {account.name}, in its backtest's range", table, style, charts.axis(".2%"), note, **lines
+    )
 
 
 def _next_orders(log: AccountLog, account: AccountView, summary: JsonMapping) -> pd.DataFrame:

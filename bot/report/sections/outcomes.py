@@ -43,7 +43,7 @@ def fan_chart(
 
     `lines` gives the style of each further column of the fan that is to be drawn, by its name.
     """
-    curves = {"median": fan[50]} | {name: fan[name] for name in lines}
+    curves = {name: fan[name] for name in lines} | {"median": fan[50]}
     note = f"At each date the dark band holds half of the simulated paths, and the light band nine in ten. {note}"
     chart = charts.lines(title, curves, {"median": GREY._replace(dash="dash"), **lines}, yaxis, note, height=340)
     edge = {"mode": "lines", "line": {"width": 0}, "fillcolor": f"{style.colour}/0.16"}
