@@ -7,6 +7,7 @@ from sinnbot_runtime.lazy import lazy_names
 if TYPE_CHECKING:
     from bot.engine.result import Result as Result
     from bot.engine.rules import Rules as Rules
+    from bot.research.analysis import analyze as analyze
     from bot.research.backtest import backtest as backtest
     from bot.research.compare.comparison import compare as compare
     from bot.research.forecast.experiment import score as score
@@ -18,6 +19,7 @@ else:
         {
             "engine.result": "Result",
             "engine.rules": "Rules",
+            "research.analysis": "analyze",
             "research.compare.comparison": "compare",
             "research.backtest": "backtest",
             "research.forecast.experiment": "score",

@@ -42,7 +42,7 @@ def _expand_column(answer: Matrix, bars: Bars, strategy: str) -> Matrix:
     if answer.shape == (len(bars),) and len(bars.symbols) == 1:
         return answer[:, None]
     raise InputError(
-        f"{strategy} returned shape {answer.shape}, but targets must be {bars.traded.close.shape}: "
+        f"{strategy} returned shape {answer.shape}, but it must return {bars.traded.close.shape}: "
         "one row per bar and one column per symbol."
     )
 

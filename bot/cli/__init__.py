@@ -13,7 +13,7 @@ from bot.cli.command import GroupedHelpCommand, with_flags
 from bot.cli.output import narrating, say
 from sinnbot_runtime.errors import InputError
 
-COMMANDS = ("compare", "backtest", "sweep", "monte_carlo", "forecast", "train", "signals", "check", "trials")
+COMMANDS = ("compare", "backtest", "sweep", "analyze", "monte_carlo", "forecast", "train", "signals", "check", "trials")
 GROUPS = ("data", "paper")
 
 

@@ -15,10 +15,12 @@ from bot.report.formatting import settings
 from bot.report.html.document import Destination, write_page
 from bot.report.html.palette import series_styles, style_of
 from bot.report.sections import forecasts, performance, sweeps, trading
+from bot.report.sections.analysis import analysis_sections
 from bot.report.sections.factors import factors_section
 from bot.report.sections.outcomes import outcomes_section
 from bot.report.sections.provenance import format_strategy, provenance_section, subtitle
 from bot.report.sections.verdicts import pairs_section, verdict_section
+from bot.research.analysis import Analysis
 from bot.research.backtest import Backtest
 from bot.research.compare.comparison import Comparison
 from bot.research.forecast.skill import Skill
@@ -26,7 +28,7 @@ from bot.research.monte_carlo import MonteCarlo
 from bot.research.sweep.result import Sweep
 from bot.research.wording import counted
 
-__all__ = ["backtest_page", "comparison_page", "forecast_page", "monte_carlo_page", "sweep_page"]
+__all__ = ["analysis_page", "backtest_page", "comparison_page", "forecast_page", "monte_carlo_page", "sweep_page"]
 
 
 def comparison_page(path: Destination, comparison: Comparison, command: str = "") -> Path:
@@ -86,6 +88,13 @@ def monte_carlo_page(
     return write_page(
         path, "Monte Carlo", result.strategy.name, subtitle(result.bars, result.first, result.rules), sections
     )
+
+
+def analysis_page(path: Destination, analysis: Analysis, command: str = "") -> Path:
+    """Write the HTML report of a signal's analysis to `path`, and return that path."""
+    facts = {"Signal": format_strategy(analysis.signal)}
+    sections = [*analysis_sections(analysis), provenance_section(analysis.bars, command, facts, notes=analysis.caveats)]
+    return write_page(path, "Signal", analysis.signal.name, subtitle(analysis.bars, analysis.first), sections)
 
 
 def sweep_page(path: Destination, sweep: Sweep, command: str = "") -> Path:

@@ -6,7 +6,7 @@ from typing import Any
 
 from bot.engine.result import Result, simulate
 from bot.research.benchmark import BenchmarkSource
-from bot.research.caveats import is_neural, survivorship_note, tuning_note
+from bot.research.caveats import caveats_for
 from bot.research.factors import FactorTable, Regression
 from bot.research.head_to_head import HeadToHead
 from bot.research.run import define_run
@@ -16,7 +16,6 @@ from data.bars import Bars, WatchSources
 from data.members import MembersSource
 from data.readers.series import SeriesSources
 from strategies.loading import StrategyLike
-from strategies.weights import UNCHECKED, FixedWeights
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -29,11 +28,8 @@ class Backtest(Result):
     @property
     def caveats(self) -> list[str]:
         """Sentences that give reasons to doubt this result, which its figures cannot show."""
-        tuning = tuning_note(self.bars, self.first) if is_neural(self.strategy) else None
         benchmark = self.benchmark.yardstick.bars.warnings if self.benchmark else ()
-        unchecked = UNCHECKED if isinstance(self.strategy.function, FixedWeights) else None
-        survivors = survivorship_note(self.bars, self.first)
-        return list(filter(None, [unchecked, *self.bars.series.doubts(), tuning, survivors, *benchmark]))
+        return [*caveats_for(self.strategy, self.bars, self.first), *benchmark]
 
 
 def backtest(

@@ -6,12 +6,20 @@ from data.bars import Bars
 from data.times import years_between
 from strategies.contract import Strategy
 from strategies.loading import find
+from strategies.weights import UNCHECKED, FixedWeights
 
 # The network's design was chosen on the built-in sample, on Indian stocks to 2020, and on US stocks up to this day.
 TUNED_THROUGH = np.datetime64("2026-07-09")
 MANY_SYMBOLS = 10
 MANY_YEARS = 5
 LAST_DAYS = np.timedelta64(10, "D")  # a symbol with a bar this close to the end counts as alive
+
+
+def caveats_for(strategy: Strategy, bars: Bars, first: int) -> list[str]:
+    """Return each reason to doubt a test of this strategy or signal on the bars from row `first` on."""
+    unchecked = UNCHECKED if isinstance(strategy.function, FixedWeights) else None
+    tuning = tuning_note(bars, first) if is_neural(strategy) else None
+    return list(filter(None, [unchecked, *bars.series.doubts(), tuning, survivorship_note(bars, first)]))
 
 
 def is_neural(strategy: Strategy) -> bool:

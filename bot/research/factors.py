@@ -10,6 +10,7 @@ from bot.engine.kernel.records import Floats, Indices
 from bot.engine.result import Result
 from bot.engine.statistics.metrics import simple_returns
 from bot.engine.statistics.summary import defined
+from bot.research.significance.newey_west import usual_window, variance_of_sum
 from bot.research.wording import rate_name
 from data.bars import Bars
 from data.options import Options
@@ -156,9 +157,7 @@ def _least_squares(inputs: Floats, outcome: Floats) -> tuple[list[float], list[l
     weights = np.linalg.pinv(inputs)
     coefficients = weights @ outcome
     residuals = outcome - inputs @ coefficients
-    # The squares of moving sums over this window add up to the autocovariances, with Bartlett's weights.
-    window = np.ones(int(4 * (count / 100) ** (2 / 9)) + 1)
-    variances = np.array([np.sum(np.convolve(each, window) ** 2) for each in weights * residuals]) / len(window)
+    variances = np.array([variance_of_sum(each, usual_window(count)) for each in weights * residuals])
     margins = stdtrit(count - columns, 0.975) * np.sqrt(variances * count / (count - columns))
     intervals = np.column_stack([coefficients - margins, coefficients + margins])
     return coefficients.tolist(), intervals.tolist(), defined(1 - residuals.var() / outcome.var())

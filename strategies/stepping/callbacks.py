@@ -31,9 +31,7 @@ from strategies.stepping.orders import Request
 from strategies.stepping.purity import refuse_changed_dependencies
 from strategies.stepping.signals import PRICES, Signals, StepAccount, StepPosition
 
-BAR_OFFSET = len(StepPosition._fields) + len(
-    StepAccount._fields
-)  # the index at which the bar's fields begin in the inputs
+BAR_OFFSET = len(StepPosition._fields) + len(StepAccount._fields)  # where the bar's fields begin in the inputs
 CLOSE = BAR_OFFSET + PRICES.index("close")  # the index of the bar's close in the inputs
 MAX_COMPILATIONS = 3  # a step whose closure variables keep changing runs as Python after this many compilations
 Fields = tuple[tuple[str, type], ...]

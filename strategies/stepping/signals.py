@@ -29,6 +29,8 @@ class StepPosition(NamedTuple):
     entries: int  # the number of orders that have opened the position or added to it
     bars_held: int  # 0 at the close of the bar of entry
     best_price: float  # the highest price since the entry, or the lowest if short; 0 with no position
+    value: float  # what the shares are worth at this close; negative if short
+    weight: float  # that value as a share of the account's equity
 
     def __bool__(self) -> bool:
         """Return whether any shares are held, so that `if position:` works. A plain tuple would always be true."""

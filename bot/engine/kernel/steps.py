@@ -144,6 +144,8 @@ def _call_step(close: Floats, stepper: Stepper, book: Book, holding: Holding, re
     seen.last_fill_price = holding.last_fill_price * growth
     seen.entries = holding.entries
     seen.bars_held = holding.bars_held
+    seen.value = holding.shares * close[index]
+    seen.weight = seen.value / seen.equity if seen.equity > 0 else 0.0
     seen.open = stepper.open[index]
     seen.high = stepper.high[index]
     seen.low = stepper.low[index]

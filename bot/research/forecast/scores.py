@@ -3,7 +3,6 @@
 All scores but the rank correlation are computed from sums of per-forecast terms, which can be added up piece by piece.
 """
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,12 +11,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from bot.engine.statistics.summary import defined
+from bot.research.ranking import mean_correlation, rank_correlations
 from data.bars import Matrix
-from sinnbot_runtime.threads import run_all, thread_count
 from strategies.forecasting.calibration import LEVELS
 
-LEAST_TO_RANK = 5  # A row needs this many symbols for a rank correlation.
-RANKED_CELLS = 2**19  # how many cells are ranked at a time, to bound memory
 LEAST_BARS = 60  # A verdict needs outcomes on this many rows.
 # A verdict also needs this many stretches of overlapping forecasts, or its margin is itself mostly noise.
 LEAST_STRETCHES = 30
@@ -83,50 +80,6 @@ def score_spread(quantiles: Sequence[Matrix], outcome: Matrix) -> Scores:
     scored = ~np.isnan(outcome + quantiles[0])
     terms = spread_terms([quantile[scored] for quantile in quantiles], outcome[scored])
     return spread_scores({name: each.sum() for name, each in terms.items()})
-
-
-def rank_correlations(signal: Matrix, outcome: Matrix, scored: NDArray[np.bool_]) -> Matrix:
-    """Return Spearman's correlation of a signal and its outcomes across the `scored` symbols, for each row.
-
-    A row with fewer than LEAST_TO_RANK such symbols gets NaN. A row whose signals or outcomes are all equal gets 0.
-    """
-    wide = np.flatnonzero(scored.sum(axis=1) >= LEAST_TO_RANK)
-    step = max(1, RANKED_CELLS // scored.shape[1])
-    correlations = np.full(len(scored), np.nan)
-
-    def correlate_chunk(chunk: int, _: object) -> None:
-        """Fill in the correlations of one chunk of rows."""
-        rows = wide[chunk * step : (chunk + 1) * step]
-        cells = np.ix_(rows, np.flatnonzero(scored[rows].any(axis=0)))  # Skip the symbols that have no score here.
-        a, b = (_centred_ranks(values[cells], scored[cells]) for values in (signal, outcome))
-        spread = np.sqrt((a * a).sum(axis=1) * (b * b).sum(axis=1))
-        correlations[rows] = (a * b).sum(axis=1) / np.maximum(spread, 1e-9)
-
-    run_all(correlate_chunk, math.ceil(len(wide) / step), thread_count(None))
-    return correlations
-
-
-def mean_correlation(correlations: Matrix) -> float | None:
-    """Return the mean of the rows' `rank_correlations`, or None if the signal never put any symbols in order."""
-    return float(np.nanmean(correlations)) if np.nan_to_num(correlations).any() else None
-
-
-def _centred_ranks(values: Matrix, scored: NDArray[np.bool_]) -> Matrix:
-    """Return the rank of each `scored` cell within its row, less the row's mean rank. Other cells are 0.
-
-    Tied values share their mean rank. pandas can do the same, but takes several times as long.
-    """
-    values = np.where(scored, values, np.inf)
-    starts = np.arange(0, values.size, values.shape[1])[:, None]
-    order = (values.argsort(axis=1) + starts).ravel()
-    rising = values.take(order)
-    is_new = np.append(True, rising[1:] != rising[:-1])
-    is_new[starts] = True
-    firsts = np.flatnonzero(is_new)
-    tied = np.diff(firsts, append=values.size)
-    places = np.empty(values.shape)
-    places.ravel()[order] = np.repeat(firsts + (tied - 1) / 2, tied)
-    return np.where(scored, places - (starts + (scored.sum(axis=1, keepdims=True) - 1) / 2), 0)
 
 
 def judge(by_bar: pd.DataFrame, closes: int) -> str:

@@ -15,12 +15,11 @@ from bot.research.forecast.scores import (
     centre_scores,
     centre_terms,
     judge,
-    mean_correlation,
-    rank_correlations,
     ratio,
     spread_scores,
     spread_terms,
 )
+from bot.research.ranking import mean_correlation, rank_correlations, returns_from_next_open
 from data.bars import Bars, Matrix
 from sinnbot_runtime.errors import InputError
 from sinnbot_runtime.threads import read_ahead
@@ -100,12 +99,7 @@ class Skill:
 
         It is `time × symbol`, counted in the symbol's own bars, and NaN in the same cases as `outcome`.
         """
-        outcome = np.full(self.made.shape, np.nan, order="F")
-        for columns, group in self.bars.in_groups():
-            backward = group.open[::-1]
-            changes = (lag(backward, 1 + self.forecast.horizon) / lag(backward))[::-1] - 1
-            np.copyto(outcome[:, columns], changes, where=self.made[:, columns])
-        return outcome
+        return returns_from_next_open(self.bars, self.forecast.horizon, self.made)
 
     @cached_property
     def trust(self) -> dict[str, float]:

@@ -96,13 +96,13 @@ def track_record_needed(sharpe: float, skew: float = 0, kurtosis: float = 3, abo
     return 1 + _variance(sharpe, skew, kurtosis) * (_NORMAL.inv_cdf(CONFIDENCE) / (sharpe - above)) ** 2
 
 
-def logged_trials(bars: Bars) -> trials.Trials | None:
-    """Return the trials on these prices.
+def logged_trials(bars: Bars, prefix: str = "") -> trials.Trials | None:
+    """Return the trials on these prices, of the strategies whose names begin with `prefix`.
 
     If the trial log cannot be read, warn and return None, so that the run goes on.
     """
     try:
-        return trials.tried(bars)
+        return trials.tried(bars, prefix)
     except InputError as error:
         logging.getLogger(__name__).warning("%s", error)
         return None

@@ -110,13 +110,17 @@ def record_many(strategy: Strategy, bars: Bars, rules: Rules, varied: Varied, sh
         write()
 
 
-def tried(bars: Bars) -> Trials:
-    """Return the distinct configurations that have been run on these prices, over any dates."""
+def tried(bars: Bars, prefix: str = "") -> Trials:
+    """Return the distinct configurations that have been run on these prices, over any dates.
+
+    With a `prefix`, only the strategies whose names begin with it are counted.
+    """
     write()
     with _open_log(data_folder()) as log:
         rows = log.execute(
-            "SELECT keys, sharpes FROM runs WHERE data_set IN (SELECT value FROM json_each(?)) ORDER BY rowid DESC",
-            [json.dumps(_same_prices(log, _identify(bars)))],
+            "SELECT keys, sharpes FROM runs WHERE data_set IN (SELECT value FROM json_each(?)) AND strategy LIKE ? "
+            "ORDER BY rowid DESC",
+            [json.dumps(_same_prices(log, _identify(bars))), f"{prefix}%"],
         ).fetchall()
     keys = b"".join(keys for keys, _ in rows)
     sharpes = b"".join(sharpes for _, sharpes in rows)

@@ -313,3 +313,12 @@ def test_fixed_shares_are_rounded_to_lots_so_that_an_order_is_done_at_once():
     bars = bars_of(A=[100] * 5)
     result, _ = scripted(bars, {0: buy(shares=1, good_for=3)}, whole_shares=False, shares=0.1234567)
     assert fills(result) == [(1, "A", 0.123457, 100)]
+
+
+@pytest.mark.parametrize("side", [1, -1])
+def test_a_position_knows_its_value_and_weight_in_traded_prices(side):
+    bars = bars_of(A={"close": [100, 100, 55], "split": [1, 1, 2]})
+    _, seen = scripted(bars, {0: (buy if side > 0 else sell)(shares=10)}, short=True)
+    positions = [position for _, position, _ in seen]
+    assert [each.value for each in positions] == [0, side * 1000, side * 1100]
+    assert [each.weight for each in positions] == pytest.approx([0, side * 0.1, side * 1100 / (10_000 + side * 100)])
