@@ -1,7 +1,7 @@
 """`sinnbot forecast` prints each symbol's next forecast, and the record of past forecasts beside simpler models."""
 
 import itertools
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -177,7 +177,7 @@ def _show_years(skill: "Skill") -> None:
     """Print each year's skill for the close beside that from the next open, which is what an order can earn."""
     if skill.by_year.empty:
         return
-    years = {**skill.by_year.to_dict("index"), "All": skill.scores}
+    years: dict[object, Mapping[Any, Any]] = {**skill.by_year.to_dict("index"), "All": skill.scores}
     columns = ("r2", "rank_correlation", "outlook_rank_correlation")
     rows = [(str(year), *(number(each[key], SCORE_FORMS[key]) for key in columns)) for year, each in years.items()]
     show()

@@ -32,7 +32,8 @@ def signals(
         refuse_look_ahead(chosen, bars)
     table = next_open(chosen, bars, gross_limit)
     notes = table.attrs.get("notes", [])
-    figures = table.max(numeric_only=True).dropna().to_dict()  # Every member has the same figures of trust.
+    highest = table.max(numeric_only=True).dropna()  # Every member has the same figures of trust.
+    figures = {str(name): value for name, value in highest.items()}
     if has_trust(figures):
         notes = [*notes, trust_sentence(figures)]
     if as_json:

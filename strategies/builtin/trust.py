@@ -23,8 +23,11 @@ def recent_sharpe(bars: Bars, positions: Matrix, cost: Matrix) -> Matrix:
     position counts as earning nothing, so a short record has to be better to give the same ratio.
     """
     results = np.zeros(len(bars))
-    arrays = map(by_symbol, (positions, cost, bars.open, bars.close))
-    _add_results(*arrays, np.asfortranarray(bars.members).T, np.argsort(bars.symbols), results)
+    member = np.asfortranarray(bars.members).T
+    by_name = np.argsort(bars.symbols)
+    _add_results(
+        by_symbol(positions), by_symbol(cost), by_symbol(bars.open), by_symbol(bars.close), member, by_name, results
+    )
     counted = member_rows(bars)
     sharpe = np.zeros(np.count_nonzero(counted) + 1)
     _fading_sharpe(results[counted], sharpe[1:])

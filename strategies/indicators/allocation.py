@@ -21,7 +21,7 @@ def shrunk_covariance(returns: Matrix, shrink: float | None) -> Matrix:
     """
     count, symbols = returns.shape
     centred = returns - returns.mean(axis=0)
-    covariance = centred.T @ centred / count
+    covariance: Matrix = centred.T @ centred / count
     mean_variance = covariance.trace() / symbols
     if shrink is None:
         squares = np.vdot(covariance, covariance)
@@ -70,7 +70,7 @@ def by_least_variance(returns: Matrix, covariance: Matrix, cap: float) -> Matrix
     weights = np.full(symbols, 1 / symbols)
     marginal_risk = covariance.sum(axis=1) / symbols  # this is kept equal to `covariance @ weights`
     for _ in range(MAX_SWEEPS * symbols):
-        seller = np.where(weights > 0, marginal_risk, -np.inf).argmax()
+        seller = int(np.where(weights > 0, marginal_risk, -np.inf).argmax())
         buyer = seller
         best_gain = amount = 0.0
         for other in range(symbols):

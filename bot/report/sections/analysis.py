@@ -1,5 +1,8 @@
 """These parts of a page show whether a signal predicts returns. The command line prints the same tables."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import pandas as pd
 
 from bot.report.formatting import number
@@ -52,7 +55,7 @@ def analysis_tables(analysis: Analysis) -> list[TableBlock]:
 def _summary_table(analysis: Analysis) -> TableBlock:
     """Return the table of the rank correlation, the spread, the turnover and the break-even cost at each horizon."""
     intervals = {held: each or (None, None) for held, each in analysis.ic_intervals.items()}
-    figures = {
+    figures: dict[str, tuple[Mapping[Any, Any], str]] = {
         "Rank correlation": (analysis.ic, "+.4f"),
         "95% interval from": ({held: low for held, (low, _) in intervals.items()}, "+.4f"),
         "95% interval to": ({held: high for held, (_, high) in intervals.items()}, "+.4f"),

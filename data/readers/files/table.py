@@ -98,7 +98,10 @@ class Table:
         return np.where(np.isinf(numbers), np.nan, numbers)
 
     def has_numbers(self, column: int) -> bool:
-        """Whether a column is empty or holds mostly numbers, to judge by its first filled cells."""
+        """Whether a column is empty or holds mostly numbers, to judge by its first filled cells.
+
+        A cell that is no number is read as infinite, so the finite cells are counted against the infinite ones.
+        """
         numbers = as_numbers(self._first_filled(column))
         return bool(np.isfinite(numbers).sum() >= np.isinf(numbers).sum())
 
