@@ -292,7 +292,7 @@ def test_rounding_does_not_cost_a_bar(load):
         (closes("1.5", "1,5"), "line 3.*decimal mark"),
         (closes("$1.5", "£1.5"), "mixes currencies: GBP, USD"),
         (dated("13/01/2024", "14/01/2024", "01/15/2024"), "line 4.*is not a date"),
-        (gzip.compress(CLEAN.encode())[:-9], "damaged gzip"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "damaged gzip"),
         (b"PK\x03\x04 and no more", "not a readable .xlsx"),
     ],
 )
