@@ -85,7 +85,7 @@ class TrainingHistory:
 
     @property
     def converged(self) -> bool:
-        """Whether a stopping rule was met before the epochs ran out."""
+        """Whether a stopping rule has ended training. It is False while training runs, and if the epochs run out."""
         return self.stopped != "epochs"
 
 

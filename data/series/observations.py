@@ -41,7 +41,7 @@ class SymbolObservations(NamedTuple):
         return SymbolObservations._make(column[which] for column in self)
 
     def joined(self, *others: SymbolObservations) -> SymbolObservations:
-        """Return these observations together with others, sorted by time."""
+        """Return this symbol's record with more observations added, such as newly published ones, sorted by time."""
         both = SymbolObservations._make(map(np.concatenate, zip(self, *others, strict=True)))
         return both.take(np.argsort(both.times, kind="stable"))
 

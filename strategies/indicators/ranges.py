@@ -1,4 +1,4 @@
-"""This module holds the indicators that use a bar's high, low or volume as well as its close."""
+"""This module holds the channels, oscillators and volume indicators, which use more of a bar than its close."""
 
 from typing import NamedTuple
 

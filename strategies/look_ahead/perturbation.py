@@ -82,6 +82,8 @@ def _change_records(
 ) -> dict[str, Observations]:
     """Return the bars' extra series by name, with each record replaced by `change(series, record, record's number)`.
 
+    The look-ahead check uses this to cut off or alter the future of each series.
+
     A series that came as a column of the price files is left as it is unless the strategy has read it, because changing
     every column of a large folder is slow.
     """

@@ -205,7 +205,10 @@ def cancel(order: OrderRecord) -> None:
 
 @inlined
 def has_suspended_exit(position: Position) -> bool:
-    """Return whether a delisted symbol has a suspended order that would close its holding, if it traded again."""
+    """Return whether a delisted symbol has a suspended order that would close its holding, if it traded again.
+
+    Such an order is left alone, so that the exit still happens if the symbol comes back.
+    """
     order = position.order
     return order.status == OrderStatus.SUSPENDED and tidy(position.delisting.shares + order.shares - order.filled) == 0
 

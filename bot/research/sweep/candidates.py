@@ -38,7 +38,7 @@ class Job:
 
     @property
     def rules(self) -> Rules:
-        """The trading rules as they would be if none of them varied."""
+        """The trading rules that the sweep's report describes, with any swept rule at its default."""
         return Rules.of(self.given_rules)
 
     def settings(self, choice: Sequence[int]) -> dict[str, Any]:
