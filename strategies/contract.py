@@ -21,7 +21,8 @@ from strategies.context import NO_ROWS, StrategyCall
 from strategies.failures import failure
 from strategies.fingerprint import fingerprint
 from strategies.parameters import parameter_type, read_value
-from strategies.return_values import plan_of
+from strategies.return_values import plan_of, with_symbol_signals_as_rows
+from strategies.stepping.signals import PerBar
 from strategies.targets import Plan
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -147,7 +148,12 @@ class Strategy:
         def plan(parameters: Mapping[str, Any]) -> Plan:
             """Run the strategy with these parameters, and return its `Plan` with only this run's rebalance rows."""
             call.rebalance_rows = NO_ROWS
-            return plan_of(self._call(self.function, bars, parameters), call, self.name)
+            answer = self._call(self.function, bars, parameters)
+            if type(answer) is PerBar and len(bars) == len(bars.symbols) > 1:
+                with StrategyCall(bars.head(len(bars) - 1), is_file=bool(self.source)) as shorter:
+                    shorter_answer = self._call(self.function, shorter.bars, parameters)
+                answer = with_symbol_signals_as_rows(answer, shorter_answer, len(bars.symbols))
+            return plan_of(answer, call, self.name)
 
         with StrategyCall(bars, is_file=bool(self.source)) as call:
             yield plan

@@ -35,6 +35,17 @@ def plan_of(answer: Any, call: StrategyCall, strategy: str) -> Plan:
     return Plan(members_only(targets, bars), call.rebalance_rows, gross_asked=gross_weight(targets, bars))
 
 
+def with_symbol_signals_as_rows(answer: PerBar, shorter: PerBar, symbols: int) -> PerBar:
+    """Return `answer` with each signal that has one value a symbol made a row, so it is not taken for one value a bar.
+
+    The two look alike when there are as many bars as symbols. `shorter` is the same strategy's answer on one bar fewer,
+    in which only a signal with one value a symbol has kept its length.
+    """
+    by_symbol = [name for name, values in shorter.named.items() if np.shape(values) == (symbols,)]
+    rows = {name: np.asarray(answer.named[name])[None] for name in by_symbol}
+    return PerBar(answer.step, {**answer.named, **rows})
+
+
 def _expand_column(answer: Matrix, bars: Bars, strategy: str) -> Matrix:
     """Turn a single column of targets into a `time × symbol` array, or raise `InputError` for any other shape."""
     if answer.shape == (len(bars), 1) and bars.watched_histories:  # a watched symbol's signal, for every symbol
@@ -61,11 +72,6 @@ def _as_signals(per_bar: PerBar, bars: Bars, strategy: str) -> Signals:
         if isinstance(values, pd.DataFrame):
             values = _align_frame(values, bars, strategy)
         values = as_numbers(values, f"{strategy}: the signal {name} must be real numbers")
-        if values.shape == (rows,) == (symbols,) and rows > 1:
-            raise InputError(
-                f"{strategy}: there are as many bars as symbols, so the signal {name} could be for either. "
-                "Pass it as values[:, None] for one value a bar, or as values[None] for one a symbol."
-            )
         if values.shape == (rows,):  # one value for each row, which applies to every symbol
             values = values[:, None]
         if values.shape not in (shape, (symbols,), (rows, 1), (1, symbols), ()):

@@ -27,7 +27,7 @@ def analyze(
 
     \b
     Example:
-      sinnbot analyze ideas.py:momentum prices/ --members members.csv --out signal.html
+      sinnbot analyze ideas.py:momentum prices/ --out signal.html
     """
     from bot.report.sections.analysis import analysis_tables
     from bot.report.sections.provenance import subtitle

@@ -2,7 +2,7 @@
 
 from bot.cli.options import Check, GrossLimit, Json, Prices, Seed, Set, Sources, StrategyName, pairs
 from bot.cli.output import show, show_json, show_table
-from bot.report.formatting import PRICE, has_trust, number, trust_sentence
+from bot.report.formatting import PRICE, TRUST_FIGURES, has_trust, number, trust_sentence
 
 
 def signals(
@@ -49,7 +49,8 @@ def signals(
     show(f"{chosen.name} after the close of {bars.label(-1)}, for the next open")
     weights = {name: title for name, title in (("target", "Target"), ("previous", "Before")) if name in table}
     traded = [name for name in ("held", "close") if name in table]
-    levels = [*traded, *(str(name) for name in table if name not in ("change", *traded, *weights))]
+    in_a_sentence = TRUST_FIGURES if has_trust(figures) else ()
+    levels = [*traded, *(str(name) for name in table if name not in ("change", *traded, *weights, *in_a_sentence))]
     outside = table["change"] == NOT_A_MEMBER
     rows = [
         [row["symbol"], row["change"], *(number(row[name], ".1%") for name in weights)]

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 PRICE = "price"  # a format for `number`: cents, or more decimals for a low price
+TRUST_FIGURES = ("trust", "recent Sharpe")  # what the neural strategies report beside their forecasts
 
 
 class Statistic(NamedTuple):
@@ -202,7 +203,7 @@ def liquidity_table(groups: Mapping[str, Mapping[str, Any]]) -> tuple[list[str],
 
 def has_trust(figures: Mapping[str, Any]) -> bool:
     """Return whether a strategy's figures include the two that `trust_sentence` needs, as the neural ones' do."""
-    return "trust" in figures and "recent Sharpe" in figures
+    return all(name in figures for name in TRUST_FIGURES)
 
 
 def trust_sentence(figures: Mapping[str, float]) -> str:

@@ -80,7 +80,7 @@ def broadcast_to_bars(targets: ArrayLike, bars: Bars, rule: str) -> Matrix:
     """
     if isinstance(targets, pd.DataFrame) and set(targets.columns) == set(bars.symbols):
         targets = targets[list(bars.symbols)]
-    weights = as_numbers(targets, f"{rule} that are numbers")
+    weights = as_numbers(targets, f"{rule} that are real numbers")
     shape = bars.traded.shape
     if weights.shape not in (shape, (len(bars), 1), (len(bars),)):
         raise InputError(f"{rule} of shape {shape}, one row per bar, not {weights.shape}.")

@@ -126,15 +126,15 @@ def test_a_split_rescales_what_is_resting_and_the_step_sees_unbroken_prices():
     bars = bars_of(A=candles((50, 51, 49, 50), (50, 51, 47, 48), (48, 48, 44, 46), split=[1, 2, 1, 1]))
     result, seen = scripted(bars, {0: buy(shares=10, limit_price=96, stop_loss_price=90, good_for=5)})
     assert fills(result) == [(2, "A", 20, 48), (3, "A", -20, 45)]
-    assert (seen[2][0].close, *seen[2][1]) == (96, 20, 96, 96, 1, 0, 96)
+    assert (seen[2][0].close, *seen[2][1]) == (96, 20, 96, 96, 1, 0, 96, 20 * 48, 960 / 10_000)
 
 
 def test_what_the_step_sees():
     bars = bars_of(A=[100, 100, 120, 120, 130], B=[10, 10, nan, 10, 10])
     _, seen = scripted(bars, {0: buy(shares=10), 2: buy(shares=10)}, {0: buy(weight=0.1)})
     assert len(seen) == 9
-    assert seen[-2][1:] == ((20, 110, 120, 2, 3, 130), (10_400, 6800, 2))
-    assert seen[-1][1:] == ((100, 10, 10, 1, 2, 10), (10_400, 6800, 2))
+    assert seen[-2][1:] == ((20, 110, 120, 2, 3, 130, 2600, 0.25), (10_400, 6800, 2))
+    assert seen[-1][1:] == ((100, 10, 10, 1, 2, 10, 1000, 1000 / 10_400), (10_400, 6800, 2))
 
 
 def test_a_sale_pays_for_a_buy_only_if_it_surely_came_first():

@@ -304,7 +304,7 @@ def test_the_wait_of_an_order_at_the_close_is_priced_by_closes_and_that_of_a_lim
     found = world.audit()
     assert [fill[3] for fill in world.fills()] == [102, 99] and found.backtest_equity - found.equity == 20
     assert "1 fill came 1.0 bars later" in (said := found.causes["delay"])
-    assert "cost 20.00," in said and "not priced: 1." in said
+    assert "cost 20.00," in said and "not counted here. There were 1." in said
 
 
 def test_a_day_whose_last_bar_never_comes_is_summed_up_when_patience_runs_out(day):

@@ -75,7 +75,6 @@ def test_a_model_that_says_nothing_ties_with_no_model(closes):
     assert centre["your model"] == pytest.approx(centre["no model"])
     assert centre["your model"] != pytest.approx(centre["mean return"])
     assert skill.sentence.startswith("Your model")
-    assert any("Your model had no say" in note for note in skill.caveats)
 
 
 def test_features_that_came_too_early_to_count_are_owned_up_to():

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.cluster.hierarchy import leaves_list, linkage
-from scipy.optimize import minimize, root
+from scipy.optimize import minimize
 from scipy.spatial.distance import pdist
 from sklearn.covariance import ledoit_wolf, shrunk_covariance
 
@@ -76,8 +76,10 @@ def test_weights_equal_those_of_scipy_and_scikit_learn(symbols, window, shrink):
     for cap in (1, 1.5 / symbols):
         weights = last_weights(min_variance, moves, max_weight=cap, **options)
         assert weights == pytest.approx(least_variance(covariance, cap), abs=1e-6)
-    sizes = np.exp(root(lambda x: np.exp(x) * (covariance @ np.exp(x)) - 1, np.log(inverse / symbols**0.5)).x)
-    assert last_weights(risk_parity, moves, **options) == pytest.approx(sizes / sizes.sum())
+    weights = last_weights(risk_parity, moves, **options)
+    risks = weights * (covariance @ weights)
+    assert weights.min() > 0 and weights.sum() == pytest.approx(1)
+    assert risks / risks.sum() == pytest.approx(np.full(symbols, 1 / symbols))  # Only one such portfolio exists.
     order = leaves_list(linkage(np.sqrt(pdist(recent.T, "correlation") / 2), "ward", optimal_ordering=True))
     assert last_weights(hrp, moves, **options) == pytest.approx(bisected(covariance, order).to_numpy())
 
@@ -202,7 +204,7 @@ def test_the_month_end_examples_equal_pandas():
     [
         (lambda bars: hrp(bars.close), "hrp needs the bars"),
         (lambda bars: hrp(bars, [1, 0, 1]), r"among of shape \(50, 3\)"),
-        (lambda bars: hrp(bars, ["S00"]), "among that are numbers, not text"),
+        (lambda bars: hrp(bars, ["S00"]), "among that are real numbers, not text"),
         (lambda bars: min_variance(bars, window=1), "min_variance needs a whole number of bars, at least 2"),
         (lambda bars: min_variance(bars, every="monthly"), "period"),
         (lambda bars: risk_parity(bars, shrink=2), "shrink is from 0 to 1"),

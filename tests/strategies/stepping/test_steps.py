@@ -213,5 +213,9 @@ def test_a_signal_with_one_value_a_symbol_is_never_taken_for_one_a_bar():
         return per_bar(step, is_chosen=np.arange(3) % 2)
 
     assert bot.backtest(chosen, random_walks(0, rows=8)).fills["symbol"].tolist() == ["S01"]
-    with pytest.raises(InputError, match="as many bars as symbols"):
-        bot.backtest(chosen, random_walks(0, rows=3))
+    assert bot.backtest(chosen, random_walks(0, rows=3)).fills["symbol"].tolist() == ["S01"]
+
+    def second_bar(bars):
+        return per_bar(step, is_chosen=np.arange(len(bars)) % 2)
+
+    assert bot.backtest(second_bar, random_walks(0, rows=3)).fills["symbol"].tolist() == ["S00", "S01", "S02"]

@@ -29,7 +29,7 @@ def test_the_first_run_does_not_say_yes(tmp_path):
     printed, page = sinnbot("compare", "--json", "--out", path).json, Page(path)
     found = bot.compare(data.load())
 
-    assert found.headline == "Cannot tell neural from rise-fall, and holding made more"
+    assert found.headline == "No evidence that neural beats rise-fall, and holding made more"
     assert [printed["headline"], *printed["answer"]] == [found.headline, *found.answer]
     assert all(line in opening and line in page.text for line in [found.headline, *found.answer])
     assert "network itself added nothing that can be told from luck" in opening
