@@ -52,7 +52,7 @@ def main():
     for option in ("--members", "--start", "--end"):
         parser.add_argument(option)
     given = parser.parse_args()
-    bars = data.load(given.prices, members=given.members, end=given.end)
+    bars = data.load(given.prices, members=given.members).until(given.end)
     scores = bars.frame(np.where(bars.members, momentum(bars), np.nan)).loc[given.start :].stack().dropna()
     next_opens = bars.frame(bars.open).shift(-1)
 
