@@ -216,6 +216,8 @@ def _tilts(
     """
     if not (threshold > 0 and buffer >= 0 and cost_bps >= 0 and impact_cash >= 0):
         raise InputError("threshold must be above 0, and buffer, cost_bps and impact_cash must not be negative.")
+    if not _is_forecast_of(bars, made):
+        raise InputError("long_only and long_short take the bars, and then what `forecast` gives for those same bars.")
     recent = recent_bars(bars, MEMORY, DAYS_COUNTED, RECORD_BARS)
     outlook = np.array(made.stored.hedged[len(bars) - len(recent) :], np.float64, order="F")
     if neutral:
@@ -230,6 +232,13 @@ def _tilts(
     _follow_with_buffer(outlook.T, cost.T, buffer)
     outlook /= threshold
     return recent, outlook, cost
+
+
+def _is_forecast_of(bars: Bars, made: object) -> bool:
+    """Return whether `made` is a forecast with a row for each of these bars, and a column for each symbol in order."""
+    if not isinstance(made, Forecast) or made.stored.hedged.shape != bars.traded.shape:
+        return False
+    return made.bars is None or (made.bars.symbols == bars.symbols and made.bars.times.equals(bars.times))
 
 
 def _trading_cost(bars: Bars, volatility: Matrix, cost_bps: float, order_value: Matrix) -> Matrix:

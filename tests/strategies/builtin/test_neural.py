@@ -115,6 +115,16 @@ def test_an_edge_that_costs_eat_earns_no_trust():
     assert dear == 0
 
 
+@pytest.mark.parametrize("to_weights", [long_only, long_short])
+def test_a_forecast_of_other_bars_is_refused(to_weights):
+    bars = REVERSING.head(60)
+    these, others = bars.only(bars.symbols[:3]), bars.only(bars.symbols[3:6])
+    later = REVERSING.rows(slice(1, 61)).only(these.symbols)
+    for made in (forecast(these.head(50)), forecast(bars), forecast(others), forecast(later), forecast(these).hedged):
+        with pytest.raises(InputError, match="those same bars"):
+            to_weights(these, made)
+
+
 def test_neutral_is_mostly_in_cash_on_random_walks():
     markets = (random_walks(seed, 1000, 20, start="2015-01-05") for seed in range(3))
     assert np.mean([np.abs(neural_neutral(bars)[504:]).sum(axis=1).mean() for bars in markets]) < 0.1
