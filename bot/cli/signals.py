@@ -35,7 +35,7 @@ def signals(
     highest = table.max(numeric_only=True).dropna()  # Every member has the same figures of trust.
     figures = {str(name): value for name, value in highest.items()}
     if has_trust(figures):
-        notes = [*notes, trust_sentence(figures)]
+        notes = [*notes, trust_sentence(figures, chosen.name)]
     if as_json:
         show_json(
             {

@@ -68,7 +68,7 @@ def _position_lines(decision: JsonObject) -> Lines:
     """
     lines = [(name.capitalize(), f"{value:,.6g}") for name, value in decision["figures"].items()]
     if has_trust(decision["figures"]):
-        lines.append(("Network", trust_sentence(decision["figures"])))
+        lines.append(("Network", trust_sentence(decision["figures"], "this account")))
     weight = f", {decision['weight']:.2%} of equity" if decision["weight"] else ""
     lines.append(("Held", f"{decision['held']:,.10g} shares{weight}"))
     if decision["request"]:

@@ -206,16 +206,18 @@ def has_trust(figures: Mapping[str, Any]) -> bool:
     return all(name in figures for name in TRUST_FIGURES)
 
 
-def trust_sentence(figures: Mapping[str, float]) -> str:
-    """Return the sentence on whether the network is trusted now, given the figures "trust" and "recent Sharpe"."""
-    record = (
-        f"after costs, its tilts have had a Sharpe ratio of {figures['recent Sharpe']:.2f} over about the last year"
-    )
-    if not figures["recent Sharpe"]:
-        record = "its tilts have no recent record, because none has been worth the cost of a trade"
+def trust_sentence(figures: Mapping[str, float], strategy: str = "neural") -> str:
+    """Return the sentence on whether the network is trusted now, given the figures "trust" and "recent Sharpe".
+
+    Each strategy keeps a record of its own, so the sentence names the `strategy` that the figures are for.
+    """
+    sharpe = figures["recent Sharpe"]
+    record = f"they have had a Sharpe ratio of {sharpe:.2f} after costs, over about the last 252 bars taken as a year"
+    if not sharpe:
+        record = "they have no recent record, because none has been worth the cost of a trade"
     if not figures["trust"]:
-        return f"The network is not trusted now, so `neural` is `vol-target` and `neural-neutral` is in cash: {record}."
-    return f"The network is trusted now with {figures['trust']:.0%} of its tilts: {record}."
+        return f"The network is not trusted now, so {strategy} trades none of its tilts: {record}."
+    return f"The network is trusted now with {figures['trust']:.0%} of its tilts in {strategy}: {record}."
 
 
 def outlook_note(horizon: int) -> str:
