@@ -13,6 +13,7 @@ from bot.engine.result import Result, ready_row, summary_of
 from bot.paper.books import KINDS, REASONS
 from bot.paper.brokers.interface import Broker
 from bot.paper.clock import Clock
+from bot.paper.daemon.ranges import store_range
 from bot.paper.feed.interface import Update
 from bot.paper.planner import Planner
 from bot.paper.settings import VERSION, Settings
@@ -22,6 +23,7 @@ from bot.paper.store.rows import LedgerEntry
 from bot.paper.store.series_archive import SeriesAndWatched
 from bot.paper.tick import Tick
 from bot.paper.trader import Trader
+from bot.research.significance.deflated_sharpe import LEAST_BARS
 from data.bars import Bars
 from data.history import CLOSE, TIME, History
 from sinnbot_runtime.errors import InputError
@@ -108,6 +110,8 @@ def replay(
                     if problems := tick.run():
                         raise InputError(next(iter(problems.values())))
             progress(min(done + TICKS_PER_COMMIT, left), left)
+        if first >= LEAST_BARS:
+            store_range(trader, bars)
         return _result_from_log(journal, settings, traded, first, plan)
 
 

@@ -31,9 +31,8 @@ def watch_range(trader: Trader, bars: Bars) -> None:
     if len(bars) <= LEAST_BARS or not trader.is_up_to_date():
         return
     journal = trader.journal
-    key, settings_id = range_key(trader.log)
-    if journal.recall(key) is None:
-        _store_range(trader, bars, key, settings_id)
+    store_range(trader, bars)
+    key, _ = range_key(trader.log)
     if not journal.recall(key) or journal.recall(f"left {key}"):
         return
     table = returns_in_range(journal, AccountView.read(journal, trader.name))
@@ -51,11 +50,14 @@ def watch_range(trader: Trader, bars: Bars) -> None:
             journal.outbox.add_alert(f"Out of range: {trader.name}", [line], now)
 
 
-def _store_range(trader: Trader, bars: Bars, key: str, settings_id: int) -> None:
-    """Simulate an account's range from the bars up to when the settings `settings_id` took effect, and store it.
+def store_range(trader: Trader, bars: Bars) -> None:
+    """Simulate an account's range from the bars up to when its settings took effect, unless one is stored already.
 
     An empty text is stored if those bars give no range. If the strategy takes too long, nothing is stored.
     """
+    key, settings_id = range_key(trader.log)
+    if trader.journal.recall(key) is not None:
+        return
     earlier = (each.time for each in trader.log.equity() if each.settings_id < settings_id)
     since = max(earlier, default=trader.log.opened())
     known = bars.head(row_until(bars, since) + 1)

@@ -4,6 +4,9 @@ import numpy as np
 import pytest
 
 import bot
+from bot.engine.rules import Rules
+from bot.paper.replay import replay
+from bot.paper.settings import Settings
 from bot.paper.store.journal import Journal
 from bot.paper.views.accounts import AccountView
 from bot.paper.views.ranges import ACTUAL, returns_in_range
@@ -44,6 +47,15 @@ def test_the_range_comes_only_from_the_bars_before_the_account_opened(tmp_path):
     final = bot.monte_carlo(bot.backtest("hold", world.bars.head(OPENS + 1)), years=1 / 12).final_equity
     for percentile, equity in final.items():
         assert in_range(world)[percentile].iloc[-1] == pytest.approx(equity / 100_000 - 1, abs=0.006)
+
+
+def test_a_replayed_account_has_the_range_that_the_daemon_gives_it(tmp_path):
+    world = world_of(tmp_path, [0, -0.02, 0.01])
+    world.live(range(OPENS, OPENS + 4))
+    replay(Settings("hold", Rules()), world.bars, tmp_path / "replay.db", OPENS)
+    with Journal.visiting(tmp_path / "replay.db") as journal:
+        replayed = returns_in_range(journal, AccountView.read(journal, "hold"))
+    np.testing.assert_allclose(replayed, in_range(world))
 
 
 def test_a_withdrawal_is_no_fall(tmp_path):
