@@ -59,10 +59,13 @@ class MonteCarlo:
         """The range of final equity in words, with the chance of running out if money is paid in or out."""
         final = self.final_equity
         paid = f", with {flow(self.deposited)}" if self.deposited else ""
-        sentence = (
-            f"From {money(self.result.cents[0] / 100)}{paid}, nine in ten {self.years:g}-year paths end between "
-            f"{money(final[5])} and {money(final[95])}, and half end above {money(final[50])}."
-        )
+        paths = f"{self.years:g}-year paths"
+        if final[95]:
+            half = f"above {money(final[50])}" if final[50] else "with nothing"
+            ends = f"nine in ten {paths} end between {money(final[5])} and {money(final[95])}, and half end {half}"
+        else:
+            ends = f"nearly all {paths} end with nothing"
+        sentence = f"From {money(self.result.cents[0] / 100)}{paid}, {ends}."
         if self.chance_of_running_out is not None:
             sentence += f" The money runs out in {self.chance_of_running_out:.1%} of them."
         return sentence
@@ -77,6 +80,8 @@ def monte_carlo(result: Result, years: float = 5, *, seed: int | None = None) ->
     Every path starts with the backtest's starting cash, and follows its rules for deposits and withdrawals. The
     backtest's mean return is itself uncertain, so each path also draws a mean of its own.
     """
+    if not isinstance(result, Result):
+        raise InputError(f"monte_carlo needs the result of bot.backtest, not a {type(result).__name__}.")
     years = checked_years(years)
     returns = _log_returns(result)
     known_years = result.basis.years

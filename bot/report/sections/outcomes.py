@@ -17,7 +17,7 @@ def outcomes_section(outcomes: MonteCarlo, drawdowns: Mapping[float, float]) -> 
     final = outcomes.final_equity
     headline = Headline(
         f"What might {name} do next?",
-        f"Likely between {final[5]:,.0f} and {final[95]:,.0f}",
+        f"Likely between {final[5]:,.0f} and {final[95]:,.0f}" if final[95] else "Likely to end with nothing",
         [outcomes.sentence, SELECTION_WARNING],
         note=f"From {PATHS:,} paths, each of random blocks of the backtest's returns, with doubt about their mean.",
     )

@@ -67,6 +67,16 @@ def test_withdrawals_run_the_account_out_when_they_exceed_it():
     assert (outcomes.chance_of_running_out, outcomes.final_equity[95]) == (1, 0)
 
 
+def test_paths_that_ran_out_are_not_said_to_end_above_zero():
+    assert "nearly all 2-year paths end with nothing" in bot.monte_carlo(held(steady(), deposit=-4500), 2).sentence
+    assert "half end with nothing" in bot.monte_carlo(held(steady() * 1e4, deposit=-4500), 2).sentence
+
+
+def test_anything_but_a_result_is_refused():
+    with pytest.raises(InputError, match="not a Series"):
+        bot.monte_carlo(held(steady()).equity)
+
+
 def test_only_the_dated_deposits_after_the_backtest_are_paid():
     result = held(steady(), deposits={"2000-06-01": 7000, "2002-12-02": 500, "2030-01-01": 9})
     assert bot.monte_carlo(result, years=1).deposited == 500
