@@ -4,6 +4,7 @@
 
 Both work out rank correlations, returns by quantile and turnover, from the next open over 1, 5 and 20 bars. sinnbot
 also works out the signal itself, the decay and the intervals. A time is the best of three.
+The figures differ a little: alphalens drops the last bars, which have no 20-bar return, from the shorter horizons too.
 Needs `pip install alphalens-reloaded`, which may need an environment of its own. Prints Markdown.
 """
 
