@@ -60,7 +60,7 @@ CALLS = [
     "bot.score(strategies.forecast, bars)",
 ]
 TIME_A_CALL = """
-import os, sys, time, bot, data, pandas, pathlib, strategies
+import os, sys, time, bot, data.loading.cache, pandas, pathlib, strategies
 def given(folder):
     paths = pathlib.Path(folder).iterdir() if "frames" in sys.argv[1] else ()
     frames = {path.stem: pandas.read_csv(path, index_col=0, parse_dates=True) for path in paths}
@@ -69,7 +69,7 @@ def clocks():
     return time.perf_counter(), time.process_time() + sum(os.times()[2:4])
 eval(sys.argv[1], given("../warm-up"))
 names = given("./prices")
-data.files.cache.wait()  # or the call would share the cores with the writing of that load
+data.loading.cache.wait()  # or the call would share the cores with the writing of that load
 began = clocks()
 eval(sys.argv[1], names)
 print(*(end - start for start, end in zip(began, clocks())))

@@ -138,10 +138,10 @@ def walk_forward(
             row = upcoming.pop(0)
             pretrained = starts.get(row, pretrained)
             # Before the first batch there are no examples, since none of this batch's labels is known by the refit.
-            newest = select(joined(batches or [batch]), slice(-MOST_EXAMPLES, None))
-            examples = select(newest, newest.known <= row)
+            examples = _examples_known_by(row, batches or [batch])
             if pretrained or len(examples.row) >= LEAST_EXAMPLES:
                 fits.append(_refit(row, setup, pretrained, examples))
+            del examples  # They take hundreds of megabytes in a large market.
         if fits:
             batch.predicted[:] = fits[-1].predictors.ranks.predict(inputs.table)
             estimates = fits[-1].estimate(inputs, batch.predicted)
@@ -152,6 +152,17 @@ def walk_forward(
         while sum(len(each.row) for each in batches[1:]) >= MOST_EXAMPLES:
             del batches[0]
     report("Fitting the network", len(refits), len(refits))
+
+
+def _examples_known_by(row: int, batches: list[Examples]) -> Examples:
+    """Return a copy of those of the newest MOST_EXAMPLES examples whose labels are known at the close of `row`.
+
+    Only the first batch may reach back beyond that number. The batches are cut before they are joined, so that the
+    large table is copied only once.
+    """
+    too_old = max(sum(len(each.row) for each in batches) - MOST_EXAMPLES, 0)
+    newest = [select(batches[0], slice(too_old, None)), *batches[1:]]
+    return joined([each if (each.known <= row).all() else select(each, each.known <= row) for each in newest])
 
 
 def _refit(row: int, setup: ForecastSetup, pretrained: Pretrained | None, examples: Examples) -> Fit:
