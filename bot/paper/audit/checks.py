@@ -1,4 +1,4 @@
-"""The audit checks that an account's books add up and follow from its decisions, and says why a backtest differs.
+"""The audit checks that an account's books add up and follow from its decisions, and compares them with a backtest.
 
 An edition is the stored bars as they stood between two corrections. Each decision is checked on the edition it saw.
 """
@@ -16,12 +16,10 @@ import numpy as np
 from bot.engine.inputs.market import market_of
 from bot.engine.kernel.codes import Reason, words
 from bot.engine.result import Result, simulate
-from bot.paper.audit.delay import cost_of_delay
+from bot.paper.audit.causes import REVISED, causes_of_difference
 from bot.paper.audit.rebuild import Decided, Rebuild, Settled, correcting_entries
-from bot.paper.brokers.registry import BROKERS
-from bot.paper.feed.interface import STALE
 from bot.paper.planner import plan_since
-from bot.paper.settings import VERSION, Settings, as_recorded, differences
+from bot.paper.settings import VERSION, Settings, as_recorded
 from bot.paper.store.accounts import AccountLog
 from bot.paper.store.bars import Archive, row_of, row_until
 from bot.paper.store.joins import OrderFill
@@ -31,23 +29,18 @@ from bot.paper.store.rows import (
     FLATTENED,
     MOVES_SHARES,
     NO_OPINION,
-    WITHDRAWN,
     Checkpoint,
     Correction,
-    Decision,
     Equity,
     Freeze,
     JsonMapping,
     LedgerEntry,
-    Order,
-    RecordedSettings,
     Target,
 )
 from data.bars import Bars, Matrix
 from sinnbot_runtime.errors import InputError
 from strategies.targets import Plan, standing
 
-REVISED = "revised data"
 MOST_FAULTS = 5  # One fault tends to cause many more, so only the first few are reported.
 
 Opinions = Mapping[str, Matrix]  # a strategy's targets, or its signals by name, each `time × symbol`
@@ -143,7 +136,7 @@ class _Auditor:
         closes = self._log.equity()
         fills = self._log.order_fills()
         self._check_totals(bars, closes, fills)
-        causes = self._causes(bars, closes, fills)
+        causes = causes_of_difference(self._log, bars, closes, fills, self._corrections, self._not_run)
         backtest = differs = None
         settings, traded, plan = self._plan(saved.settings.values, bars)
         if plan is not None:
@@ -304,56 +297,6 @@ class _Auditor:
             self._faults.append(f"The corrected equity for {wrong[0]} is not what the decisions lead to.")
         self._faults += (f"As of the last decision, {why}." for why in self._log.mismatches().values())
 
-    def _causes(self, bars: Bars, closes: Sequence[Equity], fills: list[OrderFill]) -> dict[str, str]:
-        """Return each fair reason for this account to differ from a backtest, as a sentence under a short name."""
-        log = self._log
-        settings = log.settings()
-        decisions = log.decisions()
-        changes, with_upgrades = _changed_settings(settings)
-        if self._not_run:
-            changes.append("the strategy's file has changed or fails, so it was not run again")
-        times = {each.id: each.time for each in decisions}
-        interim = _interim_decisions(decisions)
-        held_back = [
-            f"on {times[decision_id]} in {each.symbol}"
-            for decision_id, each in log.frozen_targets(STALE)
-            if decision_id not in interim and (each.held or each.target or each.request)
-        ]
-        causes = {
-            REVISED: _how_often("Past bars or members were corrected", [f"at {each.at}" for each in self._corrections]),
-            "downtime": _how_often(
-                "A bar got no decision in time for the next open", _undecided_bars(closes, decisions)
-            ),
-            "changed settings": f"{'; '.join(changes)}." if changes else "",
-            STALE: _how_often("A symbol was held back from trading", held_back),
-            "commands": _how_often(
-                "A command was given", [f"to {command} at {command.at}" for command in log.commands()]
-            ),
-        }
-        if bars.intraday and any(decision.due for decision in decisions):  # The account follows the real clock.
-            unattended = [
-                f"on {bars.label(row_of(bars, time))}"
-                for time in _unattended_bars(closes, decisions, log.busy_decisions())
-            ]
-            causes["downtime"] = _how_often("A bar got no decision", unattended)
-            causes["delay"] = cost_of_delay(fills, bars)
-        if others := sorted({each.version for each in settings} - {VERSION}):
-            causes["upgrade"] = (
-                f"Some decisions were made by sinnbot {', '.join(others)}, whose strategies and costs differ from "
-                f"those of {VERSION}. Their books were added up, but they were not made again."
-            )
-            if with_upgrades:
-                causes["upgrade"] += f" With it came: {'; '.join(with_upgrades)}."
-        if BROKERS[settings[0].values["broker"]].is_outside:
-            orders = log.all_orders()
-            cut = sum(order.detail == words(Reason.NOT_ENOUGH_CASH) for order in orders)
-            short = sum(map(_was_filled_short, orders))
-            causes["the broker's fills"] = (
-                f"They cost {_cost_against_the_open(fills):.1f} bp against the official open. "
-                f"Orders cut for want of cash: {cut:,}. Orders that it filled short of what was sent: {short:,}."
-            )
-        return {name: text for name, text in causes.items() if text}
-
 
 def _stages(log: AccountLog, corrections: Sequence[Correction], end: str) -> dict[int, _Stage]:
     """Split an account's ledger and equity by the edition (version) of the bars under which each row was booked.
@@ -371,60 +314,6 @@ def _stages(log: AccountLog, corrections: Sequence[Correction], end: str) -> dic
         if edition in stages:
             stages[edition].closes.append(close)
     return stages
-
-
-def _interim_decisions(decisions: Sequence[Decision]) -> set[int]:
-    """Return the ids of the decisions that obeyed a new command, and that another replaced before their open.
-
-    A waiting command is obeyed before the tick takes in new bars, so every symbol can look stale to such a decision.
-    """
-    return {
-        this.id
-        for before, this, after in zip(decisions, decisions[1:], decisions[2:], strict=False)
-        if this.command_id != before.command_id and this.due and this.due == after.due
-    }
-
-
-def _undecided_bars(closes: Sequence[Equity], decisions: Sequence[Decision]) -> list[str]:
-    """Return "on" and the time of each daily bar that had no decision in time for the next open."""
-    following = dict(itertools.pairwise(close.time for close in closes))
-    in_time = {each.time for each in decisions if (each.due or "") <= following.get(each.time, "")}
-    return [f"on {time}" for time in following if time not in in_time]
-
-
-def _unattended_bars(closes: Sequence[Equity], decisions: Sequence[Decision], busy: set[int]) -> list[str]:
-    """Return the times of the intraday bars that had no decision, though nothing was waiting for a later bar.
-
-    `busy` has the ids of the decisions that made an order or a request. No decision is expected until those are due.
-    """
-    decided = {each.time for each in decisions}
-    awaited = {each.time: each.due for each in decisions if each.due and each.id in busy}
-    unattended = []
-    covered_until = ""
-    for close in closes:
-        covered_until = max(covered_until, awaited.get(close.time, ""))
-        if close.time >= max(covered_until, decisions[0].time) and close.time not in decided:
-            unattended.append(close.time)
-    return unattended
-
-
-def _cost_against_the_open(fills: list[OrderFill]) -> float:
-    """Return what the fills of market orders cost beyond the official open, in basis points of their value."""
-    cost = value = 0.0
-    for fill in fills:
-        if fill.type == "market" and fill.open and not fill.session:
-            cost += fill.shares * (fill.price - fill.open)
-            value += abs(fill.shares) * fill.open
-    return 1e4 * cost / (value or 1)
-
-
-def _was_filled_short(order: Order) -> bool:
-    """Return whether a broker ended an order with fewer shares filled than were sent.
-
-    An order whose limit or stop price never came, or that was taken back, does not count.
-    """
-    has_ended = not order.is_open and order.status != WITHDRAWN
-    return bool(has_ended and order.left and (order.filled or order.type in ("market", "at close")))
 
 
 def _strategy_was_skipped(target: Target) -> bool:
@@ -450,20 +339,3 @@ def _first_difference(result: Result, closes: Sequence[Equity]) -> str | None:
         if (close.cash_cents, close.equity_cents) != theirs:
             return close.time
     return None
-
-
-def _changed_settings(settings: Sequence[RecordedSettings]) -> tuple[list[str], list[str]]:
-    """Describe the changes of settings that the user made, and those that came with an upgrade as new defaults."""
-    by_user: list[str] = []
-    with_upgrades: list[str] = []
-    for old, new in itertools.pairwise(settings):
-        changes = by_user if old.version == new.version else with_upgrades
-        changes += differences(old.values, new.values)
-    return by_user, with_upgrades
-
-
-def _how_often(what: str, occasions: Sequence[str]) -> str:
-    """Return a sentence such as "X happened 3 times, first on 2024-01-02.", or "" if there are no occasions."""
-    if len(occasions) > 1:
-        return f"{what} {len(occasions):,} times, first {occasions[0]}."
-    return f"{what} once, {occasions[0]}." if occasions else ""

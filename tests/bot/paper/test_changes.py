@@ -244,7 +244,7 @@ def test_a_built_in_strategy_that_a_release_changes_is_no_fault(tmp_path, monkey
     changed = replace(loading.find("hold"), function=lambda bars: np.full(bars.close.shape, 0.1), buy_once=False)
     monkeypatch.setattr(loading, "_built_in", lambda name: changed)
     assert world.audit().faults
-    for module in "settings", "trader", "audit.checks":
+    for module in "settings", "trader", "audit.checks", "audit.causes":
         monkeypatch.setattr(f"bot.paper.{module}.VERSION", "99.0")
     assert "upgrade" in world.causes()
     world.live([4, 5])
