@@ -82,6 +82,11 @@ def test_features_that_came_too_early_to_count_are_owned_up_to():
     assert any("Your features had no say" in note for note in skill.caveats)
 
 
+def test_a_model_that_was_never_fitted_is_owned_up_to():
+    skill = bot.score(lambda bars: forecast(bars, model=DummyRegressor()), random_walks(0, 80, start="2015-01-05"))
+    assert any("Your model had no say" in note for note in skill.caveats)
+
+
 def test_an_input_from_the_future_is_refused():
     def peeking(bars):
         return forecast(bars, features={"tomorrow": bars.frame(bars.close).pct_change().shift(-1)})
