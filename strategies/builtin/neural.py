@@ -27,7 +27,7 @@ from strategies.builtin.vol_target import (
 from strategies.constants import IMPACT
 from strategies.contract import strategy
 from strategies.eligibility import as_of_last_bar, equal_share
-from strategies.forecasting.forecaster import HISTORY_NEEDED, Forecast, forecast_with
+from strategies.forecasting.forecaster import HISTORY_NEEDED, Forecast, forecast_with, is_forecast_of
 from strategies.forecasting.training import Hyperparameters
 from strategies.indicators.technical import ema
 
@@ -216,7 +216,7 @@ def _tilts(
     """
     if not (threshold > 0 and buffer >= 0 and cost_bps >= 0 and impact_cash >= 0):
         raise InputError("threshold must be above 0, and buffer, cost_bps and impact_cash must not be negative.")
-    if not _is_forecast_of(bars, made):
+    if not is_forecast_of(made, bars):
         raise InputError("long_only and long_short take the bars, and then what `forecast` gives for those same bars.")
     recent = recent_bars(bars, MEMORY, DAYS_COUNTED, RECORD_BARS)
     outlook = np.array(made.stored.hedged[len(bars) - len(recent) :], np.float64, order="F")
@@ -232,13 +232,6 @@ def _tilts(
     _follow_with_buffer(outlook.T, cost.T, buffer)
     outlook /= threshold
     return recent, outlook, cost
-
-
-def _is_forecast_of(bars: Bars, made: object) -> bool:
-    """Return whether `made` is a forecast with a row for each of these bars, and a column for each symbol in order."""
-    if not isinstance(made, Forecast) or made.stored.hedged.shape != bars.traded.shape:
-        return False
-    return made.bars is None or (made.bars.symbols == bars.symbols and made.bars.times.equals(bars.times))
 
 
 def _trading_cost(bars: Bars, volatility: Matrix, cost_bps: float, order_value: Matrix) -> Matrix:

@@ -6,7 +6,7 @@ Recent forecasts are cached in memory, so that the same bars with a few more row
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeGuard
 
 import cloudpickle
 import numpy as np
@@ -112,6 +112,13 @@ class _CachedForecast:
 
 
 _cache: list[_CachedForecast] = []
+
+
+def is_forecast_of(made: object, bars: Bars) -> TypeGuard[Forecast]:
+    """Return whether `made` is a forecast with a row for each of these bars, and a column for each symbol in order."""
+    if not isinstance(made, Forecast) or made.stored.hedged.shape != bars.traded.shape:
+        return False
+    return made.bars is None or (made.bars.symbols == bars.symbols and made.bars.times.equals(bars.times))
 
 
 def forecast(

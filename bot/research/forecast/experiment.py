@@ -14,7 +14,7 @@ from data.members import MembersSource
 from data.readers.series import SeriesSources
 from sinnbot_runtime.errors import InputError
 from strategies.contract import Strategy
-from strategies.forecasting.forecaster import Forecast, forecast
+from strategies.forecasting.forecaster import Forecast, forecast, is_forecast_of
 from strategies.loading import StrategyLike
 
 
@@ -46,7 +46,7 @@ def score(
 def _call_forecaster(forecaster: Strategy, bars: Bars) -> Forecast:
     """Call the user's forecasting function, and raise InputError unless it returns a `Forecast` of these bars."""
     result = forecaster.call(bars)
-    if not isinstance(result, Forecast) or result.stored.expected.shape != bars.traded.shape:
+    if not is_forecast_of(result, bars):
         raise InputError(f"{forecaster.name} must return what `strategies.forecast` gives for the bars that it gets.")
     return result
 
